@@ -1,0 +1,23 @@
+"""Bag-of-visual-words image classification on Apache Spark.
+
+The public surface is what this module exports, `spark_bovw.sklearn`, `spark_bovw.ml` and the
+command line. Everything else may change.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from spark_bovw.errors import InputError, UnreadableImageError
+
+if TYPE_CHECKING:
+    from spark_bovw.model import Model
+
+__all__ = ["InputError", "Model", "UnreadableImageError"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that the command line can start Java while the numerical libraries load.
+    if name == "Model":
+        from spark_bovw.model import Model
+
+        return Model
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

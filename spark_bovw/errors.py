@@ -1,0 +1,27 @@
+"""The failures that the product explains, rather than showing a stack trace."""
+
+
+class InputError(ValueError):
+    """The user's settings or input are at fault. The message names the cause."""
+
+
+class UnreadableImageError(InputError):
+    """An image cannot be used.
+
+    `reason` is one of a few fixed words, so that rejections can be counted; `detail` is free text.
+    """
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
+
+
+class StorageError(RuntimeError):
+    """Storage failed, perhaps only for a moment.
+
+    It is no OSError, because the tar, zip and Parquet readers report those as a damaged file.
+    """

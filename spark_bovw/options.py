@@ -1,0 +1,24 @@
+"""The base of every table of settings."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+
+Candidates = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+
+class Options(BaseModel):
+    """Immutable, strict about keys, and documented by the string under each field."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,  # Executors only unpickle settings, and never need the validators.
+    )
+
+
+def candidates(setting: float | tuple[float, ...]) -> tuple[float, ...]:
+    """A setting that is one value, or several to choose among, in rising order."""
+    return tuple(sorted(setting)) if isinstance(setting, tuple) else (setting,)
