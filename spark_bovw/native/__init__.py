@@ -1,0 +1,1 @@
+"""What the hot loops are built from: the compiler settings and a SIMD vector type."""

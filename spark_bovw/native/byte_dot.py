@@ -1,0 +1,57 @@
+"""Dot products of 7-bit bytes, four to a 32-bit lane, on AVX2 and on AVX-512 with VNNI.
+
+VNNI sums into whole lanes. AVX2 sums into each lane's two 16-bit halves, which saves a third of
+the instructions and is exact while the whole product stays under 65,536.
+"""
+
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba import types
+
+from spark_bovw.native.compiler import HAS_AVX512, REGISTER_BYTES
+from spark_bovw.native.vector import call, instruction, join, split
+
+_BYTES = ir.VectorType(ir.IntType(8), REGISTER_BYTES)
+_HALVES = ir.VectorType(ir.IntType(16), REGISTER_BYTES // 2)
+_LANES = ir.VectorType(ir.IntType(32), REGISTER_BYTES // 4)
+# LLVM 22 declares VNNI's operands as bytes; earlier versions declare them as 32-bit lanes.
+_VNNI_OPERAND = _BYTES if llvmlite.binding.llvm_version_info >= (22,) else _LANES
+
+
+def _emit_register(builder: Any, sums: Any, left: Any, right: Any) -> Any:
+    if HAS_AVX512:
+        operands = (builder.bitcast(value, _VNNI_OPERAND) for value in (left, right))
+        return call(builder, "llvm.x86.avx512.vpdpbusd.512", _LANES, sums, *operands)
+    operands = (builder.bitcast(value, _BYTES) for value in (left, right))
+    products = call(builder, "llvm.x86.avx2.pmadd.ub.sw", _HALVES, *operands)
+    return builder.bitcast(builder.add(builder.bitcast(sums, _HALVES), products), _LANES)
+
+
+@instruction
+def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Add to each lane of `sums` the product of that lane of `left` with the scalar `right`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        spread = _LANES(ir.Undefined)
+        for lane in range(_LANES.count):
+            spread = builder.insert_element(spread, values[2], _LANES.element(lane))
+        registers = zip(*(split(builder, value, _LANES.count) for value in values[:2]), strict=True)
+        return join(builder, [_emit_register(builder, *pair, spread) for pair in registers])
+
+    return sums(sums, left, types.int32), emit
+
+
+@instruction
+def finish_products(_: Any, sums: Any) -> Any:
+    """The dot products that `add_products` has gathered."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        (value,) = values
+        if HAS_AVX512:
+            return value
+        low = builder.and_(value, value.type([0xFFFF] * sums.lanes))
+        return builder.add(low, builder.lshr(value, value.type([16] * sums.lanes)))
+
+    return sums(sums), emit

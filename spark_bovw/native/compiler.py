@@ -1,0 +1,34 @@
+"""How hot loops are compiled, and for which CPU."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.codegen import get_host_cpu_features
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# numba's own view, so that NUMBA_CPU_NAME=generic also selects the portable routines.
+_chosen = numba.config.CPU_FEATURES
+_FEATURES = frozenset((get_host_cpu_features() if _chosen is None else _chosen).split(","))
+
+HAS_AVX2 = "+avx2" in _FEATURES
+HAS_AVX512 = {"+avx512bw", "+avx512vnni"} <= _FEATURES
+REGISTER_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
+INSTRUCTIONS = "avx512-vnni" if HAS_AVX512 else "avx2" if HAS_AVX2 else "portable"
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, and keep the machine code on disk if any cache folder is writable."""
+    dispatcher = numba.njit(
+        nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
+    )(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """A step of a compiled loop, merged into it so that vectors stay in registers."""
+    return cast(Function, numba.njit(inline="always")(function))

@@ -1,0 +1,242 @@
+"""A SIMD vector type for compiled functions.
+
+A vector may be wider than a register: LLVM splits it over as many as the CPU needs, so one source
+serves every instruction set, and a wide vector is a register tile. Integer arithmetic wraps.
+Indices count elements from the start of a C-contiguous array and are not checked. Lane counts must
+be constants.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(name=f"Vector({element}, {lanes})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+register_model(Vector)(_VectorModel)
+
+
+def instruction(define: Callable[..., Any]) -> Any:
+    """Declare an operation by a function from argument types to (signature, code generator)."""
+    return intrinsic(prefer_literal=True)(define)
+
+
+def call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    """Emit a call to one of LLVM's intrinsics."""
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+    return builder.shuffle_vector(first, second, mask)
+
+
+def split(builder: Any, value: Any, lanes: int) -> list[Any]:
+    """Emit the pieces of `value`, of `lanes` lanes each."""
+    starts = range(0, value.type.count, lanes)
+    return [_pick(builder, value, value, range(start, start + lanes)) for start in starts]
+
+
+def join(builder: Any, pieces: Sequence[Any]) -> Any:
+    """Emit one vector from equal pieces, whose number is a power of two."""
+    if len(pieces) == 1:
+        return pieces[0]
+    half = len(pieces) // 2
+    low, high = join(builder, pieces[:half]), join(builder, pieces[half:])
+    return _pick(builder, low, high, range(2 * low.type.count))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    scalar = context.cast(builder, value, kind, vector.element)
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
+    return _pick(builder, single, single, [0] * vector.lanes)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
+    start = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+    return builder.bitcast(start, context.get_value_type(Vector(kind.dtype, lanes)).as_pointer())
+
+
+@instruction
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The `lanes` elements from `index` on."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], vector.lanes)
+        return builder.load(address, align=1)
+
+    return vector(array, types.intp, lanes), emit
+
+
+@instruction
+def load_rows(_: Any, array: Any, index: Any, stride: Any, rows: Any, lanes: Any) -> Any:
+    """`rows` runs of `lanes` elements, `stride` apart, as one vector."""
+    count, width = rows.literal_value, lanes.literal_value
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, first, step = values[:3]
+        starts = [builder.add(first, builder.mul(step, step.type(row))) for row in range(count)]
+        addresses = [_address(context, builder, array, data, start, width) for start in starts]
+        return join(builder, [builder.load(address, align=1) for address in addresses])
+
+    return Vector(array.dtype, count * width)(array, types.intp, types.intp, rows, lanes), emit
+
+
+@instruction
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector of the array's own type from `index` on."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], vector.lanes)
+        builder.store(values[2], address, align=1)
+
+    return types.none(array, types.intp, Vector(array.dtype, vector.lanes)), emit
+
+
+@instruction
+def concatenate(_: Any, pieces: Any) -> Any:
+    """One vector from a tuple of equal vectors."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return join(builder, cgutils.unpack_tuple(builder, values[0]))
+
+    return Vector(pieces.dtype.element, pieces.dtype.lanes * pieces.count)(pieces), emit
+
+
+@instruction
+def zeros(_: Any, array: Any, lanes: Any) -> Any:
+    """Zeros of the array's element type."""
+    vector = Vector(array.dtype, lanes.literal_value)
+    return vector(array, lanes), lambda context, *_: context.get_value_type(vector)(None)
+
+
+def _emit_conversion(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    result = context.get_value_type(target)
+    if source == target.element:
+        return value
+    if isinstance(target.element, types.Float):
+        return (builder.sitofp if source.signed else builder.uitofp)(value, result)
+    if isinstance(source, types.Float):
+        return builder.fptosi(value, result)
+    return builder.trunc(value, result)
+
+
+@instruction
+def convert(_: Any, vector: Any, element: Any) -> Any:
+    """Convert between integer and float32 lanes, rounding towards zero, or narrow integers."""
+    target = Vector(element.instance_type, vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _emit_conversion(context, builder, values[0], vector.element, target)
+
+    return target(vector, element), emit
+
+
+@instruction
+def sqrt(_: Any, vector: Any) -> Any:
+    """The square root of each float32 lane."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return call(builder, f"llvm.sqrt.v{vector.lanes}f32", values[0].type, values[0])
+
+    return vector(vector), emit
+
+
+def _emit_total(context: Any, builder: Any, value: Any, element: Any) -> Any:
+    widened = Vector(types.float32, value.type.count)
+    value = _emit_conversion(context, builder, value, element, widened)
+    while value.type.count > 1:
+        value = builder.fadd(*split(builder, value, value.type.count // 2), flags=["contract"])
+    return value
+
+
+@instruction
+def total(_: Any, vector: Any) -> Any:
+    """The float32 sum of all lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        summed = _emit_total(context, builder, values[0], vector.element)
+        return builder.extract_element(summed, _INT32(0))
+
+    return types.float32(vector), emit
+
+
+@instruction
+def row_totals(_: Any, vector: Any, rows: Any) -> Any:
+    """The float32 sum of each run in a vector that is laid out as by `load_rows`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        runs = split(builder, values[0], vector.lanes // rows.literal_value)
+        return join(builder, [_emit_total(context, builder, run, vector.element) for run in runs])
+
+    return Vector(types.float32, rows.literal_value)(vector, rows), emit
+
+
+def _lanewise(emit_lanes: Callable[[Any, Any, Any, Any], Any]) -> Any:
+    """An operation on two vectors, or on a vector and a scalar for every lane."""
+
+    def define(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            first = _spread(context, builder, values[0], left, vector)
+            second = _spread(context, builder, values[1], right, vector)
+            return emit_lanes(builder, vector.element, first, second)
+
+        return vector(left, right), emit
+
+    return intrinsic(define)
+
+
+def _emit_minimum(builder: Any, element: Any, first: Any, second: Any) -> Any:
+    if isinstance(element, types.Float):
+        compare = builder.fcmp_ordered
+    else:
+        compare = builder.icmp_signed if element.signed else builder.icmp_unsigned
+    return builder.select(compare("<", first, second), first, second)
+
+
+minimum = _lanewise(_emit_minimum)
+
+
+def _define_operator(symbols: Sequence[Any], name: str) -> None:
+    def emit(builder: Any, element: Any, first: Any, second: Any) -> Any:
+        if isinstance(element, types.Float):
+            return getattr(builder, "f" + name)(first, second, flags=["contract"])
+        return getattr(builder, name)(first, second)
+
+    operation = _lanewise(emit)
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the annotations
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: operation(left, right)
+        return None
+
+    for symbol in symbols:
+        overload(symbol)(choose)
+
+
+_define_operator((operator.add, operator.iadd), "add")
+_define_operator((operator.sub,), "sub")
+_define_operator((operator.mul,), "mul")
