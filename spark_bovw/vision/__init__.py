@@ -1,0 +1,1 @@
+"""One image to arrays: decoding, preparation and descriptors."""

@@ -1,0 +1,69 @@
+"""Descriptors made of square blocks of square cells: HOG, LBP and colour."""
+
+from abc import abstractmethod
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
+
+from spark_bovw.arrays import Array, Bytes, Floats, Integers
+from spark_bovw.native.compiler import compiled
+from spark_bovw.vision.features import Descriptor, Picture, grid_frames
+
+
+class CellDescriptor(Descriptor):
+    """A subclass measures each cell, and packs each block of cells."""
+
+    cell_size: int = Field(8, ge=2, le=128)
+    """The side of a cell in pixels."""
+    block_cells: int = Field(2, ge=1, le=8)
+    """The side of a patch in cells."""
+    block_stride: int = Field(1, ge=1)
+    """Cells between patches."""
+
+    @property
+    @abstractmethod
+    def cell_dimensions(self) -> int: ...
+
+    @abstractmethod
+    def measure(self, picture: Picture) -> Floats:
+        """(rows, columns, cell_dimensions), for the whole cells from the top left corner."""
+
+    @abstractmethod
+    def pack(self, blocks: Floats) -> Array: ...
+
+    @property
+    def dimensions(self) -> int:
+        return self.block_cells**2 * self.cell_dimensions
+
+    def compute(self, picture: Picture) -> tuple[Array, Floats]:
+        side, stride = self.block_cells * self.cell_size, self.block_stride
+        shape = (self.block_cells, self.block_cells, self.cell_dimensions)
+        if min(picture.grey.shape) < side:
+            blocks = np.empty((0, 0, *shape), np.float32)
+        else:
+            blocks = sliding_window_view(self.measure(picture), shape)[::stride, ::stride]
+        rows, columns = blocks.shape[:2]
+        frames = grid_frames(rows, columns, (side - 1) / 2, stride * self.cell_size, side)
+        return self.pack(blocks.reshape(rows * columns, np.prod(shape))), frames
+
+
+@compiled
+def cell_histograms(labels: Integers, weights: Floats, bins: int, cell_size: int) -> Floats:
+    """Each cell's mean weight on each label."""
+    rows, columns = labels.shape[0] // cell_size, labels.shape[1] // cell_size
+    histograms = np.zeros((rows, columns, bins), np.float32)
+    for y in range(rows * cell_size):
+        for column in range(columns):
+            histogram = histograms[y // cell_size, column]
+            for x in range(column * cell_size, (column + 1) * cell_size):
+                histogram[np.uint64(labels[y, np.uint64(x)])] += weights[y, np.uint64(x)]
+    histograms /= np.float32(cell_size**2)
+    return histograms
+
+
+def root_bytes(histograms: Floats) -> Bytes:
+    """Histograms as bytes whose Euclidean distance is the Hellinger distance."""
+    shares = histograms / np.maximum(histograms.sum(axis=1, keepdims=True), 1e-12)
+    packed: Bytes = (255 * np.sqrt(shares)).astype(np.uint8)
+    return packed

@@ -1,0 +1,129 @@
+"""What every descriptor takes and gives."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from spark_bovw.arrays import Array, Floats
+from spark_bovw.options import Options
+
+# Local descriptors are bytes with at most this L2 norm; the nearest-word search relies on it.
+BYTE_NORM = 512
+
+
+@dataclass
+class Picture:
+    """A prepared image: float32 values of about 0 to 1, `padding` pixels of them a border."""
+
+    grey: Floats
+    colour: Floats | None = None
+    padding: int = 0
+    _blurred: dict[float, Floats] = field(default_factory=dict)
+
+    @cached_property
+    def opponent(self) -> tuple[Floats, Floats, Floats]:
+        """Intensity, red against green, and yellow against blue. The last two are 0 for grey."""
+        if self.colour is None:
+            return self.grey, np.zeros_like(self.grey), np.zeros_like(self.grey)
+        red, green, blue = cv2.split(self.colour)
+        return self.grey, (red - green) / 2, (red + green - 2 * blue) / 4
+
+    def blurred(self, sigma: float) -> Floats:
+        if sigma not in self._blurred:
+            self._blurred[sigma] = blur(self.grey, sigma)
+        return self._blurred[sigma]
+
+
+@dataclass(frozen=True)
+class Features:
+    """An image's descriptors.
+
+    `values` is (count, dimensions): uint8 for local descriptors, float32 for a whole window.
+    `frames` is (count, 3) float32: each patch's centre x and y, as fractions of the image's width
+    and height, and its side as a fraction of the image's width.
+    """
+
+    values: Array
+    frames: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Array) -> "Features":
+        return Features(self.values[rows], self.frames[rows])
+
+
+class Descriptor(Options):
+    """A way to describe patches. A subclass is its settings and its `compute`."""
+
+    drop_below: float = Field(0.0, ge=0)
+    """Drop background patches, whose mean gradient magnitude is below this; try 0.005."""
+
+    @property
+    @abstractmethod
+    def dimensions(self) -> int: ...
+
+    @property
+    def is_local(self) -> bool:
+        """False for one vector an image, which needs no dictionary."""
+        return True
+
+    @property
+    def needs_colour(self) -> bool:
+        return False
+
+    @abstractmethod
+    def compute(self, picture: Picture) -> tuple[Array, Floats]:
+        """The values and, in pixels of the padded picture, the frames."""
+
+    def describe(self, picture: Picture) -> Features:
+        values, frames = self.compute(picture)
+        if self.drop_below and self.is_local:
+            kept = _mean_gradient(picture.grey, frames) >= self.drop_below
+            values, frames = values[kept], frames[kept]
+        height, width = (side - 2 * picture.padding for side in picture.grey.shape)
+        shift = 0.5 - picture.padding
+        relative = np.empty((3, len(frames)), np.float32)
+        np.divide(frames[:, 0] + shift, width, out=relative[0])
+        np.divide(frames[:, 1] + shift, height, out=relative[1])
+        np.divide(frames[:, 2], width, out=relative[2])
+        return Features(values, relative.T)
+
+
+def blur(plane: Floats, sigma: float) -> Floats:
+    """Gaussian smoothing out to four sigmas, with the edge repeated."""
+    if sigma == 0:
+        return plane
+    side = 2 * int(np.ceil(4 * sigma)) + 1
+    smooth: Floats = cv2.GaussianBlur(plane, (side, side), sigma, borderType=cv2.BORDER_REPLICATE)
+    return smooth
+
+
+def grid_frames(rows: int, columns: int, first: float, step: int, side: float) -> Floats:
+    """Frames in reading order, the first centred on (`first`, `first`)."""
+    frames = np.empty((3, rows, columns), np.float32)
+    frames[0] = first + step * np.arange(columns)
+    frames[1] = first + step * np.arange(rows)[:, None]
+    frames[2] = side
+    return frames.reshape(3, -1).T
+
+
+def grid_count(length: int, side: int, step: int) -> int:
+    """How many patches of `side` pixels fit along `length`."""
+    return max(0, (length - side) // step + 1)
+
+
+def _mean_gradient(plane: Floats, frames: Floats) -> Floats:
+    along = [cv2.Sobel(plane, cv2.CV_32F, x, 1 - x, ksize=1, scale=0.5) for x in (0, 1)]
+    sums = cv2.integral(cv2.magnitude(*along), sdepth=cv2.CV_64F)
+    limits = np.array(plane.shape[::-1])
+    low = np.clip(np.rint(frames[:, :2] + 0.5 - frames[:, 2:] / 2).astype(int), 0, limits - 1)
+    high = np.clip(low + np.rint(frames[:, 2:]).astype(int), low + 1, limits)
+    (left, top), (right, bottom) = low.T, high.T
+    mass = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    means: Floats = mass / (high - low).prod(axis=1)
+    return means

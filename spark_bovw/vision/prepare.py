@@ -1,0 +1,67 @@
+"""From an image in any form to the picture that descriptors see."""
+
+import cv2
+import numpy as np
+from PIL import Image
+from pydantic import Field, PositiveInt
+
+from spark_bovw.arrays import Floats
+from spark_bovw.options import Options
+from spark_bovw.vision.decode import MAX_PIXELS, Size, decode, standard_form
+from spark_bovw.vision.features import Picture
+
+_STANDARD_DEVIATION = 0.2  # about that of a photograph, so that contrast floors keep their meaning
+
+
+class Preparation(Options):
+    """What is done to each image before it is described."""
+
+    longest_side: int = Field(400, ge=8, le=4096)
+    """Larger images are reduced to this many pixels, keeping their shape."""
+    enlarge_to: int = Field(0, ge=0, le=4096)
+    """Images whose longest side is shorter than this are enlarged to it."""
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    """Stretch every image to this width and height instead."""
+    padding: int = Field(0, ge=0, le=256)
+    """Pixels of mirrored border, so that patches can be centred near the edge."""
+    standardise: bool = False
+    """Give each image the same mean brightness and deviation."""
+
+    def target(self, size: Size) -> Size:
+        if self.size:
+            return self.size
+        scale = min(max(*size, self.enlarge_to), self.longest_side) / max(size)
+        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+    def pixels(
+        self, source: bytes | Image.Image, *, colour: bool, max_pixels: int = MAX_PIXELS
+    ) -> Image.Image:
+        """The image decoded, upright and at its working size."""
+        if isinstance(source, bytes):
+            image = decode(source, colour=colour, needed=self._needed, max_pixels=max_pixels)
+        else:
+            image = standard_form(source, colour=colour)
+        size = self.target(image.size)
+        if size == image.size:
+            return image
+        return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3.0)
+
+    def picture(self, image: Image.Image) -> Picture:
+        grey = _unit_range(image if image.mode == "L" else image.convert("L"))
+        planes = [grey] if image.mode == "L" else [grey, _unit_range(image)]
+        if self.standardise:
+            gain = np.float32(_STANDARD_DEVIATION / max(grey.std(), 1 / 255))
+            planes = [(plane - grey.mean()) * gain + np.float32(0.5) for plane in planes]
+        if self.padding:
+            border = (self.padding,) * 4
+            planes = [cv2.copyMakeBorder(p, *border, cv2.BORDER_REFLECT_101) for p in planes]
+        return Picture(planes[0], planes[1] if len(planes) > 1 else None, self.padding)
+
+    def _needed(self, stored: Size) -> Size:
+        # A fixed size applies after EXIF rotation, so either side may have to be the long one.
+        return (max(self.size),) * 2 if self.size else self.target(stored)
+
+
+def _unit_range(image: Image.Image) -> Floats:
+    values: Floats = np.multiply(np.asarray(image), np.float32(1 / 255), dtype=np.float32)
+    return values
