@@ -1,0 +1,1 @@
+"""Arrays to models: dictionaries, encoders, kernels, channel weights and classifiers."""

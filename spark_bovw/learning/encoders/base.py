@@ -1,0 +1,46 @@
+"""What every encoder takes and gives."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from spark_bovw.arrays import Array, Floats, Integers
+from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.learning.pyramid import Pyramid
+from spark_bovw.options import Options
+
+
+@dataclass(frozen=True)
+class Bag:
+    """One image's descriptors, in the space of one channel's dictionary."""
+
+    points: Array
+    tiles: Integers
+    """Each point's tile in the pyramid."""
+    nearest: Integers
+    """Each point's nearest word, for encoders that set `uses_nearest`; otherwise empty."""
+
+
+class Encoder(Options):
+    """A way to sum up the descriptors in each cell. A subclass is its settings and its `pool`."""
+
+    learns: ClassVar[Literal["kmeans", "mixture", "nothing"]] = "kmeans"
+    uses_nearest: ClassVar[bool] = False
+    """Such an encoder shares one search with its siblings, and may be handed byte descriptors."""
+    is_histogram: ClassVar[bool] = True
+    """One non-negative value a word. Other encodings are normalised by L2 in each cell."""
+    is_signed: ClassVar[bool] = False
+
+    def cell_length(self, words: int, dimensions: int) -> int:
+        return words
+
+    @abstractmethod
+    def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
+        """(cells, cell_length), in float32. The bag may be empty."""
+
+
+def signed_root(values: Floats) -> Floats:
+    roots: Floats = np.copysign(np.sqrt(np.abs(values)), values)
+    return roots

@@ -1,0 +1,109 @@
+"""From an image to one encoding a channel."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from spark_bovw.arrays import Array, Floats
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.learning.encoders.base import Bag
+from spark_bovw.learning.nearest import WordSearch
+from spark_bovw.learning.packing import Encodings, pack
+from spark_bovw.learning.pyramid import pyramid_of
+from spark_bovw.vision.decode import MAX_PIXELS
+from spark_bovw.vision.features import Features
+
+Described = Mapping[str, Features]  # by the descriptor's name
+_NO_WORDS = np.empty(0, np.int32)
+
+
+def describe(
+    recipe: Recipe, source: bytes | Image.Image, max_pixels: int = MAX_PIXELS
+) -> Described:
+    """Each descriptor that a channel uses, computed once."""
+    pixels = recipe.image.pixels(source, colour=recipe.needs_colour, max_pixels=max_pixels)
+    picture = recipe.image.picture(pixels)
+    return {name: each.describe(picture) for name, each in recipe.used_descriptors.items()}
+
+
+@dataclass(frozen=True)
+class Codebooks:
+    """A recipe with its dictionaries."""
+
+    recipe: Recipe
+    dictionaries: dict[str, Dictionary]
+
+    def encode(self, images: Iterable[Described]) -> Encodings:
+        rows: dict[str, list[Array]] = {name: [] for name in self.recipe.channels}
+        for described in images:
+            for name, cells in self.pool(described):
+                encoding = self.recipe.channels[name].finish(cells, self.dictionaries[name])
+                rows[name].append(pack(encoding))
+        return {
+            name: np.array(rows.pop(name), np.uint16).reshape(-1, length)
+            for name, length in self.recipe.lengths.items()
+        }
+
+    def pool(self, described: Described) -> Iterator[tuple[str, Floats]]:
+        """Each channel's cells, before any weighting."""
+        for name, bag in self.bags(described):
+            channel = self.recipe.channels[name]
+            pyramid = pyramid_of(channel.pyramid)
+            yield name, channel.encoder.pool(bag, self.dictionaries[name], pyramid)
+
+    def bags(self, described: Described) -> Iterator[tuple[str, Bag]]:
+        """Each channel's descriptors. Channels in one space share a projection and a search."""
+        for names, searched, search in self._spaces:
+            first = self.recipe.channels[names[0]]
+            features = described[first.descriptor]
+            points = first.points(features, self.dictionaries[names[0]].projection)
+            nearest = dict(zip(searched, search(points), strict=True)) if search else {}
+            grids = {name: self.recipe.channels[name].pyramid for name in names}
+            tiles = {each: pyramid_of(each).locate(features.frames) for each in {*grids.values()}}
+            for name in names:
+                yield name, Bag(points, tiles[grids[name]], nearest.get(name, _NO_WORDS))
+
+    @cached_property
+    def _spaces(self) -> list[tuple[list[str], list[str], WordSearch | None]]:
+        channels, groups = self.recipe.channels, defaultdict(list)
+        for name, channel in channels.items():
+            groups[channel.space].append(name)
+        spaces = []
+        for names in groups.values():
+            searched = [name for name in names if channels[name].encoder.uses_nearest]
+            words = [self.dictionaries[name]["words"] for name in searched]
+            search = WordSearch(words, on_bytes=channels[names[0]].on_bytes) if words else None
+            spaces.append((names, searched, search))
+        return spaces
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            f"{name}.{part}": array
+            for name, dictionary in self.dictionaries.items()
+            for part, array in dictionary.arrays().items()
+        }
+
+    @classmethod
+    def from_arrays(cls, recipe: Recipe, arrays: Mapping[str, Array]) -> "Codebooks":
+        dictionaries = {
+            name: Dictionary(*(arrays.get(f"{name}.{part.name}") for part in fields(Dictionary)))
+            for name in recipe.channels
+        }
+        return cls(recipe, dictionaries)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Codebooks, (self.recipe, self.dictionaries)  # The searches are rebuilt where used.
+
+
+def stack(batches: Iterable[Encodings]) -> Encodings:
+    parts = list(batches)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def select(encodings: Encodings, rows: Array | slice) -> Encodings:
+    return {name: values[rows] for name, values in encodings.items()}

@@ -1,0 +1,44 @@
+"""What every kernel takes and gives.
+
+Encodings are normalised for their kernel so that an image's similarity to itself is 1. That is
+the common scale on which channels are fused.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from spark_bovw.arrays import Array, Floats, Integers
+from spark_bovw.learning.packing import Packed, unpack
+from spark_bovw.options import Options
+
+
+class Kernel(Options):
+    """A similarity between encodings."""
+
+    norm: ClassVar[int] = 1
+    """Encodings have unit L1 norm, and may not be negative; or they have unit L2 norm."""
+
+    def prepare(self, encodings: Packed) -> Array:
+        """The rows in the form that `block` takes."""
+        return unpack(encodings)
+
+    @abstractmethod
+    def block(self, rows: Array, columns: Array) -> Floats:
+        """(rows, columns) float32 similarities between prepared encodings."""
+
+    def pairs(self, rows: Array, columns: Array, left: Integers, right: Integers) -> Floats:
+        """The similarities of `rows[left]` to `columns[right]`, where `left` is sorted."""
+        values = np.empty(len(left), np.float32)
+        for row, start, count in zip(*np.unique(left, True, return_counts=True), strict=True):
+            run = slice(start, start + count)
+            values[run] = self.block(rows[row : row + 1], columns[right[run]])[0]
+        return values
+
+
+class AdditiveKernel(Kernel):
+    """A sum over the bins of `term`, where term(c x, c y) = c term(x, y) or the kernel is a dot."""
+
+    @abstractmethod
+    def term(self, x: Floats, y: Floats) -> Floats: ...

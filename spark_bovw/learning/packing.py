@@ -1,0 +1,22 @@
+"""Encodings at rest: two bytes a value, as bfloat16, the upper half of a float32.
+
+That keeps float32's range, so one format serves counts and Fisher vectors of any length, with an
+error of at most 0.4% of each value.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spark_bovw.arrays import Floats
+
+Packed = NDArray[np.uint16]
+Encodings = dict[str, Packed]  # for each channel, (images, length)
+
+
+def pack(values: Floats) -> Packed:
+    bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+    return ((bits + np.uint32(0x8000)) >> np.uint32(16)).astype(np.uint16)
+
+
+def unpack(packed: Packed) -> Floats:
+    return np.left_shift(packed, 16, dtype=np.uint32).view(np.float32)

@@ -1,0 +1,82 @@
+"""Everything that was learned, put together: from described images to ranked labels."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spark_bovw.arrays import Array, Floats
+from spark_bovw.learning.calibration import probabilities
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.classifier import Classifier, Dual
+from spark_bovw.learning.encoding import Codebooks, Described
+from spark_bovw.learning.feature_map import FeatureMap
+from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.randomness import digest
+
+
+@dataclass(frozen=True)
+class Predictor:
+    codebooks: Codebooks
+    classifier: Classifier
+    classes: tuple[str, ...]
+
+    def margins(self, images: Iterable[Described]) -> Floats:
+        return self.classifier.margins(self.codebooks.encode(images))
+
+    def probabilities(self, margins: Floats) -> Floats:
+        return probabilities(margins, self.classifier.sharpness)
+
+    @cached_property
+    def model_id(self) -> str:
+        """A digest of the content: equal models have equal ids."""
+        return content_id(*self.to_plain())
+
+    def to_plain(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The model as JSON values and named arrays."""
+        classifier = self.classifier
+        values = {
+            "classes": list(self.classes),
+            "weights": dict(classifier.weights),
+            "c": classifier.c,
+            "sharpness": classifier.sharpness,
+            "recipe": self.codebooks.recipe.model_dump(mode="json"),
+        }
+        arrays = self.codebooks.arrays() | vars(classifier.dual)
+        arrays |= {f"{name}.support": rows for name, rows in classifier.support.items()}
+        arrays |= {f"{name}.plane": plane for name, plane in classifier.planes.items()}
+        for name, each in classifier.maps.items():
+            if each.table is not None and each.root_scales is not None:
+                arrays |= {f"{name}.table": each.table, f"{name}.root_scales": each.root_scales}
+        return values, arrays
+
+    @classmethod
+    def from_plain(cls, values: dict[str, Any], arrays: dict[str, Array]) -> "Predictor":
+        recipe = Recipe.model_validate(values["recipe"])
+        kernels = {name: channel.kernel for name, channel in recipe.channels.items()}
+
+        def part(suffix: str) -> dict[str, Array]:
+            return {name: arrays[key] for name in kernels if (key := f"{name}.{suffix}") in arrays}
+
+        maps = {
+            name: FeatureMap(kernel, part("root_scales").get(name), part("table").get(name))
+            for name, kernel in kernels.items()
+            if name in part("plane") and isinstance(kernel, AdditiveKernel)
+        }
+        dual = Dual(arrays["coefficients"], arrays["labels"], arrays["bias"])
+        fitted = (values["weights"], dual, values["c"], values["sharpness"])
+        classifier = Classifier(kernels, *fitted, part("support"), maps, part("plane"))
+        predictor = cls(Codebooks.from_arrays(recipe, arrays), classifier, tuple(values["classes"]))
+        # The stored id stands, even where a later version has more settings to write out.
+        vars(predictor)["model_id"] = values["model_id"]
+        return predictor
+
+
+def content_id(values: dict[str, Any], arrays: dict[str, Array]) -> str:
+    hashes = {
+        k: hashlib.sha256(np.ascontiguousarray(v).data).hexdigest() for k, v in arrays.items()
+    }
+    return digest(values, hashes)
