@@ -1,0 +1,1 @@
+"""Finding and reading images in folders, tar, zip, Parquet and manifests."""

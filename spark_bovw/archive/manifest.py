@@ -1,0 +1,107 @@
+"""CSV manifests, as spreadsheets save them. Every cell is text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from posixpath import normpath
+
+from spark_bovw.archive.containers import split_location
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.names import split_named
+from spark_bovw.errors import InputError
+from spark_bovw.storage import Location
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+MAX_BYTES = 1_000_000_000
+
+_COLUMNS = ("path", "label", "split", "group")
+_TITLE_ROWS = 50
+_NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
+_DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+
+
+def as_cell(text: str) -> str:
+    """Text that no spreadsheet takes for a formula. Reading a manifest undoes this."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def read_manifest(location: Location) -> list[Entry]:
+    """One entry for each image that is named, with its label, split and group."""
+    try:
+        text = location.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f'{location}, line {line}: not UTF-8; save it as "CSV UTF-8"') from error
+    entries: dict[str, tuple[int, Entry]] = {}
+    for line, cells in _records(text, location):
+        entry = _entry(cells, f"{location}, line {line}")
+        first_line, first = entries.setdefault(entry.image_id, (line, entry))
+        if first != entry:
+            raise InputError(
+                f"{location}: lines {first_line} and {line} disagree about {entry.image_id}"
+            )
+    return [entry for _, entry in entries.values()]
+
+
+def _entry(cells: dict[str, str], where: str) -> Entry:
+    path, label, split, group = (cells.get(column) or None for column in _COLUMNS)
+    if path is None:
+        raise InputError(f"{where}: the path is empty")
+    if split and not split_named(split):
+        raise InputError(f"{where}: the split is {split!r}; it must be train, test or validation")
+    file, member = split_location(path.replace("\\", "/"))
+    file = file if "://" in file else normpath(file)
+    return Entry(file, member, label=label, split=split and split_named(split), group=group)
+
+
+def _records(text: str, location: Location) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = io.StringIO(text, newline="")
+    skipped, delimiter, header = _find_header(list(islice(lines, _TITLE_ROWS)), location)
+    lines.seek(0)
+    rows = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True)
+    while True:
+        line = skipped + rows.line_num + 1
+        try:
+            cells = [cell.strip() for cell in next(rows)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise InputError(f"{location}, line {line}: {error}; is a quote left open?") from error
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{location}, line {line}: more cells than the header has; "
+                f"put quotes around any text that holds {delimiter!r}"
+            )
+        record = dict(zip(header, map(_from_cell, cells), strict=False))
+        if any("\n" in record.get(column, "") for column in _COLUMNS):
+            raise InputError(f"{location}, line {line}: a cell spans lines; is a quote left open?")
+        if any(cells) and [cell.lower() for cell in cells] != header:
+            yield line, record
+
+
+def _from_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _find_header(lines: list[str], location: Location) -> tuple[int, str, list[str]]:
+    """The number of lines up to the header, the delimiter, and the columns' names."""
+    found = []
+    for number, line in enumerate(lines, 1):
+        for delimiter in _DELIMITERS:
+            cells = next(
+                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
+            if "path" in (names := [cell.strip().lower() for cell in cells]):
+                found.append((number, delimiter, names))
+    if not found:
+        raise InputError(
+            f"{location}: no header with a column named path in the first {_TITLE_ROWS} lines; "
+            "the columns are path and, optionally, label, split and group"
+        )
+    number, delimiter, names = max(found, key=lambda each: len(set(each[2]) & set(_COLUMNS)))
+    if repeated := [name for name in _COLUMNS if names.count(name) > 1]:
+        raise InputError(f"{location}, line {number}: two columns are named {repeated[0]}")
+    return number, delimiter, names

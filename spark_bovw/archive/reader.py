@@ -1,0 +1,136 @@
+"""Turning files into entries, and entries into bytes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self, TypeVar
+
+from spark_bovw.archive.containers import container_kind
+from spark_bovw.archive.entries import OK, Container, Entry
+from spark_bovw.archive.listing import SourceFile
+from spark_bovw.archive.names import is_debris
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.errors import UnreadableImageError
+from spark_bovw.storage import Location
+from spark_bovw.vision.decode import SIGNATURE_BYTES, image_format, unknown_content
+
+Result = TypeVar("Result")
+
+_READ_BLINDLY = 1 << 24  # A larger file shows its signature first; it may be a video or a bomb.
+_MISSING = UnreadableImageError(
+    "missing", "not found: absent, a broken link, or a name not in UTF-8"
+)
+
+
+class NotAnImageError(UnreadableImageError):
+    """The content starts as no supported image does."""
+
+
+def is_container(file: SourceFile) -> bool:
+    return file.exists and container_kind(file.path) is not None and not is_debris(file.path)
+
+
+class Reader:
+    """Reads an archive, and keeps the last container open for its next entry."""
+
+    def __init__(self, base: Location, options: IngestOptions) -> None:
+        self._base, self._options = base, options
+        self._opened: tuple[str, Container] | None = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened = None
+        self._cleanup.close()
+
+    def entries(self, file: SourceFile) -> Iterator[Entry]:
+        """What the file holds. Only a container is opened."""
+        if not file.exists:
+            found = iter([Entry(file.path).rejected(_MISSING)])
+        else:
+            found = (
+                self._members(file)
+                if is_container(file)
+                else iter([Entry(file.path, size=file.size)])
+            )
+        if file.wanted is None:
+            for entry in found:
+                debris = is_debris(entry.file) or is_debris(entry.member or "")
+                yield entry.ignored("debris") if debris else entry
+            return
+        wanted = {row.member: row for row in file.wanted}
+        for entry in found:
+            if row := wanted.pop(entry.member, None):
+                yield entry._replace(
+                    label=row.label, split=row.split, group=row.group, declared=True
+                )
+        yield from (row.rejected(_MISSING) for row in wanted.values())
+
+    def read(self, entry: Entry) -> bytes:
+        """The bytes of an image in a supported format, within the limit on size."""
+        limit = self._options.max_bytes
+        if entry.size == 0 and entry.member is None:  # A pipe has no size, and would never end.
+            raise NotAnImageError(*unknown_content(b"").args)
+        data = self._read(
+            entry, SIGNATURE_BYTES if entry.size > min(limit, _READ_BLINDLY) else limit + 1
+        )
+        is_image = image_format(data) is not None
+        if max(entry.size, len(data)) > limit and (is_image or entry.is_promised):
+            raise UnreadableImageError("oversized", f"more than the limit of {limit:,} bytes")
+        if not is_image:
+            raise NotAnImageError(*unknown_content(data).args)
+        return self._read(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
+
+    def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> tuple[Entry, Result | None]:
+        """The entry with its verdict, and the work's result if it is an image that can be used."""
+        if entry.status != OK:
+            return entry, None
+        try:
+            return entry, work(self.read(entry))
+        except UnreadableImageError as error:
+            if isinstance(error, NotAnImageError) and not entry.is_promised:
+                return entry.ignored("not_an_image"), None
+            return entry.rejected(error), None
+
+    def _members(self, file: SourceFile) -> Iterator[Entry]:
+        seen: Counter[str | None] = Counter()
+        try:
+            with _access_errors():
+                for entry in self._container(file.path).entries(file.path):
+                    name = entry.member
+                    seen[name] += 1
+                    yield (
+                        entry if seen[name] == 1 else entry._replace(member=f"{name}#{seen[name]}")
+                    )
+        except UnreadableImageError as error:
+            yield Entry(file.path, "").rejected(error)
+        else:
+            if not seen:
+                yield Entry(file.path).ignored("not_an_image")
+
+    def _read(self, entry: Entry, at_most: int) -> bytes:
+        with _access_errors():
+            if entry.member is None:
+                return (self._base / entry.file).read(at_most)
+            return self._container(entry.file).read(entry, at_most)
+
+    def _container(self, file: str) -> Container:
+        if self._opened is None or self._opened[0] != file:
+            self.__exit__()
+            kind, location = container_kind(file), self._base / file
+            assert kind is not None
+            stream = self._cleanup.enter_context(location.open())
+            self._opened = file, kind(stream, location, self._options)
+        return self._opened[1]
+
+
+@contextmanager
+def _access_errors() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise UnreadableImageError(*_MISSING.args) from error
+    except PermissionError as error:
+        raise UnreadableImageError("forbidden", "the file may not be read") from error

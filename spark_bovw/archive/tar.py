@@ -1,0 +1,112 @@
+"""Tar files, plain or compressed, and WebDataset shards.
+
+Entries carry their offset, so that many tasks can share one file. In a compressed file a task
+must inflate its way there, which is still far quicker than encoding those images.
+"""
+
+import json
+import lzma
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from posixpath import dirname, join, normpath, split
+from typing import BinaryIO, Self
+
+from spark_bovw.archive.entries import DAMAGED, Entry
+from spark_bovw.archive.names import is_debris, member_name
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.errors import UnreadableImageError
+from spark_bovw.storage import Location
+
+_LARGEST_LABEL_FILE = 1 << 20
+
+
+class Tar:
+    def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
+        self._label_keys = (options.label_field, "cls")
+        self._bad_blocks, self._has_end = 0, False
+        outer = self
+
+        class Header(tarfile.TarInfo):
+            """Notes the damage that tarfile passes over in silence."""
+
+            @classmethod
+            def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+                try:
+                    header = super().fromtarfile(archive)
+                except tarfile.HeaderError as error:
+                    outer._bad_blocks += type(error).__name__ == "InvalidHeaderError"
+                    outer._has_end |= type(error).__name__ == "EOFHeaderError"
+                    raise
+                outer._has_end = False
+                return header
+
+        with _as_damage():
+            self._tar = tarfile.open(  # noqa: SIM115 - the stream's owner closes it
+                fileobj=stream, tarinfo=Header, ignore_zeros=True, errors="backslashreplace"
+            )
+
+    def entries(self, file: str) -> Iterator[Entry]:
+        found: list[Entry] = []
+        labels: dict[str, str] = {}
+        try:
+            with _as_damage():
+                self._scan(file, found, labels)
+        finally:  # What was found before any damage still counts. Labels may follow their image.
+            for entry in sorted(found, key=lambda entry: entry.offset):
+                yield entry._replace(label=labels.get(_sample_key(entry.member or "")))
+        if self._bad_blocks or not self._has_end:
+            raise UnreadableImageError(DAMAGED, "the tar file is cut short or has a bad header")
+
+    def read(self, entry: Entry, at_most: int) -> bytes:
+        stream = self._tar.fileobj
+        assert stream is not None
+        with _as_damage():
+            stream.seek(entry.offset)
+            return stream.read(min(entry.size, at_most))
+
+    def _scan(self, file: str, found: list[Entry], labels: dict[str, str]) -> None:
+        stored: dict[str, Entry] = {}
+        links: list[tuple[str, str]] = []
+        while header := self._tar.next():
+            self._tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
+            name = member_name(header.name)
+            if header.islnk() or header.issym():
+                folder = dirname(name) if header.issym() else ""
+                links.append((name, member_name(normpath(join(folder, header.linkname)))))
+            elif header.isfile():
+                entry = stored[name] = Entry(file, name, header.size, header.offset_data)
+                if name.lower().endswith((".cls", ".json")) and not is_debris(name):
+                    if label := self._label(entry):
+                        labels[_sample_key(name)] = label
+                    entry = entry.ignored("not_an_image")
+                found.append(entry)
+        broken = UnreadableImageError("missing", "a link to something outside the tar file")
+        for name, target in links:
+            found.append(stored.get(target, Entry(file).rejected(broken))._replace(member=name))
+
+    def _label(self, entry: Entry) -> str | None:
+        with suppress(ValueError):  # Other JSON, such as captions or boxes, holds no label.
+            value = text = self.read(entry, _LARGEST_LABEL_FILE).decode("utf-8-sig").strip()
+            if entry.image_id.lower().endswith(".json"):
+                value = json.loads(text)
+            if isinstance(value, dict):
+                value = next((value[key] for key in self._label_keys if key in value), None)
+            if isinstance(value, str | int | float):
+                return str(value).strip()
+        return None
+
+
+def _sample_key(name: str) -> str:
+    """WebDataset's rule: the path up to the first dot of the file's own name."""
+    folder, base = split(name)
+    return join(folder, base.partition(".")[0])
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UnreadableImageError(DAMAGED, f"the tar file cannot be read on: {error}") from error
