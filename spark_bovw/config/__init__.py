@@ -1,0 +1,1 @@
+"""Settings: their types, how they are loaded, and their reference page."""

@@ -1,0 +1,96 @@
+"""Settings from a preset or a TOML file, with overrides on top."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from typing import Any
+
+from pydantic import ValidationError
+
+from spark_bovw.config.mistakes import explain, suggestion
+from spark_bovw.config.settings import Settings
+from spark_bovw.errors import InputError
+from spark_bovw.storage import Location
+
+PRESETS = ("paper", "default", "fast", "accurate")
+MAX_BYTES = 1 << 20
+
+Table = dict[str, Any]
+
+
+def load_settings(config: str = "default", overrides: Mapping[str, Any] | None = None) -> Settings:
+    """`overrides` maps dotted keys to values."""
+    table = _load(config, Location.parse("."), ())
+    for key, value in (overrides or {}).items():
+        for part in reversed(key.split(".")):
+            value = {part.strip(): value}
+        table = _merge(table, value)
+    try:
+        return Settings.model_validate(table)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+
+
+def parse_assignments(assignments: Iterable[str]) -> Table:
+    """`KEY=VALUE` pairs. A value is TOML, or else a bare word."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text.strip()
+    return overrides
+
+
+def _load(name: str, folder: Location, children: tuple[Location, ...]) -> Table:
+    if name in PRESETS:
+        return tomllib.loads((files("spark_bovw") / "presets" / f"{name}.toml").read_text("utf-8"))
+    location = folder / name if children else Location.parse(name)
+    if location in children:
+        raise InputError(f"{location} extends itself")
+    table = _read(name, location)
+    # A file whose channels stand on their own descriptors is a whole recipe.
+    base = table.pop("extends", None if _is_whole(table) else "default")
+    if base is None:
+        return table
+    return _merge(_load(str(base), location.parent, (*children, location)), table)
+
+
+def _is_whole(table: Table) -> bool:
+    return "channels" in table and "descriptors" in table
+
+
+def _read(name: str, location: Location) -> Table:
+    found = location.stat()
+    if found is None or found.is_folder:
+        raise InputError(
+            f"{name!r} is neither a file nor a preset ({', '.join(PRESETS)}){suggestion(name, PRESETS)}"
+        )
+    if found.size > MAX_BYTES:
+        raise InputError(f"{location} exceeds a settings file's limit of {MAX_BYTES:,} bytes")
+    try:
+        return tomllib.loads(location.read().decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{location} is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{location} is not valid TOML: {error}") from error
+
+
+def _merge(base: Table, changes: Table) -> Table:
+    """Tables merge, unless their `kind` differs. `false` removes a table or an optional value."""
+    merged = dict(base)
+    for key, value in changes.items():
+        earlier = merged.get(key)
+        if isinstance(earlier, str) and isinstance(value, dict):
+            earlier = {"kind": earlier}
+        if value is False and not isinstance(earlier, bool | None):
+            del merged[key]
+        elif isinstance(value, dict) and isinstance(earlier, dict):
+            same_kind = value.get("kind", earlier.get("kind")) == earlier.get("kind")
+            merged[key] = _merge(earlier, value) if same_kind else value
+        else:
+            merged[key] = value
+    return merged

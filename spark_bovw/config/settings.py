@@ -1,0 +1,78 @@
+"""All settings of a job. Each table is declared beside the code that it governs."""
+
+from pydantic import Field, model_validator
+
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.classifier import ClassifierOptions
+from spark_bovw.learning.dictionary_learning import DictionaryOptions
+from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.learning.opa import WeightOptions
+from spark_bovw.learning.sampling import ExtractOptions
+from spark_bovw.learning.splitting import SplitOptions
+from spark_bovw.options import Options
+
+
+class KernelOptions(Options):
+    """The kernel blocks."""
+
+    block_size: int = Field(1024, ge=1, le=8192)
+    """Images along the side of a block. Long encodings get smaller blocks, to bound memory."""
+
+
+class PredictOptions(Options):
+    """Scoring with a saved model."""
+
+    top_k: int = Field(3, ge=1, le=100)
+    """How many of the likeliest labels are listed for each image."""
+    keep_earlier: bool = False
+    """Keep an earlier model's rows for unchanged files, rather than scoring everything again."""
+
+
+class SparkOptions(Options):
+    """How work is spread. Results do not depend on this."""
+
+    partitions: int | None = Field(None, ge=1)
+    """Tasks in a stage. Unset: a few for each core, and more for a large archive."""
+
+
+class Settings(Recipe):
+    """The top level."""
+
+    seed: int = Field(0, ge=0)
+    """All randomness derives from this."""
+    ingest: IngestOptions = IngestOptions.model_construct()
+    split: SplitOptions = SplitOptions.model_construct()
+    extract: ExtractOptions = ExtractOptions.model_construct()
+    dictionaries: DictionaryOptions = DictionaryOptions.model_construct()
+    kernels: KernelOptions = KernelOptions.model_construct()
+    weights: WeightOptions = WeightOptions.model_construct()
+    classifier: ClassifierOptions = ClassifierOptions.model_construct()
+    predict: PredictOptions = PredictOptions.model_construct()
+    spark: SparkOptions = SparkOptions.model_construct()
+
+    @model_validator(mode="after")
+    def _solver_suits_the_kernels(self) -> "Settings":
+        if self.classifier.solver == "scalable" and self.obstacle_to_scaling:
+            raise ValueError(self.obstacle_to_scaling)
+        return self
+
+    @property
+    def obstacle_to_scaling(self) -> str | None:
+        for name, channel in self.channels.items():
+            if not isinstance(channel.kernel, AdditiveKernel):
+                return (
+                    f"the scalable solver needs additive kernels, and channels.{name} uses "
+                    f"{channel.kernel.kind}"
+                )
+        return None
+
+    @property
+    def recipe(self) -> Recipe:
+        """The part that a saved model keeps."""
+        parts = {
+            "image": self.image,
+            "descriptors": self.used_descriptors,
+            "channels": self.channels,
+        }
+        return Recipe.model_construct(None, **parts)

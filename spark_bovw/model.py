@@ -1,0 +1,57 @@
+"""The saved model in plain Python, with no Spark and no JVM."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from spark_bovw.arrays import Floats
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.model_store import load_model, save_model
+from spark_bovw.sources import ImageSource, described_batches
+from spark_bovw.storage import Location
+
+
+class Model:
+    """A trained classifier. Get one from `Model.load`.
+
+    Images are paths or URIs, encoded bytes, Pillow images, or grey, RGB or RGBA arrays. One that
+    cannot be read raises `UnreadableImageError`.
+    """
+
+    def __init__(self, _predictor: Predictor) -> None:
+        self._predictor = _predictor
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Open a model's folder, a run's folder or a published location, by path or URI."""
+        return cls(load_model(Location.parse(path)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save_model(self._predictor, Location.parse(path))
+
+    @property
+    def model_id(self) -> str:
+        return self._predictor.model_id
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._predictor.classes)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each channel's learned weight."""
+        return dict(self._predictor.classifier.weights)
+
+    def predict(self, images: Iterable[ImageSource]) -> list[str]:
+        """Each image's label."""
+        return [self._predictor.classes[best] for best in self.margins(images).argmax(axis=1)]
+
+    def margins(self, images: Iterable[ImageSource]) -> Floats:
+        """(images, classes): the SVM's margins, in the order of `classes`. Higher is surer."""
+        batches = described_batches(self._predictor.codebooks.recipe, images)
+        return np.vstack([self._predictor.margins(batch) for batch in batches])
+
+    def probabilities(self, images: Iterable[ImageSource]) -> Floats:
+        """(images, classes): calibrated probabilities, in the order of `classes`."""
+        return self._predictor.probabilities(self.margins(images))
