@@ -1,0 +1,59 @@
+"""VLFeat, from Debian's libvlfeat-dev, through a shim that is compiled on first use."""
+
+import ctypes
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+FISHER_IMPROVED, FISHER_FAST = 0b011, 0b100
+
+
+@cache
+def library():
+    source, built = HERE / "shim.c", HERE.parents[1] / "build" / "vlfeat-shim.so"
+    if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
+        built.parent.mkdir(exist_ok=True)
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built, "-lvl"], check=True)
+    loaded = ctypes.CDLL(str(built))
+    loaded.vl_set_num_threads(ctypes.c_size_t(1))
+    return loaded
+
+
+def address(array):
+    return None if array is None else ctypes.c_void_p(array.ctypes.data)
+
+
+def dense_sift(grey, bin_sizes=(4, 6, 8), step=3):
+    """Unit-length float descriptors, and their x, y and contrast."""
+    height, width = grey.shape
+    room = len(bin_sizes) * (height // step + 1) * (width // step + 1)
+    values, frames = np.empty((room, 128), np.float32), np.empty((room, 3), np.float32)
+    scratch, count = np.empty_like(grey), 0
+    for size in bin_sizes:
+        geometry = (width, height, size, step, 3 * (max(bin_sizes) - size) // 2)
+        outputs = map(address, (scratch, values[count:], frames[count:]))
+        count += library().dense_sift(address(grey), *geometry, ctypes.c_double(size / 6), *outputs)
+    return values[:count], frames[:count]
+
+
+def intersection(rows, columns=None):
+    count = len(rows if columns is None else columns)
+    out = np.empty((count, len(rows)), np.float32)
+    library().intersection(
+        address(out), rows.shape[1], address(rows), len(rows), address(columns), count
+    )
+    return out.T
+
+
+def fisher(descriptors, means, variances, priors, flags):
+    out = np.empty(2 * means.size, np.float32)
+    sizes = [ctypes.c_size_t(size) for size in (means.shape[1], len(means), len(descriptors))]
+    mixture = (address(means), *sizes[:2], address(variances), address(priors))
+    float32 = 1  # VL_TYPE_FLOAT
+    library().vl_fisher_encode(
+        address(out), float32, *mixture, address(descriptors), sizes[2], flags
+    )
+    return out
