@@ -29,14 +29,15 @@ class WordSearch:
     """Dictionaries of shape (words, dimensions), laid out for searching."""
 
     def __init__(self, dictionaries: Sequence[Floats], *, on_bytes: bool) -> None:
-        self._on_bytes = on_bytes
+        self._on_bytes, self._is_vector = on_bytes, on_bytes and HAS_AVX2
         numbers = [np.arange(len(words)) for words in dictionaries]
-        numbers = [np.pad(each, (0, -len(each) % _GROUP)) for each in numbers]  # repeats word 0
+        if self._is_vector:  # Whole groups, by repeating word 0 under its own number.
+            numbers = [np.pad(each, (0, -len(each) % _GROUP)) for each in numbers]
         self._bounds = np.cumsum([0, *map(len, numbers)])
         words = np.vstack([d[n] for d, n in zip(dictionaries, numbers, strict=True)])
         self._words = (_halve(words) if on_bytes else words).astype(np.float32)
         self._squares = np.einsum("ij,ij->i", self._words, self._words)
-        if on_bytes:
+        if self._is_vector:
             self._packed = _as_lanes(self._words.astype(np.uint8))
             offsets = self._squares.astype(np.int64) * MAX_WORDS + np.concatenate(numbers)
             self._offsets = offsets.astype(np.int32)
@@ -44,7 +45,7 @@ class WordSearch:
     def __call__(self, descriptors: Array) -> Integers:
         """Word numbers, of shape (dictionaries, descriptors)."""
         found = np.empty((len(self._bounds) - 1, len(descriptors)), np.int32)
-        if self._on_bytes and HAS_AVX2:
+        if self._is_vector:
             _search(_as_lanes(descriptors), self._packed, self._offsets, self._bounds, found)
             return found
         step = max(256, _PRODUCTS // len(self._words))
