@@ -38,7 +38,7 @@ def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
         for lane in range(_LANES.count):
             spread = builder.insert_element(spread, values[2], _LANES.element(lane))
         registers = zip(*(split(builder, value, _LANES.count) for value in values[:2]), strict=True)
-        return join(builder, [_emit_register(builder, *pair, spread) for pair in registers])
+        return join(builder, [_emit_register(builder, a, b, spread) for a, b in registers])
 
     return sums(sums, left, types.int32), emit
 

@@ -1,11 +1,15 @@
 """How hot loops are compiled, and for which CPU."""
 
+import fcntl
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +30,17 @@ def compiled(function: Function) -> Function:
     )(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
+        lock = Path(dispatcher.stats.cache_path, f"{function.__module__}.{function.__name__}.lock")
+        dispatcher.compile = partial(_compile_in_turn, dispatcher.compile, lock)
     return cast(Function, dispatcher)
+
+
+def _compile_in_turn(compile_or_load: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """Workers that write numba's cache at once can pair one's index with another's code."""
+    with global_compiler_lock, ExitStack() as held:
+        with suppress(OSError):  # Not every file system has locks.
+            fcntl.flock(held.enter_context(lock.open("a")), fcntl.LOCK_EX)
+        return compile_or_load(signature)
 
 
 def inlined(function: Function) -> Function:
