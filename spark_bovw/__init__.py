@@ -15,7 +15,7 @@ __all__ = ["InputError", "Model", "UnreadableImageError"]
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, so that the command line can start Java while the numerical libraries load.
+    # On demand, so that the command line's help does not wait for the numerical libraries.
     if name == "Model":
         from spark_bovw.model import Model
 

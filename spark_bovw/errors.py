@@ -20,6 +20,10 @@ class UnreadableImageError(InputError):
         return f"{self.reason}: {self.detail}"
 
 
+class SetupError(RuntimeError):
+    """The machine or the cluster lacks something. The message gives the remedy."""
+
+
 class StorageError(RuntimeError):
     """Storage failed, perhaps only for a moment.
 

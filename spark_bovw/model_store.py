@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from spark_bovw.errors import InputError
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage import Location
 
@@ -42,6 +44,19 @@ def load_model(location: Location) -> Predictor:
         raise
     except (FileNotFoundError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"the model in {folder} is incomplete or damaged: {error}") from error
+
+
+def save_codebooks(codebooks: Codebooks, folder: Location) -> None:
+    """The label-free part of a model, in the same form."""
+    (folder / "arrays.npz").write_arrays(codebooks.arrays())
+    _commit(folder, {"format": FORMAT, "arrays": "arrays.npz", "recipe": codebooks.recipe.plain()})
+
+
+def load_codebooks(folder: Location) -> Codebooks:
+    """From a model's folder, or one that `save_codebooks` wrote."""
+    values = read_versioned(folder / "model.json")
+    arrays = (folder / values["arrays"]).read_arrays()
+    return Codebooks.from_arrays(Recipe.model_validate(values["recipe"]), arrays)
 
 
 def find_model(location: Location) -> Location:

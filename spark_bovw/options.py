@@ -1,6 +1,6 @@
 """The base of every table of settings."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
@@ -17,6 +17,10 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,  # Executors only unpickle settings, and never need the validators.
     )
+
+    def plain(self, *without: str) -> dict[str, Any]:
+        """The settings as JSON values, less the named ones."""
+        return self.model_dump(mode="json", exclude=set(without))
 
 
 def candidates(setting: float | tuple[float, ...]) -> tuple[float, ...]:

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -124,6 +124,12 @@ class Location:
             if target != path:
                 system.move(target, path)
 
+    def copy_to(self, target: "Location") -> None:
+        """Make `target` hold this file's bytes, and leave it untouched if it does."""
+        data = self.read()
+        if not target.stat() or target.read() != data:
+            target.write(data)
+
     def delete(self) -> None:
         """Remove a file, or a folder with all that it holds, if it is there."""
         if found := self.stat():
@@ -148,10 +154,11 @@ class Location:
         with self._access() as (system, path), system.open_input_file(path) as file:
             return pq.ParquetFile(file).read(columns, use_threads=False)
 
-    def write_table(self, table: pa.Table, *, compress: bool = True) -> None:
+    def write_table(self, table: pa.Table, *, dense: Collection[str] = ()) -> None:
+        """The `dense` columns would shrink too little to repay compressing them."""
         sink = pa.BufferOutputStream()
         text = [field.name for field in table.schema if field.type == pa.string()]
-        codec = "zstd" if compress else "none"
+        codec = {name: "none" if name in dense else "zstd" for name in table.schema.names}
         pq.write_table(table, sink, compression=codec, use_dictionary=text, write_statistics=False)
         self.write(memoryview(sink.getvalue()))
 
@@ -216,7 +223,7 @@ def _file_system(scheme: str, user: str, host: str, query: str) -> tuple[Any, st
         )
     except (pa.ArrowException, OSError, ImportError, ValueError) as error:
         remedy = {
-            "hdfs": "set JAVA_HOME, HADOOP_HOME and CLASSPATH=$(hadoop classpath --glob) for libhdfs",
+            "hdfs": "libhdfs needs HADOOP_HOME and CLASSPATH=$(hadoop classpath --glob)",
             "s3": "check the bucket's name, and set AWS_REGION or AWS_ENDPOINT_URL",
         }.get(
             scheme.replace("s3a", "s3"), "use s3, gs, abfs or hdfs, or install its fsspec package"

@@ -1,14 +1,16 @@
 """An entry: one thing in an archive that may be an image, and how to reach it."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_bovw.archive.names import promises_pictures
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.arrays import Integers, Mask
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.storage import Location
 
@@ -81,17 +83,27 @@ def from_table(table: pa.Table) -> Iterator[Entry]:
         yield from map(Entry, *(column.to_pylist() for column in batch.columns))
 
 
-def chunks(table: pa.Table) -> list[pa.Table]:
+def chunk_starts(table: pa.Table) -> Integers:
     """Consecutive runs of about equal work. They depend on the entries alone, not the cluster."""
-    readable = np.array([entry.status == OK for entry in from_table(table)], bool)
     sizes = np.clip(table["size"].to_numpy() / _BYTES_PER_IMAGE, 0, CHUNK_IMAGES - 1)
-    work = np.where(readable, 1 + sizes, 1 / 16)
-    starts = np.unique((np.cumsum(work) - work) // CHUNK_IMAGES, return_index=True)[1]
-    # Each is copied, because a pickled slice would carry the whole table.
-    spans = zip(starts, np.diff(starts, append=len(table)), strict=True)
+    work = np.where(has_status(table, OK), 1 + sizes, 1 / 16)
+    share = work.sum() / max(1, np.ceil(work.sum() / CHUNK_IMAGES))
+    return np.unique((np.cumsum(work) - work) // share, return_index=True)[1]
+
+
+def cut(table: pa.Table, starts: Integers) -> list[pa.Table]:
+    """The runs from each start. Each is copied: a pickled slice would carry the whole table."""
+    parts = (table.slice(start, end - start) for start, end in pairwise([*starts, len(table)]))
     return [
-        pa.table(
-            [pa.concat_arrays(c.chunks) for c in table.slice(*span).columns], table.schema.names
-        )
-        for span in spans
+        pa.table([pa.concat_arrays(column.chunks) for column in part.columns], schema=table.schema)
+        for part in parts
     ]
+
+
+def chunks(table: pa.Table) -> list[pa.Table]:
+    return cut(table, chunk_starts(table))
+
+
+def has_status(table: pa.Table, status: str) -> Mask:
+    mask: Mask = pc.equal(table["status"], status).to_numpy()
+    return mask

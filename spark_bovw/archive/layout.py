@@ -7,7 +7,7 @@ the containers. A label that the archive states outright, in a column or a label
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from os.path import commonprefix
+from itertools import takewhile
 from posixpath import basename
 
 from spark_bovw.archive.entries import IGNORED, Entry
@@ -24,7 +24,8 @@ def with_labels(entries: Callable[[], Iterable[Entry]], options: IngestOptions) 
     places = places or {("", *_place(e), False) for e in entries() if e.status != IGNORED}
     inner = [inside for file, _, inside, _ in places if file]
     # The last folder is never a wrapper: it may be the only class.
-    wrapper = max(0, min(len(commonprefix(inner)), max(map(len, inner), default=0) - 1))
+    shared = list(takewhile(lambda level: len(set(level)) == 1, zip(*inner, strict=False)))
+    wrapper = max(0, min(len(shared), max(map(len, inner), default=0) - 1))
     tops = {(outside + inside[wrapper:])[:1] for _, outside, inside, _ in places}
     by_folder = _is_split({split_named(top[0]) for top in tops if top})
     by_name = not by_folder and _is_split({_split_in_name(file) for file, *_ in places})

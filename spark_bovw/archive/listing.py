@@ -68,6 +68,11 @@ def list_archive(images: Location, skip: Location | None = None) -> Listing:
         listing = Listing(images.parent, [SourceFile(images.name, found.size, found.modified)])
     if not listing.files:
         raise InputError(f"{images} holds no images")
+    if listing.is_manifest and not any(file.exists for file in listing.files):
+        raise InputError(
+            f"{images}: every image is missing, such as {listing.base / listing.files[0].path}; "
+            "paths are relative to the manifest"
+        )
     return listing
 
 

@@ -20,12 +20,15 @@ _COLUMNS = ("path", "label", "split", "group")
 _TITLE_ROWS = 50
 _NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
 _DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
-_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+# What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
+_NOT_SAFE = re.compile(
+    r"'*(\s*[=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\.?\d[\d .,:/%e-]*$|(true|false)$)", re.IGNORECASE
+)
 
 
 def as_cell(text: str) -> str:
-    """Text that no spreadsheet takes for a formula. Reading a manifest undoes this."""
-    return f"'{text}" if _FORMULA.match(text) else text
+    """Text that a spreadsheet keeps as text. Reading a manifest undoes this."""
+    return f"'{text}" if _NOT_SAFE.match(text) else text
 
 
 def read_manifest(location: Location) -> list[Entry]:
@@ -83,7 +86,7 @@ def _records(text: str, location: Location) -> Iterator[tuple[int, dict[str, str
 
 
 def _from_cell(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if cell.startswith("'") and _NOT_SAFE.match(cell) else cell
 
 
 def _find_header(lines: list[str], location: Location) -> tuple[int, str, list[str]]:

@@ -28,7 +28,7 @@ class Parquet:
         self._starts = [0, *accumulate(group.num_rows for group in self._groups)]
         self._column = self._image_column()
         self._cursor: Iterator[Any] = iter(())
-        self._group, self._row, self._value = -1, -1, None
+        self._group, self._row, self._value = -1, -1, pa.scalar(None)
 
     def entries(self, file: str) -> Iterator[Entry]:
         if self._column is None:
@@ -55,9 +55,9 @@ class Parquet:
         with _as_damage():
             while self._row < entry.offset:
                 self._value, self._row = next(self._cursor), self._row + 1
-        value = self._value.as_py()  # type: ignore[attr-defined]
+        value: dict[str, Any] | bytes | None = self._value.as_py()
         if isinstance(value, dict) and value["bytes"] is None and value.get("path"):
-            return (self._location.parent / value["path"]).read(at_most)
+            return (self._location.parent / str(value["path"])).read(at_most)
         data: bytes | None = value["bytes"] if isinstance(value, dict) else value
         if data is None:
             raise UnreadableImageError("missing", "the row's image is null")
@@ -77,7 +77,7 @@ class Parquet:
         schema = self._file.schema_arrow
         name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
         if name is None:
-            return [None] * self._groups[group].num_rows  # type: ignore[no-any-return]
+            return [None] * self._groups[group].num_rows
         kind = schema.field(name).type
         if pa.types.is_nested(kind):
             raise InputError(

@@ -14,6 +14,7 @@ from spark_bovw.storage import Location
 
 PRESETS = ("paper", "default", "fast", "accurate")
 MAX_BYTES = 1 << 20
+_SCORING = ("ingest", "predict", "spark", "seed")
 
 Table = dict[str, Any]
 
@@ -29,6 +30,17 @@ def load_settings(config: str = "default", overrides: Mapping[str, Any] | None =
         return Settings.model_validate(table)
     except ValidationError as error:
         raise InputError(explain(error)) from error
+
+
+def load_scoring_settings(config: str, overrides: Mapping[str, Any]) -> Settings:
+    """For a saved model, which fixes everything but how images are read and results written."""
+    settings = load_settings(config, overrides)
+    for key in overrides:
+        if key.split(".")[0].strip() not in _SCORING:
+            raise InputError(
+                f"{key} does not apply to a saved model; these do: {', '.join(_SCORING)}"
+            )
+    return settings
 
 
 def parse_assignments(assignments: Iterable[str]) -> Table:
@@ -66,9 +78,8 @@ def _is_whole(table: Table) -> bool:
 def _read(name: str, location: Location) -> Table:
     found = location.stat()
     if found is None or found.is_folder:
-        raise InputError(
-            f"{name!r} is neither a file nor a preset ({', '.join(PRESETS)}){suggestion(name, PRESETS)}"
-        )
+        choices = f"({', '.join(PRESETS)}){suggestion(name, PRESETS)}"
+        raise InputError(f"{name!r} is neither a file nor a preset {choices}")
     if found.size > MAX_BYTES:
         raise InputError(f"{location} exceeds a settings file's limit of {MAX_BYTES:,} bytes")
     try:

@@ -46,7 +46,8 @@ def _message(problem: Mapping[str, Any], path: Path, kind: str | None) -> str:
     key, context = ".".join(path), problem.get("ctx", {})
     match problem["type"]:
         case "extra_forbidden":
-            return f"unknown setting {key}; the nearest valid one is {_nearest(path, kind, problem['input'])}"
+            nearest = _nearest(path, kind, problem["input"])
+            return f"unknown setting {key}; the nearest valid one is {nearest}"
         case "value_error":
             return f"{key}: {context['error']}" if key else str(context["error"])
         case "missing":
@@ -56,7 +57,8 @@ def _message(problem: Mapping[str, Any], path: Path, kind: str | None) -> str:
         case "union_tag_invalid" | "literal_error":
             given = str(context.get("tag", problem["input"]))
             choices = re.findall(r"'(\w+)'", context.get("expected_tags") or context["expected"])
-            return f"{key} cannot be {given!r}; it is one of {', '.join(choices)}{suggestion(given, choices)}"
+            listed = ", ".join(choices) + suggestion(given, choices)
+            return f"{key} cannot be {given!r}; it is one of {listed}"
     reason = problem["msg"].replace("tuple", "list")
     return f"{key} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}"
 

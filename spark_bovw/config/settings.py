@@ -6,7 +6,6 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifier import ClassifierOptions
 from spark_bovw.learning.dictionary_learning import DictionaryOptions
-from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.opa import WeightOptions
 from spark_bovw.learning.sampling import ExtractOptions
 from spark_bovw.learning.splitting import SplitOptions
@@ -59,20 +58,13 @@ class Settings(Recipe):
 
     @property
     def obstacle_to_scaling(self) -> str | None:
-        for name, channel in self.channels.items():
-            if not isinstance(channel.kernel, AdditiveKernel):
-                return (
-                    f"the scalable solver needs additive kernels, and channels.{name} uses "
-                    f"{channel.kernel.kind}"
-                )
+        for name in self.not_additive:
+            kind = self.channels[name].kernel.kind
+            return f"the scalable solver needs additive kernels, and channels.{name} uses {kind}"
         return None
 
     @property
     def recipe(self) -> Recipe:
         """The part that a saved model keeps."""
-        parts = {
-            "image": self.image,
-            "descriptors": self.used_descriptors,
-            "channels": self.channels,
-        }
-        return Recipe.model_construct(None, **parts)
+        used = {name: self.descriptors[name] for name in self.used_descriptors}
+        return Recipe.model_construct(image=self.image, descriptors=used, channels=self.channels)

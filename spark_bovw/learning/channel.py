@@ -11,6 +11,7 @@ from spark_bovw.learning.encoders import AnyEncoder
 from spark_bovw.learning.encoders.base import signed_root
 from spark_bovw.learning.encoders.votes import Hard
 from spark_bovw.learning.kernels import AnyKernel
+from spark_bovw.learning.kernels.base import AdditiveKernel, Kernel
 from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.nearest import MAX_WORDS
 from spark_bovw.learning.projection import project
@@ -104,10 +105,10 @@ class Channel(Options):
         if dictionary.idf is not None:
             cells = cells * dictionary.idf
         if not self.encoder.is_histogram:
-            weights = np.sqrt(weights) / _norms(cells, 2)
+            weights = np.divide(np.sqrt(weights), _norms(cells, 2))
         elif self.level_weights == "per_cell":
-            weights = weights / _norms(cells, 1)
-        values = (cells * weights).reshape(1, -1)
+            weights = np.divide(weights, _norms(cells, 1))
+        values: Floats = (cells * weights).reshape(1, -1)
         values = signed_root(values) if self.sqrt else values
         encoding: Floats = values[0] / _norms(values, self.kernel.norm)[0]
         return encoding
@@ -156,6 +157,19 @@ class Recipe(Options):
     @property
     def lengths(self) -> dict[str, int]:
         return {name: c.length(self.descriptors[c.descriptor]) for name, c in self.channels.items()}
+
+    @property
+    def kernels_by_channel(self) -> dict[str, Kernel]:
+        return {name: channel.kernel for name, channel in self.channels.items()}
+
+    @property
+    def not_additive(self) -> list[str]:
+        """The channels whose kernel is not a sum over bins."""
+        return [n for n, c in self.channels.items() if not isinstance(c.kernel, AdditiveKernel)]
+
+    @property
+    def needs_idf(self) -> bool:
+        return any(channel.tf_idf for channel in self.channels.values())
 
     @property
     def needs_colour(self) -> bool:

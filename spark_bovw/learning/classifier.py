@@ -74,6 +74,14 @@ class Dual:
         duels: Floats = halves - halves.transpose(0, 2, 1) + self.bias
         return duels
 
+    def towards(self, label: int, rival: int) -> tuple[Floats, float]:
+        """The images' weights, and the bias, in one class's margin; `rival` matters in a duel."""
+        if not self.is_one_vs_one:
+            return self.coefficients[:, label], float(self.bias[label])
+        own = self.coefficients[:, rival] * (self.labels == label)
+        other = self.coefficients[:, label] * (self.labels == rival)
+        return own - other, float(self.bias[label, rival])
+
     def margins(self, similarities: Floats) -> Floats:
         """(images, classes). The largest is the predicted class."""
         if not self.is_one_vs_one:
@@ -110,20 +118,21 @@ class Classifier:
 
     def margins(self, encodings: Encodings) -> Floats:
         """(images, classes). The largest is the predicted class."""
-        count = len(next(iter(encodings.values())))
-        similarities = np.zeros((count, len(self.dual.labels)))
-        for name, prepared in self._prepared.items():
-            kernel = self.kernels[name]
-            similarities += self.weights[name] * kernel.block(
-                kernel.prepare(encodings[name]), prepared
-            )
-        margins = self.dual.margins(similarities)
+        margins = self.dual.margins(self.similarities(encodings))
         for name, plane in self.planes.items():
             step = batch_rows(plane.shape[1])
-            for start in range(0, count, step):
+            for start in range(0, len(margins), step):
                 rows = slice(start, start + step)
                 margins[rows] += self.maps[name](encodings[name][rows]) @ plane.T
         return margins
+
+    def similarities(self, encodings: Encodings) -> Floats:
+        """(images, support vectors): the fused kernel of the channels that have them."""
+        fused = np.zeros((len(next(iter(encodings.values()))), len(self.dual.labels)))
+        for name, prepared in self._prepared.items():
+            kernel = self.kernels[name]
+            fused += self.weights[name] * kernel.block(kernel.prepare(encodings[name]), prepared)
+        return fused
 
     @cached_property
     def _prepared(self) -> dict[str, Array]:

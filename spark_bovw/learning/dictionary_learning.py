@@ -169,8 +169,6 @@ def join(parts: Sequence[Described]) -> Described:
 
 def with_idf(codebooks: Codebooks, images: Shards[Iterable[Described]]) -> Codebooks:
     """Add inverse document frequencies, counted on whole training images, where they are asked."""
-    if not any(channel.tf_idf for channel in codebooks.recipe.channels.values()):
-        return codebooks
     dictionaries = dict(codebooks.dictionaries)
     for name, counts in images.total(partial(_document_counts, codebooks)).items():
         idf = np.log(counts[-1] / np.maximum(counts[:-1], 1)).astype(np.float32)

@@ -13,7 +13,7 @@ from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.dictionary import Dictionary
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.nearest import WordSearch
-from spark_bovw.learning.packing import Encodings, pack
+from spark_bovw.learning.packing import Encodings, pack, unpack
 from spark_bovw.learning.pyramid import pyramid_of
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.features import Features
@@ -98,6 +98,18 @@ class Codebooks:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Codebooks, (self.recipe, self.dictionaries)  # The searches are rebuilt where used.
+
+
+def as_vectors(recipe: Recipe, encodings: Encodings) -> Floats:
+    """All channels side by side, at unit length, which suits linear learners.
+
+    Histograms are square-rooted, so that dot products give the Hellinger kernel.
+    """
+    parts = [
+        np.sqrt(unpack(encodings[name])) if kernel.norm == 1 else unpack(encodings[name])
+        for name, kernel in recipe.kernels_by_channel.items()
+    ]
+    return np.hstack(parts) / np.float32(len(parts) ** 0.5)
 
 
 def stack(batches: Iterable[Encodings]) -> Encodings:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
-import sklearn
-from sklearn.svm import SVC
 
 from spark_bovw.arrays import Floats, Integers
 from spark_bovw.learning.calibration import fit_sharpness
+from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifier import Classifier, ClassifierOptions, Dual
 from spark_bovw.learning.feature_map import FeatureMap
 from spark_bovw.learning.kernels.base import Kernel
@@ -29,6 +29,24 @@ class Solution:
     sharpness: float
 
 
+def memory_needed(images: int) -> int:
+    """Bytes: the matrix, the part of it that a fold copies, and room for everything else."""
+    return 2 * 8 * images**2 + (1 << 29)
+
+
+def model_bytes(recipe: Recipe, options: ClassifierOptions, images: int, classes: int) -> int:
+    """At most: a plane for each class where the kernel has one, and else every image."""
+    return sum(
+        recipe.lengths[name]
+        * (4 * classes if _has_plane(kernel, options.scheme == "one_vs_one") else 2 * images)
+        for name, kernel in recipe.kernels_by_channel.items()
+    )
+
+
+def _has_plane(kernel: Kernel, one_vs_one: bool) -> TypeGuard[DotKernel]:
+    return isinstance(kernel, DotKernel) and not one_vs_one
+
+
 def solve(
     gram: Floats, labels: Integers, folds: Integers, options: ClassifierOptions, *, calibrate: bool
 ) -> Solution:
@@ -44,6 +62,10 @@ def solve(
 
 
 def fit(gram: Floats, labels: Integers, c: float, options: ClassifierOptions) -> Dual:
+    # Not at the top: it takes a second, and executors import this module but never fit.
+    import sklearn
+    from sklearn.svm import SVC
+
     classes = int(labels.max()) + 1
     image_weights = options.class_weights(np.bincount(labels))[labels]
 
@@ -54,11 +76,11 @@ def fit(gram: Floats, labels: Integers, c: float, options: ClassifierOptions) ->
 
     coefficients = np.zeros((len(labels), classes), np.float32)
     if options.scheme == "one_vs_one" and classes > 2:
-        svm, bias = machine(labels), np.zeros((classes, classes), np.float32)
+        svm, upper = machine(labels), np.zeros((classes, classes), np.float32)
         rivals = np.arange(classes - 1) + (np.arange(classes - 1) >= labels[svm.support_, None])
         coefficients[svm.support_[:, None], rivals] = np.abs(svm.dual_coef_.T)
-        bias[np.triu_indices(classes, 1)] = svm.intercept_
-        return Dual(coefficients, labels, bias - bias.T)
+        upper[np.triu_indices(classes, 1)] = svm.intercept_
+        return Dual(coefficients, labels, upper - upper.T)
     bias = np.zeros(classes, np.float32)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:  # LIBSVM releases the GIL.
         for label, svm in enumerate(pool.map(machine, (labels == k for k in range(classes)))):
@@ -92,10 +114,10 @@ def assemble(
     maps = {
         name: FeatureMap(kernel)
         for name, kernel in used.items()
-        if isinstance(kernel, DotKernel) and not dual.is_one_vs_one
+        if _has_plane(kernel, dual.is_one_vs_one)
     }
     support: dict[str, list[np.ndarray]] = {name: [] for name in used if name not in maps}
-    supports = dual.coefficients.any(axis=1) & bool(support)
+    supports = np.asarray(dual.coefficients.any(axis=1)) & bool(support)
     planes: dict[str, Floats] = {}
     end = 0
     for batch in batches:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_bovw.arrays import Floats
+from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.kernels.products import DotKernel
 from spark_bovw.learning.packing import Packed, unpack
@@ -36,12 +37,16 @@ class FeatureMap:
         return _look_up(_knots(unpack(encodings), self.root_scales), self.root_scales, self.table)
 
 
-def features_per_bin(kernel: object) -> int:
-    return 1 if isinstance(kernel, DotKernel) else RANK
+def feature_count(recipe: Recipe) -> int:
+    """The features of one image, over all channels."""
+    kernels, lengths = recipe.kernels_by_channel, recipe.lengths
+    return sum(
+        n * (1 if isinstance(kernels[name], DotKernel) else RANK) for name, n in lengths.items()
+    )
 
 
 def fit_feature_map(kernel: AdditiveKernel, sample: Packed) -> FeatureMap:
-    if features_per_bin(kernel) == 1:
+    if isinstance(kernel, DotKernel):
         return FeatureMap(kernel)
     values = unpack(sample)
     # The mean weighted by size ignores zeros. One imagined typical value covers unseen bins.

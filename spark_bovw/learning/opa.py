@@ -58,7 +58,12 @@ def draw_triplets(labels: Integers, count: int, seed: int, repeat: int) -> Integ
     start, size = starts[anchors], (ends - starts)[anchors]
     positives = start + (anchors - start + random.integers(1, size)) % size
     negatives = (start + size + random.integers(0, len(labels) - size)) % len(labels)
-    return order[np.column_stack([anchors, positives, negatives])]
+    return order.take(np.column_stack([anchors, positives, negatives]))
+
+
+def triplet_pairs(triplets: Integers) -> Integers:
+    """(2 * triplets, 2): each anchor with its positive, and then each with its negative."""
+    return np.vstack([triplets[:, [0, 1]], triplets[:, [0, 2]]])
 
 
 def learn_weights(differences: Floats, options: WeightOptions, aggressiveness: float) -> Weights:
@@ -78,9 +83,13 @@ def learn_weights(differences: Floats, options: WeightOptions, aggressiveness: f
 
 
 def choose_weights(
-    differences: Floats, triplets: Integers, folds: Integers, options: WeightOptions
+    similarities: Floats, triplets: Integers, folds: Integers, options: WeightOptions
 ) -> Weights:
-    """Learn with the aggressiveness that orders most triplets of held-out anchors rightly."""
+    """Learn with the aggressiveness that orders most triplets of held-out anchors rightly.
+
+    `similarities` is (pairs, channels), for the pairs of `triplet_pairs`.
+    """
+    differences = similarities[: len(triplets)] - similarities[len(triplets) :]
     usual = 1.0 if options.method == "plain" else _STABILISED_TRAVEL / options.triplets
     choices = candidates(options.aggressiveness or usual)
     right = np.zeros(len(choices))

@@ -43,7 +43,7 @@ class Predictor:
             "weights": dict(classifier.weights),
             "c": classifier.c,
             "sharpness": classifier.sharpness,
-            "recipe": self.codebooks.recipe.model_dump(mode="json"),
+            "recipe": self.codebooks.recipe.plain(),
         }
         arrays = self.codebooks.arrays() | vars(classifier.dual)
         arrays |= {f"{name}.support": rows for name, rows in classifier.support.items()}
@@ -56,7 +56,7 @@ class Predictor:
     @classmethod
     def from_plain(cls, values: dict[str, Any], arrays: dict[str, Array]) -> "Predictor":
         recipe = Recipe.model_validate(values["recipe"])
-        kernels = {name: channel.kernel for name, channel in recipe.channels.items()}
+        kernels = recipe.kernels_by_channel
 
         def part(suffix: str) -> dict[str, Array]:
             return {name: arrays[key] for name in kernels if (key := f"{name}.{suffix}") in arrays}

@@ -19,6 +19,10 @@ class ExtractOptions(Options):
     sample_images: int = Field(1000, ge=1, le=1_000_000)
     """The most training images that they come from."""
 
+    @property
+    def images(self) -> int:
+        return min(self.sample_images, self.sample_size)
+
 
 def sample_image(described: Described, quota: int, seed: int, image_id: str) -> Described:
     """At most `quota` descriptors of each kind, in random order."""

@@ -27,7 +27,7 @@ from spark_bovw.learning.shards import Shards
 from spark_bovw.learning.sums import Sums
 from spark_bovw.options import candidates
 
-SAMPLE_VALUES = 1 << 25  # features of the driver's sample
+_SAMPLE_VALUES = 1 << 25  # features of the driver's sample
 GROUP_VALUES = 1 << 23  # of the planes that are trained together; L-BFGS holds about 28 copies
 _DIRECTIONS = 128
 
@@ -108,6 +108,11 @@ class _Problem:
             group[:], used = minimise(objective, group, partial(self.precondition, c), passes)
             rounds += used
         return rounds
+
+
+def sample_size(features: int) -> int:
+    """How many training images `train` wants as its sample."""
+    return min(max(_SAMPLE_VALUES // features, 64), 1024)
 
 
 def train(

@@ -80,7 +80,8 @@ def standard_form(image: Image.Image, *, colour: bool) -> Image.Image:
     turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
-    mode = "RGB" if colour and Image.getmodebase(image.mode) != "L" or image.mode == "LAB" else "L"
+    keeps_colour = colour and Image.getmodebase(image.mode) != "L"
+    mode = "RGB" if keeps_colour or image.mode == "LAB" else "L"  # Pillow has no LAB to L.
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode != mode:

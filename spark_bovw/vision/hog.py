@@ -55,15 +55,19 @@ class Hog(CellDescriptor):
         return super().dimensions * int(np.prod(blocks))
 
     def compute(self, picture: Picture) -> tuple[Array, Floats]:
-        if self.window is None:
-            return super().compute(picture)
+        blocks, frames = super().compute(self.windowed(picture))
+        if self.is_local:
+            return blocks, frames
         height, width = picture.grey.shape
-        shrinks = width >= self.window[0] and height >= self.window[1]
+        whole = [[(width - 1) / 2, (height - 1) / 2, max(width, height)]]
+        return blocks.reshape(1, -1), np.array(whole, np.float32)
+
+    def windowed(self, picture: Picture) -> Picture:
+        if self.window is None:
+            return picture
+        shrinks = all(np.greater_equal(picture.grey.shape[::-1], self.window))
         method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-        blocks, _ = super().compute(
-            Picture(cv2.resize(picture.grey, self.window, None, 0, 0, method))
-        )
-        return blocks.reshape(1, -1), np.array([[(width - 1) / 2, (height - 1) / 2, width]], "f")
+        return Picture(cv2.resize(picture.grey, self.window, interpolation=method))
 
     def measure(self, picture: Picture) -> Floats:
         plane = np.sqrt(np.maximum(picture.grey, 0)) if self.gamma else picture.grey

@@ -1,6 +1,6 @@
 """The additive chi-squared kernel."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,16 +17,16 @@ class ChiSquared(AdditiveKernel):
     kind: Literal["chi_squared"] = "chi_squared"
 
     def term(self, x: Floats, y: Floats) -> Floats:
-        return _harmonic_mean(x, y)
+        return np.asarray(_harmonic_mean(x, y))
 
     def block(self, rows: Array, columns: Array) -> Floats:
         return _block(rows, columns)
 
 
 @compiled
-def _harmonic_mean(x: Floats, y: Floats) -> Floats:
-    mean: Floats = np.float32(2) * x * y / np.maximum(x + y, np.float32(1e-30))
-    return mean
+def _harmonic_mean(x: Any, y: Any) -> Any:
+    """Of two numbers, or of two arrays."""
+    return np.float32(2) * x * y / np.maximum(x + y, np.float32(1e-30))
 
 
 @compiled

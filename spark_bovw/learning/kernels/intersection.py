@@ -52,7 +52,8 @@ def _aligned_zeros(rows: int, columns: int, dtype: Any) -> Array:
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = rows * columns * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(rows, columns)
+    aligned: Array = memory[-memory.ctypes.data % 64 :][:size].view(dtype)
+    return aligned.reshape(rows, columns)
 
 
 @inlined

@@ -1,0 +1,40 @@
+"""The command line. Exit status: 0 done, 2 the user's settings or input, 1 anything else.
+
+Commands import what they need when they run, so that help and usage errors come at once.
+"""
+
+from collections.abc import Sequence
+
+import typer
+
+from spark_bovw.cli import serving, training, viewing
+from spark_bovw.console import log, show_messages
+from spark_bovw.errors import InputError, SetupError, StorageError
+
+app = typer.Typer(
+    help="Classify images with bags of visual words, on Apache Spark.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _command in (training.demo, training.run, serving.predict, serving.publish, serving.check):
+    app.command()(_command)
+for _view in (viewing.report, viewing.explain, viewing.export):
+    app.command(rich_help_panel="Looking at results")(_view)
+for _name, _stage in training.STAGE_COMMANDS.items():
+    app.command(_name, rich_help_panel="Single stages of run")(_stage)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    show_messages()
+    try:
+        app(arguments, prog_name="spark-bovw")
+    except (InputError, PermissionError) as error:
+        log.error("%s", error)
+        raise SystemExit(2) from None
+    except (SetupError, StorageError) as error:
+        log.error("%s", error)
+        raise SystemExit(1) from None
+    except SystemExit as exit_:
+        if exit_.code:  # Some hosts of a Spark job take any SystemExit for a failure.
+            raise

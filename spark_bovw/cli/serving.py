@@ -1,0 +1,98 @@
+"""The commands that put a model to work: predict, publish, and the check of a cluster."""
+
+from typing import Annotated
+
+import typer
+
+from spark_bovw.cli import tables
+from spark_bovw.cli.options import (
+    IMAGES,
+    MODEL,
+    OUT,
+    Assignments,
+    Config,
+    Images,
+    Master,
+    ModelUri,
+    Out,
+    prepare,
+)
+from spark_bovw.errors import InputError, SetupError
+
+
+def predict(
+    model: ModelUri,
+    images: Images,
+    out: Out,
+    config: Config = "default",
+    set_: Assignments = None,
+    master: Master = None,
+) -> None:
+    """Label an archive with a saved model. A rerun opens only new or changed files."""
+    from spark_bovw.model_store import load_model
+    from spark_bovw.stages.predict import predict as score
+    from spark_bovw.storage import Location
+
+    settings, cluster = prepare(config, set_, master, scoring=True)
+    predictor, folder = load_model(Location.parse(model)), Location.parse(out)
+    summary = score(predictor, Location.parse(images), folder, settings, cluster)
+    rows = [("newly scored", f"{summary['scored']:,}"), ("model", summary["model_id"])]
+    tables.show([*tables.image_rows(summary), *rows, ("predictions", str(folder / "predictions"))])
+
+
+def publish(
+    to: Annotated[str, typer.Option(metavar="URI", help="The published location.")],
+    model: Annotated[str | None, MODEL] = None,
+    rollback: Annotated[
+        bool, typer.Option("--rollback", help="Return to the model before.")
+    ] = False,
+    holdout: Annotated[
+        str | None,
+        typer.Option(metavar="URI", help="Labelled images on which the model must pass."),
+    ] = None,
+    floor: Annotated[float, typer.Option(min=0, max=1, help="Its least mean class accuracy.")] = 0,
+    max_drop: Annotated[
+        float, typer.Option(min=0, max=1, help="How far it may fall under the current model.")
+    ] = 0,
+    config: Config = "default",
+    set_: Assignments = None,
+    master: Master = None,
+) -> None:
+    """Make a model the current one at a location, or roll back. Earlier models are kept."""
+    from spark_bovw import model_store
+    from spark_bovw.stages.gate import require_good_enough
+    from spark_bovw.storage import Location
+
+    if rollback == (model is not None):
+        raise InputError("publish takes either --model or --rollback")
+    if (floor or max_drop or holdout) and not (holdout and model):
+        raise InputError("the gate needs --holdout and --model")
+    prepared, target = prepare(config, set_, master, scoring=True), Location.parse(to)
+    if model is None:
+        current = model_store.roll_back(target)
+    else:
+        candidate = model_store.find_model(Location.parse(model))
+        if holdout:
+            require_good_enough(
+                candidate, target, Location.parse(holdout), floor, max_drop, *prepared
+            )
+        current = model_store.publish(candidate, target)
+    tables.show([("published", current), ("at", str(target))])
+
+
+def check(
+    images: Annotated[str | None, IMAGES] = None,
+    out: Annotated[str | None, OUT] = None,
+    master: Master = None,
+) -> None:
+    """Report each executor's Python, packages and CPU, and whether it can reach the data."""
+    from spark_bovw.stages.check import mismatches, survey
+    from spark_bovw.storage import Location
+
+    _, cluster = prepare("default", None, master)
+    findings = survey(cluster, *(Location.parse(uri) if uri else None for uri in (images, out)))
+    for where, found in findings.items():
+        typer.echo(where if where == "driver" else f"\nexecutor {where}")
+        tables.show([(f"  {item}", value) for item, value in found.items() if item != "where"])
+    if problems := mismatches(findings):
+        raise SetupError("\n".join(["the check failed", *problems]))

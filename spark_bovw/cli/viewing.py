@@ -1,0 +1,75 @@
+"""The commands that show results. None starts Spark."""
+
+from typing import Annotated
+
+import typer
+
+from spark_bovw.cli import tables
+from spark_bovw.cli.options import ModelUri
+from spark_bovw.errors import InputError
+
+
+def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.")]) -> None:
+    """Rebuild a run's report.html."""
+    from spark_bovw.records.run import REPORT, Run
+    from spark_bovw.report.page import write_report
+    from spark_bovw.storage import Location
+
+    run = Run.read(Location.parse(out))
+    try:
+        write_report(run)
+    except FileNotFoundError as error:
+        raise InputError(f"{run.out} is incomplete; spark-bovw run mends it ({error})") from error
+    tables.show([("report", str(run.out / REPORT))])
+
+
+def explain(
+    model: ModelUri,
+    image: Annotated[str, typer.Option(metavar="URI", help="A file, or a prediction's location.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The PNG to write.")] = "explanation.png",
+    label: Annotated[str | None, typer.Option(help="Unset: the predicted label.")] = None,
+    hog: Annotated[bool, typer.Option("--hog", help="Also draw the image's HOG cells.")] = False,
+) -> None:
+    """Draw the regions of one image that spoke for and against its label."""
+    from spark_bovw.archive.lookup import read_image
+    from spark_bovw.model_store import load_model
+    from spark_bovw.report.explain import explain as draw
+    from spark_bovw.storage import Location
+
+    file = Location.parse(out)
+    if not file.name.lower().endswith(".png") or file == Location.parse(image):
+        raise InputError("--out must be the name of a .png file, and not that of the image")
+    explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
+    file.write(explanation.png)
+    tables.show([("label", explanation.summary), ("picture", str(file))])
+
+
+def export(
+    predictions: Annotated[str, typer.Option(metavar="URI", help="The --out of predict.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The CSV file to write.")],
+    label: Annotated[
+        list[str] | None, typer.Option(help="Only this label; may be repeated.")
+    ] = None,
+    least_confident: Annotated[
+        int | None, typer.Option(min=1, help="Only so many of the least sure.")
+    ] = None,
+    below: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Only under this probability.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+) -> None:
+    """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
+    from spark_bovw.records.predictions import read_predictions
+    from spark_bovw.report.export import as_csv, choose_rows
+    from spark_bovw.storage import Location
+
+    file = Location.parse(out)
+    if not file.name.lower().endswith(".csv"):
+        raise InputError("--out must be the name of a .csv file")
+    table = read_predictions(Location.parse(predictions))
+    rows = choose_rows(table, label or (), least_confident, below)
+    data = as_csv(rows)
+    if not overwrite and file.stat() and file.read() != data:
+        raise InputError(f"{file} exists, and may hold corrections; --overwrite replaces it")
+    file.write(data)
+    tables.show([("rows", f"{len(rows):,} of {len(table):,}"), ("file", str(file))])

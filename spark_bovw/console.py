@@ -1,0 +1,60 @@
+"""Messages and progress on standard error: bars on a terminal, plain lines elsewhere."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+log = logging.getLogger("spark_bovw")
+
+_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_LINES = 15.0
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        _stderr.print(prefix + record.getMessage())  # Rich keeps this clear of a live bar.
+
+
+def show_messages() -> None:
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO)
+
+
+@contextmanager
+def progress(title: str, tasks: Callable[[], tuple[int, int]]) -> Iterator[None]:
+    """Show work going on. `tasks` gives the finished and the total tasks, or zeros."""
+    is_live = _stderr.is_interactive and log.isEnabledFor(logging.INFO)
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        TextColumn("{task.description}"),
+        TimeElapsedColumn(),
+    )
+    bars = Progress(*columns, console=_stderr, transient=True, disable=not is_live)
+    bar, started, finished = bars.add_task("", total=None), time.monotonic(), threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(0.5 if is_live else _SECONDS_BETWEEN_LINES):
+            done, total = tasks()
+            state = f"{done} of {total} tasks" if total else "working"
+            bars.update(bar, completed=done, total=total or 1, description=state)
+            if not is_live:
+                log.info("%s: %s, %.0f s", title, state, time.monotonic() - started)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    if is_live:
+        bars.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+        if is_live:
+            bars.stop()

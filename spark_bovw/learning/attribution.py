@@ -1,0 +1,89 @@
+"""Which patches spoke for a label, and which against it.
+
+With additive kernels a margin is a bias plus one term for each bin. The terms of a word in a cell
+are shared equally among the cell's patches whose nearest word it is; where it has none, among all
+the cell's patches. So the patches' shares and the bias add up to the margin.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_bovw.arrays import Floats, Integers
+from spark_bovw.errors import InputError
+from spark_bovw.learning.classifier import Classifier
+from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.learning.encoders.base import Bag
+from spark_bovw.learning.encoding import Described
+from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.learning.nearest import nearest_few
+from spark_bovw.learning.packing import Encodings, Packed, unpack
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.pyramid import Pyramid, pyramid_of
+
+
+@dataclass(frozen=True)
+class Attribution:
+    frames: Floats
+    shares: Floats
+    """One for each frame."""
+    bias: float
+
+
+def attribute(predictor: Predictor, described: Described, label: int) -> Attribution:
+    codebooks, classifier = predictor.codebooks, predictor.classifier
+    encodings = codebooks.encode([described])
+    coefficients, bias = classifier.dual.towards(label, _rival(classifier, encodings, label))
+    frames, shares = [], []
+    for name, bag in codebooks.bags(described):
+        if classifier.weights[name] > 0:
+            channel = codebooks.recipe.channels[name]
+            terms = _terms(classifier, name, encodings[name], coefficients, label)
+            shares.append(
+                _share(terms, bag, codebooks.dictionaries[name], pyramid_of(channel.pyramid))
+            )
+            frames.append(described[channel.descriptor].frames)
+    return Attribution(np.vstack(frames), np.concatenate(shares), bias)
+
+
+def _rival(classifier: Classifier, encodings: Encodings, label: int) -> int:
+    """In one-vs-one, a class's margin is that of its closest duel."""
+    if not classifier.dual.is_one_vs_one:
+        return label
+    duels = classifier.dual.duels(classifier.similarities(encodings))[0, label]
+    duels[label] = np.inf
+    return int(duels.argmin())
+
+
+def _terms(
+    classifier: Classifier, name: str, encoding: Packed, coefficients: Floats, label: int
+) -> Floats:
+    kernel = classifier.kernels[name]
+    if not isinstance(kernel, AdditiveKernel):
+        raise InputError(f"the channel {name} has a kernel that is not a sum over regions")
+    if name in classifier.planes:
+        products = classifier.maps[name](encoding)[0] * classifier.planes[name][label]
+        return np.asarray(products.reshape(encoding.size, -1).sum(axis=1, dtype=float))
+    terms, values = np.zeros(encoding.size), unpack(encoding[0])
+    for row in np.flatnonzero(coefficients):
+        terms += coefficients[row] * kernel.term(values, unpack(classifier.support[name][row]))
+    return classifier.weights[name] * terms
+
+
+def _share(terms: Floats, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
+    nearest, words = _nearest(bag, dictionary)
+    by_word = terms.reshape(len(pyramid.members), words, -1).sum(axis=2)
+    shares = np.zeros(len(nearest))
+    for cell, inside in zip(by_word, pyramid.members[:, bag.tiles], strict=True):
+        counts = np.bincount(nearest[inside], minlength=words)
+        unclaimed = cell[counts == 0].sum() / max(counts.sum(), 1)
+        shares[inside] += (cell / np.maximum(counts, 1))[nearest[inside]] + unclaimed
+    return shares
+
+
+def _nearest(bag: Bag, dictionary: Dictionary) -> tuple[Integers, int]:
+    if dictionary.words is None:
+        return np.zeros(len(bag.points), int), 1
+    if len(bag.nearest) == len(bag.points):
+        return bag.nearest, len(dictionary.words)
+    return nearest_few(bag.points, dictionary.words, 1)[0][:, 0], len(dictionary.words)

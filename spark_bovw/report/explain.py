@@ -1,0 +1,101 @@
+"""One picture: the image, the regions for and against its label, and perhaps its HOG cells."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from spark_bovw.arrays import Floats
+from spark_bovw.config.mistakes import suggestion
+from spark_bovw.errors import InputError
+from spark_bovw.learning.attribution import Attribution, attribute
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.encoding import describe
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.vision.features import Picture
+from spark_bovw.vision.hog import Hog
+
+_SIDE, _GAP, _CAPTION = 480, 12, 30
+_FOR, _AGAINST = (0, 110, 255), (255, 95, 0)  # blue and orange, which most eyes tell apart
+
+
+@dataclass(frozen=True)
+class Explanation:
+    png: bytes
+    summary: str
+
+
+def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) -> Explanation:
+    recipe, classes = predictor.codebooks.recipe, predictor.classes
+    if label is not None and label not in classes:
+        raise InputError(f"the model has no class {label!r}{suggestion(label, classes)}")
+    described, pixels = describe(recipe, data), recipe.image.pixels(data, colour=True)
+    margins = predictor.margins([described])
+    chosen = int(margins.argmax()) if label is None else classes.index(label)
+    summary = f"{classes[chosen]}: probability {predictor.probabilities(margins)[0, chosen]:.2f}"
+    summary += f", margin {margins[0, chosen]:.2f}"
+    size = tuple(max(1, side * _SIDE // max(pixels.size)) for side in pixels.size)
+    shown = pixels.convert("RGB").resize((size[0], size[1]), Image.Resampling.BICUBIC)
+    panels = {"image": shown}
+    if not (hog and recipe.not_additive):  # Such a model still has cells to draw.
+        found = attribute(predictor, described, chosen)
+        panels["blue: for the label; orange: against"] = _overlay(
+            shown, heat_map(found, shown.size)
+        )
+        summary += f" (the regions {found.shares.sum():+.2f}, the bias {found.bias:+.2f})"
+    if hog:
+        panels["HOG cells"] = _hog_cells(recipe, recipe.image.picture(pixels), shown.size)
+    return Explanation(_side_by_side(panels), summary)
+
+
+def heat_map(found: Attribution, size: tuple[int, int]) -> Floats:
+    """Each patch's share, spread evenly over its square. The map sums to the shares."""
+    centres, reach = found.frames[:, :2] * size, found.frames[:, 2:] * size[0] / 2
+    low = np.clip(np.rint(centres - reach).astype(int), 0, np.array(size) - 1)
+    high = np.clip(np.rint(centres + reach).astype(int), low + 1, size)
+    density, corners = (
+        found.shares / (high - low).prod(axis=1),
+        np.zeros((size[1] + 1, size[0] + 1)),
+    )
+    for y, x, sign in ((low, low, 1), (low, high, -1), (high, low, -1), (high, high, 1)):
+        np.add.at(corners, (y[:, 1], x[:, 0]), sign * density)
+    return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
+
+
+def _overlay(image: Image.Image, heat: Floats) -> Image.Image:
+    strength = 0.75 * np.minimum(np.abs(heat) / max(np.quantile(np.abs(heat), 0.99), 1e-12), 1)
+    grey = 70 + 0.7 * np.asarray(image.convert("L"))[..., None]
+    colour = np.where(heat[..., None] > 0, _FOR, _AGAINST)
+    return Image.fromarray((grey + strength[..., None] * (colour - grey)).astype(np.uint8))
+
+
+def _hog_cells(recipe: Recipe, picture: Picture, size: tuple[int, int]) -> Image.Image:
+    """A stroke along the edge for each orientation, as bright as its vote."""
+    hog = next((d for d in recipe.used_descriptors.values() if isinstance(d, Hog)), Hog())
+    picture = hog.windowed(picture)
+    cells, pitch = hog.measure(picture), hog.cell_size * np.divide(size, picture.grey.shape[::-1])
+    canvas = Image.new("L", (2 * size[0], 2 * size[1]))  # Halving it later smooths the strokes.
+    pen, brightness = ImageDraw.Draw(canvas), 255 * np.sqrt(cells / cells.max(initial=1e-9))
+    for row, column, bin_ in zip(
+        *np.unravel_index(np.argsort(cells, None), cells.shape), strict=True
+    ):
+        angle = np.pi * (bin_ + 0.5) / hog.orientations
+        centre, arm = (
+            pitch * (2 * column + 1, 2 * row + 1),
+            0.9 * pitch * (-np.sin(angle), np.cos(angle)),
+        )
+        pen.line([*(centre - arm), *(centre + arm)], int(brightness[row, column, bin_]), 2)
+    return canvas.reduce(2)
+
+
+def _side_by_side(panels: dict[str, Image.Image]) -> bytes:
+    width, height = next(iter(panels.values())).size
+    pitch = max(width, _SIDE * 3 // 5) + _GAP
+    sheet = Image.new("RGB", (len(panels) * pitch + _GAP, height + _GAP + _CAPTION), "white")
+    pen, font, file = ImageDraw.Draw(sheet), ImageFont.load_default(15), io.BytesIO()
+    for number, (caption, panel) in enumerate(panels.items()):
+        sheet.paste(panel, (_GAP + number * pitch, _GAP))
+        pen.text((_GAP + number * pitch, height + _GAP + 5), caption, "black", font)
+    sheet.save(file, "PNG")
+    return file.getvalue()

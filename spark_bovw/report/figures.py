@@ -1,0 +1,66 @@
+"""The numbers behind the report's figures. The browser draws them, so that labels stay text."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from spark_bovw.arrays import Floats, Integers
+
+_MATRIX_CLASSES, _MATRIX_CELLS, _PAIRS, _TABLE_CLASSES = 120, 5000, 12, 300
+
+
+def data_uri(image: Image.Image, kind: str = "JPEG") -> str:
+    file = io.BytesIO()
+    image.save(file, kind, quality=85)
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def confusion(classes: Sequence[str], counts: Integers) -> dict[str, Any]:
+    """Of many classes, those with the most mistakes; and the pairs that are most confused."""
+    mistakes, sizes = counts - np.diag(counts.diagonal()), np.maximum(counts.sum(axis=1), 1)
+    kept = np.sort(
+        np.argsort(-(mistakes + mistakes.T).sum(axis=1), kind="stable")[:_MATRIX_CLASSES]
+    )
+    part = counts[np.ix_(kept, kept)]
+    return {
+        "classes": [classes[label] for label in kept],
+        "pitch": int(np.clip(700 // len(kept), 9, 44)),
+        "cells": [
+            (row, column, part[row, column], part[row, column] / sizes[kept[row]])
+            for row, column in _largest(part, _MATRIX_CELLS)
+        ],
+        "pairs": [
+            (classes[row], classes[column], counts[row, column], counts[row, column] / sizes[row])
+            for row, column in _largest(mistakes, _PAIRS)
+        ],
+    }
+
+
+def weakest_classes(per_class: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Any]]:
+    tested = [(name, figures) for name, figures in per_class.items() if figures["support"]]
+    return sorted(tested, key=lambda pair: pair[1]["recall"])[:_TABLE_CLASSES]
+
+
+def kernel_picture(kernel: Floats, labels: Integers) -> dict[str, Any]:
+    """The scale ignores the diagonal, where every image meets itself."""
+    values = kernel.astype(np.float32)
+    low, high = np.quantile(values[~np.eye(len(values), dtype=bool)], [0.02, 0.995])
+    levels = np.clip((values - low) / max(high - low, 1e-6), 0, 1)
+    colours = cv2.applyColorMap((255 * levels).astype(np.uint8), cv2.COLORMAP_VIRIDIS)[..., ::-1]
+    runs = zip(*np.unique(labels, return_index=True, return_counts=True), strict=True)
+    return {
+        "uri": data_uri(Image.fromarray(colours)),
+        "images": len(labels),
+        "range": (low, high),
+        "runs": list(runs),
+    }
+
+
+def _largest(counts: Integers, limit: int) -> list[tuple[int, int]]:
+    order = np.argsort(-counts, axis=None, kind="stable")[:limit]
+    return [divmod(int(place), len(counts)) for place in order if counts.flat[place]]

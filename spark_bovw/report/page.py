@@ -1,0 +1,45 @@
+"""The report: one HTML file with no script and nothing to fetch, whose size is bounded."""
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from spark_bovw.config.writing import as_toml
+from spark_bovw.model_store import load_codebooks
+from spark_bovw.records import inventory
+from spark_bovw.records.inventory import Inventory
+from spark_bovw.records.run import KERNEL_SAMPLE, REPORT, Run
+from spark_bovw.report import figures, pictures
+
+
+def write_report(run: Run) -> None:
+    metrics = run.metrics
+    images = Inventory((run.out / inventory.FILE).read_table(), run.settings.seed)
+    pages = Environment(
+        loader=PackageLoader("spark_bovw.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"percent": percent, "count": "{:,}".format, "clip": _clip}
+    page = pages.get_template("report.html").render(
+        source=str(run.base),
+        metrics=metrics,
+        stages=run.manifests,
+        confusion=figures.confusion(metrics["classes"], np.array(metrics["confusion_matrix"])),
+        weakest=figures.weakest_classes(metrics["per_class"]),
+        kernel=figures.kernel_picture(**(run.out / KERNEL_SAMPLE).read_arrays()),
+        mistakes=pictures.confident_mistakes(run, images),
+        words=pictures.word_patches(run, images, load_codebooks(run.out / "model")),
+        settings=as_toml(run.settings),
+    )
+    (run.out / REPORT).write(page.encode())
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{100 * share:.1f}%"
+
+
+def _clip(text: str, length: int = 120) -> str:
+    """Keep both ends, as that is where names differ."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

@@ -1,0 +1,97 @@
+"""The report's pictures from the archive. An image that is no longer there is left out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
+
+from spark_bovw.archive.entries import from_table
+from spark_bovw.archive.reader import Reader
+from spark_bovw.arrays import Floats, Integers
+from spark_bovw.errors import InputError, StorageError
+from spark_bovw.learning.dictionary_learning import join
+from spark_bovw.learning.encoding import Codebooks, Described, describe
+from spark_bovw.learning.sampling import sample_image
+from spark_bovw.records.inventory import Inventory
+from spark_bovw.records.run import TEST_PREDICTIONS, Run
+from spark_bovw.report.figures import data_uri
+from spark_bovw.vision.prepare import Preparation
+
+Result = TypeVar("Result")
+
+_MISTAKES, _THUMBNAIL = 24, 160
+_CHANNELS, _WORDS, _PATCHES, _PATCH_SIDE = 8, 24, 4, 40
+_SOURCE_IMAGES, _PATCHES_PER_IMAGE = 48, 200
+
+
+def confident_mistakes(run: Run, inventory: Inventory) -> list[dict[str, Any]]:
+    if not run.metrics["n_test"]:
+        return []
+    tested = (run.out / TEST_PREDICTIONS).read_table()
+    wrong = tested.filter(pc.field("label") != pc.field("true_label"))
+    wrong = wrong.sort_by([("probability", "descending")])[:_MISTAKES]
+    is_shown = pc.is_in(inventory.table["image_id"], wrong["image_id"].combine_chunks())
+    small = Preparation(longest_side=_THUMBNAIL, enlarge_to=_THUMBNAIL)
+    entries = inventory.entries(np.flatnonzero(is_shown.to_numpy()))
+    found = dict(_read(run, entries, lambda data: data_uri(small.pixels(data, colour=True))))
+    return [row | {"uri": found.get(row["image_id"])} for row in wrong.to_pylist()]
+
+
+def word_patches(run: Run, inventory: Inventory, codebooks: Codebooks) -> dict[str, str]:
+    """For each channel a sheet: a column for each of some words, of the patches nearest to it."""
+    names = [name for name, each in codebooks.dictionaries.items() if each.words is not None]
+    rows = inventory.thin(inventory.training(0, sample=True), _SOURCE_IMAGES)
+    sources = [each for _, each in _read(run, inventory.entries(rows), partial(_source, codebooks))]
+    if not sources:
+        return {}
+    return {name: data_uri(_sheet(codebooks, name, sources)) for name in names[:_CHANNELS]}
+
+
+def _read(
+    run: Run, entries: pa.Table, work: Callable[[bytes], Result]
+) -> Iterator[tuple[str, Result]]:
+    with suppress(InputError, StorageError), Reader(run.base, run.settings.ingest) as reader:
+        for entry in from_table(entries):
+            if (result := reader.attempt(entry, work)[1]) is not None:
+                yield entry.image_id, result
+
+
+def _source(codebooks: Codebooks, data: bytes) -> tuple[Image.Image, Described]:
+    recipe = codebooks.recipe
+    sample = sample_image(describe(recipe, data), _PATCHES_PER_IMAGE, 0, str(len(data)))
+    return recipe.image.pixels(data, colour=recipe.needs_colour), sample
+
+
+def _sheet(
+    codebooks: Codebooks, name: str, sources: list[tuple[Image.Image, Described]]
+) -> Image.Image:
+    channel, dictionary = codebooks.recipe.channels[name], codebooks.dictionaries[name]
+    features = join([described for _, described in sources])[channel.descriptor]
+    owners = np.repeat(np.arange(len(sources)), [len(d[channel.descriptor]) for _, d in sources])
+    points, words = channel.points(features, dictionary.projection).astype("f"), dictionary["words"]
+    words, pitch = words[:: max(1, len(words) // _WORDS)][:_WORDS], _PATCH_SIDE + 3
+    distances = np.einsum("ij,ij->i", points, points) - 2 * words @ points.T
+    sheet = Image.new("RGB", (_WORDS * pitch, _PATCHES * pitch), "white")
+    for column, to_word in enumerate(distances):
+        for row, patch in enumerate(_nearest_of_each_image(to_word, owners)[:_PATCHES]):
+            cut = _crop(sources[owners[patch]][0], features.frames[patch])
+            sheet.paste(cut, (column * pitch, row * pitch))
+    return sheet
+
+
+def _nearest_of_each_image(distances: Floats, owners: Integers) -> Integers:
+    order = np.argsort(distances, kind="stable")
+    return order[np.sort(np.unique(owners[order], return_index=True)[1])]
+
+
+def _crop(image: Image.Image, frame: Floats) -> Image.Image:
+    x, y, reach = frame * (image.width, image.height, image.width / 2)
+    box = (x - reach, y - reach, x + reach, y + reach)
+    return image.transform(
+        (_PATCH_SIDE,) * 2, Image.Transform.EXTENT, box, Image.Resampling.BICUBIC
+    )

@@ -1,0 +1,1 @@
+"""The Spark side: one module for each stage, and what they share."""

@@ -1,0 +1,72 @@
+"""evaluate --model: score any saved model on any labelled archive."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.entries import OK, chunks, has_status
+from spark_bovw.archive.listing import list_archive
+from spark_bovw.config.settings import Settings
+from spark_bovw.console import log
+from spark_bovw.errors import InputError
+from spark_bovw.learning.metrics import summarise
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.model_store import FORMAT
+from spark_bovw.records.census import census, check_rejections
+from spark_bovw.records.manifests import Facts
+from spark_bovw.records.roles import held_out_side
+from spark_bovw.records.run import METRICS, TEST_PREDICTIONS
+from spark_bovw.stages.cluster import Cluster
+from spark_bovw.stages.finding import find_labelled_entries, within_limit
+from spark_bovw.stages.scoring import Scorer
+from spark_bovw.storage import Location
+
+
+def assess(
+    predictor: Predictor,
+    images: Location,
+    out: Location | None,
+    settings: Settings,
+    cluster: Cluster,
+) -> Facts:
+    """The metrics. Where the archive has its own split, only the held-out side is scored."""
+    if out and (out / "stages").stat():
+        raise InputError(f"{out} holds a run, whose metrics would be lost; choose another --out")
+    options, listing = settings.ingest, list_archive(images, skip=out)
+    with cluster.stage("evaluate"):
+        entries = _held_out(find_labelled_entries(cluster, listing, options))
+        if entries["label"].null_count == len(entries):
+            raise InputError(f"no image in {images} has a label to compare with")
+        entries = within_limit(entries, options.limit, settings.seed)
+        work = chunks(entries.append_column("true_label", entries["label"]))
+        rows = pa.concat_tables(cluster.map_runs(Scorer(listing.base, options, predictor, 1), work))
+    counts, accepted = census(rows), rows.filter(has_status(rows, OK))
+    check_rejections(counts, options.max_rejected_fraction)
+    tested = accepted.filter(accepted["true_label"].is_valid())
+    labels = set(tested["true_label"].unique().to_pylist())
+    if labels.isdisjoint(predictor.classes):
+        raise InputError(
+            f"{images} has none of the model's classes: it has {sorted(labels)[:5]}, "
+            f"and the model has {list(predictor.classes[:5])}"
+        )
+    if unknown := sorted(labels - set(predictor.classes)):
+        log.warning("labels that the model does not know count as errors: %s", unknown[:10])
+    classes = [*predictor.classes, *unknown]
+    truth, predicted = (
+        pc.index_in(tested[c], pa.array(classes)).to_numpy() for c in ("true_label", "label")
+    )
+    metrics = {"format": FORMAT, "model_id": predictor.model_id, "n_test": len(tested), **counts}
+    metrics["unlabelled"] = len(accepted) - len(tested)
+    metrics |= summarise(classes, [(truth, predicted)])
+    if out:
+        columns = ["image_id", "location", "true_label", "label", "score", "probability"]
+        (out / TEST_PREDICTIONS).write_table(tested.select(columns).sort_by("image_id"))
+        (out / METRICS).write_json(metrics)
+    return metrics
+
+
+def _held_out(entries: pa.Table) -> pa.Table:
+    splits = set(entries["split"].unique().to_pylist())
+    if (side := held_out_side(splits)) not in splits:
+        return entries
+    log.info("evaluate: the archive has its own split, so only its %s images are scored", side)
+    return entries.filter(pc.field("split") == side)

@@ -1,0 +1,64 @@
+"""predict: label an archive with a saved model, opening only what is new or changed."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.entries import IGNORED, chunks, from_table, has_status
+from spark_bovw.archive.listing import list_archive
+from spark_bovw.config.settings import Settings
+from spark_bovw.errors import InputError
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.model_store import FORMAT
+from spark_bovw.randomness import digest
+from spark_bovw.records.census import census, check_rejections, tally
+from spark_bovw.records.ledger import Ledger, record
+from spark_bovw.records.manifests import Facts
+from spark_bovw.records.predictions import mark_unfinished, write_predictions
+from spark_bovw.stages.cluster import Cluster
+from spark_bovw.stages.finding import find_entries, within_limit
+from spark_bovw.stages.scoring import Scorer
+from spark_bovw.storage import Location
+
+
+def predict(
+    predictor: Predictor, images: Location, out: Location, settings: Settings, cluster: Cluster
+) -> Facts:
+    """Write the predictions, and return their summary."""
+    options, listing = settings.ingest, list_archive(images, skip=out)
+    scorer = Scorer(listing.base, options, predictor, settings.predict.top_k)
+    relevant = options.plain("max_rejected_fraction", "limit", "label_from", "label_field")
+    ledger = Ledger(out, digest(FORMAT, str(listing.base), relevant, scorer.top_k), listing.files)
+    kept = ledger.current_rows(predictor.model_id, any_model=settings.predict.keep_earlier)
+    with cluster.stage("predict"):
+        files = listing.files if options.limit else ledger.unfinished_files(kept)
+        entries = ledger.with_sources(find_entries(cluster, listing.base, files, options))
+        entries = within_limit(entries, options.limit, settings.seed)
+        if kept is not None:
+            ids = pa.array((entry.image_id for entry in from_table(entries)), pa.string())
+            kept = kept.filter(pc.is_in(kept["image_id"], ids)) if options.limit else kept
+            entries = entries.filter(pc.invert(pc.is_in(ids, kept["image_id"].combine_chunks())))
+        if any(e.status != IGNORED and e.is_promised for e in from_table(entries)):
+            mark_unfinished(out)
+        results = cluster.map_runs(partial(_commit, scorer, ledger.folder), chunks(entries))
+    scored = [table for _, table in results]
+    rows = pa.concat_tables(scored if kept is None else [kept, *scored]).sort_by("image_id")
+    predictions = rows.filter(~has_status(rows, IGNORED))
+    if not len(predictions):
+        raise InputError(f"{images} holds no images")
+    summary = {"format": FORMAT, "model_id": predictor.model_id, **census(rows)}
+    summary["scored"] = int(np.sum([(~has_status(table, IGNORED)).sum() for table in scored]))
+    summary["labels"] = tally(predictions["label"])
+    write_predictions(out, predictions, summary)
+    ledger.fold(rows, [name for name, _ in results])
+    check_rejections(summary, options.max_rejected_fraction, out / "predictions")
+    return summary
+
+
+def _commit(
+    scorer: Scorer, ledger: Location, work: list[pa.Table]
+) -> Iterator[tuple[str, pa.Table]]:
+    return ((record(ledger, rows), rows) for rows in scorer(work))
