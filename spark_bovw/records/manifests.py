@@ -46,9 +46,11 @@ class StageFolder:
     def has_earlier_result(self) -> bool:
         return bool(self.location.parent.children())
 
-    def discard_if_damaged(self) -> None:
+    def begin(self) -> None:
+        """Discard a finished result that was damaged, and learn at once if writing will fail."""
         if (self / _MANIFEST).stat() and not self.manifest():
             self.location.delete()
+        (self / ".started").write(b"")
 
     def commit(self, facts: Facts, seconds: float) -> Facts:
         """Write the manifest, and then drop the results of other settings or inputs."""

@@ -71,7 +71,7 @@ def run_stages(job: Job, first: str = "ingest", last: str = "evaluate") -> list[
 
 def _run_stage(job: Job, folder: StageFolder) -> Facts:
     log.info("%s: started", folder.stage)
-    folder.discard_if_damaged()
+    folder.begin()
     (job.out / RUN).delete()
     started = time.monotonic()
     with job.cluster.stage(folder.stage):

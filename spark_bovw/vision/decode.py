@@ -124,6 +124,8 @@ def _ends_early(kind: str, data: bytes) -> bool:
             return data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda")  # no end after the last scan
         case "PNG":
             return b"IEND" not in data
+        case "GIF":
+            return not data.endswith(b"\0;")
         case "WEBP":
             return int.from_bytes(data[4:8], "little") + 8 > len(data)
         case "TIFF":

@@ -1,0 +1,71 @@
+import pytest
+
+from spark_bovw.archive.manifest import as_cell, read_manifest
+from spark_bovw.errors import InputError
+from spark_bovw.storage import Location
+
+CLEAN = "path,label,split,group\na/1.png,007,train,g\nb/é 2.png,NA,test,\n"
+EXPECTED = [("a/1.png", "007", "train", "g"), ("b/é 2.png", "NA", "test", None)]
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "m.csv").write_bytes(text.encode(encoding))
+    entries = read_manifest(Location.parse(tmp_path / "m.csv"))
+    return [(entry.image_id, entry.label, entry.split, entry.group) for entry in entries]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("path,label", "Path,LABEL").replace("train", "Train"),
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        "Our images; by path, as of May,,,\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", ",,\n").replace("007", '"007"'),
+        CLEAN.replace("a/1", ".\\a\\1"),
+        CLEAN + CLEAN,
+    ],
+)
+def test_as_spreadsheets_save_it(tmp_path, text):
+    assert read(tmp_path, text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("file,label\na.png,x\n", "no header with a column named path"),
+        ("path,label,Label\na.png,x,y\n", "two columns are named label"),
+        ("path,label\na.png,x\na.png,y\n", "lines 2 and 3 disagree about a.png"),
+        ("path,label\na,b.png,x\n", "line 2: more cells than the header"),
+        ('path,label\na.png,"x\nb.png,y\n', "line 2: a cell spans lines"),
+        ("path,label\n,x\n", "line 2: the path is empty"),
+        ("path,split\na.png,tran\n", "the split is 'tran'"),
+    ],
+)
+def test_an_ambiguous_file_gets_its_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named(tmp_path, encoding):
+    with pytest.raises(InputError, match="not UTF-8"):
+        read(tmp_path, CLEAN, encoding)
+
+
+@pytest.mark.parametrize("label", ["=1+1", "+x", "-x", "@x", "'=x", "007", "1e5", "1-2", "TRUE"])
+def test_text_that_a_spreadsheet_would_change_is_guarded_and_read_back(tmp_path, label):
+    assert as_cell(label) == f"'{label}"
+    assert read(tmp_path, f"path,label\na.png,{as_cell(label)}\n")[0][1] == label
+
+
+@pytest.mark.parametrize("label", ["cat", "7", "120", "'tis", "3 cats"])
+def test_other_text_is_left_alone(tmp_path, label):
+    assert as_cell(label) == label == read(tmp_path, f"path,label\na.png,{label}\n")[0][1]

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans as TheirKMeans
+from sklearn.mixture import GaussianMixture
+
+from spark_bovw.errors import InputError
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.learning.dictionary_learning import DictionaryOptions, learn_dictionaries
+from spark_bovw.learning.kmeans import KMeans
+from spark_bovw.learning.mixture import moments
+from spark_bovw.learning.projection import learn_projection, project
+from spark_bovw.learning.shards import LocalShards
+from spark_bovw.learning.sums import add, on_grid
+from spark_bovw.vision.features import Features
+from tests.references.learning import squared_distances
+
+RANDOM = np.random.default_rng(0)
+CENTRES = RANDOM.uniform(30, 70, (40, 24))
+POINTS = np.clip(RANDOM.normal(CENTRES[RANDOM.integers(0, 40, 8000)], 12), 0, 104).astype(np.uint8)
+
+
+def learn(points=POINTS, options=None, **channels):
+    channels = {name: {"descriptor": "d", "kernel": "linear", **c} for name, c in channels.items()}
+    recipe = Recipe(descriptors={"d": {"kind": "colour_statistics"}}, channels=channels)
+    shards = [
+        {"d": Features(part, np.zeros((len(part), 3), "f"))} for part in np.array_split(points, 4)
+    ]
+    options = options or DictionaryOptions(batch_size=4000)
+    books, rounds = learn_dictionaries(recipe, LocalShards(shards), {"d": len(points)}, options, 0)
+    return books.dictionaries, rounds
+
+
+def distortion(words):
+    return squared_distances(POINTS, words).min(axis=1).mean()
+
+
+def test_distortion_is_within_two_percent_of_lloyds():
+    dictionaries, rounds = learn(small={"words": 8}, large={"words": 100})
+    for words in (each.words for each in dictionaries.values()):
+        theirs = TheirKMeans(len(words), n_init=1, random_state=0).fit(POINTS.astype("f"))
+        assert distortion(words) < 1.02 * distortion(theirs.cluster_centers_)
+    assert 2 < rounds < 30
+
+
+def test_statistics_are_sums_counts_and_errors():
+    points, words = POINTS[:300].astype("f"), CENTRES[:5].astype("f")
+    distances = squared_distances(points, words)
+    members = np.eye(5)[distances.argmin(axis=1)].T
+    expected = members @ np.column_stack([points, np.ones(300), distances.min(axis=1)])
+    assert KMeans(words).statistics(points) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_dead_word_restarts_on_the_data():
+    points, state = POINTS[:300].astype("f"), KMeans(np.array([[50] * 24, [9000] * 24], "f"))
+    restarted = state.step(state.statistics(points), points).words[1]
+    assert (points == restarted).all(axis=1).any()
+
+
+def test_snapshots_are_stages_of_one_run():
+    dictionaries, _ = learn(**{f"s{n}": {"words": 30, "snapshot": n} for n in (0, 3, 25)})
+    first, second, third = (distortion(each.words) for each in dictionaries.values())
+    assert first > second > third
+
+
+@pytest.mark.parametrize("encoder", ["hard", "fisher"])
+def test_more_words_than_distinct_points(encoder):
+    dictionaries, _ = learn(np.zeros((5, 24), np.uint8), c={"words": 9, "encoder": encoder})
+    assert all(
+        np.isfinite(part).all() and len(part) == 9 for part in dictionaries["c"].arrays().values()
+    )
+
+
+def test_an_empty_sample_names_the_descriptor():
+    with pytest.raises(InputError, match="'d' found nothing"):
+        learn(POINTS[:0], c={})
+
+
+def test_the_mixture_is_as_likely_as_scikit_learns():
+    points, groups = POINTS / np.float32(512), np.zeros(len(POINTS), np.int32)
+    theirs = GaussianMixture(8, covariance_type="diag", random_state=0).fit(points)
+    same = Dictionary(
+        *(p.astype("f") for p in (theirs.means_, theirs.covariances_, theirs.weights_))
+    )
+    assert moments(points, same, groups, 1)[1] / len(points) == pytest.approx(
+        theirs.score(points), abs=1e-3
+    )
+    ours = learn(c={"words": 8, "encoder": "fisher"})[0]["c"]
+    assert moments(points, ours, groups, 1)[1] / len(points) > theirs.score(points) - 0.25
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_pca_keeps_the_leading_variances(whiten):
+    leading = np.linalg.eigvalsh(np.cov(POINTS.T))[::-1][:6]
+    expected = np.full(6, 1 / 6) if whiten else leading / leading.sum()
+    projected = project(POINTS, learn_projection(POINTS, 6, whiten=whiten))
+    assert np.cov(projected.T) == pytest.approx(np.diag(expected), abs=1e-3)
+
+
+def test_totals_do_not_depend_on_their_order():
+    a, b, c = (on_grid({0: RANDOM.normal(size=500) * scale}) for scale in (1e-3, 1, 1e6))
+    assert np.array_equal(add(add(a, b), c)[0], add(a, add(c, b))[0])

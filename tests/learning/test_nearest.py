@@ -1,0 +1,88 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from spark_bovw.learning.nearest import WordSearch, _halve, nearest_few
+from spark_bovw.native.compiler import HAS_AVX2
+from tests.references.learning import squared_distances
+from tests.support.commands import ROOT
+
+
+def descriptors(random, count, dimensions):
+    values = random.random((count, dimensions)) ** 3
+    values *= 512 / np.linalg.norm(values, axis=1, keepdims=True)
+    return np.minimum(values * (random.random((count, 1)) > 0.2), 255).astype(np.uint8)
+
+
+def byte_case(seed):
+    random = np.random.default_rng(seed)
+    dimensions = int(random.choice([6, 36, 59, 128, 384]))
+    sizes = random.integers(1, 70, 3)
+    words = [descriptors(random, size, dimensions).astype(np.float32) for size in sizes]
+    return descriptors(random, int(random.integers(1, 300)), dimensions), words
+
+
+def check_byte_case(seed):
+    points, dictionaries = byte_case(seed)
+    expected = [
+        squared_distances(points >> 1, _halve(words)).argmin(axis=1) for words in dictionaries
+    ]
+    assert np.array_equal(WordSearch(dictionaries, on_bytes=True)(points), expected)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bytes_equal_the_literal_search(seed):
+    check_byte_case(seed)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "path"), [("generic", "", "portable"), ("haswell", "+avx2", "avx2")]
+)
+def test_other_cpus_find_the_same_words(name, features, path):
+    if features and not HAS_AVX2:
+        pytest.skip("this CPU has no AVX2")
+    script = """
+from spark_bovw.native.compiler import INSTRUCTIONS
+from tests.learning import test_kernels, test_nearest
+from tests.vision import test_sift
+for seed in range(20):
+    test_nearest.check_byte_case(seed)
+test_kernels.test_blocks_equal_the_formula("intersection", 1)
+test_sift.test_equals_the_literal_reference(3)
+print(INSTRUCTIONS)
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT)
+    assert output.decode().strip() == path
+
+
+def test_halving_costs_under_a_thousandth_of_the_distortion():
+    random = np.random.default_rng(0)
+    points, words = descriptors(random, 2000, 128), descriptors(random, 100, 128).astype("f")
+    distances, (found,) = (
+        squared_distances(points, words),
+        WordSearch([words], on_bytes=True)(points),
+    )
+    assert distances[np.arange(2000), found].sum() < 1.001 * distances.min(axis=1).sum()
+
+
+@pytest.mark.parametrize("words", [1, 32, 64, 66])
+def test_floats_equal_the_literal_search(words):
+    random = np.random.default_rng(words)
+    points, centres = random.random((3000, 66), np.float32), random.random((words, 66), np.float32)
+    distances, (found,) = (
+        squared_distances(points, centres),
+        WordSearch([centres], on_bytes=False)(points),
+    )
+    assert distances[np.arange(3000), found] == pytest.approx(distances.min(axis=1), rel=1e-5)
+
+
+def test_nearest_few_come_in_order():
+    points, words = np.random.default_rng(0).random((2, 40, 9), np.float32)
+    numbers, found = nearest_few(points, words, 4)
+    distances = squared_distances(points, words)
+    assert np.array_equal(numbers, np.argsort(distances)[:, :4])
+    assert found == pytest.approx(np.sort(distances)[:, :4], abs=1e-5)

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC, LinearSVC
+
+from spark_bovw.learning import exact_svm, scalable_svm
+from spark_bovw.learning.calibration import fit_sharpness, probabilities
+from spark_bovw.learning.classifier import ClassifierOptions
+from spark_bovw.learning.encoding import select
+from spark_bovw.learning.kernels.intersection import Intersection
+from spark_bovw.learning.kernels.products import Linear
+from spark_bovw.learning.metrics import summarise
+from spark_bovw.learning.packing import pack, unpack
+from spark_bovw.learning.shards import LocalShards
+
+KERNELS, WEIGHTS = {"a": Intersection(), "b": Linear()}, {"a": 0.7, "b": 0.3}
+
+
+def problem(labels, noise=2.0, length=40):
+    """Encodings for training, and as many again for testing."""
+    random, sides = np.random.default_rng(0), ({}, {})
+    for name, kernel in KERNELS.items():
+        centres = random.random((labels.max() + 1, length)) ** 2
+        for side in sides:
+            values = centres[labels] + noise * random.random((len(labels), length))
+            side[name] = pack(values / np.linalg.norm(values, kernel.norm, axis=1, keepdims=True))
+    return sides
+
+
+def fused(rows, columns):
+    parts = (
+        WEIGHTS[n] * k.block(k.prepare(rows[n]), k.prepare(columns[n])) for n, k in KERNELS.items()
+    )
+    return sum(parts).astype(float)
+
+
+def exact(encodings, labels, **options):
+    folds, options = np.arange(len(labels)) * 7 // 5 % 3, ClassifierOptions(**options)
+    solution = exact_svm.solve(fused(encodings, encodings), labels, folds, options, calibrate=True)
+    batches = [select(encodings, rows) for rows in np.array_split(np.arange(len(labels)), 3)]
+    return exact_svm.assemble(solution, KERNELS, WEIGHTS, batches)
+
+
+def scalable(encodings, labels, weights=WEIGHTS, **options):
+    parts = np.array_split(np.arange(len(labels)), 3)
+    batches = [
+        scalable_svm.TrainingBatch(select(encodings, r), labels[r], r % 7 == 0) for r in parts
+    ]
+    sample, sizes = select(encodings, slice(200)), np.bincount(labels)
+    options = ClassifierOptions(**options)
+    return scalable_svm.train(LocalShards(batches), sample, sizes, KERNELS, weights, options)[0]
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("scheme", ["one_vs_one", "one_vs_rest"])
+def test_the_exact_classifier_predicts_what_scikit_learn_does(scheme, classes):
+    labels = np.arange(150) % classes
+    training, test = problem(labels, noise=3)
+    theirs = SVC(C=10, kernel="precomputed", break_ties=False)
+    theirs = OneVsRestClassifier(theirs) if scheme == "one_vs_rest" else theirs
+    expected = theirs.fit(fused(training, training), labels).predict(fused(test, training))
+    found = exact(training, labels, scheme=scheme).margins(test).argmax(axis=1)
+    assert np.mean(found == expected) >= (
+        0.96 if scheme == "one_vs_one" else 1
+    )  # Ties of votes differ.
+    assert 0.5 < np.mean(found == labels) < 1
+
+
+def test_the_scalable_solver_finds_liblinears_optimum():
+    labels = np.arange(300) % 3
+    training, test = problem(labels)
+    theirs = LinearSVC(C=10, intercept_scaling=10, tol=1e-6, dual=False).fit(
+        unpack(training["b"]), labels
+    )
+    ours = scalable(training, labels, {"a": 0, "b": 1}, max_rounds=60)
+    assert ours.margins(test) == pytest.approx(
+        theirs.decision_function(unpack(test["b"])), abs=0.1
+    )
+
+
+def test_the_scalable_solver_matches_the_exact_one_and_keeps_no_images():
+    labels = np.arange(900) % 6
+    training, test = problem(labels)
+    big, small = scalable(training, labels), scalable(select(training, slice(300)), labels[:300])
+    accuracies = [
+        np.mean(c.margins(test).argmax(axis=1) == labels) for c in (big, exact(training, labels))
+    ]
+    assert accuracies[0] > accuracies[1] - 0.01
+    assert not big.support
+    assert [p.shape for p in big.planes.values()] == [p.shape for p in small.planes.values()]
+
+
+def test_classes_trained_in_groups_match_those_trained_together(monkeypatch):
+    labels = np.arange(200) % 5
+    training, test = problem(labels)
+    together = scalable(training, labels).margins(test)
+    monkeypatch.setattr(scalable_svm, "GROUP_VALUES", 450)
+    assert scalable(training, labels).margins(test) == pytest.approx(together, abs=0.1)
+
+
+@pytest.mark.parametrize("solver", [exact, scalable])
+def test_c_is_chosen_on_held_out_training_images(solver):
+    labels = np.minimum(np.arange(400) % 8, 2)
+    assert solver(problem(labels)[0], labels, c=[1e-4, 10]).c == 10
+
+
+@pytest.mark.parametrize("solver", [exact, scalable])
+def test_balanced_weights_find_the_rare_class(solver):
+    labels = (np.arange(600) % 20 == 1).astype(int)
+    training, test = problem(labels, noise=4)
+    plain, balanced = (
+        solver(training, labels, c=1, class_weight=way)
+        .margins(test)[labels == 1]
+        .argmax(axis=1)
+        .mean()
+        for way in ("none", "balanced")
+    )
+    assert balanced > plain + 0.3
+
+
+@pytest.mark.parametrize("solver", [exact, scalable])
+def test_probabilities_are_calibrated_on_new_images(solver):
+    labels = np.arange(1200) % 4
+    training, test = problem(labels, noise=3.5)
+    classifier = solver(training, labels)
+    shares = probabilities(classifier.margins(test), classifier.sharpness)
+    assert shares.max(axis=1).mean() == pytest.approx(
+        np.mean(shares.argmax(axis=1) == labels), abs=0.06
+    )
+
+
+def test_calibration_recovers_a_known_sharpness():
+    random = np.random.default_rng(0)
+    margins = random.normal(size=(50_000, 4))
+    labels = (2.5 * margins + random.gumbel(size=margins.shape)).argmax(axis=1)
+    assert fit_sharpness(margins, labels) == pytest.approx(2.5, rel=0.08)
+
+
+def test_both_kinds_of_accuracy_by_hand():
+    truth = np.array([0, 0, 0, 1])
+    summary = summarise(["a", "b"], [(truth, np.array([0, 0, 0, 0])), (truth, truth)])
+    assert (summary["accuracy"], summary["mean_class_accuracy"]) == (0.875, 0.75)
+    assert summary["mean_class_accuracy_std"] == pytest.approx(0.5 / 2**0.5)
+    assert summary["confusion_matrix"] == [[6, 0], [1, 1]]
+    assert summary["per_class"]["b"] == {"precision": 1, "recall": 0.5, "f1": 2 / 3, "support": 2}

@@ -1,0 +1,71 @@
+"""Running the command line inside the test's process, where one Spark session serves every test."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from spark_bovw.cli import main
+
+ROOT = Path(__file__).parents[2]
+TINY, TOOLBOX = (Path(__file__).with_name(f"{name}.toml") for name in ("tiny", "toolbox"))
+STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def ran(self):
+        return [stage for stage in STAGES if f"{stage}: done" in self.stderr]
+
+
+def arguments(command, *settings, **options):
+    """`settings` are KEY=VALUE; `options` become flags."""
+    words = [command]
+    for name, value in options.items():
+        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return words + [word for setting in settings for word in ("--set", setting)]
+
+
+def cli(command, *settings, expect=0, **options):
+    stdout, stderr, status = io.StringIO(), io.StringIO(), 0
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        try:
+            main(arguments(command, *settings, **options))
+        except SystemExit as exit_:
+            status = exit_.code
+    assert status == expect, stderr.getvalue()
+    return Outcome(status, stdout.getvalue(), stderr.getvalue())
+
+
+def train(images, out, *settings, command="run", config=TINY, **options):
+    return cli(command, *settings, images=images, out=out, config=config, **options)
+
+
+def metrics(out):
+    return json.loads((out / "metrics.json").read_text("utf-8"))
+
+
+def manifest(out, stage):
+    (file,) = (out / "stages" / stage).glob("*/manifest.json")
+    return json.loads(file.read_text("utf-8"))
+
+
+def rows(file):
+    """A table's rows by image id, each of which must occur once."""
+    listed = pq.read_table(file).to_pylist()
+    by_id = {row["image_id"]: row for row in listed}
+    assert len(by_id) == len(listed)
+    return by_id
+
+
+def verdicts(file):
+    """What must be equal between two runs of the same job."""
+    return {name: (row["label"], round(row["score"] or 0, 5)) for name, row in rows(file).items()}

@@ -1,0 +1,37 @@
+"""The command line, killed with its JVM and workers when a file that matches a pattern appears.
+
+Usage: doomed.py FOLDER PATTERN COMMAND... Start it in a process group of its own.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from spark_bovw.cli import main
+from spark_bovw.records.manifests import StageFolder
+
+folder, pattern, *arguments = sys.argv[1:]
+commit = StageFolder.commit
+
+
+def die():
+    os.killpg(0, signal.SIGKILL)
+
+
+def watch():
+    while not any(Path(folder).glob(pattern)):
+        time.sleep(0.002)
+    die()
+
+
+def commit_unless_doomed(self, *facts):
+    """A quick stage could finish between two looks."""
+    return die() if pattern.startswith(f"stages/{self.stage}/") else commit(self, *facts)
+
+
+StageFolder.commit = commit_unless_doomed
+threading.Thread(target=watch, daemon=True).start()
+main(arguments)

@@ -1,0 +1,45 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from spark_bovw.sklearn import BovwClassifier, BovwTransformer
+from tests.support.commands import TINY
+from tests.support.images import collection
+
+TRAINING, TEST = (list(collection(8, seed=seed).values()) for seed in (0, 1))
+LABELS = np.repeat([2, 10, 30], 8)
+
+
+@pytest.mark.parametrize("learner", [LinearSVC(), RandomForestClassifier(random_state=0)])
+def test_any_learner_follows_the_transformer(learner):
+    pipeline = clone(make_pipeline(BovwTransformer(TINY), learner)).fit(TRAINING, LABELS)
+    assert pickle.loads(pickle.dumps(pipeline)).score(TEST, LABELS) == 1
+    assert np.linalg.norm(pipeline[0].transform(TEST), axis=1) == pytest.approx(1, abs=0.01)
+
+
+def test_grid_search_over_settings():
+    grid = {"overrides": [{"channels.fine.words": 1, "channels.coarse.words": 1}, {}]}
+    search = GridSearchCV(BovwClassifier(TINY), grid, cv=2, error_score="raise").fit(
+        TRAINING, LABELS
+    )
+    assert search.best_params_ == {"overrides": {}}
+    assert np.array_equal(search.predict(TEST), LABELS)
+    assert np.array_equal(search.classes_[search.predict_proba(TEST).argmax(axis=1)], LABELS)
+
+
+def test_two_classes_have_one_signed_decision():
+    classifier = BovwClassifier(TINY).fit(TRAINING[:16], LABELS[:16])
+    assert np.array_equal(classifier.decision_function(TEST[:16]) > 0, LABELS[:16] == 10)
+
+
+def test_use_before_fit_says_so():
+    for method in (BovwClassifier().predict, BovwTransformer().transform):
+        with pytest.raises(NotFittedError):
+            method(TEST)
