@@ -1,0 +1,26 @@
+"""Label what is new in an archive, with the published model."""
+
+import bovw_site as site
+from airflow.sdk import DAG, Param
+from bovw_tasks import settings_param, submit
+
+
+def options(context):
+    return {name: context["params"][name] for name in ("model", "images", "out")}
+
+
+with DAG(
+    "bovw_scoring",
+    doc_md=__doc__,
+    schedule=site.SCORING_SCHEDULE,
+    catchup=False,
+    max_active_runs=1,
+    params={
+        "model": Param(site.PUBLISHED, type="string"),
+        "images": Param(site.NEW_IMAGES, type="string"),
+        "out": Param(site.PREDICTIONS, type="string"),
+        # Without this, a newly published model would label the whole archive again.
+        "settings": settings_param("predict.keep_earlier=true"),
+    },
+):
+    submit("predict", options)

@@ -1,0 +1,30 @@
+"""What both DAGs are made of. Airflow never imports the product; it only runs spark-submit."""
+
+import bovw_site as site
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import BaseHook, Param
+
+
+def settings_param(*defaults):
+    return Param(list(defaults), type=["array", "null"], description="KEY=VALUE, as for --set")
+
+
+def submit(job, options, *, retries=2, with_settings=True):
+    """A task for jobs/JOB.py. `options` gives its flags' values from the task's context."""
+
+    def arguments(context, jinja_env):
+        flags = [f"--{name}={value}" for name, value in options(context).items()]
+        settings = context["params"]["settings"] if with_settings else None
+        return flags + [f"--set={setting}" for setting in settings or ()]
+
+    return SparkSubmitOperator(
+        task_id=job,
+        name=f"spark-bovw-{job}",
+        application=f"{site.JOBS}/{job}.py",
+        application_args=arguments,
+        conn_id=site.CONNECTION,
+        # Without its connection, the operator would quietly submit to YARN.
+        pre_execute=lambda context: BaseHook.get_connection(site.CONNECTION),
+        retries=retries,
+        **site.SUBMIT,
+    )

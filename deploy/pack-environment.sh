@@ -1,0 +1,35 @@
+#!/bin/sh
+# Packs the product and its libraries for spark-submit --archives, at the versions that the active
+# Python has. pyspark is left out, as the cluster brings its own. So is the interpreter: each worker
+# needs the same minor version of Python on its PATH, and the same operating system and CPU family.
+#
+# Usage: deploy/pack-environment.sh environment.tar.gz
+set -eu
+
+archive=${1:?usage: pack-environment.sh FILE.tar.gz}
+project=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir -p "$work/environment/bin" "$(dirname "$archive")"
+
+python -m pip list --format=freeze --exclude spark-bovw > "$work/versions.txt"
+python - "$project/pyproject.toml" > "$work/requirements.txt" <<'PYTHON'
+import sys, tomllib
+with open(sys.argv[1], "rb") as file:
+    needed = tomllib.load(file)["project"]["dependencies"]
+print(*(each for each in needed if not each.startswith("pyspark")), sep="\n")
+PYTHON
+install="python -m pip install --quiet --no-compile --no-warn-conflicts"
+$install --target "$work/environment/site" -r "$work/requirements.txt" -c "$work/versions.txt"
+$install --target "$work/environment/site" --no-deps "$project"
+
+interpreter=$(python -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
+cat > "$work/environment/bin/python" <<LAUNCHER
+#!/bin/sh
+site=\$(cd "\$(dirname "\$0")/../site" && pwd)
+PYTHONPATH=\$site\${PYTHONPATH:+:\$PYTHONPATH} exec $interpreter -s "\$@"
+LAUNCHER
+chmod 755 "$work/environment/bin/python"
+
+tar -caf "$archive" -C "$work/environment" bin site
+echo "packed $archive, for workers that have $interpreter"

@@ -1,0 +1,159 @@
+import json
+import signal
+import subprocess
+import tarfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.commands import ROOT, TINY, cli, train, verdicts
+from tests.support.images import collection, write_tar
+from tests.support.servers import (
+    QUICK_JVM,
+    Standalone,
+    driver_environment,
+    kill,
+    properties,
+    signal_python,
+    submit,
+    wait_until,
+)
+
+BLOCKS = "kernels.block_size=300"
+
+
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    file = tmp_path_factory.mktemp("packed") / "environment.tar"
+    subprocess.run(
+        [ROOT / "deploy/pack-environment.sh", file], env=driver_environment(), check=True
+    )
+    yield file
+    file.unlink()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    standalone = Standalone(tmp_path_factory.mktemp("cluster"))
+    try:
+        standalone.add_worker()
+        standalone.add_worker()
+        yield standalone
+    finally:
+        standalone.stop()
+
+
+@pytest.fixture(scope="module")
+def shard(tmp_path_factory):
+    return write_tar(tmp_path_factory.mktemp("shard") / "all.tar", collection(500))
+
+
+@pytest.fixture(scope="module")
+def local(shard, tmp_path_factory):
+    out = tmp_path_factory.mktemp("local")
+    train(shard, out, BLOCKS)
+    cli("predict", model=out, images=shard, out=out)
+    return out
+
+
+@pytest.fixture
+def on_cluster(cluster, packed, tmp_path):
+    def run(job, *settings, more=(), **options):
+        conf = {
+            "spark.cores.max": sum(worker.poll() is None for worker in cluster.workers),
+            "spark.scheduler.minRegisteredResourcesRatio": 1,
+            "spark.executor.extraJavaOptions": QUICK_JVM,
+            "spark.eventLog.enabled": "true",
+            "spark.eventLog.compress": "false",
+            "spark.eventLog.rolling.enabled": "false",
+            "spark.eventLog.dir": tmp_path,
+            "spark.ui.enabled": "false",
+        }
+        spark = ["--master", cluster.url, "--archives", f"{packed}#environment", *properties(conf)]
+        spark += ["--properties-file", ROOT / "conf/spark/standalone.properties", *more]
+        ended = submit(job, *settings, spark=spark, cwd=tmp_path, **options)
+        assert ended.returncode == 0, ended.stdout[-5000:]
+        return ended.stdout
+
+    return run
+
+
+def tasks_by_stage(folder):
+    """From Spark's event logs: (host, how it ended, whether speculative) for each task."""
+    names, tasks = {}, defaultdict(list)
+    for log in folder.glob("app-*"):
+        for event in map(json.loads, log.read_text().splitlines()):
+            if event["Event"] == "SparkListenerJobStart":
+                names |= dict.fromkeys(
+                    event["Stage IDs"], event["Properties"].get("spark.job.description")
+                )
+            if event["Event"] == "SparkListenerTaskEnd":
+                info, reason = event["Task Info"], event["Task End Reason"]["Reason"]
+                tasks[names[event["Stage ID"]]].append((info["Host"], reason, info["Speculative"]))
+    return tasks
+
+
+def test_check_fails_on_bare_workers_and_passes_with_the_archive(
+    cluster, packed, on_cluster, shard, tmp_path
+):
+    with tarfile.open(packed) as archive:
+        assert not any(name.startswith("site/pyspark") for name in archive.getnames())
+    conf = {"spark.pyspark.python": "python3", "spark.pyspark.driver.python": "python"}
+    bare = submit("check", spark=["--master", cluster.url, *properties(conf)], cwd=tmp_path)
+    assert bare.returncode == 1
+    assert "spark-bovw failed: PackageNotFoundError" in bare.stdout
+    assert on_cluster("check", images=shard, out=tmp_path / "out").count("\nexecutor ") == 2
+
+
+def test_the_cluster_equals_local_mode_and_both_workers_work(on_cluster, shard, local, tmp_path):
+    out = tmp_path / "out"
+    on_cluster("run", BLOCKS, more=["--files", TINY], images=shard, out=out, config=TINY.name)
+    on_cluster("predict", model=out / "model", images=shard, out=out)
+    for name in ("test_predictions.parquet", "predictions"):
+        assert verdicts(out / name) == verdicts(local / name)
+    hosts = {
+        stage: len({task[0] for task in tasks}) for stage, tasks in tasks_by_stage(tmp_path).items()
+    }
+    distributed = ("ingest", "extract", "dictionaries", "encode", "kernels", "evaluate", "predict")
+    assert hosts == dict.fromkeys(distributed, 2)
+
+
+def disturbed(on_cluster, shard, out, disturb, more=()):
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(
+            on_cluster, "run", BLOCKS, more=more, images=shard, out=out, config=TINY.as_uri()
+        )
+        disturb(lambda path: wait_until(lambda: any(out.glob(f"stages/{path}")) or job.done()))
+        job.result()
+    return verdicts(out / "test_predictions.parquet")
+
+
+def test_a_straggler_is_overtaken_by_speculation(cluster, on_cluster, shard, local, tmp_path):
+    def stall(wait_for):
+        wait_for("encode/*/.started")
+        signal_python(cluster.workers[0], signal.SIGSTOP)
+        wait_for("encode/*/manifest.json")
+        signal_python(cluster.workers[0], signal.SIGCONT)
+
+    speculation = properties({"spark.speculation": "true", "spark.speculation.quantile": 0.5})
+    found = disturbed(on_cluster, shard, tmp_path / "out", stall, speculation)
+    assert found == verdicts(local / "test_predictions.parquet")
+    assert ("127.0.0.3", "Success", True) in tasks_by_stage(tmp_path)["encode"]
+
+
+def test_workers_killed_in_encode_and_in_kernels(cluster, on_cluster, shard, local, tmp_path):
+    def murder(wait_for):
+        for stage, worker in zip(("encode", "kernels"), cluster.workers, strict=False):
+            wait_for(f"{stage}/*/.started")
+            signal_python(worker, signal.SIGSTOP)  # so that it is surely inside a task
+            wait_for(f"{stage}/*/*.parquet")
+            kill(worker)
+
+    cluster.add_worker()
+    assert disturbed(on_cluster, shard, tmp_path / "out", murder) == verdicts(
+        local / "test_predictions.parquet"
+    )
+    tasks = tasks_by_stage(tmp_path)
+    assert ("127.0.0.2", "ExecutorLostFailure", False) in tasks["encode"]
+    assert ("127.0.0.3", "ExecutorLostFailure", False) in tasks["kernels"]
