@@ -39,7 +39,7 @@ def prepare(
 
     session.check_master(master)
     if session.is_submitted():  # Its properties may be what gives access to the settings file.
-        session.start_session(master)
+        session.start_context(master)
     load = load_scoring_settings if scoring else load_settings
     settings = load(session.shipped_file(config), parse_assignments(assignments or ()))
     return settings, Cluster(master, settings.spark.partitions)

@@ -27,9 +27,7 @@ def survey(cluster: Cluster, images: Location | None, out: Location | None) -> F
             marker.write(b"")
         findings = {"driver": task(-1)}
         for _ in range(2):  # More executors may have joined by the second time.
-            tasks = cluster.session.sparkContext.range(
-                2 * cluster.cores, numSlices=2 * cluster.cores
-            )
+            tasks = cluster.context.range(2 * cluster.cores, numSlices=2 * cluster.cores)
             findings |= {found["where"]: found for found in tasks.map(task).collect()}
     except Py4JJavaError as error:
         raise explain_failure(error) from error

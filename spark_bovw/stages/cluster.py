@@ -4,6 +4,7 @@ A function is broadcast once, with all that it holds, such as codebooks or a mod
 references to data; tasks read and write the data themselves, so none of it crosses the JVM.
 """
 
+import gc
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,14 +14,14 @@ from typing import Any, Generic, TypeVar
 
 import cv2
 from py4j.protocol import Py4JJavaError
-from pyspark import RDD, Broadcast, TaskContext
+from pyspark import RDD, Broadcast, SparkContext, TaskContext
 from pyspark.sql import SparkSession
 from threadpoolctl import threadpool_limits
 
 from spark_bovw.console import progress
 from spark_bovw.errors import InputError, SetupError, StorageError
 from spark_bovw.learning.sums import Sums, add, on_grid
-from spark_bovw.stages.session import start_session
+from spark_bovw.stages.session import start_context
 
 Item = TypeVar("Item")
 Shard = TypeVar("Shard")
@@ -39,12 +40,16 @@ class Cluster:
         self._master, self._partitions, self._title = master, partitions, ""
 
     @cached_property
+    def context(self) -> SparkContext:
+        return start_context(self._master)
+
+    @property
     def session(self) -> SparkSession:
-        return start_session(self._master)
+        return SparkSession(self.context)
 
     @property
     def cores(self) -> int:
-        return self.session.sparkContext.defaultParallelism
+        return self.context.defaultParallelism
 
     @contextmanager
     def stage(self, title: str) -> Iterator[None]:
@@ -62,7 +67,7 @@ class Cluster:
         runs = [
             items[len(items) * n // tasks : len(items) * (n + 1) // tasks] for n in range(tasks)
         ]
-        return self.session.sparkContext.parallelize(map(list, runs), tasks)
+        return self.context.parallelize(map(list, runs), tasks)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return self.map_runs(partial(map, function), items)
@@ -94,9 +99,8 @@ class Cluster:
 
     @contextmanager
     def _applied(self, function: Callable[[Item], Any], items: "RDD[Item]") -> Iterator["RDD[Any]"]:
-        context = self.session.sparkContext
-        context.setJobDescription(self._title)
-        shared = context.broadcast(function)
+        self.context.setJobDescription(self._title)
+        shared = self.context.broadcast(function)
         try:
             yield items.map(partial(_call, shared))
         except Py4JJavaError as error:
@@ -105,9 +109,9 @@ class Cluster:
             shared.destroy()
 
     def _task_counts(self) -> tuple[int, int]:
-        if "session" not in vars(self):
+        if "context" not in vars(self):
             return 0, 0
-        tracker = self.session.sparkContext.statusTracker()
+        tracker = self.context.statusTracker()
         active = [info for n in tracker.getActiveStageIds() if (info := tracker.getStageInfo(n))]
         return sum(info.numCompletedTasks for info in active), sum(info.numTasks for info in active)
 
@@ -161,6 +165,8 @@ def _call(shared: "Broadcast[Callable[[Item], Result]]", item: Item) -> Result |
         return shared.value(item)
     except InputError as error:
         return error
+    finally:
+        _freeze_libraries()
 
 
 def _unwrap(result: Result | InputError) -> Result:
@@ -179,3 +185,9 @@ def _add_unless_failed(left: Sums | InputError, right: Sums | InputError) -> Sum
 def _limit_threads(cpus: int) -> None:
     threadpool_limits(cpus)
     cv2.setNumThreads(cpus)
+
+
+@cache
+def _freeze_libraries() -> None:
+    """Spark collects garbage after each task, which would walk all that numba has imported."""
+    gc.freeze()

@@ -54,7 +54,6 @@ def trained(images: DataFrame, settings: Settings, work: str, last: str) -> Iter
         if not images.rdd.mapPartitionsWithIndex(partial(_stage, folder / "images")).sum():
             raise InputError("the DataFrame holds no images")
         cluster = Cluster(partitions=settings.spark.partitions)
-        cluster.session = session
         job = Job(folder / "images", folder / "run", settings, cluster)
         run_stages(job, last=last)
         yield job

@@ -9,15 +9,14 @@ from importlib.resources import files
 from pathlib import Path
 
 import pyspark
-from pyspark import SparkFiles
-from pyspark.sql import SparkSession
+from pyspark import SparkConf, SparkContext, SparkFiles
 
 from spark_bovw import machine
 from spark_bovw.errors import InputError, SetupError
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\]|-cluster\[.+\])?|yarn|(spark|k8s)://.+")
 # The JVM only schedules and relays, so its optimising compiler would never repay its CPU time.
-_SHORT_RUN_FLAGS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+_SHORT_RUN_FLAGS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn256m"
 _S3_PROPERTIES = {
     "AWS_ACCESS_KEY_ID": "access.key",
     "AWS_SECRET_ACCESS_KEY": "secret.key",
@@ -38,19 +37,18 @@ def check_master(master: str | None) -> None:
         )
 
 
-def start_session(master: str | None) -> SparkSession:
-    if session := SparkSession.getActiveSession():
-        return session
-    builder = SparkSession.Builder()
-    if master:
-        builder = builder.master(master)
+def start_context(master: str | None) -> SparkContext:
+    """Only the context: Spark SQL takes seconds more to start, and most jobs never use it."""
+    if SparkContext._active_spark_context is not None:
+        return SparkContext.getOrCreate()
+    properties = {"spark.master": master} if master else {}
     if not is_submitted():
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        builder = builder.config(map=dict(_own_properties(master or "local[*]")))
-    session = builder.getOrCreate()
-    _share_s3_settings(session)
-    return session
+        properties = _own_properties(master or "local[*]")
+    context = SparkContext.getOrCreate(SparkConf().setAll(list(properties.items())))
+    _share_s3_settings(context)
+    return context
 
 
 def shipped_file(name: str) -> str:
@@ -86,16 +84,22 @@ def _own_properties(master: str) -> dict[str, str]:
         "spark.driver.maxResultSize": "0",
         "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={quiet} {_SHORT_RUN_FLAGS}",
         "spark.ui.showConsoleProgress": "false",
+        # The one query joins a few rows, in less time than it takes to generate code for it.
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     }
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         properties["spark.ui.enabled"] = "false"
+        properties["spark.python.unix.domain.socket.enabled"] = "true"  # TCP adds 30 ms a task.
+        if os.environ["PYSPARK_PYTHON"] == sys.executable:
+            properties["spark.python.daemon.module"] = "spark_bovw.stages.daemon"
     return properties
 
 
-def _share_s3_settings(session: SparkSession) -> None:
+def _share_s3_settings(context: SparkContext) -> None:
     """Hand Spark's fs.s3a properties, or else the driver's own, to pyarrow in every process."""
-    context = session.sparkContext
     properties = dict(context.getConf().getAll())
     for variable, name in _S3_PROPERTIES.items():
         if value := properties.get(f"spark.hadoop.fs.s3a.{name}"):

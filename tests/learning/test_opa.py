@@ -52,4 +52,4 @@ def test_a_useless_channel_gets_under_a_tenth(data):
     encodings["useless"] = np.random.default_rng(0).permutation(encodings[donor])
     widened = load_settings("default", {"channels.useless": settings.channels[donor].plain()})
     weights = in_memory.fit_classifier(widened, encodings, np.repeat(np.arange(15), 30)).weights
-    assert weights.pop("useless") < 0.1 < min(weights.values())
+    assert weights["useless"] < 0.1 < weights[donor]

@@ -60,5 +60,5 @@ def test_report_rebuilds_the_same_page_and_survives_the_archives_loss(run, tmp_p
         record.replace(str(run.parent / "images"), str(tmp_path / "gone"))
     )
     cli("report", out=out)
-    assert "the image can no longer be read" in (out / "report.html").read_text()
+    assert "the image cannot be read now" in (out / "report.html").read_text()
     assert "no finished run" in cli("report", out=tmp_path, expect=2).stderr

@@ -16,7 +16,7 @@ def refusal(*arguments, **options):
 
 
 def test_mistakes_in_the_command_come_before_spark(archive, tmp_path, monkeypatch):
-    monkeypatch.delattr("spark_bovw.stages.cluster.start_session")
+    monkeypatch.delattr("spark_bovw.stages.cluster.start_context")
     assert "split.repeats" in refusal(archive, tmp_path, "split.repeat=2")
     assert "did you mean accurate" in refusal(archive, tmp_path, config="acurate")
     assert "does not exist" in refusal(tmp_path / "nowhere", tmp_path)

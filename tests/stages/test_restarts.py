@@ -66,11 +66,10 @@ def test_two_attempts_at_once_corrupt_nothing(archive, finished, tmp_path):
         Location.parse(tmp_path),
         load_settings(str(TINY)),
     )
-    session = Cluster().session
+    assert Cluster().cores  # Spark is up before the two race for it.
 
     def attempt(_):
         cluster = Cluster()
-        cluster.session = session
         run_stages(Job(images, out, settings, cluster))
         predict(load_model(out), images, out, settings, cluster)
 

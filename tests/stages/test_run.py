@@ -23,7 +23,7 @@ def test_a_run_leaves_what_users_rely_on(finished):
 
 
 def test_a_second_run_touches_nothing_and_starts_no_spark(archive, finished, monkeypatch):
-    monkeypatch.delattr("spark_bovw.stages.cluster.start_session")
+    monkeypatch.delattr("spark_bovw.stages.cluster.start_context")
     before = {file: file.stat().st_mtime_ns for file in finished.rglob("*")}
     assert train(archive, finished).stdout.count("skipped") == len(STAGES)
     assert before == {file: file.stat().st_mtime_ns for file in finished.rglob("*")}
