@@ -1,11 +1,11 @@
 """Label what is new in an archive, with the published model."""
 
 import bovw_site as site
-from airflow.sdk import DAG, Param
+from airflow.sdk import DAG, Context, Param
 from bovw_tasks import settings_param, submit
 
 
-def options(context):
+def options(context: Context) -> dict[str, object]:
     return {name: context["params"][name] for name in ("model", "images", "out")}
 
 

@@ -19,4 +19,4 @@ JOBS = os.environ.get("SPARK_BOVW_JOBS", "/opt/spark-bovw/jobs")
 # More arguments for SparkSubmitOperator. For a standalone or YARN cluster, for example:
 #   {"archives": "/opt/spark-bovw/environment.tar.gz#environment",
 #    "properties_file": "/opt/spark-bovw/conf/spark/standalone.properties"}
-SUBMIT = {}
+SUBMIT: dict[str, object] = {}

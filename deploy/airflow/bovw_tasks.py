@@ -1,18 +1,26 @@
 """What both DAGs are made of. Airflow never imports the product; it only runs spark-submit."""
 
+from collections.abc import Callable
+
 import bovw_site as site
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import BaseHook, Param
+from airflow.sdk import BaseHook, Context, Param
 
 
-def settings_param(*defaults):
+def settings_param(*defaults: str) -> Param:
     return Param(list(defaults), type=["array", "null"], description="KEY=VALUE, as for --set")
 
 
-def submit(job, options, *, retries=2, with_settings=True):
+def submit(
+    job: str,
+    options: Callable[[Context], dict[str, object]],
+    *,
+    retries: int = 2,
+    with_settings: bool = True,
+) -> SparkSubmitOperator:
     """A task for jobs/JOB.py. `options` gives its flags' values from the task's context."""
 
-    def arguments(context, jinja_env):
+    def arguments(context: Context, jinja_env: object) -> list[str]:
         flags = [f"--{name}={value}" for name, value in options(context).items()]
         settings = context["params"]["settings"] if with_settings else None
         return flags + [f"--set={setting}" for setting in settings or ()]

@@ -6,23 +6,23 @@ The gate and the publishing are one job, so that a lost exit status cannot let a
 import re
 
 import bovw_site as site
-from airflow.sdk import DAG, Param, chain
+from airflow.sdk import DAG, Context, Param, chain
 from bovw_tasks import settings_param, submit
 
 STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
 
 
-def run_folder(context):
+def run_folder(context: Context) -> str:
     name = context["params"]["run_name"] or re.sub(r"[^\w.-]", "-", context["run_id"])
     return f"{context['params']['runs']}/{name}"
 
 
-def stage_options(context):
+def stage_options(context: Context) -> dict[str, object]:
     params = context["params"]
     return {"images": params["images"], "out": run_folder(context), "config": params["config"]}
 
 
-def gate_options(context):
+def gate_options(context: Context) -> dict[str, object]:
     params = context["params"]
     gate = {"holdout": params["holdout"], "floor": params["floor"], "max-drop": params["max_drop"]}
     return {
