@@ -7,26 +7,30 @@ from pathlib import Path
 
 import numpy as np
 
-HERE = Path(__file__).parent
-FISHER_IMPROVED, FISHER_FAST = 0b011, 0b100
+from benchmarks.support.data import WORK
+from spark_bovw.arrays import Floats
+
+_FISHER_IMPROVED_AND_FAST = 0b111
 
 
 @cache
-def library():
-    source, built = HERE / "shim.c", HERE.parents[1] / "build" / "vlfeat-shim.so"
+def library() -> ctypes.CDLL:
+    source, built = Path(__file__).with_name("shim.c"), WORK / "vlfeat-shim.so"
     if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
-        built.parent.mkdir(exist_ok=True)
+        built.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built, "-lvl"], check=True)
     loaded = ctypes.CDLL(str(built))
     loaded.vl_set_num_threads(ctypes.c_size_t(1))
     return loaded
 
 
-def address(array):
+def address(array: Floats | None) -> ctypes.c_void_p | None:
     return None if array is None else ctypes.c_void_p(array.ctypes.data)
 
 
-def dense_sift(grey, bin_sizes=(4, 6, 8), step=3):
+def dense_sift(
+    grey: Floats, bin_sizes: tuple[int, ...] = (4, 6, 8), step: int = 3
+) -> tuple[Floats, Floats]:
     """Unit-length float descriptors, and their x, y and contrast."""
     height, width = grey.shape
     room = len(bin_sizes) * (height // step + 1) * (width // step + 1)
@@ -39,7 +43,7 @@ def dense_sift(grey, bin_sizes=(4, 6, 8), step=3):
     return values[:count], frames[:count]
 
 
-def intersection(rows, columns=None):
+def intersection(rows: Floats, columns: Floats | None = None) -> Floats:
     count = len(rows if columns is None else columns)
     out = np.empty((count, len(rows)), np.float32)
     library().intersection(
@@ -48,12 +52,12 @@ def intersection(rows, columns=None):
     return out.T
 
 
-def fisher(descriptors, means, variances, priors, flags):
+def fisher(descriptors: Floats, means: Floats, variances: Floats, priors: Floats) -> Floats:
     out = np.empty(2 * means.size, np.float32)
     sizes = [ctypes.c_size_t(size) for size in (means.shape[1], len(means), len(descriptors))]
     mixture = (address(means), *sizes[:2], address(variances), address(priors))
     float32 = 1  # VL_TYPE_FLOAT
     library().vl_fisher_encode(
-        address(out), float32, *mixture, address(descriptors), sizes[2], flags
+        address(out), float32, *mixture, address(descriptors), sizes[2], _FISHER_IMPROVED_AND_FAST
     )
     return out

@@ -1,0 +1,68 @@
+"""Each preset's accuracy; and what the learned weights and the scalable solver do to it."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.support.commands import fresh, train
+from benchmarks.support.data import BOTH, SCENES, DataSet
+from benchmarks.support.experiment import SPLITS, encoded, matrix, outcomes
+from benchmarks.support.tables import Row, percent, publish
+from spark_bovw.config.loading import PRESETS, load_settings
+
+_SCALABLE_SPLITS = 3
+_KINDS = ("mean_class_accuracy", "accuracy")
+
+
+def _weightings(data: DataSet, preset: str, out: Path) -> Iterator[Row]:
+    job = encoded(data, preset, out, {"split.repeats": SPLITS})
+    matrices = {name: matrix(job, name) for name in job.settings.channels}
+    trials = {f"`{preset}`": matrices}
+    if (data, preset) == (SCENES, "default"):
+        dealt = np.random.default_rng(0).permutation(len(job.inventory))
+        useless = matrices["fine"][np.ix_(dealt, dealt)]
+        trials["`default` and a useless channel"] = matrices | {"useless": useless}
+    equal = load_settings(preset, {"weights.method": "equal"})
+    for title, channels in trials.items():
+        found = [outcomes(job, channels, data.train_per_class, each) for each in (equal, None)]
+        plain, learned = (np.array([o.mean_class_accuracy for o in each]) for each in found)
+        if "useless" in channels:
+            title += f", which gets {np.mean([o.weights['useless'] for o in found[1]]):.3f}"
+        yield data.title, title, *_compared(plain.tolist(), learned.tolist())
+
+
+def _solvers(data: DataSet, exact: list[float]) -> Row:
+    settings = (f"split.repeats={_SCALABLE_SPLITS}", "classifier.solver=scalable")
+    repeats = train(data, "default", fresh("accuracy"), *settings)["repeats"]
+    return data.title, *_compared(exact[: len(repeats)], [each[_KINDS[0]] for each in repeats])
+
+
+def _compared(before: list[float], after: list[float]) -> Row:
+    return percent(before), percent(after), f"{100 * (np.mean(after) - np.mean(before)):+.2f}"
+
+
+def main() -> None:
+    presets, weights, solvers = [], list[Row](), []
+    for preset in PRESETS:
+        row = [f"`{preset}`"]
+        for data in BOTH:
+            out = fresh("accuracy")
+            repeats = train(data, preset, out, f"split.repeats={SPLITS}")["repeats"]
+            row += [percent([each[kind] for each in repeats]) for kind in _KINDS]
+            print(*row, flush=True)
+            if preset in ("default", "accurate"):
+                weights += _weightings(data, preset, out)
+            if preset == "default":
+                solvers.append(_solvers(data, [each[_KINDS[0]] for each in repeats]))
+            shutil.rmtree(out)
+        presets.append(row)
+    columns = [f"{data.title}, {over}" for data in BOTH for over in ("classes", "images")]
+    publish("benchmarks.md", "presets", ["Preset", *columns], presets)
+    publish("benchmarks.md", "weights", ["Data", "Channels", "Equal", "OPA", "Gain"], weights)
+    publish("benchmarks.md", "solvers", ["Data", "`exact`", "`scalable`", "Gain"], solvers)
+
+
+if __name__ == "__main__":
+    main()

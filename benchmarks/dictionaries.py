@@ -1,0 +1,64 @@
+"""`paper`'s three dictionaries from one stored sample: ours, faiss's and Spark MLlib's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pyspark.ml.clustering import KMeans
+from pyspark.ml.linalg import DenseVector
+from pyspark.sql import SparkSession
+
+from benchmarks.peer.encoding import SIZES, Encoder, learn_words
+from benchmarks.support.commands import fresh
+from benchmarks.support.data import SCENES
+from benchmarks.support.experiment import encoded
+from benchmarks.support.tables import publish
+from benchmarks.support.timing import duration, interleave, with_range
+from spark_bovw.arrays import Floats
+from spark_bovw.learning.dictionary_learning import join
+from spark_bovw.records.descriptors import read_descriptors
+from spark_bovw.stages import dictionaries
+from spark_bovw.stages.session import require_java
+
+_ROUNDS = 3
+
+
+def _distortions(sample: Floats, found: Sequence[Floats]) -> Floats:
+    nearest = zip(found, Encoder(found).nearest(sample), strict=True)
+    return np.array([np.square(sample - words[each]).sum(dtype=float) for words, each in nearest])
+
+
+def main() -> None:
+    require_java()
+    # Spark's own JVM flags for both, as ours would slow MLlib down.
+    builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", "4g")
+    session = builder.config("spark.ui.enabled", "false").getOrCreate()
+    job = encoded(SCENES, "paper", fresh("dictionaries"), {})
+    files = [job.folders["extract"] / name for name in job.manifests["extract"]["shards"]]
+    images = [image for file in files for image in read_descriptors(file).values()]
+    sample = join(images)["sift"].values.astype(np.float32)
+    rows = session.sparkContext.parallelize(sample).map(lambda row: (DenseVector(row),))
+    frame = session.createDataFrame(rows, ["features"]).cache()
+    frame.count()
+    found = {"ours": [each["words"] for each in job.codebooks.dictionaries.values()]}
+
+    def with_faiss() -> None:
+        found["faiss, 20 iterations"] = [learn_words(sample, size) for size in SIZES]
+
+    def with_mllib() -> None:
+        models = (KMeans(k=size, seed=0).fit(frame) for size in SIZES)
+        found["MLlib, 20 iterations"] = [np.array(m.clusterCenters(), "f") for m in models]
+
+    def with_ours() -> None:
+        dictionaries.run(job, job.folders["dictionaries"])
+
+    times = interleave(with_ours, with_faiss, with_mllib, rounds=_ROUNDS, warm_up=False)
+    yardstick, table = _distortions(sample, found["faiss, 20 iterations"]), []
+    for (name, words), each in zip(found.items(), times, strict=True):
+        excess = ", ".join(f"{x:+.1%}" for x in _distortions(sample, words) / yardstick - 1)
+        table.append((name, duration(each), with_range(each / times[0]), excess))
+    header = ("k-means", "Time", "Over ours", "Distortion against faiss's, at 50, 100 and 150")
+    publish("benchmarks.md", "dictionaries", header, table)
+
+
+if __name__ == "__main__":
+    main()

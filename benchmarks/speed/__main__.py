@@ -1,0 +1,53 @@
+"""Run every part, or the named ones: loops, images, jobs."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed import images, jobs, loops
+from benchmarks.speed.race import HEADER
+from benchmarks.support.commands import train
+from benchmarks.support.data import SCENES, WORK
+from benchmarks.support.tables import publish
+from benchmarks.support.timing import use_one_core
+from spark_bovw import Model
+
+
+def _model() -> Path:
+    """Training it also compiles all that the timed jobs need."""
+    train(SCENES, "paper", WORK / "paper")
+    return WORK / "paper"
+
+
+def time_loops() -> None:
+    races, limits = [], []
+    for loop in loops.all_loops():
+        reached, most = loop.operations / np.median(loop.race.times[0]), loop.limit.rate()
+        rates = (f"{reached / 1e9:.1f}", f"{most / 1e9:.1f}", f"{reached / most:.0%}")
+        races.append(loop.race.row)
+        limits.append((loop.race.measure, loop.limit.unit, *rates))
+    publish("benchmarks.md", "loops", HEADER, races)
+    header = ("Loop", "Operation", "Billions a second", "That operation alone", "Share")
+    publish("benchmarks.md", "limits", header, limits)
+
+
+def time_images() -> None:
+    races = [*images.presets(), *images.other_cpus(), images.large_jpegs(Model.load(_model()))]
+    publish("benchmarks.md", "images", HEADER, (race.row for race in races))
+
+
+def time_jobs() -> None:
+    model = _model()
+    races = (jobs.training(), jobs.prediction(model), jobs.first_run())
+    publish("benchmarks.md", "jobs", HEADER, (race.row for race in races))
+
+
+PARTS = {"loops": time_loops, "images": time_images, "jobs": time_jobs}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"there is no part named {unknown.pop()}; there are: {', '.join(PARTS)}")
+    use_one_core()
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

@@ -1,0 +1,83 @@
+"""What this CPU can do at best: each hot loop's chief operation alone, on data in the L1 cache."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from benchmarks.support.timing import interleave
+from spark_bovw.arrays import Array
+from spark_bovw.native import vector
+from spark_bovw.native.byte_dot import add_products
+from spark_bovw.native.compiler import REGISTER_BYTES, compiled
+
+_PASSES, _BYTES = 20_000, 16_384
+_WORDS, _HALVES = REGISTER_BYTES, 2 * REGISTER_BYTES  # 32-bit and 16-bit values in four registers
+
+
+@dataclass(frozen=True)
+class Limit:
+    unit: str
+    work: Callable[[], object]
+    operations: float
+
+    def rate(self) -> float:
+        return self.operations / float(interleave(self.work, rounds=5).min())
+
+
+@compiled
+def _products(values: Array) -> None:
+    a = b = c = vector.zeros(values, _WORDS)
+    for factor in range(_PASSES):
+        for at in range(0, len(values), _WORDS):
+            some = vector.load(values, at, _WORDS)
+            a = add_products(a, some, np.int32(factor))
+            b = add_products(b, some, np.int32(factor + 1))
+            c = add_products(c, some, np.int32(factor + 2))
+    vector.store(values, 0, a + b + c)
+
+
+@compiled
+def _minima(values: Array) -> None:
+    a, b, c = (
+        vector.load(values, 0, _HALVES),
+        vector.load(values, _HALVES, _HALVES),
+        vector.load(values, 2 * _HALVES, _HALVES),
+    )
+    for _ in range(_PASSES):
+        for at in range(0, len(values), _HALVES):
+            some = vector.load(values, at, _HALVES)
+            a += vector.minimum(some, a)
+            b += vector.minimum(some, b)
+            c += vector.minimum(some, c)
+    vector.store(values, 0, a + b + c)
+
+
+@compiled
+def _normalise(values: Array, out: Array) -> None:
+    for _ in range(_PASSES):
+        for at in range(0, len(values), 128):
+            some = vector.load(values, at, 128)
+            some = vector.minimum(some, np.float32(0.2) * np.sqrt(vector.total(some * some)))
+            some = some * (np.float32(255) / np.sqrt(vector.total(some * some)))
+            vector.store(out, at, vector.convert(vector.convert(some, np.int32), np.uint8))
+
+
+def _ones(dtype: type) -> Array:
+    memory = np.zeros(_BYTES + 64, np.uint8)
+    aligned: Array = memory[-memory.ctypes.data % 64 :][:_BYTES].view(dtype)
+    aligned[:] = 1
+    return aligned
+
+
+_SQUARE = np.ones((1024, 1024), np.float32)
+
+BYTE_PRODUCTS = Limit("byte products", partial(_products, _ones(np.int32)), 3 * _PASSES * _BYTES)
+MINIMA = Limit("16-bit minima", partial(_minima, _ones(np.uint16)), 3 * _PASSES * _BYTES / 2)
+FLOAT_PRODUCTS = Limit("float products", partial(np.matmul, _SQUARE, _SQUARE), 1024**3)
+NORMALISATIONS = Limit(
+    "values normalised",
+    partial(_normalise, _ones(np.float32), _ones(np.uint8)),
+    _PASSES * _BYTES / 4,
+)

@@ -1,0 +1,120 @@
+"""The hot loops on one core, each against its peer. A race also says how much work it did."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.peer import encoding, vlfeat
+from benchmarks.speed import limits, workload
+from benchmarks.speed.race import Race
+from benchmarks.support.timing import interleave
+from spark_bovw import in_memory
+from spark_bovw.arrays import Floats
+from spark_bovw.learning.encoders.base import Bag
+from spark_bovw.learning.encoding import describe
+from spark_bovw.learning.kernels.intersection import Intersection
+from spark_bovw.learning.nearest import WordSearch
+from spark_bovw.learning.packing import pack, unpack
+from spark_bovw.learning.pyramid import pyramid_of
+from spark_bovw.vision.features import Picture
+
+
+@dataclass(frozen=True)
+class Loop:
+    race: Race
+    limit: limits.Limit
+    operations: float
+    """In the limit's unit, for the work that the race timed."""
+
+
+def all_loops() -> Iterator[Loop]:
+    yield _dense_sift()
+    yield _nearest("50 + 100 + 150", workload.paper_words(), workload.IMAGES)
+    sample = np.vstack(workload.descriptors())[::10].astype(np.float32)
+    yield _nearest("4,000", [encoding.learn_words(sample, 4000)], 6)
+    yield _intersection()
+    yield _fisher()
+
+
+def _dense_sift() -> Loop:
+    sift = workload.codebooks("paper").recipe.descriptors["sift"]
+    planes = list(map(encoding.grey, workload.images()))
+    times = interleave(
+        lambda: [len(sift.describe(Picture(plane))) for plane in planes],
+        lambda: [len(vlfeat.dense_sift(plane)[0]) for plane in planes],
+        rounds=workload.ROUNDS,
+    )
+    ours = [sift.describe(Picture(plane)).values for plane in planes]
+    cosines = [_cosines(a, encoding.describe(b)[0]) for a, b in zip(ours, planes, strict=True)]
+    agreement = f"mean cosine {np.concatenate(cosines).mean():.4f}"
+    race = Race("dense SIFT, an image", "VLFeat", times / len(planes), agreement)
+    return Loop(race, limits.NORMALISATIONS, float(np.mean([each.size for each in ours])))
+
+
+def _nearest(title: str, dictionaries: list[Floats], count: int) -> Loop:
+    bags = workload.descriptors()[:: workload.IMAGES // count]
+    floats = [bag.astype(np.float32) for bag in bags]
+    ours, theirs = WordSearch(dictionaries, on_bytes=True), encoding.Encoder(dictionaries).nearest
+    times = interleave(
+        lambda: list(map(ours, bags)), lambda: list(map(theirs, floats)), rounds=workload.ROUNDS
+    )
+    distortions = np.zeros(2)
+    for bag, points in zip(bags, floats, strict=True):
+        for words, *found in zip(dictionaries, ours(bag), theirs(points), strict=True):
+            distortions += [np.square(points - words[each]).sum(dtype=float) for each in found]
+    agreement = f"distortion {distortions[0] / distortions[1] - 1:+.3%}"
+    race = Race(f"nearest of {title} words, an image", "faiss", times / len(bags), agreement)
+    searched = np.mean([bag.any(axis=1).sum() for bag in bags])
+    return Loop(race, limits.BYTE_PRODUCTS, searched * sum(words.size for words in dictionaries))
+
+
+def _intersection(count: int = 3000) -> Loop:
+    encodings = in_memory.encode(workload.codebooks("paper"), workload.images())
+    joined = unpack(np.hstack(list(encodings.values()))) / np.float32(len(encodings))
+    kernel, packed = Intersection(), pack(np.resize(joined, (count, joined.shape[1])))
+    floats, results = unpack(packed), {}
+
+    def ours() -> None:
+        results["ours"] = kernel.block(kernel.prepare(packed), kernel.prepare(packed))
+
+    def theirs() -> None:
+        results["theirs"] = vlfeat.intersection(floats, floats)
+
+    ours()
+    times = interleave(ours, theirs, rounds=3, warm_up=False)
+    agreement = f"within {np.abs(results['ours'] - results['theirs']).max():.4f}"
+    measure = f"intersection kernel, {count:,} x {count:,} x {packed.shape[1]:,}"
+    return Loop(Race(measure, "VLFeat", times, agreement), limits.MINIMA, count * packed.size)
+
+
+def _fisher() -> Loop:
+    codebooks = workload.codebooks("accurate")
+    channel, mixture = codebooks.recipe.channels["fisher4"], codebooks.dictionaries["fisher4"]
+    features = (describe(codebooks.recipe, data)[channel.descriptor] for data in workload.images())
+    bags = [channel.points(each, mixture.projection) for each in features]
+    parameters, whole = [mixture[p] for p in ("words", "variances", "priors")], pyramid_of(("1x1",))
+
+    def ours() -> list[Floats]:
+        places = (np.zeros(len(points), np.int32) for points in bags)
+        pooled = (Bag(points, at, at) for points, at in zip(bags, places, strict=True))
+        return [channel.encoder.pool(bag, mixture, whole) for bag in pooled]
+
+    def theirs() -> list[Floats]:
+        return [vlfeat.fisher(points, *parameters) for points in bags]
+
+    times = interleave(ours, theirs, rounds=workload.ROUNDS) / len(bags)
+    reordered = np.reshape(ours(), (len(bags), channel.words, 2, -1)).swapaxes(1, 2)
+    cosine = _cosines(reordered.reshape(len(bags), -1), np.array(theirs())).mean()
+    measure = f"Fisher vector, {channel.words} Gaussians, an image"
+    race = Race(measure, "VLFeat's fast mode", times, f"mean cosine {cosine:.3f}")
+    products = 2 * channel.words * np.mean([points.size for points in bags])
+    return Loop(race, limits.FLOAT_PRODUCTS, float(products))
+
+
+def _cosines(ours: np.ndarray, theirs: Floats) -> Floats:
+    """Row by row, where either is not zero."""
+    kept = ours.any(axis=1) | theirs.any(axis=1)
+    left, right = ours[kept].astype(np.float32), theirs[kept]
+    norms = np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)
+    return np.asarray(np.einsum("ij,ij->i", left, right) / np.maximum(norms, 1e-9))

@@ -1,0 +1,44 @@
+"""The product as users run it: a command in a process of its own."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks.support.data import WORK, DataSet
+
+
+def command_line(command: str, *settings: str, **options: object) -> list[str]:
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    return [sys.executable, "-m", "spark_bovw", command, *flags, *(f"--set={s}" for s in settings)]
+
+
+def spark_bovw(command: str, *settings: str, **options: object) -> None:
+    quietly(command_line(command, *settings, **options))
+
+
+def quietly(command: list[str], environment: dict[str, str] | None = None) -> str:
+    """The command's standard output. Its messages are shown only if it fails."""
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if ended.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{ended.stderr}")
+    return ended.stdout
+
+
+def train(data: DataSet, preset: str, out: Path, *settings: str) -> dict[str, Any]:
+    """Run the whole job on the data set's usual split, and give its metrics."""
+    split = f"split.train_per_class={data.train_per_class}"
+    spark_bovw("run", split, *settings, images=data.folder, out=out, config=preset)
+    return read_json(out / "metrics.json")
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    return dict(json.loads(file.read_text("utf-8")))
+
+
+def fresh(name: str) -> Path:
+    """A place for output, with nothing there that a job could skip."""
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    return WORK / name
