@@ -1,6 +1,5 @@
 """Results as Markdown tables, which replace the docs' own between two markers."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,10 +14,8 @@ def publish(page: str, name: str, header: Row, rows: Iterable[Row]) -> None:
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
     print(f"\n{table}", flush=True)
     file = ROOT / "docs" / page
-    before, _, after = re.split(
-        rf"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", file.read_text("utf-8")
-    )
-    file.write_text(before + table + after, "utf-8")
+    before, marker, rest = file.read_text("utf-8").partition(f"<!-- {name} -->\n")
+    file.write_text(before + marker + table + rest[rest.index("<!-- end -->") :], "utf-8")
 
 
 def percent(shares: Sequence[float]) -> str:
