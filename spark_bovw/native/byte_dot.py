@@ -1,7 +1,7 @@
-"""Dot products of 7-bit bytes, four to a 32-bit lane, on AVX2 and on AVX-512 with VNNI.
+"""Dot products of 7-bit bytes, four to a 32-bit lane, on AVX2 and on AVX-512.
 
-VNNI sums into whole lanes. AVX2 sums into each lane's two 16-bit halves, which saves a third of
-the instructions and is exact while the whole product stays under 65,536.
+VNNI sums into whole lanes. Without it, the sums go into each lane's two 16-bit halves, which saves
+a third of the instructions and is exact while the whole product stays under 65,536.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import llvmlite.binding
 from llvmlite import ir
 from numba import types
 
-from spark_bovw.native.compiler import HAS_AVX512, REGISTER_BYTES
+from spark_bovw.native.compiler import HAS_AVX512, HAS_VNNI, REGISTER_BYTES
 from spark_bovw.native.vector import call, instruction, join, split
 
 _BYTES = ir.VectorType(ir.IntType(8), REGISTER_BYTES)
@@ -18,14 +18,15 @@ _HALVES = ir.VectorType(ir.IntType(16), REGISTER_BYTES // 2)
 _LANES = ir.VectorType(ir.IntType(32), REGISTER_BYTES // 4)
 # LLVM 22 declares VNNI's operands as bytes; earlier versions declare them as 32-bit lanes.
 _VNNI_OPERAND = _BYTES if llvmlite.binding.llvm_version_info >= (22,) else _LANES
+_PAIR_PRODUCTS = "llvm.x86.avx512.pmaddubs.w.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
 
 
 def _emit_register(builder: Any, sums: Any, left: Any, right: Any) -> Any:
-    if HAS_AVX512:
+    if HAS_VNNI:
         operands = (builder.bitcast(value, _VNNI_OPERAND) for value in (left, right))
         return call(builder, "llvm.x86.avx512.vpdpbusd.512", _LANES, sums, *operands)
     operands = (builder.bitcast(value, _BYTES) for value in (left, right))
-    products = call(builder, "llvm.x86.avx2.pmadd.ub.sw", _HALVES, *operands)
+    products = call(builder, _PAIR_PRODUCTS, _HALVES, *operands)
     return builder.bitcast(builder.add(builder.bitcast(sums, _HALVES), products), _LANES)
 
 
@@ -49,7 +50,7 @@ def finish_products(_: Any, sums: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         (value,) = values
-        if HAS_AVX512:
+        if HAS_VNNI:
             return value
         low = builder.and_(value, value.type([0xFFFF] * sums.lanes))
         return builder.add(low, builder.lshr(value, value.type([16] * sums.lanes)))

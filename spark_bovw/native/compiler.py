@@ -18,9 +18,12 @@ _chosen = numba.config.CPU_FEATURES
 _FEATURES = frozenset((get_host_cpu_features() if _chosen is None else _chosen).split(","))
 
 HAS_AVX2 = "+avx2" in _FEATURES
-HAS_AVX512 = {"+avx512bw", "+avx512vnni"} <= _FEATURES
+HAS_AVX512 = "+avx512bw" in _FEATURES
+HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _FEATURES
 REGISTER_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
-INSTRUCTIONS = "avx512-vnni" if HAS_AVX512 else "avx2" if HAS_AVX2 else "portable"
+INSTRUCTIONS = (
+    "avx512-vnni" if HAS_VNNI else {64: "avx512", 32: "avx2", 16: "portable"}[REGISTER_BYTES]
+)
 
 
 def compiled(function: Function) -> Function:
