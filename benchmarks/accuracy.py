@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,9 @@ def _weightings(data: DataSet, preset: str, out: Path) -> Iterator[Row]:
         plain, learned = (np.array([o.mean_class_accuracy for o in each]) for each in found)
         if "useless" in channels:
             title += f", which gets {np.mean([o.weights['useless'] for o in found[1]]):.3f}"
-        yield data.title, title, *_compared(plain.tolist(), learned.tolist())
+        row = data.title, title, *_compared(plain.tolist(), learned.tolist())
+        print(*row, flush=True)
+        yield row
 
 
 def _solvers(data: DataSet, exact: list[float]) -> Row:
@@ -59,9 +62,10 @@ def main() -> None:
             shutil.rmtree(out)
         presets.append(row)
     columns = [f"{data.title}, {over}" for data in BOTH for over in ("classes", "images")]
-    publish("benchmarks.md", "presets", ["Preset", *columns], presets)
-    publish("benchmarks.md", "weights", ["Data", "Channels", "Equal", "OPA", "Gain"], weights)
-    publish("benchmarks.md", "solvers", ["Data", "`exact`", "`scalable`", "Gain"], solvers)
+    fill = partial(publish, "benchmarks.md", timed=False)
+    fill("presets", ["Preset", *columns], presets)
+    fill("weights", ["Data", "Channels", "Equal", "OPA", "Gain"], weights)
+    fill("solvers", ["Data", "`exact`", "`scalable`", "Gain"], solvers)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def main() -> None:
     fresh("study")
     for per_class, table in accuracies.items():
         header = ["Words", "Over classes", "Over images", "Published"]
-        publish("study.md", f"{per_class} a class", header, table)
+        publish("study.md", f"{per_class} a class", header, table, timed=False)
     header = ["Data", "Words", "Dictionaries", "Encoding", "OPA", "Stored, kB an image"]
     publish("study.md", "costs", header, costs)
 

@@ -1,17 +1,21 @@
 """Results as Markdown tables, which replace the docs' own between two markers."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 
 from benchmarks.support.data import ROOT
 
 Row = Sequence[object]
 
 
-def publish(page: str, name: str, header: Row, rows: Iterable[Row]) -> None:
+def publish(page: str, name: str, header: Row, rows: Iterable[Row], *, timed: bool = True) -> None:
     lines = [header, ["---"] * len(header), *rows]
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    if timed:
+        table += f"\nTimed on a machine with {os.cpu_count()} `{get_host_cpu_name()}` cores.\n"
     print(f"\n{table}", flush=True)
     file = ROOT / "docs" / page
     before, marker, rest = file.read_text("utf-8").partition(f"<!-- {name} -->\n")
