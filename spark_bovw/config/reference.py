@@ -19,20 +19,23 @@ neither the preset nor you say otherwise. `NAME` is a name of your choice."""
 
 
 def reference() -> str:
-    return "\n".join([_INTRODUCTION, *(line for each in tables() for line in _section(*each)), ""])
+    parts = (part for each in tables() for part in _section(*each))
+    return "\n\n".join([_INTRODUCTION, *parts]) + "\n"
 
 
 def _section(path: tuple[str, ...], options: type[Options]) -> Iterator[str]:
     title = f"`[{'.'.join(path)}]`" if path else "Top level"
     kind = kind_of(options)
-    yield f'\n### {title} with `kind = "{kind}"`\n' if kind else f"\n## {title}\n"
+    yield f'## {title} with `kind = "{kind}"`' if kind else f"## {title}"
     if path:
-        yield f"{(options.__doc__ or '').splitlines()[0]}\n"
-    fields = {name: field for name, field in options.model_fields.items() if field.description}
-    if fields:
-        yield "| Key | Default | Values | Meaning |\n|---|---|---|---|"
-    for name, field in fields.items():
-        yield f"| `{name}` | {_default(field)} | {_values(field)} | {field.description} |"
+        yield (options.__doc__ or "").splitlines()[0]
+    rows = [
+        f"| `{name}` | {_default(field)} | {_values(field)} | {field.description} |"
+        for name, field in options.model_fields.items()
+        if field.description
+    ]
+    if rows:
+        yield "\n".join(["| Key | Default | Values | Meaning |", "|---|---|---|---|", *rows])
 
 
 def _default(field: FieldInfo) -> str:
