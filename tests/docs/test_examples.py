@@ -1,0 +1,93 @@
+"""The docs' examples. `sh` blocks are run; `shell` blocks need a cluster, and are only parsed."""
+
+import re
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer.main
+
+from spark_bovw.archive.manifest import read_manifest
+from spark_bovw.cli import app, main
+from spark_bovw.config.loading import load_settings
+from spark_bovw.demo import write_digits
+from spark_bovw.storage import Location
+from spark_bovw.vision.features import BYTE_NORM, Picture
+from tests.support.commands import ROOT, cli, metrics
+from tests.support.images import collection, encoded, stripes, write_folder
+from tests.support.pages import PAGES, blocks, commands, executed
+
+
+def pages_with(language):
+    chosen = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def workplace(files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workplace")
+    write_folder(folder / "photos", files)
+    write_folder(folder / "holdout", collection(3, seed=1))
+    write_folder(
+        folder / "incoming", {f"00{n}.jpg": encoded(stripes(n, n), "JPEG") for n in (1, 2)}
+    )
+    cli("run", images=folder / "photos", out=folder / "run")
+    return folder
+
+
+@pages_with("sh")
+def test_commands_write_what_they_name(page, workplace):
+    with chdir(workplace):
+        for words in commands(page, "sh"):
+            main(words)
+            for flag in {"--out", "--to"} & set(words):
+                assert Path(words[words.index(flag) + 1]).exists()
+
+
+def test_the_python_interfaces_learn(workplace):
+    with chdir(workplace):
+        names = executed(ROOT / "docs/python.md")
+        for name in ("model", "classifier", "forest"):
+            assert list(names[name].predict(names["files"])) == names["labels"]
+        assert names["scored"].where("prediction = label").count() == names["test"].count() > 0
+
+
+@pages_with("shell")
+def test_cluster_commands_have_valid_options_and_files(page):
+    known = typer.main.get_command(app).commands
+    for name, *options in commands(page, "shell"):
+        assert known[name].make_context(name, options).args == []
+    named = re.findall(r"\b(?:conf|deploy|jobs)/[\w./]+", "".join(blocks(page, "shell")))
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+@pages_with("toml")
+def test_settings_files_load(page, tmp_path):
+    for text in blocks(page, "toml"):
+        (tmp_path / "example.toml").write_text(text)
+        assert load_settings(str(tmp_path / "example.toml")) != load_settings()
+
+
+def test_the_manifest_reads(tmp_path):
+    (tmp_path / "list.csv").write_text(blocks(ROOT / "docs/inputs.md", "csv")[0])
+    last = read_manifest(Location.parse(tmp_path / "list.csv"))[-1]
+    assert (last.file, last.member, last.label) == ("scans.zip", "2024/b.png", "007")
+
+
+def test_the_new_descriptor_describes():
+    descriptor = executed(ROOT / "docs/channels.md")["Brightness"]()
+    values = descriptor.describe(Picture(np.random.default_rng(0).random((24, 32), "f"))).values
+    assert values.shape == (6, descriptor.dimensions)
+    assert 0 < np.linalg.norm(values, axis=1).max() <= BYTE_NORM
+
+
+def test_hog_and_an_rbf_svm_classify_the_digits(tmp_path):
+    write_digits(Location.parse(tmp_path / "digits"))
+    cli(
+        "run",
+        images=tmp_path / "digits",
+        out=tmp_path / "out",
+        config=ROOT / "conf/examples/hog_rbf.toml",
+    )
+    assert metrics(tmp_path / "out")["accuracy"] >= 0.98
