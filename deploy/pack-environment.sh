@@ -6,7 +6,11 @@
 # Usage: deploy/pack-environment.sh environment.tar.gz
 set -eu
 
-archive=${1:?usage: pack-environment.sh FILE.tar.gz}
+archive=${1:-}
+case $archive in
+    *.tar.gz) ;; # From a plain tar or a zip, Spark unpacks the launcher without its permissions.
+    *) echo "usage: pack-environment.sh FILE.tar.gz" >&2 && exit 2 ;;
+esac
 project=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -31,5 +35,5 @@ PYTHONPATH=\$site\${PYTHONPATH:+:\$PYTHONPATH} exec $interpreter -s "\$@"
 LAUNCHER
 chmod 755 "$work/environment/bin/python"
 
-tar -caf "$archive" -C "$work/environment" bin site
+tar --use-compress-program "gzip -1" -cf "$archive" -C "$work/environment" bin site
 echo "packed $archive, for workers that have $interpreter"

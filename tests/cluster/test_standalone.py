@@ -25,7 +25,7 @@ BLOCKS = "kernels.block_size=300"
 
 @pytest.fixture(scope="module")
 def packed(tmp_path_factory):
-    file = tmp_path_factory.mktemp("packed") / "environment.tar"
+    file = tmp_path_factory.mktemp("packed") / "environment.tar.gz"
     subprocess.run(
         [ROOT / "deploy/pack-environment.sh", file], env=driver_environment(), check=True
     )

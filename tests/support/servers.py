@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pyspark
-from moto.server import DomainDispatcherApplication, create_backend_app
+from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
 from tests.support.commands import ROOT, arguments
@@ -117,7 +117,7 @@ def kill(parent):
 @contextmanager
 def s3_server(faults):
     """moto, which here wants credentials. `faults` counts down the GETs of a path that fail."""
-    storage = DomainDispatcherApplication(create_backend_app, service="s3")
+    storage = create_backend_app("s3")
 
     def application(request, respond):
         path, status = request["PATH_INFO"], None
