@@ -6,7 +6,8 @@ the two similarities in each channel, a step is
     loss = max(0, 1 - eta . v)    tau = min(C, loss / |v|^2)    eta <- max(0, eta + tau v)
 
 The plain form favours whichever kernel varies most. The stabilised form divides each channel's v
-by its deviation, takes small steps and averages the iterates.
+by its deviation, takes small steps and averages the iterates. That average never quite forgets the
+equal start, so a channel that orders the triplets no better than chance is left out beforehand.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from spark_bovw.randomness import generator
 
 _PATH_POINTS = 100
 _STABILISED_TRAVEL = 10.0  # C times the number of triplets
+_CHANCE = 0.03  # v's mean over its deviation: under 0.01 for noise, and 0.4 for a weak channel
 
 
 class WeightOptions(Options):
@@ -71,11 +73,9 @@ def learn_weights(differences: Floats, options: WeightOptions, aggressiveness: f
     count, channels = differences.shape
     if options.method == "equal" or count == 0:
         return Weights(_shares(np.ones(channels)), _shares(np.ones((1, channels))))
-    scale = np.ones(channels)
-    if options.method == "stabilised":
-        deviations = differences.std(axis=0, dtype=np.float64)
-        scale = np.divide(1, deviations, out=np.zeros(channels), where=deviations > 1e-9)
-    iterates = _iterate(np.ascontiguousarray(differences * scale), aggressiveness)
+    scale = _stabilising_scale(differences) if options.method == "stabilised" else np.ones(channels)
+    start = _shares(np.sign(scale))
+    iterates = _iterate(np.ascontiguousarray(differences * scale), start, aggressiveness)
     if options.method == "stabilised":
         iterates = np.cumsum(iterates, axis=0)  # the running mean, but for a factor
     path = _shares(iterates[np.linspace(0, count - 1, _PATH_POINTS).astype(int)] * scale)
@@ -103,6 +103,13 @@ def choose_weights(
     return learn_weights(differences, options, choices[int(right.argmax())])
 
 
+def _stabilising_scale(differences: Floats) -> Floats:
+    deviations = differences.std(axis=0, dtype=np.float64)
+    informative = (deviations > 1e-9) & (differences.mean(axis=0) > _CHANCE * deviations)
+    scale: Floats = np.divide(1, deviations, out=np.zeros_like(deviations), where=informative)
+    return scale
+
+
 def _shares(weights: Floats) -> Floats:
     """Scale to sum to 1. Where nothing is left, no channel is preferred."""
     weights = np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)
@@ -111,9 +118,9 @@ def _shares(weights: Floats) -> Floats:
 
 
 @compiled
-def _iterate(differences: Floats, aggressiveness: float) -> Floats:
+def _iterate(differences: Floats, start: Floats, aggressiveness: float) -> Floats:
     count, channels = differences.shape
-    iterates, eta = np.empty((count, channels)), np.full(channels, 1 / channels)
+    iterates, eta = np.empty((count, channels)), start.copy()
     for triplet in range(count):
         v, margin, square = differences[triplet], 0.0, 0.0
         for channel in range(channels):

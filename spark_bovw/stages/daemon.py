@@ -5,12 +5,24 @@ start, and reads both directories again before each task. The installed pyspark 
 """
 
 import sys
+from collections.abc import Callable
+from functools import partial
+
+
+def _serve_quietly(serve: Callable[..., int], *arguments: object) -> int:
+    """Spark hangs up on a worker that was idle for a minute, which is no cause for a traceback."""
+    try:
+        return serve(*arguments)
+    except BrokenPipeError:
+        return 1
+
 
 if __name__ == "__main__":
     for archive in [entry for entry in sys.path if entry.endswith((".zip", ".jar"))]:
         sys.path.remove(archive)
         sys.path_importer_cache.pop(archive, None)
 
-    import runpy
+    from pyspark import daemon
 
-    runpy.run_module("pyspark.daemon", run_name="__main__")
+    daemon.worker = partial(_serve_quietly, daemon.worker)
+    daemon.manager()

@@ -92,9 +92,9 @@ def _own_properties(master: str) -> dict[str, str]:
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         properties["spark.ui.enabled"] = "false"
-        properties["spark.python.unix.domain.socket.enabled"] = "true"  # TCP adds 30 ms a task.
         if os.environ["PYSPARK_PYTHON"] == sys.executable:
             properties["spark.python.daemon.module"] = "spark_bovw.stages.daemon"
+            properties["spark.python.unix.domain.socket.enabled"] = "true"  # TCP adds 30 ms a task.
     return properties
 
 

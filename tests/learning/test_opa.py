@@ -23,6 +23,13 @@ def test_a_channel_that_never_varies_gets_nothing():
     assert learn_weights(differences * 0, WeightOptions(), 0.1).values.tolist() == [0.5, 0.5]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_channel_at_chance_changes_nothing(seed):
+    differences = np.random.default_rng(seed).normal([0.1, 0.05, 0], 0.1, (50_000, 3))
+    with_it, without = (learn_weights(differences[:, :n], WeightOptions(), 1e-4) for n in (3, 2))
+    assert with_it.values == pytest.approx([*without.values, 0])
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_triplets_follow_the_rule(seed):
     labels = np.append(np.random.default_rng(seed).integers(0, 4, 30), 9)
@@ -35,7 +42,7 @@ def test_triplets_follow_the_rule(seed):
 def test_cross_validation_picks_the_aggressiveness_that_orders_most_triplets():
     labels = np.arange(60) % 3
     triplets = draw_triplets(labels, 3000, 0, 0)
-    differences = np.random.default_rng(0).normal([0.1, -0.05], 0.1, (3000, 2))
+    differences = np.random.default_rng(0).normal([0.1, 0.01], 0.1, (3000, 2))
     similarities = np.vstack([differences, np.zeros_like(differences)])
     options = WeightOptions(aggressiveness=[1e-9, 1e-2])
     assert (

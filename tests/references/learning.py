@@ -58,8 +58,9 @@ KERNELS = {
 
 def opa(differences, c, *, stabilised):
     deviations = differences.std(axis=0) if stabilised else 1
-    eta, iterates = np.full(differences.shape[1], 1 / differences.shape[1]), []
-    for v in differences / deviations:
+    kept = (differences.mean(axis=0) > 0.03 * deviations) | (not stabilised)
+    eta, iterates = kept / kept.sum(), []
+    for v in differences * kept / deviations:
         if v.any():
             eta = np.maximum(eta + min(c, max(0, 1 - eta @ v) / (v @ v)) * v, 0)
         iterates.append(eta)
