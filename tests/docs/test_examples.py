@@ -51,6 +51,7 @@ def test_the_python_interfaces_learn(workplace):
         for name in ("model", "classifier", "forest"):
             assert list(names[name].predict(names["files"])) == names["labels"]
         assert names["scored"].where("prediction = label").count() == names["test"].count() > 0
+    assert (workplace / "spark-model/model").is_dir()
 
 
 @pages_with("shell")
