@@ -13,6 +13,7 @@ from spark_bovw.learning import exact_svm
 from spark_bovw.learning.classifier import Classifier
 from spark_bovw.learning.dictionary_learning import join, learn_dictionaries, with_idf
 from spark_bovw.learning.encoding import Codebooks, stack
+from spark_bovw.learning.fusion import fuse
 from spark_bovw.learning.opa import choose_weights, draw_triplets, triplet_pairs
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.sampling import sample_image
@@ -65,11 +66,7 @@ def fit_classifier(settings: Settings, encodings: Encodings, labels: Integers) -
     look_up = partial(np.take, indices=triplet_pairs(triplets) @ (len(labels), 1))
     similarities = np.column_stack([look_up(matrix(name)) for name in kernels])
     learned = choose_weights(similarities, triplets, folds, settings.weights)
-    weights, gram = (
-        dict(zip(kernels, learned.values.tolist(), strict=True)),
-        np.zeros((len(labels),) * 2),
-    )
-    for name, weight in weights.items():
-        gram += weight * matrix(name)
+    weights = dict(zip(kernels, learned.values.tolist(), strict=True))
+    gram = fuse(((name, matrix(name)) for name in kernels), weights, (len(labels),) * 2)
     solution = exact_svm.solve(gram, labels, folds, settings.classifier, calibrate=True)
     return exact_svm.assemble(solution, kernels, weights, [encodings])

@@ -19,7 +19,7 @@ from spark_bovw.arrays import Floats, Integers
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning import exact_svm, opa
-from spark_bovw.learning.comparison import fuse
+from spark_bovw.learning.fusion import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.splitting import SplitOptions, draw_training
 from spark_bovw.options import candidates
@@ -98,7 +98,8 @@ def outcomes(
         learned = opa.choose_weights(similarities, triplets, 0 * train, settings.weights)
         elapsed = time.perf_counter() - started
         weights = dict(zip(matrices, learned.values.tolist(), strict=True))
-        fused = fuse({name: each[train] for name, each in matrices.items()}, weights)
+        parts = ((name, each[train]) for name, each in matrices.items())
+        fused = fuse(parts, weights, (len(train), len(job.inventory)))
         gram = fused.take(train, axis=1)
         dual = exact_svm.fit(gram, labels[train], c, settings.classifier)
         truth = np.delete(labels, train)

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from spark_bovw.arrays import Array, Floats, Integers
 from spark_bovw.learning.feature_map import FeatureMap
+from spark_bovw.learning.fusion import fuse
 from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.options import Candidates, Options
@@ -128,11 +129,12 @@ class Classifier:
 
     def similarities(self, encodings: Encodings) -> Floats:
         """(images, support vectors): the fused kernel of the channels that have them."""
-        fused = np.zeros((len(next(iter(encodings.values()))), len(self.dual.labels)))
-        for name, prepared in self._prepared.items():
-            kernel = self.kernels[name]
-            fused += self.weights[name] * kernel.block(kernel.prepare(encodings[name]), prepared)
-        return fused
+        blocks = (
+            (name, self.kernels[name].block(self.kernels[name].prepare(encodings[name]), prepared))
+            for name, prepared in self._prepared.items()
+        )
+        count = len(next(iter(encodings.values())))
+        return fuse(blocks, self.weights, (count, len(self.dual.labels)))
 
     @cached_property
     def _prepared(self) -> dict[str, Array]:

@@ -8,13 +8,8 @@ import numpy as np
 from spark_bovw.arrays import Floats, Integers
 from spark_bovw.learning.classifier import ClassifierOptions
 from spark_bovw.learning.exact_svm import fit
+from spark_bovw.learning.fusion import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
-
-
-def fuse(similarities: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
-    return np.asarray(
-        sum(weights[name] * values.astype(float) for name, values in similarities.items())
-    )
 
 
 def compare_channels(
@@ -32,8 +27,10 @@ def compare_channels(
         dual = fit(kernel[:count].astype(float), labels[:count], c, options)
         return mean_class_accuracy(labels[count:], dual.margins(kernel[count:]).argmax(axis=1))
 
+    shape = next(iter(similarities.values())).shape
+    equal = dict.fromkeys(weights, 1 / len(weights))
     return {
         "alone": {name: accuracy(values) for name, values in similarities.items()},
-        "equal": accuracy(fuse(similarities, dict.fromkeys(weights, 1 / len(weights)))),
-        "learned": accuracy(fuse(similarities, weights)),
+        "equal": accuracy(fuse(similarities.items(), equal, shape)),
+        "learned": accuracy(fuse(similarities.items(), weights, shape)),
     }

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_bovw.arrays import Floats, Integers
+from spark_bovw.learning.fusion import fuse
 from spark_bovw.records.inventory import Inventory
 from spark_bovw.records.manifests import StageFolder
 from spark_bovw.storage import Location
@@ -74,9 +75,8 @@ class Blocks:
         for rows, columns, block in self._read():
             kept = np.ix_(np.isin(rows, wanted), np.isin(columns, wanted))
             down, across = np.isin(wanted, rows), np.isin(wanted, columns)
-            fused = np.zeros((down.sum(), across.sum()))
-            for name, weight in weights.items():
-                fused += weight * block.values[name].reshape(len(rows), -1)[kept].astype(float)
+            parts = ((name, block.values[name].reshape(len(rows), -1)[kept]) for name in weights)
+            fused = fuse(parts, weights, (down.sum(), across.sum()))
             gram[np.ix_(down, across)], gram[np.ix_(across, down)] = fused, fused.T
         return gram
 

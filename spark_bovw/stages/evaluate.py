@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from spark_bovw.arrays import Floats
 from spark_bovw.learning.classifier import Classifier
-from spark_bovw.learning.comparison import compare_channels, fuse
+from spark_bovw.learning.comparison import compare_channels
+from spark_bovw.learning.fusion import fuse
 from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.metrics import summarise
 from spark_bovw.model_store import FORMAT, load_model
@@ -76,7 +77,8 @@ def _compare(job: Job, folder: StageFolder) -> Facts | None:
     similarities = dict(zip(weights, job.cluster.map(task, channels), strict=True))
     shown = np.searchsorted(training, inventory.thin(training, _SHOWN_IMAGES))
     shown = shown[np.argsort(labels[training[shown]], kind="stable")]
-    kernel = fuse({name: s[np.ix_(shown, shown)] for name, s in similarities.items()}, weights)
+    parts = ((name, values[np.ix_(shown, shown)]) for name, values in similarities.items())
+    kernel = fuse(parts, weights, (len(shown),) * 2)
     (folder / KERNEL_SAMPLE).write_arrays(
         {"kernel": kernel.astype("f2"), "labels": labels[training[shown]]}
     )
