@@ -53,7 +53,13 @@ def _load(source: ImageSource) -> bytes | Image.Image:
         return Location.parse(source).read()
     if isinstance(source, bytes | bytearray):
         return bytes(source)
-    return source if isinstance(source, Image.Image) else _from_array(np.asarray(source))
+    if not isinstance(source, Image.Image):
+        return _from_array(np.asarray(source))
+    try:
+        source.load()
+    except (OSError, SyntaxError) as error:
+        raise UnreadableImageError("corrupt", str(error)) from error
+    return source
 
 
 def _from_array(pixels: Array) -> Image.Image:

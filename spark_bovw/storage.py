@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 from typing import Any, BinaryIO, NamedTuple
@@ -40,8 +41,8 @@ class Stat(NamedTuple):
     name: str
     is_folder: bool
     size: int = 0
-    modified: int = 0
-    """In nanoseconds; -1 for a file that is named but not there."""
+    modified: int | None = 0
+    """In nanoseconds; None for a file that is named but not there."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Location:
             if self.scheme:
                 return sorted(map(_stat, system.get_file_info(fs.FileSelector(path))))
             # pyarrow leaves out broken links, and raises on a name that is not UTF-8.
-            return sorted(map(_local_stat, os.scandir(path)))
+            return sorted(filter(None, map(_local_stat, os.scandir(path))), key=itemgetter(0))
         return []
 
     def open(self) -> BinaryIO:
@@ -239,11 +240,17 @@ def _stat(info: Any) -> Stat:
     return Stat(info.base_name, False, info.size or 0, info.mtime_ns or 0)
 
 
-def _local_stat(entry: os.DirEntry[str]) -> Stat:
+def _local_stat(entry: os.DirEntry[str]) -> Stat | None:
+    """None for a file that went away as its folder was being listed."""
     name = os.fsencode(entry.name).decode(errors="backslashreplace")
+    if name != entry.name and entry.is_dir():
+        raise InputError(f"{Path(entry).with_name(name)}: rename this folder, in UTF-8")
     if name != entry.name or (entry.is_symlink() and not Path(entry).exists()):
-        return Stat(name, False, 0, -1)
+        return Stat(name, False, 0, None)
     if entry.is_dir():
         return Stat(name, True)
-    status = entry.stat()
+    try:
+        status = entry.stat()
+    except FileNotFoundError:
+        return None
     return Stat(name, False, status.st_size, status.st_mtime_ns)

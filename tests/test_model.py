@@ -26,6 +26,8 @@ def test_every_form_of_an_image_gets_the_same_margins(model, files, archive):
 def test_a_bad_image_is_named(model, files):
     with pytest.raises(UnreadableImageError, match="empty: image 1"):
         Model.load(model).predict([files["down/000.png"], b""])
+    with pytest.raises(UnreadableImageError, match="image 0"):
+        Model.load(model).predict([Image.open(io.BytesIO(files["down/000.png"][:300]))])
     with pytest.raises(InputError, match="in a list"):
         Model.load(model).predict("one.png")
 

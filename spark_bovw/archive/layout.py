@@ -26,8 +26,7 @@ def with_labels(entries: Callable[[], Iterable[Entry]], options: IngestOptions) 
     # The last folder is never a wrapper: it may be the only class.
     shared = list(takewhile(lambda level: len(set(level)) == 1, zip(*inner, strict=False)))
     wrapper = max(0, min(len(shared), max(map(len, inner), default=0) - 1))
-    tops = {(outside + inside[wrapper:])[:1] for _, outside, inside, _ in places}
-    by_folder = _is_split({split_named(top[0]) for top in tops if top})
+    by_folder = _has_split_folders({outside + inside[wrapper:] for _, outside, inside, _ in places})
     by_name = not by_folder and _is_split({_split_in_name(file) for file, *_ in places})
     stated = any(has_label for *_, has_label in places)
     for entry in entries():
@@ -55,9 +54,15 @@ def _place(entry: Entry) -> tuple[Folders, Folders]:
     return tuple(entry.file.split("/")[:-1]), tuple((entry.member or "").split("/")[:-1])
 
 
+def _has_split_folders(paths: set[Folders]) -> bool:
+    """Among other folders, train and test are classes, unless train holds folders of its own."""
+    tops = {split_named(path[0]) for path in paths if path}
+    nested = {split_named(path[0]) for path in paths if len(path) > 1}
+    return _is_split(tops) and (None not in tops or "train" in nested)
+
+
 def _is_split(names: set[str | None]) -> bool:
-    """A class may be called train, but not with only test or validation beside it."""
-    return "train" in names and len(names) > 1 and None not in names
+    return "train" in names and len(names - {None}) > 1
 
 
 def _split_in_name(file: str) -> str | None:

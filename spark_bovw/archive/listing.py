@@ -8,7 +8,9 @@ from posixpath import join
 from typing import NamedTuple
 
 from spark_bovw.archive import manifest
+from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.names import is_debris, run_internals
 from spark_bovw.errors import InputError
 from spark_bovw.randomness import digest
 from spark_bovw.storage import Location, Stat
@@ -19,13 +21,13 @@ _THREADS = 32  # Listing waits on storage, not on the CPU.
 class SourceFile(NamedTuple):
     path: str
     size: int
-    modified: int
+    modified: int | None
     wanted: tuple[Entry, ...] | None = None
     """A manifest's rows for this file; without a manifest, everything in it is wanted."""
 
     @property
     def exists(self) -> bool:
-        return self.modified >= 0
+        return self.modified is not None
 
     @property
     def version(self) -> str:
@@ -79,7 +81,16 @@ def list_archive(images: Location, skip: Location | None = None) -> Listing:
 def _walk(root: Location, skip: Location | None) -> list[SourceFile]:
     def visit(folder: str) -> list[Stat]:
         location = root / folder
-        return [] if location == skip or _is_loop(location) else location.children()
+        if location == skip or _is_loop(location):
+            return []
+        try:
+            children = location.children()
+        except PermissionError:
+            if is_debris(folder):
+                return []
+            raise
+        internal = run_internals({child.name for child in children})
+        return [child for child in children if child.name not in internal]
 
     files, folders = [], [""]
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -113,7 +124,11 @@ def _named_files(location: Location) -> list[SourceFile]:
         if found and found.is_folder:
             raise InputError(f"{location}: {path} is a folder; each row must name one image")
         wanted = tuple(sorted(rows[path], key=lambda entry: entry.image_id))
-        return SourceFile(path, found.size if found else 0, found.modified if found else -1, wanted)
+        if found is None:
+            return SourceFile(path, 0, None, wanted)
+        if container_kind(path) and wanted[0].member is None:
+            raise InputError(f"{location}: {path} holds many files; name one as {path}!NAME")
+        return SourceFile(path, found.size, found.modified, wanted)
 
     paths = sorted(rows)
     with ThreadPoolExecutor(_THREADS) as pool:  # in slices, as each call in flight costs memory

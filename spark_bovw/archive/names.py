@@ -4,7 +4,7 @@ import re
 
 _DEBRIS = re.compile(
     r"(^|/)(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|\.git|\.ipynb_checkpoints"
-    r"|\.thumbnails|\.Trash[^/]*|\.Spotlight-V100|\.fseventsd|\.AppleDouble"
+    r"|\.thumbnails|\.Trash[^/]*|\.Spotlight-V100|\.fseventsd|\.AppleDouble|lost\+found"
     r"|\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)(/|$)",
     re.IGNORECASE,
 )
@@ -21,6 +21,11 @@ _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
 def is_debris(path: str) -> bool:
     """Whether an operating system or a tool left this behind."""
     return _DEBRIS.search(path) is not None
+
+
+def run_internals(names: set[str]) -> set[str]:
+    """Of the names in one folder, those that hold a run's own tables, which look like archives."""
+    return {"stages"} if "inventory.parquet" in names else set()
 
 
 def promises_pictures(path: str) -> bool:

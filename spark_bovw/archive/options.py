@@ -14,7 +14,8 @@ class IngestOptions(Options):
     label_from: Literal["top_folder", "parent_folder"] = "top_folder"
     """Which folder names an image's class: the first under the root, or the one that holds it."""
     label_field: str = "label"
-    """The Parquet column, or the key in WebDataset's `.json` files, that holds the label."""
+    """The Parquet column, or the key in WebDataset's `.json` files, that holds the label.
+    If it is empty, no label is read from inside a container."""
     image_field: str | None = None
     """The Parquet column that holds the image. Needed only where several could."""
     limit: int | None = Field(None, ge=1)

@@ -1,11 +1,13 @@
 """Parquet files with a binary column, or a Hugging Face image column."""
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +19,7 @@ from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.storage import Location
 
 _BATCH_ROWS = 16  # Readers count rows, not bytes.
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Parquet:
@@ -33,9 +36,11 @@ class Parquet:
     def entries(self, file: str) -> Iterator[Entry]:
         if self._column is None:
             return
+        names, partition = (self._options.label_field, "split", "group"), _partition(file)
         for index, group in enumerate(self._groups):
             columns = [
-                self._texts(index, name) for name in (self._options.label_field, "split", "group")
+                self._texts(index, name) or [partition.get(name.lower())] * group.num_rows
+                for name in names
             ]
             size = min(group.total_byte_size // max(group.num_rows, 1), self._options.max_bytes)
             for row, (label, split, owner) in enumerate(
@@ -73,11 +78,11 @@ class Parquet:
         return wanted if names else None
 
     def _texts(self, group: int, wanted: str) -> list[str | None]:
-        """A column as text, with Hugging Face's class names in place of their numbers."""
+        """A column, if it is there, as text, with Hugging Face's class names for their numbers."""
         schema = self._file.schema_arrow
         name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
-        if name is None:
-            return [None] * self._groups[group].num_rows
+        if name is None or not wanted:
+            return []
         kind = schema.field(name).type
         if pa.types.is_nested(kind):
             raise InputError(
@@ -95,6 +100,12 @@ class Parquet:
         if classes:
             renamed["-1"] = None
         return [renamed.get(text, text) or None for text in column.to_pylist()]
+
+
+def _partition(file: str) -> dict[str, str | None]:
+    """The columns that a partitioned table keeps in its folders' names, as in label=cat/."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)/", file)
+    return {key.lower(): None if text == _HIVE_NULL else unquote(text) for key, text in pairs}
 
 
 def _holds_images(kind: pa.DataType) -> bool:

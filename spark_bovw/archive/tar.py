@@ -10,7 +10,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from posixpath import dirname, join, normpath, split
+from posixpath import basename, dirname, join, normpath, split
 from typing import BinaryIO, Self
 
 from spark_bovw.archive.entries import DAMAGED, Entry
@@ -22,9 +22,32 @@ from spark_bovw.storage import Location
 _LARGEST_LABEL_FILE = 1 << 20
 
 
+class _Labels:
+    """Which image a label file is for.
+
+    WebDataset's key ends at a name's first dot, which would make one sample of all names that start
+    with a date. So the longest match comes first.
+    """
+
+    def __init__(self) -> None:
+        self._by_stem: dict[str, str] = {}
+        self._by_key: dict[str, str] = {}
+
+    def add(self, label_file: str, label: str) -> None:
+        self._by_stem[label_file.rpartition(".")[0]] = label
+        folder, base = split(label_file)
+        self._by_key[join(folder, base.partition(".")[0])] = label
+
+    def of(self, image: str) -> str | None:
+        stem = image
+        while stem not in self._by_stem and "." in basename(stem):
+            stem = stem.rpartition(".")[0]
+        return self._by_stem.get(stem) or self._by_key.get(image.rpartition(".")[0])
+
+
 class Tar:
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
-        self._label_keys = (options.label_field, "cls")
+        self._label_field = options.label_field
         self._bad_blocks, self._has_end = 0, False
         outer = self
 
@@ -49,13 +72,13 @@ class Tar:
 
     def entries(self, file: str) -> Iterator[Entry]:
         found: list[Entry] = []
-        labels: dict[str, str] = {}
+        labels = _Labels()
         try:
             with _as_damage():
                 self._scan(file, found, labels)
         finally:  # What was found before any damage still counts. Labels may follow their image.
             for entry in sorted(found, key=lambda entry: entry.offset):
-                yield entry._replace(label=labels.get(_sample_key(entry.member or "")))
+                yield entry._replace(label=labels.of(entry.member or ""))
         if self._bad_blocks or not self._has_end:
             raise UnreadableImageError(DAMAGED, "the tar file is cut short or has a bad header")
 
@@ -66,7 +89,7 @@ class Tar:
             stream.seek(entry.offset)
             return stream.read(min(entry.size, at_most))
 
-    def _scan(self, file: str, found: list[Entry], labels: dict[str, str]) -> None:
+    def _scan(self, file: str, found: list[Entry], labels: _Labels) -> None:
         stored: dict[str, Entry] = {}
         links: list[tuple[str, str]] = []
         while header := self._tar.next():
@@ -78,8 +101,8 @@ class Tar:
             elif header.isfile():
                 entry = stored[name] = Entry(file, name, header.size, header.offset_data)
                 if name.lower().endswith((".cls", ".json")) and not is_debris(name):
-                    if label := self._label(entry):
-                        labels[_sample_key(name)] = label
+                    if self._label_field and (label := self._label(entry)):
+                        labels.add(name, label)
                     entry = entry.ignored("not_an_image")
                 found.append(entry)
         broken = UnreadableImageError("missing", "a link to something outside the tar file")
@@ -92,16 +115,10 @@ class Tar:
             if entry.image_id.lower().endswith(".json"):
                 value = json.loads(text)
             if isinstance(value, dict):
-                value = next((value[key] for key in self._label_keys if key in value), None)
+                value = value.get(self._label_field, value.get("cls"))
             if isinstance(value, str | int | float):
                 return str(value).strip()
         return None
-
-
-def _sample_key(name: str) -> str:
-    """WebDataset's rule: the path up to the first dot of the file's own name."""
-    folder, base = split(name)
-    return join(folder, base.partition(".")[0])
 
 
 @contextmanager

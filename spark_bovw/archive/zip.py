@@ -43,9 +43,8 @@ class Zip:
             raise UnreadableImageError(DAMAGED, "the zip file's directory is lost") from error
         for member in sorted(members, key=lambda member: member.header_offset):
             if not member.filename.endswith(("/", "\\")):
-                yield Entry(
-                    file, member_name(member.filename), member.file_size, member.header_offset
-                )
+                raw = member.filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
+                yield Entry(file, member_name(_text(raw)), member.file_size, member.header_offset)
 
     def read(self, entry: Entry, at_most: int) -> bytes:
         """Never more than the size that was declared, whatever the data would inflate to."""
@@ -70,8 +69,7 @@ class Zip:
                 "unsupported", "the zip member is encrypted, or not deflated"
             )
         raw = self._stream.read(name_length + extra_length)[:name_length]
-        name = raw.decode("utf-8" if flags & _UTF8 else "cp437", "backslashreplace")
-        return _Header(name, flags, method, *checks)
+        return _Header(_text(raw), flags, method, *checks)
 
     def _inflate(self, at_most: int) -> Iterator[bytes]:
         """Pieces of the deflated data that starts here. The stream is left just after it."""
@@ -107,3 +105,8 @@ class Zip:
                 yield Entry(file, member_name(header.name), size, offset)
             self._stream.seek(end)
             offset = end + max(0, self._stream.read(28).find(_MAGIC))  # past any trailing sizes
+
+
+def _text(name: bytes) -> str:
+    """UTF-8, whatever the flag says: macOS writes it without setting the flag."""
+    return name.decode(errors="backslashreplace")

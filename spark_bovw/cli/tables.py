@@ -5,6 +5,8 @@ from typing import Any
 
 import typer
 
+from spark_bovw.records.census import image_counts
+
 Row = tuple[str, str]
 
 
@@ -15,7 +17,7 @@ def show(rows: Sequence[Row]) -> None:
 
 
 def image_rows(counts: Mapping[str, Any]) -> list[Row]:
-    return [("images", ", ".join(f"{n:,} {status}" for status, n in counts["images"].items()))]
+    return [("images", image_counts(counts))]
 
 
 def accuracy_rows(metrics: Mapping[str, Any]) -> list[Row]:

@@ -53,8 +53,6 @@ def draw_training(labels: Integers, units: Array, options: SplitOptions) -> Mask
     sizes = np.bincount(labels)
     if options.train_per_class is not None:
         return _draw(labels, units, sizes, np.full(len(sizes), options.train_per_class))
-    if options.trains_on_everything:
-        return np.ones(len(labels), bool)
     quotas = np.maximum(np.rint(sizes * options.test_fraction).astype(np.int64), 1)
     return ~_draw(labels, units, sizes, quotas)
 

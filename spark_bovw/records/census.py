@@ -1,5 +1,6 @@
 """Counts of what an archive held: accepted, rejected, ignored and duplicated."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -33,6 +34,10 @@ def census(table: pa.Table) -> dict[str, Any]:
         "reasons": reasons,
         "rejected_examples": [row for part in examples for row in part.to_pylist()],
     }
+
+
+def image_counts(counts: Mapping[str, Any]) -> str:
+    return ", ".join(f"{n:,} {status}" for status, n in counts["images"].items())
 
 
 def check_rejections(counts: dict[str, Any], limit: float, listed_in: object = None) -> None:

@@ -30,7 +30,9 @@ def with_roles(table: pa.Table, options: SplitOptions, seed: int) -> pa.Table:
     labels = pc.index_in(images["label"], pa.array(classes)).to_numpy()
     keys = name_keys(images["image_id"].to_numpy())
     units = link(keys, _codes(images["hash"]), _codes(images["group"]))
-    if images["split"].null_count < len(images) and not options.trains_on_everything:
+    if options.trains_on_everything:
+        sides = [(np.ones(len(labels), bool), np.zeros(len(labels), bool))]
+    elif images["split"].unique().to_pylist() not in ([None], ["train"]):
         sides = [_given_split(images, labels, options)]
     else:
         sides = list(_drawn_splits(classes, labels, units, options, seed))
@@ -106,9 +108,6 @@ def _given_split(images: pa.Table, labels: Integers, options: SplitOptions) -> t
 def _drawn_splits(
     classes: list[str], labels: Integers, units: Array, options: SplitOptions, seed: int
 ) -> Iterator[tuple[Mask, Mask]]:
-    if options.trains_on_everything:
-        yield np.ones(len(labels), bool), np.zeros(len(labels), bool)
-        return
     sizes, needed = np.bincount(labels), (options.train_per_class or 1) + 1
     if (small := np.flatnonzero(sizes < needed)).size:
         listed = ", ".join(f"{classes[label]!r} has {sizes[label]}" for label in small[:5])

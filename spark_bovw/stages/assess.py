@@ -65,7 +65,8 @@ def assess(
 
 
 def _held_out(entries: pa.Table) -> pa.Table:
-    splits = set(entries["split"].unique().to_pylist())
+    labelled = entries["label"].is_valid().to_numpy() & has_status(entries, OK)
+    splits = set(entries["split"].filter(labelled).unique().to_pylist())
     if (side := held_out_side(splits)) not in splits:
         return entries
     log.info("evaluate: the archive has its own split, so only its %s images are scored", side)

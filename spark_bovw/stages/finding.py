@@ -12,10 +12,14 @@ from spark_bovw.archive.listing import Listing, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
 from spark_bovw.console import log
+from spark_bovw.errors import InputError
 from spark_bovw.learning.splitting import stratified_sample
 from spark_bovw.randomness import name_keys, shuffle_keys
 from spark_bovw.stages.cluster import Cluster
 from spark_bovw.storage import Location
+
+_COLUMN_BYTES = 2e9
+_LEDGER_PREFIX = 64  # bytes that the ledger puts before a path
 
 
 def find_entries(
@@ -25,7 +29,20 @@ def find_entries(
     task = partial(_entries, base, options)
     loose = task([file for file in files if not is_container(file)])
     members = cluster.map_runs(task, [file for file in files if is_container(file)])
-    return pa.concat_tables([*loose, *members])
+    entries = pa.concat_tables([*loose, *members])
+    check_length(entries, base)
+    return entries
+
+
+def check_length(entries: pa.Table, base: Location, more: int = 0) -> None:
+    """Refuse a list whose locations, with `more` like them, would not fit one Arrow column."""
+    names = entries.select(["file", "member"]).nbytes / max(1, len(entries))
+    most = int(_COLUMN_BYTES / (names + max(len(str(base).encode()), _LEDGER_PREFIX)))
+    if len(entries) + more > most:
+        raise InputError(
+            f"{base} has {len(entries) + more:,} images, and with names this long the limit is "
+            f"{most:,}; give each of its folders a job of its own"
+        )
 
 
 def find_labelled_entries(cluster: Cluster, listing: Listing, options: IngestOptions) -> pa.Table:

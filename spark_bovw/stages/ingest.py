@@ -11,7 +11,7 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.console import log
 from spark_bovw.errors import InputError
 from spark_bovw.records import inventory
-from spark_bovw.records.census import census, check_rejections, duplicates
+from spark_bovw.records.census import census, check_rejections, duplicates, image_counts
 from spark_bovw.records.manifests import Facts, StageFolder
 from spark_bovw.records.roles import with_roles
 from spark_bovw.stages.finding import addresses, find_labelled_entries, within_limit
@@ -47,7 +47,7 @@ def review(job: Job) -> None:
     """Say what the archive held, whether or not the stage was just run."""
     facts, limit = job.manifests["ingest"], job.settings.ingest.max_rejected_fraction
     check_rejections(facts, limit, job.folders["ingest"] / inventory.FILE)
-    log.info("images: %s", ", ".join(f"{n:,} {status}" for status, n in facts["images"].items()))
+    log.info("images: %s", image_counts(facts))
     if reasons := facts["reasons"]:
         log.warning("rejected: %s", ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
     if facts["unlabelled"]:

@@ -19,7 +19,7 @@ from spark_bovw.records.ledger import Ledger, record
 from spark_bovw.records.manifests import Facts
 from spark_bovw.records.predictions import mark_unfinished, write_predictions
 from spark_bovw.stages.cluster import Cluster
-from spark_bovw.stages.finding import find_entries, within_limit
+from spark_bovw.stages.finding import check_length, find_entries, within_limit
 from spark_bovw.stages.scoring import Scorer
 from spark_bovw.storage import Location
 
@@ -28,7 +28,8 @@ def predict(
     predictor: Predictor, images: Location, out: Location, settings: Settings, cluster: Cluster
 ) -> Facts:
     """Write the predictions, and return their summary."""
-    options, listing = settings.ingest, list_archive(images, skip=out)
+    options = settings.ingest.model_copy(update={"label_field": ""})
+    listing = list_archive(images, skip=out)
     scorer = Scorer(listing.base, options, predictor, settings.predict.top_k)
     relevant = options.plain("max_rejected_fraction", "limit", "label_from", "label_field")
     ledger = Ledger(out, digest(FORMAT, str(listing.base), relevant, scorer.top_k), listing.files)
@@ -37,6 +38,7 @@ def predict(
         files = listing.files if options.limit else ledger.unfinished_files(kept)
         entries = ledger.with_sources(find_entries(cluster, listing.base, files, options))
         entries = within_limit(entries, options.limit, settings.seed)
+        check_length(entries, listing.base, more=len(kept or ()))
         if kept is not None:
             ids = pa.array((entry.image_id for entry in from_table(entries)), pa.string())
             kept = kept.filter(pc.is_in(kept["image_id"], ids)) if options.limit else kept

@@ -45,7 +45,7 @@ def start_context(master: str | None) -> SparkContext:
     if not is_submitted():
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        properties = _own_properties(master or "local[*]")
+        properties = _own_properties(master or "local[*,4]")  # four attempts, as on a cluster
     context = SparkContext.getOrCreate(SparkConf().setAll(list(properties.items())))
     _share_s3_settings(context)
     return context

@@ -2,13 +2,16 @@
 
 import io
 import re
+import struct
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from spark_bovw.arrays import Array
 from spark_bovw.errors import UnreadableImageError
 
 MAX_PIXELS = 420_000_000  # The largest pixel-shift cameras make about 404 million.
@@ -67,7 +70,7 @@ def decode(
                 detail = f"{image.width} x {image.height} pixels; the limit is {max_pixels:,}"
                 raise UnreadableImageError("oversized", detail)
             image.draft(None if colour else "L", needed(image.size))
-            return standard_form(image, colour=colour)
+            return standard_form(_with_low_bits(image, data), colour=colour)
     except (UnreadableImageError, MemoryError):
         raise
     except Exception as error:  # Pillow's parsers raise many types on malformed input.
@@ -77,9 +80,11 @@ def decode(
 def standard_form(image: Image.Image, *, colour: bool) -> Image.Image:
     """Upright, 8 bits deep and opaque; grey unless it has colour and `colour` asks for it."""
     image.load()  # The TIFF loader turns the image itself, and removes the tag.
-    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = None
+    with suppress(SyntaxError, ValueError, struct.error):  # Bad metadata spoils no pixel.
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     if image.mode.startswith(("I", "F")):
-        image = _eight_bits(image)
+        image = _eight_bits(np.asarray(image))
     keeps_colour = colour and Image.getmodebase(image.mode) != "L"
     mode = "RGB" if keeps_colour or image.mode == "LAB" else "L"  # Pillow has no LAB to L.
     if image.has_transparency_data:
@@ -89,11 +94,20 @@ def standard_form(image: Image.Image, *, colour: bool) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
+def _with_low_bits(image: Image.Image, data: bytes) -> Image.Image:
+    """Pillow keeps the high byte of 16-bit colour, which leaves a 12-bit camera's image black."""
+    is_deep = image.mode == "RGB" and any(";16" in str(tile.args) for tile in image.tile)
+    if image.format not in ("PNG", "TIFF") or not is_deep or np.asarray(image).max() >= 64:
+        return image
+    deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    return image if deep is None else _eight_bits(deep[:, :, ::-1])
+
+
+def _eight_bits(deep: Array) -> Image.Image:
     """Scale by the least of 8, 10, 12, 14 or 16 bits that holds the data; stretch anything else."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    values = np.nan_to_num(deep.astype(np.float32), posinf=0, neginf=0)
     low, high = float(values.min()), float(values.max())
-    tops = [1.0] * (image.mode == "F") + [2.0**bits - 1 for bits in range(8, 17, 2)]
+    tops = [1.0] * (deep.dtype.kind == "f") + [2.0**bits - 1 for bits in range(8, 17, 2)]
     if low >= 0 and high <= tops[-1]:
         low, high = 0.0, next(top for top in tops if high <= top)
     return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))

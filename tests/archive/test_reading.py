@@ -11,63 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_bovw.archive.entries import Entry, chunks, to_table
-from spark_bovw.archive.layout import with_labels
-from spark_bovw.archive.listing import list_archive
-from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.reader import Reader
 from spark_bovw.errors import InputError, StorageError
-from spark_bovw.storage import Location
-from spark_bovw.vision.prepare import Preparation
 from tests.support import images
+from tests.support.archives import PNG, reasons, survey
 from tests.support.commands import ROOT
-from tests.support.images import encoded, stripes, write_folder, write_tar, write_zip
-
-PNG = encoded(stripes(0, 0))
-
-
-def survey(path, **options):
-    """Each entry's verdict, by image id."""
-    options, listing = IngestOptions(**options), list_archive(Location.parse(path))
-    with Reader(listing.base, options) as reader:
-        found = [entry for file in listing.files for entry in reader.entries(file)]
-        found = found if listing.is_manifest else list(with_labels(lambda: found, options))
-        judged = [
-            reader.attempt(e, lambda d: Preparation().pixels(d, colour=False))[0] for e in found
-        ]
-    return {entry.image_id: entry for entry in judged}
-
-
-def labels(path, **options):
-    return {i: (e.label, e.split) for i, e in survey(path, **options).items() if e.status == "ok"}
-
-
-def reasons(path, **options):
-    return {name: entry.reason for name, entry in survey(path, **options).items()}
-
-
-def test_labels_come_from_the_top_folder_or_the_parent(tmp_path):
-    write_folder(tmp_path, {"cat/2019/a.png": PNG, "dog/b.png": PNG, "loose.png": PNG})
-    assert [label for label, _ in labels(tmp_path).values()] == ["cat", "dog", None]
-    assert labels(tmp_path, label_from="parent_folder")["cat/2019/a.png"] == ("2019", None)
-
-
-def test_train_and_test_trees_give_the_split(tmp_path):
-    tree = {"Train/cat/a.png": PNG, "test/cat/b.png": PNG}
-    expected = [("cat", "train"), ("cat", "test")]
-    assert list(labels(write_folder(tmp_path / "tree", tree)).values()) == expected
-    wrapped = {f"pets/{path}": data for path, data in tree.items()}
-    assert list(labels(write_zip(tmp_path / "pets.zip", wrapped)).values()) == expected
-
-
-def test_shards_names_give_the_split(tmp_path, files):
-    for name in ("train-00000-of-00001", "test-00000-of-00001"):
-        images.write_hugging_face(tmp_path / f"{name}.parquet", files)
-    assert Counter(split for _, split in labels(tmp_path).values()) == {"train": 30, "test": 30}
-
-
-def test_a_class_may_be_called_train(tmp_path):
-    write_folder(tmp_path, {"train/a.png": PNG, "bus/b.png": PNG})
-    assert list(labels(tmp_path).values()) == [("bus", None), ("train", None)]
+from tests.support.images import write_folder, write_tar, write_zip
 
 
 @pytest.mark.parametrize("write", [write_folder, write_tar, write_zip])
@@ -180,7 +128,7 @@ def test_bombs_are_rejected_from_their_headers_under_a_memory_cap(tmp_path):
     script = """
 import resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2)
-from tests.archive.test_reading import reasons
+from tests.support.archives import reasons
 started = time.process_time()
 print(*reasons(sys.argv[1]).values(), time.process_time() - started < 1)
 """

@@ -91,3 +91,8 @@ def test_validation_stands_in_for_a_missing_test_split():
 def test_refusals_name_the_cause(labels, options, cause):
     with pytest.raises(InputError, match=cause):
         roles(list(labels), **options)
+
+
+def test_a_split_is_drawn_where_only_training_images_have_labels():
+    table = roles([*"ab" * 10, None], splits=["train"] * 20 + ["test"])
+    assert table["split"].to_pylist().count("test") == 4

@@ -147,3 +147,10 @@ def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, files, t
     outcome = cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
     assert (metrics(tmp_path / "out")["n_test"], metrics(tmp_path / "out")["accuracy"]) == (2, 0.5)
     assert "count as errors: ['other']" in outcome.stderr
+
+
+def test_evaluate_takes_validation_where_the_test_side_has_no_labels(model, files, tmp_path):
+    places = ("train/down/a.png", "valid/down/b.png", "test/c.png")
+    write_folder(tmp_path / "in", dict.fromkeys(places, files["down/000.png"]))
+    cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
+    assert list(rows(tmp_path / "out/test_predictions.parquet")) == ["valid/down/b.png"]

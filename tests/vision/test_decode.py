@@ -1,5 +1,6 @@
 import io
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -49,6 +50,22 @@ def test_deep_images_are_scaled_by_the_depth_that_they_use(bits):
     ramp = np.arange(256).reshape(16, 16)
     deep = Image.fromarray(np.rint(ramp * (2**bits - 1) / 255).astype(np.uint16))
     assert np.array_equal(pixels(encoded(deep)), ramp)
+
+
+@pytest.mark.parametrize("ending", [".png", ".tiff"])
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_so_are_deep_colours(bits, ending):
+    colours = np.asarray(PHOTO).astype(int)
+    colours[0, 0] = 255
+    deep = np.rint(colours * (2**bits - 1) / 255).astype(np.uint16)
+    assert np.array_equal(pixels(cv2.imencode(ending, deep[:, :, ::-1])[1].tobytes()), colours)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [b"rubbish!" * 3, b"II*\0", b"MM\0*\xff\xff\xff\xff"])
+def test_malformed_exif_spoils_no_image(kind, exif):
+    spoiled = encoded(PHOTO, kind, exif=b"Exif\0\0" + exif, dpi=(72, 72))
+    assert np.array_equal(pixels(spoiled), pixels(encoded(PHOTO, kind)))
 
 
 def test_transparency_shows_white():
