@@ -5,12 +5,11 @@ images of both. The join carries the blocks' numbers; a task reads the two block
 the scalable solver, only the pairs that the triplets name are computed.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import functions
 
 from spark_bovw.arrays import Integers
 from spark_bovw.learning.kernels.base import Kernel
@@ -39,12 +38,15 @@ def run(job: Job, folder: StageFolder) -> Facts:
         pairs = np.unique(np.vstack([job.triplet_pairs(repeat) for repeat in job.repeats]), axis=0)
     sides = [job.encodings(rows) for rows in blocks]
     task = _Task(folder.location, settings.kernels_by_channel, sides, pairs)
-    counts = job.cluster.collect(task, _joined(job, blocks).rdd)
-    return {"blocks": len(counts), "pairs": sum(counts)}
+    counts = job.cluster.map(task, _joined(job, blocks))
+    return {"blocks": sum(map(bool, counts)), "pairs": sum(counts)}
 
 
-def _joined(job: Job, blocks: Sequence[Integers]) -> DataFrame:
-    """A row (row, column) for each block that is needed, spread evenly over the tasks."""
+def _joined(job: Job, blocks: Sequence[Integers]) -> list[tuple[int, int]]:
+    """The row and column of each block that is needed.
+
+    They are collected, as Spark would run the tasks after a shuffle on the one host that made it.
+    """
     compared = [job.compared(repeat) for repeat in job.repeats]
     repeats = [
         sum(int(np.isin(b, rows).any()) << n for n, rows in enumerate(compared)) for b in blocks
@@ -55,7 +57,7 @@ def _joined(job: Job, blocks: Sequence[Integers]) -> DataFrame:
     rows, columns = side.toDF("row", "row_repeats"), side.toDF("column", "column_repeats")
     shared = rows.row_repeats.bitwiseAND(columns.column_repeats) != 0
     joined = rows.join(columns, (rows.row <= columns.column) & shared).select("row", "column")
-    return joined.repartition(job.cluster.task_count(count * (count + 1) // 2))
+    return sorted((found.row, found.column) for found in joined.collect())
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,14 @@ class _Task:
     sides: Sequence[list[Part]]
     pairs: Integers | None
 
-    def __call__(self, joined: Any) -> Iterator[int]:
-        """Write one block, and give its number of pairs."""
-        down, across = self.sides[joined.row], self.sides[joined.column]
+    def __call__(self, block: tuple[int, int]) -> int:
+        """Write one block, unless it has no pairs, and give their number."""
+        row, column = block
+        down, across = self.sides[row], self.sides[column]
         rows, columns = (np.concatenate([part.rows for part in side]) for side in (down, across))
         places = None if self.pairs is None else places_of(rows, columns, self.pairs)[1]
         if places is not None and not len(places):
-            return
+            return 0
         values = {}
         for name, kernel in self.kernels.items():
             left = kernel.prepare(read_channel(down, name))
@@ -81,6 +84,6 @@ class _Task:
             else:
                 values[name] = kernel.pairs(left, right, *np.divmod(places, len(columns)))
         row_ids, column_ids = ([i for p in side for i in p.image_ids()] for side in (down, across))
-        file = self.folder / f"block-{joined.row:04}-{joined.column:04}.parquet"
+        file = self.folder / f"block-{row:04}-{column:04}.parquet"
         Block(row_ids, column_ids, values, places).write(file)
-        yield len(rows) * len(columns) if places is None else len(places)
+        return len(rows) * len(columns) if places is None else len(places)
