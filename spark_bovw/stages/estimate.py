@@ -117,6 +117,8 @@ def _storage(job: Job, described: Described) -> float:
 
 
 def _rounded(value: float) -> str:
+    if 0 < value < 0.01:
+        return "under 0.01"
     return np.format_float_positional(value, 2, fractional=False, trim="-")
 
 
