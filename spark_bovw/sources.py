@@ -19,7 +19,8 @@ _BATCH = 64
 
 
 def as_list(images: Iterable[ImageSource]) -> list[ImageSource]:
-    if isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image):
+    is_one_array = isinstance(images, np.ndarray) and _is_picture(images)
+    if is_one_array or isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image):
         raise InputError("expected a list of images; put a single image in a list")
     return list(images)
 
@@ -30,8 +31,6 @@ def describe_source(recipe: Recipe, source: ImageSource, number: int) -> Describ
     name = source if is_path else f"image {number}"
     try:
         return describe(recipe, _load(source))
-    except FileNotFoundError as error:
-        raise UnreadableImageError("missing", f"{name!s} does not exist") from error
     except UnreadableImageError as error:
         raise UnreadableImageError(error.reason, f"{name!s}: {error.detail}") from error
 
@@ -50,7 +49,10 @@ def described_batches(
 
 def _load(source: ImageSource) -> bytes | Image.Image:
     if isinstance(source, str | os.PathLike):
-        return Location.parse(source).read()
+        file = Location.parse(source)
+        if (found := file.stat()) is None or found.is_folder:
+            raise UnreadableImageError("missing", "there is no such file")
+        return file.read()
     if isinstance(source, bytes | bytearray):
         return bytes(source)
     if not isinstance(source, Image.Image):
@@ -62,14 +64,18 @@ def _load(source: ImageSource) -> bytes | Image.Image:
     return source
 
 
+def _is_picture(pixels: Array) -> bool:
+    shaped = pixels.ndim >= 2 and pixels.shape[2:] in ((), (1,), (3,), (4,))
+    return shaped and pixels.size > 0 and pixels.dtype.kind in "buif"
+
+
 def _from_array(pixels: Array) -> Image.Image:
     """Grey, RGB or RGBA. Floats within 0..1 are scaled; other numbers run from 0 to 255."""
-    if pixels.ndim == 3 and pixels.shape[2] == 1:
-        pixels = pixels[:, :, 0]
-    shaped = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
-    if not shaped or not pixels.size or pixels.dtype.kind not in "buif":
+    if not _is_picture(pixels):
         detail = f"expected (height, width) or (height, width, 3 or 4) numbers, not {pixels.shape}"
         raise UnreadableImageError("unsupported", detail)
+    if pixels.shape[2:] == (1,):
+        pixels = pixels[:, :, 0]
     if pixels.dtype == np.uint8:
         return Image.fromarray(pixels)
     if pixels.ndim == 2:  # Depth is then handled as it is for files.

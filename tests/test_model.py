@@ -28,8 +28,12 @@ def test_a_bad_image_is_named(model, files):
         Model.load(model).predict([files["down/000.png"], b""])
     with pytest.raises(UnreadableImageError, match="image 0"):
         Model.load(model).predict([Image.open(io.BytesIO(files["down/000.png"][:300]))])
-    with pytest.raises(InputError, match="in a list"):
-        Model.load(model).predict("one.png")
+    with pytest.raises(UnreadableImageError, match="no such file"):
+        Model.load(model).predict([model])
+    for alone in ("one.png", np.zeros((9, 9)), np.zeros((9, 9, 3), np.uint8)):
+        with pytest.raises(InputError, match="in a list"):
+            Model.load(model).predict(alone)
+    assert len(Model.load(model).predict(np.zeros((2, 9, 9)))) == 2
 
 
 def test_a_saved_model_is_plain_and_equal(model, files, tmp_path):

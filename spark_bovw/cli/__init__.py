@@ -4,6 +4,8 @@ Commands import what they need when they run, so that help and usage errors come
 """
 
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -23,6 +25,15 @@ for _view in (viewing.report, viewing.explain, viewing.export):
     app.command(rich_help_panel="Looking at results")(_view)
 for _name, _stage in training.STAGE_COMMANDS.items():
     app.command(_name, rich_help_panel="Single stages of run")(_stage)
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    wanted: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    if wanted:
+        typer.echo(f"spark-bovw {version('spark-bovw')}")
+        raise typer.Exit
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -36,8 +36,9 @@ def predict(
     settings, cluster = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out)
     summary = score(predictor, Location.parse(images), folder, settings, cluster)
-    rows = [("newly scored", f"{summary['scored']:,}"), ("model", summary["model_id"])]
-    tables.show([*tables.image_rows(summary), *rows, ("predictions", str(folder / "predictions"))])
+    rows = [("newly read", f"{summary['scored']:,}"), ("model", summary["model_id"])]
+    files = [("predictions", str(folder / "predictions")), ("counts", str(folder / "summary.json"))]
+    tables.show([*tables.image_rows(summary), *rows, *files])
 
 
 def publish(

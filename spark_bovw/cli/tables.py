@@ -34,6 +34,7 @@ def run_rows(metrics: Mapping[str, Any]) -> list[Row]:
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in metrics["weights"].items())
     return [
         *accuracy_rows(metrics),
+        ("classes", f"{len(metrics['classes']):,}"),
         ("training images", f"{metrics['n_train']:,}"),
         ("weights", weights),
     ]

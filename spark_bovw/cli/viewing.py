@@ -6,7 +6,7 @@ import typer
 
 from spark_bovw.cli import tables
 from spark_bovw.cli.options import ModelUri
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, UnreadableImageError
 
 
 def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.")]) -> None:
@@ -39,7 +39,10 @@ def explain(
     file = Location.parse(out)
     if not file.name.lower().endswith(".png") or file == Location.parse(image):
         raise InputError("--out must be the name of a .png file, and not that of the image")
-    explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
+    try:
+        explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
+    except UnreadableImageError as error:
+        raise InputError(f"{image}: {error}") from error
     file.write(explanation.png)
     tables.show([("label", explanation.summary), ("picture", str(file))])
 

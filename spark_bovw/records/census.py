@@ -1,6 +1,7 @@
 """Counts of what an archive held: accepted, rejected, ignored and duplicated."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -52,6 +53,14 @@ def check_rejections(counts: dict[str, Any], limit: float, listed_in: object = N
         f"ingest.max_rejected_fraction = {limit} allows: {', '.join(reasons[:3])}"
         + (f". All are listed in {listed_in}" if listed_in else "")
     )
+
+
+def look_alikes(classes: Iterable[str]) -> list[list[str]]:
+    """Sets of labels that differ as a typist or a spreadsheet would make them differ."""
+    spellings = defaultdict(list)
+    for label in classes:
+        spellings[label.strip().casefold().lstrip("0")].append(label)
+    return [labels for labels in spellings.values() if len(labels) > 1]
 
 
 def duplicates(inventory: pa.Table) -> dict[str, Any]:

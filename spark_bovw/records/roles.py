@@ -35,7 +35,7 @@ def with_roles(table: pa.Table, options: SplitOptions, seed: int) -> pa.Table:
     elif images["split"].unique().to_pylist() not in ([None], ["train"]):
         sides = [_given_split(images, labels, options)]
     else:
-        sides = list(_drawn_splits(classes, labels, units, options, seed))
+        sides = list(_drawn_splits(images, classes, labels, units, options, seed))
     trains, tests, samples = np.zeros((3, len(images)), np.int64)
     for repeat, (train, test) in enumerate(sides):
         trains[train] |= 1 << repeat
@@ -106,15 +106,22 @@ def _given_split(images: pa.Table, labels: Integers, options: SplitOptions) -> t
 
 
 def _drawn_splits(
-    classes: list[str], labels: Integers, units: Array, options: SplitOptions, seed: int
+    images: pa.Table,
+    classes: list[str],
+    labels: Integers,
+    units: Array,
+    options: SplitOptions,
+    seed: int,
 ) -> Iterator[tuple[Mask, Mask]]:
     sizes, needed = np.bincount(labels), (options.train_per_class or 1) + 1
     if (small := np.flatnonzero(sizes < needed)).size:
         listed = ", ".join(f"{classes[label]!r} has {sizes[label]}" for label in small[:5])
-        remedy = "lower split.train_per_class" if needed > 2 else "set split.test_fraction=0"
+        example = images["image_id"][int(np.argmax(labels == small[0]))]
+        remedy = ", or lower split.train_per_class" if needed > 2 else ""
         raise InputError(
             f"{len(small)} of {len(classes)} classes are too small for the split, which needs "
-            f"{needed} images in each ({listed}); add images, or {remedy}"
+            f"{needed} images in each ({listed}; see {example}). "
+            f"Correct the labels, remove those classes or add images{remedy}"
         )
     for repeat in range(options.repeats):
         train = draw_training(labels, shuffle_keys(units, seed, "split", repeat), options)

@@ -20,6 +20,7 @@ TEST_PREDICTIONS, KERNEL_SAMPLE = "test_predictions.parquet", "kernel_sample.npz
 @dataclass(frozen=True)
 class Run:
     out: Location
+    images: str
     base: Location
     """The folder that the inventory's paths are relative to."""
     settings: Settings
@@ -31,10 +32,11 @@ class Run:
             raise InputError(f"{out} holds no finished run; spark-bovw run or evaluate leaves one")
         values = read_versioned(out / RUN)
         settings = Settings.model_validate(values["settings"])
-        return cls(out, Location.parse(values["base"]), settings, values["stages"])
+        base = Location.parse(values["base"])
+        return cls(out, values["images"], base, settings, values["stages"])
 
     def plain(self) -> dict[str, Any]:
-        values = {"base": str(self.base), "settings": self.settings.plain()}
+        values = {"images": self.images, "base": str(self.base), "settings": self.settings.plain()}
         return {"format": FORMAT, **values, "stages": self.manifests}
 
     @cached_property

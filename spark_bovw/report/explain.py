@@ -29,15 +29,18 @@ class Explanation:
 def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) -> Explanation:
     recipe, classes = predictor.codebooks.recipe, predictor.classes
     if label is not None and label not in classes:
-        raise InputError(f"the model has no class {label!r}{suggestion(label, classes)}")
+        hint = suggestion(label, classes) or f"; it has such as {list(classes[:10])}"
+        raise InputError(f"the model has no class {label!r}{hint}")
     described, pixels = describe(recipe, data), recipe.image.pixels(data, colour=True)
     margins = predictor.margins([described])
     chosen = int(margins.argmax()) if label is None else classes.index(label)
-    summary = f"{classes[chosen]}: probability {predictor.probabilities(margins)[0, chosen]:.2f}"
-    summary += f", margin {margins[0, chosen]:.2f}"
+    verdict = f"probability {predictor.probabilities(margins)[0, chosen]:.2f}"
+    summary = f"{classes[chosen]}: {verdict}, margin {margins[0, chosen]:.2f}"
+    # Pillow's own font has ASCII alone.
+    name = classes[chosen] if classes[chosen].isascii() else "the label"
     size = tuple(max(1, side * _SIDE // max(pixels.size)) for side in pixels.size)
     shown = pixels.convert("RGB").resize((size[0], size[1]), Image.Resampling.BICUBIC)
-    panels = {"image": shown}
+    panels = {f"{name:.22}: {verdict}": shown}
     if not (hog and recipe.not_additive):  # Such a model still has cells to draw.
         found = attribute(predictor, described, chosen)
         panels["blue: for the label; orange: against"] = _overlay(

@@ -54,7 +54,7 @@ def kernel_picture(kernel: Floats, labels: Integers) -> dict[str, Any]:
     colours = cv2.applyColorMap((255 * levels).astype(np.uint8), cv2.COLORMAP_VIRIDIS)[..., ::-1]
     runs = zip(*np.unique(labels, return_index=True, return_counts=True), strict=True)
     return {
-        "uri": data_uri(Image.fromarray(colours)),
+        "uri": data_uri(Image.fromarray(colours), "PNG" if len(labels) < 250 else "JPEG"),
         "images": len(labels),
         "range": (low, high),
         "runs": list(runs),

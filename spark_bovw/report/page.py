@@ -23,7 +23,7 @@ def write_report(run: Run) -> None:
     )
     pages.filters |= {"percent": percent, "count": "{:,}".format, "clip": _clip}
     page = pages.get_template("report.html").render(
-        source=str(run.base),
+        source=run.images,
         metrics=metrics,
         stages=run.manifests,
         confusion=figures.confusion(metrics["classes"], np.array(metrics["confusion_matrix"])),

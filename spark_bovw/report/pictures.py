@@ -91,6 +91,8 @@ def _nearest_of_each_image(distances: Floats, owners: Integers) -> Integers:
 
 def _crop(image: Image.Image, frame: Floats) -> Image.Image:
     x, y, reach = frame * (image.width, image.height, image.width / 2)
+    reach = min(reach, *np.divide(image.size, 2))
+    x, y = np.clip((x, y), reach, np.subtract(image.size, reach))  # to stay inside the image
     box = (x - reach, y - reach, x + reach, y + reach)
     return image.transform(
         (_PATCH_SIDE,) * 2, Image.Transform.EXTENT, box, Image.Resampling.BICUBIC

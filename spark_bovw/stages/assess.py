@@ -5,13 +5,14 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import OK, chunks, has_status
 from spark_bovw.archive.listing import list_archive
+from spark_bovw.config.mistakes import suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.console import log
 from spark_bovw.errors import InputError
 from spark_bovw.learning.metrics import summarise
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.model_store import FORMAT
-from spark_bovw.records.census import census, check_rejections
+from spark_bovw.records.census import census, check_rejections, tally
 from spark_bovw.records.manifests import Facts
 from spark_bovw.records.roles import held_out_side
 from spark_bovw.records.run import METRICS, TEST_PREDICTIONS
@@ -48,14 +49,20 @@ def assess(
             f"{images} has none of the model's classes: it has {sorted(labels)[:5]}, "
             f"and the model has {list(predictor.classes[:5])}"
         )
-    if unknown := sorted(labels - set(predictor.classes)):
-        log.warning("labels that the model does not know count as errors: %s", unknown[:10])
+    unknown, sizes = sorted(labels - set(predictor.classes)), tally(tested["true_label"])
+    for label in unknown[:10]:
+        hint = suggestion(label, predictor.classes)
+        log.warning(
+            "unknown label %r counts as a class, all wrong (%d)%s", label, sizes[label], hint
+        )
+    if unlabelled := len(accepted) - len(tested):
+        log.warning("unlabelled images, left out: %s", f"{unlabelled:,}")
     classes = [*predictor.classes, *unknown]
     truth, predicted = (
         pc.index_in(tested[c], pa.array(classes)).to_numpy() for c in ("true_label", "label")
     )
     metrics = {"format": FORMAT, "model_id": predictor.model_id, "n_test": len(tested), **counts}
-    metrics["unlabelled"] = len(accepted) - len(tested)
+    metrics["unlabelled"] = unlabelled
     metrics |= summarise(classes, [(truth, predicted)])
     if out:
         columns = ["image_id", "location", "true_label", "label", "score", "probability"]

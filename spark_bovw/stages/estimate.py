@@ -108,12 +108,17 @@ def _storage(job: Job, described: Described) -> float:
     )
     if settings.extract.keep == "all":
         per_image += sum(features.values.nbytes for features in described.values())
+    sampled = min(len(job.inventory.training(0)), settings.extract.images)
+    sample = sum(
+        min(settings.extract.sample_size, sampled * len(features)) * features.values.shape[1]
+        for features in described.values()
+    )
     repeats = job.inventory.repeats
     pairs = min(len(job.pool) ** 2, repeats * len(job.compared(0)) ** 2) / 2
     if job.solver == "scalable":
         pairs = min(pairs, 2 * repeats * settings.weights.triplets)
     blocks = 4 * len(settings.channels) * pairs
-    return len(job.inventory) * per_image + blocks + (repeats + 1) * _model_bytes(job)
+    return len(job.inventory) * per_image + sample + blocks + (repeats + 1) * _model_bytes(job)
 
 
 def _rounded(value: float) -> str:

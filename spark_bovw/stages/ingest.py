@@ -11,7 +11,13 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.console import log
 from spark_bovw.errors import InputError
 from spark_bovw.records import inventory
-from spark_bovw.records.census import census, check_rejections, duplicates, image_counts
+from spark_bovw.records.census import (
+    census,
+    check_rejections,
+    duplicates,
+    image_counts,
+    look_alikes,
+)
 from spark_bovw.records.manifests import Facts, StageFolder
 from spark_bovw.records.roles import with_roles
 from spark_bovw.stages.finding import addresses, find_labelled_entries, within_limit
@@ -49,13 +55,16 @@ def review(job: Job) -> None:
     check_rejections(facts, limit, job.folders["ingest"] / inventory.FILE)
     log.info("images: %s", image_counts(facts))
     if reasons := facts["reasons"]:
-        log.warning("rejected: %s", ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
+        counts = ", ".join(f"{n:,} {reason}" for reason, n in reasons.items())
+        log.warning("rejected: %s; %s lists them", counts, job.out / inventory.FILE)
     if facts["unlabelled"]:
         log.warning("unlabelled images, left out of training: %s", f"{facts['unlabelled']:,}")
     for kind, where in (("two_labels", "under two labels"), ("across_split", "in train and test")):
         if (found := facts["duplicates"][kind])["sets"]:
             example = " = ".join(found["examples"][0])
             log.warning("duplicates %s: %d, such as %s", where, found["sets"], example)
+    for labels in look_alikes(job.inventory.classes)[:5]:
+        log.warning("these labels are separate classes: %s", ", ".join(map(repr, labels)))
     if untrained := job.inventory.untrained:
         log.warning("test classes with no training image count as errors: %s", untrained[:10])
 

@@ -48,6 +48,8 @@ STAGES: dict[str, Stage] = {
 def run_stages(job: Job, first: str = "ingest", last: str = "evaluate") -> list[str]:
     """Bring the stages from `first` to `last` up to date. Returns those that had to run."""
     names, fingerprint, ran = list(STAGES), "", list[str]()
+    if (job.out / RUN).stat() and (earlier := Run.read(job.out).images) != str(job.images):
+        log.warning("%s holds a run on %s, whose model this one will replace", job.out, earlier)
     for name in names[: names.index(last) + 1]:
         fingerprint = digest(FORMAT, fingerprint, STAGES[name].depends_on(job))
         folder = job.folders[name] = StageFolder(job.out, name, fingerprint)
@@ -105,7 +107,7 @@ def _deliver(job: Job, name: str) -> None:
     if name == "evaluate":
         for file in {METRICS, TEST_PREDICTIONS, KERNEL_SAMPLE} & set(folder.files()):
             (folder / file).copy_to(out / file)
-        run = Run(out, job.listing.base, job.settings, job.manifests)
+        run = Run(out, str(job.images), job.listing.base, job.settings, job.manifests)
         is_current = (out / RUN).stat() and (out / RUN).read_json() == run.plain()
         if not is_current or not (out / REPORT).stat():
             write_report(run)

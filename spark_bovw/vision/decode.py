@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from spark_bovw.arrays import Array
 from spark_bovw.errors import UnreadableImageError
@@ -94,7 +94,7 @@ def standard_form(image: Image.Image, *, colour: bool) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _with_low_bits(image: Image.Image, data: bytes) -> Image.Image:
+def _with_low_bits(image: ImageFile.ImageFile, data: bytes) -> Image.Image:
     """Pillow keeps the high byte of 16-bit colour, which leaves a 12-bit camera's image black."""
     is_deep = image.mode == "RGB" and any(";16" in str(tile.args) for tile in image.tile)
     if image.format not in ("PNG", "TIFF") or not is_deep or np.asarray(image).max() >= 64:

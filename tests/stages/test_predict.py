@@ -146,7 +146,7 @@ def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, files, t
     write_folder(tmp_path / "in", tree | {"test/other/c.png": files["down/001.png"]})
     outcome = cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
     assert (metrics(tmp_path / "out")["n_test"], metrics(tmp_path / "out")["accuracy"]) == (2, 0.5)
-    assert "count as errors: ['other']" in outcome.stderr
+    assert "'other' counts as a class, all wrong (1)" in outcome.stderr
 
 
 def test_evaluate_takes_validation_where_the_test_side_has_no_labels(model, files, tmp_path):

@@ -69,3 +69,16 @@ def test_missing_or_old_java_gets_a_remedy(tmp_path, monkeypatch, version, cause
         (tmp_path / "java").chmod(0o755)
     with pytest.raises(SetupError, match=f"{cause}: install it"):
         require_java()
+
+
+def test_labels_that_look_alike_and_a_model_at_risk_are_pointed_out(files, finished, tmp_path):
+    twins = {f"{name}/{n}.png": files[f"down/00{n}.png"] for n, name in enumerate(("07", "7"))}
+    archive, out = write_folder(tmp_path / "in", twins), shutil.copytree(finished, tmp_path / "out")
+    warnings = train(archive, out, "split.test_fraction=0", command="ingest").stderr
+    assert "separate classes: '07', '7'" in warnings
+    assert "whose model this one will replace" in warnings
+    assert "see 07/0.png). Correct the labels" in refusal(archive, out)
+
+
+def test_the_version_is_shown():
+    assert cli("--version").stdout.startswith("spark-bovw 0.")
