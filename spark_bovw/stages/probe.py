@@ -8,7 +8,7 @@ import platform
 import socket
 import time
 from collections.abc import Callable
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ def probe(image: dict[str, str] | None, marker: dict[str, str] | None, task: int
     """`image` is a file to read, and `marker` one that the driver wrote: a `Location`'s fields."""
     time.sleep(_PAUSE)
     found = {"where": f"{socket.gethostname()}:{Path.cwd()}", "python": platform.python_version()}
-    found |= {name: _outcome(version, name) for name in PACKAGES}
+    found |= {name: _outcome(metadata.version, name) for name in PACKAGES}
     found |= {"codecs": _outcome(_codecs), "vector instructions": _outcome(_instructions)}
     if image:
         found["read images"] = _outcome(_read, image)
