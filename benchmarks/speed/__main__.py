@@ -1,4 +1,4 @@
-"""Run every part, or the named ones: loops, images, jobs."""
+"""Run every part, or the named ones: loops, images, run, predict."""
 
 import sys
 from pathlib import Path
@@ -37,13 +37,16 @@ def time_images() -> None:
     publish("benchmarks.md", "images", HEADER, (race.row for race in races))
 
 
-def time_jobs() -> None:
-    model = _model()
-    races = (jobs.training(), jobs.prediction(model), jobs.first_run())
-    publish("benchmarks.md", "jobs", HEADER, (race.row for race in races))
+def time_run() -> None:
+    _model()
+    publish("benchmarks.md", "run", HEADER, (jobs.training().row, jobs.first_run().row))
 
 
-PARTS = {"loops": time_loops, "images": time_images, "jobs": time_jobs}
+def time_predict() -> None:
+    publish("benchmarks.md", "predict", HEADER, [jobs.prediction(_model()).row])
+
+
+PARTS = {"loops": time_loops, "images": time_images, "run": time_run, "predict": time_predict}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
