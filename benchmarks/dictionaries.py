@@ -37,7 +37,8 @@ def main() -> None:
     images = [image for file in files for image in read_descriptors(file).values()]
     sample = join(images)["sift"].values.astype(np.float32)
     rows = session.sparkContext.parallelize(sample).map(lambda row: (DenseVector(row),))
-    frame = session.createDataFrame(rows, ["features"]).cache()
+    # Without the checkpoint, every task of MLlib's would carry its part of the sample with it.
+    frame = session.createDataFrame(rows, ["features"]).localCheckpoint().cache()
     frame.count()
     found = {"ours": [each["words"] for each in job.codebooks.dictionaries.values()]}
 
