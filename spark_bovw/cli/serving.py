@@ -29,10 +29,14 @@ def predict(
     master: Master = None,
 ) -> None:
     """Label an archive with a saved model. A rerun opens only new or changed files."""
+    import pyarrow as pa
+
     from spark_bovw.model_store import load_model
     from spark_bovw.stages.predict import predict as score
     from spark_bovw.storage import Location
 
+    # Tasks' results arrive on Python's heap, which Arrow's own allocator could not use again.
+    pa.set_memory_pool(pa.system_memory_pool())
     settings, cluster = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out)
     summary = score(predictor, Location.parse(images), folder, settings, cluster)

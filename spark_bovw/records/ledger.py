@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.entries import selected
 from spark_bovw.archive.listing import SourceFile
 from spark_bovw.randomness import digest
 from spark_bovw.storage import Location
@@ -23,7 +24,7 @@ class Ledger:
 
     def __init__(self, out: Location, context: str, files: Sequence[SourceFile]) -> None:
         self.folder = out / "ledger"
-        self._files = files
+        self.files = files
         self._paths = pa.array([file.path for file in files])
         self._sources = pa.array([f"{context}:{file.version}:{file.path}" for file in files])
         self._earlier = [c.name for c in self.folder.children() if not c.name.startswith(".")]
@@ -37,21 +38,24 @@ class Ledger:
                 tables.append((self.folder / name).read_table())
         if not tables:
             return None
-        wanted = pc.field("source").isin(self._sources) & ~pc.field("reason").isin(_MAY_PASS)
-        rows = pa.concat_tables(tables).filter(wanted)
-        is_own = pc.equal(rows["model_id"], model_id)
-        others = [rows.filter(pc.invert(is_own))] if any_model else []
-        rows = pa.concat_tables([rows.filter(is_own), *others])
-        return rows.take(pc.index_in(rows["image_id"].unique(), rows["image_id"].combine_chunks()))
+        rows = pa.concat_tables(tables)
+        is_own = pc.equal(rows["model_id"], model_id).to_numpy()
+        usable = pc.is_in(rows["source"], self._sources).to_numpy() & (is_own | any_model)
+        usable &= ~pc.is_in(rows["reason"], pa.array(_MAY_PASS)).to_numpy()
+        order = np.r_[np.flatnonzero(usable & is_own), np.flatnonzero(usable & ~is_own)]
+        ids = rows["image_id"].combine_chunks().take(order)
+        wanted = np.zeros(len(rows), bool)
+        wanted[order[pc.index_in(ids.unique(), ids).to_numpy()]] = True
+        return selected(rows, wanted)
 
     def unfinished_files(self, rows: pa.Table | None) -> list[SourceFile]:
         if rows is None:
-            return list(self._files)
+            return list(self.files)
         numbers = pc.index_in(rows["source"], self._sources).to_numpy()
-        expected = np.full(len(self._files), -1)
+        expected = np.full(len(self.files), -1)
         expected[numbers] = rows["rows_in_source"].to_numpy()
-        found = np.bincount(numbers, minlength=len(self._files))
-        return [self._files[number] for number in np.flatnonzero(found != expected).tolist()]
+        found = np.bincount(numbers, minlength=len(self.files))
+        return [self.files[number] for number in np.flatnonzero(found != expected).tolist()]
 
     def with_sources(self, entries: pa.Table) -> pa.Table:
         """Add the bookkeeping columns to all entries of some files."""

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import IGNORED, chunks, from_table, has_status
+from spark_bovw.archive.entries import IGNORED, chunks, from_table, has_status, selected
 from spark_bovw.archive.listing import list_archive
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
@@ -33,31 +32,40 @@ def predict(
     scorer = Scorer(listing.base, options, predictor, settings.predict.top_k)
     relevant = options.plain("max_rejected_fraction", "limit", "label_from", "label_field")
     ledger = Ledger(out, digest(FORMAT, str(listing.base), relevant, scorer.top_k), listing.files)
-    kept = ledger.current_rows(predictor.model_id, any_model=settings.predict.keep_earlier)
     with cluster.stage("predict"):
-        files = listing.files if options.limit else ledger.unfinished_files(kept)
-        entries = ledger.with_sources(find_entries(cluster, listing.base, files, options))
-        entries = within_limit(entries, options.limit, settings.seed)
-        check_length(entries, listing.base, more=len(kept or ()))
-        if kept is not None:
-            ids = pa.array((entry.image_id for entry in from_table(entries)), pa.string())
-            kept = kept.filter(pc.is_in(kept["image_id"], ids)) if options.limit else kept
-            entries = entries.filter(pc.invert(pc.is_in(ids, kept["image_id"].combine_chunks())))
-        if any(e.status != IGNORED and e.is_promised for e in from_table(entries)):
-            mark_unfinished(out)
-        results = cluster.map_runs(partial(_commit, scorer, ledger.folder), chunks(entries))
-    scored = [table for _, table in results]
-    rows = pa.concat_tables(scored if kept is None else [kept, *scored]).sort_by("image_id")
-    predictions = rows.filter(~has_status(rows, IGNORED))
-    if not len(predictions):
+        rows, added, scored = _bring_up_to_date(ledger, scorer, out, settings, cluster)
+    if has_status(rows, IGNORED).all():
         raise InputError(f"{images} holds no images")
+    rows = rows.sort_by("image_id")
     summary = {"format": FORMAT, "model_id": predictor.model_id, **census(rows)}
-    summary["scored"] = int(np.sum([(~has_status(table, IGNORED)).sum() for table in scored]))
-    summary["labels"] = tally(predictions["label"])
-    write_predictions(out, predictions, summary)
-    ledger.fold(rows, [name for name, _ in results])
+    summary |= {"scored": scored, "labels": tally(rows["label"])}
+    write_predictions(out, selected(rows, ~has_status(rows, IGNORED)), summary)
+    ledger.fold(rows, added)
     check_rejections(summary, options.max_rejected_fraction, out / "predictions")
     return summary
+
+
+def _bring_up_to_date(
+    ledger: Ledger, scorer: Scorer, out: Location, settings: Settings, cluster: Cluster
+) -> tuple[pa.Table, list[str], int]:
+    """A row for each entry, the names of the ledger's new tables, and how many images they hold."""
+    options = scorer.options
+    kept = ledger.current_rows(scorer.predictor.model_id, any_model=settings.predict.keep_earlier)
+    files = ledger.files if options.limit else ledger.unfinished_files(kept)
+    entries = ledger.with_sources(find_entries(cluster, scorer.base, files, options))
+    entries = within_limit(entries, options.limit, settings.seed)
+    check_length(entries, scorer.base, more=len(kept or ()))
+    if kept is not None:
+        ids = pa.array((entry.image_id for entry in from_table(entries)), pa.string())
+        kept = kept.filter(pc.is_in(kept["image_id"], ids)) if options.limit else kept
+        entries = entries.filter(pc.invert(pc.is_in(ids, kept["image_id"].combine_chunks())))
+    if any(e.status != IGNORED and e.is_promised for e in from_table(entries)):
+        mark_unfinished(out)
+    results = cluster.map_runs(partial(_commit, scorer, ledger.folder), chunks(entries))
+    new = [table for _, table in results]
+    scored = sum(int((~has_status(table, IGNORED)).sum()) for table in new)
+    rows = pa.concat_tables(new if kept is None else [kept, *new])
+    return rows, [name for name, _ in results], scored
 
 
 def _commit(
