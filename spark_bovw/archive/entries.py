@@ -107,8 +107,3 @@ def chunks(table: pa.Table) -> list[pa.Table]:
 def has_status(table: pa.Table, status: str) -> Mask:
     mask: Mask = pc.equal(table["status"], status).to_numpy()
     return mask
-
-
-def selected(table: pa.Table, wanted: Mask) -> pa.Table:
-    """As `filter`, which would copy the table even when all of it is wanted."""
-    return table if wanted.all() else table.filter(wanted)

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import selected
 from spark_bovw.archive.listing import SourceFile
 from spark_bovw.randomness import digest
 from spark_bovw.storage import Location
@@ -44,9 +43,7 @@ class Ledger:
         usable &= ~pc.is_in(rows["reason"], pa.array(_MAY_PASS)).to_numpy()
         order = np.r_[np.flatnonzero(usable & is_own), np.flatnonzero(usable & ~is_own)]
         ids = rows["image_id"].combine_chunks().take(order)
-        wanted = np.zeros(len(rows), bool)
-        wanted[order[pc.index_in(ids.unique(), ids).to_numpy()]] = True
-        return selected(rows, wanted)
+        return rows.take(order[pc.index_in(ids.unique(), ids).to_numpy()])
 
     def unfinished_files(self, rows: pa.Table | None) -> list[SourceFile]:
         if rows is None:

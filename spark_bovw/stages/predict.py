@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import IGNORED, chunks, from_table, has_status, selected
+from spark_bovw.archive.entries import IGNORED, chunks, from_table, has_status
 from spark_bovw.archive.listing import list_archive
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
@@ -34,12 +34,15 @@ def predict(
     ledger = Ledger(out, digest(FORMAT, str(listing.base), relevant, scorer.top_k), listing.files)
     with cluster.stage("predict"):
         rows, added, scored = _bring_up_to_date(ledger, scorer, out, settings, cluster)
-    if has_status(rows, IGNORED).all():
+    ignored = has_status(rows, IGNORED)
+    if ignored.all():
         raise InputError(f"{images} holds no images")
-    rows = rows.sort_by("image_id")
+    # Ignored files go last, so that the predictions are a slice of the rows and not a copy.
+    keys = pa.table({"ignored": ignored, "image_id": rows["image_id"]})
+    rows = rows.take(pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]))
     summary = {"format": FORMAT, "model_id": predictor.model_id, **census(rows)}
     summary |= {"scored": scored, "labels": tally(rows["label"])}
-    write_predictions(out, selected(rows, ~has_status(rows, IGNORED)), summary)
+    write_predictions(out, rows.slice(0, (~ignored).sum()), summary)
     ledger.fold(rows, added)
     check_rejections(summary, options.max_rejected_fraction, out / "predictions")
     return summary
