@@ -1,4 +1,4 @@
-"""The report's pictures from the archive. An image that is no longer there is left out."""
+"""The report's pictures from the archive. An image that is missing is left out."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
