@@ -10,8 +10,8 @@ from benchmarks.support.data import BOTH, OBJECTS
 from benchmarks.support.experiment import encoded, matrix, outcomes
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import interleave, use_one_core
-from spark_bovw import in_memory
 from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.workflows import in_memory
 
 _SPLITS, _TIMED_IMAGES = 3, 30
 

@@ -13,11 +13,11 @@ from benchmarks.support.data import SCENES
 from benchmarks.support.experiment import encoded
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import duration, interleave, with_range
-from spark_bovw.arrays import Floats
-from spark_bovw.learning.dictionary_learning import join
-from spark_bovw.records.descriptors import read_descriptors
+from spark_bovw.cluster.session import require_java
+from spark_bovw.common.arrays import Floats
+from spark_bovw.learning.vocabulary.fitting import join
 from spark_bovw.stages import dictionaries
-from spark_bovw.stages.session import require_java
+from spark_bovw.store.descriptors import read_descriptors
 
 _ROUNDS = 3
 

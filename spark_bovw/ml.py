@@ -29,13 +29,13 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import DoubleType, NumericType, StringType, StructField
 
-from spark_bovw import model_store
+from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
-from spark_bovw.learning.encoding import Codebooks, Described, as_vectors
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.stages import frames
-from spark_bovw.storage import Location
+from spark_bovw.store import models as model_store
+from spark_bovw.workflows import dataframes as frames
 
 __all__ = ["BovwClassifier", "BovwEncoder", "BovwEncoderModel", "BovwModel"]
 
@@ -201,7 +201,7 @@ class BovwEncoder(_Learner, HasOutputCol, Estimator[BovwEncoderModel]):
 
 
 def _predictions(
-    predictor: Predictor, labels: list[Any], images: Iterable[Described]
+    predictor: Predictor, labels: list[Any], images: Iterable[ImageFeatures]
 ) -> Iterator[tuple[Any, ...]]:
     order = np.argsort(labels)
     margins = predictor.margins(images)
@@ -209,5 +209,5 @@ def _predictions(
         yield DenseVector(row[order]), DenseVector(shares[order]), labels[row.argmax()]
 
 
-def _vectors(codebooks: Codebooks, images: Iterable[Described]) -> Iterator[tuple[Any, ...]]:
+def _vectors(codebooks: Codebooks, images: Iterable[ImageFeatures]) -> Iterator[tuple[Any, ...]]:
     return ((DenseVector(row),) for row in as_vectors(codebooks.recipe, codebooks.encode(images)))

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spark_bovw.arrays import Floats
+from spark_bovw.common.arrays import Floats
+from spark_bovw.common.storage import Location
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.model_store import load_model, save_model
-from spark_bovw.sources import ImageSource, described_batches
-from spark_bovw.storage import Location
+from spark_bovw.store.models import load_model, save_model
+from spark_bovw.workflows.sources import ImageSource, described_batches
 
 
 class Model:

@@ -14,14 +14,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from spark_bovw import in_memory
-from spark_bovw.arrays import Array, Floats
+from spark_bovw.common.arrays import Array, Floats
 from spark_bovw.config.loading import load_settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.model import Model
-from spark_bovw.sources import ImageSource, as_list
+from spark_bovw.workflows import in_memory
+from spark_bovw.workflows.sources import ImageSource, as_list
 
 __all__ = ["BovwClassifier", "BovwTransformer"]
 

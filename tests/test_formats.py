@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from spark_bovw import Model
-from spark_bovw.model_store import FORMAT
+from spark_bovw.store.models import FORMAT
 from tests.support.commands import cli, metrics, rows
 
 FIXTURES = Path(__file__).with_name("fixtures")

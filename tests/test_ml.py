@@ -5,8 +5,8 @@ from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import StringIndexer
 
 from spark_bovw import InputError, Model
+from spark_bovw.cluster.executors import Cluster
 from spark_bovw.ml import BovwClassifier, BovwEncoder, BovwModel
-from spark_bovw.stages.cluster import Cluster
 from tests.support.commands import TINY
 from tests.support.images import collection, label_of
 

@@ -9,15 +9,15 @@ from benchmarks.peer import encoding, vlfeat
 from benchmarks.speed import limits, workload
 from benchmarks.speed.race import Race
 from benchmarks.support.timing import interleave
-from spark_bovw import in_memory
-from spark_bovw.arrays import Floats
+from spark_bovw.common.arrays import Floats
 from spark_bovw.learning.encoders.base import Bag
+from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoding import describe
 from spark_bovw.learning.kernels.intersection import Intersection
-from spark_bovw.learning.nearest import WordSearch
 from spark_bovw.learning.packing import pack, unpack
-from spark_bovw.learning.pyramid import pyramid_of
+from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.features import Picture
+from spark_bovw.workflows import in_memory
 
 
 @dataclass(frozen=True)

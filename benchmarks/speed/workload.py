@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from benchmarks.support.data import SCENES
-from spark_bovw import in_memory
-from spark_bovw.arrays import Bytes
+from spark_bovw.common.arrays import Bytes
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import Codebooks, describe
+from spark_bovw.workflows import in_memory
 
 IMAGES, ROUNDS = 45, 7
 

@@ -15,20 +15,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.support.data import DataSet
-from spark_bovw.arrays import Floats, Integers
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.options import candidates
+from spark_bovw.common.randomness import shuffle_keys
+from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
-from spark_bovw.learning import exact_svm, opa
-from spark_bovw.learning.fusion import fuse
+from spark_bovw.learning.classifiers import exact_svm
+from spark_bovw.learning.fusion import opa
+from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.splitting import SplitOptions, draw_training
-from spark_bovw.options import candidates
-from spark_bovw.randomness import shuffle_keys
-from spark_bovw.records.encodings import read_channel
-from spark_bovw.stages.cluster import Cluster
 from spark_bovw.stages.job import Job
-from spark_bovw.stages.pipeline import run_stages
-from spark_bovw.storage import Location
+from spark_bovw.store.encodings import read_channel
+from spark_bovw.workflows.train import run_stages
 
 SPLITS = 10
 _STRIP = 512  # rows of a matrix at a time

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.names import promises_pictures
+from spark_bovw.archive.names import is_named_like_image
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.arrays import Integers, Mask
+from spark_bovw.common.arrays import Integers, Mask
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import UnreadableImageError
-from spark_bovw.storage import Location
 
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
@@ -42,9 +42,9 @@ class Entry(NamedTuple):
         return self.file if self.member is None else f"{self.file}!{self.member}"
 
     @property
-    def is_promised(self) -> bool:
+    def should_be_image(self) -> bool:
         """If such an entry is no image, it is rejected. Any other is merely ignored."""
-        return self.declared or promises_pictures(self.image_id)
+        return self.declared or is_named_like_image(self.image_id)
 
     def location(self, base: Location) -> str:
         return str(base / self.file) + self.image_id.removeprefix(self.file)

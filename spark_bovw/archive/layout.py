@@ -19,7 +19,7 @@ Folders = tuple[str, ...]
 
 def with_labels(entries: Callable[[], Iterable[Entry]], options: IngestOptions) -> Iterator[Entry]:
     """The entries, with what their folders say. `entries` is called once for each pass."""
-    images = (e for e in entries() if e.status != IGNORED and e.member != "" and e.is_promised)
+    images = (e for e in entries() if e.status != IGNORED and e.member != "" and e.should_be_image)
     places = {(e.file if e.member else "", *_place(e), e.label is not None) for e in images}
     places = places or {("", *_place(e), False) for e in entries() if e.status != IGNORED}
     inner = [inside for file, _, inside, _ in places if file]

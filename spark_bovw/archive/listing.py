@@ -11,9 +11,9 @@ from spark_bovw.archive import manifest
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import is_debris, run_internals
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.storage import Location, Stat
 from spark_bovw.errors import InputError
-from spark_bovw.randomness import digest
-from spark_bovw.storage import Location, Stat
 
 _THREADS = 32  # Listing waits on storage, not on the CPU.
 

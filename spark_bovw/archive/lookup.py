@@ -5,8 +5,8 @@ from spark_bovw.archive.entries import OK, Entry
 from spark_bovw.archive.listing import SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-from spark_bovw.storage import Location
 
 
 def read_image(location: str) -> bytes:

@@ -10,8 +10,8 @@ from posixpath import normpath
 from spark_bovw.archive.containers import split_location
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import split_named
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-from spark_bovw.storage import Location
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_BYTES = 1_000_000_000

@@ -28,7 +28,7 @@ def run_internals(names: set[str]) -> set[str]:
     return {"stages"} if "inventory.parquet" in names else set()
 
 
-def promises_pictures(path: str) -> bool:
+def is_named_like_image(path: str) -> bool:
     return _HOLDS_PICTURES.search(path) is not None
 
 

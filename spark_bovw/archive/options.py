@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from spark_bovw.options import Options
+from spark_bovw.common.options import Options
 from spark_bovw.vision.decode import MAX_PIXELS
 
 

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 from spark_bovw.archive.entries import DAMAGED, Entry
 from spark_bovw.archive.names import split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, UnreadableImageError
-from spark_bovw.storage import Location
 
 _BATCH_ROWS = 16  # Readers count rows, not bytes.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

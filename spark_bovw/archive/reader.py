@@ -10,8 +10,8 @@ from spark_bovw.archive.entries import OK, Container, Entry
 from spark_bovw.archive.listing import SourceFile
 from spark_bovw.archive.names import is_debris
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import UnreadableImageError
-from spark_bovw.storage import Location
 from spark_bovw.vision.decode import SIGNATURE_BYTES, image_format, unknown_content
 
 Result = TypeVar("Result")
@@ -77,7 +77,7 @@ class Reader:
             entry, SIGNATURE_BYTES if entry.size > min(limit, _READ_BLINDLY) else limit + 1
         )
         is_image = image_format(data) is not None
-        if max(entry.size, len(data)) > limit and (is_image or entry.is_promised):
+        if max(entry.size, len(data)) > limit and (is_image or entry.should_be_image):
             raise UnreadableImageError("oversized", f"more than the limit of {limit:,} bytes")
         if not is_image:
             raise NotAnImageError(*unknown_content(data).args)
@@ -90,7 +90,7 @@ class Reader:
         try:
             return entry, work(self.read(entry))
         except UnreadableImageError as error:
-            if isinstance(error, NotAnImageError) and not entry.is_promised:
+            if isinstance(error, NotAnImageError) and not entry.should_be_image:
                 return entry.ignored("not_an_image"), None
             return entry.rejected(error), None
 

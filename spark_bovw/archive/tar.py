@@ -16,8 +16,8 @@ from typing import BinaryIO, Self
 from spark_bovw.archive.entries import DAMAGED, Entry
 from spark_bovw.archive.names import is_debris, member_name
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import UnreadableImageError
-from spark_bovw.storage import Location
 
 _LARGEST_LABEL_FILE = 1 << 20
 

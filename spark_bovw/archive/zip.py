@@ -13,8 +13,8 @@ from typing import BinaryIO, NamedTuple
 from spark_bovw.archive.entries import DAMAGED, Entry
 from spark_bovw.archive.names import member_name
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import UnreadableImageError
-from spark_bovw.storage import Location
 
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _MAGIC = b"PK\x03\x04"

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from spark_bovw.cli import serving, training, viewing
-from spark_bovw.console import log, show_messages
+from spark_bovw.common.console import log, show_messages
 from spark_bovw.errors import InputError, SetupError, StorageError
 
 app = typer.Typer(

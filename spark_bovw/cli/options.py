@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.settings import Settings
-    from spark_bovw.stages.cluster import Cluster
 
 IMAGES = typer.Option(
     metavar="URI", help="Class folders; tar, zip or Parquet files; or a CSV manifest."
@@ -33,9 +33,9 @@ def prepare(
     config: str, assignments: list[str] | None, master: str | None, *, scoring: bool = False
 ) -> tuple["Settings", "Cluster"]:
     """The checked settings, and a cluster that has not started unless spark-submit did that."""
+    from spark_bovw.cluster import session
+    from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
-    from spark_bovw.stages import session
-    from spark_bovw.stages.cluster import Cluster
 
     session.check_master(master)
     if session.is_submitted():  # Its properties may be what gives access to the settings file.

@@ -31,9 +31,9 @@ def predict(
     """Label an archive with a saved model. A rerun opens only new or changed files."""
     import pyarrow as pa
 
-    from spark_bovw.model_store import load_model
-    from spark_bovw.stages.predict import predict as score
-    from spark_bovw.storage import Location
+    from spark_bovw.common.storage import Location
+    from spark_bovw.store.models import load_model
+    from spark_bovw.workflows.predict import predict as score
 
     # Tasks' results arrive on Python's heap, which Arrow's own allocator could not use again.
     pa.set_memory_pool(pa.system_memory_pool())
@@ -64,9 +64,9 @@ def publish(
     master: Master = None,
 ) -> None:
     """Make a model the current one at a location, or roll back. Earlier models are kept."""
-    from spark_bovw import model_store
-    from spark_bovw.stages.gate import require_good_enough
-    from spark_bovw.storage import Location
+    from spark_bovw.common.storage import Location
+    from spark_bovw.store import models as model_store
+    from spark_bovw.workflows.publish import require_good_enough
 
     if rollback == (model is not None):
         raise InputError("publish takes either --model or --rollback")
@@ -91,8 +91,8 @@ def check(
     master: Master = None,
 ) -> None:
     """Report each executor's Python, packages and CPU, and whether it can reach the data."""
-    from spark_bovw.stages.check import mismatches, survey
-    from spark_bovw.storage import Location
+    from spark_bovw.cluster.check import mismatches, survey
+    from spark_bovw.common.storage import Location
 
     _, cluster = prepare("default", None, master)
     findings = survey(cluster, *(Location.parse(uri) if uri else None for uri in (images, out)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from spark_bovw.records.census import image_counts
+from spark_bovw.store.census import image_counts
 
 Row = tuple[str, str]
 

@@ -10,9 +10,9 @@ from spark_bovw.errors import InputError
 
 def demo(out: Out = "demo-output") -> None:
     """Classify handwritten digits with the real job, on local Spark."""
-    from spark_bovw.demo import write_digits
-    from spark_bovw.stages.session import require_java
-    from spark_bovw.storage import Location
+    from spark_bovw.cluster.session import require_java
+    from spark_bovw.common.storage import Location
+    from spark_bovw.workflows.demo import write_digits
 
     require_java()
     images = Location.parse(out) / "digits"
@@ -45,9 +45,9 @@ def evaluate(
             raise InputError("evaluate needs --out, a run's folder; or --model, a saved model")
         _run_stages("evaluate", "evaluate", images, out, config, set_, master)
         return
-    from spark_bovw.model_store import load_model
-    from spark_bovw.stages.assess import assess
-    from spark_bovw.storage import Location
+    from spark_bovw.common.storage import Location
+    from spark_bovw.store.models import load_model
+    from spark_bovw.workflows.evaluate import assess
 
     settings, cluster = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out) if out else None
@@ -72,10 +72,10 @@ def _stage_command(name: str, purpose: str) -> Callable[..., None]:
 def _run_stages(
     first: str, last: str, images: str, out: str, config: str, set_: Assignments, master: Master
 ) -> None:
-    from spark_bovw.records.run import METRICS, REPORT
+    from spark_bovw.common.storage import Location
     from spark_bovw.stages.job import Job
-    from spark_bovw.stages.pipeline import run_stages
-    from spark_bovw.storage import Location
+    from spark_bovw.store.runs import METRICS, REPORT
+    from spark_bovw.workflows.train import run_stages
 
     job = Job(Location.parse(images), Location.parse(out), *prepare(config, set_, master))
     ran = run_stages(job, first, last)

@@ -11,9 +11,9 @@ from spark_bovw.errors import InputError, UnreadableImageError
 
 def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.")]) -> None:
     """Rebuild a run's report.html."""
-    from spark_bovw.records.run import REPORT, Run
+    from spark_bovw.common.storage import Location
     from spark_bovw.report.page import write_report
-    from spark_bovw.storage import Location
+    from spark_bovw.store.runs import REPORT, Run
 
     run = Run.read(Location.parse(out))
     try:
@@ -32,9 +32,9 @@ def explain(
 ) -> None:
     """Draw the regions of one image that spoke for and against its label."""
     from spark_bovw.archive.lookup import read_image
-    from spark_bovw.model_store import load_model
+    from spark_bovw.common.storage import Location
     from spark_bovw.report.explain import explain as draw
-    from spark_bovw.storage import Location
+    from spark_bovw.store.models import load_model
 
     file = Location.parse(out)
     if not file.name.lower().endswith(".png") or file == Location.parse(image):
@@ -62,9 +62,9 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
-    from spark_bovw.records.predictions import read_predictions
+    from spark_bovw.common.storage import Location
     from spark_bovw.report.export import as_csv, choose_rows
-    from spark_bovw.storage import Location
+    from spark_bovw.store.predictions import read_predictions
 
     file = Location.parse(out)
     if not file.name.lower().endswith(".csv"):

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from spark_bovw.common.storage import Location
 from spark_bovw.config.mistakes import explain, suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
-from spark_bovw.storage import Location
 
 PRESETS = ("paper", "default", "fast", "accurate")
 MAX_BYTES = 1 << 20

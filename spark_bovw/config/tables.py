@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, get_args, get_origin
 
+from spark_bovw.common.options import Options
 from spark_bovw.config.settings import Settings
-from spark_bovw.options import Options
 
 ANY_NAME = "NAME"
 

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_bovw.arrays import Floats, Integers
+from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.errors import InputError
-from spark_bovw.learning.classifier import Classifier
-from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.encoders.base import Bag
-from spark_bovw.learning.encoding import Described
+from spark_bovw.learning.encoders.pyramid import Pyramid, pyramid_of
+from spark_bovw.learning.encoding import ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
-from spark_bovw.learning.nearest import nearest_few
 from spark_bovw.learning.packing import Encodings, Packed, unpack
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.learning.pyramid import Pyramid, pyramid_of
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.nearest import nearest_few
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Attribution:
     bias: float
 
 
-def attribute(predictor: Predictor, described: Described, label: int) -> Attribution:
+def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Attribution:
     codebooks, classifier = predictor.codebooks, predictor.classifier
     encodings = codebooks.encode([described])
     coefficients, bias = classifier.dual.towards(label, _rival(classifier, encodings, label))

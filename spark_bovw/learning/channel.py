@@ -5,18 +5,18 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from spark_bovw.arrays import Array, Floats
-from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.options import Options
 from spark_bovw.learning.encoders import AnyEncoder
 from spark_bovw.learning.encoders.base import signed_root
+from spark_bovw.learning.encoders.pyramid import LevelWeights, pyramid_of
 from spark_bovw.learning.encoders.votes import Hard
 from spark_bovw.learning.kernels import AnyKernel
 from spark_bovw.learning.kernels.base import AdditiveKernel, Kernel
 from spark_bovw.learning.kernels.intersection import Intersection
-from spark_bovw.learning.nearest import MAX_WORDS
-from spark_bovw.learning.projection import project
-from spark_bovw.learning.pyramid import LevelWeights, pyramid_of
-from spark_bovw.options import Options
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.nearest import MAX_WORDS
+from spark_bovw.learning.vocabulary.projection import project
 from spark_bovw.vision.descriptors import AnyDescriptor
 from spark_bovw.vision.features import BYTE_NORM, Descriptor, Features
 from spark_bovw.vision.prepare import Preparation

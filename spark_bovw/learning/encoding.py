@@ -8,23 +8,23 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from spark_bovw.arrays import Array, Floats
+from spark_bovw.common.arrays import Array, Floats
 from spark_bovw.learning.channel import Recipe
-from spark_bovw.learning.dictionary import Dictionary
 from spark_bovw.learning.encoders.base import Bag
-from spark_bovw.learning.nearest import WordSearch
+from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.packing import Encodings, pack, unpack
-from spark_bovw.learning.pyramid import pyramid_of
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.features import Features
 
-Described = Mapping[str, Features]  # by the descriptor's name
+ImageFeatures = Mapping[str, Features]  # by the descriptor's name
 _NO_WORDS = np.empty(0, np.int32)
 
 
 def describe(
     recipe: Recipe, source: bytes | Image.Image, max_pixels: int = MAX_PIXELS
-) -> Described:
+) -> ImageFeatures:
     """Each descriptor that a channel uses, computed once."""
     pixels = recipe.image.pixels(source, colour=recipe.needs_colour, max_pixels=max_pixels)
     picture = recipe.image.picture(pixels)
@@ -38,7 +38,7 @@ class Codebooks:
     recipe: Recipe
     dictionaries: dict[str, Dictionary]
 
-    def encode(self, images: Iterable[Described]) -> Encodings:
+    def encode(self, images: Iterable[ImageFeatures]) -> Encodings:
         rows: dict[str, list[Array]] = {name: [] for name in self.recipe.channels}
         for described in images:
             for name, cells in self.pool(described):
@@ -49,14 +49,14 @@ class Codebooks:
             for name, length in self.recipe.lengths.items()
         }
 
-    def pool(self, described: Described) -> Iterator[tuple[str, Floats]]:
+    def pool(self, described: ImageFeatures) -> Iterator[tuple[str, Floats]]:
         """Each channel's cells, before any weighting."""
         for name, bag in self.bags(described):
             channel = self.recipe.channels[name]
             pyramid = pyramid_of(channel.pyramid)
             yield name, channel.encoder.pool(bag, self.dictionaries[name], pyramid)
 
-    def bags(self, described: Described) -> Iterator[tuple[str, Bag]]:
+    def bags(self, described: ImageFeatures) -> Iterator[tuple[str, Bag]]:
         """Each channel's descriptors. Channels in one space share a projection and a search."""
         for names, searched, search in self._spaces:
             first = self.recipe.channels[names[0]]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_bovw.arrays import Integers
+from spark_bovw.common.arrays import Integers
 
 
 def mean_class_accuracy(truth: Integers, predicted: Integers) -> float:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from spark_bovw.arrays import Array, Floats
-from spark_bovw.learning.calibration import probabilities
+from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.randomness import digest
 from spark_bovw.learning.channel import Recipe
-from spark_bovw.learning.classifier import Classifier, Dual
-from spark_bovw.learning.encoding import Codebooks, Described
-from spark_bovw.learning.feature_map import FeatureMap
+from spark_bovw.learning.classifiers.calibration import probabilities
+from spark_bovw.learning.classifiers.classifier import Classifier, Dual
+from spark_bovw.learning.classifiers.feature_map import FeatureMap
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
-from spark_bovw.randomness import digest
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Predictor:
     classifier: Classifier
     classes: tuple[str, ...]
 
-    def margins(self, images: Iterable[Described]) -> Floats:
+    def margins(self, images: Iterable[ImageFeatures]) -> Floats:
         return self.classifier.margins(self.codebooks.encode(images))
 
     def probabilities(self, margins: Floats) -> Floats:

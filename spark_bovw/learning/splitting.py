@@ -6,9 +6,9 @@ A *unit* is a set of images that must fall on one side: exact duplicates, and th
 import numpy as np
 from pydantic import Field, model_validator
 
-from spark_bovw.arrays import Array, Integers, Mask
+from spark_bovw.common.arrays import Array, Integers, Mask
+from spark_bovw.common.options import Options
 from spark_bovw.native.compiler import compiled
-from spark_bovw.options import Options
 
 _USUAL_FRACTION = 0.2
 

@@ -4,11 +4,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spark_bovw.config.writing import as_toml
-from spark_bovw.model_store import load_codebooks
-from spark_bovw.records import inventory
-from spark_bovw.records.inventory import Inventory
-from spark_bovw.records.run import KERNEL_SAMPLE, REPORT, Run
 from spark_bovw.report import figures, pictures
+from spark_bovw.store import inventory
+from spark_bovw.store.inventory import Inventory
+from spark_bovw.store.models import load_codebooks
+from spark_bovw.store.runs import KERNEL_SAMPLE, REPORT, Run
 
 
 def write_report(run: Run) -> None:

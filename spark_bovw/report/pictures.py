@@ -12,14 +12,14 @@ from PIL import Image
 
 from spark_bovw.archive.entries import from_table
 from spark_bovw.archive.reader import Reader
-from spark_bovw.arrays import Floats, Integers
+from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.errors import InputError, StorageError
-from spark_bovw.learning.dictionary_learning import join
-from spark_bovw.learning.encoding import Codebooks, Described, describe
-from spark_bovw.learning.sampling import sample_image
-from spark_bovw.records.inventory import Inventory
-from spark_bovw.records.run import TEST_PREDICTIONS, Run
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
+from spark_bovw.learning.vocabulary.fitting import join
+from spark_bovw.learning.vocabulary.sampling import sample_image
 from spark_bovw.report.figures import data_uri
+from spark_bovw.store.inventory import Inventory
+from spark_bovw.store.runs import TEST_PREDICTIONS, Run
 from spark_bovw.vision.prepare import Preparation
 
 Result = TypeVar("Result")
@@ -61,14 +61,14 @@ def _read(
                 yield entry.image_id, result
 
 
-def _source(codebooks: Codebooks, data: bytes) -> tuple[Image.Image, Described]:
+def _source(codebooks: Codebooks, data: bytes) -> tuple[Image.Image, ImageFeatures]:
     recipe = codebooks.recipe
     sample = sample_image(describe(recipe, data), _PATCHES_PER_IMAGE, 0, str(len(data)))
     return recipe.image.pixels(data, colour=recipe.needs_colour), sample
 
 
 def _sheet(
-    codebooks: Codebooks, name: str, sources: list[tuple[Image.Image, Described]]
+    codebooks: Codebooks, name: str, sources: list[tuple[Image.Image, ImageFeatures]]
 ) -> Image.Image:
     channel, dictionary = codebooks.recipe.channels[name], codebooks.dictionaries[name]
     features = join([described for _, described in sources])[channel.descriptor]

@@ -1,1 +1,1 @@
-"""The Spark side: one module for each stage, and what they share."""
+"""A module for each stage. Each is handed what it needs, and knows no other stage."""

@@ -1,11 +1,11 @@
 """dictionaries: learn every channel's codebook from the stored sample."""
 
-from spark_bovw.learning.dictionary_learning import join, learn_dictionaries, with_idf
-from spark_bovw.learning.encoding import Described
-from spark_bovw.records.descriptors import read_descriptors
-from spark_bovw.records.manifests import Facts, StageFolder
+from spark_bovw.common.storage import Location
+from spark_bovw.learning.encoding import ImageFeatures
+from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, with_idf
 from spark_bovw.stages.job import CODEBOOKS, Job
-from spark_bovw.storage import Location
+from spark_bovw.store.descriptors import read_descriptors
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 
 def depends_on(job: Job) -> object:
@@ -14,7 +14,7 @@ def depends_on(job: Job) -> object:
     return channels, job.settings.dictionaries.plain()
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     settings, extracted = job.settings, job.manifests["extract"]
     files = [job.folders["extract"] / name for name in extracted["shards"]]
     codebooks, rounds = learn_dictionaries(
@@ -31,5 +31,5 @@ def run(job: Job, folder: StageFolder) -> Facts:
     return {"rounds": rounds}
 
 
-def _read_shard(file: Location) -> Described:
+def _read_shard(file: Location) -> ImageFeatures:
     return join(list(read_descriptors(file).values()))

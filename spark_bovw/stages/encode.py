@@ -6,21 +6,21 @@ from itertools import islice
 
 import pyarrow as pa
 
-from spark_bovw.learning.encoding import Codebooks, Described
-from spark_bovw.records.encodings import file_name, write_encodings
-from spark_bovw.records.manifests import Facts, StageFolder
+from spark_bovw.common.storage import Location
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.stages.extract import stored_descriptors
 from spark_bovw.stages.job import Job
-from spark_bovw.storage import Location
+from spark_bovw.store.encodings import file_name, write_encodings
+from spark_bovw.store.stage_folders import Json, StageFolder
 
-Source = Callable[[pa.Table], Iterator[Described]]
+Source = Callable[[pa.Table], Iterator[ImageFeatures]]
 
 
 def depends_on(job: Job) -> object:
     return [(c.plain("kernel"), c.kernel.norm) for c in job.settings.channels.values()]
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     source: Source = job.describer
     if job.settings.extract.keep == "all":
         source = partial(stored_descriptors, job.folders["extract"].location)

@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.arrays import Floats
-from spark_bovw.learning.classifier import Classifier
-from spark_bovw.learning.comparison import compare_channels
-from spark_bovw.learning.fusion import fuse
+from spark_bovw.common.arrays import Floats
+from spark_bovw.learning.classifiers.classifier import Classifier
+from spark_bovw.learning.fusion.comparison import compare_channels
+from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.metrics import summarise
-from spark_bovw.model_store import FORMAT, load_model
-from spark_bovw.records.encodings import Part, read_channel
-from spark_bovw.records.manifests import Facts, StageFolder
-from spark_bovw.records.predictions import ranking
-from spark_bovw.records.run import KERNEL_SAMPLE, METRICS, TEST_PREDICTIONS
 from spark_bovw.stages.job import Job
+from spark_bovw.store.encodings import Part, read_channel
+from spark_bovw.store.models import FORMAT, load_model
+from spark_bovw.store.predictions import ranking
+from spark_bovw.store.runs import KERNEL_SAMPLE, METRICS, TEST_PREDICTIONS
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 # The comparison fits several SVMs, so it is bounded whatever the archive's size.
 _COMPARED_CLASSES, _COMPARED_TRAINING, _COMPARED_TESTS = 120, 1500, 1000
@@ -29,7 +29,7 @@ def depends_on(job: Job) -> object:
     return None
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     inventory, trained = job.inventory, job.manifests["train"]
     outcomes = []
     for repeat in job.repeats if len(inventory.test(0)) else ():
@@ -66,7 +66,7 @@ def _score(classifier: Classifier, classes: Sequence[str], part: Part) -> pa.Tab
     )
 
 
-def _compare(job: Job, folder: StageFolder) -> Facts | None:
+def _compare(job: Job, folder: StageFolder) -> Json | None:
     inventory, labels, weights = job.inventory, job.inventory.labels, job.weights(0)
     training, tests = inventory.training(0, sample=True), inventory.test(0, sample=True)
     classes = np.argsort(-np.bincount(labels[training]), kind="stable")[:_COMPARED_CLASSES]

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from spark_bovw.archive.entries import cut
-from spark_bovw.learning.encoding import Described
-from spark_bovw.learning.sampling import sample_image
-from spark_bovw.records.descriptors import read_descriptors, write_descriptors
-from spark_bovw.records.manifests import Facts, StageFolder
+from spark_bovw.common.storage import Location
+from spark_bovw.learning.encoding import ImageFeatures
+from spark_bovw.learning.vocabulary.sampling import sample_image
 from spark_bovw.stages.job import Job
 from spark_bovw.stages.reading import Describer
-from spark_bovw.storage import Location
+from spark_bovw.store.descriptors import read_descriptors, write_descriptors
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 # The shards are fixed by the sample alone, so that dictionaries do not depend on the cluster.
 _LEAST_SHARDS, _SHARD_DESCRIPTORS = 8, 100_000
@@ -26,7 +26,7 @@ def depends_on(job: Job) -> object:
     return job.settings.recipe.plain("channels"), job.settings.extract.plain()
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     options = job.settings.extract
     rows = job.inventory.thin(job.inventory.training(0), options.images)
     count = min(len(rows), max(_LEAST_SHARDS, options.sample_size // _SHARD_DESCRIPTORS))
@@ -42,7 +42,7 @@ def run(job: Job, folder: StageFolder) -> Facts:
     return {"images": len(rows), "descriptors": dict(sizes), "shards": [f.name for f in files]}
 
 
-def stored_descriptors(folder: Location, entries: pa.Table) -> Iterator[Described]:
+def stored_descriptors(folder: Location, entries: pa.Table) -> Iterator[ImageFeatures]:
     """What `keep = "all"` stored for whole chunks."""
     for chunk, size in Counter(entries["chunk"].to_pylist()).items():
         for start in range(0, size, _IMAGES_PER_FILE):

@@ -11,12 +11,12 @@ from spark_bovw.archive.layout import normalised, with_labels
 from spark_bovw.archive.listing import Listing, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
-from spark_bovw.console import log
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.console import log
+from spark_bovw.common.randomness import name_keys, shuffle_keys
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 from spark_bovw.learning.splitting import stratified_sample
-from spark_bovw.randomness import name_keys, shuffle_keys
-from spark_bovw.stages.cluster import Cluster
-from spark_bovw.storage import Location
 
 _COLUMN_BYTES = 2e9
 _LEDGER_PREFIX = 64  # bytes that the ledger puts before a path
@@ -55,7 +55,7 @@ def within_limit(entries: pa.Table, limit: int | None, seed: int) -> pa.Table:
     """A seeded sample of the likely images, in proportion for each label and split."""
     if limit is None or len(entries) <= limit:
         return entries
-    likely = np.array([e.status != IGNORED and e.is_promised for e in from_table(entries)])
+    likely = np.array([e.status != IGNORED and e.should_be_image for e in from_table(entries)])
     entries = entries.filter(likely) if likely.any() else entries
     strata: dict[object, int] = {}
     labels = [strata.setdefault((e.label, e.split), len(strata)) for e in from_table(entries)]

@@ -8,22 +8,22 @@ import pyarrow as pa
 from spark_bovw.archive.entries import OK, chunks, from_table, has_status, to_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.console import log
+from spark_bovw.common.console import log
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-from spark_bovw.records import inventory
-from spark_bovw.records.census import (
+from spark_bovw.stages.finding import addresses, find_labelled_entries, within_limit
+from spark_bovw.stages.job import Job
+from spark_bovw.stages.reading import content_hash
+from spark_bovw.store import inventory
+from spark_bovw.store.census import (
     census,
     check_rejections,
     duplicates,
     image_counts,
     look_alikes,
 )
-from spark_bovw.records.manifests import Facts, StageFolder
-from spark_bovw.records.roles import with_roles
-from spark_bovw.stages.finding import addresses, find_labelled_entries, within_limit
-from spark_bovw.stages.job import Job
-from spark_bovw.stages.reading import content_hash
-from spark_bovw.storage import Location
+from spark_bovw.store.roles import with_roles
+from spark_bovw.store.stage_folders import Json, StageFolder
 from spark_bovw.vision.decode import decode
 
 
@@ -33,7 +33,7 @@ def depends_on(job: Job) -> object:
     return str(listing.base), listing.fingerprint, settings.seed, options, settings.split.plain()
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     settings, options = job.settings, job.settings.ingest
     entries = find_labelled_entries(job.cluster, job.listing, options)
     work = chunks(within_limit(entries, options.limit, settings.seed))

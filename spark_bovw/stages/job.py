@@ -6,19 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from spark_bovw.archive.listing import Listing, list_archive
-from spark_bovw.arrays import Integers
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.arrays import Integers
+from spark_bovw.common.storage import Location
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.encoding import Codebooks
-from spark_bovw.learning.opa import draw_triplets, triplet_pairs
+from spark_bovw.learning.fusion.opa import draw_triplets, triplet_pairs
 from spark_bovw.learning.splitting import assign_folds
-from spark_bovw.records import inventory
-from spark_bovw.records.blocks import Blocks
-from spark_bovw.records.encodings import Part, parts_of
-from spark_bovw.records.inventory import Inventory
-from spark_bovw.records.manifests import Facts, StageFolder
-from spark_bovw.stages.cluster import Cluster
 from spark_bovw.stages.reading import Describer
-from spark_bovw.storage import Location
+from spark_bovw.store import inventory
+from spark_bovw.store.blocks import Blocks
+from spark_bovw.store.encodings import Part, parts_of
+from spark_bovw.store.inventory import Inventory
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 CODEBOOKS = "codebooks.npz"
 
@@ -30,7 +30,7 @@ class Job:
     settings: Settings
     cluster: Cluster
     folders: dict[str, StageFolder] = field(default_factory=dict)
-    manifests: dict[str, Facts] = field(default_factory=dict)
+    manifests: dict[str, Json] = field(default_factory=dict)
     """Of the stages that are finished, by name."""
 
     @cached_property

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 from pyspark.sql import functions
 
-from spark_bovw.arrays import Integers
+from spark_bovw.common.arrays import Integers
+from spark_bovw.common.storage import Location
 from spark_bovw.learning.kernels.base import Kernel
-from spark_bovw.records.blocks import Block, places_of
-from spark_bovw.records.encodings import Part, read_channel
-from spark_bovw.records.manifests import Facts, StageFolder
 from spark_bovw.stages.job import Job
-from spark_bovw.storage import Location
+from spark_bovw.store.blocks import Block, places_of
+from spark_bovw.store.encodings import Part, read_channel
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
 
@@ -29,7 +29,7 @@ def depends_on(job: Job) -> object:
     return job.solver, triplets, kernels, settings.kernels.plain()
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     settings = job.settings
     size = min(settings.kernels.block_size, _BLOCK_VALUES // max(settings.lengths.values()))
     blocks = np.array_split(job.pool, -(-len(job.pool) // size))

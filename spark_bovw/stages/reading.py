@@ -9,10 +9,10 @@ import pyarrow as pa
 from spark_bovw.archive.entries import from_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.channel import Recipe
-from spark_bovw.learning.encoding import Described, describe
-from spark_bovw.storage import Location
+from spark_bovw.learning.encoding import ImageFeatures, describe
 
 
 def content_hash(data: bytes) -> str:
@@ -25,7 +25,7 @@ class Describer:
     options: IngestOptions
     recipe: Recipe
 
-    def __call__(self, entries: pa.Table) -> Iterator[Described]:
+    def __call__(self, entries: pa.Table) -> Iterator[ImageFeatures]:
         """Each image's descriptors, in order. The images must be as `ingest` found them."""
         with Reader(self.base, self.options) as reader:
             for entry, known in zip(from_table(entries), entries["hash"].to_pylist(), strict=True):

@@ -10,11 +10,11 @@ import pyarrow as pa
 from spark_bovw.archive.entries import OK, SCHEMA, Entry, from_table, has_status, to_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.learning.encoding import Described, describe
+from spark_bovw.common.storage import Location
+from spark_bovw.learning.encoding import ImageFeatures, describe
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.records.predictions import ranking
 from spark_bovw.stages.finding import addresses
-from spark_bovw.storage import Location
+from spark_bovw.store.predictions import ranking
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Scorer:
         predictor, verdicts = self.predictor, list[Entry]()
         work = partial(describe, predictor.codebooks.recipe, max_pixels=self.options.max_pixels)
 
-        def accepted() -> Iterator[Described]:
+        def accepted() -> Iterator[ImageFeatures]:
             for entry in from_table(chunk):
                 verdict, described = reader.attempt(entry, work)
                 verdicts.append(verdict)

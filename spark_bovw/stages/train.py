@@ -6,17 +6,17 @@ from typing import cast
 
 import numpy as np
 
-from spark_bovw.arrays import Integers, Mask
-from spark_bovw.learning import exact_svm, scalable_svm
-from spark_bovw.learning.classifier import Classifier
+from spark_bovw.common.arrays import Integers, Mask
+from spark_bovw.learning.classifiers import exact_svm, scalable_svm
+from spark_bovw.learning.classifiers.classifier import Classifier
+from spark_bovw.learning.classifiers.feature_map import feature_count
 from spark_bovw.learning.encoding import stack
-from spark_bovw.learning.feature_map import feature_count
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.model_store import save_model
-from spark_bovw.records.encodings import Part
-from spark_bovw.records.manifests import Facts, StageFolder
 from spark_bovw.stages.job import Job
+from spark_bovw.store.encodings import Part
+from spark_bovw.store.models import save_model
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 _LEAST_FOLDS, _MOST_HELD_OUT = 5, 4096
 
@@ -25,7 +25,7 @@ def depends_on(job: Job) -> object:
     return job.settings.classifier.plain("solver", "exact_limit")
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     repeats = []
     for repeat in job.repeats:
         classifier, rounds = (_exact if job.solver == "exact" else _scalable)(job, repeat)

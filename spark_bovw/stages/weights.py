@@ -1,15 +1,15 @@
 """weights: look up the triplets' similarities in the blocks, and learn the channels' weights."""
 
-from spark_bovw.learning.opa import choose_weights
-from spark_bovw.records.manifests import Facts, StageFolder
+from spark_bovw.learning.fusion.opa import choose_weights
 from spark_bovw.stages.job import Job
+from spark_bovw.store.stage_folders import Json, StageFolder
 
 
 def depends_on(job: Job) -> object:
     return job.settings.weights.plain(), job.settings.classifier.folds
 
 
-def run(job: Job, folder: StageFolder) -> Facts:
+def run(job: Job, folder: StageFolder) -> Json:
     channels, repeats = list(job.settings.channels), []
     for repeat in job.repeats:
         similarities = job.blocks.look_up(job.triplet_pairs(repeat), channels)

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from spark_bovw.archive.entries import Entry, to_table
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 from spark_bovw.stages.finding import check_length
-from spark_bovw.storage import Location
 from tests.support.archives import PNG, reasons
 from tests.support.images import write_folder, write_tar
 

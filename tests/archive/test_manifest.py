@@ -1,8 +1,8 @@
 import pytest
 
 from spark_bovw.archive.manifest import as_cell, read_manifest
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-from spark_bovw.storage import Location
 
 CLEAN = "path,label,split,group\na/1.png,007,train,g\nb/é 2.png,NA,test,\n"
 EXPECTED = [("a/1.png", "007", "train", "g"), ("b/é 2.png", "NA", "test", None)]

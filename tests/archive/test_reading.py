@@ -101,7 +101,7 @@ def test_a_failure_of_storage_is_never_a_rejection(tmp_path, files, monkeypatch)
     def fail(*_):
         raise StorageError("timed out")
 
-    monkeypatch.setattr("spark_bovw.storage._Stream.readinto", fail)
+    monkeypatch.setattr("spark_bovw.common.storage._Stream.readinto", fail)
     for write in (write_tar, write_zip, images.write_parquet):
         with pytest.raises(StorageError):
             survey(write(tmp_path / write.__name__.replace("_", "."), files))

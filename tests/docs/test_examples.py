@@ -10,10 +10,10 @@ import typer.main
 
 from spark_bovw.archive.manifest import read_manifest
 from spark_bovw.cli import app, main
+from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
-from spark_bovw.demo import write_digits
-from spark_bovw.storage import Location
 from spark_bovw.vision.features import BYTE_NORM, Picture
+from spark_bovw.workflows.demo import write_digits
 from tests.support.commands import ROOT, cli, metrics
 from tests.support.images import collection, encoded, stripes, write_folder
 from tests.support.pages import PAGES, blocks, commands, executed

@@ -5,13 +5,13 @@ from sklearn.mixture import GaussianMixture
 
 from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Recipe
-from spark_bovw.learning.dictionary import Dictionary
-from spark_bovw.learning.dictionary_learning import DictionaryOptions, learn_dictionaries
-from spark_bovw.learning.kmeans import KMeans
-from spark_bovw.learning.mixture import moments
-from spark_bovw.learning.projection import learn_projection, project
 from spark_bovw.learning.shards import LocalShards
 from spark_bovw.learning.sums import add, on_grid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.fitting import DictionaryOptions, learn_dictionaries
+from spark_bovw.learning.vocabulary.kmeans import KMeans
+from spark_bovw.learning.vocabulary.mixture import moments
+from spark_bovw.learning.vocabulary.projection import learn_projection, project
 from spark_bovw.vision.features import Features
 from tests.references.learning import squared_distances
 

@@ -3,7 +3,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from spark_bovw.learning.feature_map import fit_feature_map
+from spark_bovw.learning.classifiers.feature_map import fit_feature_map
 from spark_bovw.learning.kernels import AnyKernel
 from spark_bovw.learning.packing import pack, unpack
 from tests.references.learning import KERNELS

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from spark_bovw.learning.nearest import WordSearch, _halve, nearest_few
+from spark_bovw.learning.vocabulary.nearest import WordSearch, _halve, nearest_few
 from spark_bovw.native.compiler import HAS_AVX2
 from tests.references.learning import squared_distances
 from tests.support.commands import ROOT

@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
 
-from spark_bovw import in_memory
 from spark_bovw.config.loading import load_settings
-from spark_bovw.learning.opa import WeightOptions, choose_weights, draw_triplets, learn_weights
+from spark_bovw.learning.fusion.opa import (
+    WeightOptions,
+    choose_weights,
+    draw_triplets,
+    learn_weights,
+)
+from spark_bovw.workflows import in_memory
 from tests.references.learning import opa
 
 

@@ -3,9 +3,9 @@ import pytest
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, LinearSVC
 
-from spark_bovw.learning import exact_svm, scalable_svm
-from spark_bovw.learning.calibration import fit_sharpness, probabilities
-from spark_bovw.learning.classifier import ClassifierOptions
+from spark_bovw.learning.classifiers import exact_svm, scalable_svm
+from spark_bovw.learning.classifiers.calibration import fit_sharpness, probabilities
+from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kernels.products import Linear

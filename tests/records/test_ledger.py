@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 
 from spark_bovw.archive.listing import SourceFile
-from spark_bovw.records.ledger import Ledger, record
-from spark_bovw.storage import Location
+from spark_bovw.common.storage import Location
+from spark_bovw.store.ledger import Ledger, record
 
 FILES = [SourceFile(f"{number}.jpg", 1, 1) for number in range(12)]
 

@@ -5,9 +5,9 @@ import pytest
 from spark_bovw.archive.entries import Entry, to_table
 from spark_bovw.errors import InputError
 from spark_bovw.learning.splitting import SplitOptions, assign_folds
-from spark_bovw.records.census import duplicates
-from spark_bovw.records.inventory import Inventory
-from spark_bovw.records.roles import with_roles
+from spark_bovw.store.census import duplicates
+from spark_bovw.store.inventory import Inventory
+from spark_bovw.store.roles import with_roles
 
 
 def roles(labels, seed=0, hashes=None, groups=None, splits=None, **options):

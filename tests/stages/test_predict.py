@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_bovw import Model
-from spark_bovw.stages.cluster import Cluster
-from spark_bovw.storage import Location
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.storage import Location
 from tests.support import images
 from tests.support.commands import cli, metrics, rows
 from tests.support.images import collection, label_of, write_folder, write_tar

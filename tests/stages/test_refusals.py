@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
+from spark_bovw.cluster.session import require_java
 from spark_bovw.errors import SetupError
-from spark_bovw.stages.session import require_java
 from tests.support.commands import cli, rows, train
 from tests.support.images import write_folder
 
@@ -16,7 +16,7 @@ def refusal(*arguments, **options):
 
 
 def test_mistakes_in_the_command_come_before_spark(archive, tmp_path, monkeypatch):
-    monkeypatch.delattr("spark_bovw.stages.cluster.start_context")
+    monkeypatch.delattr("spark_bovw.cluster.executors.start_context")
     assert "split.repeats" in refusal(archive, tmp_path, "split.repeat=2")
     assert "did you mean accurate" in refusal(archive, tmp_path, config="acurate")
     assert "does not exist" in refusal(tmp_path / "nowhere", tmp_path)
@@ -44,9 +44,9 @@ def test_an_archive_of_other_files(tmp_path):
 
 def test_what_cannot_fit_is_refused_before_any_encoding(archive, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("spark_bovw.machine.memory", lambda: 10**8)
+        patch.setattr("spark_bovw.common.machine.memory", lambda: 10**8)
         assert "needs 0.54 GB of memory for 24 training images" in refusal(archive, tmp_path)
-    monkeypatch.setattr("spark_bovw.machine.free_space", lambda folder: 0)
+    monkeypatch.setattr("spark_bovw.common.machine.free_space", lambda folder: 0)
     assert "has 0 GB free" in refusal(archive, tmp_path)
     assert [stage.name for stage in (tmp_path / "stages").iterdir()] == ["ingest"]
 

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spark_bovw import Model
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
-from spark_bovw.model_store import load_model
-from spark_bovw.stages.cluster import Cluster
 from spark_bovw.stages.job import Job
-from spark_bovw.stages.pipeline import run_stages
-from spark_bovw.stages.predict import predict
-from spark_bovw.storage import Location
+from spark_bovw.store.models import load_model
+from spark_bovw.workflows.predict import predict
+from spark_bovw.workflows.train import run_stages
 from tests.support.commands import ROOT, STAGES, TINY, arguments, cli, manifest, rows, train
 from tests.support.images import collection, write_tar
 

@@ -23,7 +23,7 @@ def test_a_run_leaves_what_users_rely_on(finished):
 
 
 def test_a_second_run_touches_nothing_and_starts_no_spark(archive, finished, monkeypatch):
-    monkeypatch.delattr("spark_bovw.stages.cluster.start_context")
+    monkeypatch.delattr("spark_bovw.cluster.executors.start_context")
     before = {file: file.stat().st_mtime_ns for file in finished.rglob("*")}
     assert train(archive, finished).stdout.count("skipped") == len(STAGES)
     assert before == {file: file.stat().st_mtime_ns for file in finished.rglob("*")}
@@ -68,7 +68,7 @@ def test_encode_reads_stored_descriptors_when_all_are_kept(
 ):
     for stage in STAGES[:3]:
         train(archive, tmp_path, "extract.keep=all", command=stage)
-    monkeypatch.setattr("spark_bovw.stages.estimate.announce", lambda job: None)
+    monkeypatch.setattr("spark_bovw.workflows.estimate.announce", lambda job: None)
     monkeypatch.setattr("spark_bovw.stages.job.Job.describer", None)
     train(archive, tmp_path, "extract.keep=all")
     assert Model.load(tmp_path).model_id == Model.load(finished).model_id

@@ -4,7 +4,7 @@ from spark_bovw.archive.layout import with_labels
 from spark_bovw.archive.listing import list_archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.storage import Location
+from spark_bovw.common.storage import Location
 from spark_bovw.vision.prepare import Preparation
 from tests.support.images import encoded, stripes
 

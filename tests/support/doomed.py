@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from spark_bovw.cli import main
-from spark_bovw.records.manifests import StageFolder
+from spark_bovw.store.stage_folders import StageFolder
 
 folder, pattern, *arguments = sys.argv[1:]
 commit = StageFolder.commit

@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from spark_bovw.arrays import Array, Floats, Integers
-from spark_bovw.learning.dictionary import Dictionary
-from spark_bovw.learning.pyramid import Pyramid
-from spark_bovw.options import Options
+from spark_bovw.common.arrays import Array, Floats, Integers
+from spark_bovw.common.options import Options
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from spark_bovw.arrays import Floats
-from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.common.arrays import Floats
 from spark_bovw.learning.encoders.base import Bag, Encoder
-from spark_bovw.learning.pyramid import Pyramid
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
 
 
 class Direct(Encoder):

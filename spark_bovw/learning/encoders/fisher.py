@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from spark_bovw.arrays import Floats
-from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.common.arrays import Floats
 from spark_bovw.learning.encoders.base import Bag, Encoder, signed_root
-from spark_bovw.learning.mixture import moments
-from spark_bovw.learning.pyramid import Pyramid
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.mixture import moments
 
 
 class Fisher(Encoder):

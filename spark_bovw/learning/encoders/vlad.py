@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from spark_bovw.arrays import Array, Floats, Integers
-from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.common.arrays import Array, Floats, Integers
 from spark_bovw.learning.encoders.base import Bag, Encoder, signed_root
-from spark_bovw.learning.pyramid import Pyramid
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.native.compiler import compiled
 
 

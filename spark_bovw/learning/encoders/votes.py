@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.arrays import Floats, Integers
-from spark_bovw.learning.dictionary import Dictionary
+from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.learning.encoders.base import Bag, Encoder
-from spark_bovw.learning.nearest import nearest_few
-from spark_bovw.learning.pyramid import Pyramid
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.nearest import nearest_few
 from spark_bovw.native.compiler import compiled
 
 

@@ -9,9 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from spark_bovw.arrays import Array, Floats, Integers
+from spark_bovw.common.arrays import Array, Floats, Integers
+from spark_bovw.common.options import Options
 from spark_bovw.learning.packing import Packed, unpack
-from spark_bovw.options import Options
 
 
 class Kernel(Options):

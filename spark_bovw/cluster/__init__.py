@@ -1,0 +1,1 @@
+"""Spark plumbing: the session, functions on executors, and tables in and out."""

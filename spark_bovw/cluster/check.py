@@ -1,0 +1,69 @@
+"""check: whether each executor has what the driver has, and can reach the data."""
+
+import uuid
+from functools import partial
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import cloudpickle
+
+from spark_bovw.cluster import probe
+from spark_bovw.cluster.executors import Cluster, explain_failure
+from spark_bovw.common.storage import Location
+from spark_bovw.errors import InputError
+
+Findings = dict[str, dict[str, Any]]  # by process, the driver first
+
+_MAY_DIFFER = ("where", "vector instructions")
+
+
+def survey(cluster: Cluster, images: Location | None, out: Location | None) -> Findings:
+    image = images and _some_file(images)
+    marker = out and out / f".check-{uuid.uuid4().hex}" / "driver"
+    task = partial(probe.probe, vars(image) if image else None, vars(marker) if marker else None)
+    cloudpickle.register_pickle_by_value(probe)  # type: ignore[no-untyped-call]
+    try:
+        if marker:
+            marker.write(b"")
+        findings = {"driver": task(-1)}
+        for _ in range(2):  # More executors may have joined by the second time.
+            tasks = cluster.context.range(2 * cluster.cores, numSlices=2 * cluster.cores)
+            findings |= {found["where"]: found for found in tasks.map(task).collect()}
+    except Py4JJavaError as error:
+        raise explain_failure(error) from error
+    finally:
+        if marker:
+            marker.parent.delete()
+    return findings
+
+
+def mismatches(findings: Findings) -> list[str]:
+    driver, problems = findings["driver"], []
+    for where, found in findings.items():
+        for item, value in found.items():
+            if value.startswith("failed") and (item not in probe.PACKAGES or value != driver[item]):
+                problems.append(f"{where}: {item} {value}")
+            elif item not in _MAY_DIFFER and _relevant(item, value) != _relevant(
+                item, driver[item]
+            ):
+                problems.append(f"{where}: {item} is {value}, but the driver's is {driver[item]}")
+    return problems
+
+
+def _relevant(item: str, value: str) -> str:
+    return value.rpartition(".")[0] if item == "python" else value
+
+
+def _some_file(images: Location) -> Location:
+    """The first file that can be found, without listing the whole archive."""
+    found, folders = images.stat(), [images]
+    if found and not found.is_folder:
+        return images
+    while folders:
+        folder = folders.pop()
+        for child in folder.children():
+            if child.is_folder:
+                folders.append(folder / child.name)
+            elif child.size:
+                return folder / child.name
+    raise InputError(f"{images} holds no files" if found else f"{images} does not exist")

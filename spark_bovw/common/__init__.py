@@ -1,0 +1,1 @@
+"""What every package uses: storage, messages, randomness and the base of the settings."""

@@ -1,0 +1,34 @@
+"""Randomness that derives from the seed and from names, never from the order of the work."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+import numpy as np
+
+from spark_bovw.common.arrays import Array
+
+
+def digest(*parts: object) -> str:
+    """Sixteen hexadecimal digits that identify any JSON values."""
+    text = json.dumps(parts, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def generator(seed: int, *purpose: object) -> np.random.Generator:
+    """An independent random stream for each seed and purpose."""
+    return np.random.default_rng(int(digest(seed, *purpose), 16))
+
+
+def name_keys(names: Iterable[str]) -> Array:
+    """A uint64 for each name."""
+    hashes = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    return np.fromiter((int.from_bytes(value) for value in hashes), np.uint64)
+
+
+def shuffle_keys(keys: Array, seed: int, *purpose: object) -> Array:
+    """New uint64 keys whose order is a seeded shuffle; each depends on its own key alone."""
+    mixed: Array = keys ^ np.uint64(int(digest(seed, *purpose), 16))
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's constants
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    return mixed

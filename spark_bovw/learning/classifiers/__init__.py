@@ -1,0 +1,1 @@
+"""The SVM, its two solvers, and probabilities from its margins."""

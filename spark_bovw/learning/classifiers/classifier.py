@@ -1,0 +1,149 @@
+"""A trained SVM on the fused kernel, whichever solver made it.
+
+A channel enters either through support vectors, or through a plane in an explicit feature space.
+A plane's cost does not depend on the number of training images.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from spark_bovw.common.arrays import Array, Floats, Integers
+from spark_bovw.common.options import Candidates, Options
+from spark_bovw.learning.classifiers.feature_map import FeatureMap
+from spark_bovw.learning.fusion.weighted_sum import fuse
+from spark_bovw.learning.kernels.base import Kernel
+from spark_bovw.learning.packing import Encodings
+
+MAX_CLASSES = 2000
+_BATCH_VALUES = 1 << 22  # features or duels in memory at a time
+
+
+class ClassifierOptions(Options):
+    """The SVM."""
+
+    solver: Literal["auto", "exact", "scalable"] = "auto"
+    """`exact` holds the kernel matrix on the driver; `scalable` trains on the executors."""
+    exact_limit: int = Field(10_000, ge=0)
+    """The most training images for which `auto` picks `exact`."""
+    scheme: Literal["one_vs_rest", "one_vs_one"] = "one_vs_rest"
+    """How two-class machines are combined. The scalable solver is always one-vs-rest."""
+    c: Candidates = 10.0
+    """The cost of a margin violation, or a list to cross-validate."""
+    folds: int = Field(3, ge=2, le=20)
+    """Folds of the training images, for cross-validation and for calibrating probabilities."""
+    class_weight: Literal["none", "balanced"] = "none"
+    """`balanced` gives every class the same total weight."""
+    max_rounds: int = Field(30, ge=4)
+    """The scalable solver's most Spark rounds, for one value of C and one group of classes."""
+
+    def class_weights(self, sizes: Integers) -> Floats:
+        if self.class_weight == "none":
+            return np.ones(len(sizes))
+        weights: Floats = sizes.mean() / sizes
+        return weights
+
+
+@dataclass(frozen=True)
+class Dual:
+    """Margins from similarities to training images.
+
+    One-vs-rest: `coefficients[i, c]` is image i's signed weight for class c, and `bias` is
+    (classes,). One-vs-one: it is image i's weight for its own class in the duel with c, and `bias`
+    is (classes, classes) and antisymmetric.
+    """
+
+    coefficients: Floats
+    labels: Integers
+    bias: Floats
+
+    @property
+    def is_one_vs_one(self) -> bool:
+        return self.bias.ndim == 2
+
+    def take(self, rows: Array) -> "Dual":
+        return Dual(self.coefficients[rows], self.labels[rows], self.bias)
+
+    def duels(self, similarities: Floats) -> Floats:
+        """(images, classes, classes): the margin of each class over each other."""
+        own = [self.labels == label for label in range(len(self.bias))]
+        halves = np.stack([similarities[:, rows] @ self.coefficients[rows] for rows in own], axis=1)
+        duels: Floats = halves - halves.transpose(0, 2, 1) + self.bias
+        return duels
+
+    def towards(self, label: int, rival: int) -> tuple[Floats, float]:
+        """The images' weights, and the bias, in one class's margin; `rival` matters in a duel."""
+        if not self.is_one_vs_one:
+            return self.coefficients[:, label], float(self.bias[label])
+        own = self.coefficients[:, rival] * (self.labels == label)
+        other = self.coefficients[:, label] * (self.labels == rival)
+        return own - other, float(self.bias[label, rival])
+
+    def margins(self, similarities: Floats) -> Floats:
+        """(images, classes). The largest is the predicted class."""
+        if not self.is_one_vs_one:
+            margins: Floats = similarities @ self.coefficients + self.bias
+            return margins
+        parts = np.array_split(
+            similarities, 1 + len(similarities) * self.bias.size // _BATCH_VALUES
+        )
+        return np.vstack([_tally(self.duels(part)) for part in parts])
+
+
+def _tally(duels: Floats) -> Floats:
+    """Each class's worst duel, kept under that of the class which wins most duels."""
+    worst = (duels + np.diag(np.full(duels.shape[1], np.inf))).min(axis=2).astype(np.float32)
+    winners = np.lexsort((worst, (duels > 0).sum(axis=2)))[:, -1:]
+    best = np.take_along_axis(worst, winners, axis=1)
+    margins: Floats = np.minimum(worst, best - np.float32(1e-5) * np.maximum(np.abs(best), 1))
+    np.put_along_axis(margins, winners, best, axis=1)
+    return margins
+
+
+@dataclass(frozen=True)
+class Classifier:
+    kernels: Mapping[str, Kernel]
+    weights: Mapping[str, float]
+    dual: Dual
+    c: float
+    sharpness: float
+    """Turns margins into probabilities."""
+    support: Encodings = field(default_factory=dict)
+    maps: Mapping[str, FeatureMap] = field(default_factory=dict)
+    planes: Mapping[str, Floats] = field(default_factory=dict)
+    """(classes, features), with the channel's weight already applied."""
+
+    def margins(self, encodings: Encodings) -> Floats:
+        """(images, classes). The largest is the predicted class."""
+        margins = self.dual.margins(self.similarities(encodings))
+        for name, plane in self.planes.items():
+            step = batch_rows(plane.shape[1])
+            for start in range(0, len(margins), step):
+                rows = slice(start, start + step)
+                margins[rows] += self.maps[name](encodings[name][rows]) @ plane.T
+        return margins
+
+    def similarities(self, encodings: Encodings) -> Floats:
+        """(images, support vectors): the fused kernel of the channels that have them."""
+        blocks = (
+            (name, self.kernels[name].block(self.kernels[name].prepare(encodings[name]), prepared))
+            for name, prepared in self._prepared.items()
+        )
+        count = len(next(iter(encodings.values())))
+        return fuse(blocks, self.weights, (count, len(self.dual.labels)))
+
+    @cached_property
+    def _prepared(self) -> dict[str, Array]:
+        return {name: self.kernels[name].prepare(rows) for name, rows in self.support.items()}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))  # without the prepared copies, which suit only this CPU
+
+
+def batch_rows(features: int) -> int:
+    """How many images to expand at a time."""
+    return max(32, _BATCH_VALUES // features)

@@ -1,0 +1,132 @@
+"""The exact solver: scikit-learn's SVM on the whole fused kernel matrix."""
+
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeGuard
+
+import numpy as np
+
+from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.options import candidates
+from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.classifiers.calibration import fit_sharpness
+from spark_bovw.learning.classifiers.classifier import Classifier, ClassifierOptions, Dual
+from spark_bovw.learning.classifiers.feature_map import FeatureMap
+from spark_bovw.learning.kernels.base import Kernel
+from spark_bovw.learning.kernels.products import DotKernel
+from spark_bovw.learning.metrics import mean_class_accuracy
+from spark_bovw.learning.packing import Encodings
+
+_CACHE_MB = 64  # LIBSVM's own copy of kernel rows, for each machine being fitted
+
+
+@dataclass(frozen=True)
+class Solution:
+    dual: Dual
+    c: float
+    sharpness: float
+
+
+def memory_needed(images: int) -> int:
+    """Bytes: the matrix, the part of it that a fold copies, and room for everything else."""
+    return 2 * 8 * images**2 + (1 << 29)
+
+
+def model_bytes(recipe: Recipe, options: ClassifierOptions, images: int, classes: int) -> int:
+    """At most: a plane for each class where the kernel has one, and else every image."""
+    return sum(
+        recipe.lengths[name]
+        * (4 * classes if _has_plane(kernel, options.scheme == "one_vs_one") else 2 * images)
+        for name, kernel in recipe.kernels_by_channel.items()
+    )
+
+
+def _has_plane(kernel: Kernel, one_vs_one: bool) -> TypeGuard[DotKernel]:
+    return isinstance(kernel, DotKernel) and not one_vs_one
+
+
+def solve(
+    gram: Floats, labels: Integers, folds: Integers, options: ClassifierOptions, *, calibrate: bool
+) -> Solution:
+    """Choose C and calibrate on the folds, then fit on everything. `gram` is float64."""
+    choices, held_out = candidates(options.c), folds >= 0
+    c, margins = choices[0], np.empty((0, labels.max() + 1))
+    if held_out.any() and (calibrate or len(choices) > 1):
+        trials = _cross_validate(gram, labels, folds, options)[:, held_out]
+        best = np.argmax([mean_class_accuracy(labels[held_out], m.argmax(axis=1)) for m in trials])
+        c, margins = choices[best], trials[best]
+    sharpness = fit_sharpness(margins, labels[held_out][: len(margins)])
+    return Solution(fit(gram, labels, c, options), c, sharpness)
+
+
+def fit(gram: Floats, labels: Integers, c: float, options: ClassifierOptions) -> Dual:
+    # Not at the top: it takes a second, and executors import this module but never fit.
+    import sklearn
+    from sklearn.svm import SVC
+
+    classes = int(labels.max()) + 1
+    image_weights = options.class_weights(np.bincount(labels))[labels]
+
+    def machine(targets: Integers) -> SVC:
+        with sklearn.config_context(assume_finite=True):  # The check would read the matrix again.
+            svm = SVC(C=c, kernel="precomputed", cache_size=_CACHE_MB)
+            return svm.fit(gram, targets, image_weights)
+
+    coefficients = np.zeros((len(labels), classes), np.float32)
+    if options.scheme == "one_vs_one" and classes > 2:
+        svm, upper = machine(labels), np.zeros((classes, classes), np.float32)
+        rivals = np.arange(classes - 1) + (np.arange(classes - 1) >= labels[svm.support_, None])
+        coefficients[svm.support_[:, None], rivals] = np.abs(svm.dual_coef_.T)
+        upper[np.triu_indices(classes, 1)] = svm.intercept_
+        return Dual(coefficients, labels, upper - upper.T)
+    bias = np.zeros(classes, np.float32)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:  # LIBSVM releases the GIL.
+        for label, svm in enumerate(pool.map(machine, (labels == k for k in range(classes)))):
+            coefficients[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
+    return Dual(coefficients, labels, bias)
+
+
+def _cross_validate(
+    gram: Floats, labels: Integers, folds: Integers, options: ClassifierOptions
+) -> Floats:
+    """(choices of C, images, classes): each image's margins while its fold was held out."""
+    choices = candidates(options.c)
+    margins = np.zeros((len(choices), len(labels), labels.max() + 1), np.float32)
+    for fold in np.unique(folds[folds >= 0]):
+        seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        part = gram[np.ix_(seen, seen)]
+        duals = [fit(part, labels[seen], c, options) for c in choices]
+        part = gram[np.ix_(unseen, seen)]
+        margins[:, unseen] = [dual.margins(part) for dual in duals]
+    return margins
+
+
+def assemble(
+    solution: Solution,
+    kernels: Mapping[str, Kernel],
+    weights: Mapping[str, float],
+    batches: Iterable[Encodings],
+) -> Classifier:
+    """A classifier that keeps only what it needs. The batches are the training images, in order."""
+    dual, used = solution.dual, {name: kernels[name] for name in kernels if weights[name] > 0}
+    maps = {
+        name: FeatureMap(kernel)
+        for name, kernel in used.items()
+        if _has_plane(kernel, dual.is_one_vs_one)
+    }
+    support: dict[str, list[np.ndarray]] = {name: [] for name in used if name not in maps}
+    supports = np.asarray(dual.coefficients.any(axis=1)) & bool(support)
+    planes: dict[str, Floats] = {}
+    end = 0
+    for batch in batches:
+        rows = slice(end, end := end + len(next(iter(batch.values()))))
+        for name, expand in maps.items():
+            part = weights[name] * dual.coefficients[rows].T @ expand(batch[name])
+            planes[name] = planes.get(name, 0) + part
+        for name, parts in support.items():
+            parts.append(batch[name][supports[rows]])
+    vectors = {name: np.concatenate(parts) for name, parts in support.items()}
+    kept = dual.take(supports)
+    return Classifier(kernels, weights, kept, solution.c, solution.sharpness, vectors, maps, planes)

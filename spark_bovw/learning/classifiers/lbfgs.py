@@ -1,0 +1,70 @@
+"""L-BFGS for many independent problems that are evaluated together, one to a row.
+
+An evaluation is a pass over all the data, so there is no inner line search: each pass tries one
+point a problem, and a problem whose point was no better tries a shorter step in the next.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from spark_bovw.common.arrays import Floats
+
+_HISTORY = 10
+_SUFFICIENT_DECREASE = 1e-4
+_TOLERANCE = 1e-3  # Finished when a step promises less than this share of the objective.
+
+Objective = Callable[[Floats], tuple[Floats, Floats]]
+
+
+def minimise(
+    objective: Objective, start: Floats, precondition: Callable[[Floats], Floats], passes: int
+) -> tuple[Floats, int]:
+    """The best points found, and the passes used. `precondition` is a rough inverse Hessian."""
+    point, (value, gradient) = start, objective(start)
+    history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_HISTORY)
+    scale, length = np.ones((2, len(start), 1), np.float32)
+    for used in range(1, passes):
+        direction = -_inverse_hessian(gradient, history, scale, precondition)
+        if history and np.all(-_dot(gradient, direction) <= _TOLERANCE * value):
+            return point, used
+        step = length * direction
+        new_value, new_gradient = objective(point + step)
+        change, slope = new_gradient - gradient, _dot(gradient, step)
+        # The objective is convex, so even a refused step tells its curvature.
+        curvature = _dot(step, change)
+        usable = curvature > 1e-20
+        history.append((step, change, usable / np.maximum(curvature, 1e-20)))
+        scale = np.where(
+            usable, curvature / np.maximum(_dot(change, precondition(change)), 1e-30), scale
+        )
+        better = new_value <= value + _SUFFICIENT_DECREASE * slope
+        point, gradient = (
+            np.where(better, point + step, point),
+            np.where(better, new_gradient, gradient),
+        )
+        value, length = np.where(better, new_value, value), np.where(better, 1, length / 2)
+    return point, passes
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("ij,ij->i", left, right)[:, None]
+    return products
+
+
+def _inverse_hessian(
+    gradient: Floats,
+    history: deque[tuple[Floats, Floats, Floats]],
+    scale: Floats,
+    precondition: Callable[[Floats], Floats],
+) -> Floats:
+    """The two-loop recursion."""
+    result, factors = gradient.copy(), []
+    for step, change, inverse in reversed(history):
+        factors.append(inverse * _dot(step, result))
+        result -= factors[-1] * change
+    result = scale * precondition(result)
+    for step, change, inverse in history:
+        result += (factors.pop() - inverse * _dot(change, result)) * step
+    return result

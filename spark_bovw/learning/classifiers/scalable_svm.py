@@ -1,0 +1,213 @@
+"""The scalable solver: one-vs-rest SVMs in the fused kernel's explicit feature space.
+
+For each class it minimises |w|^2 / 2 + C sum(max(0, 1 - y f(x))^2) by L-BFGS. In a round, every
+shard returns its part of the loss and of the gradient, so the driver holds only the planes. A
+small sample gives the feature maps, and the few directions in which the features vary most; taking
+shorter steps along those is what keeps the rounds few.
+
+Some images are held out at first, to choose C and to calibrate. The last rounds include them.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from spark_bovw.common.arrays import Floats, Integers, Mask
+from spark_bovw.common.options import candidates
+from spark_bovw.learning.classifiers.calibration import fit_sharpness
+from spark_bovw.learning.classifiers.classifier import (
+    Classifier,
+    ClassifierOptions,
+    Dual,
+    batch_rows,
+)
+from spark_bovw.learning.classifiers.feature_map import FeatureMap, fit_feature_map
+from spark_bovw.learning.classifiers.lbfgs import minimise
+from spark_bovw.learning.encoding import select
+from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.learning.metrics import mean_class_accuracy
+from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.shards import Shards
+from spark_bovw.learning.sums import Sums
+
+_SAMPLE_VALUES = 1 << 25  # features of the driver's sample
+GROUP_VALUES = 1 << 23  # of the planes that are trained together; L-BFGS holds about 28 copies
+_DIRECTIONS = 128
+
+
+@dataclass(frozen=True)
+class TrainingBatch:
+    encodings: Encodings
+    labels: Integers
+    held_out: Mask
+
+
+@dataclass(frozen=True)
+class _Space:
+    """The channels' features side by side, each to be scaled by the root of its weight."""
+
+    maps: Mapping[str, FeatureMap]
+    spans: Mapping[str, slice]
+    scales: Floats
+
+    def expand(self, encodings: Encodings, count: int) -> Iterator[tuple[slice, dict[str, Floats]]]:
+        step = batch_rows(len(self.scales))
+        for rows in (slice(start, start + step) for start in range(0, count, step)):
+            yield rows, {name: each(encodings[name][rows]) for name, each in self.maps.items()}
+
+    def margins(self, features: Mapping[str, Floats], planes: Floats) -> Floats:
+        """A plane's last value is its bias."""
+        parts = (features[name] @ planes[:, span].T for name, span in self.spans.items())
+        margins: Floats = sum(parts, planes[:, -1])
+        return margins
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """A point is (w, b), for the margin w . (scaled features - mean) + b."""
+
+    data: Shards[TrainingBatch]
+    space: _Space
+    mean: Floats
+    directions: Floats
+    variances: Floats
+    class_sizes: Integers
+    class_weights: Floats
+
+    def planes(self, points: Floats) -> Floats:
+        normals = points[:, :-1]
+        return np.column_stack([normals * self.space.scales, points[:, -1] - normals @ self.mean])
+
+    def evaluate(
+        self, first: int, c: float, everything: bool, points: Floats
+    ) -> tuple[Floats, Floats]:
+        task = partial(
+            _loss, self.space, self.planes(points), first, self.class_weights, everything
+        )
+        sums = self.data.total(task)
+        normals, gradient = points[:, :-1], (2 * c * sums["gradient"]).astype(np.float32)
+        gradient[:, :-1] *= self.space.scales
+        gradient[:, :-1] += normals - gradient[:, -1:] * self.mean
+        value = np.einsum("ij,ij->i", normals, normals) / 2 + c * sums["loss"]
+        return value[:, None], gradient
+
+    def precondition(self, c: float, gradient: Floats) -> Floats:
+        """The inverse Hessian if a typical number of images were inside the margin."""
+        inside = 2 * c * min(self.class_sizes.sum(), 4 * self.class_sizes.mean())
+        curvatures = (1 + inside * self.variances).astype(np.float32)
+        normals = gradient[:, :-1]
+        along = (normals @ self.directions.T) * (1 / curvatures - 1 / curvatures.min())
+        normals = normals / curvatures.min() + along @ self.directions
+        return np.column_stack([normals, gradient[:, -1] / np.float32(inside)])
+
+    def train(self, points: Floats, c: float, passes: int, *, everything: bool) -> int:
+        """Improve the points in place, a group of classes at a time. Returns the rounds."""
+        size, rounds = max(1, GROUP_VALUES // points.shape[1]), 0
+        for first in range(0, len(points), size):
+            group, objective = (
+                points[first : first + size],
+                partial(self.evaluate, first, c, everything),
+            )
+            group[:], used = minimise(objective, group, partial(self.precondition, c), passes)
+            rounds += used
+        return rounds
+
+
+def sample_size(features: int) -> int:
+    """How many training images `train` wants as its sample."""
+    return min(max(_SAMPLE_VALUES // features, 64), 1024)
+
+
+def train(
+    data: Shards[TrainingBatch],
+    sample: Encodings,
+    class_sizes: Integers,
+    kernels: Mapping[str, AdditiveKernel],
+    weights: Mapping[str, float],
+    options: ClassifierOptions,
+) -> tuple[Classifier, int]:
+    """The classifier, and the number of rounds that it took."""
+    maps = {name: fit_feature_map(kernels[name], sample[name]) for name in kernels if weights[name]}
+    problem = _Problem(
+        data, *_survey(maps, weights, sample), class_sizes, options.class_weights(class_sizes)
+    )
+    points = np.zeros((len(class_sizes), len(problem.mean) + 1), np.float32)
+    points[:, -1] = 2 * class_sizes / class_sizes.sum() - 1
+    last_passes = options.max_rounds // 3
+    rounds, best_accuracy = 0, -1.0
+    for c in candidates(options.c):  # Each starts from the solution for the one before.
+        rounds += 1 + problem.train(
+            points, c, options.max_rounds - last_passes - 1, everything=False
+        )
+        parts = data.collect(partial(_held_out_margins, problem.space, problem.planes(points)))
+        margins, labels = map(np.concatenate, zip(*parts, strict=True))
+        accuracy = mean_class_accuracy(labels, margins.argmax(axis=1)) if len(labels) else 0.0
+        if accuracy > best_accuracy:
+            best_accuracy, best_c, best_points = accuracy, c, points.copy()
+            sharpness = fit_sharpness(margins, labels)
+    rounds += problem.train(best_points, best_c, last_passes, everything=True)
+    joined = problem.planes(best_points)
+    planes = {name: joined[:, span].copy() for name, span in problem.space.spans.items()}
+    bias = Dual(np.empty((0, len(joined)), np.float32), np.empty(0, np.int32), joined[:, -1].copy())
+    return Classifier(kernels, weights, bias, best_c, sharpness, {}, maps, planes), rounds
+
+
+def _survey(
+    maps: Mapping[str, FeatureMap], weights: Mapping[str, float], sample: Encodings
+) -> tuple[_Space, Floats, Floats, Floats]:
+    """The space; the scaled features' mean; their principal directions, and variances."""
+    widths = [each(sample[name][:1]).shape[1] for name, each in maps.items()]
+    ends = np.cumsum(widths)
+    spans = {
+        name: slice(end - width, end) for name, width, end in zip(maps, widths, ends, strict=True)
+    }
+    scales = np.repeat(np.sqrt([weights[name] for name in maps]), widths).astype(np.float32)
+    features = np.empty((len(next(iter(sample.values()))), len(scales)), np.float32)
+    for name, span in spans.items():
+        features[:, span] = maps[name](sample[name])
+    features *= scales
+    mean = features.mean(axis=0)
+    features -= mean
+    strengths, mixes = np.linalg.eigh((features @ features.T).astype(np.float64))
+    count = max(1, min(_DIRECTIONS, len(features) // 2))
+    strengths = np.maximum(strengths[-count:], 1e-6)
+    directions = (mixes[:, -count:] / np.sqrt(strengths)).T.astype(np.float32) @ features
+    return _Space(maps, spans, scales), mean, directions, strengths / len(features)
+
+
+def _loss(
+    space: _Space,
+    planes: Floats,
+    first: int,
+    class_weights: Floats,
+    everything: bool,
+    batch: TrainingBatch,
+) -> Sums:
+    """The squared hinge loss for the classes from `first` on, and half its gradient."""
+    loss, gradient = np.zeros(len(planes)), np.zeros_like(planes)
+    image_weights = (class_weights[batch.labels] * (everything | ~batch.held_out)).astype(
+        np.float32
+    )
+    for rows, features in space.expand(batch.encodings, len(batch.labels)):
+        signs = np.where(batch.labels[rows, None] == first + np.arange(len(planes)), 1, -1).astype(
+            "f"
+        )
+        slack = np.maximum(1 - signs * space.margins(features, planes), 0)
+        pull = -signs * slack * image_weights[rows, None]
+        loss += image_weights[rows] @ slack**2
+        gradient[:, -1] += pull.sum(axis=0)
+        for name, span in space.spans.items():
+            gradient[:, span] += pull.T @ features[name]
+    return {"loss": loss, "gradient": gradient}
+
+
+def _held_out_margins(
+    space: _Space, planes: Floats, batch: TrainingBatch
+) -> tuple[Floats, Integers]:
+    labels = batch.labels[batch.held_out]
+    margins = np.empty((len(labels), len(planes)), np.float32)
+    for rows, features in space.expand(select(batch.encodings, batch.held_out), len(labels)):
+        margins[rows] = space.margins(features, planes)
+    return margins, labels

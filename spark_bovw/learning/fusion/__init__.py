@@ -1,0 +1,1 @@
+"""The channels' weights, and their weighted sum."""

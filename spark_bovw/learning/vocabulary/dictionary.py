@@ -1,0 +1,26 @@
+"""What a channel learns without labels."""
+
+from dataclasses import dataclass, fields
+
+from spark_bovw.common.arrays import Array, Floats
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """Each part is present only where the channel's settings call for it."""
+
+    words: Floats | None = None
+    """(words, dimensions): k-means centres, or the means of a Gaussian mixture."""
+    variances: Floats | None = None
+    priors: Floats | None = None
+    projection: Floats | None = None
+    """(descriptor dimensions + 1, dimensions): a matrix, with an offset in its last row."""
+    idf: Floats | None = None
+
+    def arrays(self) -> dict[str, Array]:
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in parts.items() if value is not None}
+
+    def __getitem__(self, part: str) -> Floats:
+        """A part that the caller's settings guarantee."""
+        return self.arrays()[part]

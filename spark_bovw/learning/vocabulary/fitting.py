@@ -1,0 +1,186 @@
+"""Learning every channel's dictionary from a sharded sample of descriptors.
+
+The driver takes a small part of the sample and starts each dictionary on it. Then, in each round,
+every shard returns statistics of its share of a batch, for all unfinished dictionaries at once.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from pydantic import Field
+
+from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.options import Options
+from spark_bovw.common.randomness import generator
+from spark_bovw.errors import InputError
+from spark_bovw.learning.channel import Channel, Recipe
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures
+from spark_bovw.learning.shards import Shards
+from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.kmeans import KMeans, kmeans_plus_plus
+from spark_bovw.learning.vocabulary.mixture import Mixture
+from spark_bovw.learning.vocabulary.projection import learn_projection
+from spark_bovw.vision.features import Features
+
+_LOCAL_STEPS = 12  # on the driver's part, where a step costs a hundredth of a Spark round
+_START_POINTS, _START_POINTS_PER_WORD = 30_000, 10
+_SMOOTHING = 0.5
+
+
+class DictionaryOptions(Options):
+    """Mini-batch k-means, and EM for Gaussian mixtures."""
+
+    batch_size: int = Field(75_000, ge=1)
+    """Descriptors in one round, over all executors."""
+    max_rounds: int = Field(30, ge=1)
+    """The most Spark rounds."""
+    tolerance: float = Field(0.002, ge=0)
+    """Stop when a round improves the smoothed distortion by less than this share."""
+
+
+@dataclass
+class _Run:
+    """One k-means or EM run, which serves every channel with its space and size."""
+
+    channel: Channel
+    projection: Floats | None
+    spare: Array
+    state: KMeans | Mixture
+    least_steps: int
+    history: list[Dictionary] = field(default_factory=list)
+    smoothed: list[float] = field(default_factory=list)
+
+    def step(self, statistics: Floats) -> None:
+        self.history.append(self.state.dictionary)
+        self.state = self.state.step(statistics, self.spare)
+
+    def observe(self, statistics: Floats) -> None:
+        loss = self.state.loss(statistics)
+        earlier = self.smoothed[-1] if self.smoothed else loss
+        self.smoothed.append(_SMOOTHING * earlier + (1 - _SMOOTHING) * loss)
+
+    def is_finished(self, options: DictionaryOptions) -> bool:
+        rounds = len(self.smoothed)
+        settled = rounds > 2 and (self.smoothed[-3] - self.smoothed[-1]) / 2 < options.tolerance
+        return len(self.history) >= self.least_steps and (settled or rounds >= options.max_rounds)
+
+    def result(self, snapshot: int | None) -> Dictionary:
+        chosen = [*self.history, self.state.dictionary][-1 if snapshot is None else snapshot]
+        return replace(chosen, projection=self.projection)
+
+
+def learn_dictionaries(
+    recipe: Recipe,
+    sample: Shards[ImageFeatures],
+    sizes: Mapping[str, int],
+    options: DictionaryOptions,
+    seed: int,
+) -> tuple[Codebooks, int]:
+    """The codebooks, and the number of rounds. `sizes` counts each descriptor's shuffled sample."""
+    runs = _start(recipe, sample, sizes, seed)
+    parts = {name: max(1, round(size / options.batch_size)) for name, size in sizes.items()}
+    rounds = 0
+    while active := {key: run for key, run in runs.items() if not run.is_finished(options)}:
+        work = {
+            key: (run.channel, run.projection, replace(run.state, remembered=0.0))
+            for key, run in active.items()
+        }
+        totals = sample.total(partial(_batch_statistics, work, parts, rounds))
+        for key, run in active.items():
+            run.observe(totals[key])
+            run.step(totals[key])
+        rounds += 1
+    dictionaries = {
+        name: runs[key].result(channel.snapshot) if (key := _key(channel)) in runs else Dictionary()
+        for name, channel in recipe.channels.items()
+    }
+    return Codebooks(recipe, dictionaries), rounds
+
+
+def _key(channel: Channel) -> Hashable:
+    return channel.space, channel.encoder.learns, channel.words
+
+
+def _start(
+    recipe: Recipe, sample: Shards[ImageFeatures], sizes: Mapping[str, int], seed: int
+) -> dict[Hashable, _Run]:
+    channels = [c for c in recipe.channels.values() if c.encoder.learns != "nothing"]
+    if not channels:
+        return {}
+    for channel in channels:
+        if not sizes[channel.descriptor]:
+            raise InputError(
+                f"the descriptor {channel.descriptor!r} found nothing in the training images: they "
+                "are smaller than its patches (see image.enlarge_to), or have no features"
+            )
+    wanted = max(_START_POINTS, _START_POINTS_PER_WORD * max(c.words for c in channels))
+    strides = {c.descriptor: max(4, sizes[c.descriptor] // wanted) for c in channels}
+    start = join(sample.collect(partial(_thinned, strides)))
+    runs: dict[Hashable, _Run] = {}
+    for channel in {_key(c): c for c in channels}.values():
+        features, pca = start[channel.descriptor], channel.pca
+        projection = learn_projection(features.values, pca, whiten=channel.whiten) if pca else None
+        points = channel.points(features, projection)
+        random = generator(seed, "k-means++", channel.space, channel.words)
+        kmeans = kmeans_plus_plus(points, channel.words, random)
+        least_steps = max(c.snapshot or 0 for c in channels if _key(c) == _key(channel))
+        run = runs[_key(channel)] = _Run(channel, projection, points, kmeans, least_steps)
+        if channel.encoder.learns == "mixture":
+            for _ in range(_LOCAL_STEPS):
+                kmeans = kmeans.step(kmeans.statistics(points), points)
+            run.state = Mixture.around(kmeans, points)
+        for _ in range(_LOCAL_STEPS):
+            run.step(run.state.statistics(points))
+    return runs
+
+
+def _thinned(strides: Mapping[str, int], shard: ImageFeatures) -> ImageFeatures:
+    return {
+        name: shard[name].take(np.arange(0, len(shard[name]), s)) for name, s in strides.items()
+    }
+
+
+def _batch_statistics(
+    work: Mapping[Hashable, tuple[Channel, Floats | None, KMeans | Mixture]],
+    parts: Mapping[str, int],
+    round_number: int,
+    shard: ImageFeatures,
+) -> Sums:
+    sums: Sums = {}
+    for key, (channel, projection, state) in work.items():
+        features, count = shard[channel.descriptor], parts[channel.descriptor]
+        batch = features.take(np.arange(round_number % count, len(features), count))
+        sums[key] = state.statistics(channel.points(batch, projection))
+    return sums
+
+
+def join(parts: Sequence[ImageFeatures]) -> ImageFeatures:
+    return {
+        name: Features(
+            np.concatenate([part[name].values for part in parts]),
+            np.concatenate([part[name].frames for part in parts]),
+        )
+        for name in parts[0]
+    }
+
+
+def with_idf(codebooks: Codebooks, images: Shards[Iterable[ImageFeatures]]) -> Codebooks:
+    """Add inverse document frequencies, counted on whole training images, where they are asked."""
+    dictionaries = dict(codebooks.dictionaries)
+    for name, counts in images.total(partial(_document_counts, codebooks)).items():
+        idf = np.log(counts[-1] / np.maximum(counts[:-1], 1)).astype(np.float32)
+        dictionaries[str(name)] = replace(dictionaries[str(name)], idf=idf)
+    return Codebooks(codebooks.recipe, dictionaries)
+
+
+def _document_counts(codebooks: Codebooks, images: Iterable[ImageFeatures]) -> Sums:
+    """For each word the images that hold it, and last the number of images."""
+    counts: Sums = {}
+    for described in images:
+        for name, cells in codebooks.pool(described):
+            if codebooks.recipe.channels[name].tf_idf:
+                counts[name] = counts.get(name, 0) + np.append(cells.any(axis=0), 1)
+    return counts

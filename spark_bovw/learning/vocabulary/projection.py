@@ -1,0 +1,24 @@
+"""PCA, with optional whitening, as one affine map."""
+
+import numpy as np
+
+from spark_bovw.common.arrays import Array, Floats
+
+
+def learn_projection(sample: Array, dimensions: int, *, whiten: bool) -> Floats:
+    """A map onto the leading components, scaled so that the output's total variance is 1."""
+    mean = sample.mean(axis=0, dtype=np.float64)
+    centred = sample - mean
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(sample))
+    variances, axes = variances[::-1][:dimensions], axes[:, ::-1][:, :dimensions]
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dimensions)])
+    # The floor keeps whitening from blowing up directions that hold only rounding noise.
+    variances = np.maximum(variances, max(1e-4 * variances[0], 1e-2))
+    matrix = axes / np.sqrt(variances * dimensions if whiten else variances.sum())
+    return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
+
+
+def project(values: Array, projection: Floats) -> Floats:
+    projected: Floats = values.astype(np.float32) @ projection[:-1]
+    projected += projection[-1]
+    return projected

@@ -1,0 +1,1 @@
+"""Whole jobs. Each reads top to bottom as its stages."""
