@@ -22,7 +22,7 @@ def _weightings(data: DataSet, preset: str, out: Path) -> Iterator[Row]:
     matrices = {name: matrix(job, name) for name in job.settings.channels}
     trials = {f"`{preset}`": matrices}
     if (data, preset) == (SCENES, "default"):
-        dealt = np.random.default_rng(0).permutation(len(job.inventory))
+        dealt = np.random.default_rng(0).permutation(len(job.images))
         useless = matrices["fine"][np.ix_(dealt, dealt)]
         trials["`default` and a useless channel"] = matrices | {"useless": useless}
     equal = load_settings(preset, {"weights.method": "equal"})

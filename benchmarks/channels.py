@@ -10,17 +10,9 @@ from benchmarks.support.data import BOTH, OBJECTS
 from benchmarks.support.experiment import encoded, matrix, outcomes
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import interleave, use_one_core
-from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.workflows import in_memory
 
 _SPLITS, _TIMED_IMAGES = 3, 30
-
-
-def _alone(codebooks: Codebooks, name: str) -> Codebooks:
-    recipe = codebooks.recipe.model_copy(
-        update={"channels": {name: codebooks.recipe.channels[name]}}
-    )
-    return Codebooks(recipe, {name: codebooks.dictionaries[name]})
 
 
 def main() -> None:
@@ -33,7 +25,7 @@ def main() -> None:
             rows.setdefault(name, [f"`{name}`"]).append(f"{accuracy:.1f}")
     use_one_core()
     images = OBJECTS.sample(_TIMED_IMAGES)
-    work = [partial(in_memory.encode, _alone(job.codebooks, name), images) for name in rows]
+    work = [partial(in_memory.encode, job.index.codebooks.only([name]), images) for name in rows]
     for name, times in zip(rows, interleave(*work, rounds=5), strict=True):
         rows[name] += [f"{1000 * np.median(times) / len(images):.1f}"]
         rows[name] += [f"{job.settings.lengths[name]:,}"]

@@ -13,8 +13,9 @@ from benchmarks.support.data import SCENES
 from benchmarks.support.experiment import encoded
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import duration, interleave, with_range
-from spark_bovw.cluster.session import require_java
-from spark_bovw.common.arrays import Floats
+from spark_bovw.cluster.java import require_java
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats
 from spark_bovw.learning.vocabulary.fitting import join
 from spark_bovw.stages import dictionaries
 from spark_bovw.store.descriptors import read_descriptors
@@ -33,14 +34,15 @@ def main() -> None:
     builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", "4g")
     session = builder.config("spark.ui.enabled", "false").getOrCreate()
     job = encoded(SCENES, "paper", fresh("dictionaries"), {})
-    files = [job.folders["extract"] / name for name in job.manifests["extract"]["shards"]]
+    folder, extracted = job.stages.folder("extract"), job.stages.manifests["extract"]
+    files = [folder / name for name in extracted["shards"]]
     images = [image for file in files for image in read_descriptors(file).values()]
     sample = join(images)["sift"].values.astype(np.float32)
     rows = session.sparkContext.parallelize(sample).map(lambda row: (DenseVector(row),))
     # Without the checkpoint, every task of MLlib's would carry its part of the sample with it.
     frame = session.createDataFrame(rows, ["features"]).localCheckpoint().cache()
     frame.count()
-    found = {"ours": [each["words"] for each in job.codebooks.dictionaries.values()]}
+    found = {"ours": [each["words"] for each in job.index.codebooks.dictionaries.values()]}
 
     def with_faiss() -> None:
         found["faiss, 20 iterations"] = [learn_words(sample, size) for size in SIZES]
@@ -50,7 +52,8 @@ def main() -> None:
         found["MLlib, 20 iterations"] = [np.array(m.clusterCenters(), "f") for m in models]
 
     def with_ours() -> None:
-        dictionaries.run(job, job.folders["dictionaries"])
+        describer = job.index.folder.describer(Location.parse(SCENES.folder), job.settings)
+        dictionaries.run(job.stages.cluster, folder, extracted, describer, job.settings)
 
     times = interleave(with_ours, with_faiss, with_mllib, rounds=_ROUNDS, warm_up=False)
     yardstick, table = _distortions(sample, found["faiss, 20 iterations"]), []

@@ -1,6 +1,10 @@
-"""Training and prediction on 10,000 and on 100,000 crops of Scene-15, in tar shards."""
+"""index, predict and a scalable run on 100,000 and on 1,000,000 tiny images.
+
+Run it for shards and loose files, or for the one that is named.
+"""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,90 +13,108 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.support.commands import command_line, fresh, read_json
-from benchmarks.support.data import SCENES, as_jpeg, write_shards
+from benchmarks.support.data import SCENES, as_jpeg, write_files, write_shards
 from benchmarks.support.memory import Usage, watch
 from benchmarks.support.tables import Row, publish
 
-_SIZES = (10_000, 100_000)
-_TRAINING_CROPS, _TEST_CROPS = 25, 4  # of each source image
-_SIDE = 200
-_FIXED_HEAP = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 1g pyspark-shell"}
+_SIZES, _ADDED = (100_000, 1_000_000), 1000
+_TEST_SHARE = 0.1
+_SIDE = 32
+_RECIPE = Path(__file__).with_suffix(".toml")
+_FIXED_HEAP = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 2g pyspark-shell"}
+_WRITERS = {"shards": write_shards, "loose": write_files}
 
 
 @dataclass(frozen=True)
-class Trial:
-    usage: dict[str, Usage]
-    accuracy: float
+class Step:
+    """One command, and the sizes of its output."""
+
+    usage: Usage
     stored: int
+    written: int
+    counts: dict[str, int]
 
 
-def _crops(sources: Sequence[Path], count: int) -> Iterator[tuple[str, bytes]]:
-    random = np.random.default_rng(0)
-    for source in sources:
-        image = Image.open(source)
-        for number in range(count):
-            size = np.minimum(random.integers(_SIDE - 10, _SIDE + 11, 2), image.size)
-            corner = random.integers(0, np.subtract(image.size, size) + 1)
-            crop = image.crop((*corner, *(corner + size)))
-            yield f"{source.parent.name}/{source.stem}-{number}.jpg", as_jpeg(crop)
+def _crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
+    """Random parts of Scene-15's images, from a quarter of their size."""
+    random, sources = np.random.default_rng(seed), SCENES.files
+    for source, numbers in zip(sources, np.array_split(range(count), len(sources)), strict=True):
+        image = Image.open(source).reduce(4)
+        for number in numbers:
+            corner = random.uniform(0, np.subtract(image.size, _SIDE))
+            crop = image.resize((_SIDE, _SIDE), box=(*corner, *(corner + _SIDE)))
+            yield f"{source.parent.name}/{seed}-{number}.jpg", as_jpeg(crop)
 
 
-def _trial(training: Sequence[Path], held_out: Sequence[Path]) -> Trial:
-    folder, environment = fresh("scale"), os.environ | _FIXED_HEAP
-    images, run = folder / "shards", folder / "run"
-    write_shards(images, "train", _crops(training, _TRAINING_CROPS))
-    write_shards(images, "test", _crops(held_out, _TEST_CROPS))
-    command = command_line("run", "classifier.solver=scalable", images=images, out=run)
-    usage = {"run": watch(command, environment)}
-    for shard in images.glob("test-*"):
-        shard.unlink()
-    command = command_line("predict", model=run, images=images, out=folder / "predicted")
-    usage["predict"] = watch(command, environment)
+def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
+    def files() -> set[tuple[Path, int, int]]:
+        found = ((file, file.stat()) for file in out.rglob("*") if file.is_file())
+        return {(file, stat.st_mtime_ns, stat.st_size) for file, stat in found}
+
+    before = files()
+    usage = watch(command_line(command, *settings, out=out, **options), os.environ | _FIXED_HEAP)
+    after = files()
+    counts = read_json(out / ("metrics.json" if command == "run" else "summary.json"))
+    print(command, usage, flush=True)
+    stored, written = (sum(size for *_, size in each) for each in (after, after - before))
+    return Step(usage, stored, written, counts)
+
+
+def _trial(kind: str, count: int) -> dict[str, Step]:
+    folder, steps = fresh("scale"), {}
+    images, run = folder / "images", folder / "run"
+    _WRITERS[kind](images, "" if kind == "loose" else "all", _crops(count, 0))
+    split = f"split.test_fraction={_TEST_SHARE}"
+    steps["run"] = _step("run", split, images=images, out=run, config=_RECIPE)
     print({name: stage["seconds"] for name, stage in read_json(run / "run.json")["stages"].items()})
-    stored = sum(file.stat().st_size for file in run.rglob("*"))
-    return Trial(usage, read_json(run / "metrics.json")["mean_class_accuracy"], stored)
+    for suffix in ("", " again")[: 1 + (count == _SIZES[1])]:
+        if suffix:
+            _WRITERS[kind](images, "" if kind == "loose" else "more", _crops(_ADDED, 1))
+        steps[f"index{suffix}"] = _step("index", images=images, out=folder / "i", config=_RECIPE)
+        steps[f"predict{suffix}"] = _step("predict", images=images, out=folder / "p", model=run)
+    return steps
 
 
-def _measured(small: Trial, large: Trial) -> Iterator[Row]:
-    def row(title: str, before: float, after: float) -> Row:
-        return title, f"{before:,.0f}", f"{after:,.0f}", f"{after / before:.2f}"
+def _growth(small: dict[str, Step], large: dict[str, Step]) -> Iterator[Row]:
+    def cell(before: float, after: float) -> str:
+        return f"{before:,.0f} to {after:,.0f} ({after / before:.2f})"
 
-    yield "Mean class accuracy", f"{small.accuracy:.2%}", f"{large.accuracy:.2%}", ""
-    yield row("Run folder, MB", small.stored / 1e6, large.stored / 1e6)
-    titles = {"driver": "Python driver", "worker": "largest Python worker", "jvm": "JVM"}
-    for command, before in small.usage.items():
-        after = large.usage[command]
-        yield row(f"`{command}`: seconds", before.seconds, after.seconds)
-        for kind, title in titles.items():
-            yield row(
-                f"`{command}`: {title}, MB", before.peaks[kind] / 1e6, after.peaks[kind] / 1e6
-            )
+    for command, step in small.items():
+        before, after = step.usage, large[command].usage
+        peaks = (cell(before.peaks[kind] / 1e6, after.peaks[kind] / 1e6) for kind in before.peaks)
+        yield f"`{command}`", cell(before.seconds, after.seconds), *peaks
 
 
-def _extrapolated(small: Trial, large: Trial, count: int) -> Row:
-    def line(before: float, after: float) -> float:
-        slope = max(after - before, 0) / (_SIZES[1] - _SIZES[0])
-        return after + slope * (count - _SIZES[1])
+def _additions(steps: dict[str, Step]) -> Iterator[Row]:
+    for command, count in (("index", "described"), ("predict", "scored")):
+        step = steps[f"{command} again"]
+        share = f"{step.written / step.stored:.2%}"
+        yield f"`{command}`", f"{step.usage.seconds:.0f}", f"{step.counts[count]:,}", share
 
-    pairs = [(small.usage[command], large.usage[command]) for command in small.usage]
-    hours = [line(a.seconds, b.seconds) * (os.cpu_count() or 1) / 3600 for a, b in pairs]
-    memory = [line(a.peaks["driver"], b.peaks["driver"]) / 1e9 for a, b in pairs]
-    figures = (*hours, *memory, line(small.stored, large.stored) / 1e9)
-    return f"{count:,}", *(f"{float(f'{figure:.2g}'):,g}" for figure in figures)
+
+def _extrapolated(small: dict[str, Step], large: dict[str, Step], count: int) -> Row:
+    def line(values: Sequence[float]) -> str:
+        slope = max(values[1] - values[0], 0) / (_SIZES[1] - _SIZES[0])
+        return f"{float(f'{values[1] + slope * (count - _SIZES[1]):.2g}'):,g}"
+
+    pairs = [(small[command], large[command]) for command in small]
+    hours = ([step.usage.seconds * (os.cpu_count() or 1) / 3600 for step in pair] for pair in pairs)
+    sizes = ([step.stored / 1e9 for step in pair] for pair in pairs)
+    return f"{count:,}", *map(line, (*hours, *sizes))
 
 
 def main() -> None:
-    distinct = sorted({file.read_bytes(): file for file in SCENES.files}.values())
-    sources = [distinct[number] for number in np.random.default_rng(0).permutation(len(distinct))]
-    held_out = sources[_SIZES[1] // _TRAINING_CROPS :]
-    small, large = (_trial(sources[: size // _TRAINING_CROPS], held_out) for size in _SIZES)
-    fresh("scale")
-    header = ["", *(f"{size:,} images" for size in _SIZES), "Ratio"]
-    publish("benchmarks.md", "scale", header, _measured(small, large))
-    header = ["Images", "`run`, core-hours", "`predict`, core-hours"]
-    header += ["`run` driver, GB", "`predict` driver, GB", "Run folder, GB"]
-    rows = (_extrapolated(small, large, 10**power) for power in (6, 7, 8))
-    publish("operations.md", "sizing", header, rows)
+    for kind in sys.argv[1:] or _WRITERS:
+        small, large = (_trial(kind, size) for size in _SIZES)
+        fresh("scale")
+        header = ["", "Seconds", "Python driver, MB", "Largest worker, MB", "JVM, MB"]
+        publish("benchmarks.md", f"scale, {kind}", header, _growth(small, large))
+        header = ["", "Seconds", "Images read", "Share of the bytes written anew"]
+        publish("benchmarks.md", f"additions, {kind}", header, _additions(large))
+        if kind == "shards":
+            header = [f"`{command}`, {unit}" for unit in ("core-hours", "GB") for command in small]
+            rows = (_extrapolated(small, large, 10**power) for power in (6, 7, 8, 9))
+            publish("operations.md", "sizing", ["Images", *header], rows)
 
 
 if __name__ == "__main__":

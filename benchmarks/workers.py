@@ -17,8 +17,8 @@ _ROUNDS = 3
 def _encode_seconds(workers: int) -> float:
     """The stages before it have started the executors."""
     job = encoded(SCENES, "default", fresh("workers"), {}, f"local-cluster[{workers},1,1024]")
-    job.cluster.context.stop()
-    return float(job.manifests["encode"]["seconds"])
+    job.stages.cluster.context.stop()
+    return float(job.stages.manifests["encode"]["seconds"])
 
 
 def main() -> None:

@@ -20,6 +20,10 @@ class UnreadableImageError(InputError):
         return f"{self.reason}: {self.detail}"
 
 
+class DamagedFileError(InputError):
+    """A file that a job wrote is not as it left it."""
+
+
 class SetupError(RuntimeError):
     """The machine or the cluster lacks something. The message gives the remedy."""
 
@@ -29,3 +33,7 @@ class StorageError(RuntimeError):
 
     It is no OSError, because the tar, zip and Parquet readers report those as a damaged file.
     """
+
+
+class StartAgainError(StorageError):
+    """What a job was building on has gone or changed, and another try will mend that."""

@@ -26,7 +26,7 @@ from pyspark.ml.util import (
     DefaultParamsWritable,
     DefaultParamsWriter,
 )
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, NumericType, StringType, StructField
 
 from spark_bovw.common.storage import Location
@@ -34,8 +34,8 @@ from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.store import models as model_store
-from spark_bovw.workflows import dataframes as frames
+from spark_bovw.store import models
+from spark_bovw.workflows import dataframes
 
 __all__ = ["BovwClassifier", "BovwEncoder", "BovwEncoderModel", "BovwModel"]
 
@@ -90,13 +90,13 @@ class _Writer(DefaultParamsWriter):
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
         assert isinstance(self.instance, _Fitted)
-        self.instance._save(frames.qualified(self.sparkSession, path) / "model")
+        self.instance._save(dataframes.qualified(self.sparkSession, path) / "model")
 
 
 class _Reader(DefaultParamsReader[_Fitted]):
     def load(self, path: str) -> _Fitted:
         instance = super().load(path)
-        instance._load(frames.qualified(self.sparkSession, path) / "model")
+        instance._load(dataframes.qualified(self.sparkSession, path) / "model")
         return instance
 
 
@@ -135,28 +135,26 @@ class BovwModel(_Fitted, _Classifying, Model):
             self._predictor.codebooks.recipe,
         )
         reason = self.getOrDefault(self.reasonCol)
-        return frames.with_columns(dataset, self.getInputCol(), recipe, columns, fields, reason)
+        return dataframes.with_columns(dataset, self.getInputCol(), recipe, columns, fields, reason)
 
     def _save(self, folder: Location) -> None:
-        model_store.save_model(self._predictor, folder)
+        models.save_model(self._predictor, folder)
 
     def _load(self, folder: Location) -> None:
-        self._predictor = model_store.load_model(folder)
+        self._predictor = models.load_model(folder)
 
 
 class BovwClassifier(_Learner, _Classifying, Estimator[BovwModel]):
     """The whole method, trained on every row. Labels are numbers or text."""
 
     def _fit(self, dataset: DataFrame) -> BovwModel:
-        frames.require_column(dataset, self.getInputCol(), binary=True)
-        frames.require_column(dataset, self.getLabelCol())
+        dataframes.require_column(dataset, self.getInputCol(), binary=True)
+        dataframes.require_column(dataset, self.getLabelCol())
         numeric = isinstance(dataset.schema[self.getLabelCol()].dataType, NumericType)
         rows = dataset.select(self.getInputCol(), dataset[self.getLabelCol()].cast("string"))
         model = BovwModel(numericLabels=numeric)
-        with frames.trained(
-            rows, self._settings(), self.getOrDefault(self.workDir), "train"
-        ) as job:
-            model._load(job.out)
+        work = self.getOrDefault(self.workDir)
+        model._predictor = dataframes.fit_predictor(rows, self._settings(), work)
         self._copyValues(model)
         return model
 
@@ -171,13 +169,13 @@ class BovwEncoderModel(_Fitted, HasOutputCol, Model):
         size = {"ml_attr": {"num_attrs": sum(recipe.lengths.values())}}
         fields = [StructField(self.getOutputCol(), VectorUDT(), metadata=size)]
         reason = self.getOrDefault(self.reasonCol)
-        return frames.with_columns(dataset, self.getInputCol(), recipe, columns, fields, reason)
+        return dataframes.with_columns(dataset, self.getInputCol(), recipe, columns, fields, reason)
 
     def _save(self, folder: Location) -> None:
-        model_store.save_codebooks(self._codebooks, folder)
+        models.save_codebooks(self._codebooks, folder)
 
     def _load(self, folder: Location) -> None:
-        self._codebooks = model_store.load_codebooks(folder)
+        self._codebooks = models.load_codebooks(folder)
 
 
 class BovwEncoder(_Learner, HasOutputCol, Estimator[BovwEncoderModel]):
@@ -188,14 +186,11 @@ class BovwEncoder(_Learner, HasOutputCol, Estimator[BovwEncoderModel]):
         self._setDefault(outputCol="features")
 
     def _fit(self, dataset: DataFrame) -> BovwEncoderModel:
-        frames.require_column(dataset, self.getInputCol(), binary=True)
+        dataframes.require_column(dataset, self.getInputCol(), binary=True)
         settings, model = self._settings(), BovwEncoderModel()
         share = min(1.0, 2 * settings.extract.images / max(dataset.count(), 1))
-        # The stages want two classes, though up to the dictionaries they only stratify the sample.
-        either = functions.pmod(functions.xxhash64(self.getInputCol()), 2).cast("string")
-        rows = dataset.sample(share, settings.seed).select(self.getInputCol(), either)
-        with frames.trained(rows, settings, self.getOrDefault(self.workDir), "dictionaries") as job:
-            model._codebooks = job.codebooks
+        rows = dataset.sample(share, settings.seed).select(self.getInputCol())
+        model._codebooks = dataframes.fit_codebooks(rows, settings, self.getOrDefault(self.workDir))
         self._copyValues(model)
         return model
 

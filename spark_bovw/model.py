@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats
+from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.models import load_model, save_model
-from spark_bovw.workflows.sources import ImageSource, described_batches
+from spark_bovw.workflows.in_memory import encoded_batches
 
 
 class Model:
@@ -49,8 +51,15 @@ class Model:
 
     def margins(self, images: Iterable[ImageSource]) -> Floats:
         """(images, classes): the SVM's margins, in the order of `classes`. Higher is surer."""
-        batches = described_batches(self._predictor.codebooks.recipe, images)
-        return np.vstack([self._predictor.margins(batch) for batch in batches])
+        batches = encoded_batches(self._predictor.codebooks, images)
+        return np.vstack([self._predictor.classifier.margins(batch) for batch in batches])
+
+    def encode(self, images: Iterable[ImageSource]) -> Floats:
+        """(images, values): all channels side by side at unit length, histograms square-rooted."""
+        codebooks = self._predictor.codebooks
+        return np.vstack(
+            [as_vectors(codebooks.recipe, b) for b in encoded_batches(codebooks, images)]
+        )
 
     def probabilities(self, images: Iterable[ImageSource]) -> Floats:
         """(images, classes): calibrated probabilities, in the order of `classes`."""

@@ -14,14 +14,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.archive.sources import ImageSource, as_list
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.config.loading import load_settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.model import Model
 from spark_bovw.workflows import in_memory
-from spark_bovw.workflows.sources import ImageSource, as_list
 
 __all__ = ["BovwClassifier", "BovwTransformer"]
 
@@ -44,7 +44,7 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
     def transform(self, X: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side, with histograms square-rooted."""
         check_is_fitted(self)
-        return as_vectors(self._codebooks.recipe, in_memory.encode(self._codebooks, as_list(X)))
+        return as_vectors(self._codebooks.recipe, in_memory.encode(self._codebooks, X))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_codebooks")
@@ -66,8 +66,11 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         if len(classes) < 2:
             raise InputError("there is only one class, and training needs two")
         in_memory.require_exact_solver(settings, len(images))
-        codebooks = in_memory.fit_codebooks(settings, images)
-        classifier = in_memory.fit_classifier(settings, in_memory.encode(codebooks, images), labels)
+        hashes = in_memory.hashes_of(images)
+        codebooks = in_memory.fit_codebooks(settings, images, hashes)
+        classifier = in_memory.fit_classifier(
+            settings, in_memory.encode(codebooks, images), labels, hashes
+        )
         self.classes_: Array = classes
         self.model_ = Model(Predictor(codebooks, classifier, tuple(map(str, classes))))
         return self

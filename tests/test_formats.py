@@ -1,19 +1,25 @@
 """What each released format stored still opens, and means what it meant.
 
 In each fixture, `run` has every kind of channel and the exact solver, `published` has the scalable
-one, and `scored` holds the latter's predictions.
+one, and `scored` holds the latter's predictions. Format 2 adds the `index` that it was trained on.
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 from spark_bovw import Model
-from spark_bovw.store.models import FORMAT
-from tests.support.commands import cli, metrics, rows
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.ml import BovwEncoderModel, BovwModel
+from spark_bovw.store.formats import FORMAT
+from tests.support.commands import STAGES, cli, metrics, rows, summary, train, verdicts
+from tests.support.images import spoil, write_folder
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -49,5 +55,77 @@ def test_predictions_export_and_can_be_renewed(stored):
     cli("export", predictions=stored / "scored", out=stored / "all.csv")
     assert len((stored / "all.csv").read_text("utf-8").splitlines()) == 1 + 19
     cli("predict", model=stored / "published", images=stored / "images", out=stored / "scored")
-    summary = json.loads((stored / "scored/summary.json").read_text("utf-8"))
-    assert summary["labels"] == {"across": 6, "down": 6, "slant": 6}
+    assert summary(stored / "scored")["labels"] == {"across": 6, "down": 6, "slant": 6}
+
+
+@pytest.fixture
+def more(tmp_path):
+    """The rest of what format 1 stored, as if it had been written in this folder."""
+    folder = shutil.copytree(FIXTURES / "format-1/more", tmp_path / "more")
+    ledger = pq.read_table(folder / "incremental/ledger/all.parquet")
+    moved = pc.replace_substring(ledger["location"], "/tmp/example", str(folder))
+    pq.write_table(
+        ledger.set_column(1, "location", moved), folder / "incremental/ledger/all.parquet"
+    )
+    for source in ledger["source"].to_pylist():
+        _, _, modified, path = source.split(":")
+        os.utime(folder / "archive" / path, ns=(int(modified),) * 2)
+    return folder
+
+
+def test_format_1_predictions_go_on_without_their_images(more):
+    before, out = verdicts(more / "incremental/predictions"), more / "incremental"
+    new = (more / "archive/down/000.png").read_bytes()
+    spoil(*more.glob("archive/**/*.*"))
+    write_folder(more / "archive", {"new.png": new})
+    outcome = cli("predict", model=more / "whole-run", images=more / "archive", out=out)
+    assert verdicts(out / "predictions") == before | {"new.png": before["down/000.png"]}
+    assert (summary(out)["scored"], summary(out)["dropped"]) == (1, 0)
+    assert "warning" not in outcome.stderr
+    assert not (out / "ledger/all.parquet").exists()
+
+
+def test_format_1_outputs_are_ours_to_go_on_with(more):
+    run, images = more / "whole-run", more / "archive"
+    tested, earlier = rows(run / "test_predictions.parquet").keys(), metrics(run)["model_id"]
+    cli("run", "classifier.c=2", images=images, out=more / "next", index=run)
+    assert metrics(more / "next")["earlier"]["model_id"] == earlier
+    assert metrics(more / "next")["earlier"]["before"]["accuracy"] == metrics(run)["accuracy"]
+    before = verdicts(more / "evaluated/test_predictions.parquet")
+    cli("evaluate", model=run, images=images, out=more / "evaluated")
+    assert verdicts(more / "evaluated/test_predictions.parquet") == before
+    cli("publish", rollback=True, to=more / "history")
+    assert Model.load(more / "history").model_id == earlier
+    cli("publish", model=more / "next", to=more / "history")
+    train(images, run)
+    assert rows(run / "test_predictions.parquet").keys() == tested
+    assert [len(list((run / "stages" / stage).iterdir())) for stage in STAGES] == [1] * 8
+
+
+def test_format_1_spark_models_give_what_they_did(more):
+    then = json.loads((more / "ml-results.json").read_text())
+    image = [((more / "archive" / then["image"]).read_bytes(),)]
+    frame = Cluster().session.createDataFrame(image, "content binary")
+    for kind, name, column in (
+        (BovwModel, "model", "rawPrediction"),
+        (BovwEncoderModel, "encoder", "features"),
+    ):
+        row = kind.load(str(more / f"ml-{name}")).transform(frame).first()
+        assert list(row[column]) == pytest.approx(then[column], abs=1e-4)
+
+
+def test_a_format_2_index_scores_and_grows(tmp_path):
+    stored = shutil.copytree(FIXTURES / "format-2", tmp_path / "stored")
+    cli("predict", model=stored / "published", index=stored / "index", out=tmp_path / "out")
+    assert verdicts(tmp_path / "out/predictions") == verdicts(stored / "scored/predictions")
+    vectors = rows(stored / "index/vectors")
+    cli("index", images=stored / "images", out=stored / "index")
+    assert (summary(stored / "index")["described"], rows(stored / "index/vectors")) == (0, vectors)
+
+
+def test_a_format_2_run_goes_on_with_its_encodings_and_its_split(tmp_path):
+    stored = shutil.copytree(FIXTURES / "format-2", tmp_path / "stored")
+    run, before = stored / "whole-run", metrics(stored / "whole-run")
+    train(stored / "images", run, "classifier.c=2")
+    assert metrics(run)["described"] == 0
+    assert metrics(run)["earlier"]["n_test"] == before["n_test"]

@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 from spark_bovw import InputError, Model, UnreadableImageError
+from spark_bovw.sklearn import BovwTransformer
+from tests.support.commands import TINY
 
 
 def test_every_form_of_an_image_gets_the_same_margins(model, files, archive):
@@ -21,6 +23,12 @@ def test_every_form_of_an_image_gets_the_same_margins(model, files, archive):
     margins = Model.load(model).margins([*forms, pixels, pixels / 255])
     assert margins == pytest.approx(np.tile(margins[0], (6, 1)))
     assert Model.load(model).predict([]) == []
+
+
+def test_encodings_are_those_of_the_transformer(model, files):
+    vectors = Model.load(model).encode(files.values())
+    assert np.array_equal(vectors, BovwTransformer(TINY).fit_transform(list(files.values())))
+    assert Model.load(model).encode([]).shape == (0, 21 * (12 + 9))
 
 
 def test_a_bad_image_is_named(model, files):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.peer import vlfeat
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 SIZES = (50, 100, 150)
 

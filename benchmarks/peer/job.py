@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from benchmarks.peer import encoding, vlfeat
 from benchmarks.support.data import SCENES
 from benchmarks.support.timing import use_one_core
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.fusion import opa
 from spark_bovw.learning.metrics import mean_class_accuracy

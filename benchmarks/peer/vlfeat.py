@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.support.data import WORK
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 _FISHER_IMPROVED_AND_FAST = 0b111
 

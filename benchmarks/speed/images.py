@@ -17,7 +17,7 @@ from benchmarks.support.commands import quietly
 from benchmarks.support.data import OBJECTS, SCENES, WORK, camera_jpeg
 from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw import Model
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import PRESETS
 from spark_bovw.workflows import in_memory
 

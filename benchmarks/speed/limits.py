@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.support.timing import interleave
-from spark_bovw.common.arrays import Array
+from spark_bovw.common.types import Array
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products
 from spark_bovw.native.compiler import REGISTER_BYTES, compiled

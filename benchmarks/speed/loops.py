@@ -9,7 +9,7 @@ from benchmarks.peer import encoding, vlfeat
 from benchmarks.speed import limits, workload
 from benchmarks.speed.race import Race
 from benchmarks.support.timing import interleave
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoding import describe

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.support.tables import Row
 from benchmarks.support.timing import duration, with_range
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 HEADER = ("Measure", "Against", "Ours", "Theirs", "Times as fast", "Agreement")
 

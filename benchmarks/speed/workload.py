@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from benchmarks.support.data import SCENES
-from spark_bovw.common.arrays import Bytes
+from spark_bovw.common.types import Bytes
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import Codebooks, describe
 from spark_bovw.workflows import in_memory

@@ -57,6 +57,12 @@ def write_shards(folder: Path, prefix: str, members: Iterable[tuple[str, bytes]]
         number += 1
 
 
+def write_files(folder: Path, prefix: str, members: Iterable[tuple[str, bytes]]) -> None:
+    for name, data in members:
+        (folder / prefix / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / prefix / name).write_bytes(data)
+
+
 def as_jpeg(image: Image.Image) -> bytes:
     data = io.BytesIO()
     image.save(data, "JPEG", quality=90)

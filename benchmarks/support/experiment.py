@@ -5,34 +5,57 @@ The Spark stages run as far as `encode`. The rest uses the product's own functio
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
+from benchmarks.support.commands import fresh
 from benchmarks.support.data import DataSet
 from spark_bovw.cluster.executors import Cluster
-from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.common.options import candidates
-from spark_bovw.common.randomness import shuffle_keys
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.fusion import opa
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
-from spark_bovw.learning.splitting import SplitOptions, draw_training
-from spark_bovw.stages.job import Job
-from spark_bovw.store.encodings import read_channel
-from spark_bovw.workflows.train import run_stages
+from spark_bovw.store.index import Index
+from spark_bovw.store.runs import INVENTORY, open_index
+from spark_bovw.workflows.restarts import Checkpoints
+from spark_bovw.workflows.train import Request, run_stages
 
 SPLITS = 10
 _STRIP = 512  # rows of a matrix at a time
+
+
+@dataclass(frozen=True)
+class Job:
+    data: DataSet
+    settings: Settings
+    stages: Checkpoints
+
+    @cached_property
+    def index(self) -> Index:
+        return open_index(self.stages.out)
+
+    @cached_property
+    def images(self) -> pa.Table:
+        """The labelled ones, by `image_id`."""
+        return (self.stages.out / INVENTORY).read_table().filter(pc.field("split").is_valid())
+
+    @cached_property
+    def labels(self) -> Integers:
+        return np.unique(self.images["label"].to_pylist(), return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -44,39 +67,40 @@ class Outcome:
 
 
 def encoded(
-    data: DataSet, config: str, out: Path, overrides: Mapping[str, Any], master: str | None = None
+    data: DataSet,
+    config: str,
+    out: Path,
+    overrides: Mapping[str, Any],
+    master: str | None = None,
+    last: str = "encode",
 ) -> Job:
     settings = load_settings(config, {"split.train_per_class": data.train_per_class, **overrides})
-    job = Job(Location.parse(data.folder), Location.parse(out), settings, Cluster(master))
-    run_stages(job, last="encode")
-    return job
+    request = Request(Location.parse(data.folder), Location.parse(out), settings)
+    return Job(data, settings, run_stages(request, Cluster(master), last=last))
 
 
 def matrix(job: Job, channel: str) -> Floats:
     """One channel's kernel between all images."""
-    kernel, count = job.settings.channels[channel].kernel, len(job.inventory)
-    rows = kernel.prepare(read_channel(job.encodings(np.arange(count)), channel))
+    kernel, count = job.settings.channels[channel].kernel, len(job.images)
+    rows = kernel.prepare(job.index.store.read(job.images, [channel])[channel])
     whole = np.empty((count, count), np.float32)
 
     def fill(start: int) -> None:
-        strip = kernel.block(rows[start : start + _STRIP], rows[start:])
-        whole[start : start + _STRIP, start:], whole[start:, start : start + _STRIP] = (
-            strip,
-            strip.T,
-        )
+        end = start + _STRIP
+        strip = kernel.block(rows[start:end], rows[start:])
+        whole[start:end, start:], whole[start:, start:end] = strip, strip.T
 
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(fill, range(0, count, _STRIP)))
     return whole
 
 
-def training_sets(job: Job, per_class: int, count: int = SPLITS) -> Iterator[Integers]:
-    """The splits that `run` draws. Each holds the training images of any smaller `per_class`."""
-    units = job.inventory.table["unit"].to_numpy().view(np.uint64)
-    options = SplitOptions(train_per_class=per_class)
-    for repeat in range(count):
-        keys = shuffle_keys(units, job.settings.seed, "split", repeat)
-        yield np.flatnonzero(draw_training(job.inventory.labels, keys, options))
+@cache
+def training_sets(data: DataSet, per_class: int) -> list[Integers]:
+    """The splits that `run` draws."""
+    split = {"split.train_per_class": per_class, "split.repeats": SPLITS}
+    bits = encoded(data, "fast", fresh("splits"), split, last="ingest").images["trains"].to_numpy()
+    return [np.flatnonzero(bits >> repeat & 1) for repeat in range(SPLITS)]
 
 
 def outcomes(
@@ -87,9 +111,9 @@ def outcomes(
     splits: int = SPLITS,
 ) -> list[Outcome]:
     """For each split: learn the weights and the SVM, and test on all other images."""
-    settings, labels, found = settings or job.settings, job.inventory.labels, []
+    settings, labels, found = settings or job.settings, job.labels, []
     (c,) = candidates(settings.classifier.c)
-    for repeat, train in enumerate(training_sets(job, per_class, splits)):
+    for repeat, train in enumerate(training_sets(job.data, per_class)[:splits]):
         started = time.perf_counter()
         triplets = opa.draw_triplets(
             labels[train], settings.weights.triplets, settings.seed, repeat
@@ -100,7 +124,7 @@ def outcomes(
         elapsed = time.perf_counter() - started
         weights = dict(zip(matrices, learned.values.tolist(), strict=True))
         parts = ((name, each[train]) for name, each in matrices.items())
-        fused = fuse(parts, weights, (len(train), len(job.inventory)))
+        fused = fuse(parts, weights, (len(train), len(labels)))
         gram = fused.take(train, axis=1)
         dual = exact_svm.fit(gram, labels[train], c, settings.classifier)
         truth = np.delete(labels, train)

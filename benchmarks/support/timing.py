@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 
 def use_one_core() -> None:

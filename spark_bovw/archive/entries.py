@@ -10,15 +10,15 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.names import is_named_like_image
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.arrays import Integers, Mask
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Integers, Mask
 from spark_bovw.errors import UnreadableImageError
 
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
 
 CHUNK_IMAGES = 256
-_BYTES_PER_IMAGE = 1 << 19  # Decoding this much costs about as much as encoding an image.
+BYTES_PER_IMAGE = 1 << 19  # Decoding this much costs about as much as encoding an image.
 
 
 class Entry(NamedTuple):
@@ -85,7 +85,7 @@ def from_table(table: pa.Table) -> Iterator[Entry]:
 
 def chunk_starts(table: pa.Table) -> Integers:
     """Consecutive runs of about equal work. They depend on the entries alone, not the cluster."""
-    sizes = np.clip(table["size"].to_numpy() / _BYTES_PER_IMAGE, 0, CHUNK_IMAGES - 1)
+    sizes = np.clip(table["size"].to_numpy() / BYTES_PER_IMAGE, 0, CHUNK_IMAGES - 1)
     work = np.where(has_status(table, OK), 1 + sizes, 1 / 16)
     share = work.sum() / max(1, np.ceil(work.sum() / CHUNK_IMAGES))
     return np.unique((np.cumsum(work) - work) // share, return_index=True)[1]
@@ -93,11 +93,7 @@ def chunk_starts(table: pa.Table) -> Integers:
 
 def cut(table: pa.Table, starts: Integers) -> list[pa.Table]:
     """The runs from each start. Each is copied: a pickled slice would carry the whole table."""
-    parts = (table.slice(start, end - start) for start, end in pairwise([*starts, len(table)]))
-    return [
-        pa.table([pa.concat_arrays(column.chunks) for column in part.columns], schema=table.schema)
-        for part in parts
-    ]
+    return [table.take(np.arange(start, end)) for start, end in pairwise([*starts, len(table)])]
 
 
 def chunks(table: pa.Table) -> list[pa.Table]:

@@ -6,7 +6,8 @@ the containers. A label that the archive states outright, in a column or a label
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from posixpath import basename
 
@@ -17,36 +18,63 @@ from spark_bovw.archive.options import IngestOptions
 Folders = tuple[str, ...]
 
 
-def with_labels(entries: Callable[[], Iterable[Entry]], options: IngestOptions) -> Iterator[Entry]:
-    """The entries, with what their folders say. `entries` is called once for each pass."""
-    images = (e for e in entries() if e.status != IGNORED and e.member != "" and e.should_be_image)
-    places = {(e.file if e.member else "", *_place(e), e.label is not None) for e in images}
-    places = places or {("", *_place(e), False) for e in entries() if e.status != IGNORED}
-    inner = [inside for file, _, inside, _ in places if file]
-    # The last folder is never a wrapper: it may be the only class.
-    shared = list(takewhile(lambda level: len(set(level)) == 1, zip(*inner, strict=False)))
-    wrapper = max(0, min(len(shared), max(map(len, inner), default=0) - 1))
-    by_folder = _has_split_folders({outside + inside[wrapper:] for _, outside, inside, _ in places})
-    by_name = not by_folder and _is_split({_split_in_name(file) for file, *_ in places})
-    stated = any(has_label for *_, has_label in places)
-    for entry in entries():
+@dataclass(frozen=True)
+class Layout:
+    wrapper: int = 0
+    """How many folders wrap everything in the containers."""
+    split_by_folder: bool = False
+    split_by_name: bool = False
+    states_labels: bool = True
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> "Layout":
+        """From all of an archive's entries, or from their `witnesses`."""
+        counted = [entry for entry in entries if entry.status != IGNORED]
+        places = {
+            (e.file if e.member else "", *_place(e), e.label is not None)
+            for e in filter(_is_likely_image, counted)
+        } or {("", *_place(e), False) for e in counted}
+        inner = [inside for file, _, inside, _ in places if file]
+        # The last folder is never a wrapper: it may be the only class.
+        shared = list(takewhile(lambda level: len(set(level)) == 1, zip(*inner, strict=False)))
+        wrapper = max(0, min(len(shared), max(map(len, inner), default=0) - 1))
+        by_folder = _has_split_folders({out + inside[wrapper:] for _, out, inside, _ in places})
+        by_name = not by_folder and _is_split({_split_in_name(file) for file, *_ in places})
+        return cls(wrapper, by_folder, by_name, any(has_label for *_, has_label in places))
+
+    def labelled(self, entry: Entry, options: IngestOptions) -> Entry:
+        """The entry, with what its folders say."""
         outside, inside = _place(entry)
-        folders, split = outside + inside[wrapper:], entry.split
-        if by_folder and folders:
+        folders, split, label = outside + inside[self.wrapper :], entry.split, entry.label
+        if self.split_by_folder and folders:
             folders, split = folders[1:], split or split_named(folders[0])
-        elif by_name:
+        elif self.split_by_name:
             split = split or _split_in_name(entry.file)
-        label = entry.label
-        if folders and not stated:
+        if folders and not self.states_labels and options.label_from != "no_folder":
             label = folders[0 if options.label_from == "top_folder" else -1]
-        yield entry._replace(label=label, split=split)
+        # One spelling for accents, which macOS stores differently from other systems.
+        return entry._replace(label=label and unicodedata.normalize("NFC", label), split=split)
 
 
-def normalised(entry: Entry) -> Entry:
-    """One spelling for a label with accents, which macOS stores differently from other systems."""
-    if entry.label is None or entry.label.isascii():
-        return entry
-    return entry._replace(label=unicodedata.normalize("NFC", entry.label))
+def witnesses(entries: Iterable[Entry]) -> list[Entry]:
+    """A few of the entries that show the same layout as all, also when joined with others'.
+
+    Of entries that are alike in all that `Layout.of` asks, the first and the last by their folders
+    are enough: what these two share, all share.
+    """
+    ends: dict[Hashable, tuple[Entry, Entry]] = {}
+    for entry in (entry for entry in entries if entry.status != IGNORED):
+        outside, inside = _place(entry)
+        sides = tuple(map(split_named, outside)), tuple(map(split_named, inside))
+        named = (_split_in_name(entry.file),) if entry.member else ()
+        kind = sides, named, entry.label is None, _is_likely_image(entry)
+        first, *_, last = sorted((*ends.get(kind, (entry,)), entry), key=lambda e: _place(e)[1])
+        ends[kind] = first, last
+    return [entry for pair in ends.values() for entry in pair]
+
+
+def _is_likely_image(entry: Entry) -> bool:
+    return entry.member != "" and entry.should_be_image
 
 
 def _place(entry: Entry) -> tuple[Folders, Folders]:

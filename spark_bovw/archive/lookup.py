@@ -2,7 +2,7 @@
 
 from spark_bovw.archive.containers import split_location
 from spark_bovw.archive.entries import OK, Entry
-from spark_bovw.archive.listing import SourceFile
+from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from posixpath import normpath
 
 from spark_bovw.archive.containers import split_location
@@ -14,10 +14,10 @@ from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-MAX_BYTES = 1_000_000_000
 
 _COLUMNS = ("path", "label", "split", "group")
 _TITLE_ROWS = 50
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
 _DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
 # What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
@@ -31,40 +31,37 @@ def as_cell(text: str) -> str:
     return f"'{text}" if _NOT_SAFE.match(text) else text
 
 
-def read_manifest(location: Location) -> list[Entry]:
-    """One entry for each image that is named, with its label, split and group."""
-    try:
-        text = location.read().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f'{location}, line {line}: not UTF-8; save it as "CSV UTF-8"') from error
-    entries: dict[str, tuple[int, Entry]] = {}
-    for line, cells in _records(text, location):
-        entry = _entry(cells, f"{location}, line {line}")
-        first_line, first = entries.setdefault(entry.image_id, (line, entry))
-        if first != entry:
-            raise InputError(
-                f"{location}: lines {first_line} and {line} disagree about {entry.image_id}"
-            )
-    return [entry for _, entry in entries.values()]
+def read_manifest(location: Location) -> Iterator[Entry]:
+    """Each row, with its label, split and group, and its line in the place of an offset."""
+    with io.TextIOWrapper(location.open(), "utf-8-sig", "surrogateescape", newline="") as text:
+        for line, cells in _records(_checked_lines(text, location), location):
+            yield _entry(cells, location, line)
 
 
-def _entry(cells: dict[str, str], where: str) -> Entry:
+def _checked_lines(lines: Iterator[str], location: Location) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        if _NOT_UTF8.search(line):
+            raise InputError(f'{location}, line {number}: not UTF-8; save it as "CSV UTF-8"')
+        yield line
+
+
+def _entry(cells: dict[str, str], location: Location, line: int) -> Entry:
     path, label, split, group = (cells.get(column) or None for column in _COLUMNS)
     if path is None:
-        raise InputError(f"{where}: the path is empty")
+        raise InputError(f"{location}, line {line}: the path is empty")
     if split and not split_named(split):
-        raise InputError(f"{where}: the split is {split!r}; it must be train, test or validation")
+        raise InputError(
+            f"{location}, line {line}: the split is {split!r}; it must be train, test or validation"
+        )
     file, member = split_location(path.replace("\\", "/"))
     file = file if "://" in file else normpath(file)
-    return Entry(file, member, label=label, split=split and split_named(split), group=group)
+    return Entry(file, member, 0, line, label, split and split_named(split), group, declared=True)
 
 
-def _records(text: str, location: Location) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = io.StringIO(text, newline="")
-    skipped, delimiter, header = _find_header(list(islice(lines, _TITLE_ROWS)), location)
-    lines.seek(0)
-    rows = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True)
+def _records(lines: Iterator[str], location: Location) -> Iterator[tuple[int, dict[str, str]]]:
+    head = list(islice(lines, _TITLE_ROWS))
+    skipped, delimiter, header = _find_header(head, location)
+    rows = csv.reader(chain(head[skipped:], lines), delimiter=delimiter, skipinitialspace=True)
     while True:
         line = skipped + rows.line_num + 1
         try:

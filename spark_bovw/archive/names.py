@@ -23,11 +23,6 @@ def is_debris(path: str) -> bool:
     return _DEBRIS.search(path) is not None
 
 
-def run_internals(names: set[str]) -> set[str]:
-    """Of the names in one folder, those that hold a run's own tables, which look like archives."""
-    return {"stages"} if "inventory.parquet" in names else set()
-
-
 def is_named_like_image(path: str) -> bool:
     return _HOLDS_PICTURES.search(path) is not None
 

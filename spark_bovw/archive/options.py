@@ -11,8 +11,8 @@ from spark_bovw.vision.decode import MAX_PIXELS
 class IngestOptions(Options):
     """How images are found, labelled and checked."""
 
-    label_from: Literal["top_folder", "parent_folder"] = "top_folder"
-    """Which folder names an image's class: the first under the root, or the one that holds it."""
+    label_from: Literal["top_folder", "parent_folder", "no_folder"] = "top_folder"
+    """Which folder names an image's class: the first under the root, its own, or none."""
     label_field: str = "label"
     """The Parquet column, or the key in WebDataset's `.json` files, that holds the label.
     If it is empty, no label is read from inside a container."""

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import OK, Container, Entry
-from spark_bovw.archive.listing import SourceFile
+from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.names import is_debris
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location

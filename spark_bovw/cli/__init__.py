@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that help and usage errors come at once.
 """
 
+import atexit
+import gc
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
@@ -19,7 +21,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (training.demo, training.run, serving.predict, serving.publish, serving.check):
+app.command()(training.demo)
+app.command("run")(training.run)
+for _command in (training.index, serving.predict, serving.publish, serving.check):
     app.command()(_command)
 for _view in (viewing.report, viewing.explain, viewing.export):
     app.command(rich_help_panel="Looking at results")(_view)
@@ -38,6 +42,7 @@ def _version(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     show_messages()
+    atexit.register(gc.freeze)  # Else Python would walk all of numba's objects as it exits.
     try:
         app(arguments, prog_name="spark-bovw")
     except (InputError, PermissionError) as error:

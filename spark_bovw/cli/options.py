@@ -1,5 +1,6 @@
 """The options that commands share, and what is made from them."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 if TYPE_CHECKING:
     from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.settings import Settings
+    from spark_bovw.store.index import Index
 
 IMAGES = typer.Option(
     metavar="URI", help="Class folders; tar, zip or Parquet files; or a CSV manifest."
@@ -18,7 +20,22 @@ Images = Annotated[str, IMAGES]
 Out = Annotated[str, OUT]
 ModelUri = Annotated[str, MODEL]
 Config = Annotated[
-    str, typer.Option(metavar="PRESET|FILE", help="paper, default, fast, accurate, or a TOML file.")
+    str | None,
+    typer.Option(
+        metavar="PRESET|FILE",
+        help="paper, default, fast, accurate, or a TOML file. Unset: an index's own, or default.",
+    ),
+]
+IndexUri = Annotated[
+    str | None,
+    typer.Option(metavar="URI", help="An index, or a run's folder, to take encodings from."),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE",
+        help="A CSV of path and label, laid over the archive's labels; may be repeated.",
+    ),
 ]
 Assignments = Annotated[
     list[str] | None,
@@ -30,9 +47,17 @@ Master = Annotated[
 
 
 def prepare(
-    config: str, assignments: list[str] | None, master: str | None, *, scoring: bool = False
+    config: str | None,
+    assignments: list[str] | None,
+    master: str | None,
+    *,
+    scoring: bool = False,
+    index: Callable[[], "Index | None"] = lambda: None,
 ) -> tuple["Settings", "Cluster"]:
-    """The checked settings, and a cluster that has not started unless spark-submit did that."""
+    """The checked settings, and a cluster that has not started unless spark-submit did that.
+
+    `index` gives the one whose settings stand in for the default preset.
+    """
     from spark_bovw.cluster import session
     from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
@@ -40,6 +65,13 @@ def prepare(
     session.check_master(master)
     if session.is_submitted():  # Its properties may be what gives access to the settings file.
         session.start_context(master)
-    load = load_scoring_settings if scoring else load_settings
-    settings = load(session.shipped_file(config), parse_assignments(assignments or ()))
+    config, overrides = (
+        config and session.shipped_file(config),
+        parse_assignments(assignments or ()),
+    )
+    if scoring:
+        settings = load_scoring_settings(config, overrides)
+    else:
+        found = index()
+        settings = load_settings(config, overrides, found.settings if found else None)
     return settings, Cluster(master, settings.spark.partitions)

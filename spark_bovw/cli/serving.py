@@ -11,7 +11,7 @@ from spark_bovw.cli.options import (
     OUT,
     Assignments,
     Config,
-    Images,
+    IndexUri,
     Master,
     ModelUri,
     Out,
@@ -22,25 +22,25 @@ from spark_bovw.errors import InputError, SetupError
 
 def predict(
     model: ModelUri,
-    images: Images,
     out: Out,
-    config: Config = "default",
+    images: Annotated[str | None, IMAGES] = None,
+    index: IndexUri = None,
+    config: Config = None,
     set_: Assignments = None,
     master: Master = None,
 ) -> None:
-    """Label an archive with a saved model. A rerun opens only new or changed files."""
-    import pyarrow as pa
-
+    """Label an archive, or an index, with a saved model. A rerun scores only what is new."""
     from spark_bovw.common.storage import Location
     from spark_bovw.store.models import load_model
-    from spark_bovw.workflows.predict import predict as score
+    from spark_bovw.workflows.predict import predict_images, predict_index
 
-    # Tasks' results arrive on Python's heap, which Arrow's own allocator could not use again.
-    pa.set_memory_pool(pa.system_memory_pool())
+    if (images is None) == (index is None):
+        raise InputError("predict takes either --images or --index")
     settings, cluster = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out)
-    summary = score(predictor, Location.parse(images), folder, settings, cluster)
-    rows = [("newly read", f"{summary['scored']:,}"), ("model", summary["model_id"])]
+    job, source = (predict_images, images) if index is None else (predict_index, index)
+    summary = job(predictor, Location.parse(str(source)), folder, settings, cluster)
+    rows = [*tables.count_rows(summary, "scored", "dropped"), ("model", summary["model_id"])]
     files = [("predictions", str(folder / "predictions")), ("counts", str(folder / "summary.json"))]
     tables.show([*tables.image_rows(summary), *rows, *files])
 
@@ -59,13 +59,14 @@ def publish(
     max_drop: Annotated[
         float, typer.Option(min=0, max=1, help="How far it may fall under the current model.")
     ] = 0,
-    config: Config = "default",
+    config: Config = None,
     set_: Assignments = None,
     master: Master = None,
 ) -> None:
     """Make a model the current one at a location, or roll back. Earlier models are kept."""
     from spark_bovw.common.storage import Location
-    from spark_bovw.store import models as model_store
+    from spark_bovw.store import models
+    from spark_bovw.store.ownership import claim
     from spark_bovw.workflows.publish import require_good_enough
 
     if rollback == (model is not None):
@@ -74,14 +75,15 @@ def publish(
         raise InputError("the gate needs --holdout and --model")
     prepared, target = prepare(config, set_, master, scoring=True), Location.parse(to)
     if model is None:
-        current = model_store.roll_back(target)
+        current = models.roll_back(target)
     else:
-        candidate = model_store.find_model(Location.parse(model))
+        candidate = models.find_model(Location.parse(model))
+        claim(target, "published", Location.parse(holdout) if holdout else None)
         if holdout:
             require_good_enough(
                 candidate, target, Location.parse(holdout), floor, max_drop, *prepared
             )
-        current = model_store.publish(candidate, target)
+        current = models.publish(candidate, target)
     tables.show([("published", current), ("at", str(target))])
 
 
@@ -94,7 +96,7 @@ def check(
     from spark_bovw.cluster.check import mismatches, survey
     from spark_bovw.common.storage import Location
 
-    _, cluster = prepare("default", None, master)
+    _, cluster = prepare(None, None, master)
     findings = survey(cluster, *(Location.parse(uri) if uri else None for uri in (images, out)))
     for where, found in findings.items():
         typer.echo(where if where == "driver" else f"\nexecutor {where}")

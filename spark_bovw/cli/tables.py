@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from spark_bovw.store.census import image_counts
+from spark_bovw.common.console import counted
 
 Row = tuple[str, str]
 
@@ -17,16 +17,17 @@ def show(rows: Sequence[Row]) -> None:
 
 
 def image_rows(counts: Mapping[str, Any]) -> list[Row]:
-    return [("images", image_counts(counts))]
+    return [("images", counted(counts["images"]))]
+
+
+def count_rows(counts: Mapping[str, Any], *names: str) -> list[Row]:
+    return [(name, f"{counts[name]:,}") for name in names]
 
 
 def accuracy_rows(metrics: Mapping[str, Any]) -> list[Row]:
     rows = []
     for key in ("accuracy", "mean_class_accuracy") if metrics["n_test"] else ():
-        text, spread = f"{100 * metrics[key]:.2f}%", metrics[f"{key}_std"]
-        if spread is not None:
-            text += f" +- {100 * spread:.2f} over {len(metrics['repeats'])} splits"
-        rows.append((key.replace("_", " "), text))
+        rows.append((key.replace("_", " "), _accuracy(metrics, key)))
     return [*rows, ("test images", f"{metrics['n_test']:,}")]
 
 
@@ -37,7 +38,28 @@ def run_rows(metrics: Mapping[str, Any]) -> list[Row]:
         ("classes", f"{len(metrics['classes']):,}"),
         ("training images", f"{metrics['n_train']:,}"),
         ("weights", weights),
+        *count_rows(metrics, "described"),
+        *(_earlier_rows(metrics["earlier"]) if metrics["earlier"] else ()),
     ]
+
+
+def _earlier_rows(earlier: Mapping[str, Any]) -> list[Row]:
+    changes = f"{earlier['mended']:,} mended, {earlier['broken']:,} broken"
+    return [
+        (
+            "earlier model",
+            f"{earlier['model_id']}, on {earlier['n_test']:,} test images that neither trained on",
+        ),
+        ("  its accuracy", _accuracy(earlier["before"], "accuracy")),
+        ("  this model's", f"{_accuracy(earlier['after'], 'accuracy')}; {changes}"),
+    ]
+
+
+def _accuracy(figures: Mapping[str, Any], key: str) -> str:
+    text, (low, high) = f"{figures[key]:.2%}", figures[f"{key}_interval"]
+    if (spread := figures.get(f"{key}_std")) is not None:
+        text += f" +- {100 * spread:.2f} over {len(figures['repeats'])} splits"
+    return f"{text} (95% interval {100 * low:.1f} to {100 * high:.1f})"
 
 
 def time_rows(manifests: Mapping[str, Any], ran: Sequence[str]) -> list[Row]:

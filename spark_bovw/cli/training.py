@@ -4,38 +4,65 @@ from collections.abc import Callable
 from typing import Annotated
 
 from spark_bovw.cli import tables
-from spark_bovw.cli.options import MODEL, OUT, Assignments, Config, Images, Master, Out, prepare
+from spark_bovw.cli.options import (
+    MODEL,
+    OUT,
+    Assignments,
+    Config,
+    Images,
+    IndexUri,
+    Labels,
+    Master,
+    Out,
+    prepare,
+)
 from spark_bovw.errors import InputError
 
 
 def demo(out: Out = "demo-output") -> None:
     """Classify handwritten digits with the real job, on local Spark."""
-    from spark_bovw.cluster.session import require_java
+    from spark_bovw.cluster.java import require_java
     from spark_bovw.common.storage import Location
+    from spark_bovw.store.ownership import claim
     from spark_bovw.workflows.demo import write_digits
 
     require_java()
-    images = Location.parse(out) / "digits"
-    write_digits(images)
-    run(str(images), out)
+    folder = Location.parse(out)
+    claim(folder, "demo")
+    claim(folder, "run")
+    write_digits(folder / "digits")
+    run(str(folder / "digits"), out)
 
 
-def run(
-    images: Images,
-    out: Out,
-    config: Config = "default",
-    set_: Assignments = None,
-    master: Master = None,
+def index(
+    images: Images, out: Out, config: Config = None, set_: Assignments = None, master: Master = None
 ) -> None:
-    """Train and evaluate a classifier. Finished stages are skipped."""
-    _run_stages("ingest", "evaluate", images, out, config, set_, master)
+    """Describe an archive once, with no labels. A rerun describes only what is new."""
+    from spark_bovw.common.storage import Location
+    from spark_bovw.store.index import IMAGES, VECTORS, IndexFolder
+    from spark_bovw.workflows.index import build_index
+
+    folder = Location.parse(out)
+    prepared = prepare(
+        config,
+        set_,
+        master,
+        index=lambda: IndexFolder(folder).read(),
+    )
+    summary = build_index(Location.parse(images), folder, *prepared)
+    files = [("table", str(folder / IMAGES)), ("vectors", str(folder / VECTORS))]
+    tables.show(
+        [*tables.image_rows(summary), *tables.count_rows(summary, "described", "dropped"), *files]
+    )
 
 
 def evaluate(
     images: Images,
     out: Annotated[str | None, OUT] = None,
     model: Annotated[str | None, MODEL] = None,
-    config: Config = "default",
+    labels: Labels = None,
+    index: IndexUri = None,
+    config: Config = None,
     set_: Assignments = None,
     master: Master = None,
 ) -> None:
@@ -43,50 +70,58 @@ def evaluate(
     if model is None:
         if out is None:
             raise InputError("evaluate needs --out, a run's folder; or --model, a saved model")
-        _run_stages("evaluate", "evaluate", images, out, config, set_, master)
+        _stages_command("evaluate", "evaluate", "")(
+            images, out, labels, index, config, set_, master
+        )
         return
+    if labels or index:
+        raise InputError(
+            "--labels and --index belong to a run; --images takes a table of labels too"
+        )
     from spark_bovw.common.storage import Location
     from spark_bovw.store.models import load_model
-    from spark_bovw.workflows.evaluate import assess
+    from spark_bovw.workflows.evaluate import evaluate_model
 
     settings, cluster = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out) if out else None
-    metrics = assess(predictor, Location.parse(images), folder, settings, cluster)
+    metrics = evaluate_model(predictor, Location.parse(images), folder, settings, cluster)
     tables.show([*tables.accuracy_rows(metrics), *tables.image_rows(metrics)])
 
 
-def _stage_command(name: str, purpose: str) -> Callable[..., None]:
+def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
     def command(
         images: Images,
         out: Out,
-        config: Config = "default",
+        labels: Labels = None,
+        index: IndexUri = None,
+        config: Config = None,
         set_: Assignments = None,
         master: Master = None,
     ) -> None:
-        _run_stages(name, name, images, out, config, set_, master)
+        from spark_bovw.common.storage import Location
+        from spark_bovw.store.runs import METRICS, MODEL, REPORT, open_index
+        from spark_bovw.workflows.train import Request, run_stages
+
+        folder, lender = Location.parse(out), Location.parse(index) if index else None
+        settings, cluster = prepare(
+            config, set_, master, index=lambda: open_index(lender) if lender else None
+        )
+        request = Request(
+            Location.parse(images), folder, settings, [*map(Location.parse, labels or ())], lender
+        )
+        done = run_stages(request, cluster, first, last)
+        if last == "evaluate":
+            times = tables.time_rows(done.manifests, done.ran) if first != last else []
+            files = [("model", str(folder / MODEL)), ("report", str(folder / REPORT))]
+            tables.show([*times, *tables.run_rows((folder / METRICS).read_json()), *files])
 
     command.__doc__ = purpose
     return command
 
 
-def _run_stages(
-    first: str, last: str, images: str, out: str, config: str, set_: Assignments, master: Master
-) -> None:
-    from spark_bovw.common.storage import Location
-    from spark_bovw.stages.job import Job
-    from spark_bovw.store.runs import METRICS, REPORT
-    from spark_bovw.workflows.train import run_stages
-
-    job = Job(Location.parse(images), Location.parse(out), *prepare(config, set_, master))
-    ran = run_stages(job, first, last)
-    if last == "evaluate":
-        rows = tables.run_rows((job.out / METRICS).read_json())
-        files = [("model", str(job.out / "model")), ("report", str(job.out / REPORT))]
-        tables.show(
-            [*(tables.time_rows(job.manifests, ran) if first != last else ()), *rows, *files]
-        )
-
-
+run = _stages_command(
+    "ingest", "evaluate", "Train and evaluate a classifier. Finished stages are skipped."
+)
 _PURPOSES = {
     "ingest": "List and check the images, and draw the splits.",
     "extract": "Store a sample of the training images' descriptors.",
@@ -97,6 +132,6 @@ _PURPOSES = {
     "train": "Fit the SVM, and save the model.",
 }
 STAGE_COMMANDS: dict[str, Callable[..., None]] = {
-    **{name: _stage_command(name, purpose) for name, purpose in _PURPOSES.items()},
+    **{name: _stages_command(name, name, purpose) for name, purpose in _PURPOSES.items()},
     "evaluate": evaluate,
 }

@@ -13,9 +13,11 @@ def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.
     """Rebuild a run's report.html."""
     from spark_bovw.common.storage import Location
     from spark_bovw.report.page import write_report
+    from spark_bovw.store.ownership import claim
     from spark_bovw.store.runs import REPORT, Run
 
     run = Run.read(Location.parse(out))
+    claim(run.out, "run")
     try:
         write_report(run)
     except FileNotFoundError as error:
@@ -31,14 +33,17 @@ def explain(
     hog: Annotated[bool, typer.Option("--hog", help="Also draw the image's HOG cells.")] = False,
 ) -> None:
     """Draw the regions of one image that spoke for and against its label."""
+    from spark_bovw.archive.containers import split_location
     from spark_bovw.archive.lookup import read_image
     from spark_bovw.common.storage import Location
     from spark_bovw.report.explain import explain as draw
     from spark_bovw.store.models import load_model
+    from spark_bovw.store.ownership import claim_file
 
     file = Location.parse(out)
-    if not file.name.lower().endswith(".png") or file == Location.parse(image):
-        raise InputError("--out must be the name of a .png file, and not that of the image")
+    if not file.name.lower().endswith(".png"):
+        raise InputError("--out must be the name of a .png file")
+    claim_file(file, Location.parse(split_location(image)[0]))
     try:
         explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
     except UnreadableImageError as error:
@@ -64,15 +69,18 @@ def export(
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
     from spark_bovw.common.storage import Location
     from spark_bovw.report.export import as_csv, choose_rows
-    from spark_bovw.store.predictions import read_predictions
+    from spark_bovw.store.ownership import claim_file
+    from spark_bovw.store.predictions import find_predictions
+    from spark_bovw.store.tables import read_batches
 
     file = Location.parse(out)
     if not file.name.lower().endswith(".csv"):
         raise InputError("--out must be the name of a .csv file")
-    table = read_predictions(Location.parse(predictions))
-    rows = choose_rows(table, label or (), least_confident, below)
+    table = find_predictions(Location.parse(predictions))
+    claim_file(file, table)
+    rows, total = choose_rows(read_batches(table), label or (), least_confident, below)
     data = as_csv(rows)
     if not overwrite and file.stat() and file.read() != data:
         raise InputError(f"{file} exists, and may hold corrections; --overwrite replaces it")
     file.write(data)
-    tables.show([("rows", f"{len(rows):,} of {len(table):,}"), ("file", str(file))])
+    tables.show([("rows", f"{len(rows):,} of {total:,}"), ("file", str(file))])

@@ -8,7 +8,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark import cloudpickle
 
 from spark_bovw.cluster import probe
-from spark_bovw.cluster.executors import Cluster, explain_failure
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.cluster.failures import explain_failure
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 
@@ -27,7 +28,8 @@ def survey(cluster: Cluster, images: Location | None, out: Location | None) -> F
             marker.write(b"")
         findings = {"driver": task(-1)}
         for _ in range(2):  # More executors may have joined by the second time.
-            tasks = cluster.context.range(2 * cluster.cores, numSlices=2 * cluster.cores)
+            count = 2 * cluster.context.defaultParallelism
+            tasks = cluster.context.range(count, numSlices=count)
             findings |= {found["where"]: found for found in tasks.map(task).collect()}
     except Py4JJavaError as error:
         raise explain_failure(error) from error

@@ -2,11 +2,16 @@
 
 Spark puts its zipped pyspark and a jar first on the path. Python compiles the zip's modules at each
 start, and reads both directories again before each task. The installed pyspark costs neither.
+What every worker would import is imported once, here.
 """
 
+import gc
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
+
+_SHARED_BY_WORKERS = ("pandas", "spark_bovw.stages.score", "spark_bovw.stages.inventory")
 
 
 def _serve_quietly(serve: Callable[..., int], *arguments: object) -> int:
@@ -23,6 +28,12 @@ if __name__ == "__main__":
         sys.path_importer_cache.pop(archive, None)
 
     from pyspark import daemon
+
+    if sys.platform == "linux":  # Elsewhere, system libraries do not survive a fork.
+        for name in _SHARED_BY_WORKERS:
+            import_module(name)
+        import_module("spark_bovw.native.compiler").warm_up()
+        gc.freeze()
 
     daemon.worker = partial(_serve_quietly, daemon.worker)
     daemon.manager()

@@ -1,193 +1,177 @@
-"""Running plain functions on the executors.
+"""Running plain functions on the executors, over lists and over DataFrames.
 
-A function is broadcast once, with all that it holds, such as codebooks or a model. Items are small
-references to data; tasks read and write the data themselves, so none of it crosses the JVM.
+A function is broadcast once, with all that it holds, such as codebooks or a model. Tasks read and
+write images and encodings themselves, so only narrow rows cross the JVM.
 """
 
-import gc
-import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, cached_property, partial, reduce
-from typing import Any, Generic, TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
-import cv2
+import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark import RDD, Broadcast, SparkContext, TaskContext
-from pyspark.sql import SparkSession
-from threadpoolctl import threadpool_limits
+from pyspark import RDD, SparkContext, StorageLevel
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
 
-from spark_bovw.cluster.session import start_context
+from spark_bovw.cluster import tasks
+from spark_bovw.cluster.failures import explain_failure
+from spark_bovw.cluster.session import (
+    ROWS_PER_PARTITION,
+    expected_cores,
+    own_session,
+    plan_for,
+    start_context,
+)
 from spark_bovw.common.console import progress
-from spark_bovw.errors import InputError, SetupError, StorageError
-from spark_bovw.learning.sums import Sums, add, on_grid
 
 Item = TypeVar("Item")
-Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
-_TASKS_PER_CORE = 8  # enough to even out the cores, and few enough to cost nothing
+TASKS_PER_CORE = 8  # enough to even out the cores, and few enough to cost nothing
 _MOST_ITEMS_PER_TASK = 64
-_BAD_ENVIRONMENT = re.compile(r"(No module named|Python in worker has diff|Cannot run program).*")
-_BAD_STORAGE = re.compile(r"(?:StorageError|PermissionError): (.*)")
+# Spark asks for pandas before it passes Arrow batches, but no row of ours goes through it.
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+_TYPES = {
+    pa.string(): "string",
+    pa.binary(): "binary",
+    pa.bool_(): "boolean",
+    pa.int64(): "long",
+    pa.float64(): "double",
+}
 
 
 class Cluster:
-    """Spark starts when it is first needed, so a job with nothing to do never waits for it."""
+    """Spark starts when it is first needed, so a job with nothing to do need not wait for it."""
 
     def __init__(self, master: str | None = None, partitions: int | None = None) -> None:
-        self._master, self._partitions, self._title = master, partitions, ""
+        self._master, self._partitions = master, partitions
+        self._context: SparkContext | None = None
+        self._session: SparkSession | None = None
+        self._title, self._rows, self._held = "", 0, ExitStack()
 
-    @cached_property
+    @property
     def context(self) -> SparkContext:
-        return start_context(self._master)
+        if self._context is None:
+            self._context = start_context(self._master)
+            self._name_jobs(self._title)
+        return self._context
 
     @property
     def session(self) -> SparkSession:
-        return SparkSession(self.context)
+        if self._session is None:
+            assert self.context
+            self._session = own_session()
+            plan_for(self._session, self._rows)
+        return self._session
 
-    @property
-    def cores(self) -> int:
-        return self.context.defaultParallelism
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Release what is cached or broadcast inside, and explain a failure."""
+        outer = self._held
+        try:
+            with ExitStack() as self._held:
+                yield
+        except (Py4JJavaError, PySparkException) as error:
+            raise explain_failure(error) from error
+        finally:
+            self._held = outer
 
     @contextmanager
     def stage(self, title: str) -> Iterator[None]:
-        """Name the Spark jobs inside, and show their progress."""
-        self._title = title
-        with progress(title, self._task_counts):
+        """A scope whose Spark jobs are named, and whose progress is shown."""
+        self._name_jobs(title)
+        with self.scope(), progress(title, self._task_counts):
             yield
 
-    def task_count(self, items: int, per_core: int = _TASKS_PER_CORE) -> int:
-        usual = max(per_core * self.cores, items // _MOST_ITEMS_PER_TASK)
-        return min(items, self._partitions or usual)
+    def expect(self, rows: int) -> None:
+        """Plan later queries for a table of this length."""
+        if rows > self._rows:
+            self._rows = rows
+            if self._session:
+                plan_for(self._session, rows)
 
-    def spread(self, items: Sequence[Item], tasks: int) -> "RDD[list[Item]]":
-        """One run of consecutive items for each task."""
-        runs = [
-            items[len(items) * n // tasks : len(items) * (n + 1) // tasks] for n in range(tasks)
-        ]
-        return self.context.parallelize(map(list, runs), tasks)
+    def task_count(self, items: int, per_core: int = TASKS_PER_CORE) -> int:
+        """For so many pieces of work, each about as large as a chunk of images."""
+        usual = max(per_core * expected_cores(self.context), items // _MOST_ITEMS_PER_TASK)
+        return max(1, min(items, self._partitions or usual))
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return self.map_runs(partial(map, function), items)
+        """For a bounded number of items and results."""
+        spread = self.context.parallelize(items, self.task_count(len(items)))
+        return self.applied(partial(map, function), spread).collect()
 
-    def map_runs(
-        self, function: Callable[[list[Item]], Iterable[Result]], items: Sequence[Item]
-    ) -> list[Result]:
-        """As `map`, for a function that gains from seeing consecutive items together."""
-        if not items:
-            return []
-        return self.collect(function, self.spread(items, self.task_count(len(items))))
+    def applied(
+        self, function: Callable[[Iterator[Item]], Iterable[Result]], items: "RDD[Item]"
+    ) -> "RDD[Result]":
+        return items.mapPartitions(self._shared(function))
 
-    def collect(
-        self, function: Callable[[Item], Iterable[Result]], items: "RDD[Item]"
-    ) -> list[Result]:
-        with self._applied(partial(_listed, function), items) as results:
-            return [result for some in results.collect() for result in _unwrap(some)]
+    def produce(
+        self,
+        function: Callable[[Item], Iterable[pa.Table]],
+        items: Sequence[Item],
+        schema: pa.Schema,
+    ) -> DataFrame:
+        """The rows that a function gives for each item."""
+        numbers = self.session.range(len(items), numPartitions=self.task_count(len(items)))
+        return self.apply(partial(_produce, function, items), numbers, schema)
 
-    def total(self, function: Callable[[Item], Sums], items: "RDD[Item]") -> Sums:
-        with self._applied(function, items) as results:
-            sums: Sums | InputError = results.treeReduce(_add_unless_failed)
-        return _unwrap(sums)
+    def frame(self, table: pa.Table) -> DataFrame:
+        return self.produce(iter, [[table]], table.schema)
 
-    def shards(
-        self, items: Sequence[Item], load: Callable[[Item], Shard]
-    ) -> "_Shards[Item, Shard]":
-        """Data for an iterative learner. Each task returns large sums, so there are few tasks."""
-        return _Shards(self, self.spread(items, self.task_count(len(items), per_core=1)), load)
+    def apply(self, function: tasks.OnTables, frame: DataFrame, schema: pa.Schema) -> DataFrame:
+        """The function takes each partition as a run of tables, and gives the schema's columns."""
+        shared = self._shared(partial(tasks.on_batches, function, schema))
+        columns = ", ".join(f"`{field.name}` {sql_type(field.type)}" for field in schema)
+        return frame.mapInArrow(lambda batches: shared(batches), columns)
 
-    @contextmanager
-    def _applied(self, function: Callable[[Item], Any], items: "RDD[Item]") -> Iterator["RDD[Any]"]:
-        self.context.setJobDescription(self._title)
+    def keep(self, frame: DataFrame, *, is_expected: bool = True) -> DataFrame:
+        """Cache it until the scope ends. `is_expected` if `expect` has been told of its length."""
+        if is_expected and self._rows <= ROWS_PER_PARTITION:
+            frame = frame.repartition(1)  # Its later joins, sums and windows then shuffle nothing.
+        self.on_release(frame.unpersist)
+        return frame.persist(StorageLevel.MEMORY_AND_DISK)
+
+    def settle(self, frame: DataFrame) -> DataFrame:
+        """`keep`, for the result of a long query. Each step after it would plan all that again.
+
+        So a short table forgets how it was made. If its executor is lost, the stage starts again.
+        """
+        if self._rows > ROWS_PER_PARTITION:
+            return self.keep(frame)
+        return frame.repartition(1).localCheckpoint(eager=False)
+
+    def on_release(self, action: Callable[[], object]) -> None:
+        self._held.callback(action)
+
+    def _shared(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         shared = self.context.broadcast(function)
-        try:
-            yield items.map(partial(_call, shared))
-        except Py4JJavaError as error:
-            raise explain_failure(error) from error
-        finally:
-            shared.destroy()
+        self.on_release(shared.destroy)
+        return partial(tasks.run, shared)
+
+    def _name_jobs(self, title: str) -> None:
+        self._title = title
+        if self._context:
+            self._context.setJobDescription(title)
 
     def _task_counts(self) -> tuple[int, int]:
-        if "context" not in vars(self):
+        if self._context is None:
             return 0, 0
-        tracker = self.context.statusTracker()
+        tracker = self._context.statusTracker()
         active = [info for n in tracker.getActiveStageIds() if (info := tracker.getStageInfo(n))]
         return sum(info.numCompletedTasks for info in active), sum(info.numTasks for info in active)
 
 
-def explain_failure(error: Exception) -> Exception:
-    """A failed job's cause in one line, where it is one that users can mend."""
-    if cause := _BAD_ENVIRONMENT.search(str(error)):
-        return SetupError(
-            f"the executors lack the driver's Python environment ({cause[0]}): ship it with "
-            "--archives, set spark.pyspark.python, and try it with spark-bovw check"
-        )
-    if cause := _BAD_STORAGE.search(str(error)):
-        return StorageError(cause[1])
-    return error
+def sql_type(kind: pa.DataType) -> str:
+    return f"array<{sql_type(kind.value_type)}>" if pa.types.is_list(kind) else _TYPES[kind]
 
 
-@dataclass(frozen=True)
-class _Shards(Generic[Item, Shard]):
-    cluster: Cluster
-    runs: "RDD[list[Item]]"
-    load: Callable[[Item], Shard]
-
-    def collect(self, function: Callable[[Shard], Result]) -> list[Result]:
-        return self.cluster.collect(partial(_each, function, self.load), self.runs)
-
-    def total(self, function: Callable[[Shard], Sums]) -> Sums:
-        return self.cluster.total(partial(_summed, function, self.load), self.runs)
-
-
-def _each(
-    function: Callable[[Shard], Result], load: Callable[[Item], Shard], run: list[Item]
-) -> Iterator[Result]:
-    return (function(load(item)) for item in run)
-
-
-def _summed(
-    function: Callable[[Shard], Sums], load: Callable[[Item], Shard], run: list[Item]
-) -> Sums:
-    return reduce(add, map(on_grid, _each(function, load, run)))
-
-
-def _listed(function: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
-    return list(function(item))
-
-
-def _call(shared: "Broadcast[Callable[[Item], Result]]", item: Item) -> Result | InputError:
-    """A user's mistake travels back as a value: a failed task would be retried, and logged."""
-    task = TaskContext.get()
-    _limit_threads(max(1, int(task.cpus())) if task else 1)
-    try:
-        return shared.value(item)
-    except InputError as error:
-        return error
-    finally:
-        _freeze_libraries()
-
-
-def _unwrap(result: Result | InputError) -> Result:
-    if isinstance(result, InputError):
-        raise result
-    return result
-
-
-def _add_unless_failed(left: Sums | InputError, right: Sums | InputError) -> Sums | InputError:
-    if isinstance(left, InputError):
-        return left
-    return right if isinstance(right, InputError) else add(left, right)
-
-
-@cache
-def _limit_threads(cpus: int) -> None:
-    threadpool_limits(cpus)
-    cv2.setNumThreads(cpus)
-
-
-@cache
-def _freeze_libraries() -> None:
-    """Spark collects garbage after each task, which would walk all that numba has imported."""
-    gc.freeze()
+def _produce(
+    function: Callable[[Item], Iterable[pa.Table]],
+    items: Sequence[Item],
+    numbers: Iterator[pa.Table],
+) -> Iterator[pa.Table]:
+    for number in (number for table in numbers for number in table["id"].to_pylist()):
+        yield from function(items[number])

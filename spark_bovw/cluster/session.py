@@ -1,22 +1,40 @@
-"""Starting Spark. Under spark-submit, the user's properties stand as they are."""
+"""Starting Spark. Under spark-submit, every property that the user has set stands."""
 
 import os
 import re
-import shutil
-import subprocess
 import sys
-from importlib.resources import files
+import threading
 from pathlib import Path
 
-import pyspark
 from pyspark import SparkConf, SparkContext, SparkFiles
+from pyspark.sql import SparkSession
 
+from spark_bovw.cluster.java import JAVA_OPTIONS, require_java
 from spark_bovw.common import machine
-from spark_bovw.errors import InputError, SetupError
+from spark_bovw.errors import InputError
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\]|-cluster\[.+\])?|yarn|(spark|k8s)://.+")
-# The JVM only schedules and relays, so its optimising compiler would never repay its CPU time.
-_SHORT_RUN_FLAGS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn256m"
+_DEFAULTS = {
+    # Else the tasks after a small shuffle queue for the one host that holds it.
+    "spark.shuffle.reduceLocality.enabled": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the stack for each column.
+}
+_SQL = {
+    # Spark cannot know how long a table from Python is, or that one row may be minutes of work.
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.execution.topKSortFallbackThreshold": "100000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
+    "spark.sql.execution.arrow.useLargeVarTypes": "false",
+    # On long chains of joins and windows, these take longer than small queries do.
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "4096",
+    # Queries then share their Python workers with RDDs, rather than starting a second set.
+    "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
+}
+ROWS_PER_PARTITION = 100_000
+_UNSTATED_CORES, _MOST_CORES = 64, 4096
 _S3_PROPERTIES = {
     "AWS_ACCESS_KEY_ID": "access.key",
     "AWS_SECRET_ACCESS_KEY": "secret.key",
@@ -38,7 +56,6 @@ def check_master(master: str | None) -> None:
 
 
 def start_context(master: str | None) -> SparkContext:
-    """Only the context: Spark SQL takes seconds more to start, and most jobs never use it."""
     if SparkContext._active_spark_context is not None:
         return SparkContext.getOrCreate()
     properties = {"spark.master": master} if master else {}
@@ -46,9 +63,51 @@ def start_context(master: str | None) -> SparkContext:
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         properties = _own_properties(master or "local[*,4]")  # four attempts, as on a cluster
-    context = SparkContext.getOrCreate(SparkConf().setAll(list(properties.items())))
+    else:
+        SparkContext._ensure_initialized()  # Only then does a SparkConf hold the user's properties.
+    conf = SparkConf().setAll(list(properties.items()))
+    for name, value in _DEFAULTS.items():
+        conf.setIfMissing(name, value)
+    context = SparkContext.getOrCreate(conf)
     _share_s3_settings(context)
+    if "spark.python.daemon.module" in properties:  # It starts now, while Spark SQL does.
+        threading.Thread(target=context.range(1, numSlices=1).count, daemon=True).start()
     return context
+
+
+def own_session() -> SparkSession:
+    """One for our queries alone, so that its properties reach none of the user's."""
+    session = SparkSession.builder.getOrCreate().newSession()
+    for name, value in _SQL.items():
+        session.conf.set(name, value)
+    return session
+
+
+def plan_for(session: SparkSession, rows: int) -> None:
+    """Set how later queries are run, by the length of the longest table."""
+    is_long = rows > ROWS_PER_PARTITION  # Under that, generating code takes longer than the query.
+    session.conf.set("spark.sql.shuffle.partitions", str(1 + rows // ROWS_PER_PARTITION))
+    session.conf.set("spark.sql.codegen.wholeStage", str(is_long).lower())
+    session.conf.set("spark.sql.codegen.factoryMode", "FALLBACK" if is_long else "NO_CODEGEN")
+
+
+def expected_cores(context: SparkContext) -> int:
+    """The cores that will be there. `defaultParallelism` counts only those that are so far."""
+    master = str(context.master)
+    if master.startswith("local") and not master.startswith("local-cluster"):
+        return context.defaultParallelism
+    conf = context.getConf()
+
+    def number(name: str) -> int:
+        return int(conf.get(f"spark.{name}") or 0)
+
+    executors = number("executor.instances")
+    if (conf.get("spark.dynamicAllocation.enabled") or "").lower() == "true":
+        executors = number("dynamicAllocation.maxExecutors")
+    elif master.startswith("spark://"):
+        executors = 0  # A standalone master gives every free core, up to spark.cores.max.
+    stated = number("cores.max") or executors * (number("executor.cores") or 1)
+    return max(context.defaultParallelism, min(stated, _MOST_CORES) or _UNSTATED_CORES)
 
 
 def shipped_file(name: str) -> str:
@@ -58,36 +117,15 @@ def shipped_file(name: str) -> str:
     return name
 
 
-def require_java() -> None:
-    needed = 17 if int(pyspark.__version__.split(".")[0]) >= 4 else 8
-    home = os.environ.get("JAVA_HOME")
-    found = f"JAVA_HOME={home} holds none" if home else "none was found"
-    if java := shutil.which(str(Path(home, "bin", "java")) if home else "java"):
-        answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-        if version := re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout):
-            if int(version[1]) >= needed:
-                return
-            found = f"{java} is Java {version[1]}"
-    raise SetupError(
-        f"Spark needs Java {needed} or later, and {found}: install it (apt install "
-        "openjdk-17-jre-headless, or brew install openjdk@17), or set JAVA_HOME to it"
-    )
-
-
 def _own_properties(master: str) -> dict[str, str]:
-    quiet = Path(str(files("spark_bovw.cluster") / "log4j2.properties")).as_uri()
     properties = {
         "spark.master": master,
         "spark.app.name": "spark-bovw",
         # The work is done in Python processes, which need most of the memory.
         "spark.driver.memory": f"{max(1024, machine.memory() >> 23)}m",
         "spark.driver.maxResultSize": "0",
-        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={quiet} {_SHORT_RUN_FLAGS}",
+        "spark.driver.defaultJavaOptions": " ".join(JAVA_OPTIONS),
         "spark.ui.showConsoleProgress": "false",
-        # The one query joins a few rows, in less time than it takes to generate code for it.
-        "spark.sql.adaptive.enabled": "false",
-        "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     }
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -24,6 +24,10 @@ class _Handler(logging.Handler):
 def show_messages() -> None:
     log.handlers, log.propagate = [_Handler()], False
     log.setLevel(logging.INFO)
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items())
 
 
 @contextmanager

@@ -2,17 +2,35 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array
+from spark_bovw.common.types import Array
 
 
 def digest(*parts: object) -> str:
     """Sixteen hexadecimal digits that identify any JSON values."""
     text = json.dumps(parts, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def content_hash(data: bytes | memoryview) -> str:
+    """Thirty-two hexadecimal digits that identify any bytes."""
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def content_id(values: object, arrays: Mapping[str, Array]) -> str:
+    """A digest of JSON values and named arrays."""
+    hashes = {
+        k: hashlib.sha256(np.ascontiguousarray(v).data).hexdigest() for k, v in arrays.items()
+    }
+    return digest(values, hashes)
+
+
+def seeded_order(name: str, seed: int) -> str:
+    """Sorting by this shuffles names. Spark computes the same, with `sha2`."""
+    return hashlib.sha256(f"{seed}:{name}".encode()).hexdigest()
 
 
 def generator(seed: int, *purpose: object) -> np.random.Generator:

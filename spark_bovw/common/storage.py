@@ -12,7 +12,6 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from operator import itemgetter
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 from typing import Any, BinaryIO, NamedTuple
@@ -23,18 +22,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from spark_bovw.common.arrays import Array
-from spark_bovw.errors import InputError, StorageError
+from spark_bovw.common.types import Array
+from spark_bovw.errors import DamagedFileError, InputError, StorageError
 
 _URI = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+]*)://(?P<user>[^/]*@)?(?P<host>[^/?]*)(?P<path>.*?)(?P<query>\?\w+=.*)?",
     re.DOTALL,
 )
 _WHOLE_OBJECTS = {"s3", "s3a", "gs", "gcs", "abfs", "abfss"}  # An object appears when it is closed.
+_SAME_STORES = {"s3a": "s3", "gcs": "gs", "abfss": "abfs"}
 _DENIED = re.compile(
     r"ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|HTTP status 403"
 )
 _READ_AHEAD = 1 << 20
+_BATCH_ROWS = 8192
+
+PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+"""The name of a file that is still being written."""
 
 
 class Stat(NamedTuple):
@@ -90,6 +94,17 @@ class Location:
     def parent(self) -> "Location":
         return replace(self, path=dirname(self.path))
 
+    def resolved(self) -> "Location":
+        """The one spelling of this place: past every link, and with no credentials or options."""
+        if not self.scheme:
+            return Location(os.path.realpath(self.path))
+        return Location(self.path, _SAME_STORES.get(self.scheme, self.scheme), self.host)
+
+    def path_from(self, folder: "Location") -> str | None:
+        """The path that leads here from a folder, as both are spelled; None if this is outside."""
+        whole, start = f"{self}/", f"{str(folder).rstrip('/')}/"
+        return whole[len(start) : -1] if whole.startswith(start) else None
+
     def stat(self) -> Stat | None:
         with self._access() as (system, path):
             info = system.get_file_info(path)
@@ -97,12 +112,16 @@ class Location:
 
     def children(self) -> list[Stat]:
         """What a folder holds, by name; nothing if there is no such folder."""
+        return sorted(self.scan(), key=lambda child: child.name)
+
+    def scan(self) -> Iterator[Stat]:
+        """`children` in any order. A local folder is never held in memory whole."""
         with suppress(FileNotFoundError), self._access() as (system, path):
             if self.scheme:
-                return sorted(map(_stat, system.get_file_info(fs.FileSelector(path))))
-            # pyarrow leaves out broken links, and raises on a name that is not UTF-8.
-            return sorted(filter(None, map(_local_stat, os.scandir(path))), key=itemgetter(0))
-        return []
+                yield from map(_stat, system.get_file_info(fs.FileSelector(path)))
+            else:  # pyarrow leaves out broken links, and raises on a name that is not UTF-8.
+                with os.scandir(path) as entries:
+                    yield from filter(None, map(_local_stat, entries))
 
     def open(self) -> BinaryIO:
         """A seekable stream, on which a failure of the storage is a `StorageError`."""
@@ -116,14 +135,18 @@ class Location:
 
     def write(self, data: bytes | memoryview) -> None:
         with self._access() as (system, path):
-            target = path
-            if self.scheme not in _WHOLE_OBJECTS:
-                system.create_dir(dirname(path))
-                target = join(dirname(path), f".{uuid.uuid4().hex}.partial")
-            with system.open_output_stream(target, compression=None) as file:
-                file.write(data)
-            if target != path:
-                system.move(target, path)
+            if self.scheme in _WHOLE_OBJECTS:
+                _put(system, path, data)
+                return
+            system.create_dir(dirname(path))
+            partial = join(dirname(path), f".{uuid.uuid4().hex}.partial")
+            try:
+                _put(system, partial, data)
+                system.move(partial, path)
+            except OSError:
+                with suppress(OSError):
+                    system.delete_file(partial)
+                raise
 
     def copy_to(self, target: "Location") -> None:
         """Make `target` hold this file's bytes, and leave it untouched if it does."""
@@ -152,16 +175,29 @@ class Location:
         self.write(buffer.getbuffer())
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
-        with self._access() as (system, path), system.open_input_file(path) as file:
-            return pq.ParquetFile(file).read(columns, use_threads=False)
+        with self._parquet() as file:
+            return file.read(columns, use_threads=False)
+
+    def read_batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """A table of any length, a few thousand rows at a time."""
+        with self._parquet() as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
+                yield pa.Table.from_batches([batch])
+
+    def read_schema(self) -> pa.Schema:
+        with self._parquet() as file:
+            return file.schema_arrow
 
     def write_table(self, table: pa.Table, *, dense: Collection[str] = ()) -> None:
-        """The `dense` columns would shrink too little to repay compressing them."""
-        sink = pa.BufferOutputStream()
-        text = [field.name for field in table.schema if field.type == pa.string()]
-        codec = {name: "none" if name in dense else "zstd" for name in table.schema.names}
-        pq.write_table(table, sink, compression=codec, use_dictionary=text, write_statistics=False)
-        self.write(memoryview(sink.getvalue()))
+        self.write(as_parquet(table, dense=dense))
+
+    @contextmanager
+    def _parquet(self) -> Iterator[pq.ParquetFile]:
+        with self._access() as (system, path), system.open_input_file(path) as file:
+            try:
+                yield pq.ParquetFile(file)
+            except pa.ArrowInvalid as error:
+                raise DamagedFileError(f"{self} is damaged: {error}") from error
 
     @contextmanager
     def _access(self) -> Iterator[tuple[Any, str]]:
@@ -181,6 +217,20 @@ class Location:
                     "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or an instance role"
                 ) from error
             raise StorageError(f"{self}: {error}") from error
+
+
+def as_parquet(table: pa.Table, *, dense: Collection[str] = ()) -> memoryview:
+    """The `dense` columns would shrink too little to repay compressing them."""
+    sink = pa.BufferOutputStream()
+    text = [field.name for field in table.schema if field.type == pa.string()]
+    codec = {name: "none" if name in dense else "zstd" for name in table.schema.names}
+    pq.write_table(table, sink, compression=codec, use_dictionary=text, write_statistics=False)
+    return memoryview(sink.getvalue())
+
+
+def _put(system: Any, path: str, data: bytes | memoryview) -> None:
+    with system.open_output_stream(path, compression=None) as file:
+        file.write(data)
 
 
 class _Stream(io.RawIOBase):

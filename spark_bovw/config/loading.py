@@ -19,9 +19,14 @@ _SCORING = ("ingest", "predict", "spark", "seed")
 Table = dict[str, Any]
 
 
-def load_settings(config: str = "default", overrides: Mapping[str, Any] | None = None) -> Settings:
-    """`overrides` maps dotted keys to values."""
-    table = _load(config, Location.parse("."), ())
+def load_settings(
+    config: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    inherited: Settings | None = None,
+) -> Settings:
+    """`overrides` maps dotted keys to values. `inherited` takes the place of the default preset."""
+    start = _preset("default") if inherited is None else _inheritable(inherited)
+    table = start if config is None else _load(config, Location.parse("."), (), start)
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part.strip(): value}
@@ -32,7 +37,7 @@ def load_settings(config: str = "default", overrides: Mapping[str, Any] | None =
         raise InputError(explain(error)) from error
 
 
-def load_scoring_settings(config: str, overrides: Mapping[str, Any]) -> Settings:
+def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> Settings:
     """For a saved model, which fixes everything but how images are read and results written."""
     settings = load_settings(config, overrides)
     for key in overrides:
@@ -57,22 +62,27 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
     return overrides
 
 
-def _load(name: str, folder: Location, children: tuple[Location, ...]) -> Table:
+def _preset(name: str) -> Table:
+    return tomllib.loads((files("spark_bovw") / "presets" / f"{name}.toml").read_text("utf-8"))
+
+
+def _inheritable(settings: Settings) -> Table:
+    """All but what suited only that one job."""
+    passing = {"spark": True, "ingest": {"limit"}}
+    return settings.model_dump(mode="json", exclude=passing, exclude_none=True)  # type: ignore[arg-type]
+
+
+def _load(name: str, folder: Location, children: tuple[Location, ...], start: Table) -> Table:
     if name in PRESETS:
-        return tomllib.loads((files("spark_bovw") / "presets" / f"{name}.toml").read_text("utf-8"))
+        return _preset(name)
     location = folder / name if children else Location.parse(name)
     if location in children:
         raise InputError(f"{location} extends itself")
     table = _read(name, location)
+    if (base := table.pop("extends", None)) is not None:
+        return _merge(_load(str(base), location.parent, (*children, location), start), table)
     # A file whose channels stand on their own descriptors is a whole recipe.
-    base = table.pop("extends", None if _is_whole(table) else "default")
-    if base is None:
-        return table
-    return _merge(_load(str(base), location.parent, (*children, location)), table)
-
-
-def _is_whole(table: Table) -> bool:
-    return "channels" in table and "descriptors" in table
+    return table if "channels" in table and "descriptors" in table else _merge(start, table)
 
 
 def _read(name: str, location: Location) -> Table:

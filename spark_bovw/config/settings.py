@@ -56,6 +56,12 @@ class Settings(Recipe):
             raise ValueError(self.obstacle_to_scaling)
         return self
 
+    def solver_for(self, training_images: int) -> str:
+        if self.classifier.solver != "auto":
+            return self.classifier.solver
+        is_small = training_images <= self.classifier.exact_limit
+        return "exact" if is_small or self.obstacle_to_scaling else "scalable"
+
     @property
     def obstacle_to_scaling(self) -> str | None:
         for name in self.not_additive:
@@ -66,5 +72,4 @@ class Settings(Recipe):
     @property
     def recipe(self) -> Recipe:
         """The part that a saved model keeps."""
-        used = {name: self.descriptors[name] for name in self.used_descriptors}
-        return Recipe.model_construct(image=self.image, descriptors=used, channels=self.channels)
+        return self.only(self.channels)

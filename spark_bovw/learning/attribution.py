@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.encoders.base import Bag

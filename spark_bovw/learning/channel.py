@@ -1,12 +1,13 @@
 """A channel, one way of comparing two images, and the recipe that holds several."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from spark_bovw.common.arrays import Array, Floats
 from spark_bovw.common.options import Options
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.encoders import AnyEncoder
 from spark_bovw.learning.encoders.base import signed_root
 from spark_bovw.learning.encoders.pyramid import LevelWeights, pyramid_of
@@ -149,6 +150,24 @@ class Recipe(Options):
         if (channel.pca or 0) > descriptor.dimensions:
             return f"pca = {channel.pca} exceeds the descriptor's {descriptor.dimensions} values"
         return None
+
+    def only(self, channels: Collection[str]) -> "Recipe":
+        """Some of the channels, with the descriptors that they use."""
+        kept = {name: each for name, each in self.channels.items() if name in channels}
+        used = {c.descriptor: self.descriptors[c.descriptor] for c in kept.values()}
+        return Recipe.model_construct(image=self.image, descriptors=used, channels=kept)
+
+    def dictionary_settings(self, name: str) -> list[object]:
+        """As JSON values, all of the recipe that bears on one channel's dictionary."""
+        channel = self.channels[name]
+        early = channel.plain("descriptor", "pyramid", "level_weights", "sqrt", "kernel")
+        return [self.image.plain(), self.descriptors[channel.descriptor].plain(), early]
+
+    def encoding_settings(self, name: str) -> list[object]:
+        """The same for its encodings."""
+        channel = self.channels[name]
+        late = channel.plain("descriptor", "kernel")
+        return [*self.dictionary_settings(name), late, channel.kernel.norm]
 
     @property
     def used_descriptors(self) -> dict[str, Descriptor]:

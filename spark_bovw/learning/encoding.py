@@ -1,14 +1,15 @@
 """From an image to one encoding a channel."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
-from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.randomness import content_id
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.pyramid import pyramid_of
@@ -23,12 +24,16 @@ _NO_WORDS = np.empty(0, np.int32)
 
 
 def describe(
-    recipe: Recipe, source: bytes | Image.Image, max_pixels: int = MAX_PIXELS
+    recipe: Recipe,
+    source: bytes | Image.Image,
+    max_pixels: int = MAX_PIXELS,
+    only: Collection[str] | None = None,
 ) -> ImageFeatures:
-    """Each descriptor that a channel uses, computed once."""
+    """Each descriptor that a channel uses, or `only` those so named, computed once."""
     pixels = recipe.image.pixels(source, colour=recipe.needs_colour, max_pixels=max_pixels)
     picture = recipe.image.picture(pixels)
-    return {name: each.describe(picture) for name, each in recipe.used_descriptors.items()}
+    wanted = [name for name in recipe.used_descriptors if only is None or name in only]
+    return {name: recipe.descriptors[name].describe(picture) for name in wanted}
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,18 @@ class Codebooks:
             search = WordSearch(words, on_bytes=channels[names[0]].on_bytes) if words else None
             spaces.append((names, searched, search))
         return spaces
+
+    def only(self, channels: Collection[str]) -> "Codebooks":
+        if self.recipe.channels.keys() == {*channels}:
+            return self  # with its searches
+        recipe = self.recipe.only(channels)
+        return Codebooks(recipe, {name: self.dictionaries[name] for name in recipe.channels})
+
+    def identity(self, channel: str) -> str:
+        """Equal for channels that give equal encodings."""
+        return content_id(
+            self.recipe.encoding_settings(channel), self.dictionaries[channel].arrays()
+        )
 
     def arrays(self) -> dict[str, Array]:
         return {

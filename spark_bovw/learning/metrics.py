@@ -1,37 +1,51 @@
-"""Figures from true and predicted class numbers."""
+"""Figures from true and predicted classes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from spark_bovw.common.arrays import Integers
+from spark_bovw.common.types import Array, Integers, Json
+
+_Z = 1.96  # Intervals are of 95%.
+
+
+def confusion_of(
+    truth: Integers, predicted: Integers, classes: int, counts: Integers | int = 1
+) -> Integers:
+    """(true classes, predicted classes). Each pair stands for `counts` images."""
+    confusion = np.zeros((classes, classes), np.int64)
+    np.add.at(confusion, (truth, predicted), counts)
+    return confusion
 
 
 def mean_class_accuracy(truth: Integers, predicted: Integers) -> float:
     """The mean recall of the classes that occur in `truth`."""
-    sizes = np.bincount(truth)
-    return float(np.mean(np.bincount(truth, truth == predicted)[sizes > 0] / sizes[sizes > 0]))
+    return _mean_share(np.bincount(truth, truth == predicted), np.bincount(truth))
 
 
-def summarise(
-    classes: Sequence[str], repeats: Sequence[tuple[Integers, Integers]]
-) -> dict[str, Any]:
-    """Means and deviations over the repeats. Per-class figures and confusion pool all repeats."""
-    figures = {
-        "accuracy": [float(np.mean(truth == predicted)) for truth, predicted in repeats],
-        "mean_class_accuracy": [mean_class_accuracy(*repeat) for repeat in repeats],
+def accuracies(confusions: Sequence[Integers]) -> Json:
+    """From each repeat's confusion: both accuracies, with their deviations and intervals."""
+    strata = {
+        "accuracy": [(c.trace()[None], c.sum()[None]) for c in confusions],
+        "mean_class_accuracy": [(c.diagonal(), c.sum(axis=1)) for c in confusions],
     }
-    summary: dict[str, Any] = {}
+    figures = {name: [_mean_share(*each) for each in counts] for name, counts in strata.items()}
+    summary: Json = {}
     for name, values in figures.items():
         summary[name] = float(np.mean(values)) if values else None
         summary[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        # Repeats test the same images again, so they count as one test set of their mean size.
+        summary[f"{name}_interval"] = _interval(*np.mean(strata[name], axis=0)) if values else None
     summary["repeats"] = [
         dict(zip(figures, row, strict=True)) for row in zip(*figures.values(), strict=True)
     ]
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
-    for repeat in repeats:
-        np.add.at(confusion, repeat, 1)
+    return summary
+
+
+def summarise(classes: Sequence[str], confusions: Sequence[Integers]) -> Json:
+    """`accuracies`, and the figures of each class, which pool all repeats."""
+    summary = accuracies(confusions)
+    confusion = sum(confusions, np.zeros((len(classes), len(classes)), np.int64))
     counts = zip(confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True)
     summary["classes"] = list(classes)
     summary["per_class"] = {
@@ -45,6 +59,19 @@ def summarise(
     }
     summary["confusion_matrix"] = confusion.tolist()
     return summary
+
+
+def _mean_share(right: Array, sizes: Array) -> float:
+    return float(np.mean(right[sizes > 0] / sizes[sizes > 0]))
+
+
+def _interval(right: Array, sizes: Array) -> list[float]:
+    """For a mean of shares: Agresti and Coull's, with their imagined images dealt among them."""
+    right, sizes = right[sizes > 0], sizes[sizes > 0]
+    imagined = _Z**2 / len(sizes)
+    shares = (right + imagined / 2) / (sizes + imagined)
+    reach = _Z * np.sqrt(np.sum(shares * (1 - shares) / (sizes + imagined))) / len(sizes)
+    return [max(float(shares.mean() - reach), 0.0), min(float(shares.mean() + reach), 1.0)]
 
 
 def _ratio(part: int, whole: int) -> float | None:

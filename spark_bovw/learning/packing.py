@@ -7,7 +7,7 @@ error of at most 0.4% of each value.
 import numpy as np
 from numpy.typing import NDArray
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 Packed = NDArray[np.uint16]
 Encodings = dict[str, Packed]  # for each channel, (images, length)

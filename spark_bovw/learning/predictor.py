@@ -1,15 +1,12 @@
 """Everything that was learned, put together: from described images to ranked labels."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from spark_bovw.common.arrays import Array, Floats
-from spark_bovw.common.randomness import digest
+from spark_bovw.common.randomness import content_id
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers.calibration import probabilities
 from spark_bovw.learning.classifiers.classifier import Classifier, Dual
@@ -23,6 +20,11 @@ class Predictor:
     codebooks: Codebooks
     classifier: Classifier
     classes: tuple[str, ...]
+
+    @property
+    def channels(self) -> list[str]:
+        """Those that bear on the margins."""
+        return [name for name, weight in self.classifier.weights.items() if weight]
 
     def margins(self, images: Iterable[ImageFeatures]) -> Floats:
         return self.classifier.margins(self.codebooks.encode(images))
@@ -73,10 +75,3 @@ class Predictor:
         # The stored id stands, even where a later version has more settings to write out.
         vars(predictor)["model_id"] = values["model_id"]
         return predictor
-
-
-def content_id(values: dict[str, Any], arrays: dict[str, Array]) -> str:
-    hashes = {
-        k: hashlib.sha256(np.ascontiguousarray(v).data).hexdigest() for k, v in arrays.items()
-    }
-    return digest(values, hashes)

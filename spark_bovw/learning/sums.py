@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array
+from spark_bovw.common.types import Array
 
 Sums = dict[Hashable, Array]
 

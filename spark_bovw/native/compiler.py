@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,6 +45,12 @@ def _compile_in_turn(compile_or_load: Callable[[Any], Any], lock: Path, signatur
         with suppress(OSError):  # Not every file system has locks.
             fcntl.flock(held.enter_context(lock.open("a")), fcntl.LOCK_EX)
         return compile_or_load(signature)
+
+
+def warm_up() -> None:
+    """Load numba's own tables, which takes most of a second before the first compiled call."""
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
 
 
 def inlined(function: Function) -> Function:

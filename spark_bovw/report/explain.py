@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.learning.attribution import Attribution, attribute

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,27 +10,42 @@ import pyarrow.compute as pc
 from spark_bovw.archive.manifest import as_cell
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
+from spark_bovw.store.tables import first_rows
 
 MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops the rest on saving.
 
 
 def choose_rows(
-    predictions: pa.Table, labels: Sequence[str], least_confident: int | None, below: float | None
-) -> pa.Table:
-    """With no filter, every row, the rejected images included."""
-    known = predictions["label"].unique().drop_null().to_pylist()
-    for label in set(labels) - set(known):
-        raise InputError(f"no image has the label {label!r}{suggestion(label, known)}")
-    rows = predictions.filter(pc.field("label").isin(list(labels))) if labels else predictions
-    if below is not None or least_confident is not None:
-        rows = rows.filter(pc.field("probability") < (2.0 if below is None else below))
-        rows = rows.sort_by("probability")[:least_confident]
-    if len(rows) > MAX_ROWS:
-        raise InputError(
-            f"that is {len(rows):,} rows, and a spreadsheet holds {MAX_ROWS:,}; "
-            "narrow it with --label, --below or --least-confident"
-        )
-    return rows
+    predictions: Iterable[pa.Table],
+    labels: Sequence[str],
+    least_confident: int | None,
+    below: float | None,
+) -> tuple[pa.Table, int]:
+    """With no filter, every row, the rejected images included. Also gives how many there were."""
+    is_ranked, known = below is not None or least_confident is not None, set[str]()
+    condition = pc.field("label").isin(list(labels)) if labels else pc.scalar(True)
+    if is_ranked:
+        condition &= pc.field("probability") < (2.0 if below is None else below)
+    total = matching = 0
+
+    def candidates() -> Iterator[pa.Table]:
+        nonlocal total, matching
+        for rows in predictions:
+            known.update(rows["label"].unique().drop_null().to_pylist())
+            chosen = rows.filter(condition)
+            total, matching = total + len(rows), matching + len(chosen)
+            if min(matching, least_confident or matching) > MAX_ROWS:
+                raise InputError(
+                    f"that is more than the {MAX_ROWS:,} rows that a spreadsheet holds; "
+                    "narrow it with --label, --below or --least-confident"
+                )
+            yield chosen
+
+    order = [(name, "ascending") for name in ("probability", "image_id")[not is_ranked :]]
+    rows = first_rows(candidates(), order, least_confident or MAX_ROWS)
+    for label in set(labels) - known:
+        raise InputError(f"no image has the label {label!r}{suggestion(label, sorted(known))}")
+    return rows, total
 
 
 def as_csv(rows: pa.Table) -> bytes:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.types import Floats, Integers
 
 _MATRIX_CLASSES, _MATRIX_CELLS, _PAIRS, _TABLE_CLASSES = 120, 5000, 12, 300
 

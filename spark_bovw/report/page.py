@@ -5,15 +5,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spark_bovw.config.writing import as_toml
 from spark_bovw.report import figures, pictures
-from spark_bovw.store import inventory
-from spark_bovw.store.inventory import Inventory
 from spark_bovw.store.models import load_codebooks
-from spark_bovw.store.runs import KERNEL_SAMPLE, REPORT, Run
+from spark_bovw.store.runs import KERNEL_SAMPLE, MODEL, REPORT, Run
 
 
 def write_report(run: Run) -> None:
     metrics = run.metrics
-    images = Inventory((run.out / inventory.FILE).read_table(), run.settings.seed)
     pages = Environment(
         loader=PackageLoader("spark_bovw.report"),
         autoescape=True,
@@ -29,8 +26,8 @@ def write_report(run: Run) -> None:
         confusion=figures.confusion(metrics["classes"], np.array(metrics["confusion_matrix"])),
         weakest=figures.weakest_classes(metrics["per_class"]),
         kernel=figures.kernel_picture(**(run.out / KERNEL_SAMPLE).read_arrays()),
-        mistakes=pictures.confident_mistakes(run, images),
-        words=pictures.word_patches(run, images, load_codebooks(run.out / "model")),
+        mistakes=pictures.confident_mistakes(run),
+        words=pictures.word_patches(run, load_codebooks(run.out / MODEL)),
         settings=as_toml(run.settings),
     )
     (run.out / REPORT).write(page.encode())

@@ -10,16 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from spark_bovw.archive.entries import from_table
+from spark_bovw.archive.entries import SCHEMA, from_table
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError, StorageError
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
 from spark_bovw.learning.vocabulary.fitting import join
 from spark_bovw.learning.vocabulary.sampling import sample_image
 from spark_bovw.report.figures import data_uri
-from spark_bovw.store.inventory import Inventory
-from spark_bovw.store.runs import TEST_PREDICTIONS, Run
+from spark_bovw.store.inventory import in_reading_order
+from spark_bovw.store.runs import INVENTORY, TEST_PREDICTIONS, Run
+from spark_bovw.store.tables import first_rows, read_batches
 from spark_bovw.vision.prepare import Preparation
 
 Result = TypeVar("Result")
@@ -29,27 +30,36 @@ _CHANNELS, _WORDS, _PATCHES, _PATCH_SIDE = 8, 24, 4, 40
 _SOURCE_IMAGES, _PATCHES_PER_IMAGE = 48, 200
 
 
-def confident_mistakes(run: Run, inventory: Inventory) -> list[dict[str, Any]]:
+def confident_mistakes(run: Run) -> list[dict[str, Any]]:
     if not run.metrics["n_test"]:
         return []
-    tested = (run.out / TEST_PREDICTIONS).read_table()
-    wrong = tested.filter(pc.field("label") != pc.field("true_label"))
-    wrong = wrong.sort_by([("probability", "descending")])[:_MISTAKES]
-    is_shown = pc.is_in(inventory.table["image_id"], wrong["image_id"].combine_chunks())
+    is_wrong = pc.field("label") != pc.field("true_label")
+    tested = (rows.filter(is_wrong) for rows in read_batches(run.out / TEST_PREDICTIONS))
+    wrong = first_rows(tested, [("probability", "descending")], _MISTAKES)
+    entries = _entries(
+        run, pc.field("image_id").isin(wrong["image_id"].combine_chunks()), _MISTAKES
+    )
     small = Preparation(longest_side=_THUMBNAIL, enlarge_to=_THUMBNAIL)
-    entries = inventory.entries(np.flatnonzero(is_shown.to_numpy()))
     found = dict(_read(run, entries, lambda data: data_uri(small.pixels(data, colour=True))))
     return [row | {"uri": found.get(row["image_id"])} for row in wrong.to_pylist()]
 
 
-def word_patches(run: Run, inventory: Inventory, codebooks: Codebooks) -> dict[str, str]:
+def word_patches(run: Run, codebooks: Codebooks) -> dict[str, str]:
     """For each channel a sheet: a column for each of some words, of the patches nearest to it."""
     names = [name for name, each in codebooks.dictionaries.items() if each.words is not None]
-    rows = inventory.thin(inventory.training(0, sample=True), _SOURCE_IMAGES)
-    sources = [each for _, each in _read(run, inventory.entries(rows), partial(_source, codebooks))]
+    entries = _entries(run, pc.field("split") == "train", _SOURCE_IMAGES)
+    sources = [each for _, each in _read(run, entries, partial(_source, codebooks))]
     if not sources:
         return {}
     return {name: data_uri(_sheet(codebooks, name, sources)) for name in names[:_CHANNELS]}
+
+
+def _entries(run: Run, condition: pc.Expression, count: int) -> pa.Table:
+    """Some of the inventory's rows. Their hashes choose among them, as chance would."""
+    batches = read_batches(run.out / INVENTORY, [*SCHEMA.names, "image_id", "hash"])
+    return in_reading_order(
+        first_rows((rows.filter(condition) for rows in batches), [("hash", "ascending")], count)
+    )
 
 
 def _read(

@@ -1,1 +1,1 @@
-"""A module for each stage. Each is handed what it needs, and knows no other stage."""
+"""A module for each stage, which is handed the few things that it needs."""

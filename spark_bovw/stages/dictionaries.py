@@ -1,34 +1,51 @@
-"""dictionaries: learn every channel's codebook from the stored sample."""
+"""dictionaries: learn from the stored sample those that the index lacks."""
 
+from functools import partial
+
+from spark_bovw.archive.entries import chunks
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.cluster.shards import read_each_round
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.learning.encoding import ImageFeatures
 from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, with_idf
-from spark_bovw.stages.job import CODEBOOKS, Job
+from spark_bovw.stages.extract import IMAGES
+from spark_bovw.store.describer import Describer
 from spark_bovw.store.descriptors import read_descriptors
-from spark_bovw.store.stage_folders import Json, StageFolder
+from spark_bovw.store.index import Index, Learned, hashes_array
 
 
-def depends_on(job: Job) -> object:
-    later = ("pyramid", "level_weights", "sqrt", "kernel")
-    channels = [(name, channel.plain(*later)) for name, channel in job.settings.channels.items()]
-    return channels, job.settings.dictionaries.plain()
+def fingerprints(settings: Settings) -> dict[str, list[object]]:
+    """For each channel, all the settings that decide its dictionary."""
+    shared = [settings.seed, settings.extract.plain("keep"), settings.dictionaries.plain()]
+    return {name: [*shared, settings.dictionary_settings(name)] for name in settings.channels}
 
 
-def run(job: Job, folder: StageFolder) -> Json:
-    settings, extracted = job.settings, job.manifests["extract"]
-    files = [job.folders["extract"] / name for name in extracted["shards"]]
+def reusable(index: Index | None, settings: Settings) -> dict[str, Learned]:
+    """The index's dictionaries that these settings would have given, under their names here."""
+    if index is None:
+        return {}
+    known = fingerprints(index.settings).items()
+    wanted = fingerprints(settings).items()
+    return {name: index.vocabulary[old] for name, a in wanted for old, b in known if a == b}
+
+
+def run(
+    cluster: Cluster, sample: Location, extracted: Json, describer: Describer, settings: Settings
+) -> tuple[dict[str, Learned], int]:
+    """Also gives the number of rounds."""
+    recipe, images = settings.only(extracted["channels"]), (sample / IMAGES).read_table()
+    shards = read_each_round(cluster, [sample / name for name in extracted["shards"]], _read_shard)
+    sizes = extracted["descriptors"]
     codebooks, rounds = learn_dictionaries(
-        settings.recipe,
-        job.cluster.shards(files, _read_shard),
-        extracted["descriptors"],
-        settings.dictionaries,
-        settings.seed,
+        recipe, shards, sizes, settings.dictionaries, settings.seed
     )
-    if settings.needs_idf:
-        images = job.inventory.chunks(job.inventory.training(0, sample=True))
-        codebooks = with_idf(codebooks, job.cluster.shards(images, job.describer))
-    (folder / CODEBOOKS).write_arrays(codebooks.arrays())
-    return {"rounds": rounds}
+    if recipe.needs_idf:
+        whole = read_each_round(cluster, chunks(images), partial(describer, [*recipe.channels]))
+        codebooks = with_idf(codebooks, whole)
+    seen = hashes_array(images["hash"].to_pylist())
+    return {name: Learned(each, seen) for name, each in codebooks.dictionaries.items()}, rounds
 
 
 def _read_shard(file: Location) -> ImageFeatures:

@@ -1,45 +1,49 @@
-"""encode: from image bytes, or stored descriptors, to one encoding for each image and channel."""
+"""encode: give each image an encoding in each channel, wherever the index has none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
 
-from spark_bovw.common.storage import Location
-from spark_bovw.learning.encoding import Codebooks, ImageFeatures
-from spark_bovw.stages.extract import stored_descriptors
-from spark_bovw.stages.job import Job
-from spark_bovw.store.encodings import file_name, write_encodings
-from spark_bovw.store.stage_folders import Json, StageFolder
+from spark_bovw.cluster import tables
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.types import Json
+from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.store.describer import READABLE, Describer
+from spark_bovw.store.encodings import EncodingStore
+from spark_bovw.store.index import Index
+from spark_bovw.store.inventory import in_reading_order
+from spark_bovw.store.tables import distinct
 
-Source = Callable[[pa.Table], Iterator[ImageFeatures]]
+_DONE = pa.schema({"images": pa.int64(), "bytes": pa.int64(), "channels": pa.list_(pa.string())})
 
 
-def depends_on(job: Job) -> object:
-    return [(c.plain("kernel"), c.kernel.norm) for c in job.settings.channels.values()]
-
-
-def run(job: Job, folder: StageFolder) -> Json:
-    source: Source = job.describer
-    if job.settings.extract.keep == "all":
-        source = partial(stored_descriptors, job.folders["extract"].location)
-    committed, chunks = folder.files(), job.inventory.chunks()
-    pending = [chunk for chunk in chunks if _name(chunk) not in committed]
-    job.cluster.map_runs(partial(_encode, source, job.codebooks, folder.location), pending)
-    kept = len(chunks) - len(pending)
-    return {"images": len(job.inventory), "chunks": len(chunks), "chunks_kept": kept}
+def run(
+    cluster: Cluster, images: DataFrame, chunks: int, index: Index, describer: Describer
+) -> Json:
+    """`images` is cached. `described` counts those that had to be read, and `channels` says why."""
+    task = partial(_encode, describer, index.codebooks, index.store)
+    done = tables.by_chunk(cluster, task, tables.conform(images, READABLE), chunks, _DONE)
+    sums = done.groupBy("channels").agg(sql.sum("images"), sql.sum("bytes")).collect()
+    return {
+        "described": sum(row[1] for row in sums),
+        "bytes": sum(row[2] for row in sums),
+        "channels": [name for name in index.encodings if any(name in row[0] for row in sums)],
+    }
 
 
 def _encode(
-    source: Source, codebooks: Codebooks, folder: Location, chunks: list[pa.Table]
-) -> Iterator[int]:
-    images = source(pa.concat_tables(chunks))
-    for chunk in chunks:
-        encodings = codebooks.encode(islice(images, len(chunk)))
-        write_encodings(folder / _name(chunk), chunk["image_id"], encodings, codebooks.recipe)
-        yield len(chunk)
-
-
-def _name(chunk: pa.Table) -> str:
-    return file_name(chunk["chunk"][0].as_py())
+    describer: Describer, codebooks: Codebooks, store: EncodingStore, chunks: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    with describer.reader() as reader:
+        for chunk in chunks:
+            images = distinct(in_reading_order(chunk), "hash")
+            if channels := store.lacking(images):
+                encodings = codebooks.only(channels).encode(
+                    describer.through(reader, channels, images)
+                )
+                yield pa.table(
+                    [[len(images)], [store.write(images, encodings)], [channels]], schema=_DONE
+                )

@@ -1,98 +1,113 @@
-"""evaluate: score each repeat's test images, and compare the channels on a bounded sample."""
+"""evaluate: score each repeat's test images; and for those that it never saw, an earlier model."""
 
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark.sql import DataFrame, Row
 
-from spark_bovw.common.arrays import Floats
-from spark_bovw.learning.classifiers.classifier import Classifier
-from spark_bovw.learning.fusion.comparison import compare_channels
-from spark_bovw.learning.fusion.weighted_sum import fuse
-from spark_bovw.learning.kernels.base import Kernel
-from spark_bovw.learning.metrics import summarise
-from spark_bovw.stages.job import Job
-from spark_bovw.store.encodings import Part, read_channel
-from spark_bovw.store.models import FORMAT, load_model
-from spark_bovw.store.predictions import ranking
-from spark_bovw.store.runs import KERNEL_SAMPLE, METRICS, TEST_PREDICTIONS
-from spark_bovw.store.stage_folders import Json, StageFolder
+from spark_bovw.cluster import tables
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Integers, Json
+from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.stages import score
+from spark_bovw.stages.splits import in_repeat
+from spark_bovw.store.encodings import POINTER, EncodingStore
+from spark_bovw.store.index import Index
+from spark_bovw.store.inventory import SCHEMA, Inventory
+from spark_bovw.store.models import load_model
+from spark_bovw.store.predictions import TESTED
+from spark_bovw.store.runs import Earlier
 
-# The comparison fits several SVMs, so it is bounded whatever the archive's size.
-_COMPARED_CLASSES, _COMPARED_TRAINING, _COMPARED_TESTS = 120, 1500, 1000
-_SHOWN_IMAGES = 480
-
-
-def depends_on(job: Job) -> object:
-    return None
+_SCORED = pa.unify_schemas([TESTED, POINTER])
+_SIDES = pa.schema(map(SCHEMA.field, ("hash", "split")))
 
 
-def run(job: Job, folder: StageFolder) -> Json:
-    inventory, trained = job.inventory, job.manifests["train"]
-    outcomes = []
-    for repeat in job.repeats if len(inventory.test(0)) else ():
-        rows, classifier = inventory.test(repeat), load_model(job.model_folder(repeat)).classifier
-        task = partial(_score, classifier, inventory.classes)
-        scored = pa.concat_tables(job.cluster.map(task, job.encodings(rows)))
-        predicted = pc.index_in(scored["label"], pa.array(inventory.classes)).to_numpy()
-        outcomes.append((inventory.labels[rows], predicted))
-        if repeat == 0:
-            tested = inventory.table.select(["image_id", "location", "label"]).take(rows)
-            names = ["image_id", "location", "true_label", *scored.column_names]
-            table = pa.table([*tested.columns, *scored.columns], names).sort_by("image_id")
-            (folder / TEST_PREDICTIONS).write_table(table)
-    ingested = job.manifests["ingest"]
-    metrics = {
-        "format": FORMAT,
-        "model_id": trained["repeats"][0]["model_id"],
-        "n_train": len(inventory.training(0)),
-        "n_test": len(inventory.test(0)),
-        "weights": job.weights(0),
-        "solver": trained["solver"],
-        "c": trained["repeats"][0]["c"],
-        **{key: ingested[key] for key in ("images", "reasons", "unlabelled", "duplicates")},
-        **summarise(inventory.classes + inventory.untrained, outcomes),
-    }
-    (folder / METRICS).write_json(metrics)
-    return {"comparison": _compare(job, folder)}
+def run(
+    cluster: Cluster,
+    images: Inventory,
+    rows: DataFrame,
+    index: Index,
+    models: Sequence[Location],
+    earlier: Earlier | None,
+    table: Location,
+) -> Json:
+    """The figures for `metrics.json`. `rows` is the cached inventory."""
+    classes, confusions, against = images.classes + images.untrained, [], None
+    for repeat in images.repeats if images.test_count() else ():
+        with cluster.scope():
+            predictor = load_model(models[repeat])
+            tests = rows.where(in_repeat("tests", repeat)).withColumnRenamed("label", "true_label")
+            tested = _scored(cluster, tests, images, predictor, index.store)
+            confusions.append(confusion(outcomes(tested), classes))
+            if repeat == 0:
+                tables.write(cluster, tested, images.test_count(), table, TESTED)
+                against = earlier and _against(
+                    cluster, tested, images, index, earlier, predictor.model_id
+                )
+    return summarise(classes, confusions) | {"earlier": against}
 
 
-def _score(classifier: Classifier, classes: Sequence[str], part: Part) -> pa.Table:
-    margins = classifier.margins(part.read(classifier.weights))
-    return ranking(margins, classes, classifier.sharpness, 1).select(
-        ["label", "score", "probability"]
+def outcomes(tested: DataFrame) -> list[Row]:
+    return tested.groupBy("true_label", "label").count().collect()
+
+
+def confusion(counts: Sequence[Sequence[str | int]], classes: Sequence[str]) -> Integers:
+    """From rows of a true label, a predicted one and their count."""
+    numbers: dict[object, int] = {name: number for number, name in enumerate(classes)}
+    truth, predicted = (np.array([numbers[row[n]] for row in counts]) for n in (0, 1))
+    return confusion_of(truth, predicted, len(classes), np.array([row[2] for row in counts]))
+
+
+def _scored(
+    cluster: Cluster,
+    tests: DataFrame,
+    images: Inventory,
+    predictor: Predictor,
+    store: EncodingStore,
+) -> DataFrame:
+    task = partial(score.from_encodings, predictor, 1, store)
+    tests = tests.select("image_id", "location", "true_label", *POINTER.names)
+    return cluster.keep(
+        tables.by_chunk(cluster, task, tests, images.counts["chunks"], _SCORED, per_core=2)
     )
 
 
-def _compare(job: Job, folder: StageFolder) -> Json | None:
-    inventory, labels, weights = job.inventory, job.inventory.labels, job.weights(0)
-    training, tests = inventory.training(0, sample=True), inventory.test(0, sample=True)
-    classes = np.argsort(-np.bincount(labels[training]), kind="stable")[:_COMPARED_CLASSES]
-    training = inventory.thin(training[np.isin(labels[training], classes)], _COMPARED_TRAINING)
-    tests = inventory.thin(tests[np.isin(labels[tests], classes)], _COMPARED_TESTS)
-    task = partial(_similarities, job.encodings(training), job.encodings(tests))
-    channels = list(job.settings.kernels_by_channel.items())
-    similarities = dict(zip(weights, job.cluster.map(task, channels), strict=True))
-    shown = np.searchsorted(training, inventory.thin(training, _SHOWN_IMAGES))
-    shown = shown[np.argsort(labels[training[shown]], kind="stable")]
-    parts = ((name, values[np.ix_(shown, shown)]) for name, values in similarities.items())
-    kernel = fuse(parts, weights, (len(shown),) * 2)
-    (folder / KERNEL_SAMPLE).write_arrays(
-        {"kernel": kernel.astype("f2"), "labels": labels[training[shown]]}
-    )
-    if not len(tests):
+def _against(
+    cluster: Cluster,
+    tested: DataFrame,
+    images: Inventory,
+    index: Index,
+    earlier: Earlier,
+    model_id: str,
+) -> Json | None:
+    """None where the models are one, the index lacks its channels, or no image is fair."""
+    rival = load_model(earlier.model)
+    store = index.store_for(rival.codebooks, rival.channels)
+    if store is None or rival.model_id == model_id:
         return None
-    c, options = job.manifests["train"]["repeats"][0]["c"], job.settings.classifier
-    figures = compare_channels(
-        similarities, labels[np.append(training, tests)], weights, c, options
-    )
-    return figures | {"n_train": len(training), "n_test": len(tests), "classes": len(classes)}
+    trained = tables.read(cluster, earlier.inventory, _SIDES).where("split = 'train'")
+    fair = cluster.keep(tested.join(trained, "hash", "anti"))
+    then = _scored(cluster, fair, images, rival, store).selectExpr("image_id", "label as was")
+    found = fair.join(then, "image_id").groupBy("true_label", "was", "label").count().collect()
+    if not found:
+        return None
+    classes = sorted({name for row in found for name in row[:3]})
 
+    def figures(column: int) -> Json:
+        summary = accuracies([confusion([(row[0], row[column], row[3]) for row in found], classes)])
+        return {
+            key: value for key, value in summary.items() if value is not None and key != "repeats"
+        }
 
-def _similarities(training: list[Part], tests: list[Part], channel: tuple[str, Kernel]) -> Floats:
-    name, kernel = channel
-    columns = kernel.prepare(read_channel(training, name))
-    rows = (kernel.prepare(read_channel([part], name)) for part in tests)
-    return np.vstack([kernel.block(columns, columns), *(kernel.block(r, columns) for r in rows)])
+    return {
+        "model_id": rival.model_id,
+        "n_test": sum(row[3] for row in found),
+        "before": figures(1),
+        "after": figures(2),
+        "mended": sum(n for truth, was, now, n in found if was != truth == now),
+        "broken": sum(n for truth, was, now, n in found if was == truth != now),
+    }

@@ -1,74 +1,104 @@
-"""extract: store a bounded sample of the training images' descriptors; on request, all of them."""
+"""extract: store a bounded sample of descriptors, for the channels that need a dictionary."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
 
 from spark_bovw.archive.entries import cut
+from spark_bovw.cluster import tables
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.cluster.sampling import distinct_images, seeded_sample
 from spark_bovw.common.storage import Location
-from spark_bovw.learning.encoding import ImageFeatures
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.learning.vocabulary.sampling import sample_image
-from spark_bovw.stages.job import Job
-from spark_bovw.stages.reading import Describer
-from spark_bovw.store.descriptors import read_descriptors, write_descriptors
-from spark_bovw.store.stage_folders import Json, StageFolder
+from spark_bovw.store.describer import READABLE, Describer
+from spark_bovw.store.descriptors import write_descriptors
+from spark_bovw.store.index import Learned
+from spark_bovw.store.inventory import in_reading_order
 
-# The shards are fixed by the sample alone, so that dictionaries do not depend on the cluster.
-_LEAST_SHARDS, _SHARD_DESCRIPTORS = 8, 100_000
-_IMAGES_PER_FILE = 16  # All descriptors of one image take megabytes.
+IMAGES = "images.parquet"
 
 
-def depends_on(job: Job) -> object:
-    return job.settings.recipe.plain("channels"), job.settings.extract.plain()
+def choose_images(images: DataFrame, settings: Settings) -> pa.Table:
+    chosen = seeded_sample(tables.conform(images, READABLE), settings.extract.images, settings.seed)
+    return in_reading_order(tables.collect(chosen, READABLE))
 
 
-def run(job: Job, folder: StageFolder) -> Json:
-    options = job.settings.extract
-    rows = job.inventory.thin(job.inventory.training(0), options.images)
-    count = min(len(rows), max(_LEAST_SHARDS, options.sample_size // _SHARD_DESCRIPTORS))
-    shards = cut(job.inventory.entries(rows), np.arange(count) * len(rows) // count)
-    files = [folder / f"sample-{number:04}.parquet" for number in range(count)]
-    task = partial(_sample, job.describer, options.sample_size // len(rows), job.settings.seed)
+def still_fair(
+    cluster: Cluster,
+    vocabulary: Mapping[str, Learned],
+    training: DataFrame,
+    tests: DataFrame,
+    chosen: pa.Table,
+) -> list[str]:
+    """The dictionaries that saw no test image, and at least half as many training ones as now."""
+    if not vocabulary:
+        return []
+    names = np.repeat([*vocabulary], [len(each.seen) for each in vocabulary.values()])
+    hashes = np.concatenate([each.seen for each in vocabulary.values()]).astype(str)
+    seen = cluster.frame(
+        pa.table({"channel": pa.array(names, pa.string()), "hash": pa.array(hashes, pa.string())})
+    )
+    sides = training.select("hash", sql.lit(True).alias("trains")).union(
+        tests.select("hash", sql.lit(False))
+    )
+    found = (
+        seen.join(sides, "hash").groupBy("channel", "hash").agg(sql.max("trains").alias("trains"))
+    )
+    counts = found.groupBy("channel").agg(sql.min("trains"), sql.count("*")).collect()
+    return [name for name, is_fair, count in counts if is_fair and 2 * count >= len(chosen)]
+
+
+def run(
+    cluster: Cluster,
+    chosen: pa.Table,
+    describer: Describer,
+    channels: Collection[str],
+    settings: Settings,
+    folder: Location,
+) -> Json:
+    shards = cut(chosen, settings.extract.shard_starts(len(chosen)))
+    files = [folder / f"sample-{number:04}.parquet" for number in range(len(shards))]
+    quota = settings.extract.sample_size // len(chosen)
+    task = partial(_sample, describer, channels, quota, settings.seed)
     sizes: Counter[str] = Counter()
-    for counts in job.cluster.map(task, list(zip(files, shards, strict=True))):
+    for counts in cluster.map(task, list(zip(files, shards, strict=True))):
         sizes.update(counts)
-    if options.keep == "all":
-        task_all = partial(_store_all, job.describer, folder.location)
-        job.cluster.map_runs(task_all, job.inventory.chunks())
-    return {"images": len(rows), "descriptors": dict(sizes), "shards": [f.name for f in files]}
+    (folder / IMAGES).write_table(chosen)
+    facts = {"images": len(chosen), "descriptors": dict(sizes), "shards": [f.name for f in files]}
+    return facts | {"channels": list(channels)}
 
 
-def stored_descriptors(folder: Location, entries: pa.Table) -> Iterator[ImageFeatures]:
-    """What `keep = "all"` stored for whole chunks."""
-    for chunk, size in Counter(entries["chunk"].to_pylist()).items():
-        for start in range(0, size, _IMAGES_PER_FILE):
-            yield from read_descriptors(_file(folder, chunk, start)).values()
+def keep_all(cluster: Cluster, images: DataFrame, chunks: int, describer: Describer) -> None:
+    """Store every descriptor of every image, if the settings ask for that."""
+    if describer.kept:
+        rows = cluster.keep(distinct_images(tables.conform(images, READABLE)))
+        tables.by_chunk(cluster, partial(_keep, describer), rows, chunks, READABLE).collect()
 
 
 def _sample(
-    describer: Describer, quota: int, seed: int, shard: tuple[Location, pa.Table]
+    describer: Describer,
+    channels: Collection[str],
+    quota: int,
+    seed: int,
+    shard: tuple[Location, pa.Table],
 ) -> dict[str, int]:
-    file, entries = shard
-    images = zip(entries["image_id"].to_pylist(), describer(entries), strict=True)
-    sample = {name: sample_image(described, quota, seed, name) for name, described in images}
+    file, rows = shard
+    images = zip(rows["hash"].to_pylist(), describer(channels, rows), strict=True)
+    sample = {name: sample_image(features, quota, seed, name) for name, features in images}
     write_descriptors(file, sample.items())
-    names = describer.recipe.descriptors
-    return {name: sum(len(described[name]) for described in sample.values()) for name in names}
+    names = describer.recipe.only(channels).descriptors
+    return {name: sum(len(features[name]) for features in sample.values()) for name in names}
 
 
-def _store_all(describer: Describer, folder: Location, chunks: list[pa.Table]) -> Iterator[int]:
-    entries = pa.concat_tables(chunks)
-    images = zip(entries["image_id"].to_pylist(), describer(entries), strict=True)
-    for chunk in chunks:
-        for start in range(0, len(chunk), _IMAGES_PER_FILE):
-            some = islice(images, min(_IMAGES_PER_FILE, len(chunk) - start))
-            write_descriptors(_file(folder, chunk["chunk"][0].as_py(), start), some)
-        yield len(chunk)
-
-
-def _file(folder: Location, chunk: int, start: int) -> Location:
-    return folder / "all" / f"part-{chunk:06}-{start:04}.parquet"
+def _keep(describer: Describer, chunks: Iterator[pa.Table]) -> list[pa.Table]:
+    with describer.reader() as reader:
+        for chunk in chunks:
+            list(describer.through(reader, (), in_reading_order(chunk)))
+    return []

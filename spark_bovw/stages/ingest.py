@@ -1,85 +1,102 @@
-"""ingest: list the archive, check and hash every image, and draw the splits."""
+"""ingest: a run's first stage, which is `labels`, `inventory` and `splits` together."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
+from pyspark.sql import functions as sql
 
-from spark_bovw.archive.entries import OK, chunks, from_table, has_status, to_table
-from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.reader import Reader
-from spark_bovw.common.console import log
+from spark_bovw.cluster import tables
+from spark_bovw.cluster.census import check_rejections, duplicates
+from spark_bovw.cluster.ledgers import LedgerTable
+from spark_bovw.cluster.listing import Listing
+from spark_bovw.cluster.sampling import within_limit
+from spark_bovw.common.console import counted, log
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
-from spark_bovw.stages.finding import addresses, find_labelled_entries, within_limit
-from spark_bovw.stages.job import Job
-from spark_bovw.stages.reading import content_hash
-from spark_bovw.store import inventory
-from spark_bovw.store.census import (
-    census,
-    check_rejections,
-    duplicates,
-    image_counts,
-    look_alikes,
-)
-from spark_bovw.store.roles import with_roles
-from spark_bovw.store.stage_folders import Json, StageFolder
-from spark_bovw.vision.decode import decode
+from spark_bovw.stages import inventory, labels, splits
+from spark_bovw.store.index import INDEXED, IndexFolder
+from spark_bovw.store.inventory import SCHEMA
+from spark_bovw.store.runs import Earlier
+
+_SIDES = pa.schema(map(SCHEMA.field, ("location", "hash", "split")))
 
 
-def depends_on(job: Job) -> object:
-    settings, listing = job.settings, job.listing
-    options = settings.ingest.plain("max_rejected_fraction")
-    return str(listing.base), listing.fingerprint, settings.seed, options, settings.split.plain()
-
-
-def run(job: Job, folder: StageFolder) -> Json:
-    settings, options = job.settings, job.settings.ingest
-    entries = find_labelled_entries(job.cluster, job.listing, options)
-    work = chunks(within_limit(entries, options.limit, settings.seed))
-    table = pa.concat_tables(job.cluster.map_runs(partial(_probe, job.listing.base, options), work))
-    facts, accepted = census(table), table["label"].filter(has_status(table, OK))
+def run(
+    listing: Listing,
+    label_tables: Sequence[Listing],
+    settings: Settings,
+    index: IndexFolder,
+    lender: IndexFolder | None,
+    earlier: Earlier | None,
+    table: Location,
+) -> Json:
+    cluster, archive, options = listing.cluster, listing.archive, settings.ingest
+    own = LedgerTable(cluster, index.ledger(), INDEXED)
+    lent = LedgerTable(cluster, lender.ledger(), INDEXED) if lender else None
+    entries, changes, overlaid = labels.of_archive(listing), Json(), None
+    if label_tables:
+        entries, changes = labels.overlaid(entries, label_tables)
+        overlaid = entries.where(sql.col("change").isin("newly_labelled", "added"))
+    entries = within_limit(entries, options.limit, settings.seed)
+    found = inventory.survey(cluster, entries, archive.base, options, own, lent)
+    counts = found.counts["images"]
+    if earlier:
+        cluster.expect(earlier.run.manifests["ingest"]["images"]["listed"])
+    history = splits.History(
+        tables.read(cluster, earlier.inventory, _SIDES) if earlier else None,
+        earlier is not None and _draws_alike(earlier.run.settings, settings),
+        overlaid,
+    )
     try:
-        check_rejections(facts, options.max_rejected_fraction, folder / inventory.FILE)
-        if not len(accepted):
-            raise InputError(f"{job.images} holds no images that can be read")
-        table = with_roles(table, settings.split, settings.seed)
-    finally:  # A refusal is when the list is needed most.
-        (folder / inventory.FILE).write_table(table)
-    return facts | {"unlabelled": accepted.null_count, "duplicates": duplicates(table)}
+        check_rejections(found.counts, options.max_rejected_fraction, table)
+        if not counts["accepted"]:
+            raise InputError(f"{archive.location} holds no images that can be read")
+        rows, sides = splits.with_sides(cluster, found.rows, settings.split, settings.seed, history)
+    except InputError:  # A refusal is when the list is needed most.
+        tables.write(cluster, tables.conform(found.rows, SCHEMA), counts["listed"], table, SCHEMA)
+        raise
+    rows = cluster.settle(rows.select(SCHEMA.names))
+    facts = found.counts | changes | sides | {"duplicates": duplicates(rows)}
+    facts["unlabelled"] = counts["accepted"] - facts.pop("labelled")
+    written = tables.write(cluster, rows, counts["listed"], table, SCHEMA)
+    ledger, _ = inventory.commit(cluster, found, index, own, archive.location)
+    return facts | {"ledger": ledger.id, "result": [written, ledger.id]}
 
 
-def review(job: Job) -> None:
+def review(facts: Json, table: Location) -> None:
     """Say what the archive held, whether or not the stage was just run."""
-    facts, limit = job.manifests["ingest"], job.settings.ingest.max_rejected_fraction
-    check_rejections(facts, limit, job.folders["ingest"] / inventory.FILE)
-    log.info("images: %s", image_counts(facts))
-    if reasons := facts["reasons"]:
-        counts = ", ".join(f"{n:,} {reason}" for reason, n in reasons.items())
-        log.warning("rejected: %s; %s lists them", counts, job.out / inventory.FILE)
+    log.info("images: %s", counted(facts["images"]))
+    if changes := facts.get("label_changes"):
+        log.info("labels: %s", counted(changes).replace("_", " "))
+        if example := facts["missing_example"]:
+            log.warning("--labels names images that are missing, such as %s", example)
+    if facts["reasons"]:
+        log.warning("rejected: %s; %s lists them", counted(facts["reasons"]), table)
     if facts["unlabelled"]:
         log.warning("unlabelled images, left out of training: %s", f"{facts['unlabelled']:,}")
     for kind, where in (("two_labels", "under two labels"), ("across_split", "in train and test")):
         if (found := facts["duplicates"][kind])["sets"]:
             example = " = ".join(found["examples"][0])
             log.warning("duplicates %s: %d, such as %s", where, found["sets"], example)
-    for labels in look_alikes(job.inventory.classes)[:5]:
-        log.warning("these labels are separate classes: %s", ", ".join(map(repr, labels)))
-    if untrained := job.inventory.untrained:
+    for alike in _look_alikes(facts["classes"])[:5]:
+        log.warning("these labels are separate classes: %s", ", ".join(map(repr, alike)))
+    if untrained := facts["untrained"]:
         log.warning("test classes with no training image count as errors: %s", untrained[:10])
 
 
-def _probe(base: Location, options: IngestOptions, work: list[pa.Table]) -> Iterator[pa.Table]:
-    def checked_hash(data: bytes) -> str:
-        decode(data, colour=False, needed=lambda _: (1, 1), max_pixels=options.max_pixels)
-        return content_hash(data)
+def _draws_alike(earlier: Settings, now: Settings) -> bool:
+    first, second = (
+        (each.seed, each.split.plain("repeats", "train_on_new")) for each in (earlier, now)
+    )
+    return first == second
 
-    with Reader(base, options) as reader:
-        for chunk in work:
-            results = [reader.attempt(entry, checked_hash) for entry in from_table(chunk)]
-            entries, hashes = zip(*results, strict=True)
-            table = to_table(entries)
-            columns = addresses(table, base) | dict(
-                zip(table.column_names, table.columns, strict=True)
-            )
-            yield pa.table(columns | {"hash": pa.array(hashes, pa.string())})
+
+def _look_alikes(classes: Iterable[str]) -> list[list[str]]:
+    """Sets of labels that differ as a typist or a spreadsheet would make them differ."""
+    spellings = defaultdict(list)
+    for label in classes:
+        spellings[label.strip().casefold().lstrip("0")].append(label)
+    return [alike for alike in spellings.values() if len(alike) > 1]

@@ -1,72 +1,142 @@
 """train: an SVM on the fused kernel, for each repeat."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
+from pyspark.sql import Row
+from pyspark.sql import functions as sql
 
-from spark_bovw.common.arrays import Integers, Mask
+from spark_bovw.archive.entries import CHUNK_IMAGES
+from spark_bovw.cluster import shards, tables
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.console import log
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.feature_map import feature_count
-from spark_bovw.learning.encoding import stack
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.stages.job import Job
-from spark_bovw.store.encodings import Part
+from spark_bovw.stages.splits import in_repeat
+from spark_bovw.store.blocks import Blocks
+from spark_bovw.store.encodings import EncodingStore
+from spark_bovw.store.index import Index
+from spark_bovw.store.inventory import SCHEMA, Inventory
 from spark_bovw.store.models import save_model
-from spark_bovw.store.stage_folders import Json, StageFolder
+from spark_bovw.store.pool import Pool
+from spark_bovw.store.runs import model_folder
+from spark_bovw.store.tables import with_columns
 
-_LEAST_FOLDS, _MOST_HELD_OUT = 5, 4096
+Weights = Mapping[str, float]
+
+_MOST_FOLDS = 5
+_TRAINING = pa.schema(map(SCHEMA.field, ("image_id", "hash", "label", "unit", "chunk", "trains")))
 
 
-def depends_on(job: Job) -> object:
-    return job.settings.classifier.plain("solver", "exact_limit")
-
-
-def run(job: Job, folder: StageFolder) -> Json:
+def run(
+    cluster: Cluster,
+    images: Inventory,
+    pool: Pool,
+    index: Index,
+    weights: Sequence[Weights],
+    settings: Settings,
+    solver: str,
+    folder: Location,
+) -> Json:
     repeats = []
-    for repeat in job.repeats:
-        classifier, rounds = (_exact if job.solver == "exact" else _scalable)(job, repeat)
-        predictor = Predictor(job.codebooks, classifier, tuple(job.inventory.classes))
-        save_model(predictor, job.model_folder(repeat))
+    for repeat in images.repeats:
+        if solver == "exact":
+            classifier, rounds = _exact(pool, repeat, weights[repeat], settings), 0
+        else:
+            with cluster.scope():
+                classifier, rounds = _scalable(
+                    cluster, images, pool, index.store, repeat, weights[repeat], settings
+                )
+        predictor = Predictor(index.codebooks, classifier, tuple(images.classes))
+        save_model(predictor, model_folder(folder, repeat))
         repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
-    return {"solver": job.solver, "repeats": repeats}
+    return {"solver": solver, "repeats": repeats}
 
 
-def _exact(job: Job, repeat: int) -> tuple[Classifier, int]:
-    rows, weights = job.inventory.training(repeat), job.weights(repeat)
+def _exact(pool: Pool, repeat: int, weights: Weights, settings: Settings) -> Classifier:
+    rows, options = pool.rows(repeat), settings.classifier
     solution = exact_svm.solve(
-        job.blocks.fuse(rows, weights),
-        job.inventory.labels[rows],
-        job.folds(rows, repeat),
-        job.settings.classifier,
+        Blocks(pool).fuse(rows, weights),
+        pool.labels[rows],
+        pool.folds(repeat, options.folds),
+        options,
         calibrate=repeat == 0,  # Only the first repeat's model is kept.
     )
-    batches = (part.read(weights) for part in job.encodings(rows))
-    return exact_svm.assemble(solution, job.settings.kernels_by_channel, weights, batches), 0
+    batches = pool.batches(rows, [name for name in weights if weights[name]])
+    return exact_svm.assemble(solution, settings.kernels_by_channel, weights, batches)
 
 
-def _scalable(job: Job, repeat: int) -> tuple[Classifier, int]:
-    inventory, settings, weights = job.inventory, job.settings, job.weights(repeat)
-    rows, held_out = inventory.training(repeat), np.zeros(len(inventory), bool)
-    held_out[rows] = job.folds(rows, repeat, max(_LEAST_FOLDS, len(rows) // _MOST_HELD_OUT)) == 0
-    batches = [(p, inventory.labels[p.rows], held_out[p.rows]) for p in job.encodings(rows)]
-    size = scalable_svm.sample_size(feature_count(settings))
-    sample = job.encodings(inventory.thin(job.compared(repeat), size))
-    return scalable_svm.train(
-        job.cluster.shards(batches, partial(_load, [name for name in weights if weights[name]])),
-        stack(part.read(weights) for part in sample),
-        np.bincount(inventory.labels[rows]),
+def _scalable(
+    cluster: Cluster,
+    images: Inventory,
+    pool: Pool,
+    store: EncodingStore,
+    repeat: int,
+    weights: Weights,
+    settings: Settings,
+) -> tuple[Classifier, int]:
+    rows, channels = pool.rows(repeat), [name for name in weights if weights[name]]
+    # A fifth of the training images is held out at first, but no more than half the sample.
+    folds = max(2, round(_MOST_FOLDS * len(rows) / images.training_count(repeat)))
+    held_out = rows[pool.folds(repeat, folds) == 0]
+    load = _Loader(
+        store,
+        channels,
+        images.classes,
+        *({*pool.column(n, held_out)} for n in ("unit", "image_id")),
+    )
+    training = tables.read(cluster, images.table, _TRAINING).where(in_repeat("trains", repeat))
+    members = sql.sort_array(sql.collect_list(sql.struct("hash", "image_id", "label", "unit")))
+    chunks = cluster.keep(training.groupBy("chunk").agg(members))
+    dealt = tables.spread(chunks, shards.task_count(cluster, images.counts["chunks"]), "chunk")
+    sample = pool.thin(rows, scalable_svm.sample_size(feature_count(settings)))
+    classifier, progress = scalable_svm.train(
+        shards.read_once(cluster, dealt.rdd, load),
+        pool.read(sample, channels),
+        images.class_sizes(repeat),
         cast("dict[str, AdditiveKernel]", settings.kernels_by_channel),
         weights,
         settings.classifier,
     )
+    if not progress.has_converged:
+        log.warning(
+            "the scalable solver stopped at classifier.max_rounds = %d, when its next step "
+            "promised %.2g%% less loss; more rounds may be more accurate",
+            settings.classifier.max_rounds,
+            100 * progress.shortfall,
+        )
+    return classifier, progress.rounds
 
 
-def _load(
-    channels: Sequence[str], batch: tuple[Part, Integers, Mask]
-) -> scalable_svm.TrainingBatch:
-    part, labels, held_out = batch
-    return scalable_svm.TrainingBatch(part.read(channels), labels, held_out)
+@dataclass(frozen=True)
+class _Loader:
+    store: EncodingStore
+    channels: Sequence[str]
+    classes: Sequence[str]
+    held_out_units: set[str]
+    scored_images: set[str]
+
+    def __call__(self, chunks: Iterator[Row]) -> Iterator[scalable_svm.TrainingBatch]:
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        for chunk, members in chunks:
+            for start in range(0, len(members), CHUNK_IMAGES):  # Copies make a chunk longer.
+                hashes, ids, labels, units = zip(
+                    *members[start : start + CHUNK_IMAGES], strict=True
+                )
+                yield scalable_svm.TrainingBatch(
+                    self.store.read(
+                        with_columns(pa.table({"hash": hashes}), chunk=chunk), self.channels
+                    ),
+                    np.array([numbers[label] for label in labels]),
+                    np.array([unit in self.held_out_units for unit in units]),
+                    np.array([name in self.scored_images for name in ids]),
+                )

@@ -1,23 +1,22 @@
 """weights: look up the triplets' similarities in the blocks, and learn the channels' weights."""
 
-from spark_bovw.learning.fusion.opa import choose_weights
-from spark_bovw.stages.job import Job
-from spark_bovw.store.stage_folders import Json, StageFolder
+from collections.abc import Iterable
+
+from spark_bovw.common.types import Json
+from spark_bovw.learning.fusion.opa import WeightOptions, choose_weights
+from spark_bovw.store.blocks import Blocks
+from spark_bovw.store.pool import Pool
 
 
-def depends_on(job: Job) -> object:
-    return job.settings.weights.plain(), job.settings.classifier.folds
-
-
-def run(job: Job, folder: StageFolder) -> Json:
-    channels, repeats = list(job.settings.channels), []
-    for repeat in job.repeats:
-        similarities = job.blocks.look_up(job.triplet_pairs(repeat), channels)
-        triplets, folds = job.triplets(repeat), job.folds(job.compared(repeat), repeat)
-        learned = choose_weights(similarities, triplets, folds, job.settings.weights)
-        weights = dict(zip(channels, learned.values.tolist(), strict=True))
-        repeats.append({"weights": weights, "aggressiveness": learned.aggressiveness})
+def run(pool: Pool, repeats: Iterable[int], options: WeightOptions, folds: int) -> Json:
+    blocks, found = Blocks(pool), []
+    for repeat in repeats:
+        similarities = blocks.look_up(pool.triplet_pairs(repeat, options), pool.channels)
+        triplets = pool.triplets(repeat, options)
+        learned = choose_weights(similarities, triplets, pool.folds(repeat, folds), options)
+        weights = dict(zip(pool.channels, learned.values.tolist(), strict=True))
+        found.append({"weights": weights, "aggressiveness": learned.aggressiveness})
         if repeat == 0:
-            path = dict(zip(channels, learned.path.T.round(4).tolist(), strict=True))
+            path = dict(zip(pool.channels, learned.path.T.round(4).tolist(), strict=True))
             first = {"triplets": len(triplets), "path": path}
-    return first | {"repeats": repeats}
+    return first | {"repeats": found}

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.learning.fusion.weighted_sum import fuse
-from spark_bovw.store.inventory import Inventory
-from spark_bovw.store.stage_folders import StageFolder
+from spark_bovw.store.pool import Pool
+
+FOLDER = "blocks"
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ def places_of(rows: Integers, columns: Integers, pairs: Integers) -> tuple[Integ
 
 
 class Blocks:
-    """All blocks of a run, read one at a time. `pool` is the rows that they cover."""
+    """All blocks between a pool's rows, read one at a time."""
 
-    def __init__(self, folder: StageFolder, inventory: Inventory, pool: Integers) -> None:
-        self._files = [folder / name for name in folder.files()]
-        self._row_of = dict(zip(inventory.image_ids(pool), pool, strict=True))
+    def __init__(self, pool: Pool) -> None:
+        folder = pool.folder / FOLDER
+        self._files = [folder / c.name for c in folder.children() if c.name.startswith("block-")]
+        self._row_of = {name: row for row, name in enumerate(pool.table["image_id"].to_pylist())}
 
     def look_up(self, pairs: Integers, channels: Sequence[str]) -> Floats:
         """(pairs, channels): the similarity of each pair of rows (lower, higher)."""

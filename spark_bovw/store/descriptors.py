@@ -16,7 +16,7 @@ from spark_bovw.vision.features import Features
 
 _SCHEMA = pa.schema(
     {
-        "image_id": pa.string(),
+        "hash": pa.string(),
         "descriptor": pa.string(),
         "dtype": pa.string(),
         "dimensions": pa.int32(),
@@ -29,26 +29,26 @@ _SCHEMA = pa.schema(
 def write_descriptors(file: Location, images: Iterable[tuple[str, ImageFeatures]]) -> None:
     rows = [
         {
-            "image_id": image_id,
+            "hash": content,
             "descriptor": name,
             "dtype": features.values.dtype.name,
             "dimensions": features.values.shape[1],
             "values": features.values.tobytes(),
             "frames": features.frames.tobytes(),
         }
-        for image_id, described in images
+        for content, described in images
         for name, features in described.items()
     ]
     file.write_table(pa.Table.from_pylist(rows, _SCHEMA), dense=["values"])
 
 
 def read_descriptors(file: Location) -> dict[str, ImageFeatures]:
-    """By image id, in the order of writing."""
+    """By content hash, in the order of writing."""
     images: dict[str, dict[str, Features]] = defaultdict(dict)
     for row in file.read_table().to_pylist():
         # Writable, so that the compiled loops need no second version for read-only arrays.
         values = np.frombuffer(bytearray(row["values"]), row["dtype"])
         frames = np.frombuffer(bytearray(row["frames"]), np.float32)
         features = Features(values.reshape(-1, row["dimensions"]), frames.reshape(-1, 3))
-        images[row["image_id"]][row["descriptor"]] = features
+        images[row["hash"]][row["descriptor"]] = features
     return dict(images)

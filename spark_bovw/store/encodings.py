@@ -1,72 +1,83 @@
-"""Encodings in Parquet: a file for each chunk, a row for each image, a column for each channel.
+"""Encodings in Parquet: a folder for each channel, a file for each chunk, a row for each image.
 
-A cell holds the encoding's bfloat16 values as bytes.
+Rows are known by the image's content hash. A cell holds the encoding's bfloat16 values as bytes.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spark_bovw.common.arrays import Integers
-from spark_bovw.common.storage import Location
-from spark_bovw.learning.channel import Recipe
-from spark_bovw.learning.encoding import stack
+from spark_bovw.common.storage import Location, as_parquet
+from spark_bovw.common.types import Integers
+from spark_bovw.errors import DamagedFileError
 from spark_bovw.learning.packing import Encodings, Packed
-from spark_bovw.store.inventory import Inventory
+from spark_bovw.store.tables import groups, with_columns
 
-_PREFIX = "channel_"
-
-
-def file_name(chunk: int) -> str:
-    return f"part-{chunk:06}.parquet"
-
-
-def write_encodings(file: Location, ids: pa.Array, encodings: Encodings, recipe: Recipe) -> None:
-    columns = {_PREFIX + name: _to_column(rows) for name, rows in encodings.items()}
-    dense = [_PREFIX + name for name, c in recipe.channels.items() if not c.encoder.is_histogram]
-    file.write_table(pa.table({"image_id": ids} | columns), dense=dense)
+POINTER = pa.schema({"hash": pa.string(), "chunk": pa.string()})
 
 
 @dataclass(frozen=True)
-class Part:
-    """Some images of one file."""
+class EncodingStore:
+    roots: tuple[Location, ...]
+    """Where to look, in order. Only the first is written."""
+    folders: Mapping[str, str]
+    """By channel."""
+    sparse: Collection[str] = ()
+    """The channels that repay compressing."""
 
-    file: Location
-    offsets: Integers
-    rows: Integers
-    """The same images' rows in the inventory."""
+    def read(self, rows: pa.Table, channels: Iterable[str]) -> Encodings:
+        """The encodings of one or more rows of `POINTER`, in their order."""
+        numbered = with_columns(rows.select(POINTER.names), row=np.arange(len(rows)))
+        chunks = list(groups([numbered.sort_by("chunk")], "chunk"))
+        encodings: Encodings = {}
+        for name in channels:
+            for chunk in chunks:
+                if (found := self._find(name, chunk, ["hash", "values"])) is None:
+                    raise DamagedFileError(
+                        f"{self._file(self.roots[-1], name, chunk)} is missing or damaged; run the "
+                        "command that wrote that folder again"
+                    )
+                values = _from_column(found[0]["values"])
+                if name not in encodings:
+                    encodings[name] = np.empty((len(rows), values.shape[1]), np.uint16)
+                encodings[name][chunk["row"].to_numpy()] = values[found[1]]
+        return encodings
 
-    def read(self, channels: Iterable[str]) -> Encodings:
-        table = self.file.read_table([_PREFIX + name for name in channels])
-        return {
-            name.removeprefix(_PREFIX): _from_column(table[name])[self.offsets]
-            for name in table.column_names
-        }
+    def lacking(self, chunk: pa.Table) -> list[str]:
+        """The channels that do not hold all these rows of one chunk."""
+        return [name for name in self.folders if self._find(name, chunk, ["hash"]) is None]
 
-    def image_ids(self) -> list[str]:
-        return list(self.file.read_table(["image_id"])["image_id"].take(self.offsets).to_pylist())
+    def write(self, chunk: pa.Table, encodings: Encodings) -> int:
+        """Returns the number of bytes."""
+        size = 0
+        for name, values in encodings.items():
+            table = pa.table({"hash": chunk["hash"], "values": _to_column(values)})
+            data = as_parquet(table, dense=() if name in self.sparse else ["values"])
+            self._file(self.roots[0], name, chunk).write(data)
+            size += len(data)
+        return size
 
+    def _file(self, root: Location, channel: str, chunk: pa.Table) -> Location:
+        return root / self.folders[channel] / f"{chunk['chunk'][0]}.parquet"
 
-def parts_of(folder: Location, inventory: Inventory, rows: Integers) -> list[Part]:
-    """Where the encodings of sorted rows are."""
-    chunks, starts = np.unique(inventory.chunk_of[rows], return_index=True)
-    firsts = np.searchsorted(inventory.chunk_of, chunks)
-    return [
-        Part(folder / file_name(chunk), some - first, some)
-        for chunk, first, some in zip(chunks, firsts, np.split(rows, starts)[1:], strict=True)
-    ]
-
-
-def read_channel(parts: Sequence[Part], name: str) -> Packed:
-    return stack(part.read([name]) for part in parts)[name]
+    def _find(
+        self, channel: str, chunk: pa.Table, columns: list[str]
+    ) -> tuple[pa.Table, Integers] | None:
+        for root in self.roots:
+            with suppress(FileNotFoundError, DamagedFileError):
+                table = self._file(root, channel, chunk).read_table(columns)
+                if not (places := pc.index_in(chunk["hash"], table["hash"])).null_count:
+                    return table, places.to_numpy()
+        return None
 
 
 def _to_column(rows: Packed) -> pa.Array:
-    return pa.Array.from_buffers(
-        pa.binary(2 * rows.shape[1]), len(rows), [None, pa.py_buffer(rows)]
-    )
+    cell = pa.binary(2 * rows.shape[1])
+    return pa.Array.from_buffers(cell, len(rows), [None, pa.py_buffer(rows)])
 
 
 def _from_column(column: pa.ChunkedArray) -> Packed:

@@ -1,72 +1,63 @@
-"""The inventory as later stages see it: the images that train or test, as numbered rows."""
+"""A run's inventory: a row for each listed file, and the counts that the driver keeps of it.
 
-from functools import cached_property
+`trains` and `tests` have a bit for each repeat. A `unit` is a set of images that stay on one side.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import SCHEMA, cut
-from spark_bovw.common.arrays import Array, Integers
-from spark_bovw.common.randomness import name_keys, shuffle_keys
-from spark_bovw.learning.splitting import stratified_sample
+from spark_bovw.archive import entries
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Integers, Json
+from spark_bovw.store.encodings import POINTER
 
-FILE = "inventory.parquet"
+SCHEMA = pa.schema(
+    [
+        *(pa.field(name, pa.string()) for name in ("image_id", "location")),
+        *entries.SCHEMA,
+        *POINTER,
+        pa.field("unit", pa.string()),
+        *(pa.field(name, pa.int64()) for name in ("trains", "tests")),
+    ]
+)
+READING_ORDER = ("file", "offset", "image_id")
 
 
+def in_reading_order(rows: pa.Table) -> pa.Table:
+    return rows.sort_by([(name, "ascending") for name in READING_ORDER])
+
+
+@dataclass(frozen=True)
 class Inventory:
-    def __init__(self, table: pa.Table, seed: int) -> None:
-        self.table = table.filter(pc.field("chunk") >= 0).sort_by("chunk").combine_chunks()
-        self._seed = seed
-        self.chunk_of: Integers = self.table["chunk"].to_numpy()
-        self.repeats = int(self._column("trains").max()).bit_length()
-        self.classes: list[str] = sorted(self._labels_of(self.training(0)))
-        self.untrained: list[str] = sorted(self._labels_of(self.test(0)) - set(self.classes))
-        """Classes that a given split has only on its test side. They are numbered last."""
-        names = pa.array(self.classes + self.untrained)
-        self.labels: Integers = pc.index_in(self.table["label"], names).to_numpy()
+    table: Location
+    counts: Json
+    """The manifest of `ingest`."""
 
-    def __len__(self) -> int:
-        return len(self.table)
+    @property
+    def rows(self) -> int:
+        return int(self.counts["images"]["listed"])
 
-    def training(self, repeat: int, *, sample: bool = False) -> Integers:
-        return self._rows("trains", repeat, sample)
+    @property
+    def classes(self) -> list[str]:
+        return list(self.counts["classes"])
 
-    def test(self, repeat: int, *, sample: bool = False) -> Integers:
-        return self._rows("tests", repeat, sample)
+    @property
+    def untrained(self) -> list[str]:
+        """Classes that a given split has only on its test side."""
+        return list(self.counts["untrained"])
 
-    def thin(self, rows: Integers, count: int) -> Integers:
-        """A seeded, stratified choice of at most `count` of the rows."""
-        keys = shuffle_keys(name_keys(self.image_ids(rows)), self._seed, "thin")
-        return rows[stratified_sample(self.labels[rows], keys, count)]
+    @property
+    def repeats(self) -> range:
+        return range(len(self.counts["tests"]))
 
-    def units(self, rows: Integers, repeat: int) -> Array:
-        """Shuffled keys, equal for images that must stay together."""
-        return shuffle_keys(self._column("unit")[rows].view(np.uint64), self._seed, "folds", repeat)
+    def class_sizes(self, repeat: int) -> Integers:
+        """The training images of each class."""
+        return np.array(self.counts["class_sizes"][repeat])
 
-    def image_ids(self, rows: Integers) -> list[str]:
-        return list(self.table["image_id"].take(rows).to_pylist())
+    def training_count(self, repeat: int = 0) -> int:
+        return int(self.class_sizes(repeat).sum())
 
-    def entries(self, rows: Integers) -> pa.Table:
-        """All that a task needs to read these images."""
-        return self._readable.take(rows)
-
-    def chunks(self, rows: Integers | None = None) -> list[pa.Table]:
-        """The entries of sorted rows, or of all, by chunk."""
-        rows = np.arange(len(self)) if rows is None else rows
-        return cut(self.entries(rows), np.unique(self.chunk_of[rows], return_index=True)[1])
-
-    @cached_property
-    def _readable(self) -> pa.Table:
-        return self.table.select([*SCHEMA.names, "image_id", "hash", "chunk"])
-
-    def _column(self, name: str) -> Integers:
-        values: Integers = self.table[name].to_numpy()
-        return values
-
-    def _rows(self, side: str, repeat: int, sample: bool) -> Integers:
-        bits = self._column(side) & (self._column("samples") if sample else -1)
-        return np.flatnonzero(bits >> repeat & 1)
-
-    def _labels_of(self, rows: Integers) -> set[str]:
-        return set(self.table["label"].take(rows).unique().to_pylist())
+    def test_count(self, repeat: int = 0) -> int:
+        return int(self.counts["tests"][repeat])

@@ -1,74 +1,150 @@
-"""What `predict` has scored so far, so that a rerun opens only new or changed files.
+"""A table with a row for each listed file, which a rerun changes as little as it can.
 
-The ledger is a folder of tables. Tasks add one for each chunk, and a finished job folds them into
-one. Each row says which version of which file it came from, and how many rows that file has.
+Its parts never change and are named by their content. `_state.json` says which of them are the
+table, so one write commits. Until then, tasks keep their results in a journal, which only spares a
+restarted job that work. The tables that users read are made from the ledger, part for part.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from spark_bovw.archive.listing import SourceFile
-from spark_bovw.common.randomness import digest
-from spark_bovw.common.storage import Location
+from spark_bovw.archive.addresses import ADDRESS
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.console import log
+from spark_bovw.common.randomness import content_hash, digest
+from spark_bovw.common.storage import Location, as_parquet
+from spark_bovw.errors import StorageError
+from spark_bovw.store.formats import FORMAT, SUCCESS, read_versioned
+from spark_bovw.store.tables import part_name, remove_parts, with_columns
 
-_MAY_PASS = ["missing", "forbidden"]  # These can end while the file's size and time stay the same.
+VERDICT = pa.schema(
+    {
+        **dict.fromkeys(("status", "reason", "detail"), pa.string()),
+        **dict.fromkeys(("max_pixels", "max_bytes"), pa.int64()),  # the limits that then held
+    }
+)
+BOOKKEEPING = pa.schema([*ADDRESS, *VERDICT])
+
+_STATE, _RECORD = "_state.json", "_parts.json"
+_PART = re.compile(r"part-[0-9a-f]{16}\.parquet")
 
 
+class Part(NamedTuple):
+    name: str
+    rows: int
+    size: int
+
+
+@dataclass(frozen=True)
 class Ledger:
-    """`context` identifies the settings under which rows are interchangeable."""
+    folder: Location
+    parts: Mapping[int, Part]
+    """By the number that each has in the users' tables."""
+    images: str | None = None
+    """The archive that was listed."""
+    found: tuple[str, ...] = ()
+    """The names that were in the folder when it was opened."""
 
-    def __init__(self, out: Location, context: str, files: Sequence[SourceFile]) -> None:
-        self.folder = out / "ledger"
-        self.files = files
-        self._paths = pa.array([file.path for file in files])
-        self._sources = pa.array([f"{context}:{file.version}:{file.path}" for file in files])
-        self._earlier = [c.name for c in self.folder.children() if not c.name.startswith(".")]
+    @classmethod
+    def open(cls, folder: Location) -> "Ledger":
+        """A part that is gone or cut short is left out, so that its images are read again."""
+        state = read_versioned(folder / _STATE) if (folder / _STATE).stat() else {"parts": {}}
+        sizes = {child.name: child.size for child in folder.children()}
+        parts = {int(number): Part(*part) for number, part in state["parts"].items()}
+        whole = {n: part for n, part in parts.items() if sizes.get(part.name) == part.size}
+        return cls(folder, whole, state.get("images"), tuple(sizes))
 
-    def current_rows(self, model_id: str, *, any_model: bool) -> pa.Table | None:
-        """One row for each image whose file is unchanged, this model's where there is a choice."""
-        tables = []
-        for name in self._earlier:
-            # Another attempt may have folded it away. A damaged table's images are scored again.
-            with suppress(FileNotFoundError, pa.ArrowInvalid):
-                tables.append((self.folder / name).read_table())
-        if not tables:
-            return None
-        rows = pa.concat_tables(tables)
-        is_own = pc.equal(rows["model_id"], model_id).to_numpy()
-        usable = pc.is_in(rows["source"], self._sources).to_numpy() & (is_own | any_model)
-        usable &= ~pc.is_in(rows["reason"], pa.array(_MAY_PASS)).to_numpy()
-        order = np.r_[np.flatnonzero(usable & is_own), np.flatnonzero(usable & ~is_own)]
-        ids = rows["image_id"].combine_chunks().take(order)
-        return rows.take(order[pc.index_in(ids.unique(), ids).to_numpy()])
+    @property
+    def id(self) -> str:
+        return digest(sorted(self.parts.items()))
 
-    def unfinished_files(self, rows: pa.Table | None) -> list[SourceFile]:
-        if rows is None:
-            return list(self.files)
-        numbers = pc.index_in(rows["source"], self._sources).to_numpy()
-        expected = np.full(len(self.files), -1)
-        expected[numbers] = rows["rows_in_source"].to_numpy()
-        found = np.bincount(numbers, minlength=len(self.files))
-        return [self.files[number] for number in np.flatnonzero(found != expected).tolist()]
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts.values())
 
-    def with_sources(self, entries: pa.Table) -> pa.Table:
-        """Add the bookkeeping columns to all entries of some files."""
-        numbers = pc.index_in(entries["file"], self._paths).to_numpy()
-        entries = entries.append_column("source", self._sources.take(numbers))
-        return entries.append_column("rows_in_source", pa.array(np.bincount(numbers)[numbers]))
+    @property
+    def journal(self) -> Location:
+        return self.folder / "_journal"
 
-    def fold(self, rows: pa.Table, added: Sequence[str]) -> None:
-        """Replace what was there at the start, and the `added` tables, by these rows."""
-        (self.folder / "all.parquet").write_table(rows)
-        for name in {*self._earlier, *added} - {"all.parquet"}:
+    def warn_of_another_archive(self, images: str) -> None:
+        if self.images not in (None, images):
+            log.warning(
+                "the output holds rows of %s; those that are not in %s will be dropped",
+                self.images,
+                images,
+            )
+
+    def committed(self, parts: Mapping[int, Part], images: str | None) -> "Ledger":
+        if (parts, images) != (self.parts, self.images):
+            state = {"format": FORMAT, "images": images, "parts": dict(sorted(parts.items()))}
+            (self.folder / _STATE).write_json(state)
+        names = {part.name for part in parts.values()}
+        for name in set(filter(_PART.fullmatch, self.found)) - names:
             (self.folder / name).delete()
+        with suppress(StorageError):  # Another attempt is adding to it, and will remove it.
+            self.journal.delete()
+        return replace(self, parts=parts, images=images, found=tuple(names))
 
 
-def record(folder: Location, rows: pa.Table) -> str:
-    """Add one chunk's rows to a ledger. Returns the table's name."""
-    name = f"{digest(rows.select(['image_id', 'source', 'model_id']).to_pydict())}.parquet"
-    (folder / name).write_table(rows)
-    return name
+def with_verdicts(rows: pa.Table, verdicts: Sequence[Entry], options: IngestOptions) -> pa.Table:
+    found = {name: [getattr(e, name) for e in verdicts] for name in ("status", "reason", "detail")}
+    return with_columns(rows, **found, max_pixels=options.max_pixels, max_bytes=options.max_bytes)
+
+
+def write_part(folder: Location, rows: pa.Table) -> Part:
+    """Into a ledger's folder, or its journal."""
+    data = as_parquet(rows.combine_chunks())
+    name = f"part-{content_hash(data)[:16]}.parquet"
+    (folder / name).write(data)
+    return Part(name, len(rows), len(data))
+
+
+@dataclass(frozen=True)
+class PublicTable:
+    """A folder of parts for users. `_parts.json` says what each was made from."""
+
+    folder: Location
+
+    def mark_unfinished(self) -> None:
+        (self.folder / SUCCESS).delete()
+
+    def begin(self, origins: Mapping[int, str]) -> list[int]:
+        """The parts that must be written, for the table to have these origins."""
+        present = {child.name for child in self.folder.children()}
+        recorded = self._recorded()
+        kept = {
+            n: origin
+            for n, origin in recorded.items()
+            if origins.get(n) == origin and part_name(n) in present
+        }
+        if kept != origins or kept != recorded:
+            self.mark_unfinished()
+            self._record(kept)
+        return sorted(origins.keys() - kept.keys())
+
+    def finish(self, origins: Mapping[int, str]) -> None:
+        remove_parts(self.folder, set(map(part_name, origins)))
+        if self._recorded() != origins:
+            self._record(origins)
+
+    def disown(self, numbers: Iterable[int]) -> None:
+        """Have these parts written again."""
+        self.mark_unfinished()
+        self._record({n: origin for n, origin in self._recorded().items() if n not in {*numbers}})
+
+    def mark_finished(self) -> None:
+        if not (self.folder / SUCCESS).stat():
+            (self.folder / SUCCESS).write(b"")
+
+    def _recorded(self) -> dict[int, str]:
+        file = self.folder / _RECORD
+        return {int(n): v for n, v in read_versioned(file)["parts"].items()} if file.stat() else {}
+
+    def _record(self, origins: Mapping[int, str]) -> None:
+        (self.folder / _RECORD).write_json({"format": FORMAT, "parts": origins})

@@ -13,11 +13,12 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
-
-FORMAT = 1
+from spark_bovw.store.formats import FORMAT, read_versioned
+from spark_bovw.store.ownership import claim
 
 
 def save_model(predictor: Predictor, folder: Location) -> None:
+    claim(folder, "model")
     values, arrays = predictor.to_plain()
     name = f"arrays-{predictor.model_id}.npz"
     (folder / name).write_arrays(arrays)
@@ -26,6 +27,7 @@ def save_model(predictor: Predictor, folder: Location) -> None:
 
 def copy_model(source: Location, target: Location) -> str:
     """Make `target` hold the model in `source`, unless it does. Returns the model's id."""
+    claim(target, "model")
     values = read_versioned(source / "model.json")
     arrays, copied = source / values["arrays"], target / values["arrays"]
     original, copy = arrays.stat(), copied.stat()
@@ -72,6 +74,7 @@ def find_model(location: Location) -> Location:
 
 def publish(model: Location, target: Location) -> str:
     """Copy a model to a published location, and then make it the current one in one write."""
+    claim(target, "published")
     source = find_model(model)
     model_id = copy_model(source, target / "models" / load_model(source).model_id)
     history = published_history(target)
@@ -94,18 +97,6 @@ def published_history(location: Location) -> list[dict[str, str]]:
     """The models that were published and not rolled back, the current one last."""
     file = location / "published.json"
     return list(read_versioned(file)["history"]) if file.stat() else []
-
-
-def read_versioned(file: Location) -> dict[str, Any]:
-    """Read one of our JSON files, and refuse a format from a later version."""
-    try:
-        values = dict(file.read_json())
-        is_newer = values["format"] > FORMAT
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged, or was not written by spark-bovw") from error
-    if is_newer:
-        raise InputError(f"{file} has format {values['format']}; upgrade spark-bovw to read it")
-    return values
 
 
 def _write_history(target: Location, history: list[dict[str, str]]) -> None:

@@ -1,21 +1,21 @@
 """A stage's folder, and the manifest that marks it finished.
 
-The folder is named by the stage's fingerprint, and results are deterministic. So whatever a killed
-attempt left there can be kept, and two attempts alive at once write the same files.
+The folder is named by the stage's fingerprint, and results are deterministic. So two attempts alive
+at once write the same files.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
-from spark_bovw.store.models import FORMAT, read_versioned
-
-Json = dict[str, Any]
+from spark_bovw.store.formats import FORMAT, read_versioned
 
 _MANIFEST = "manifest.json"
+_FINGERPRINT = re.compile("[0-9a-f]{16}")
 
 
 @dataclass(frozen=True)
@@ -43,25 +43,30 @@ class StageFolder:
             return None
         return manifest if manifest.get("files") == digest(self.files()) else None
 
-    def has_earlier_result(self) -> bool:
-        return bool(self.location.parent.children())
+    def others(self) -> list[Location]:
+        """The results of other settings or inputs."""
+        names = filter(_FINGERPRINT.fullmatch, (c.name for c in self.location.parent.children()))
+        return [self.location.parent / name for name in names if name != self.fingerprint]
 
     def begin(self) -> None:
-        """Discard a finished result that was damaged, and learn at once if writing will fail."""
+        """Outdate the others, discard a damaged result, and learn at once if writing will fail."""
         if (self / _MANIFEST).stat() and not self.manifest():
             self.location.delete()
         (self / ".started").write(b"")
+        for other in self.others():
+            (other / _MANIFEST).delete()
 
     def commit(self, facts: Json, seconds: float) -> Json:
-        """Write the manifest, and then drop the results of other settings or inputs."""
         files = self.files()
         manifest = {"format": FORMAT, "stage": self.stage, "fingerprint": self.fingerprint}
         manifest |= {"seconds": seconds, "files": digest(files), "bytes": sum(files.values())}
         (self / _MANIFEST).write_json(manifest | facts)
-        for other in self.location.parent.children():
-            if other.name != self.fingerprint:
-                (self.location.parent / other.name).delete()
         return manifest | facts
+
+    def remove_others(self, keep: Collection[Location] = ()) -> None:
+        for other in self.others():
+            if other not in keep:
+                other.delete()
 
 
 def _walk(folder: Location, prefix: str) -> Iterator[tuple[str, int]]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from spark_bovw.common.arrays import Array, Bytes, Floats, Integers
+from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.features import Descriptor, Picture, grid_frames
 

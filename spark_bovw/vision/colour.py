@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Bytes, Floats
+from spark_bovw.common.types import Bytes, Floats
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms, root_bytes
 from spark_bovw.vision.features import BYTE_NORM, Picture
 

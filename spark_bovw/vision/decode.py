@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from spark_bovw.common.arrays import Array
+from spark_bovw.common.types import Array
 from spark_bovw.errors import UnreadableImageError
 
 MAX_PIXELS = 420_000_000  # The largest pixel-shift cameras make about 404 million.

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Array, Floats
 from spark_bovw.common.options import Options
+from spark_bovw.common.types import Array, Floats
 
 # Local descriptors are bytes with at most this L2 norm; the nearest-word search relies on it.
 BYTE_NORM = 512

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from spark_bovw.common.arrays import Array, Bytes, Floats
+from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms
 from spark_bovw.vision.features import BYTE_NORM, Picture, blur, grid_count

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Array, Bytes, Floats
+from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.vision.features import BYTE_NORM, Descriptor, Picture
 
 _SMALLEST_SIDE = 8  # Below this, OpenCV's image pyramids have an empty level and raise.

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Bytes, Floats
+from spark_bovw.common.types import Bytes, Floats
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms, root_bytes
 from spark_bovw.vision.features import Picture

@@ -5,8 +5,8 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, PositiveInt
 
-from spark_bovw.common.arrays import Floats
 from spark_bovw.common.options import Options
+from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import MAX_PIXELS, Size, decode, standard_form
 from spark_bovw.vision.features import Picture
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Bytes, Floats
+from spark_bovw.common.types import Bytes, Floats
 from spark_bovw.vision.features import (
     BYTE_NORM,
     Descriptor,

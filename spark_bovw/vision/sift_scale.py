@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Bytes, Floats
+from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.native import vector
 from spark_bovw.native.compiler import compiled, inlined
 from spark_bovw.vision.gradients import eighths

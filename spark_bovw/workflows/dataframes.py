@@ -17,9 +17,11 @@ from spark_bovw.common.storage import Location
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.channel import Recipe
-from spark_bovw.learning.encoding import ImageFeatures, describe
-from spark_bovw.stages.job import Job
-from spark_bovw.workflows.train import run_stages
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.store.models import load_model
+from spark_bovw.workflows.index import learn_codebooks
+from spark_bovw.workflows.train import Request, run_stages
 
 Columns = Callable[[Iterable[ImageFeatures]], Iterable[tuple[Any, ...]]]
 
@@ -42,21 +44,32 @@ def qualified(session: SparkSession, path: str) -> Location:
     return Location.parse(whole.toString().removeprefix("file:"))
 
 
+def fit_predictor(rows: DataFrame, settings: Settings, work: str) -> Predictor:
+    """From rows of (bytes, label)."""
+    with _staged(rows, work) as (images, out):
+        cluster = Cluster(partitions=settings.spark.partitions)
+        run_stages(Request(images, out, settings), cluster, last="train")
+        return load_model(out)
+
+
+def fit_codebooks(rows: DataFrame, settings: Settings, work: str) -> Codebooks:
+    """From rows of bytes."""
+    with _staged(rows, work) as (images, out):
+        return learn_codebooks(images, out, settings, Cluster(partitions=settings.spark.partitions))
+
+
 @contextmanager
-def trained(images: DataFrame, settings: Settings, work: str, last: str) -> Iterator[Job]:
-    """Run the stages on rows of (bytes, label), in a folder that is removed afterwards."""
-    session = images.sparkSession
+def _staged(rows: DataFrame, work: str) -> Iterator[tuple[Location, Location]]:
+    """The rows as an archive, and a place for output. Both are removed afterwards."""
+    session = rows.sparkSession
     if not work and not str(session.sparkContext.master).startswith("local"):
         raise InputError("on a cluster, set workDir to a folder that the executors can write")
     root = qualified(session, work) if work else Location.parse(tempfile.gettempdir())
     folder = root / f"spark-bovw-{uuid.uuid4().hex}"
     try:
-        if not images.rdd.mapPartitionsWithIndex(partial(_stage, folder / "images")).sum():
+        if not rows.rdd.mapPartitionsWithIndex(partial(_stage, folder / "images")).sum():
             raise InputError("the DataFrame holds no images")
-        cluster = Cluster(partitions=settings.spark.partitions)
-        job = Job(folder / "images", folder / "run", settings, cluster)
-        run_stages(job, last=last)
-        yield job
+        yield folder / "images", folder / "out"
     finally:
         folder.delete()
 
@@ -96,9 +109,10 @@ def _batches(rows: Iterable[Row], image: int) -> Iterator[list[Row]]:
 
 
 def _stage(folder: Location, partition: int, rows: Iterable[Row]) -> Iterator[int]:
-    # Not Spark's writer: its random file names would reach the image ids, and so the sampling.
+    # Not Spark's writer: its random file names would reach the image ids, and so the triplets.
     for number, batch in enumerate(_batches(rows, 0)):
-        table = pa.table(list(map(list, zip(*batch, strict=True))), schema=_STAGED)
+        columns = list(map(list, zip(*batch, strict=True)))
+        table = pa.table(columns, schema=pa.schema([*_STAGED][: len(columns)]))
         (folder / f"{partition:06}-{number:06}.parquet").write_table(table, dense=["image"])
         yield len(batch)
 

@@ -1,20 +1,26 @@
-"""What a run will cost, said before it is spent; and a refusal of what cannot fit.
+"""What a job will cost, said before it is spent; and a refusal of what cannot fit.
 
 Reading and describing are timed on a few of the archive's own images. The rest is counted in
 operations, at rates typical of one current core. Expect to be right within a factor of two.
 """
 
 import time
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
+from spark_bovw.common.storage import Location
+from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.feature_map import feature_count
-from spark_bovw.learning.encoding import ImageFeatures
-from spark_bovw.stages.job import Job
+from spark_bovw.learning.vectors import DIMENSIONS
+from spark_bovw.stages.kernels import SAMPLE_IMAGES
+from spark_bovw.store.describer import Describer
+from spark_bovw.store.inventory import Inventory
 
 _TIMED_IMAGES = 4
 _BYTE_RATE, _FLOAT_RATE, _KERNEL_RATE = 1.5e11, 2e10, 3e10  # multiply-adds a second
@@ -22,103 +28,88 @@ _FEATURE_RATE = 5e8  # features expanded a second
 _LARGEST_MODEL = 2e9  # It is broadcast, and every Python worker holds a copy.
 
 
-def announce(job: Job) -> None:
-    count, options = len(job.inventory.training(0)), job.settings.classifier
-    log.info("solver: %s, for %s training images", job.solver, f"{count:,}")
-    if job.solver == "scalable" and options.scheme == "one_vs_one":
-        log.warning("the scalable solver is one-vs-rest, so classifier.scheme does not apply")
-    _check_memory(job)
-    seconds, described = _time_describing(job)
-    hours = (
-        len(job.inventory) * (seconds + _encoding_seconds(job, described)) + _training_seconds(job)
-    ) / 3600
-    storage = _storage(job, described)
-    log.info("estimate: %s core-hours, %s of storage", _rounded(hours), _gigabytes(storage))
-    _check_space(job, storage)
+class Cost(NamedTuple):
+    seconds: float
+    storage: float
 
 
-def _check_memory(job: Job) -> None:
-    count, classes = len(job.inventory.training(0)), len(job.inventory.classes)
-    if job.solver == "exact" and (needed := exact_svm.memory_needed(count)) > machine.memory():
-        remedy = job.settings.obstacle_to_scaling or "set classifier.solver=scalable"
+def announce(out: Location, *costs: Cost) -> None:
+    seconds, storage = map(sum, zip(*costs, strict=True))
+    log.info(
+        "estimate: %s core-hours, %s of storage", _rounded(seconds / 3600), _gigabytes(storage)
+    )
+    if (free := machine.free_space(out)) is not None and storage > free:
         raise InputError(
-            f"the exact solver needs {_gigabytes(needed)} of memory for {count:,} training images, "
-            f"and the driver has {_gigabytes(machine.memory())}; {remedy}"
-        )
-    if (size := _model_bytes(job)) > _LARGEST_MODEL:
-        raise InputError(
-            f"a model of {classes:,} classes would take {_gigabytes(size)}, and the limit is "
-            f"{_gigabytes(_LARGEST_MODEL)}; use shorter encodings, such as the default preset's"
-        )
-
-
-def _check_space(job: Job, storage: float) -> None:
-    free = machine.free_space(job.out)
-    kept = sum(sum(folder.files().values()) for folder in job.folders.values())
-    if free is not None and storage - kept > free:
-        raise InputError(
-            f"the run needs about {_gigabytes(storage)}, and {job.out} has {_gigabytes(free)} "
+            f"the job needs about {_gigabytes(storage)}, and {out} has {_gigabytes(free)} "
             "free; choose another --out, shorter encodings or ingest.limit"
         )
 
 
-def _time_describing(job: Job) -> tuple[float, ImageFeatures]:
-    entries = job.inventory.entries(job.inventory.training(0)[:_TIMED_IMAGES])
-    times, images = [time.perf_counter()], []
-    for described in job.describer(entries):
+def of_describing(settings: Settings, describer: Describer, examples: pa.Table, count: int) -> Cost:
+    """For `count` images like the examples."""
+    times = [time.perf_counter()]
+    for features in describer(settings.channels, examples[:_TIMED_IMAGES]):  # noqa: B007 - The last one serves below.
         times.append(time.perf_counter())
-        images.append(described)
-    return float(np.median(np.diff(times)[1:])), images[-1]  # The first includes compiling.
-
-
-def _encoding_seconds(job: Job, described: ImageFeatures) -> float:
-    return sum(
-        described[c.descriptor].values.size * c.words / (_BYTE_RATE if c.on_bytes else _FLOAT_RATE)
-        for c in job.settings.channels.values()
+    describing = float(np.median(np.diff(times)[-3:]))  # The first includes compiling.
+    encoding = sum(
+        features[c.descriptor].values.size * c.words / (_BYTE_RATE if c.on_bytes else _FLOAT_RATE)
+        for c in settings.channels.values()
         if c.encoder.learns != "nothing"
     )
-
-
-def _training_seconds(job: Job) -> float:
-    inventory, settings = job.inventory, job.settings
-    training, tests = len(inventory.training(0)), len(inventory.test(0))
-    if job.solver == "exact":
-        pairs = len(job.pool) ** 2 / 2 + inventory.repeats * training * tests
-        return pairs * sum(settings.lengths.values()) / _KERNEL_RATE
-    per_pass = feature_count(settings) * (
-        1 / _FEATURE_RATE + 2 * len(inventory.classes) / _FLOAT_RATE
-    )
-    return inventory.repeats * (training * settings.classifier.max_rounds + tests) * per_pass
-
-
-def _model_bytes(job: Job) -> float:
-    classes = len(job.inventory.classes)
-    if job.solver == "scalable":
-        return 4 * classes * feature_count(job.settings)
-    return exact_svm.model_bytes(
-        job.settings, job.settings.classifier, len(job.compared(0)), classes
-    )
-
-
-def _storage(job: Job, described: ImageFeatures) -> float:
-    settings = job.settings
-    # Two bytes a value, of which a histogram's compress to about half.
-    per_image = sum(
+    # Two bytes a value, of which a histogram's compress to about half; and the vector, twice.
+    stored = 6 * DIMENSIONS + sum(
         n * (2 - settings.channels[c].encoder.is_histogram) for c, n in settings.lengths.items()
     )
     if settings.extract.keep == "all":
-        per_image += sum(features.values.nbytes for features in described.values())
-    sampled = min(len(job.inventory.training(0)), settings.extract.images)
+        stored += sum(each.values.nbytes for each in features.values())
+    sampled = min(count, settings.extract.images)
     sample = sum(
-        min(settings.extract.sample_size, sampled * len(features)) * features.values.shape[1]
-        for features in described.values()
+        min(settings.extract.sample_size, sampled * len(each)) * each.values.shape[1]
+        for each in features.values()
     )
-    repeats = job.inventory.repeats
-    pairs = min(len(job.pool) ** 2, repeats * len(job.compared(0)) ** 2) / 2
-    if job.solver == "scalable":
-        pairs = min(pairs, 2 * repeats * settings.weights.triplets)
-    blocks = 4 * len(settings.channels) * pairs
-    return len(job.inventory) * per_image + sample + blocks + (repeats + 1) * _model_bytes(job)
+    return Cost(count * (describing + encoding), count * stored + sample)
+
+
+def of_training(settings: Settings, images: Inventory) -> Cost:
+    """Also names the solver, and refuses one that the driver's memory cannot hold."""
+    training, tests, repeats = images.training_count(), images.test_count(), len(images.repeats)
+    options, solver, classes = (
+        settings.classifier,
+        settings.solver_for(training),
+        len(images.classes),
+    )
+    log.info("solver: %s, for %s training images", solver, f"{training:,}")
+    compared = training if solver == "exact" else min(training, SAMPLE_IMAGES)
+    pool, length = min(repeats * compared, training + tests), sum(settings.lengths.values())
+    if solver == "exact":
+        _check_memory(settings, training)
+        pairs = pool**2 / 2
+        seconds = (pairs + repeats * training * tests) * length / _KERNEL_RATE
+        model = exact_svm.model_bytes(settings, options, training, classes)
+    else:
+        if options.scheme == "one_vs_one":
+            log.warning("the scalable solver is one-vs-rest, so classifier.scheme does not apply")
+        pairs = min(pool**2 / 2, 2 * repeats * settings.weights.needed)
+        per_pass = feature_count(settings) * (1 / _FEATURE_RATE + 2 * classes / _FLOAT_RATE)
+        seconds = repeats * (training * options.max_rounds + tests) * per_pass
+        model = 4 * classes * feature_count(settings)
+    if model > _LARGEST_MODEL:
+        raise InputError(
+            f"a model of {classes:,} classes would take {_gigabytes(model)}, and the limit is "
+            f"{_gigabytes(_LARGEST_MODEL)}; use shorter encodings, such as the default preset's"
+        )
+    return Cost(
+        seconds, 2 * pool * length + 4 * len(settings.channels) * pairs + (repeats + 1) * model
+    )
+
+
+def _check_memory(settings: Settings, count: int) -> None:
+    if (needed := exact_svm.memory_needed(count)) > machine.memory():
+        remedy = settings.obstacle_to_scaling or "set classifier.solver=scalable"
+        raise InputError(
+            f"the exact solver needs {_gigabytes(needed)} of memory for {count:,} training images, "
+            f"and the driver has {_gigabytes(machine.memory())}; {remedy}"
+        )
 
 
 def _rounded(value: float) -> str:

@@ -1,46 +1,89 @@
-"""The stages' steps on one machine, for images that are already at hand. No Spark, no files."""
+"""The stages' steps on one machine, for images that are at hand. No Spark, and no files.
 
-from collections.abc import Sequence
+It makes the same seeded choices as `run`, so the same files in the same order give the same model.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from spark_bovw.archive.sources import ImageSource, as_list, opened
 from spark_bovw.common import machine
-from spark_bovw.common.arrays import Floats, Integers
-from spark_bovw.common.randomness import generator
+from spark_bovw.common.randomness import content_hash, seeded_order
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
+from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
-from spark_bovw.learning.encoding import Codebooks, stack
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
 from spark_bovw.learning.fusion.opa import choose_weights, draw_triplets, triplet_pairs
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.shards import LocalShards
-from spark_bovw.learning.splitting import assign_folds
+from spark_bovw.learning.splitting import draw_folds
 from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, with_idf
 from spark_bovw.learning.vocabulary.sampling import sample_image
-from spark_bovw.workflows.sources import ImageSource, describe_source, described_batches
+
+_BATCH = 64
 
 
-def fit_codebooks(settings: Settings, images: Sequence[ImageSource]) -> Codebooks:
+def hashes_of(images: Sequence[ImageSource]) -> list[str]:
+    def hash_of(number: int) -> str:
+        with opened(images[number], number) as image:
+            return content_hash(image if isinstance(image, bytes) else image.tobytes())
+
+    return list(map(hash_of, range(len(images))))
+
+
+def described(
+    recipe: Recipe, images: Sequence[ImageSource], numbers: Iterable[int]
+) -> Iterator[ImageFeatures]:
+    for number in numbers:
+        with opened(images[number], number) as image:
+            features = describe(recipe, image)
+        yield features
+
+
+def encoded_batches(codebooks: Codebooks, images: Iterable[ImageSource]) -> Iterator[Encodings]:
+    """At least one batch."""
+    listed = as_list(images)
+    for start in range(0, max(1, len(listed)), _BATCH):
+        yield codebooks.encode(
+            described(codebooks.recipe, listed, range(len(listed))[start : start + _BATCH])
+        )
+
+
+def encode(codebooks: Codebooks, images: Iterable[ImageSource]) -> Encodings:
+    return stack(encoded_batches(codebooks, images))
+
+
+def fit_codebooks(
+    settings: Settings, images: Sequence[ImageSource], hashes: Sequence[str] = ()
+) -> Codebooks:
     if not images:
         raise InputError("there are no images to learn from")
-    recipe, seed, options = settings.recipe, settings.seed, settings.extract
-    chosen = generator(seed, "sample").permutation(len(images))[: options.images].tolist()
+    recipe, seed, options, hashes = (
+        settings.recipe,
+        settings.seed,
+        settings.extract,
+        hashes or hashes_of(images),
+    )
+    firsts = np.unique(hashes, return_index=True)[1].tolist()
+    chosen = sorted(sorted(firsts, key=lambda n: seeded_order(hashes[n], seed))[: options.images])
     quota = options.sample_size // len(chosen)
-    described = (describe_source(recipe, images[number], number) for number in chosen)
-    sample = join([sample_image(each, quota, seed, str(n)) for n, each in enumerate(described)])
-    sizes = {name: len(features) for name, features in sample.items()}
-    shards = LocalShards([sample])
-    codebooks, _ = learn_dictionaries(recipe, shards, sizes, settings.dictionaries, seed)
+    shards = []
+    for numbers in np.split(np.array(chosen), options.shard_starts(len(chosen))[1:]):
+        features = zip(numbers, described(recipe, images, numbers), strict=True)
+        shards.append(join([sample_image(each, quota, seed, hashes[n]) for n, each in features]))
+    sizes = {name: sum(len(shard[name]) for shard in shards) for name in recipe.descriptors}
+    codebooks, _ = learn_dictionaries(
+        recipe, LocalShards(shards), sizes, settings.dictionaries, seed
+    )
     if recipe.needs_idf:
-        return with_idf(codebooks, LocalShards(list(described_batches(recipe, images))))
+        return with_idf(codebooks, LocalShards([described(recipe, images, chosen)]))
     return codebooks
-
-
-def encode(codebooks: Codebooks, images: Sequence[ImageSource]) -> Encodings:
-    return stack(map(codebooks.encode, described_batches(codebooks.recipe, images)))
 
 
 def require_exact_solver(settings: Settings, images: int) -> None:
@@ -52,7 +95,9 @@ def require_exact_solver(settings: Settings, images: int) -> None:
         )
 
 
-def fit_classifier(settings: Settings, encodings: Encodings, labels: Integers) -> Classifier:
+def fit_classifier(
+    settings: Settings, encodings: Encodings, labels: Integers, hashes: Sequence[str]
+) -> Classifier:
     kernels, seed = settings.kernels_by_channel, settings.seed
 
     def matrix(name: str) -> Floats:
@@ -60,9 +105,8 @@ def fit_classifier(settings: Settings, encodings: Encodings, labels: Integers) -
         prepared = kernels[name].prepare(encodings[name])
         return kernels[name].block(prepared, prepared)
 
-    units = generator(seed, "folds").permutation(len(labels))
-    folds = assign_folds(labels, units, settings.classifier.folds)
-    triplets = draw_triplets(labels, settings.weights.triplets, seed, 0)
+    folds = draw_folds(labels, hashes, settings.classifier.folds, seed, 0)
+    triplets = draw_triplets(labels, settings.weights.needed, seed, 0)
     look_up = partial(np.take, indices=triplet_pairs(triplets) @ (len(labels), 1))
     similarities = np.column_stack([look_up(matrix(name)) for name in kernels])
     learned = choose_weights(similarities, triplets, folds, settings.weights)

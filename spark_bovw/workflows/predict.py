@@ -1,77 +1,170 @@
-"""predict: label an archive with a saved model, opening only what is new or changed."""
+"""predict: label an archive or an index with a saved model, scoring only what is new or changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
+from posixpath import basename, dirname
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
 
-from spark_bovw.archive.entries import IGNORED, chunks, from_table, has_status
-from spark_bovw.archive.listing import list_archive
+from spark_bovw.archive.entries import IGNORED, OK
+from spark_bovw.archive.listing import Archive
+from spark_bovw.cluster import incremental, tables
+from spark_bovw.cluster.census import census, check_rejections
 from spark_bovw.cluster.executors import Cluster
-from spark_bovw.common.randomness import digest
+from spark_bovw.cluster.ledgers import LedgerTable, publish
+from spark_bovw.cluster.listing import Listing
+from spark_bovw.cluster.sampling import within_limit
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.stages.finding import check_length, find_entries, within_limit
-from spark_bovw.stages.scoring import Scorer
-from spark_bovw.store.census import census, check_rejections, tally
-from spark_bovw.store.ledger import Ledger, record
-from spark_bovw.store.models import FORMAT
-from spark_bovw.store.predictions import mark_unfinished, write_predictions
-from spark_bovw.store.stage_folders import Json
+from spark_bovw.stages import score
+from spark_bovw.store import format_1
+from spark_bovw.store.formats import FORMAT
+from spark_bovw.store.index import INDEXED
+from spark_bovw.store.ledger import Ledger, PublicTable
+from spark_bovw.store.ownership import claim, our_names
+from spark_bovw.store.predictions import LEDGER, RANKING, SCORED, SUMMARY, TABLE, public_rows
+from spark_bovw.store.runs import open_index
+from spark_bovw.workflows.restarts import persistently
+
+_OLD_ROW_BYTES = 50
+
+Scoring = Callable[[DataFrame, int], DataFrame]
+Source = Callable[[LedgerTable, Column], tuple[DataFrame, Scoring]]
+"""Gives the entries, and the way to score some of them."""
 
 
-def predict(
+def predict_images(
     predictor: Predictor, images: Location, out: Location, settings: Settings, cluster: Cluster
 ) -> Json:
     """Write the predictions, and return their summary."""
+    archive = Archive.at(images, out, our_names(out, "predictions"))
+    claim(out, "predictions", images)
     options = settings.ingest.model_copy(update={"label_field": ""})
-    listing = list_archive(images, skip=out)
-    scorer = Scorer(listing.base, options, predictor, settings.predict.top_k)
-    relevant = options.plain("max_rejected_fraction", "limit", "label_from", "label_field")
-    ledger = Ledger(out, digest(FORMAT, str(listing.base), relevant, scorer.top_k), listing.files)
-    with cluster.stage("predict"):
-        rows, added, scored = _bring_up_to_date(ledger, scorer, out, settings, cluster)
-    ignored = has_status(rows, IGNORED)
-    if ignored.all():
-        raise InputError(f"{images} holds no images")
-    # Ignored files go last, so that the predictions are a slice of the rows and not a copy.
-    keys = pa.table({"ignored": ignored, "image_id": rows["image_id"]})
-    rows = rows.take(pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]))
-    summary = {"format": FORMAT, "model_id": predictor.model_id, **census(rows)}
-    summary |= {"scored": scored, "labels": tally(rows["label"])}
-    write_predictions(out, rows.slice(0, (~ignored).sum()), summary)
-    ledger.fold(rows, added)
-    check_rejections(summary, options.max_rejected_fraction, out / "predictions")
+
+    def source(table: LedgerTable, is_current: Column) -> tuple[DataFrame, Scoring]:
+        entries = incremental.listed_entries(Listing(cluster, archive, options), table, is_current)
+        task = partial(score.from_images, predictor, settings.predict.top_k, archive.base, options)
+        return entries, partial(
+            incremental.in_chunks, cluster, incremental.journalled(table, task), schema=SCORED
+        )
+
+    return _predict(predictor, source, str(images), out, settings, cluster)
+
+
+def predict_index(
+    predictor: Predictor, location: Location, out: Location, settings: Settings, cluster: Cluster
+) -> Json:
+    """The same, from an index's encodings."""
+    claim(out, "predictions", None if location.resolved() == out.resolved() else location)
+    index = open_index(location)
+    if not index.is_finished():
+        raise InputError(
+            f"{location} is unfinished or has no encodings; run the command that wrote it again"
+        )
+    if (store := index.store_for(predictor.codebooks, predictor.channels)) is None:
+        raise InputError(
+            f"the model's dictionaries are not those of {location}; train with "
+            "spark-bovw run --index, or give predict --images"
+        )
+    ledger = index.folder.ledger()
+    limits = index.settings.ingest.model_dump(include={"max_pixels", "max_bytes"})
+    settings = settings.model_copy(update={"ingest": settings.ingest.model_copy(update=limits)})
+
+    def source(table: LedgerTable, _: Column) -> tuple[DataFrame, Scoring]:
+        # Files that are no images have no chunk, and are dealt into some of their own.
+        other = sql.pmod(sql.hash("image_id"), sql.lit(len(ledger.parts))).cast("string")
+        columns = {
+            "chunk": sql.coalesce("chunk", other),
+            "should_be_image": sql.col("status") != IGNORED,
+        }
+        entries = LedgerTable(cluster, ledger, INDEXED).rows.withColumns(columns)
+        task = incremental.journalled(
+            table, partial(score.from_encodings, predictor, settings.predict.top_k, store)
+        )
+        return entries, partial(tables.by_chunk, cluster, task, schema=SCORED)
+
+    return _predict(predictor, source, str(ledger.images), out, settings, cluster)
+
+
+def _predict(
+    predictor: Predictor,
+    source: Source,
+    images: str,
+    out: Location,
+    settings: Settings,
+    cluster: Cluster,
+) -> Json:
+    summary = persistently(partial(_attempt, predictor, source, images, out, settings, cluster))
+    check_rejections(summary, settings.ingest.max_rejected_fraction, out / TABLE)
     return summary
 
 
-def _bring_up_to_date(
-    ledger: Ledger, scorer: Scorer, out: Location, settings: Settings, cluster: Cluster
-) -> tuple[pa.Table, list[str], int]:
-    """A row for each entry, the names of the ledger's new tables, and how many images they hold."""
-    options = scorer.options
-    kept = ledger.current_rows(scorer.predictor.model_id, any_model=settings.predict.keep_earlier)
-    files = ledger.files if options.limit else ledger.unfinished_files(kept)
-    entries = ledger.with_sources(find_entries(cluster, scorer.base, files, options))
-    entries = within_limit(entries, options.limit, settings.seed)
-    check_length(entries, scorer.base, more=len(kept or ()))
-    if kept is not None:
-        ids = pa.array((entry.image_id for entry in from_table(entries)), pa.string())
-        kept = kept.filter(pc.is_in(kept["image_id"], ids)) if options.limit else kept
-        entries = entries.filter(pc.invert(pc.is_in(ids, kept["image_id"].combine_chunks())))
-    if any(e.status != IGNORED and e.should_be_image for e in from_table(entries)):
-        mark_unfinished(out)
-    results = cluster.map_runs(partial(_commit, scorer, ledger.folder), chunks(entries))
-    new = [table for _, table in results]
-    scored = sum(int((~has_status(table, IGNORED)).sum()) for table in new)
-    rows = pa.concat_tables(new if kept is None else [kept, *new])
-    return rows, [name for name, _ in results], scored
+def _attempt(
+    predictor: Predictor,
+    source: Source,
+    images: str,
+    out: Location,
+    settings: Settings,
+    cluster: Cluster,
+) -> Json:
+    public = PublicTable(out / TABLE)
+    with cluster.stage("predict"):
+        table = _upgraded(LedgerTable(cluster, Ledger.open(out / LEDGER), SCORED), images, settings)
+        table.ledger.warn_of_another_archive(images)
+        assert cluster.session  # Columns need Spark.
+        is_own = sql.col("model_id") == predictor.model_id
+        listed = sql.size("top_labels") == min(settings.predict.top_k, len(predictor.classes))
+        is_good = (
+            sql.lit(True)
+            if settings.predict.keep_earlier
+            else is_own & ((sql.col("status") != OK) | listed)
+        )
+        is_current = incremental.verdict_stands(settings.ingest) & is_good
+        entries, scoring = source(table, is_current)
+        wanted = within_limit(entries, settings.ingest.limit, settings.seed)
+        results = [*RANKING.names, "model_id"]
+        work = incremental.backlog(
+            cluster, entries, table.known(), results, is_current, wanted=wanted, preferred=is_own
+        )
+        if work.has_images:
+            public.mark_unfinished()
+        rows = incremental.completed(cluster, work, scoring, SCORED)
+        counts = census(
+            rows,
+            labels=sql.col("label"),
+            scored=sql.when(sql.col("is_new") & (sql.col("status") != IGNORED), "new"),
+        )
+        if counts["images"]["listed"] == counts["images"]["ignored"]:
+            raise InputError(f"{images} holds no images")
+        ledger, dropped = table.commit(rows, counts["images"]["listed"], images)
+        publish(cluster, ledger, public, public_rows)
+    summary = {"format": FORMAT, "model_id": predictor.model_id, **counts}
+    summary |= {"scored": counts["scored"].get("new", 0), "dropped": dropped}
+    (out / SUMMARY).write_json(summary)
+    public.mark_finished()
+    return summary
 
 
-def _commit(
-    scorer: Scorer, ledger: Location, work: list[pa.Table]
-) -> Iterator[tuple[str, pa.Table]]:
-    return ((record(ledger, rows), rows) for rows in scorer(work))
+def _upgraded(table: LedgerTable, images: str, settings: Settings) -> LedgerTable:
+    """A ledger of format 1 is rewritten once. No image is read for that."""
+    cluster, ledger = table.cluster, table.ledger
+    if not (files := format_1.old_tables(ledger)):
+        return table
+    if not ledger.parts:
+        cluster.expect(sum(stat.size for file in files if (stat := file.stat())) // _OLD_ROW_BYTES)
+        found = cluster.produce(partial(format_1.upgraded_rows, settings.ingest), files, SCORED)
+        row = sql.struct(*SCORED.names)
+        rows = found.groupBy("image_id").agg(
+            sql.max_by(row, sql.struct("version", "model_id")).alias("row")
+        )
+        rows = cluster.keep(rows.select("row.*"), is_expected=False)
+        base = format_1.base_of(files[0])  # That of a manifest or a container is its folder.
+        is_same = base in (None, images) or (base == dirname(images) and "." in basename(images))
+        ledger = table.commit(rows, rows.count(), images if is_same else base)[0]
+    for file in files:
+        file.delete()
+    return LedgerTable(cluster, ledger, SCORED)

@@ -6,7 +6,7 @@ from spark_bovw.common.storage import Location
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.store.models import load_model, published_history
-from spark_bovw.workflows.evaluate import assess
+from spark_bovw.workflows.evaluate import evaluate_model
 
 
 def require_good_enough(
@@ -21,7 +21,7 @@ def require_good_enough(
     """Both models are scored now, on the same holdout, by mean class accuracy."""
 
     def score(name: str, model: Location) -> float:
-        metrics = assess(load_model(model), holdout, None, settings, cluster)
+        metrics = evaluate_model(load_model(model), holdout, None, settings, cluster)
         log.info("%s: %.4f on %d images", name, metrics["mean_class_accuracy"], metrics["n_test"])
         return float(metrics["mean_class_accuracy"])
 

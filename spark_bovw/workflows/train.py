@@ -1,114 +1,214 @@
-"""The stages in order: which are finished, which must run, and what the user finds afterwards."""
+"""run: from labelled images to a model, its metrics and its report.
 
-import time
-from typing import Protocol
+Labels and splits decide the stages from `kernels` on. Those before it fill the run's own index,
+and find their work done wherever the images are the same.
+"""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from spark_bovw.archive.listing import Archive
+from spark_bovw.cluster.census import check_rejections
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.cluster.listing import Listing
 from spark_bovw.common.console import log
-from spark_bovw.common.randomness import digest
-from spark_bovw.errors import InputError
-from spark_bovw.report.page import write_report
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.stages import (
+    compare,
     dictionaries,
-    encode,
     evaluate,
-    extract,
     ingest,
     kernels,
     train,
     weights,
 )
-from spark_bovw.stages.job import Job
-from spark_bovw.store import inventory
-from spark_bovw.store.models import FORMAT, copy_model
-from spark_bovw.store.runs import KERNEL_SAMPLE, METRICS, REPORT, RUN, TEST_PREDICTIONS, Run
-from spark_bovw.store.stage_folders import Json, StageFolder
+from spark_bovw.stages.splits import accepted_rows, in_repeat
+from spark_bovw.store import runs
+from spark_bovw.store.formats import FORMAT
+from spark_bovw.store.index import IN_RUN, Index, IndexFolder
+from spark_bovw.store.inventory import Inventory
+from spark_bovw.store.ownership import claim, our_names
+from spark_bovw.store.pool import Pool
+from spark_bovw.store.runs import Earlier, Run
 from spark_bovw.workflows import estimate
+from spark_bovw.workflows.delivery import deliver
+from spark_bovw.workflows.restarts import Checkpoints, persistently
+from spark_bovw.workflows.run_index import RunIndex, lender_of
+
+_UNTIDY = ("images", "reasons", "unlabelled", "duplicates", "label_changes")
 
 
-class Stage(Protocol):
-    def depends_on(self, job: Job) -> object:
-        """As JSON values, all that decides the result besides the stage before."""
+@dataclass(frozen=True)
+class Request:
+    images: Location
+    out: Location
+    settings: Settings
+    labels: Sequence[Location] = ()
+    index: Location | None = None
 
-    def run(self, job: Job, folder: StageFolder) -> Json:
-        """Write the data, and return the counts for the manifest."""
+    @property
+    def own_index(self) -> IndexFolder:
+        return IndexFolder(self.out / IN_RUN)
 
-
-STAGES: dict[str, Stage] = {
-    "ingest": ingest,
-    "extract": extract,
-    "dictionaries": dictionaries,
-    "encode": encode,
-    "kernels": kernels,
-    "weights": weights,
-    "train": train,
-    "evaluate": evaluate,
-}
+    def earlier(self) -> Earlier | None:
+        return Earlier.in_place(self.out) or (Earlier.elsewhere(self.index) if self.index else None)
 
 
-def run_stages(job: Job, first: str = "ingest", last: str = "evaluate") -> list[str]:
-    """Bring the stages from `first` to `last` up to date. Returns those that had to run."""
-    names, fingerprint, ran = list(STAGES), "", list[str]()
-    if (job.out / RUN).stat() and (earlier := Run.read(job.out).images) != str(job.images):
-        log.warning("%s holds a run on %s, whose model this one will replace", job.out, earlier)
-    for name in names[: names.index(last) + 1]:
-        fingerprint = digest(FORMAT, fingerprint, STAGES[name].depends_on(job))
-        folder = job.folders[name] = StageFolder(job.out, name, fingerprint)
-        manifest, is_wanted = folder.manifest(), names.index(name) >= names.index(first)
-        if manifest is None and not is_wanted:
-            raise InputError(_not_ready(folder, first))
-        if manifest is None:
-            if name != "ingest" and ran in ([], ["ingest"]):
-                estimate.announce(job)
-            manifest = _run_stage(job, folder)
-            ran.append(name)
-        elif is_wanted:
-            log.info("%s: skipped, up to date", name)
-        job.manifests[name] = manifest
-        if is_wanted:
-            _deliver(job, name)
-    if last == "ingest":
-        estimate.announce(job)
-    return ran
+def run_stages(
+    request: Request, cluster: Cluster, first: str = "ingest", last: str = "evaluate"
+) -> Checkpoints:
+    """Bring the stages from `first` to `last` up to date."""
+    out, index = request.out, request.index
+    archive = Archive.at(request.images, out, our_names(out, "run"))
+    is_in_place = index is not None and index.resolved() == out.resolved()
+    claim(out, "run", request.images, *request.labels, None if is_in_place else index)
+    if (out / runs.RUN).stat() and (earlier := Run.read(out).images) != str(request.images):
+        log.warning("%s holds a run on %s, whose model this one will replace", out, earlier)
+
+    def attempt() -> Checkpoints:
+        checkpoints = Checkpoints(out, cluster, first)
+        for name in _stages(request, archive, checkpoints):
+            if checkpoints.is_wanted(name):
+                deliver(name, checkpoints, archive, request.settings)
+            if name == last:
+                break
+        if last == "ingest":
+            checkpoints.before_work("extract")
+        return checkpoints
+
+    def doubt_encodings() -> None:
+        if own := request.own_index.read():
+            own.saved(finished=None)
+
+    return persistently(attempt, doubt_encodings)
 
 
-def _run_stage(job: Job, folder: StageFolder) -> Json:
-    log.info("%s: started", folder.stage)
-    folder.begin()
-    (job.out / RUN).delete()
-    started = time.monotonic()
-    with job.cluster.stage(folder.stage):
-        facts = STAGES[folder.stage].run(job, folder)
-    manifest = folder.commit(facts, round(time.monotonic() - started, 2))
-    log.info("%s: done in %.1f s", folder.stage, manifest["seconds"])
-    return manifest
+def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Iterator[str]:
+    """Gives each stage's name once it is finished."""
+    settings, cluster, stage = request.settings, checkpoints.cluster, checkpoints.stage
+    lender = lender_of(request.index, settings) if request.index else None
+
+    with cluster.scope():
+        counts = _ingest(request, archive, lender, checkpoints)
+    images = Inventory(checkpoints.folder("ingest") / runs.INVENTORY, counts)
+    check_rejections(counts, settings.ingest.max_rejected_fraction, images.table)
+    cluster.expect(images.rows)
+    own = RunIndex(cluster, request.own_index, lender, archive.base, images, settings)
+    checkpoints.before_work = partial(_announce, own, request.out)
+    yield "ingest"
+
+    borrowed = lender and lender.dictionaries_id
+    extracted = stage(
+        "extract",
+        (dictionaries.fingerprints(settings), settings.extract.keep, borrowed),
+        own.extract,
+    )
+    yield "extract"
+
+    stage(
+        "dictionaries",
+        None,
+        lambda _: own.learn(checkpoints.folder("extract"), extracted),
+        own.has_dictionaries,
+    )
+    yield "dictionaries"
+
+    channels = [settings.encoding_settings(name) for name in settings.channels]
+    stage("encode", channels, lambda _: own.encode(), own.has_encodings)
+    yield "encode"
+
+    index, solver = own.current(), settings.solver_for(images.training_count())
+    triplets = solver == "scalable" and settings.weights.needed
+    compared = [kernel.plain() for kernel in settings.kernels_by_channel.values()]
+    work = partial(kernels.run, cluster, images, index.store, settings, solver)
+    stage("kernels", (solver, triplets, compared, settings.kernels.plain()), work)
+    yield "kernels"
+
+    pool = Pool.open(checkpoints.folder("kernels"), images.classes, settings)
+    options, folds = settings.weights, settings.classifier.folds
+    weighed = stage(
+        "weights",
+        (options.plain(), folds),
+        lambda _: weights.run(pool, images.repeats, options, folds),
+    )
+    yield "weights"
+
+    learned = [each["weights"] for each in weighed["repeats"]]
+    work = partial(train.run, cluster, images, pool, index, learned, settings, solver)
+    stage("train", settings.classifier.plain("solver", "exact_limit"), work)
+    yield "train"
+
+    stage("evaluate", None, partial(_evaluate, request, checkpoints, images, pool, index))
+    yield "evaluate"
 
 
-def _not_ready(folder: StageFolder, wanted: str) -> str:
-    state = "has not been run"
-    if folder.has_earlier_result():
-        state = "is stale or unfinished: the settings or the images changed, or it was stopped"
-    return (
-        f"{wanted} needs {folder.stage}, which {state}. "
-        f"Run `spark-bovw {folder.stage}` with the same options, or `spark-bovw run`"
+def _announce(own: RunIndex, out: Location, stage: str) -> None:
+    """Before the first stage that runs. Once `encode` has begun, some of its space is taken."""
+    costs = [estimate.of_training(own.settings, own.images)]
+    if stage in ("extract", "dictionaries"):
+        costs.append(own.cost())
+    if stage != "encode":
+        estimate.announce(out, *costs)
+
+
+def _ingest(
+    request: Request, archive: Archive, lender: Index | None, checkpoints: Checkpoints
+) -> Json:
+    settings, own = request.settings, request.own_index
+    archives = [archive, *map(archive.label_table, request.labels)]
+    listing, *label_tables = (
+        Listing(checkpoints.cluster, each, settings.ingest) for each in archives
+    )
+    lent = lender.folder if lender and lender.folder != own else None
+    return checkpoints.stage(
+        "ingest",
+        (
+            [each.fingerprint for each in (listing, *label_tables)],
+            [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
+            lent and str(lent.root),
+        ),
+        lambda folder: ingest.run(
+            listing, label_tables, settings, own, lent, request.earlier(), folder / runs.INVENTORY
+        ),
+        lambda manifest: manifest["ledger"] == own.ledger().id,
     )
 
 
-def _deliver(job: Job, name: str) -> None:
-    """Put a stage's results where users look. A rerun repairs this, and else touches nothing."""
-    folder, out = job.folders[name], job.out
-    if name == "ingest":
-        ingest.review(job)
-        (folder / inventory.FILE).copy_to(out / inventory.FILE)
-    if name == "train":
-        if not (out / RUN).stat():  # These would describe an earlier model.
-            for file in (METRICS, TEST_PREDICTIONS, KERNEL_SAMPLE, REPORT):
-                (out / file).delete()
-        copy_model(job.model_folder(0), out / "model")
-    if name == "evaluate":
-        for file in {METRICS, TEST_PREDICTIONS, KERNEL_SAMPLE} & set(folder.files()):
-            (folder / file).copy_to(out / file)
-        run = Run(out, str(job.images), job.listing.base, job.settings, job.manifests)
-        is_current = (out / RUN).stat() and (out / RUN).read_json() == run.plain()
-        if not is_current or not (out / REPORT).stat():
-            write_report(run)
-            (out / RUN).write_json(run.plain())
+def _evaluate(
+    request: Request,
+    checkpoints: Checkpoints,
+    images: Inventory,
+    pool: Pool,
+    index: Index,
+    folder: Location,
+) -> Json:
+    cluster, manifests, earlier = checkpoints.cluster, checkpoints.manifests, request.earlier()
+    rows, saved = accepted_rows(cluster, images), manifests["train"]["repeats"][0]
+    models = [runs.model_folder(checkpoints.folder("train"), r) for r in images.repeats]
+    learned, encoded = manifests["weights"]["repeats"][0]["weights"], manifests["encode"]
+    metrics = {
+        "format": FORMAT,
+        "model_id": saved["model_id"],
+        "n_train": images.training_count(),
+        "n_test": images.test_count(),
+        "weights": learned,
+        "solver": manifests["train"]["solver"],
+        "c": saved["c"],
+        "described": 0
+        if earlier and earlier.run.manifests["encode"] == encoded
+        else encoded["described"],
+        **{key: images.counts.get(key) for key in _UNTIDY},
+        **evaluate.run(
+            cluster, images, rows, index, models, earlier, folder / runs.TEST_PREDICTIONS
+        ),
+    }
+    (folder / runs.METRICS).write_json(metrics)
+    tests, sample = rows.where(in_repeat("tests", 0)), folder / runs.KERNEL_SAMPLE
+    return {
+        "comparison": compare.run(
+            cluster, pool, tests, index.store, learned, saved["c"], request.settings, sample
+        )
+    }

@@ -1,9 +1,12 @@
+import random
 from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.layout import Layout, witnesses
 from spark_bovw.errors import InputError
 from tests.support import images
 from tests.support.archives import PNG, labels
@@ -76,3 +79,30 @@ def test_many_labels_an_image_are_refused_only_where_labels_are_read(tmp_path):
     with pytest.raises(InputError, match="an image has one label"):
         labels(tmp_path)
     assert labels(tmp_path, label_field="") == {"d.parquet!0": (None, None)}
+
+
+def test_folders_need_not_be_labels(tmp_path):
+    write_folder(tmp_path, {"2019/a.png": PNG})
+    assert labels(tmp_path, label_from="no_folder") == {"2019/a.png": (None, None)}
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_witnesses_of_any_parts_show_the_layout_of_the_whole(seed):
+    draw = random.Random(seed)
+    names = draw.sample(["train", "test", "val", "a", "b", "c"], draw.randint(1, 4))
+    wrapper, has_containers = draw.choices(names, k=draw.randint(0, 2)), draw.random() < 0.7
+
+    def entry():
+        inner = [*draw.choices(names, k=draw.randint(0, 2)), draw.choice(["x.png", "x.png", "x"])]
+        if not has_containers or draw.random() < 0.05:
+            return Entry("/".join(inner))
+        label = "l" if draw.random() < 0.02 else None
+        return Entry(f"{draw.choice(names)}.tar", "/".join(wrapper + inner), label=label)
+
+    entries = [entry() for _ in range(draw.randint(1, 60))]
+    shown = [each for start in range(3) for each in witnesses(entries[start::3])]
+    assert Layout.of(shown) == Layout.of(entries)
+
+
+def test_witnesses_are_few():
+    assert len(witnesses(Entry("s.tar", f"all/{n}/{n}.png") for n in range(1000))) == 2

@@ -1,11 +1,9 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 
-from spark_bovw.archive.entries import Entry, to_table
-from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-from spark_bovw.stages.finding import check_length
 from tests.support.archives import PNG, reasons
 from tests.support.images import write_folder, write_tar
 
@@ -15,7 +13,7 @@ def test_a_file_that_vanishes_takes_no_other_with_it(tmp_path, monkeypatch):
     listed = list(os.scandir(tmp_path))
     (tmp_path / "b.png").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(os, "scandir", lambda _: listed)
+        patch.setattr(os, "scandir", lambda _: nullcontext(listed))
         assert reasons(tmp_path) == {"a.png": None, "c.png": None}
 
 
@@ -53,10 +51,3 @@ def test_a_manifest_may_not_name_a_whole_container(tmp_path):
     write_tar(tmp_path / "s.tar", {"a.png": PNG})
     with pytest.raises(InputError, match=r"name one as s\.tar!NAME"):
         reasons(write_folder(tmp_path, {"m.csv": b"path\ns.tar\n"}) / "m.csv")
-
-
-def test_more_names_than_a_column_holds_are_refused():
-    entries, base = to_table([Entry("n" * 28)]), Location("/photos")
-    check_length(entries, base, more=19_000_000)
-    with pytest.raises(InputError, match="21,000,001 images"):
-        check_length(entries, base, more=21_000_000)

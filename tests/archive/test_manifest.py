@@ -1,6 +1,7 @@
 import pytest
 
-from spark_bovw.archive.manifest import as_cell, read_manifest
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.manifest import as_cell
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 
@@ -10,7 +11,8 @@ EXPECTED = [("a/1.png", "007", "train", "g"), ("b/é 2.png", "NA", "test", None)
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "m.csv").write_bytes(text.encode(encoding))
-    entries = read_manifest(Location.parse(tmp_path / "m.csv"))
+    files = Archive.at(Location.parse(tmp_path / "m.csv")).few_files()
+    entries = [entry for file in files for entry in file.wanted]
     return [(entry.image_id, entry.label, entry.split, entry.group) for entry in entries]
 
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from spark_bovw import Model
-from tests.support.commands import ROOT, STAGES, TINY, metrics, rows
+from tests.support.commands import ROOT, STAGES, TINY, metrics, rows, train
 from tests.support.servers import driver_environment
 
 AIRFLOW = ROOT / "build/airflow/bin/airflow"
@@ -53,11 +53,11 @@ def test_from_a_failed_stage_through_the_gate_to_scheduled_scoring(dag_test, dat
     params |= {"holdout": scenes(data, tmp_path / "holdout", slice(20, 60))}
 
     obstacle = run / "stages/extract"
-    obstacle.parent.mkdir(parents=True)
+    train(params["images"], run, "classifier.c=5", command="ingest")
     obstacle.touch()
     log = dag_test("bovw_training", False, **params)
     assert log.count("error: ") >= 3  # The stage was tried three times.
-    assert sorted(folder.name for folder in obstacle.parent.iterdir()) == ["extract", "ingest"]
+    assert {folder.name for folder in obstacle.parent.iterdir()} == {"extract", "index", "ingest"}
 
     obstacle.unlink()
     log = dag_test("bovw_training", False, floor=1, **params)

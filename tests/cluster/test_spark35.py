@@ -4,7 +4,8 @@ import sys
 from tests.support.commands import ROOT
 from tests.support.servers import driver_environment
 
-END_TO_END = ["tests/stages/test_run.py", "tests/stages/test_predict.py", "tests/test_ml.py"]
+END_TO_END = [f"tests/workflows/test_{name}.py" for name in ("run", "predict", "index")]
+END_TO_END += ["tests/stages", "tests/test_ml.py"]
 
 
 def test_the_end_to_end_tests_pass_on_spark_3_5(tmp_path):

@@ -4,10 +4,11 @@ import subprocess
 import tarfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from tests.support.commands import ROOT, TINY, cli, train, verdicts
+from tests.support.commands import ROOT, TINY, cli, rows, train, verdicts
 from tests.support.images import collection, write_tar
 from tests.support.servers import (
     QUICK_JVM,
@@ -57,26 +58,27 @@ def local(shard, tmp_path_factory):
     return out
 
 
+def submitted(cluster, packed, folder, job, *settings, more=(), **options):
+    conf = {
+        "spark.executor.extraJavaOptions": QUICK_JVM,
+        "spark.eventLog.enabled": "true",
+        "spark.eventLog.compress": "false",
+        "spark.eventLog.rolling.enabled": "false",
+        "spark.eventLog.dir": folder,
+        "spark.ui.enabled": "false",
+    }
+    if cores := sum(worker.poll() is None for worker in cluster.workers):
+        conf |= {"spark.cores.max": cores, "spark.scheduler.minRegisteredResourcesRatio": 1}
+    spark = ["--master", cluster.url, "--archives", f"{packed}#environment", *properties(conf)]
+    spark += ["--properties-file", ROOT / "conf/spark/standalone.properties", *more]
+    ended = submit(job, *settings, spark=spark, cwd=folder, **options)
+    assert ended.returncode == 0, ended.stdout[-5000:]
+    return ended.stdout
+
+
 @pytest.fixture
 def on_cluster(cluster, packed, tmp_path):
-    def run(job, *settings, more=(), **options):
-        conf = {
-            "spark.cores.max": sum(worker.poll() is None for worker in cluster.workers),
-            "spark.scheduler.minRegisteredResourcesRatio": 1,
-            "spark.executor.extraJavaOptions": QUICK_JVM,
-            "spark.eventLog.enabled": "true",
-            "spark.eventLog.compress": "false",
-            "spark.eventLog.rolling.enabled": "false",
-            "spark.eventLog.dir": tmp_path,
-            "spark.ui.enabled": "false",
-        }
-        spark = ["--master", cluster.url, "--archives", f"{packed}#environment", *properties(conf)]
-        spark += ["--properties-file", ROOT / "conf/spark/standalone.properties", *more]
-        ended = submit(job, *settings, spark=spark, cwd=tmp_path, **options)
-        assert ended.returncode == 0, ended.stdout[-5000:]
-        return ended.stdout
-
-    return run
+    return partial(submitted, cluster, packed, tmp_path)
 
 
 def tasks_by_stage(folder):
@@ -119,6 +121,26 @@ def test_the_cluster_equals_local_mode_and_both_workers_work(on_cluster, shard, 
     assert hosts == dict.fromkeys(distributed, 2)
 
 
+def test_an_index_is_shared_with_a_worker_that_joins_late(packed, shard, tmp_path):
+    """No executor is there as the job starts, and nothing says how many will be."""
+    out, late = tmp_path / "out", Standalone(tmp_path)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            options = {"images": shard, "out": out, "config": TINY}
+            job = pool.submit(submitted, late, packed, tmp_path, "index", **options)
+            wait_until(lambda: "Registered app" in late.log or job.done())
+            late.add_worker()
+            late.add_worker()
+            job.result()
+    finally:
+        late.stop()
+    tasks = tasks_by_stage(tmp_path)["encode"]
+    assert len(tasks) >= len(list(out.glob("_index/encodings/*/*.parquet"))) // 3 >= 6
+    assert len({task[0] for task in tasks}) == 2
+    cli("index", images=shard, out=tmp_path / "local", config=TINY)
+    assert rows(out / "vectors") == rows(tmp_path / "local/vectors")
+
+
 def disturbed(on_cluster, shard, out, disturb, more=()):
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(
@@ -143,11 +165,13 @@ def test_a_straggler_is_overtaken_by_speculation(cluster, on_cluster, shard, loc
 
 
 def test_workers_killed_in_encode_and_in_kernels(cluster, on_cluster, shard, local, tmp_path):
+    written = {"encode": "index/_index/encodings/*/*.parquet", "kernels": "kernels/*/sides/*/*"}
+
     def murder(wait_for):
-        for stage, worker in zip(("encode", "kernels"), cluster.workers, strict=False):
+        for stage, worker in zip(written, cluster.workers, strict=False):
             wait_for(f"{stage}/*/.started")
             signal_python(worker, signal.SIGSTOP)  # so that it is surely inside a task
-            wait_for(f"{stage}/*/*.parquet")
+            wait_for(written[stage])
             kill(worker)
 
     cluster.add_worker()

@@ -72,7 +72,7 @@ def test_settings_files_load(page, tmp_path):
 
 def test_the_manifest_reads(tmp_path):
     (tmp_path / "list.csv").write_text(blocks(ROOT / "docs/inputs.md", "csv")[0])
-    last = read_manifest(Location.parse(tmp_path / "list.csv"))[-1]
+    *_, last = read_manifest(Location.parse(tmp_path / "list.csv"))
     assert (last.file, last.member, last.label) == ("scans.zip", "2024/b.png", "007")
 
 

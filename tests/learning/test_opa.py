@@ -63,5 +63,7 @@ def test_a_useless_channel_gets_under_a_tenth(data):
     donor = next(iter(settings.channels))
     encodings["useless"] = np.random.default_rng(0).permutation(encodings[donor])
     widened = load_settings("default", {"channels.useless": settings.channels[donor].plain()})
-    weights = in_memory.fit_classifier(widened, encodings, np.repeat(np.arange(15), 30)).weights
+    weights = in_memory.fit_classifier(
+        widened, encodings, np.repeat(np.arange(15), 30), in_memory.hashes_of(images)
+    ).weights
     assert weights["useless"] < 0.1 < weights[donor]

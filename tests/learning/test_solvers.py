@@ -9,7 +9,7 @@ from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kernels.products import Linear
-from spark_bovw.learning.metrics import summarise
+from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
 from spark_bovw.learning.packing import pack, unpack
 from spark_bovw.learning.shards import LocalShards
 
@@ -41,14 +41,19 @@ def exact(encodings, labels, **options):
     return exact_svm.assemble(solution, KERNELS, WEIGHTS, batches)
 
 
-def scalable(encodings, labels, weights=WEIGHTS, **options):
+def scalable(*arguments, **options):
+    return solved(*arguments, **options)[0]
+
+
+def solved(encodings, labels, weights=WEIGHTS, **options):
     parts = np.array_split(np.arange(len(labels)), 3)
     batches = [
-        scalable_svm.TrainingBatch(select(encodings, r), labels[r], r % 7 == 0) for r in parts
+        scalable_svm.TrainingBatch(select(encodings, r), labels[r], *[r % 7 == 0] * 2)
+        for r in parts
     ]
     sample, sizes = select(encodings, slice(200)), np.bincount(labels)
     options = ClassifierOptions(**options)
-    return scalable_svm.train(LocalShards(batches), sample, sizes, KERNELS, weights, options)[0]
+    return scalable_svm.train(LocalShards(batches), sample, sizes, KERNELS, weights, options)
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -80,10 +85,10 @@ def test_the_scalable_solver_matches_the_exact_one_and_keeps_no_images():
     labels = np.arange(900) % 6
     training, test = problem(labels)
     big, small = scalable(training, labels), scalable(select(training, slice(300)), labels[:300])
-    accuracies = [
+    found = [
         np.mean(c.margins(test).argmax(axis=1) == labels) for c in (big, exact(training, labels))
     ]
-    assert accuracies[0] > accuracies[1] - 0.01
+    assert found[0] > found[1] - 0.01
     assert not big.support
     assert [p.shape for p in big.planes.values()] == [p.shape for p in small.planes.values()]
 
@@ -136,8 +141,34 @@ def test_calibration_recovers_a_known_sharpness():
 
 def test_both_kinds_of_accuracy_by_hand():
     truth = np.array([0, 0, 0, 1])
-    summary = summarise(["a", "b"], [(truth, np.array([0, 0, 0, 0])), (truth, truth)])
+    summary = summarise(["a", "b"], [confusion_of(truth, each, 2) for each in (0 * truth, truth)])
     assert (summary["accuracy"], summary["mean_class_accuracy"]) == (0.875, 0.75)
     assert summary["mean_class_accuracy_std"] == pytest.approx(0.5 / 2**0.5)
     assert summary["confusion_matrix"] == [[6, 0], [1, 1]]
     assert summary["per_class"]["b"] == {"precision": 1, "recall": 0.5, "f1": 2 / 3, "support": 2}
+
+
+@pytest.mark.parametrize("rounds", [4, 5])
+def test_the_last_rounds_learn_from_the_held_out_images(rounds):
+    labels = np.arange(210) % 3
+    training, test = problem(labels)
+    relabelled = np.where(np.arange(210) % 7 == 0, (labels + 1) % 3, labels)  # Only those held out.
+    (first, progress), (second, _) = (
+        solved(training, each, max_rounds=rounds) for each in (labels, relabelled)
+    )
+    assert np.abs(first.margins(test) - second.margins(test)).max() > 0.01
+    assert (progress.rounds, progress.has_converged) == (rounds, False)
+    assert solved(training, labels, max_rounds=300)[1].has_converged
+
+
+@pytest.mark.parametrize("sizes", [[40, 40, 40], [300, 12, 6], [10] * 20])
+def test_the_intervals_hold_the_true_accuracy_19_times_in_20(sizes):
+    random, sizes = np.random.default_rng(0), np.array(sizes)
+    recalls, held = np.linspace(0.9, 0.6, len(sizes)), []
+    truths = {"accuracy": recalls @ sizes / sizes.sum(), "mean_class_accuracy": recalls.mean()}
+    for right in random.binomial(sizes, recalls, (2000, len(sizes))):
+        found = accuracies([np.diag(right) + np.roll(np.diag(sizes - right), 1, axis=1)])
+        held.append(
+            [found[f"{k}_interval"][0] <= v <= found[f"{k}_interval"][1] for k, v in truths.items()]
+        )
+    assert np.mean(held, axis=0) == pytest.approx(0.955, abs=0.025)

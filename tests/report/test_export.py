@@ -28,6 +28,7 @@ def test_no_cell_is_a_formula_and_the_corrected_file_trains(scored, tmp_path):
     file = tmp_path / "review.csv"
     exported = export(scored, file)
     assert len(exported) == 19
+    assert [row["path"] for row in exported] == sorted(row["path"] for row in exported)
     assert not any(cell.startswith(tuple("=+-@")) for row in exported for cell in row.values())
     file.write_bytes(file.read_bytes().replace(b'000.png","\'007"', b'000.png","mended"'))
     assert "may hold corrections" in cli("export", predictions=scored, out=file, expect=2).stderr

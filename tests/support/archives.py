@@ -1,7 +1,7 @@
 """Reading an archive as `ingest` does, without Spark."""
 
-from spark_bovw.archive.layout import with_labels
-from spark_bovw.archive.listing import list_archive
+from spark_bovw.archive.layout import Layout
+from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location
@@ -13,10 +13,11 @@ PNG = encoded(stripes(0, 0))
 
 def survey(path, **options):
     """Each entry's verdict, by image id."""
-    options, listing = IngestOptions(**options), list_archive(Location.parse(path))
-    with Reader(listing.base, options) as reader:
-        found = [entry for file in listing.files for entry in reader.entries(file)]
-        found = found if listing.is_manifest else list(with_labels(lambda: found, options))
+    options, archive = IngestOptions(**options), Archive.at(Location.parse(path))
+    with Reader(archive.base, options) as reader:
+        found = [entry for file in archive.few_files() for entry in reader.entries(file)]
+        layout = Layout() if archive.is_manifest else Layout.of(found)
+        found = [layout.labelled(entry, options) for entry in found]
         judged = [
             reader.attempt(e, lambda d: Preparation().pixels(d, colour=False))[0] for e in found
         ]

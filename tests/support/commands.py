@@ -30,7 +30,8 @@ def arguments(command, *settings, **options):
     """`settings` are KEY=VALUE; `options` become flags."""
     words = [command]
     for name, value in options.items():
-        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        for each in value if isinstance(value, list) else [value] * (value is not None):
+            words += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
     return words + [word for setting in settings for word in ("--set", setting)]
 
 
@@ -51,6 +52,16 @@ def train(images, out, *settings, command="run", config=TINY, **options):
 
 def metrics(out):
     return json.loads((out / "metrics.json").read_text("utf-8"))
+
+
+def summary(out):
+    return json.loads((out / "summary.json").read_text("utf-8"))
+
+
+def snapshot(folder):
+    """Each file's time, by its path in the folder."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {str(file.relative_to(folder)): file.stat().st_mtime_ns for file in files}
 
 
 def manifest(out, stage):

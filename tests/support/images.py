@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tarfile
 import zipfile
 
@@ -50,6 +51,14 @@ def write_folder(folder, files):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(data)
     return folder
+
+
+def spoil(*files):
+    """Fill them with zeros, and keep their sizes and times: a job that opens one will show it."""
+    for file in files:
+        before = file.stat()
+        file.write_bytes(bytes(before.st_size))
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def write_tar(file, files):

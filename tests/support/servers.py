@@ -67,6 +67,10 @@ class Standalone:
         self.folder, self.url, self.workers = folder, f"spark://127.0.0.1:{port}", []
         self._master = self._start("master.Master", "127.0.0.1", "ALIVE", "--port", str(port))
 
+    @property
+    def log(self):
+        return (self.folder / "127.0.0.1.log").read_text()
+
     def add_worker(self):
         """Each has its own loopback address, as Spark speculates only across hosts."""
         host = f"127.0.0.{len(self.workers) + 2}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.types import Floats, Integers
 
 _CANDIDATES = np.geomspace(0.05, 200, 161)
 _UNFITTED = 3.0  # about what real data gives; used when no class has an image to spare

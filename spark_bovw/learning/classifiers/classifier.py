@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Array, Floats, Integers
 from spark_bovw.common.options import Candidates, Options
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.kernels.base import Kernel
@@ -39,7 +39,7 @@ class ClassifierOptions(Options):
     class_weight: Literal["none", "balanced"] = "none"
     """`balanced` gives every class the same total weight."""
     max_rounds: int = Field(30, ge=4)
-    """The scalable solver's most Spark rounds, for one value of C and one group of classes."""
+    """The scalable solver's most passes over the images, for each C and group of classes."""
 
     def class_weights(self, sizes: Integers) -> Floats:
         if self.class_weight == "none":

@@ -8,8 +8,8 @@ from typing import TypeGuard
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.common.options import candidates
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers.calibration import fit_sharpness
 from spark_bovw.learning.classifiers.classifier import Classifier, ClassifierOptions, Dual

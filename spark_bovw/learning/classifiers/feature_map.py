@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.kernels.products import DotKernel

@@ -9,26 +9,32 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 _HISTORY = 10
 _SUFFICIENT_DECREASE = 1e-4
-_TOLERANCE = 1e-3  # Finished when a step promises less than this share of the objective.
+TOLERANCE = 1e-3  # Finished when a step promises less than this share of the objective.
 
 Objective = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def minimise(
     objective: Objective, start: Floats, precondition: Callable[[Floats], Floats], passes: int
-) -> tuple[Floats, int]:
-    """The best points found, and the passes used. `precondition` is a rough inverse Hessian."""
+) -> tuple[Floats, int, float]:
+    """The best points, the passes used, and the largest share that another step promises to gain.
+
+    `precondition` is a rough inverse Hessian.
+    """
     point, (value, gradient) = start, objective(start)
     history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_HISTORY)
     scale, length = np.ones((2, len(start), 1), np.float32)
-    for used in range(1, passes):
+    used = 1
+    while True:
         direction = -_inverse_hessian(gradient, history, scale, precondition)
-        if history and np.all(-_dot(gradient, direction) <= _TOLERANCE * value):
-            return point, used
+        promised = float(np.max(-_dot(gradient, direction) / np.maximum(value, 1e-30)))
+        if used >= passes or (history and promised <= TOLERANCE):
+            return point, used, promised
+        used += 1
         step = length * direction
         new_value, new_gradient = objective(point + step)
         change, slope = new_gradient - gradient, _dot(gradient, step)
@@ -45,7 +51,6 @@ def minimise(
             np.where(better, new_gradient, gradient),
         )
         value, length = np.where(better, new_value, value), np.where(better, 1, length / 2)
-    return point, passes
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

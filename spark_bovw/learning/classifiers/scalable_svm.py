@@ -14,8 +14,8 @@ from functools import partial
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats, Integers, Mask
 from spark_bovw.common.options import candidates
+from spark_bovw.common.types import Floats, Integers, Mask
 from spark_bovw.learning.classifiers.calibration import fit_sharpness
 from spark_bovw.learning.classifiers.classifier import (
     Classifier,
@@ -24,13 +24,14 @@ from spark_bovw.learning.classifiers.classifier import (
     batch_rows,
 )
 from spark_bovw.learning.classifiers.feature_map import FeatureMap, fit_feature_map
-from spark_bovw.learning.classifiers.lbfgs import minimise
+from spark_bovw.learning.classifiers.lbfgs import TOLERANCE, minimise
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.shards import Shards
 from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.vocabulary.projection import principal_directions
 
 _SAMPLE_VALUES = 1 << 25  # features of the driver's sample
 GROUP_VALUES = 1 << 23  # of the planes that are trained together; L-BFGS holds about 28 copies
@@ -42,6 +43,19 @@ class TrainingBatch:
     encodings: Encodings
     labels: Integers
     held_out: Mask
+    scored: Mask
+    """The held-out images whose margins go to the driver: a bounded number in all."""
+
+
+@dataclass
+class Progress:
+    rounds: int = 0
+    shortfall: float = 0.0
+    """The share of the objective that one more round promised to gain, at the end."""
+
+    @property
+    def has_converged(self) -> bool:
+        return self.shortfall <= TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -102,17 +116,17 @@ class _Problem:
         normals = normals / curvatures.min() + along @ self.directions
         return np.column_stack([normals, gradient[:, -1] / np.float32(inside)])
 
-    def train(self, points: Floats, c: float, passes: int, *, everything: bool) -> int:
-        """Improve the points in place, a group of classes at a time. Returns the rounds."""
-        size, rounds = max(1, GROUP_VALUES // points.shape[1]), 0
+    def train(self, points: Floats, c: float, passes: int, *, everything: bool) -> Progress:
+        """Improve the points in place, a group of classes at a time."""
+        size, made = max(1, GROUP_VALUES // points.shape[1]), Progress()
         for first in range(0, len(points), size):
             group, objective = (
                 points[first : first + size],
                 partial(self.evaluate, first, c, everything),
             )
-            group[:], used = minimise(objective, group, partial(self.precondition, c), passes)
-            rounds += used
-        return rounds
+            group[:], used, left = minimise(objective, group, partial(self.precondition, c), passes)
+            made = Progress(made.rounds + used, max(made.shortfall, left))
+        return made
 
 
 def sample_size(features: int) -> int:
@@ -127,31 +141,31 @@ def train(
     kernels: Mapping[str, AdditiveKernel],
     weights: Mapping[str, float],
     options: ClassifierOptions,
-) -> tuple[Classifier, int]:
-    """The classifier, and the number of rounds that it took."""
+) -> tuple[Classifier, Progress]:
     maps = {name: fit_feature_map(kernels[name], sample[name]) for name in kernels if weights[name]}
     problem = _Problem(
         data, *_survey(maps, weights, sample), class_sizes, options.class_weights(class_sizes)
     )
     points = np.zeros((len(class_sizes), len(problem.mean) + 1), np.float32)
     points[:, -1] = 2 * class_sizes / class_sizes.sum() - 1
-    last_passes = options.max_rounds // 3
+    last_passes = max(2, options.max_rounds // 3)  # The first pass only finds the gradient.
     rounds, best_accuracy = 0, -1.0
     for c in candidates(options.c):  # Each starts from the solution for the one before.
-        rounds += 1 + problem.train(
-            points, c, options.max_rounds - last_passes - 1, everything=False
-        )
+        rounds += problem.train(
+            points, c, options.max_rounds - last_passes, everything=False
+        ).rounds
         parts = data.collect(partial(_held_out_margins, problem.space, problem.planes(points)))
         margins, labels = map(np.concatenate, zip(*parts, strict=True))
         accuracy = mean_class_accuracy(labels, margins.argmax(axis=1)) if len(labels) else 0.0
         if accuracy > best_accuracy:
             best_accuracy, best_c, best_points = accuracy, c, points.copy()
             sharpness = fit_sharpness(margins, labels)
-    rounds += problem.train(best_points, best_c, last_passes, everything=True)
+    progress = problem.train(best_points, best_c, last_passes, everything=True)
+    progress.rounds += rounds
     joined = problem.planes(best_points)
     planes = {name: joined[:, span].copy() for name, span in problem.space.spans.items()}
     bias = Dual(np.empty((0, len(joined)), np.float32), np.empty(0, np.int32), joined[:, -1].copy())
-    return Classifier(kernels, weights, bias, best_c, sharpness, {}, maps, planes), rounds
+    return Classifier(kernels, weights, bias, best_c, sharpness, {}, maps, planes), progress
 
 
 def _survey(
@@ -170,11 +184,8 @@ def _survey(
     features *= scales
     mean = features.mean(axis=0)
     features -= mean
-    strengths, mixes = np.linalg.eigh((features @ features.T).astype(np.float64))
     count = max(1, min(_DIRECTIONS, len(features) // 2))
-    strengths = np.maximum(strengths[-count:], 1e-6)
-    directions = (mixes[:, -count:] / np.sqrt(strengths)).T.astype(np.float32) @ features
-    return _Space(maps, spans, scales), mean, directions, strengths / len(features)
+    return _Space(maps, spans, scales), mean, *principal_directions(features, count)
 
 
 def _loss(
@@ -206,8 +217,8 @@ def _loss(
 def _held_out_margins(
     space: _Space, planes: Floats, batch: TrainingBatch
 ) -> tuple[Floats, Integers]:
-    labels = batch.labels[batch.held_out]
+    labels = batch.labels[batch.scored]
     margins = np.empty((len(labels), len(planes)), np.float32)
-    for rows, features in space.expand(select(batch.encodings, batch.held_out), len(labels)):
+    for rows, features in space.expand(select(batch.encodings, batch.scored), len(labels)):
         margins[rows] = space.margins(features, planes)
     return margins, labels

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats, Integers
 from spark_bovw.common.options import Options
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.learning.encoders.base import Bag, Encoder, signed_root
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats, Integers
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.native.compiler import compiled
 
 LevelWeights = Literal["lazebnik", "equal", "per_cell"]

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats, Integers
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.encoders.base import Bag, Encoder, signed_root
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary

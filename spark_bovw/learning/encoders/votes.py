@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.learning.encoders.base import Bag, Encoder
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats, Integers
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.classifiers.exact_svm import fit
 from spark_bovw.learning.fusion.weighted_sum import fuse

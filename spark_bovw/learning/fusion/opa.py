@@ -16,9 +16,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Floats, Integers
 from spark_bovw.common.options import Candidates, Options, candidates
 from spark_bovw.common.randomness import generator
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.native.compiler import compiled
 
 _PATH_POINTS = 100
@@ -35,6 +35,10 @@ class WeightOptions(Options):
     """How many are drawn."""
     aggressiveness: Candidates | None = None
     """OPA's C, or a list to cross-validate. Unset: 1 if plain, 10 / triplets if stabilised."""
+
+    @property
+    def needed(self) -> int:
+        return 0 if self.method == "equal" else self.triplets
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from spark_bovw.common.arrays import Floats
+from spark_bovw.common.types import Floats
 
 
 def fuse(

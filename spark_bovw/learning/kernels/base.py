@@ -9,8 +9,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats, Integers
 from spark_bovw.common.options import Options
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.packing import Packed, unpack
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.native.compiler import compiled
 

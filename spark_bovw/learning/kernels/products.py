@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.kernels.base import AdditiveKernel, Kernel
 from spark_bovw.learning.packing import Packed, unpack
 

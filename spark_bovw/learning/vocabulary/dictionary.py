@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.types import Array, Floats
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.arrays import Array, Floats
 from spark_bovw.common.options import Options
 from spark_bovw.common.randomness import generator
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Channel, Recipe
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures

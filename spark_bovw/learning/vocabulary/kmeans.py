@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats, Integers
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.native.compiler import compiled

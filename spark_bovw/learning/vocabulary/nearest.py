@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Bytes, Floats, Integers
+from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products, finish_products
 from spark_bovw.native.compiler import HAS_AVX2, HAS_AVX512, compiled, inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spark_bovw.common.arrays import Array, Floats
+from spark_bovw.common.types import Array, Floats
 
 
 def learn_projection(sample: Array, dimensions: int, *, whiten: bool) -> Floats:
@@ -16,6 +16,14 @@ def learn_projection(sample: Array, dimensions: int, *, whiten: bool) -> Floats:
     variances = np.maximum(variances, max(1e-4 * variances[0], 1e-2))
     matrix = axes / np.sqrt(variances * dimensions if whiten else variances.sum())
     return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
+
+
+def principal_directions(centred: Floats, count: int) -> tuple[Floats, Floats]:
+    """Of a few long rows: the leading directions and their variances, the strongest last."""
+    strengths, mixes = np.linalg.eigh((centred @ centred.T).astype(np.float64))
+    strengths = np.maximum(strengths[-count:], 1e-6)
+    directions = (mixes[:, -count:] / np.sqrt(strengths)).T.astype(np.float32) @ centred
+    return directions, strengths / len(centred)
 
 
 def project(values: Array, projection: Floats) -> Floats:

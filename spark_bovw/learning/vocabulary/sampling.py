@@ -2,11 +2,15 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from spark_bovw.common.options import Options
 from spark_bovw.common.randomness import generator
+from spark_bovw.common.types import Integers
 from spark_bovw.learning.encoding import ImageFeatures
+
+_LEAST_SHARDS, _SHARD_DESCRIPTORS = 8, 100_000
 
 
 class ExtractOptions(Options):
@@ -17,17 +21,22 @@ class ExtractOptions(Options):
     sample_size: int = Field(150_000, ge=1, le=20_000_000)
     """The most descriptors of each kind in the sample."""
     sample_images: int = Field(1000, ge=1, le=1_000_000)
-    """The most training images that they come from."""
+    """The most images that they come from."""
 
     @property
     def images(self) -> int:
         return min(self.sample_images, self.sample_size)
 
+    def shard_starts(self, images: int) -> Integers:
+        """The sample alone fixes its shards, so that dictionaries do not depend on the cluster."""
+        count = min(images, max(_LEAST_SHARDS, self.sample_size // _SHARD_DESCRIPTORS))
+        return np.arange(count) * images // count
 
-def sample_image(described: ImageFeatures, quota: int, seed: int, image_id: str) -> ImageFeatures:
+
+def sample_image(described: ImageFeatures, quota: int, seed: int, name: str) -> ImageFeatures:
     """At most `quota` descriptors of each kind, in random order."""
     sample = {}
-    for name, features in described.items():
-        random = generator(seed, "sample", image_id)
-        sample[name] = features.take(random.choice(len(features), min(quota, len(features)), False))
+    for kind, features in described.items():
+        random = generator(seed, "sample", name)
+        sample[kind] = features.take(random.choice(len(features), min(quota, len(features)), False))
     return sample

@@ -1,0 +1,50 @@
+"""Entries as rows of a table, with where each is and which version of its file it came from."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from spark_bovw.archive import entries
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.storage import Location
+
+ADDRESS = pa.schema(
+    {
+        "image_id": pa.string(),
+        "location": pa.string(),
+        "version": pa.string(),
+        "source": pa.string(),
+        "siblings": pa.int64(),  # entries of the same source; 0 for a container yet to be opened
+    }
+)
+FOUND = pa.schema([*entries.SCHEMA, *ADDRESS, pa.field("should_be_image", pa.bool_())])
+
+
+class Origin(NamedTuple):
+    version: str
+    """Changes when the file does."""
+    source: str
+    """Identifies the file, that version of it, and a manifest's choice of its members."""
+
+    @classmethod
+    def of(
+        cls, location: str, path: str, stamp: str, selection: str, options: IngestOptions
+    ) -> "Origin":
+        """`stamp` is SIZE:TIME."""
+        if options.image_field and path.lower().endswith(".parquet"):
+            stamp += f":{options.image_field}"
+        return cls(stamp, digest(location, path, stamp, selection))
+
+
+def addressed(base: Location, found: Iterable[tuple[Entry, Origin, int]]) -> Iterator[pa.Table]:
+    """Tables of `FOUND`, from entries with their origins and their numbers of siblings."""
+    rows = (
+        (*entry, entry.image_id, entry.location(base), *origin, siblings, entry.should_be_image)
+        for entry, origin, siblings in found
+    )
+    while some := list(islice(rows, 8192)):
+        yield pa.table(list(map(list, zip(*some, strict=True))), schema=FOUND)

@@ -1,0 +1,58 @@
+"""The files that a manifest or a label table names."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from itertools import chain, groupby, islice
+
+from spark_bovw.archive.containers import container_kind
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.files import SourceFile
+from spark_bovw.archive.manifest import read_manifest
+from spark_bovw.archive.walk import THREADS
+from spark_bovw.common.storage import Location
+from spark_bovw.errors import InputError
+
+_TRIED_ROWS = 20
+
+
+def read_labels(table: Location, base: Location) -> Iterator[Entry]:
+    """A label table's rows that have a label, with paths as a listing of `base` would give them.
+
+    Its relative paths start at the table's folder, or at the archive's if more are found there.
+    """
+    rows = (row for row in read_manifest(table) if row.label is not None)
+    if not (first := list(islice(rows, _TRIED_ROWS))):
+        raise InputError(f"{table} gives no image a label; it needs the columns path and label")
+    start = max((table.parent, base), key=lambda f: sum(bool((f / r.file).stat()) for r in first))
+    resolved = lru_cache(4096)(Location.resolved)
+    for row in chain(first, rows):
+        file = start / row.file
+        path = file.path_from(base) or (resolved(file.parent) / file.name).path_from(resolved(base))
+        yield row._replace(file=path or str(file))
+
+
+def named_files(manifest: Location, base: Location, rows: Iterable[Entry]) -> Iterator[SourceFile]:
+    """Each file's size and time. The rows are sorted by file, and their offset is their line."""
+    files = (list(some) for _, some in groupby(rows, lambda row: row.file))
+    with ThreadPoolExecutor(THREADS) as pool:
+        while some := list(islice(files, 4096)):  # Each call in flight costs memory.
+            yield from pool.map(partial(_examine, manifest, base), some)
+
+
+def _examine(manifest: Location, base: Location, rows: list[Entry]) -> SourceFile:
+    firsts: dict[str, Entry] = {}
+    for row in sorted(rows, key=lambda row: (row.image_id, row.offset)):
+        first = firsts.setdefault(row.image_id, row)
+        if first != row._replace(offset=first.offset):
+            raise InputError(
+                f"{manifest}: lines {first.offset} and {row.offset} disagree about {row.image_id}"
+            )
+    path, wanted = rows[0].file, tuple(row._replace(offset=0) for row in firsts.values())
+    if (found := (base / path).stat()) is None:
+        return SourceFile(path, 0, None, wanted)
+    if found.is_folder:
+        raise InputError(f"{manifest}: {path} is a folder; each row must name one image")
+    if container_kind(path) and wanted[0].member is None:
+        raise InputError(f"{manifest}: {path} holds many files; name one as {path}!NAME")
+    return SourceFile(path, found.size, found.modified, wanted)

@@ -1,0 +1,70 @@
+"""Images as Python callers hand them over."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import Image
+
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Array
+from spark_bovw.errors import InputError, UnreadableImageError
+
+ImageSource = str | os.PathLike[str] | bytes | bytearray | Image.Image | Array
+
+
+def as_list(images: Iterable[ImageSource]) -> list[ImageSource]:
+    is_one_array = isinstance(images, np.ndarray) and _is_picture(images)
+    if is_one_array or isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image):
+        raise InputError("expected a list of images; put a single image in a list")
+    return list(images)
+
+
+@contextmanager
+def opened(source: ImageSource, number: int) -> Iterator[bytes | Image.Image]:
+    """One image. An error in its use names it by its path, or by its place in the list."""
+    try:
+        yield _load(source)
+    except UnreadableImageError as error:
+        name = source if isinstance(source, str | os.PathLike) else f"image {number}"
+        raise UnreadableImageError(error.reason, f"{name!s}: {error.detail}") from error
+
+
+def _load(source: ImageSource) -> bytes | Image.Image:
+    if isinstance(source, str | os.PathLike):
+        file = Location.parse(source)
+        if (found := file.stat()) is None or found.is_folder:
+            raise UnreadableImageError("missing", "there is no such file")
+        return file.read()
+    if isinstance(source, bytes | bytearray):
+        return bytes(source)
+    if not isinstance(source, Image.Image):
+        return _from_array(np.asarray(source))
+    try:
+        source.load()
+    except (OSError, SyntaxError) as error:
+        raise UnreadableImageError("corrupt", str(error)) from error
+    return source
+
+
+def _is_picture(pixels: Array) -> bool:
+    shaped = pixels.ndim >= 2 and pixels.shape[2:] in ((), (1,), (3,), (4,))
+    return shaped and pixels.size > 0 and pixels.dtype.kind in "buif"
+
+
+def _from_array(pixels: Array) -> Image.Image:
+    """Grey, RGB or RGBA. Floats within 0..1 are scaled; other numbers run from 0 to 255."""
+    if not _is_picture(pixels):
+        detail = f"expected (height, width) or (height, width, 3 or 4) numbers, not {pixels.shape}"
+        raise UnreadableImageError("unsupported", detail)
+    if pixels.shape[2:] == (1,):
+        pixels = pixels[:, :, 0]
+    if pixels.dtype == np.uint8:
+        return Image.fromarray(pixels)
+    if pixels.ndim == 2:  # Depth is then handled as it is for files.
+        return Image.fromarray(pixels.astype(np.float32 if pixels.dtype.kind in "bf" else np.int32))
+    if not (pixels.min() >= 0 and pixels.max() <= 255):
+        raise UnreadableImageError("unsupported", "colour values must lie within 0..1 or 0..255")
+    scale = 255 if pixels.dtype.kind in "bf" and pixels.max() <= 1 else 1
+    return Image.fromarray(np.rint(pixels * scale).astype(np.uint8))

@@ -1,0 +1,69 @@
+"""Walking folders, in portions that tasks can share. No file is opened."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from posixpath import join
+
+from spark_bovw.archive.files import SourceFile
+from spark_bovw.archive.names import is_debris
+from spark_bovw.common.storage import PARTIAL, Location, Stat
+
+THREADS = 32  # Listing waits on storage, not on the CPU.
+_AHEAD = 256  # children of each folder that a thread fetches; the rest are streamed
+
+
+@dataclass(frozen=True)
+class Walk:
+    root: Location
+    out: Location | None = None
+    """The job's output folder, resolved."""
+    outputs: frozenset[str] = frozenset()
+    """The names there that are left out."""
+
+    def portion(self, folders: Iterable[str], size: int) -> Iterator[SourceFile | str]:
+        """Files below the folders, until `size` are found; and then the folders that are left."""
+        waiting, count = list(folders), 0
+        with ThreadPoolExecutor(THREADS) as pool:
+            while waiting and count < size:
+                some, waiting[-THREADS:] = waiting[-THREADS:], []
+                for folder, children in zip(some, pool.map(self._begin, some), strict=True):
+                    for child in children:
+                        path, count = join(folder, child.name), count + 1
+                        if child.is_folder:
+                            waiting.append(path)
+                        else:
+                            yield SourceFile(path, child.size, child.modified)
+        yield from waiting
+
+    def _begin(self, folder: str) -> Iterator[Stat]:
+        location = self.root / folder
+        if _is_loop(location) or (folder and _holds_working_files(location)):
+            return iter(())
+        hidden = self.outputs if location.resolved() == self.out else ()
+        children = (
+            child
+            for child in location.scan()
+            if child.name not in hidden and not PARTIAL.fullmatch(child.name)
+        )
+        try:
+            return chain(list(islice(children, _AHEAD)), children)
+        except PermissionError:
+            if is_debris(folder):
+                return iter(())
+            raise
+
+
+def _is_loop(folder: Location) -> bool:
+    """Whether a local folder is a link to one that the path has already passed through."""
+    if folder.scheme or not Path(folder.path).is_symlink():
+        return False
+    return any(parent.samefile(folder.path) for parent in Path(folder.path).parents)
+
+
+def _holds_working_files(folder: Location) -> bool:
+    """Some run's or index's own tables, which look like archives."""
+    sign = {"stages": "../inventory.parquet", "_index": "index.json"}.get(folder.name)
+    return sign is not None and (folder / sign).stat() is not None

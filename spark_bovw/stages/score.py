@@ -1,0 +1,64 @@
+"""score: a model's labels for a task's chunks, from the images' bytes or from their encodings."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.entries import OK, Entry, from_table, has_status
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.common.storage import Location
+from spark_bovw.learning.encoding import ImageFeatures, describe
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.store.encodings import EncodingStore
+from spark_bovw.store.ledger import with_verdicts
+from spark_bovw.store.predictions import RANKING, ranking
+from spark_bovw.store.tables import distinct, with_columns
+
+
+def from_images(
+    predictor: Predictor,
+    top_k: int,
+    base: Location,
+    options: IngestOptions,
+    chunks: Iterator[pa.Table],
+) -> Iterator[pa.Table]:
+    """Each entry gains its verdict and its ranking. Its bytes are read once."""
+    work = partial(describe, predictor.codebooks.recipe, max_pixels=options.max_pixels)
+
+    def accepted(chunk: pa.Table, verdicts: list[Entry]) -> Iterator[ImageFeatures]:
+        for entry in from_table(chunk):
+            verdict, features = reader.attempt(entry, work)
+            verdicts.append(verdict)
+            if features is not None:
+                yield features
+
+    with Reader(base, options) as reader:
+        for chunk in chunks:
+            verdicts: list[Entry] = []
+            ranked = ranking(predictor, predictor.margins(accepted(chunk, verdicts)), top_k)
+            rows = with_verdicts(chunk, verdicts, options)
+            is_ok = has_status(rows, OK)
+            yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
+
+
+def from_encodings(
+    predictor: Predictor, top_k: int, store: EncodingStore, chunks: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    """Each row gains its ranking, which is null where it has no hash."""
+    for chunk in chunks:
+        images, ranked = (
+            distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash"),
+            RANKING.empty_table(),
+        )
+        if len(images):
+            margins = predictor.classifier.margins(store.read(images, predictor.channels))
+            ranked = ranking(predictor, margins, top_k)
+        yield _beside(chunk, ranked, pc.index_in(chunk["hash"], images["hash"]), predictor)
+
+
+def _beside(rows: pa.Table, ranked: pa.Table, places: pa.Array, predictor: Predictor) -> pa.Table:
+    columns = dict(zip(RANKING.names, ranked.take(places).columns, strict=True))
+    return with_columns(rows, **columns, model_id=predictor.model_id)

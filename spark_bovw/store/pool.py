@@ -1,0 +1,89 @@
+"""The training images between which kernels are computed, as numbered rows.
+
+For the exact solver these are all of them, and for the scalable one a bounded sample. Their
+encodings are gathered into *sides*: runs of rows, each of which is one side of some kernel blocks.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.common.randomness import name_keys, shuffle_keys
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Integers
+from spark_bovw.config.settings import Settings
+from spark_bovw.learning.fusion.opa import WeightOptions, draw_triplets, triplet_pairs
+from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.splitting import draw_folds, stratified_sample
+from spark_bovw.store.encodings import EncodingStore
+from spark_bovw.store.tables import groups
+
+_FILE = "pool.parquet"
+
+
+@dataclass(frozen=True)
+class Pool:
+    folder: Location
+    table: pa.Table
+    """`image_id`, `hash`, `label` and `unit`; `chunk`, its side; `repeats`, a bit for each."""
+    classes: Sequence[str]
+    channels: Sequence[str]
+    seed: int
+
+    @classmethod
+    def write(
+        cls, folder: Location, table: pa.Table, classes: Sequence[str], settings: Settings
+    ) -> "Pool":
+        (folder / _FILE).write_table(table)
+        return cls.open(folder, classes, settings)
+
+    @classmethod
+    def open(cls, folder: Location, classes: Sequence[str], settings: Settings) -> "Pool":
+        return cls(
+            folder, (folder / _FILE).read_table(), classes, [*settings.channels], settings.seed
+        )
+
+    @cached_property
+    def labels(self) -> Integers:
+        numbers: Integers = pc.index_in(self.table["label"], pa.array(self.classes)).to_numpy()
+        return numbers
+
+    @property
+    def store(self) -> EncodingStore:
+        return EncodingStore((self.folder / "sides",), {name: name for name in self.channels})
+
+    def rows(self, repeat: int) -> Integers:
+        return np.flatnonzero(self.table["repeats"].to_numpy() >> repeat & 1)
+
+    def column(self, name: str, rows: Integers) -> list[str]:
+        return list(self.table[name].take(rows).to_pylist())
+
+    def thin(self, rows: Integers, count: int) -> Integers:
+        """A seeded, stratified choice of at most `count` of the rows."""
+        keys = shuffle_keys(name_keys(self.column("hash", rows)), self.seed, "thin")
+        return rows[stratified_sample(self.labels[rows], keys, count)]
+
+    def folds(self, repeat: int, count: int) -> Integers:
+        rows = self.rows(repeat)
+        return draw_folds(self.labels[rows], self.column("unit", rows), count, self.seed, repeat)
+
+    def triplets(self, repeat: int, options: WeightOptions) -> Integers:
+        """(triplets, 3) places in `rows`."""
+        return draw_triplets(self.labels[self.rows(repeat)], options.needed, self.seed, repeat)
+
+    def triplet_pairs(self, repeat: int, options: WeightOptions) -> Integers:
+        """The triplets' pairs, as rows (lower, higher)."""
+        return np.sort(self.rows(repeat)[triplet_pairs(self.triplets(repeat, options))], axis=1)
+
+    def read(self, rows: Integers, channels: Sequence[str]) -> Encodings:
+        return self.store.read(self.table.take(rows), channels)
+
+    def batches(self, rows: Integers, channels: Sequence[str]) -> Iterator[Encodings]:
+        """The encodings of sorted rows, a side at a time."""
+        return (
+            self.store.read(side, channels) for side in groups([self.table.take(rows)], "chunk")
+        )

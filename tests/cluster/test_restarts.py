@@ -1,0 +1,104 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from spark_bovw import Model
+from tests.support.commands import (
+    ROOT,
+    STAGES,
+    TINY,
+    arguments,
+    cli,
+    metrics,
+    rows,
+    summary,
+    train,
+)
+from tests.support.images import collection, write_tar
+
+IMAGES = 1200
+JOURNAL, ENCODINGS = "ledger/_journal/part-*", "_index/encodings/*/*.parquet"
+
+
+@pytest.fixture(scope="module")
+def shard(tmp_path_factory):
+    """Enough images for several chunks."""
+    return write_tar(tmp_path_factory.mktemp("shard") / "all.tar", collection(IMAGES // 3))
+
+
+def killed(out, pattern, command, **options):
+    words = arguments(command, out=out, master="local[1]", **options)
+    doomed = [sys.executable, ROOT / "tests/support/doomed.py", out, pattern, *words]
+    ended = subprocess.run(doomed, start_new_session=True, capture_output=True, check=False)
+    assert ended.returncode == -signal.SIGKILL, ended.stderr
+
+
+def twice_at_once(command, **options):
+    words = [sys.executable, "-m", "spark_bovw", *arguments(command, master="local[1]", **options)]
+    attempts = [subprocess.Popen(words, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    for attempt, (_, log) in [(each, each.communicate()) for each in attempts]:
+        assert attempt.returncode == 0, log
+
+
+def test_a_driver_killed_in_every_stage_ends_as_an_undisturbed_one(shard, tmp_path):
+    out, calm = tmp_path / "out", tmp_path / "calm"
+    for number, stage in enumerate(STAGES):
+        pattern = f"stages/index/{ENCODINGS}" if stage == "encode" else f"stages/{stage}/*/[a-z]*"
+        killed(out, pattern, "run", images=shard, config=TINY)
+        finished = {file.parts[-3] for file in out.glob("stages/*/*/manifest.json")}
+        assert finished == {*STAGES[:number]}
+        assert not (out / "metrics.json").exists()
+    assert train(shard, out).ran == ["evaluate"]
+    train(shard, calm)
+    assert rows(out / "test_predictions.parquet") == rows(calm / "test_predictions.parquet")
+    assert Model.load(out).model_id == Model.load(calm).model_id
+
+
+def test_a_killed_index_keeps_its_work_and_ends_as_an_undisturbed_one(shard, tmp_path):
+    out, calm = tmp_path / "out", tmp_path / "calm"
+    for pattern in (
+        f"_index/{JOURNAL}",
+        "_index/sample/*/*.parquet",
+        "_index/encodings/*/*-00002-*",
+    ):
+        killed(out, pattern, "index", images=shard, config=TINY)
+        assert not list(out.glob("*/_SUCCESS"))
+    for folder in (out, calm):
+        cli("index", images=shard, out=folder, config=TINY)
+    assert 0 < summary(out)["described"] < summary(calm)["described"] == IMAGES
+    for table in ("images", "vectors"):
+        assert rows(out / table) == rows(calm / table)
+
+
+def test_a_killed_predict_is_never_seen_as_finished_and_keeps_its_chunks(
+    model, archive, shard, tmp_path
+):
+    out = tmp_path / "out"
+    cli("predict", model=model, images=archive, out=out)
+    killed(out, JOURNAL, "predict", model=model, images=shard)
+    assert not (out / "predictions/_SUCCESS").exists()
+    assert "unfinished" in cli("export", predictions=out, out=tmp_path / "a.csv", expect=2).stderr
+    for folder in (out, tmp_path / "calm"):
+        cli("predict", model=model, images=shard, out=folder)
+    assert 0 < summary(out)["scored"] < IMAGES
+    assert rows(out / "predictions") == rows(tmp_path / "calm/predictions")
+
+
+def test_two_runs_at_once_corrupt_nothing(archive, finished, tmp_path):
+    twice_at_once("run", images=archive, out=tmp_path, config=TINY)
+    assert train(archive, tmp_path).ran == []
+    assert metrics(tmp_path)["model_id"] == Model.load(finished).model_id
+    assert rows(tmp_path / "test_predictions.parquet") == rows(
+        finished / "test_predictions.parquet"
+    )
+
+
+@pytest.mark.parametrize(("command", "table"), [("index", "vectors"), ("predict", "predictions")])
+def test_two_attempts_at_once_leave_the_same_rows(command, table, model, archive, tmp_path):
+    options = {"images": archive} | ({"config": TINY} if command == "index" else {"model": model})
+    twice_at_once(command, out=tmp_path / "out", **options)
+    cli(command, out=tmp_path / "calm", **options)
+    assert (tmp_path / "out" / table / "_SUCCESS").exists()
+    assert rows(tmp_path / "out" / table) == rows(tmp_path / "calm" / table)

@@ -1,0 +1,127 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from spark_bovw.cluster.executors import Cluster
+from tests.support.commands import TINY, cli, metrics, rows, snapshot, summary, train, verdicts
+from tests.support.images import collection, spoil, write_folder, write_tar
+
+
+def index(images, out, *settings, **options):
+    cli("index", *settings, images=images, out=out, **options)
+    return summary(out)
+
+
+@pytest.fixture(scope="module")
+def made(files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("indexed")
+    items = list(files.items())
+    write_folder(
+        folder / "images",
+        dict(items[::2]) | {"bad.jpg": b"", "notes.txt": b"x", "copy.png": items[0][1]},
+    )
+    write_tar(folder / "images/more.tar", dict(items[1::2]))
+    index(folder / "images", folder / "index", config=TINY)
+    return folder
+
+
+@pytest.fixture
+def indexed(made, tmp_path):
+    """An archive and its index, which a test may change."""
+    shutil.copytree(made, tmp_path / "saved")
+    yield made / "images", made / "index"
+    shutil.rmtree(made)
+    shutil.copytree(tmp_path / "saved", made)
+
+
+def test_an_index_leaves_what_users_rely_on(indexed):
+    _, out = indexed
+    assert summary(out)["images"] == {"listed": 33, "accepted": 31, "rejected": 1, "ignored": 1}
+    assert summary(out)["described"] == 30
+    images, vectors = rows(out / "images"), rows(out / "vectors")
+    assert list(images["bad.jpg"]) == ["image_id", "location", "hash", "status", "reason", "detail"]
+    assert (images["bad.jpg"]["reason"], len(images)) == ("empty", 32)
+    assert vectors.keys() == images.keys() - {"bad.jpg"}
+    assert vectors["copy.png"]["vector"] == vectors["across/000.png"]["vector"]
+    assert np.linalg.norm([row["vector"] for row in vectors.values()], axis=1) == pytest.approx(1)
+    for name, count in (("images", 32), ("vectors", 31)):
+        assert (out / name / "_SUCCESS").exists()
+        assert Cluster().session.read.parquet(str(out / name)).count() == count
+
+
+def test_a_rerun_describes_only_new_content_with_the_same_recipe(indexed):
+    archive, out = indexed
+    vectors, times = rows(out / "vectors"), snapshot(out)
+    assert index(archive, out)["described"] == 0
+    assert {name for name, _ in snapshot(out).items() - times.items()} == {"summary.json"}
+    (archive / "down/000.png").rename(archive / "moved.png")
+    spoil(*archive.glob("*/*.png"), archive / "more.tar")
+    write_folder(archive / "new", collection(1, seed=1))
+    assert {"described": 3, "dropped": 1}.items() <= index(archive, out).items()
+    found = rows(out / "vectors")
+    assert found["moved.png"]["vector"] == vectors.pop("down/000.png")["vector"]
+    assert {name: found[name] for name in vectors} == vectors
+    assert len(found) == 34
+    assert index(archive, out, "ingest.limit=3")["images"]["accepted"] == 34
+    chunks = len(list(out.glob("_index/encodings/*/*.parquet")))
+    shutil.rmtree(archive / "new")
+    assert index(archive, out)["dropped"] == 3
+    assert len(list(out.glob("_index/encodings/*/*.parquet"))) == chunks // 2
+
+
+def test_a_new_channel_is_described_alone(indexed):
+    archive, out = indexed
+    before = snapshot(out / "_index/encodings")
+    found = index(
+        archive, out, "descriptors.lbp.kind=lbp", "channels.texture={descriptor='lbp',words=5}"
+    )
+    assert (found["described"], found["described_channels"]) == (30, ["texture"])
+    after = snapshot(out / "_index/encodings")
+    assert len(before.items() & after.items()) == 2  # The vectors are made again.
+    assert index(archive, out, "channels.texture=false")["described"] == 0
+    assert len(list((out / "_index/encodings").iterdir())) == 3
+
+
+def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, model, tmp_path):
+    archive, out = indexed
+    run, before = tmp_path / "run", snapshot(out)
+    assert "recipe is the index's" in train(archive, run, index=out, config="fast", expect=2).stderr
+    assert "not those of" in cli("predict", model=model, index=out, out=tmp_path, expect=2).stderr
+    fresh = write_folder(
+        tmp_path / "fresh", {f"{p}.png": d for p, d in collection(2, seed=1).items()}
+    )
+    table = "".join(f"{file},{file.parent.name}\n" for file in fresh.glob("*/*"))
+    (tmp_path / "more.csv").write_text(f"path,label\n{table}")
+    originals = shutil.copytree(archive, tmp_path / "originals")
+    spoil(*archive.glob("*/*.png"))
+    outcome = train(archive, run, index=out, labels=tmp_path / "more.csv", config=None)
+    assert outcome.ran == ["ingest", "encode", "kernels", "weights", "train", "evaluate"]
+    assert (metrics(run)["described"], metrics(run)["accuracy"]) == (6, 1)
+    assert list(metrics(run)["weights"]) == ["fine", "coarse"]
+    spoil(archive / "more.tar")
+    cli("predict", model=run, index=out, out=tmp_path / "a")
+    cli("predict", model=run, images=originals, out=tmp_path / "b")
+    assert verdicts(tmp_path / "a/predictions") == verdicts(tmp_path / "b/predictions")
+    cli("predict", model=run, images=archive, out=tmp_path / "a")
+    assert summary(tmp_path / "a")["scored"] == 0
+    cli("predict", model=run, index=run, out=tmp_path / "c")
+    assert summary(tmp_path / "c")["labels"] == {"across": 13, "down": 12, "slant": 12}
+    assert snapshot(out) == before
+
+
+def test_an_empty_listing_keeps_the_index(indexed, tmp_path):
+    _, out = indexed
+    before = rows(out / "vectors")
+    junk = write_folder(tmp_path / "junk", {"a.txt": b"x"})
+    assert "holds no images" in cli("index", images=junk, out=out, expect=2).stderr
+    assert (rows(out / "vectors"), (out / "vectors/_SUCCESS").exists()) == (before, True)
+
+
+def test_one_image_makes_an_index_whose_vectors_grow_with_it(files, tmp_path):
+    archive = write_folder(tmp_path / "images", {"a.png": files["down/000.png"]})
+    index(archive, tmp_path / "out", config=TINY)
+    assert np.abs(rows(tmp_path / "out/vectors")["a.png"]["vector"]).tolist() == [1]
+    outcome = cli("index", images=write_folder(archive, files), out=tmp_path / "out")
+    assert "learned from only 1 images" in outcome.stderr
+    assert len(rows(tmp_path / "out/vectors")["a.png"]["vector"]) == 29

@@ -1,0 +1,181 @@
+import os
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from spark_bovw import Model
+from spark_bovw.cluster.executors import Cluster
+from tests.support import images
+from tests.support.commands import cli, metrics, rows, snapshot, summary
+from tests.support.images import collection, label_of, spoil, write_folder, write_tar
+
+FORMS = {
+    "folder": write_folder,
+    "one.tar": write_tar,
+    "one.tar.gz": write_tar,
+    "one.zip": images.write_zip,
+    "webdataset": images.write_webdataset,
+    "plain.parquet": images.write_parquet,
+    "hub.parquet": images.write_hugging_face,
+    "manifest": images.write_manifest,
+}
+
+
+def predict(model, archive, out, *settings, expect=0):
+    outcome = cli("predict", *settings, model=model, images=archive, out=out, expect=expect)
+    return outcome.stderr if expect else rows(out / "predictions")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_predictions_and_labels(model, files, tmp_path, form):
+    archive = FORMS[form](tmp_path / form, files)
+    found, plain = predict(model, archive, tmp_path / "out").values(), Model.load(model)
+    expected = sorted(
+        zip(plain.margins(files.values()).max(axis=1), map(label_of, files), strict=True)
+    )
+    assert sorted(row["score"] for row in found) == pytest.approx(
+        [s for s, _ in expected], abs=1e-6
+    )
+    assert [row["label"] for row in sorted(found, key=lambda r: r["score"])] == [
+        n for _, n in expected
+    ]
+    cli("evaluate", model=model, images=archive, out=tmp_path / "scores")
+    assert metrics(tmp_path / "scores")["confusion_matrix"] == [[10, 0, 0], [0, 10, 0], [0, 0, 10]]
+
+
+def test_the_output_is_what_users_rely_on(model, files, tmp_path):
+    write_tar(tmp_path / "in/s.tar", {"猫 #1.png": files["down/000.png"], "bad.jpg": b""})
+    write_folder(tmp_path / "in", {"a.png": files["slant/000.png"], "notes.txt": b"x"})
+    found = predict(model, tmp_path / "in", tmp_path / "out", "ingest.max_rejected_fraction=0.5")
+    good, bad = found["s.tar!猫 #1.png"], found["s.tar!bad.jpg"]
+    assert (good["status"], good["label"], good["reason"]) == ("ok", "down", None)
+    assert good["location"] == f"{tmp_path}/in/s.tar!猫 #1.png"
+    assert good["top_labels"][0] == "down"
+    assert good["top_probabilities"][0] == good["probability"] > 0.5
+    assert (bad["status"], bad["reason"], bad["label"], bad["score"]) == (
+        "rejected",
+        "empty",
+        None,
+        None,
+    )
+    assert {row["model_id"] for row in found.values()} == {Model.load(model).model_id}
+    assert summary(tmp_path / "out")["labels"] == {"down": 1, "slant": 1}
+    assert summary(tmp_path / "out")["reasons"] == {"empty": 1}
+    assert (tmp_path / "out/predictions/_SUCCESS").exists()
+    assert Cluster().session.read.parquet(str(tmp_path / "out/predictions")).count() == 3
+    assert "1 of 3 images were rejected" in predict(
+        model, tmp_path / "in", tmp_path / "out", expect=2
+    )
+
+
+def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
+    model, files, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("spark_bovw.cluster.tables.PART_ROWS", 48)
+    monkeypatch.setattr("spark_bovw.cluster.ledgers.SMALL_PART", 4)
+    archive, out = write_folder(tmp_path / "in", collection(90)), tmp_path / "out"
+    write_tar(archive / "shard.tar", files)
+    before, times = predict(model, archive, out), snapshot(out / "predictions")
+    assert len(times) > 6
+    spoil(*archive.rglob("*.*"))
+    new = {f"{path}.new": data for path, data in collection(1, seed=1).items()}
+    write_folder(archive, new)
+    (archive / "down/050.png").unlink()
+    after = predict(model, archive, out)
+    del before["down/050.png"]
+    assert {name: row for name, row in after.items() if name not in new} == before
+    assert [after[name]["label"] for name in new] == list(map(label_of, new))
+    assert (summary(out)["scored"], summary(out)["dropped"]) == (3, 1)
+    changed = {name for name, _ in times.items() - snapshot(out / "predictions").items()}
+    assert 1 <= len({name for name in changed if name.startswith("part-")}) <= 2
+
+
+def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, files, tmp_path):
+    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    small = "ingest.max_bytes=4000", "ingest.max_rejected_fraction=1"
+    assert len(predict(model, archive, out, "ingest.limit=5")) == 5
+    first = predict(model, archive, out, *small)
+    large = {name for name, row in first.items() if row["reason"] == "oversized"}
+    assert (summary(out)["scored"], len(first), 0 < len(large) <= 12) == (25, 30, True)
+    assert (
+        predict(finished, archive, out, "ingest.limit=5", "predict.keep_earlier=true", *small)
+        == first
+    )
+    found = predict(finished, archive, out, "predict.keep_earlier=true")
+    assert {name for name in found if found[name] != first[name]} == large
+    assert summary(out)["reasons"] == {}
+    limited = predict(finished, archive, out, "ingest.limit=5")
+    assert (len(limited), summary(out)["dropped"]) == (30, 0)
+    assert 0 < summary(out)["scored"] <= 5
+
+
+def test_another_archive_is_pointed_out_and_its_rows_are_counted(model, archive, tmp_path):
+    assert "warning" not in cli("predict", model=model, images=archive, out=tmp_path).stderr
+    outcome = cli("predict", model=model, images=archive / "down", out=tmp_path)
+    assert f"warning: the output holds rows of {archive};" in outcome.stderr
+    assert summary(tmp_path)["dropped"] == 30
+
+
+def test_a_damaged_ledger_or_table_is_mended(model, archive, tmp_path):
+    before = predict(model, archive, tmp_path)
+    (tmp_path / "predictions/part-0.parquet").unlink()
+    assert (predict(model, archive, tmp_path), summary(tmp_path)["scored"]) == (before, 0)
+    next(tmp_path.glob("ledger/part-*")).write_bytes(b"cut short")
+    assert (predict(model, archive, tmp_path), summary(tmp_path)["scored"]) == (before, 30)
+
+
+def test_a_rerun_follows_changes_and_removals(model, files, tmp_path):
+    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    write_tar(archive / "s.tar", {"a.png": files["down/000.png"], "b.png": files["down/001.png"]})
+    predict(model, archive, out)
+    shutil.rmtree(archive / "across")
+    (archive / "down/000.png").write_bytes(files["slant/000.png"])
+    os.utime(write_tar(archive / "s.tar", {"a.png": files["slant/000.png"]}), (1, 1))
+    found = predict(model, archive, out)
+    assert (len(found), summary(out)["scored"], summary(out)["dropped"]) == (21, 2, 11)
+    assert found["down/000.png"]["label"] == found["s.tar!a.png"]["label"] == "slant"
+    assert predict(model, archive, out) == found
+    assert summary(out)["scored"] == 0
+
+
+def test_a_failed_or_empty_listing_deletes_nothing(model, files, tmp_path):
+    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    predict(model, archive, out)
+    before = pq.read_table(out / "predictions")
+    archive.rename(tmp_path / "away")
+    assert "does not exist" in predict(model, archive, out, expect=2)
+    write_folder(archive, {".DS_Store": b"x", "readme.txt": b"x"})
+    assert "holds no images" in predict(model, archive, out, expect=2)
+    assert pq.read_table(out / "predictions") == before
+    assert (out / "predictions/_SUCCESS").exists()
+    shutil.rmtree(archive)
+    predict(model, (tmp_path / "away").rename(archive), out)
+    assert summary(out)["scored"] == 0
+
+
+def test_another_model_rescores_unless_told_to_keep(model, finished, files, tmp_path):
+    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    predict(model, archive, out)
+    write_folder(archive, {"new.png": files["down/000.png"]})
+    first, second = Model.load(model).model_id, Model.load(finished).model_id
+    kept = predict(finished, archive, out, "predict.keep_earlier=true")
+    assert kept.pop("new.png")["model_id"] == second
+    assert {row["model_id"] for row in kept.values()} == {first}
+    assert {row["model_id"] for row in predict(finished, archive, out).values()} == {second}
+    assert "does not apply" in predict(model, archive, out, "image.longest_side=99", expect=2)
+
+
+def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, files, tmp_path):
+    tree = {"train/down/a.png": files["slant/000.png"], "test/down/b.png": files["down/000.png"]}
+    write_folder(tmp_path / "in", tree | {"test/other/c.png": files["down/001.png"]})
+    outcome = cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
+    assert (metrics(tmp_path / "out")["n_test"], metrics(tmp_path / "out")["accuracy"]) == (2, 0.5)
+    assert "'other' counts as a class, all wrong (1)" in outcome.stderr
+
+
+def test_evaluate_takes_validation_where_the_test_side_has_no_labels(model, files, tmp_path):
+    places = ("train/down/a.png", "valid/down/b.png", "test/c.png")
+    write_folder(tmp_path / "in", dict.fromkeys(places, files["down/000.png"]))
+    cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
+    assert list(rows(tmp_path / "out/test_predictions.parquet")) == ["valid/down/b.png"]
