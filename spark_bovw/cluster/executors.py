@@ -50,13 +50,12 @@ class Cluster:
         self._master, self._partitions = master, partitions
         self._context: SparkContext | None = None
         self._session: SparkSession | None = None
-        self._title, self._rows, self._held = "", 0, ExitStack()
+        self._rows, self._held = 0, ExitStack()
 
     @property
     def context(self) -> SparkContext:
         if self._context is None:
             self._context = start_context(self._master)
-            self._name_jobs(self._title)
         return self._context
 
     @property
@@ -82,7 +81,7 @@ class Cluster:
     @contextmanager
     def stage(self, title: str) -> Iterator[None]:
         """A scope whose Spark jobs are named, and whose progress is shown."""
-        self._name_jobs(title)
+        self.context.setJobDescription(title)  # Spark is now up, which even a column needs.
         with self.scope(), progress(title, self._task_counts):
             yield
 
@@ -151,15 +150,8 @@ class Cluster:
         self.on_release(shared.destroy)
         return partial(tasks.run, shared)
 
-    def _name_jobs(self, title: str) -> None:
-        self._title = title
-        if self._context:
-            self._context.setJobDescription(title)
-
     def _task_counts(self) -> tuple[int, int]:
-        if self._context is None:
-            return 0, 0
-        tracker = self._context.statusTracker()
+        tracker = self.context.statusTracker()
         active = [info for n in tracker.getActiveStageIds() if (info := tracker.getStageInfo(n))]
         return sum(info.numCompletedTasks for info in active), sum(info.numTasks for info in active)
 

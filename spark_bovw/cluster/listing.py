@@ -89,8 +89,8 @@ class Listing:
 
 
 def _from_folders(cluster: Cluster, archive: Archive, options: IngestOptions) -> DataFrame:
-    is_folder, rounds = sql.col("siblings") == _FOLDER, list[DataFrame]()
     folders, count = cluster.frame(pa.table({"file": [""]})), 1
+    is_folder, rounds = sql.col("siblings") == _FOLDER, list[DataFrame]()
     while count:
         tasks = cluster.task_count(-(-count // _FOLDERS_PER_ITEM), per_core=2)
         task = partial(_walk, archive, options, listing.PORTION * (20 if rounds else 1))

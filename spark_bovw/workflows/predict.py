@@ -115,7 +115,6 @@ def _attempt(
     with cluster.stage("predict"):
         table = _upgraded(LedgerTable(cluster, Ledger.open(out / LEDGER), SCORED), images, settings)
         table.ledger.warn_of_another_archive(images)
-        assert cluster.session  # Columns need Spark.
         is_own = sql.col("model_id") == predictor.model_id
         listed = sql.size("top_labels") == min(settings.predict.top_k, len(predictor.classes))
         is_good = (
