@@ -1,4 +1,4 @@
-"""index, predict and a scalable run on 100,000 and on 1,000,000 tiny images.
+"""index, predict and a scalable run on tiny images, and on ten times as many.
 
 Run it for shards and loose files, or for the one that is named.
 """
@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,10 @@ from benchmarks.support.data import SCENES, as_jpeg, write_files, write_shards
 from benchmarks.support.memory import Usage, watch
 from benchmarks.support.tables import Row, publish
 
-_SIZES, _ADDED = (100_000, 1_000_000), 1000
+_SIZES = {"shards": (100_000, 1_000_000), "loose": (25_000, 250_000)}
+_ADDED = 1000
 _TEST_SHARE = 0.1
-_SIDE = 32
+_SIDE, _CROPS = 32, 4
 _RECIPE = Path(__file__).with_suffix(".toml")
 _FIXED_HEAP = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 2g pyspark-shell"}
 _WRITERS = {"shards": write_shards, "loose": write_files}
@@ -36,14 +38,15 @@ class Step:
 
 
 def _crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
-    """Random parts of Scene-15's images, from a quarter of their size."""
+    """A few random parts of each of Scene-15's images. A name after its end makes each distinct."""
     random, sources = np.random.default_rng(seed), SCENES.files
     for source, numbers in zip(sources, np.array_split(range(count), len(sources)), strict=True):
         image = Image.open(source).reduce(4)
-        for number in numbers:
-            corner = random.uniform(0, np.subtract(image.size, _SIDE))
-            crop = image.resize((_SIDE, _SIDE), box=(*corner, *(corner + _SIDE)))
-            yield f"{source.parent.name}/{seed}-{number}.jpg", as_jpeg(crop)
+        corners = random.uniform(0, np.subtract(image.size, _SIDE), (_CROPS, 2))
+        crops = [as_jpeg(image.resize((_SIDE, _SIDE), box=(*c, *(c + _SIDE)))) for c in corners]
+        for number, crop in zip(numbers, cycle(crops)):
+            name = f"{source.parent.name}/{seed}-{number}.jpg"
+            yield name, crop + name.encode()
 
 
 def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
@@ -55,7 +58,7 @@ def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
     usage = watch(command_line(command, *settings, out=out, **options), os.environ | _FIXED_HEAP)
     after = files()
     counts = read_json(out / ("metrics.json" if command == "run" else "summary.json"))
-    print(command, usage, flush=True)
+    print(command, usage, len(after - before), "files written", flush=True)
     stored, written = (sum(size for *_, size in each) for each in (after, after - before))
     return Step(usage, stored, written, counts)
 
@@ -67,9 +70,9 @@ def _trial(kind: str, count: int) -> dict[str, Step]:
     split = f"split.test_fraction={_TEST_SHARE}"
     steps["run"] = _step("run", split, images=images, out=run, config=_RECIPE)
     print({name: stage["seconds"] for name, stage in read_json(run / "run.json")["stages"].items()})
-    for suffix in ("", " again")[: 1 + (count == _SIZES[1])]:
+    for suffix in ("", " again")[: 1 + (count == 1_000_000)]:
         if suffix:
-            _WRITERS[kind](images, "" if kind == "loose" else "more", _crops(_ADDED, 1))
+            write_shards(images, "more", _crops(_ADDED, 1))
         steps[f"index{suffix}"] = _step("index", images=images, out=folder / "i", config=_RECIPE)
         steps[f"predict{suffix}"] = _step("predict", images=images, out=folder / "p", model=run)
     return steps
@@ -93,9 +96,11 @@ def _additions(steps: dict[str, Step]) -> Iterator[Row]:
 
 
 def _extrapolated(small: dict[str, Step], large: dict[str, Step], count: int) -> Row:
+    least, most = _SIZES["shards"]
+
     def line(values: Sequence[float]) -> str:
-        slope = max(values[1] - values[0], 0) / (_SIZES[1] - _SIZES[0])
-        return f"{float(f'{values[1] + slope * (count - _SIZES[1]):.2g}'):,g}"
+        slope = max(values[1] - values[0], 0) / (most - least)
+        return f"{float(f'{values[1] + slope * (count - most):.2g}'):,g}"
 
     pairs = [(small[command], large[command]) for command in small]
     hours = ([step.usage.seconds * (os.cpu_count() or 1) / 3600 for step in pair] for pair in pairs)
@@ -105,13 +110,13 @@ def _extrapolated(small: dict[str, Step], large: dict[str, Step], count: int) ->
 
 def main() -> None:
     for kind in sys.argv[1:] or _WRITERS:
-        small, large = (_trial(kind, size) for size in _SIZES)
+        small, large = (_trial(kind, size) for size in _SIZES[kind])
         fresh("scale")
         header = ["", "Seconds", "Python driver, MB", "Largest worker, MB", "JVM, MB"]
         publish("benchmarks.md", f"scale, {kind}", header, _growth(small, large))
-        header = ["", "Seconds", "Images read", "Share of the bytes written anew"]
-        publish("benchmarks.md", f"additions, {kind}", header, _additions(large))
         if kind == "shards":
+            header = ["", "Seconds", "Images read", "Share of the bytes written anew"]
+            publish("benchmarks.md", "additions", header, _additions(large))
             header = [f"`{command}`, {unit}" for unit in ("core-hours", "GB") for command in small]
             rows = (_extrapolated(small, large, 10**power) for power in (6, 7, 8, 9))
             publish("operations.md", "sizing", ["Images", *header], rows)

@@ -28,7 +28,7 @@ def watch(command: list[str], environment: dict[str, str]) -> Usage:
                     kind = "jvm" if process.name() == "java" else "worker"
                     kind = "driver" if process is driver else kind
                     peaks[kind] = max(peaks[kind], _high_water_mark(process.pid))
-            time.sleep(0.2)
+            time.sleep(0.5)
         if driver.returncode:
             log.seek(0)
             sys.exit(log.read())

@@ -19,7 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_bovw.cluster import tasks
 from spark_bovw.cluster.failures import explain_failure
 from spark_bovw.cluster.session import (
-    ROWS_PER_PARTITION,
+    SHORT_ROWS,
     expected_cores,
     own_session,
     plan_for,
@@ -128,7 +128,7 @@ class Cluster:
 
     def keep(self, frame: DataFrame, *, is_expected: bool = True) -> DataFrame:
         """Cache it until the scope ends. `is_expected` if `expect` has been told of its length."""
-        if is_expected and self._rows <= ROWS_PER_PARTITION:
+        if is_expected and self._rows <= SHORT_ROWS:
             frame = frame.repartition(1)  # Its later joins, sums and windows then shuffle nothing.
         self.on_release(frame.unpersist)
         return frame.persist(StorageLevel.MEMORY_AND_DISK)
@@ -138,7 +138,7 @@ class Cluster:
 
         So a short table forgets how it was made. If its executor is lost, the stage starts again.
         """
-        if self._rows > ROWS_PER_PARTITION:
+        if self._rows > SHORT_ROWS:
             return self.keep(frame)
         return frame.repartition(1).localCheckpoint(eager=False)
 

@@ -33,7 +33,8 @@ _SQL = {
     # Queries then share their Python workers with RDDs, rather than starting a second set.
     "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
 }
-ROWS_PER_PARTITION = 100_000
+SHORT_ROWS = 20_000  # Up to here, generating code and shuffling take longer than a query does.
+_ROWS_PER_PARTITION = 100_000
 _UNSTATED_CORES, _MOST_CORES = 64, 4096
 _S3_PROPERTIES = {
     "AWS_ACCESS_KEY_ID": "access.key",
@@ -85,8 +86,9 @@ def own_session() -> SparkSession:
 
 def plan_for(session: SparkSession, rows: int) -> None:
     """Set how later queries are run, by the length of the longest table."""
-    is_long = rows > ROWS_PER_PARTITION  # Under that, generating code takes longer than the query.
-    session.conf.set("spark.sql.shuffle.partitions", str(1 + rows // ROWS_PER_PARTITION))
+    is_long, cores = rows > SHORT_ROWS, expected_cores(session.sparkContext)
+    partitions = max(1 + rows // _ROWS_PER_PARTITION, min(cores, -(-rows // SHORT_ROWS)))
+    session.conf.set("spark.sql.shuffle.partitions", str(partitions))
     session.conf.set("spark.sql.codegen.wholeStage", str(is_long).lower())
     session.conf.set("spark.sql.codegen.factoryMode", "FALLBACK" if is_long else "NO_CODEGEN")
 

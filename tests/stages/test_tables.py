@@ -57,7 +57,7 @@ def test_a_run_in_parts_equals_one_in_single_files(archive, finished, tmp_path, 
         patch.setattr("spark_bovw.cluster.tables.PART_ROWS", 2)
         patch.setattr("spark_bovw.cluster.tables._SAMPLES_PER_RANGE", 5)
         for module in ("session", "executors"):
-            patch.setattr(f"spark_bovw.cluster.{module}.ROWS_PER_PARTITION", 16)
+            patch.setattr(f"spark_bovw.cluster.{module}.SHORT_ROWS", 16)
         train(archive, tmp_path)
     assert Model.load(tmp_path).model_id == Model.load(finished).model_id
     for name in ("inventory.parquet", "test_predictions.parquet"):
