@@ -20,6 +20,10 @@ class UnreadableImageError(InputError):
         return f"{self.reason}: {self.detail}"
 
 
+class NoSuchColumnError(InputError):
+    """A table lacks a column that is needed."""
+
+
 class DamagedFileError(InputError):
     """A file that a job wrote is not as it left it."""
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.models import load_model, save_model
-from spark_bovw.workflows.in_memory import encoded_batches
+from spark_bovw.workflows.in_memory import USUAL_LIMITS, encoded_batches
 
 
 class Model:
@@ -21,8 +22,8 @@ class Model:
     cannot be read raises `UnreadableImageError`.
     """
 
-    def __init__(self, _predictor: Predictor) -> None:
-        self._predictor = _predictor
+    def __init__(self, _predictor: Predictor, _limits: IngestOptions = USUAL_LIMITS) -> None:
+        self._predictor, self._limits = _predictor, _limits
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
@@ -51,14 +52,17 @@ class Model:
 
     def margins(self, images: Iterable[ImageSource]) -> Floats:
         """(images, classes): the SVM's margins, in the order of `classes`. Higher is surer."""
-        batches = encoded_batches(self._predictor.codebooks, images)
+        batches = encoded_batches(self._predictor.codebooks, images, self._limits)
         return np.vstack([self._predictor.classifier.margins(batch) for batch in batches])
 
     def encode(self, images: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side at unit length, histograms square-rooted."""
         codebooks = self._predictor.codebooks
         return np.vstack(
-            [as_vectors(codebooks.recipe, b) for b in encoded_batches(codebooks, images)]
+            [
+                as_vectors(codebooks.recipe, b)
+                for b in encoded_batches(codebooks, images, self._limits)
+            ]
         )
 
     def probabilities(self, images: Iterable[ImageSource]) -> Floats:

@@ -39,12 +39,15 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
     def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:
         settings = load_settings(os.fspath(self.config), self.overrides)
         self._codebooks = in_memory.fit_codebooks(settings, as_list(X))
+        self._limits = settings.ingest
         return self
 
     def transform(self, X: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side, with histograms square-rooted."""
         check_is_fitted(self)
-        return as_vectors(self._codebooks.recipe, in_memory.encode(self._codebooks, X))
+        return as_vectors(
+            self._codebooks.recipe, in_memory.encode(self._codebooks, X, self._limits)
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_codebooks")
@@ -66,13 +69,15 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         if len(classes) < 2:
             raise InputError("there is only one class, and training needs two")
         in_memory.require_exact_solver(settings, len(images))
-        hashes = in_memory.hashes_of(images)
+        hashes = in_memory.hashes_of(images, settings.ingest)
         codebooks = in_memory.fit_codebooks(settings, images, hashes)
         classifier = in_memory.fit_classifier(
-            settings, in_memory.encode(codebooks, images), labels, hashes
+            settings, in_memory.encode(codebooks, images, settings.ingest), labels, hashes
         )
         self.classes_: Array = classes
-        self.model_ = Model(Predictor(codebooks, classifier, tuple(map(str, classes))))
+        self.model_ = Model(
+            Predictor(codebooks, classifier, tuple(map(str, classes))), settings.ingest
+        )
         return self
 
     def predict(self, X: Iterable[ImageSource]) -> Array:

@@ -85,6 +85,7 @@ def test_format_1_predictions_go_on_without_their_images(more):
     assert not (out / "ledger/all.parquet").exists()
 
 
+@pytest.mark.slow
 def test_format_1_outputs_are_ours_to_go_on_with(more):
     run, images = more / "whole-run", more / "archive"
     tested, earlier = rows(run / "test_predictions.parquet").keys(), metrics(run)["model_id"]

@@ -61,3 +61,10 @@ def test_a_damaged_or_newer_model_says_so(model, tmp_path):
     (copy / "model.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade spark-bovw"):
         Model.load(copy)
+
+
+def test_a_file_past_the_limit_on_bytes_is_not_read(model, tmp_path):
+    with (tmp_path / "huge.png").open("wb") as file:
+        file.truncate(10**9 + 1)
+    with pytest.raises(UnreadableImageError, match=r"oversized: .*huge\.png"):
+        Model.load(model).predict([tmp_path / "huge.png"])

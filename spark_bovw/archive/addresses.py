@@ -37,6 +37,8 @@ class Origin(NamedTuple):
         """`stamp` is SIZE:TIME."""
         if options.image_field and path.lower().endswith(".parquet"):
             stamp += f":{options.image_field}"
+        if options.name_encoding:  # It changes the members' names, but not their content.
+            selection += options.name_encoding
         return cls(stamp, digest(location, path, stamp, selection))
 
 

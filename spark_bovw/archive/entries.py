@@ -16,6 +16,8 @@ from spark_bovw.errors import UnreadableImageError
 
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
+UNLISTED = "unlisted"  # the rest of a container, of which only the start was wanted
+FLAT = "flat"  # the detail of an accepted image that shows nothing
 
 CHUNK_IMAGES = 256
 BYTES_PER_IMAGE = 1 << 19  # Decoding this much costs about as much as encoding an image.
@@ -65,8 +67,11 @@ class Container(Protocol):
 
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None: ...
 
-    def entries(self, file: str) -> Iterator[Entry]:
-        """All that can be found. Damage raises `UnreadableImageError`, after the last entry."""
+    def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
+        """All that can be found. Damage raises `UnreadableImageError`, after the last entry.
+
+        Where listing is slow, it may stop at about `enough`, with an entry that is `UNLISTED`.
+        """
 
     def read(self, entry: Entry, at_most: int) -> bytes: ...
 

@@ -1,18 +1,27 @@
-"""Where an archive's files are listed from: a folder, a manifest or one file."""
+"""Where an archive's files are listed from: a folder, tables or one file."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Literal
 
-from spark_bovw.archive import manifest
-from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.entries import OK, Entry
 from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.named import named_files, read_labels
+from spark_bovw.archive.manifest import SUFFIXES, Manifest, parts_of
+from spark_bovw.archive.named import named_files
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parquet import image_columns
+from spark_bovw.archive.reader import Reader
+from spark_bovw.archive.rows import located
 from spark_bovw.archive.walk import Walk
+from spark_bovw.archive.witnesses import is_likely_image
 from spark_bovw.common.storage import Location
-from spark_bovw.errors import InputError
+from spark_bovw.errors import DamagedFileError, InputError, NoSuchColumnError
 
 PORTION = 10_000  # files that one process lists before it shares the work
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 @dataclass(frozen=True)
@@ -21,8 +30,11 @@ class Archive:
     base: Location
     """The folder that paths are relative to."""
     walk: Walk | None = None
-    is_manifest: bool = False
-    is_label_table: bool = False
+    tables: tuple[Manifest, ...] = ()
+    role: Literal["manifest", "labels", "beside"] | None = None
+    """Of the tables: they are the archive, or `--labels`, or were found beside its images."""
+    labelled: "Archive | None" = None
+    """The archive that `--labels` is for."""
 
     @classmethod
     def at(
@@ -33,34 +45,98 @@ class Archive:
             raise InputError(f"{images} does not exist")
         if out and images.resolved() == out.resolved():
             raise InputError("--out must differ from --images")
+        if _is_table(images, is_folder=found.is_folder):
+            return cls(images, images.parent, None, (Manifest(images),), "manifest")
         if found.is_folder:
             return cls(images, images, Walk(images, out and out.resolved(), outputs))
-        return cls(images, images.parent, None, images.name.lower().endswith(manifest.SUFFIXES))
+        return cls(images, images.parent)
+
+    @property
+    def is_manifest(self) -> bool:
+        return self.role is not None
 
     def label_table(self, table: Location) -> "Archive":
         """The images that a table labels, in this archive or outside it."""
-        if (found := table.stat()) is None or found.is_folder:
+        if (found := table.stat()) is None or (
+            not _is_table(table, is_folder=found.is_folder) and found.is_folder
+        ):
             raise InputError(f"--labels {table} is not a file")
-        return Archive(table, self.base, is_manifest=True, is_label_table=True)
+        return Archive(table, self.base, None, (Manifest(table),), "labels", self)
 
-    def rows(self) -> Iterator[Entry]:
-        """A manifest's rows."""
-        if self.is_label_table:
-            return read_labels(self.location, self.base)
-        return manifest.read_manifest(self.location)
+    def beside(self, tables: Sequence[Entry]) -> "Archive":
+        """The images that some of this archive's own files label."""
+        found = tuple(Manifest(self.base / e.file, e if e.member else None) for e in tables)
+        return replace(self, location=found[0].file, tables=found, role="beside")
 
-    def few_files(self) -> list[SourceFile] | None:
+    def rows(self, options: IngestOptions) -> Iterator[Entry]:
+        """The tables' rows. Of a table that only gives labels, those that have one."""
+        return chain.from_iterable(self._rows(table, options) for table in self.tables)
+
+    def few_files(self, options: IngestOptions, limit: int = 0) -> list[SourceFile] | None:
         """Every file, by path; or None where they are too many for one process to hold."""
+        limit = limit or PORTION
         if self.is_manifest:
-            if len(rows := list(islice(self.rows(), PORTION))) == PORTION:
+            if len(rows := list(islice(self.rows(options), limit))) == limit:
                 return None
             rows.sort(key=lambda row: row.file)
             return list(named_files(self.location, self.base, rows))
         if self.walk is None:
             found = self.location.stat()
             return [SourceFile(self.location.name, found.size, found.modified)] if found else []
-        if self.base.scheme:  # A store gives a folder in one piece, however wide it is.
-            return None
-        portion = list(islice(self.walk.portion([""], PORTION), PORTION))
+        portion = list(islice(self.walk.portion([""], limit), limit))
         files = [each for each in portion if isinstance(each, SourceFile)]
-        return sorted(files) if len(files) == len(portion) < PORTION else None
+        return sorted(files) if len(files) == len(portion) < limit else None
+
+    def _rows(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
+        starts = [table.file.parent]
+        if self.role == "labels":
+            options, starts = _for_labels(table, options), [*starts, self.base]
+        elif self.role == "beside" and not gives_labels(table, options):
+            return iter(())
+        rows = (r for r in table.rows(options) if r.label is not None or self.role == "manifest")
+        base = None if self.role == "manifest" else self.base  # Its paths stand as they are typed.
+        return located(table, rows, starts, lambda: self._images(table, options), base)
+
+    def _images(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
+        """Those among which a table's names are sought."""
+        archive = self.labelled or self
+        folder = table.file.parent.path_from(self.base) if self.role == "beside" else ""
+        files = archive.few_files(options) if not (archive.walk or archive.role) else None
+        found = files or (archive.walk or Walk(self.base)).portion([folder or ""], 1 << 62)
+        with Reader(self.base, options.without_labels) as reader:
+            for file in (each for each in found if isinstance(each, SourceFile)):
+                if not file.path.lower().endswith(".parquet"):
+                    entries = reader.entries(file)
+                    yield from (e for e in entries if e.status == OK and is_likely_image(e))
+
+
+def gives_labels(table: Manifest, options: IngestOptions) -> bool:
+    """Of a table that was merely found. It may hold captions, or be about something else."""
+    with suppress(NoSuchColumnError):
+        columns = table.columns(options)
+        return columns.label is not None or bool(columns.classes)
+    return False
+
+
+def _for_labels(table: Manifest, options: IngestOptions) -> IngestOptions:
+    """The settings may name the archive's own columns, where this table has the usual ones."""
+    usual = options.model_copy(update={"label_field": "label", "path_field": None})
+    chosen = usual if not gives_labels(table, options) and gives_labels(table, usual) else options
+    if not any(row.label is not None for row in table.rows(chosen)):
+        others = ", ".join(table.columns(chosen).others)
+        remedy = f"set ingest.label_field to one of {others}"
+        raise InputError(
+            f"{table} gives no image a label; "
+            + (remedy if others else "it needs the columns path and label")
+        )
+    return chosen
+
+
+def _is_table(place: Location, *, is_folder: bool) -> bool:
+    name = place.name.lower()
+    if name.endswith(_WORKBOOKS) and not is_folder:
+        raise InputError(f'{place} is a workbook; save it as "CSV UTF-8"')
+    if name.endswith(".parquet") and (parts := parts_of(place)):
+        with suppress(DamagedFileError):  # It is then a damaged container.
+            return not image_columns(parts[0].read_schema())
+    return name.endswith(SUFFIXES) and not is_folder

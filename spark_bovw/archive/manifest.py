@@ -1,107 +1,128 @@
-"""CSV manifests, as spreadsheets save them. Every cell is text."""
+"""A table that names images: CSV, JSON Lines or Parquet, on storage or inside a container."""
 
-import csv
 import io
-import re
+import json
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from itertools import chain, islice
-from posixpath import normpath
+from typing import BinaryIO
 
-from spark_bovw.archive.containers import split_location
+from spark_bovw.archive.cells import as_cell, from_cell, is_wrapped
+from spark_bovw.archive.columns import Cells, Columns, text_at
+from spark_bovw.archive.delimited import Rows, delimited_rows, text_lines
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import split_named
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parquet import NESTED, parquet_rows
+from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, NoSuchColumnError
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
-_COLUMNS = ("path", "label", "split", "group")
-_TITLE_ROWS = 50
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
-_DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
-# What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
-_NOT_SAFE = re.compile(
-    r"'*(\s*[=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\.?\d[\d .,:/%e-]*$|(true|false)$)", re.IGNORECASE
-)
+_FIRST_ROWS = 1000
 
 
-def as_cell(text: str) -> str:
-    """Text that a spreadsheet keeps as text. Reading a manifest undoes this."""
-    return f"'{text}" if _NOT_SAFE.match(text) else text
+@dataclass(frozen=True)
+class Manifest:
+    file: Location
+    member: Entry | None = None
+    """Where the file is a container."""
 
+    def __str__(self) -> str:
+        return f"{self.file}!{self.member.member}" if self.member else str(self.file)
 
-def read_manifest(location: Location) -> Iterator[Entry]:
-    """Each row, with its label, split and group, and its line in the place of an offset."""
-    with io.TextIOWrapper(location.open(), "utf-8-sig", "surrogateescape", newline="") as text:
-        for line, cells in _records(_checked_lines(text, location), location):
-            yield _entry(cells, location, line)
+    def columns(self, options: IngestOptions) -> Columns:
+        with self._opened(options) as (columns, _):
+            return columns
 
+    def rows(self, options: IngestOptions) -> Iterator[Entry]:
+        """Each with its path as it was typed, and its line in the place of an offset."""
+        with self._opened(options) as (columns, rows):
+            for line, cells in rows:
+                try:
+                    yield _entry(columns, cells, line)
+                except InputError as error:
+                    raise InputError(f"line {line}: {error}") from error
 
-def _checked_lines(lines: Iterator[str], location: Location) -> Iterator[str]:
-    for number, line in enumerate(lines, 1):
-        if _NOT_UTF8.search(line):
-            raise InputError(f'{location}, line {number}: not UTF-8; save it as "CSV UTF-8"')
-        yield line
-
-
-def _entry(cells: dict[str, str], location: Location, line: int) -> Entry:
-    path, label, split, group = (cells.get(column) or None for column in _COLUMNS)
-    if path is None:
-        raise InputError(f"{location}, line {line}: the path is empty")
-    if split and not split_named(split):
-        raise InputError(
-            f"{location}, line {line}: the split is {split!r}; it must be train, test or validation"
-        )
-    file, member = split_location(path.replace("\\", "/"))
-    file = file if "://" in file else normpath(file)
-    return Entry(file, member, 0, line, label, split and split_named(split), group, declared=True)
-
-
-def _records(lines: Iterator[str], location: Location) -> Iterator[tuple[int, dict[str, str]]]:
-    head = list(islice(lines, _TITLE_ROWS))
-    skipped, delimiter, header = _find_header(head, location)
-    rows = csv.reader(chain(head[skipped:], lines), delimiter=delimiter, skipinitialspace=True)
-    while True:
-        line = skipped + rows.line_num + 1
+    @contextmanager
+    def _opened(self, options: IngestOptions) -> Iterator[tuple[Columns, Rows]]:
         try:
-            cells = [cell.strip() for cell in next(rows)]
-        except StopIteration:
+            with closing(self._cells(options)) as rows:  # type: ignore[type-var]
+                first = list(islice(rows, 1 + _FIRST_ROWS))
+                header, *cells = (row for _, row in first)
+                yield Columns.of(header, cells, options), chain(first[1:], rows)
+        except InputError as error:
+            mark = "," if str(error).startswith("line") else ":"
+            kind = NoSuchColumnError if isinstance(error, NoSuchColumnError) else InputError
+            raise kind(f"{self}{mark} {error}") from error
+
+    def _cells(self, options: IngestOptions) -> Rows:
+        name = str(self).lower()
+        if name.endswith(".parquet"):
+            yield from parquet_rows(self._streams(options))
+        elif name.endswith((".jsonl", ".ndjson")):
+            yield from _json_rows(next(self._streams(options)))
+        else:
+            yield from delimited_rows(next(self._streams(options)), options)
+
+    def _streams(self, options: IngestOptions) -> Iterator[BinaryIO]:
+        if self.member is None:
+            yield from (file.open() for file in parts_of(self.file))
             return
-        except csv.Error as error:
-            raise InputError(f"{location}, line {line}: {error}; is a quote left open?") from error
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{location}, line {line}: more cells than the header has; "
-                f"put quotes around any text that holds {delimiter!r}"
-            )
-        record = dict(zip(header, map(_from_cell, cells), strict=False))
-        if any("\n" in record.get(column, "") for column in _COLUMNS):
-            raise InputError(f"{location}, line {line}: a cell spans lines; is a quote left open?")
-        if any(cells) and [cell.lower() for cell in cells] != header:
-            yield line, record
+        if self.member.size > options.max_bytes:
+            raise InputError(f"it is larger than ingest.max_bytes = {options.max_bytes:,}")
+        with Reader(self.file.parent, options) as reader:
+            data = reader.raw(self.member._replace(file=self.file.name), options.max_bytes)
+        yield io.BytesIO(data)
 
 
-def _from_cell(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _NOT_SAFE.match(cell) else cell
+def parts_of(table: Location) -> list[Location]:
+    """The file itself, or the files in a folder of Parquet parts."""
+    if not ((found := table.stat()) and found.is_folder):
+        return [table]
+    names = (child.name for child in table.children())
+    return [table / n for n in names if n.endswith(".parquet") and not n.startswith((".", "_"))]
 
 
-def _find_header(lines: list[str], location: Location) -> tuple[int, str, list[str]]:
-    """The number of lines up to the header, the delimiter, and the columns' names."""
-    found = []
-    for number, line in enumerate(lines, 1):
-        for delimiter in _DELIMITERS:
-            cells = next(
-                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            if "path" in (names := [cell.strip().lower() for cell in cells]):
-                found.append((number, delimiter, names))
-    if not found:
-        raise InputError(
-            f"{location}: no header with a column named path in the first {_TITLE_ROWS} lines; "
-            "the columns are path and, optionally, label, split and group"
-        )
-    number, delimiter, names = max(found, key=lambda each: len(set(each[2]) & set(_COLUMNS)))
-    if repeated := [name for name in _COLUMNS if names.count(name) > 1]:
-        raise InputError(f"{location}, line {number}: two columns are named {repeated[0]}")
-    return number, delimiter, names
+def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
+    typed, label = cells[columns.path], columns.label_of(cells)
+    split, group = (text_at(cells, column) for column in (columns.split, columns.group))
+    if not typed.strip():
+        raise InputError("the path is empty")
+    for column in (n for n in (columns.label, columns.split, columns.group) if n is not None):
+        if cells[column] == NESTED:
+            raise InputError(f"{columns.header[column]} holds a list, but an image has one label")
+        if "\n" in cells[column].strip() and not is_wrapped(cells[column]):
+            raise InputError("a cell spans lines; is a quote left open?")
+    if split and not split_named(split):
+        raise InputError(f"the split is {split!r}; it must be train, test or validation")
+    path = typed if (plain := from_cell(typed)) == typed.strip() else plain
+    return Entry(path, None, 0, line, label, split and split_named(split), group, declared=True)
+
+
+def _json_rows(stream: BinaryIO) -> Rows:
+    def parsed() -> Iterator[tuple[int, dict[str, object]]]:
+        for number, line in enumerate(text_lines(stream), 1):
+            try:
+                if isinstance(values := json.loads(line.strip() or "{}"), dict):
+                    yield from [(number, values)] * bool(values)
+                    continue
+            except (ValueError, RecursionError):
+                pass
+            raise InputError(f"line {number}: not a JSON object")
+
+    def text(value: object) -> str:
+        if isinstance(value, list | dict):
+            return NESTED
+        return as_cell(value) if isinstance(value, str) else "" if value is None else str(value)
+
+    records = parsed()
+    first = list(islice(records, _FIRST_ROWS))
+    header = list(dict.fromkeys(key for _, values in first for key in values))
+    if "label" not in map(str.lower, header) and len(first) == _FIRST_ROWS:
+        header.append("label")  # Only later rows may have one.
+    yield 0, header
+    for number, values in chain(first, records):
+        yield number, [text(values.get(key)) for key in header]

@@ -2,34 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
-from itertools import chain, groupby, islice
+from functools import partial
+from itertools import groupby, islice
 
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.manifest import read_manifest
 from spark_bovw.archive.walk import THREADS
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-
-_TRIED_ROWS = 20
-
-
-def read_labels(table: Location, base: Location) -> Iterator[Entry]:
-    """A label table's rows that have a label, with paths as a listing of `base` would give them.
-
-    Its relative paths start at the table's folder, or at the archive's if more are found there.
-    """
-    rows = (row for row in read_manifest(table) if row.label is not None)
-    if not (first := list(islice(rows, _TRIED_ROWS))):
-        raise InputError(f"{table} gives no image a label; it needs the columns path and label")
-    start = max((table.parent, base), key=lambda f: sum(bool((f / r.file).stat()) for r in first))
-    resolved = lru_cache(4096)(Location.resolved)
-    for row in chain(first, rows):
-        file = start / row.file
-        path = file.path_from(base) or (resolved(file.parent) / file.name).path_from(resolved(base))
-        yield row._replace(file=path or str(file))
 
 
 def named_files(manifest: Location, base: Location, rows: Iterable[Entry]) -> Iterator[SourceFile]:

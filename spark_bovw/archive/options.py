@@ -1,11 +1,26 @@
 """Settings for reading an archive."""
 
-from typing import Literal
+import codecs
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from spark_bovw.archive.patterns import check_pattern
 from spark_bovw.common.options import Options
+from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.decode import MAX_PIXELS
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        if b"a/".decode(name, "replace") == "a/":
+            return codecs.lookup(name).name
+    except LookupError:
+        pass
+    raise ValueError(f"{name!r} is no code page; some are cp850, cp866, cp932, gbk and cp949")
+
+
+Pattern = Annotated[str, AfterValidator(check_pattern)]
 
 
 class IngestOptions(Options):
@@ -13,9 +28,16 @@ class IngestOptions(Options):
 
     label_from: Literal["top_folder", "parent_folder", "no_folder"] = "top_folder"
     """Which folder names an image's class: the first under the root, its own, or none."""
+    layout: Pattern | None = None
+    """The [pattern](inputs.md#stating-the-layout) of the paths, such as `{split}/{label}`."""
+    label_pattern: Pattern | None = None
+    """The pattern of the files' names, such as `{label}.#` for `cat.12.jpg`."""
     label_field: str = "label"
-    """The Parquet column, or the key in WebDataset's `.json` files, that holds the label.
-    If it is empty, no label is read from inside a container."""
+    """The column, or the key in `.json` label files, that holds the label. Empty: none is read."""
+    path_field: str | None = None
+    """A table's column of paths. Needed only where it has an unusual name."""
+    name_encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
+    """The code page of names in a zip or tar that are not UTF-8, such as `cp932`."""
     image_field: str | None = None
     """The Parquet column that holds the image. Needed only where several could."""
     limit: int | None = Field(None, ge=1)
@@ -26,3 +48,12 @@ class IngestOptions(Options):
     """Larger images are rejected from their header, before decoding."""
     max_bytes: int = Field(1_000_000_000, ge=1, le=2_000_000_000)
     """Larger files are rejected before they are read or inflated."""
+
+    def check_bytes(self, size: int) -> None:
+        if size > self.max_bytes:
+            detail = f"more than the limit of {self.max_bytes:,} bytes"
+            raise UnreadableImageError("oversized", detail)
+
+    @property
+    def without_labels(self) -> "IngestOptions":
+        return self.model_copy(update={"label_field": ""})

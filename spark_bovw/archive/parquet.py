@@ -3,20 +3,23 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spark_bovw.archive.cells import as_cell
 from spark_bovw.archive.entries import DAMAGED, Entry
 from spark_bovw.archive.names import split_named
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, UnreadableImageError
+
+NESTED = "\0"  # as text, a cell that holds a list or a record
 
 _BATCH_ROWS = 16  # Readers count rows, not bytes.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -33,7 +36,7 @@ class Parquet:
         self._cursor: Iterator[Any] = iter(())
         self._group, self._row, self._value = -1, -1, pa.scalar(None)
 
-    def entries(self, file: str) -> Iterator[Entry]:
+    def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
         if self._column is None:
             return
         names, partition = (self._options.label_field, "split", "group"), _partition(file)
@@ -69,7 +72,7 @@ class Parquet:
         return data[:at_most]
 
     def _image_column(self) -> str | None:
-        names = [field.name for field in self._file.schema_arrow if _holds_images(field.type)]
+        names = image_columns(self._file.schema_arrow)
         wanted = self._options.image_field or (names[0] if len(names) == 1 else "image")
         if names and wanted not in names:
             raise InputError(
@@ -78,7 +81,7 @@ class Parquet:
         return wanted if names else None
 
     def _texts(self, group: int, wanted: str) -> list[str | None]:
-        """A column, if it is there, as text, with Hugging Face's class names for their numbers."""
+        """A column, if it is there."""
         schema = self._file.schema_arrow
         name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
         if name is None or not wanted:
@@ -89,17 +92,40 @@ class Parquet:
                 f"{self._location}: {name} holds {kind}, but an image has one {wanted}"
             )
         with _as_damage():
-            column = self._file.read_row_group(group, [name], use_threads=False)[0].cast(
-                pa.string()
-            )
-        info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
-        classes = info.get("features", {}).get(name, {}).get("names", [])
-        renamed: dict[str | None, str | None] = {str(n): text for n, text in enumerate(classes)}
-        if pa.types.is_floating(kind):
-            renamed["nan"] = None
-        if classes:
-            renamed["-1"] = None
-        return [renamed.get(text, text) or None for text in column.to_pylist()]
+            column = self._file.read_row_group(group, [name], use_threads=False)[0]
+            return _as_text(schema, name, column)
+
+
+def image_columns(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if _holds_images(field.type)]
+
+
+def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, list[str]]]:
+    """A table that only names images: its header, and then its numbered rows."""
+    names, numbers = list[str](), count(1)
+    for stream in streams:
+        with stream, _as_damage():
+            file = pq.ParquetFile(stream)
+            if not names:
+                yield 0, (names := file.schema_arrow.names)
+            for batch in file.iter_batches(8192, columns=names, use_threads=False):
+                columns = [_as_text(file.schema_arrow, name, batch[name]) for name in names]
+                for row in zip(*columns, strict=True):
+                    yield next(numbers), [as_cell(text or "") for text in row]
+
+
+def _as_text(schema: pa.Schema, name: str, column: pa.Array) -> list[str | None]:
+    """With Hugging Face's class names for their numbers."""
+    if pa.types.is_nested(column.type):
+        return [NESTED] * len(column)
+    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    classes = info.get("features", {}).get(name, {}).get("names", [])
+    renamed: dict[str | None, str | None] = {str(n): text for n, text in enumerate(classes)}
+    if pa.types.is_floating(column.type):
+        renamed["nan"] = None
+    if classes:
+        renamed["-1"] = None
+    return [renamed.get(text, text) or None for text in column.cast(pa.string()).to_pylist()]
 
 
 def _partition(file: str) -> dict[str, str | None]:

@@ -8,11 +8,11 @@ from typing import Self, TypeVar
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import OK, Container, Entry
 from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.names import is_debris
+from spark_bovw.archive.names import composed, is_debris
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
-from spark_bovw.errors import UnreadableImageError
-from spark_bovw.vision.decode import SIGNATURE_BYTES, image_format, unknown_content
+from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_content
 
 Result = TypeVar("Result")
 
@@ -27,7 +27,8 @@ class NotAnImageError(UnreadableImageError):
 
 
 def is_container(file: SourceFile) -> bool:
-    return file.exists and container_kind(file.path) is not None and not is_debris(file.path)
+    is_wanted = file.wanted is not None or not is_debris(file.path)
+    return file.exists and container_kind(file.path) is not None and is_wanted
 
 
 class Reader:
@@ -45,13 +46,13 @@ class Reader:
         self._opened = None
         self._cleanup.close()
 
-    def entries(self, file: SourceFile) -> Iterator[Entry]:
+    def entries(self, file: SourceFile, enough: int | None = None) -> Iterator[Entry]:
         """What the file holds. Only a container is opened."""
         if not file.exists:
             found = iter([Entry(file.path).rejected(_MISSING)])
         else:
             found = (
-                self._members(file)
+                self._members(file, enough)
                 if is_container(file)
                 else iter([Entry(file.path, size=file.size)])
             )
@@ -60,28 +61,32 @@ class Reader:
                 debris = is_debris(entry.file) or is_debris(entry.member or "")
                 yield entry.ignored("debris") if debris else entry
             return
-        wanted = {row.member: row for row in file.wanted}
-        for entry in found:
-            if row := wanted.pop(entry.member, None):
-                yield entry._replace(
-                    label=row.label, split=row.split, group=row.group, declared=True
-                )
-        yield from (row.rejected(_MISSING) for row in wanted.values())
+        members = {entry.member: entry for entry in found}
+        alike = {_loosely(name): entry for name, entry in members.items() if name}
+        taken: dict[str | None, Entry] = {}
+        for row in file.wanted:
+            if not (named := members.get(row.member) or alike.get(_loosely(row.member))):
+                yield row.rejected(_MISSING)
+                continue
+            entry = named._replace(label=row.label, split=row.split, group=row.group, declared=True)
+            if taken.setdefault(entry.member, entry) != entry:
+                raise InputError(f"two rows disagree about {entry.image_id}")
+        yield from sorted(taken.values(), key=lambda entry: entry.offset)
 
     def read(self, entry: Entry) -> bytes:
         """The bytes of an image in a supported format, within the limit on size."""
         limit = self._options.max_bytes
         if entry.size == 0 and entry.member is None:  # A pipe has no size, and would never end.
             raise NotAnImageError(*unknown_content(b"").args)
-        data = self._read(
+        data = self.raw(
             entry, SIGNATURE_BYTES if entry.size > min(limit, _READ_BLINDLY) else limit + 1
         )
         is_image = image_format(data) is not None
-        if max(entry.size, len(data)) > limit and (is_image or entry.should_be_image):
-            raise UnreadableImageError("oversized", f"more than the limit of {limit:,} bytes")
+        if is_image or entry.should_be_image:
+            self._options.check_bytes(max(entry.size, len(data)))
         if not is_image:
             raise NotAnImageError(*unknown_content(data).args)
-        return self._read(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
+        return self.raw(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
 
     def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> tuple[Entry, Result | None]:
         """The entry with its verdict, and the work's result if it is an image that can be used."""
@@ -94,23 +99,25 @@ class Reader:
                 return entry.ignored("not_an_image"), None
             return entry.rejected(error), None
 
-    def _members(self, file: SourceFile) -> Iterator[Entry]:
+    def _members(self, file: SourceFile, enough: int | None) -> Iterator[Entry]:
         seen: Counter[str | None] = Counter()
         try:
             with _access_errors():
-                for entry in self._container(file.path).entries(file.path):
+                for entry in self._container(file.path).entries(file.path, enough):
                     name = entry.member
-                    seen[name] += 1
-                    yield (
-                        entry if seen[name] == 1 else entry._replace(member=f"{name}#{seen[name]}")
-                    )
+                    while seen[entry.member]:  # No two members may share a name.
+                        seen[name] += 1
+                        entry = entry._replace(member=f"{name}#{seen[name]}")
+                    seen[entry.member] = 1
+                    yield entry
         except UnreadableImageError as error:
             yield Entry(file.path, "").rejected(error)
         else:
             if not seen:
                 yield Entry(file.path).ignored("not_an_image")
 
-    def _read(self, entry: Entry, at_most: int) -> bytes:
+    def raw(self, entry: Entry, at_most: int) -> bytes:
+        """The start of any entry."""
         with _access_errors():
             if entry.member is None:
                 return (self._base / entry.file).read(at_most)
@@ -124,6 +131,10 @@ class Reader:
             stream = self._cleanup.enter_context(location.open())
             self._opened = file, kind(stream, location, self._options)
         return self._opened[1]
+
+
+def _loosely(member: str | None) -> str:
+    return composed(member or "").strip().replace("\\", "/")
 
 
 @contextmanager

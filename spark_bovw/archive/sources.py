@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Array
 from spark_bovw.errors import InputError, UnreadableImageError
@@ -22,22 +23,26 @@ def as_list(images: Iterable[ImageSource]) -> list[ImageSource]:
 
 
 @contextmanager
-def opened(source: ImageSource, number: int) -> Iterator[bytes | Image.Image]:
+def opened(
+    source: ImageSource, number: int, options: IngestOptions
+) -> Iterator[bytes | Image.Image]:
     """One image. An error in its use names it by its path, or by its place in the list."""
     try:
-        yield _load(source)
+        yield _load(source, options)
     except UnreadableImageError as error:
         name = source if isinstance(source, str | os.PathLike) else f"image {number}"
         raise UnreadableImageError(error.reason, f"{name!s}: {error.detail}") from error
 
 
-def _load(source: ImageSource) -> bytes | Image.Image:
+def _load(source: ImageSource, options: IngestOptions) -> bytes | Image.Image:
     if isinstance(source, str | os.PathLike):
         file = Location.parse(source)
         if (found := file.stat()) is None or found.is_folder:
             raise UnreadableImageError("missing", "there is no such file")
+        options.check_bytes(found.size)
         return file.read()
     if isinstance(source, bytes | bytearray):
+        options.check_bytes(len(source))
         return bytes(source)
     if not isinstance(source, Image.Image):
         return _from_array(np.asarray(source))

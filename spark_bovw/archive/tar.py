@@ -4,45 +4,23 @@ Entries carry their offset, so that many tasks can share one file. In a compress
 must inflate its way there, which is still far quicker than encoding those images.
 """
 
-import json
 import lzma
 import tarfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from posixpath import basename, dirname, join, normpath, split
+from contextlib import contextmanager
+from posixpath import dirname, join, normpath
 from typing import BinaryIO, Self
 
-from spark_bovw.archive.entries import DAMAGED, Entry
-from spark_bovw.archive.names import is_debris, member_name
+from spark_bovw.archive.entries import DAMAGED, UNLISTED, Entry
+from spark_bovw.archive.names import member_name
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.sidecars import Sidecars
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import UnreadableImageError
 
-_LARGEST_LABEL_FILE = 1 << 20
-
-
-class _Labels:
-    """Which image a label file is for.
-
-    WebDataset's key ends at a name's first dot, which would make one sample of all names that start
-    with a date. So the longest match comes first.
-    """
-
-    def __init__(self) -> None:
-        self._by_stem: dict[str, str] = {}
-        self._by_key: dict[str, str] = {}
-
-    def add(self, label_file: str, label: str) -> None:
-        self._by_stem[label_file.rpartition(".")[0]] = label
-        folder, base = split(label_file)
-        self._by_key[join(folder, base.partition(".")[0])] = label
-
-    def of(self, image: str) -> str | None:
-        stem = image
-        while stem not in self._by_stem and "." in basename(stem):
-            stem = stem.rpartition(".")[0]
-        return self._by_stem.get(stem) or self._by_key.get(image.rpartition(".")[0])
+_USUAL_SIZE = 1 << 14  # Passing over this many bytes costs about as much as listing a member.
+_SPARSE = UnreadableImageError("unsupported", "a sparse tar member; pack it without --sparse")
 
 
 class Tar:
@@ -67,19 +45,23 @@ class Tar:
 
         with _as_damage():
             self._tar = tarfile.open(  # noqa: SIM115 - the stream's owner closes it
-                fileobj=stream, tarinfo=Header, ignore_zeros=True, errors="backslashreplace"
+                fileobj=stream,
+                tarinfo=Header,
+                ignore_zeros=True,
+                encoding=options.name_encoding or "utf-8",
             )
 
-    def entries(self, file: str) -> Iterator[Entry]:
+    def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
         found: list[Entry] = []
-        labels = _Labels()
+        sidecars = Sidecars(self._label_field, self.read)
         try:
             with _as_damage():
-                self._scan(file, found, labels)
+                is_whole = self._scan(file, found, sidecars, enough)
         finally:  # What was found before any damage still counts. Labels may follow their image.
-            for entry in sorted(found, key=lambda entry: entry.offset):
-                yield entry._replace(label=labels.of(entry.member or ""))
-        if self._bad_blocks or not self._has_end:
+            yield from map(sidecars.labelled, sorted(found, key=lambda entry: entry.offset))
+        if not is_whole:
+            yield Entry(file, "").ignored(UNLISTED)
+        elif self._bad_blocks or not self._has_end:
             raise UnreadableImageError(DAMAGED, "the tar file is cut short or has a bad header")
 
     def read(self, entry: Entry, at_most: int) -> bytes:
@@ -89,36 +71,29 @@ class Tar:
             stream.seek(entry.offset)
             return stream.read(min(entry.size, at_most))
 
-    def _scan(self, file: str, found: list[Entry], labels: _Labels) -> None:
+    def _scan(self, file: str, found: list[Entry], sidecars: Sidecars, enough: int | None) -> bool:
+        """Returns whether it reached the end."""
         stored: dict[str, Entry] = {}
         links: list[tuple[str, str]] = []
         while header := self._tar.next():
             self._tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
+            if enough and max(len(found), header.offset // _USUAL_SIZE) >= enough:
+                return False
             name = member_name(header.name)
             if header.islnk() or header.issym():
                 folder = dirname(name) if header.issym() else ""
                 links.append((name, member_name(normpath(join(folder, header.linkname)))))
             elif header.isfile():
-                entry = stored[name] = Entry(file, name, header.size, header.offset_data)
-                if name.lower().endswith((".cls", ".json")) and not is_debris(name):
-                    if self._label_field and (label := self._label(entry)):
-                        labels.add(name, label)
-                    entry = entry.ignored("not_an_image")
-                found.append(entry)
+                entry = Entry(file, name, header.size, header.offset_data)
+                if header.issparse():
+                    is_loss = entry.should_be_image
+                    entry = entry.rejected(_SPARSE) if is_loss else entry.ignored("not_an_image")
+                stored[name] = entry
+                found.append(sidecars.noted(entry))
         broken = UnreadableImageError("missing", "a link to something outside the tar file")
         for name, target in links:
             found.append(stored.get(target, Entry(file).rejected(broken))._replace(member=name))
-
-    def _label(self, entry: Entry) -> str | None:
-        with suppress(ValueError):  # Other JSON, such as captions or boxes, holds no label.
-            value = text = self.read(entry, _LARGEST_LABEL_FILE).decode("utf-8-sig").strip()
-            if entry.image_id.lower().endswith(".json"):
-                value = json.loads(text)
-            if isinstance(value, dict):
-                value = value.get(self._label_field, value.get("cls"))
-            if isinstance(value, str | int | float):
-                return str(value).strip()
-        return None
+        return True
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class Walk:
         with ThreadPoolExecutor(THREADS) as pool:
             while waiting and count < size:
                 some, waiting[-THREADS:] = waiting[-THREADS:], []
-                for folder, children in zip(some, pool.map(self._begin, some), strict=True):
+                for folder, children in zip(some, pool.map(self.children, some), strict=True):
                     for child in children:
                         path, count = join(folder, child.name), count + 1
                         if child.is_folder:
@@ -38,7 +38,7 @@ class Walk:
                             yield SourceFile(path, child.size, child.modified)
         yield from waiting
 
-    def _begin(self, folder: str) -> Iterator[Stat]:
+    def children(self, folder: str) -> Iterator[Stat]:
         location = self.root / folder
         if _is_loop(location) or (folder and _holds_working_files(location)):
             return iter(())
@@ -51,7 +51,7 @@ class Walk:
         try:
             return chain(list(islice(children, _AHEAD)), children)
         except PermissionError:
-            if is_debris(folder):
+            if is_debris(f"{folder}/"):
                 return iter(())
             raise
 

@@ -10,9 +10,10 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from spark_bovw.archive.entries import DAMAGED, Entry
+from spark_bovw.archive.entries import DAMAGED, UNLISTED, Entry
 from spark_bovw.archive.names import member_name
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.sidecars import Sidecars
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import UnreadableImageError
 
@@ -20,10 +21,19 @@ _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _MAGIC = b"PK\x03\x04"
 _ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 0x1, 0x8, 0x800
 _PIECE = 1 << 16
+_UNICODE_PATH = 0x7075
+_METHODS = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
+
+
+class _Member(NamedTuple):
+    name: bytes
+    is_utf8: bool
+    size: int
+    offset: int
 
 
 class _Header(NamedTuple):
-    name: str
+    name: bytes
     flags: int
     method: int
     crc: int
@@ -33,18 +43,30 @@ class _Header(NamedTuple):
 
 class Zip:
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
-        self._stream, self._max_bytes = stream, options.max_bytes
+        self._stream, self._options = stream, options
 
-    def entries(self, file: str) -> Iterator[Entry]:
+    def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
+        damage = None
         try:
-            members = zipfile.ZipFile(self._stream).infolist()
-        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-            yield from self._salvage(file)
-            raise UnreadableImageError(DAMAGED, "the zip file's directory is lost") from error
-        for member in sorted(members, key=lambda member: member.header_offset):
-            if not member.filename.endswith(("/", "\\")):
-                raw = member.filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
-                yield Entry(file, member_name(_text(raw)), member.file_size, member.header_offset)
+            members = [_member(each) for each in zipfile.ZipFile(self._stream).infolist()]
+        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            members = list(self._salvage())
+            damage = UnreadableImageError(DAMAGED, "the zip file's directory is lost")
+        encoding = self._options.name_encoding or _usual_encoding(members)
+        found = []
+        for member in sorted(members, key=lambda member: member.offset):
+            name = member.name.decode("utf-8" if member.is_utf8 else encoding, "surrogateescape")
+            if not name.endswith(("/", "\\")):
+                found.append(Entry(file, member_name(name), member.size, member.offset))
+        step = -(-len(found) // enough) if enough else 1
+        sidecars = Sidecars(self._options.label_field, self.read)
+        if step > 1:  # In runs, which keep images with their label files.
+            found = [entry for n, entry in enumerate(found) if n // 8 % (step + 1) == 0]
+        yield from sidecars.applied(found)
+        if step > 1:
+            yield Entry(file, "").ignored(UNLISTED)
+        if damage:
+            raise damage
 
     def read(self, entry: Entry, at_most: int) -> bytes:
         """Never more than the size that was declared, whatever the data would inflate to."""
@@ -65,11 +87,11 @@ class Zip:
             raise UnreadableImageError(DAMAGED, "the zip member's header is lost")
         _, flags, method, *checks, name_length, extra_length = _LOCAL_HEADER.unpack(fixed)
         if flags & _ENCRYPTED or method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise UnreadableImageError(
-                "unsupported", "the zip member is encrypted, or not deflated"
-            )
-        raw = self._stream.read(name_length + extra_length)[:name_length]
-        return _Header(_text(raw), flags, method, *checks)
+            how = "a password" if flags & _ENCRYPTED else _METHODS.get(method, f"method {method}")
+            detail = f"the zip member is packed with {how}; unpack it, or zip it with plain Deflate"
+            raise UnreadableImageError("unsupported", detail)
+        name = self._stream.read(name_length + extra_length)[:name_length]
+        return _Header(name, flags, method, *checks)
 
     def _inflate(self, at_most: int) -> Iterator[bytes]:
         """Pieces of the deflated data that starts here. The stream is left just after it."""
@@ -86,7 +108,7 @@ class Zip:
             yield piece
         self._stream.seek(-len(inflater.unused_data), 1)
 
-    def _salvage(self, file: str) -> Iterator[Entry]:
+    def _salvage(self) -> Iterator[_Member]:
         offset = 0
         while True:
             try:
@@ -94,19 +116,31 @@ class Zip:
                 size, end = header.size, self._stream.tell() + header.stored_size
                 if header.method == zipfile.ZIP_DEFLATED and header.flags & _SIZES_FOLLOW:
                     size, end = (
-                        sum(map(len, self._inflate(self._max_bytes + 1))),
+                        sum(map(len, self._inflate(self._options.max_bytes + 1))),
                         self._stream.tell(),
                     )
-                elif header.flags & _SIZES_FOLLOW and not header.name.endswith("/"):
+                elif header.flags & _SIZES_FOLLOW and not header.name.endswith(b"/"):
                     return  # Nothing says where such a member ends.
             except UnreadableImageError:
                 return
-            if not header.name.endswith("/"):
-                yield Entry(file, member_name(header.name), size, offset)
+            yield _Member(header.name, bool(header.flags & _UTF8), size, offset)
             self._stream.seek(end)
             offset = end + max(0, self._stream.read(28).find(_MAGIC))  # past any trailing sizes
 
 
-def _text(name: bytes) -> str:
-    """UTF-8, whatever the flag says: macOS writes it without setting the flag."""
-    return name.decode(errors="backslashreplace")
+def _member(info: zipfile.ZipInfo) -> _Member:
+    """With its name as it is stored; or the UTF-8 twin that Info-ZIP and WinRAR add."""
+    is_utf8, extra = bool(info.flag_bits & _UTF8), info.extra
+    name = info.orig_filename.encode("utf-8" if is_utf8 else "cp437")
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + length], extra[4 + length :]
+        if kind == _UNICODE_PATH and field[:5] == struct.pack("<BI", 1, zlib.crc32(name)):
+            name, is_utf8 = field[5:] or name, bool(field[5:]) or is_utf8
+    return _Member(name, is_utf8, info.file_size, info.header_offset)
+
+
+def _usual_encoding(members: list[_Member]) -> str:
+    """The specification's code page. But macOS and Linux write UTF-8, and set no flag."""
+    names = b"/".join(member.name for member in members if not member.is_utf8)
+    return "utf-8" if names.decode(errors="ignore").encode() == names else "cp437"

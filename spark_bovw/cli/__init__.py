@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 app.command()(training.demo)
 app.command("run")(training.run)
-for _command in (training.index, serving.predict, serving.publish, serving.check):
+for _command in (viewing.inspect, training.index, serving.predict, serving.publish, serving.check):
     app.command()(_command)
 for _view in (viewing.report, viewing.explain, viewing.export):
     app.command(rich_help_panel="Looking at results")(_view)

@@ -1,12 +1,37 @@
-"""The commands that show results. None starts Spark."""
+"""The commands that show an archive or results. None starts Spark."""
 
 from typing import Annotated
 
 import typer
 
 from spark_bovw.cli import tables
-from spark_bovw.cli.options import ModelUri
+from spark_bovw.cli.options import Assignments, Config, Images, Labels, ModelUri
 from spark_bovw.errors import InputError, UnreadableImageError
+
+
+def inspect(
+    images: Images, labels: Labels = None, config: Config = None, set_: Assignments = None
+) -> None:
+    """Say how an archive will be read: its layout, sides and classes. No image is opened."""
+    from spark_bovw.archive import inspection
+    from spark_bovw.archive.listing import Archive
+    from spark_bovw.archive.options import IngestOptions
+    from spark_bovw.common.storage import Location
+
+    options = IngestOptions()
+    if config or set_:  # The other settings bring in the compiler, which takes a second.
+        from spark_bovw.config.loading import load_settings, parse_assignments
+
+        options = load_settings(config, parse_assignments(set_ or ())).ingest
+    archive = Archive.at(Location.parse(images))
+    label_tables = [archive.label_table(Location.parse(each)) for each in labels or ()]
+    reading = inspection.inspect(archive, label_tables, options)
+    tables.show(list(reading.rows()))
+    if not reading.counts:
+        raise InputError(f"no file in {archive.location} is named like an image")
+    reading.check()
+    if not reading.has_labels:
+        typer.echo(reading.without_labels())
 
 
 def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.")]) -> None:
@@ -33,8 +58,7 @@ def explain(
     hog: Annotated[bool, typer.Option("--hog", help="Also draw the image's HOG cells.")] = False,
 ) -> None:
     """Draw the regions of one image that spoke for and against its label."""
-    from spark_bovw.archive.containers import split_location
-    from spark_bovw.archive.lookup import read_image
+    from spark_bovw.archive.lookup import find_image, read_image
     from spark_bovw.common.storage import Location
     from spark_bovw.report.explain import explain as draw
     from spark_bovw.store.models import load_model
@@ -43,7 +67,7 @@ def explain(
     file = Location.parse(out)
     if not file.name.lower().endswith(".png"):
         raise InputError("--out must be the name of a .png file")
-    claim_file(file, Location.parse(split_location(image)[0]))
+    claim_file(file, find_image(image)[0])
     try:
         explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
     except UnreadableImageError as error:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
 
-from spark_bovw.archive.entries import IGNORED, OK, REJECTED
+from spark_bovw.archive.entries import FLAT, IGNORED, OK, REJECTED
 from spark_bovw.cluster.tables import count_of
 from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
@@ -16,7 +16,9 @@ _EXAMPLES, _COPIES_SHOWN = 20, 4
 
 def census(rows: DataFrame, **tallies: Column) -> Json:
     """From cached rows with a verdict. Each of `tallies` has few values, which are counted too."""
-    named = [column.alias(f"tally_{name}") for name, column in tallies.items()]
+    is_flat = (sql.col("status") == OK) & (sql.col("detail") == FLAT)
+    named = [sql.when(is_flat, FLAT).alias("flat")]
+    named += [column.alias(f"tally_{name}") for name, column in tallies.items()]
     found = rows.groupBy("status", "reason", *named).count().collect()
 
     def tally(column: str, status: str | None = None) -> dict[str, int]:
@@ -32,6 +34,7 @@ def census(rows: DataFrame, **tallies: Column) -> Json:
     return {
         "images": {"listed": sum(images.values())} | images,
         "reasons": reasons,
+        "flat": tally("flat").get(FLAT, 0),
         "rejected_examples": _rejected_examples(rows, reasons) if reasons else [],
     } | {name: tally(f"tally_{name}") for name in tallies}
 
@@ -41,11 +44,14 @@ def check_rejections(counts: Json, limit: float, listed_in: object = None) -> No
     images = rejected + counts["images"]["accepted"]
     if rejected <= limit * images:
         return
-    example = {row["reason"]: row["image_id"] for row in reversed(counts["rejected_examples"])}
-    reasons = [f"{n:,} {why} (such as {example[why]})" for why, n in counts["reasons"].items()]
+    example = {row["reason"]: row for row in reversed(counts["rejected_examples"])}
+    reasons = [
+        f"{n:,} {why} (such as {example[why]['image_id']}): {example[why]['detail']}"
+        for why, n in counts["reasons"].items()
+    ]
     raise InputError(
         f"{rejected:,} of {images:,} images were rejected, more than "
-        f"ingest.max_rejected_fraction = {limit} allows: {', '.join(reasons[:3])}"
+        f"ingest.max_rejected_fraction = {limit} allows: {'; '.join(reasons[:3])}"
         + (f". All are listed in {listed_in}" if listed_in else "")
     )
 

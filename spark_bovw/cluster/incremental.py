@@ -19,8 +19,10 @@ from spark_bovw.cluster.tasks import OnTables
 from spark_bovw.common.storage import Location
 from spark_bovw.store.inventory import READING_ORDER
 from spark_bovw.store.ledger import VERDICT, write_part
+from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
 
-_MAY_PASS = ["missing", "forbidden"]  # These can end while the file's size and time stay the same.
+# These can end while the file's size and time stay the same.
+_MAY_PASS = ["missing", "forbidden", "missing_band"]
 _KEY = ["location", "version"]
 
 
@@ -30,7 +32,8 @@ def verdict_stands(options: IngestOptions) -> Column:
         sql.col("max_bytes") < options.max_bytes
     )
     reason = sql.coalesce("reason", sql.lit(""))
-    return ~reason.isin(_MAY_PASS) & ~((reason == "oversized") & was_stricter)
+    has_codec_now = sql.col("detail").eqNullSafe(NEEDS_HEIC) & sql.lit(reads_heic())
+    return ~reason.isin(_MAY_PASS) & ~((reason == "oversized") & was_stricter) & ~has_codec_now
 
 
 def listed_entries(listing: Listing, table: LedgerTable, is_current: Column) -> DataFrame:

@@ -4,6 +4,7 @@ The driver lists one portion at most. Past that, tasks walk the folders and hand
 they have not reached; or one task reads the manifest, and many look up its files.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial, reduce
 from itertools import chain, islice
@@ -12,7 +13,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from spark_bovw.archive import entries, listing
+from spark_bovw.archive import entries, listing, sidecars
 from spark_bovw.archive.addresses import FOUND, Origin, addressed
 from spark_bovw.archive.entries import CHUNK_IMAGES, Entry, from_table, to_table
 from spark_bovw.archive.files import SourceFile
@@ -36,7 +37,9 @@ class Listing:
 
     def __init__(self, cluster: Cluster, archive: Archive, options: IngestOptions) -> None:
         self.cluster, self.archive, self.options = cluster, archive, options
-        if (files := archive.few_files()) is None:
+        # A store gives a folder in one piece, however wide it is.
+        is_remote = archive.walk and archive.base.scheme and not archive.is_manifest
+        if (files := None if is_remote else archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
             self._counts = _counts(self._frame)
         else:
@@ -45,11 +48,14 @@ class Listing:
             self._counts = {
                 "rows": len(table),
                 "containers": sum(map(is_container, files)),
+                "sidecars": sum(file.path.lower().endswith(sidecars.ENDINGS) for file in files),
                 "existing": sum(file.exists for file in files),
                 "example": files and files[0].path,
                 "digest": digest(files),
             }
         cluster.expect(self._counts["rows"])
+        if archive.role == "beside":  # What it names in vain is reported as missing.
+            return
         if not self._counts["rows"]:
             raise InputError(f"{archive.location} holds no images")
         if archive.is_manifest and not self._counts["existing"]:
@@ -66,6 +72,14 @@ class Listing:
     @property
     def has_containers(self) -> bool:
         return bool(self._counts["containers"])
+
+    @property
+    def has_sidecars(self) -> bool:
+        return bool(self._counts["sidecars"]) and not self.archive.is_manifest
+
+    @property
+    def files(self) -> int:
+        return int(self._counts["rows"])
 
     def entries(self, known: DataFrame | None = None) -> DataFrame:
         """Rows of `FOUND`. `known` has all rows of some sources, which are then not opened."""
@@ -106,7 +120,8 @@ def _from_folders(cluster: Cluster, archive: Archive, options: IngestOptions) ->
 
 def _from_manifest(cluster: Cluster, archive: Archive, options: IngestOptions) -> DataFrame:
     rows = cluster.keep(
-        cluster.produce(_manifest_rows, [archive], entries.SCHEMA), is_expected=False
+        cluster.produce(partial(_manifest_rows, options), [archive], entries.SCHEMA),
+        is_expected=False,
     )
     cluster.expect(count := rows.count())
     dealt = spread(rows, cluster.task_count(count // (8 * CHUNK_IMAGES)), "file")
@@ -117,6 +132,9 @@ def _counts(frame: DataFrame) -> Json:
     counts = frame.agg(
         sql.count("*").alias("rows"),
         count_of(sql.col("siblings") == _CONTAINER).alias("containers"),
+        count_of(sql.lower("file").rlike(f"({'|'.join(map(re.escape, sidecars.ENDINGS))})$")).alias(
+            "sidecars"
+        ),
         count_of(~sql.col("reason").eqNullSafe("missing")).alias("existing"),
         sql.min("file").alias("example"),
         sql.bit_xor(sql.xxhash64(sql.to_json(sql.struct(*FOUND.names)))).alias("digest"),
@@ -151,8 +169,8 @@ def _walk(
     return _listed(archive, options, archive.walk.portion(folders, size))
 
 
-def _manifest_rows(archive: Archive) -> Iterator[pa.Table]:
-    rows = archive.rows()
+def _manifest_rows(options: IngestOptions, archive: Archive) -> Iterator[pa.Table]:
+    rows = archive.rows(options)
     while len(table := to_table(islice(rows, listing.PORTION))):
         yield table
 

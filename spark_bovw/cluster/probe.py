@@ -14,16 +14,18 @@ from typing import Any
 
 PACKAGES = (
     "spark-bovw",
+    "imagecodecs",
     "numpy",
     "numba",
     "opencv-python-headless",
     "pillow",
     "pyarrow",
     "pydantic",
+    "tifffile",
 )
 WORKS = "ok"
 
-_CODECS = ("jpg", "zlib", "libtiff", "webp", "avif")
+_CODECS = ("jpg", "zlib", "libtiff", "webp", "avif", "jpg_2000")
 _PAUSE = 0.2  # Seconds; so that no executor can take all the tasks.
 
 
@@ -50,7 +52,9 @@ def _outcome(attempt: Callable[..., str], *arguments: object) -> str:
 def _codecs() -> str:
     from PIL import features
 
-    return " ".join(filter(features.check, _CODECS))
+    from spark_bovw.vision.formats import reads_heic
+
+    return " ".join([*filter(features.check, _CODECS), *["heic"] * reads_heic()])
 
 
 def _instructions() -> str:

@@ -30,6 +30,11 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items())
 
 
+def printable(text: str) -> str:
+    """Users' text, quoted if it has spaces at its ends or would steer a terminal."""
+    return text if text.isprintable() and text == text.strip() else repr(text)
+
+
 @contextmanager
 def progress(title: str, tasks: Callable[[], tuple[int, int]]) -> Iterator[None]:
     """Show work going on. `tasks` gives the finished and the total tasks, or zeros."""

@@ -1,8 +1,8 @@
 """The base of every table of settings."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 Candidates = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
@@ -17,6 +17,19 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,  # Executors only unpickle settings, and never need the validators.
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_stray_values(cls, table: Any) -> Any:
+        """pydantic would take true for 1, and a number that fits no machine's word."""
+        for key in table.keys() & cls.model_fields.keys() if isinstance(table, dict) else ():
+            value, kind = table[key], cls.model_fields[key].annotation
+            for each in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(each, bool) and bool not in (kind, *get_args(kind)):
+                    raise ValueError(f"{key} cannot be {str(each).lower()}")
+                if isinstance(each, int) and abs(each) >= 1 << 63 and key != "seed":
+                    raise ValueError(f"{key} is too large")
+        return table
 
     def plain(self, *without: str) -> dict[str, Any]:
         """The settings as JSON values, less the named ones."""

@@ -14,6 +14,7 @@ from spark_bovw.errors import InputError
 
 PRESETS = ("paper", "default", "fast", "accurate")
 MAX_BYTES = 1 << 20
+_DEEPEST = 12
 _SCORING = ("ingest", "predict", "spark", "seed")
 
 Table = dict[str, Any]
@@ -30,7 +31,7 @@ def load_settings(
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part.strip(): value}
-        table = _merge(table, value)
+        table = _merge(table, _shallow(value, key[:80]))
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
@@ -59,6 +60,8 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
             overrides[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             overrides[key] = text.strip()
+        except (RecursionError, ValueError) as error:
+            raise InputError(f"--set {key} is nested too deeply, or too long") from error
     return overrides
 
 
@@ -76,8 +79,8 @@ def _load(name: str, folder: Location, children: tuple[Location, ...], start: Ta
     if name in PRESETS:
         return _preset(name)
     location = folder / name if children else Location.parse(name)
-    if location in children:
-        raise InputError(f"{location} extends itself")
+    if location in children or len(children) > 50:
+        raise InputError(f"{location} extends itself, or is one of too long a chain")
     table = _read(name, location)
     if (base := table.pop("extends", None)) is not None:
         return _merge(_load(str(base), location.parent, (*children, location), start), table)
@@ -93,11 +96,27 @@ def _read(name: str, location: Location) -> Table:
     if found.size > MAX_BYTES:
         raise InputError(f"{location} exceeds a settings file's limit of {MAX_BYTES:,} bytes")
     try:
-        return tomllib.loads(location.read().decode("utf-8-sig"))
+        return _shallow(tomllib.loads(location.read().decode("utf-8-sig")), location)
     except UnicodeDecodeError as error:
         raise InputError(f"{location} is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError as error:
+        raise InputError(f"{location} is nested too deeply") from error
+    except InputError:
+        raise
+    except ValueError as error:
         raise InputError(f"{location} is not valid TOML: {error}") from error
+
+
+def _shallow(table: Table, source: object) -> Table:
+    level: list[Any] = [table]
+    for _ in range(_DEEPEST):
+        nested = (
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        )
+        level = [value for values in nested for value in values]
+    if level:
+        raise InputError(f"{source} is nested too deeply")
+    return table
 
 
 def _merge(base: Table, changes: Table) -> Table:

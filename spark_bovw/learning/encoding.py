@@ -31,6 +31,12 @@ def describe(
 ) -> ImageFeatures:
     """Each descriptor that a channel uses, or `only` those so named, computed once."""
     pixels = recipe.image.pixels(source, colour=recipe.needs_colour, max_pixels=max_pixels)
+    return describe_pixels(recipe, pixels, only)
+
+
+def describe_pixels(
+    recipe: Recipe, pixels: Image.Image, only: Collection[str] | None = None
+) -> ImageFeatures:
     picture = recipe.image.picture(pixels)
     wanted = [name for name in recipe.used_descriptors if only is None or name in only]
     return {name: recipe.descriptors[name].describe(picture) for name in wanted}

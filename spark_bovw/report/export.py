@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.manifest import as_cell
+from spark_bovw.archive.cells import as_cell
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.store.tables import first_rows
@@ -56,6 +56,7 @@ def as_csv(rows: pa.Table) -> bytes:
         for row in batch.to_pylist():
             runner_up = "".join((row["top_labels"] or [])[1:2])
             probability = "" if row["label"] is None else f"{row['probability']:.3f}"
-            path, label, other = map(as_cell, (row["location"], row["label"] or "", runner_up))
-            writer.writerow([path, label, probability, other, row["reason"]])
+            label, other = map(as_cell, (row["label"] or "", runner_up))
+            # A location starts with a slash or a scheme, so no spreadsheet runs it.
+            writer.writerow([row["location"], label, probability, other, row["reason"]])
     return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.

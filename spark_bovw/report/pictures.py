@@ -39,7 +39,8 @@ def confident_mistakes(run: Run) -> list[dict[str, Any]]:
     entries = _entries(
         run, pc.field("image_id").isin(wrong["image_id"].combine_chunks()), _MISTAKES
     )
-    small = Preparation(longest_side=_THUMBNAIL, enlarge_to=_THUMBNAIL)
+    levels = run.settings.image.levels._asdict()
+    small = Preparation(longest_side=_THUMBNAIL, enlarge_to=_THUMBNAIL, **levels)
     found = dict(_read(run, entries, lambda data: data_uri(small.pixels(data, colour=True))))
     return [row | {"uri": found.get(row["image_id"])} for row in wrong.to_pylist()]
 

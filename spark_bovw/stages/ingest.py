@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 from pyspark.sql import functions as sql
 
+from spark_bovw.archive.inspection import Reading
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.census import check_rejections, duplicates
 from spark_bovw.cluster.ledgers import LedgerTable
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
+from spark_bovw.common.alarms import warn_of_flat_images
 from spark_bovw.common.console import counted, log
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
@@ -27,21 +29,27 @@ _SIDES = pa.schema(map(SCHEMA.field, ("location", "hash", "split")))
 def run(
     listing: Listing,
     label_tables: Sequence[Listing],
+    understood: Reading | None,
     settings: Settings,
     index: IndexFolder,
     lender: IndexFolder | None,
     earlier: Earlier | None,
     table: Location,
 ) -> Json:
+    """`understood` is what has been said of the whole archive already."""
     cluster, archive, options = listing.cluster, listing.archive, settings.ingest
     own = LedgerTable(cluster, index.ledger(), INDEXED)
     lent = LedgerTable(cluster, lender.ledger(), INDEXED) if lender else None
-    entries, changes, overlaid = labels.of_archive(listing), Json(), None
+    known = understood.layout if understood else None
+    entries, layout = labels.of_archive(listing, known, is_overlaid=bool(label_tables))
+    changes, overlaid = Json(), None
     if label_tables:
         entries, changes = labels.overlaid(entries, label_tables)
         overlaid = entries.where(sql.col("change").isin("newly_labelled", "added"))
+    if understood is None:
+        announce(understood := labels.reading_of(listing, layout, entries))
     entries = within_limit(entries, options.limit, settings.seed)
-    found = inventory.survey(cluster, entries, archive.base, options, own, lent)
+    found = inventory.survey(cluster, entries, archive.base, settings, own, lent)
     counts = found.counts["images"]
     if earlier:
         cluster.expect(earlier.run.manifests["ingest"]["images"]["listed"])
@@ -63,7 +71,24 @@ def run(
     facts["unlabelled"] = counts["accepted"] - facts.pop("labelled")
     written = tables.write(cluster, rows, counts["listed"], table, SCHEMA)
     ledger, _ = inventory.commit(cluster, found, index, own, archive.location)
-    return facts | {"ledger": ledger.id, "result": [written, ledger.id]}
+    return facts | {
+        "ledger": ledger.id,
+        "reading": [*understood.rows()],
+        "result": [written, ledger.id],
+    }
+
+
+def announce(reading: Reading) -> None:
+    """Say what was understood, and refuse what cannot be trained on."""
+    say(reading.rows())
+    reading.check()
+    if reading.is_whole and reading.counts and not reading.has_labels:
+        raise InputError(reading.without_labels())
+
+
+def say(rows: Iterable[Sequence[str]]) -> None:
+    for name, text in rows:
+        log.info("%s: %s", name, text)
 
 
 def review(facts: Json, table: Location) -> None:
@@ -75,6 +100,7 @@ def review(facts: Json, table: Location) -> None:
             log.warning("--labels names images that are missing, such as %s", example)
     if facts["reasons"]:
         log.warning("rejected: %s; %s lists them", counted(facts["reasons"]), table)
+    warn_of_flat_images(facts)
     if facts["unlabelled"]:
         log.warning("unlabelled images, left out of training: %s", f"{facts['unlabelled']:,}")
     for kind, where in (("two_labels", "under two labels"), ("across_split", "in train and test")):

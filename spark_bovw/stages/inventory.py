@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import OK, chunks, from_table
+from spark_bovw.archive.entries import FLAT, OK, Entry, chunks, from_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.cluster import incremental, tables
@@ -19,11 +19,12 @@ from spark_bovw.cluster.ledgers import LedgerTable
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.store.encodings import POINTER
 from spark_bovw.store.index import IndexFolder
 from spark_bovw.store.ledger import VERDICT, Ledger, with_verdicts
 from spark_bovw.store.tables import with_columns
-from spark_bovw.vision.decode import decode
+from spark_bovw.vision.decode import decode, is_flat
 
 _CHECKED = pa.unify_schemas([FOUND, VERDICT, POINTER])
 _UNPLACED = pa.schema(
@@ -50,7 +51,7 @@ def survey(
     cluster: Cluster,
     entries: DataFrame,
     base: Location,
-    options: IngestOptions,
+    settings: Settings,
     own: LedgerTable,
     lent: LedgerTable | None = None,
     wanted: DataFrame | None = None,
@@ -59,9 +60,9 @@ def survey(
     ledgers = [each for each in (own, lent) if each and each.ledger.parts]
     known = [*own.known(), *(each.rows.drop("part") for each in ledgers if each is lent)]
     work = incremental.backlog(
-        cluster, entries, known, ["hash"], is_current(options), wanted=wanted
+        cluster, entries, known, ["hash"], is_current(settings.ingest), wanted=wanted
     )
-    check = incremental.journalled(own, partial(_check, base, options))
+    check = incremental.journalled(own, partial(_check, base, settings))
     do = partial(incremental.in_chunks, cluster, check, schema=_CHECKED)
     rows = incremental.completed(cluster, work, do, _CHECKED).drop("chunk", "is_new")
     counts = census(rows)
@@ -84,15 +85,25 @@ def commit(
     return ledger, dropped
 
 
-def _check(base: Location, options: IngestOptions, work: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    def checked_hash(data: bytes) -> str:
-        decode(data, colour=False, needed=lambda _: (1, 1), max_pixels=options.max_pixels)
-        return content_hash(data)
+def _check(base: Location, settings: Settings, work: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    options, levels = settings.ingest, settings.image.levels
+    small = partial(
+        decode,
+        colour=False,
+        needed=lambda _: (16, 16),
+        max_pixels=options.max_pixels,
+        levels=levels,
+    )
+
+    def checked(entry: Entry) -> tuple[Entry, str | None]:
+        verdict, found = reader.attempt(entry, lambda data: (content_hash(data), small(data)))
+        if found and is_flat(found[1]):
+            verdict = verdict._replace(detail=FLAT)
+        return verdict, found[0] if found else None
 
     with Reader(base, options) as reader:
         for chunk in work:
-            results = [reader.attempt(entry, checked_hash) for entry in from_table(chunk)]
-            verdicts, hashes = map(list, zip(*results, strict=True))
+            verdicts, hashes = map(list, zip(*map(checked, from_table(chunk)), strict=True))
             yield with_columns(with_verdicts(chunk, verdicts, options), hash=hashes, chunk=None)
 
 

@@ -9,24 +9,47 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import IGNORED, SCHEMA, from_table, to_table
-from spark_bovw.archive.layout import Layout, witnesses
+from spark_bovw.archive.entries import IGNORED, OK, SCHEMA, Entry, from_table, to_table
+from spark_bovw.archive.inspection import Reading, layout_of
+from spark_bovw.archive.layout import Layout
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.archive.sidecars import Sidecars
+from spark_bovw.archive.witnesses import witnesses
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.listing import Listing
+from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.store.tables import with_columns
 
 CHANGES = ("relabelled", "newly_labelled", "added", "unchanged", "missing")
 
+_SHOWN, _FILES_PER_TASK = 10_000, 10_000
 
-def of_archive(listing: Listing) -> DataFrame:
-    """Rows of `FOUND`, with their labels and splits."""
-    cluster, entries, layout = listing.cluster, listing.entries(), Layout()
-    if not listing.archive.is_manifest:
+
+def of_archive(
+    listing: Listing, layout: Layout | None = None, *, is_overlaid: bool = False
+) -> tuple[DataFrame, Layout]:
+    """Rows of `FOUND`, with their labels and splits. The layout is found, unless it is given."""
+    cluster, archive, options = listing.cluster, listing.archive, listing.options
+    entries = _with_sidecars(listing) if listing.has_sidecars else listing.entries()
+    if layout is None and not archive.is_manifest:
         shown = tables.collect(cluster.apply(_witnesses, entries, SCHEMA), SCHEMA)
-        layout = Layout.of(list(from_table(shown)))
-    return cluster.apply(partial(_labelled, layout, listing.options), entries, FOUND)
+        layout = layout_of(archive, witnesses(from_table(shown)), options, is_overlaid=is_overlaid)
+    layout = layout or Layout()
+    entries = cluster.apply(partial(_labelled, layout, options), entries, FOUND)
+    if layout.tables:
+        beside = Listing(cluster, archive.beside(layout.tables), options)
+        entries = overlaid(entries, [beside])[0].drop("change")
+    return entries, layout
+
+
+def reading_of(listing: Listing, layout: Layout, entries: DataFrame) -> Reading:
+    """What `inspect` says, of an archive that is too large for it."""
+    images = entries.where((sql.col("status") == OK) & sql.col("should_be_image"))
+    counts = images.groupBy("split", "label").count().orderBy("label", "split").limit(_SHOWN)
+    found = {(side, label): count for side, label, count in counts.collect()}
+    return Reading(listing.archive, layout, listing.options, found)
 
 
 def overlaid(entries: DataFrame, label_tables: Sequence[Listing]) -> tuple[DataFrame, Json]:
@@ -36,7 +59,7 @@ def overlaid(entries: DataFrame, label_tables: Sequence[Listing]) -> tuple[DataF
     """
     whole = sql.struct(*FOUND.names)
     numbered = (
-        of_archive(table).select("location", whole.alias("stated"), sql.lit(n).alias("table"))
+        _as_stated(table).select("location", whole.alias("stated"), sql.lit(n).alias("table"))
         for n, table in enumerate(label_tables)
     )
     stated = reduce(DataFrame.union, numbered).groupBy("location")
@@ -67,6 +90,30 @@ def overlaid(entries: DataFrame, label_tables: Sequence[Listing]) -> tuple[DataF
     return rows, facts
 
 
+def _as_stated(table: Listing) -> DataFrame:
+    """No pattern for the archive's own names overrules a table."""
+    options = table.options.model_copy(update={"layout": None, "label_pattern": None})
+    return table.cluster.apply(partial(_labelled, Layout(), options), table.entries(), FOUND)
+
+
+def _with_sidecars(listing: Listing) -> DataFrame:
+    """Each file meets the others whose names are the same up to their first dot."""
+    cluster, key = listing.cluster, sql.regexp_extract("file", r"(?s)^((.*/)?[^./]*)", 1)
+    entries, is_loose = listing.entries(), sql.col("member").isNull()
+    dealt = entries.where(is_loose).repartition(-(-listing.files // _FILES_PER_TASK), key)
+    task = partial(_read_sidecars, listing.archive.base, listing.options)
+    return cluster.keep(cluster.apply(task, dealt, FOUND).unionByName(entries.where(~is_loose)))
+
+
+def _read_sidecars(
+    base: Location, options: IngestOptions, entries: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    table = pa.concat_tables([*entries] or [FOUND.empty_table()])
+    with Reader(base, options) as reader:
+        found = Sidecars(options.label_field, reader.raw).applied(list(from_table(table)))
+    yield _with_fields(table, found, "label", "status", "reason")
+
+
 def _witnesses(entries: Iterator[pa.Table]) -> Iterator[pa.Table]:
     yield to_table(witnesses(chain.from_iterable(map(from_table, entries))))
 
@@ -76,4 +123,8 @@ def _labelled(
 ) -> Iterator[pa.Table]:
     for table in entries:
         found = [layout.labelled(entry, options) for entry in from_table(table)]
-        yield with_columns(table, label=[e.label for e in found], split=[e.split for e in found])
+        yield _with_fields(table, found, "label", "split", "group")
+
+
+def _with_fields(table: pa.Table, entries: Sequence[Entry], *names: str) -> pa.Table:
+    return with_columns(table, **{name: [getattr(e, name) for e in entries] for name in names})

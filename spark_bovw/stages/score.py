@@ -6,16 +6,17 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import OK, Entry, from_table, has_status
+from spark_bovw.archive.entries import FLAT, OK, Entry, from_table, has_status
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location
-from spark_bovw.learning.encoding import ImageFeatures, describe
+from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.encodings import EncodingStore
 from spark_bovw.store.ledger import with_verdicts
 from spark_bovw.store.predictions import RANKING, ranking
 from spark_bovw.store.tables import distinct, with_columns
+from spark_bovw.vision.decode import is_flat
 
 
 def from_images(
@@ -26,14 +27,17 @@ def from_images(
     chunks: Iterator[pa.Table],
 ) -> Iterator[pa.Table]:
     """Each entry gains its verdict and its ranking. Its bytes are read once."""
-    work = partial(describe, predictor.codebooks.recipe, max_pixels=options.max_pixels)
+    recipe = predictor.codebooks.recipe
+    work = partial(recipe.image.pixels, colour=recipe.needs_colour, max_pixels=options.max_pixels)
 
     def accepted(chunk: pa.Table, verdicts: list[Entry]) -> Iterator[ImageFeatures]:
         for entry in from_table(chunk):
-            verdict, features = reader.attempt(entry, work)
-            verdicts.append(verdict)
-            if features is not None:
-                yield features
+            verdict, pixels = reader.attempt(entry, work)
+            verdicts.append(
+                verdict._replace(detail=FLAT) if pixels and is_flat(pixels) else verdict
+            )
+            if pixels:
+                yield describe_pixels(recipe, pixels)
 
     with Reader(base, options) as reader:
         for chunk in chunks:

@@ -119,7 +119,7 @@ def _classes(images: DataFrame) -> list[Row]:
         raise InputError(
             f"there is only one class, {classes[0]['label']!r}, and training needs two: point "
             "--images at the folder that holds the class folders, or set "
-            "ingest.label_from=parent_folder"
+            "ingest.label_from=parent_folder or ingest.layout"
         )
     if len(classes) > MAX_CLASSES:
         raise InputError(f"there are {counts.count():,} classes, and the limit is {MAX_CLASSES:,}")
@@ -137,7 +137,8 @@ def _given(images: DataFrame, classes: list[Row], options: SplitOptions) -> Data
     for image_id, split in sorted(filter(None, (each["stray"] for each in classes)))[:1]:
         raise InputError(
             f"the archive gives a split, but {image_id} has {split or 'none'}; "
-            "mark every labelled image as train, test or validation, or none of them"
+            "mark every labelled image as train, test or validation, or none of them. If its "
+            "folders are not sides, state the layout, as in --set 'ingest.layout={label}'"
         )
     totals = {side: sum(each[side] for each in classes) for side in _SIDES}
     side = held_out_side({name for name, count in totals.items() if count})

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_bovw.archive.addresses import Origin
 from spark_bovw.archive.options import IngestOptions
@@ -18,6 +19,7 @@ from spark_bovw.store.ledger import Ledger
 from spark_bovw.store.tables import with_columns
 
 _TABLE = re.compile(r"(all|[0-9a-f]{16})\.parquet")
+_NEW_FORMATS = r"\.(p[bgpn]m|jp2|j2k|hei[cf]|tiff?)$"  # Format 1 rejected some or all of these.
 _SOURCE = re.compile(r"\w+:(\d+:[-\w]+):(?:([0-9a-f]{16}):)?(.*)", re.DOTALL)
 
 
@@ -44,8 +46,11 @@ def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
         location = row["location"].removesuffix(row["image_id"].removeprefix(path))
         return Origin.of(location, path, stamp, selection, options)
 
+    is_readable_now = (pc.field("status") == "rejected") & pc.match_substring_regex(
+        pc.field("image_id"), _NEW_FORMATS, ignore_case=True
+    )
     with suppress(DamagedFileError):  # Its images are scored again.
-        for rows in file.read_batches():
+        for rows in filter(len, (each.filter(~is_readable_now) for each in file.read_batches())):
             origins = map(origin, rows.select(["image_id", "location", "source"]).to_pylist())
             versions, sources = map(list, zip(*origins, strict=True))
             rows = with_columns(rows, version=versions, source=sources, max_pixels=0, max_bytes=0)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native.compiler import compiled
-from spark_bovw.vision.features import Descriptor, Picture, grid_frames
+from spark_bovw.vision.features import LARGEST_SIDE, Descriptor, Picture, grid_frames
 
 
 class CellDescriptor(Descriptor):
@@ -18,7 +18,7 @@ class CellDescriptor(Descriptor):
     """The side of a cell in pixels."""
     block_cells: int = Field(2, ge=1, le=8)
     """The side of a patch in cells."""
-    block_stride: int = Field(1, ge=1)
+    block_stride: int = Field(1, ge=1, le=LARGEST_SIDE)
     """Cells between patches."""
 
     @property

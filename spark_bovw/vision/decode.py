@@ -1,35 +1,23 @@
-"""Bytes to upright 8-bit pixels. Formats are known by their content, never by a file's name."""
+"""Bytes to upright 8-bit pixels."""
 
 import io
-import re
 import struct
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image
 
-from spark_bovw.common.types import Array
 from spark_bovw.errors import UnreadableImageError
+from spark_bovw.vision.damage import diagnose, is_cut_jpeg
+from spark_bovw.vision.formats import NEEDS_HEIC, image_format, reads_heic, unknown_content
+from spark_bovw.vision.levels import Levels
 
 MAX_PIXELS = 420_000_000  # The largest pixel-shift cameras make about 404 million.
-SIGNATURE_BYTES = 32
 
-_SIGNATURES = {
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG",
-    "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "WEBP": rb"RIFF.{4}WEBP",
-    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
-    "GIF": rb"GIF8[79]a",
-    "AVIF": rb".{4}ftyp(.{4})*avi[fs]",
-}
-_SIGNATURE = re.compile(
-    b"|".join(b"(?P<%s>%s)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
-    re.DOTALL,
-)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -39,52 +27,64 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_AS_STORED = Levels()
+_FLAT = 2  # grey levels
+_guard = threading.Lock()
 
 Size = tuple[int, int]
 
-
-def image_format(head: bytes) -> str | None:
-    """The supported format that a file's first `SIGNATURE_BYTES` announce, if any."""
-    match = _SIGNATURE.match(head[:SIGNATURE_BYTES])
-    return match.lastgroup if match else None
-
-
-def unknown_content(head: bytes) -> UnreadableImageError:
-    """Why a file that starts with no known signature is of no use."""
-    if not head:
-        return UnreadableImageError("empty", "the file has no bytes")
-    return UnreadableImageError("unsupported", f"the content is none of {', '.join(_SIGNATURES)}")
+warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg)ImagePlugin")  # on bad metadata
 
 
 def decode(
-    data: bytes, *, colour: bool, needed: Callable[[Size], Size], max_pixels: int = MAX_PIXELS
+    data: bytes,
+    *,
+    colour: bool,
+    needed: Callable[[Size], Size],
+    max_pixels: int = MAX_PIXELS,
+    levels: Levels = _AS_STORED,
 ) -> Image.Image:
     """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`."""
-    kind = image_format(data)
-    if kind is None:
+    if (kind := image_format(data)) is None:
         raise unknown_content(data)
+
+    def loaded(data: bytes) -> Image.Image:
+        image = _opened(kind, data)
+        _check_size(*image.size, max_pixels)
+        image.draft(None if colour or levels.bands else "L", needed(image.size))
+        image.load()
+        return image
+
     try:
-        with _own_limits():
-            image = Image.open(io.BytesIO(data), formats=[kind])
-            if image.width * image.height > max_pixels:
-                detail = f"{image.width} x {image.height} pixels; the limit is {max_pixels:,}"
-                raise UnreadableImageError("oversized", detail)
-            image.draft(None if colour else "L", needed(image.size))
-            return standard_form(_with_low_bits(image, data), colour=colour)
+        if kind == "TIFF":
+            image, left = _tiff(data, max_pixels, levels)
+            return standard_form(image, colour=colour, levels=left)
+        try:
+            image = loaded(data)
+        except ValueError as error:
+            if "MAX_TEXT" not in str(error):
+                raise
+            image = loaded(_without_notes(data))
+        if kind == "JPEG" and is_cut_jpeg(data, image, loaded):
+            raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
+        if deep := _deep_colour(image, data, levels):
+            image, levels = deep, _AS_STORED
+        return standard_form(image, colour=colour, levels=levels)
     except (UnreadableImageError, MemoryError):
         raise
-    except Exception as error:  # Pillow's parsers raise many types on malformed input.
-        raise _diagnose(kind, data, error) from error
+    except Exception as error:  # The parsers raise many types on malformed input.
+        raise diagnose(kind, data, error) from error
 
 
-def standard_form(image: Image.Image, *, colour: bool) -> Image.Image:
+def standard_form(image: Image.Image, *, colour: bool, levels: Levels = _AS_STORED) -> Image.Image:
     """Upright, 8 bits deep and opaque; grey unless it has colour and `colour` asks for it."""
     image.load()  # The TIFF loader turns the image itself, and removes the tag.
     turn = None
     with suppress(SyntaxError, ValueError, struct.error):  # Bad metadata spoils no pixel.
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bits(np.asarray(image))
+    if image.mode.startswith(("I", "F")) or levels.bands:
+        plain = {"P": "RGB", "1": "L"}.get(image.mode)
+        image = levels.picture(np.atleast_3d(np.asarray(image.convert(plain) if plain else image)))
     keeps_colour = colour and Image.getmodebase(image.mode) != "L"
     mode = "RGB" if keeps_colour or image.mode == "LAB" else "L"  # Pillow has no LAB to L.
     if image.has_transparency_data:
@@ -94,54 +94,89 @@ def standard_form(image: Image.Image, *, colour: bool) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _with_low_bits(image: ImageFile.ImageFile, data: bytes) -> Image.Image:
-    """Pillow keeps the high byte of 16-bit colour, which leaves a 12-bit camera's image black."""
-    is_deep = image.mode == "RGB" and any(";16" in str(tile.args) for tile in image.tile)
-    if image.format not in ("PNG", "TIFF") or not is_deep or np.asarray(image).max() >= 64:
+def is_flat(image: Image.Image) -> bool:
+    """Of one grey level, or nearly."""
+    values = np.asarray(image if image.mode == "L" else image.convert("L"))
+    return bool(values.max() - values.min() <= _FLAT)
+
+
+def _opened(kind: str, data: bytes) -> Image.Image:
+    """Not by `Image.open`, whose limit on pixels real cameras exceed."""
+    if kind == "HEIC":
+        if not reads_heic():
+            raise UnreadableImageError("unsupported", NEEDS_HEIC)
+        from pillow_heif import HeifImageFile
+
+        image: Image.Image = HeifImageFile(io.BytesIO(data))
         return image
-    deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    return image if deep is None else _eight_bits(deep[:, :, ::-1])
+    Image.preinit()
+    if kind not in Image.OPEN:
+        Image.init()
+    return Image.OPEN[kind][0](io.BytesIO(data), "")
 
 
-def _eight_bits(deep: Array) -> Image.Image:
-    """Scale by the least of 8, 10, 12, 14 or 16 bits that holds the data; stretch anything else."""
-    values = np.nan_to_num(deep.astype(np.float32), posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    tops = [1.0] * (deep.dtype.kind == "f") + [2.0**bits - 1 for bits in range(8, 17, 2)]
-    if low >= 0 and high <= tops[-1]:
-        low, high = 0.0, next(top for top in tops if high <= top)
-    return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+def _check_size(width: int, height: int, limit: int, bands: int = 1) -> None:
+    if width * height * max(1, bands / 4) > limit:
+        size = f"{width} x {height} pixels" + f" in {bands} bands" * (bands > 4)
+        raise UnreadableImageError("oversized", f"{size}; the limit is {limit:,}")
+
+
+def _tiff(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
+    """Also gives the levels that are still to be applied."""
+    from tifffile import TiffFile
+
+    from spark_bovw.vision import tiff
+
+    with TiffFile(io.BytesIO(data)) as file:
+        page = tiff.main_page(file)
+        bands = page.samplesperpixel * page.imagedepth
+        _check_size(page.imagewidth, page.imagelength, max_pixels, bands)
+        if tiff.is_scientific(page, levels):
+            if max(np.add(page.dataoffsets, page.databytecounts)) > len(data):
+                raise UnreadableImageError("truncated", "the TIFF data ends early")
+            return tiff.picture(page, levels), _AS_STORED
+    image = _opened("TIFF", data)
+    image.seek(page.index)
+    _check_size(*image.size, max_pixels)
+    with _room_for(image.width * image.height):
+        image.load()
+    return image, levels
 
 
 @contextmanager
-def _own_limits() -> Iterator[None]:
-    """Lift Pillow's pixel limit, which real cameras exceed, and mute its notes on metadata."""
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        with warnings.catch_warnings(action="ignore"):
+def _room_for(pixels: int) -> Iterator[None]:
+    """Pillow's TIFF loader asks its own limit, which all threads share. Raise it just enough."""
+    if pixels <= (Image.MAX_IMAGE_PIXELS or pixels) and not _guard.locked():
+        yield
+        return
+    with _guard:
+        limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = limit and max(limit, pixels)
+        try:
             yield
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
-def _diagnose(kind: str, data: bytes, error: Exception) -> UnreadableImageError:
-    if "truncated" in str(error).lower() or _ends_early(kind, data):
-        return UnreadableImageError("truncated", f"the {kind} data ends early")
-    if isinstance(error, UnidentifiedImageError):
-        return UnreadableImageError("unsupported", f"a form of {kind} that cannot be decoded")
-    return UnreadableImageError("corrupt", f"{kind}: {error}")
+def _without_notes(png: bytes) -> bytes:
+    """Pillow refuses a text or a colour profile that inflates past a megabyte."""
+    chunks, place = [png[:8]], 8
+    while place < len(png):
+        end = place + 12 + int.from_bytes(png[place : place + 4])
+        if png[place + 4 : place + 8] not in (b"tEXt", b"zTXt", b"iTXt", b"iCCP"):
+            chunks.append(png[place:end])
+        place = end
+    return b"".join(chunks)
 
 
-def _ends_early(kind: str, data: bytes) -> bool:
-    match kind:
-        case "JPEG":
-            return data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda")  # no end after the last scan
-        case "PNG":
-            return b"IEND" not in data
-        case "GIF":
-            return not data.endswith(b"\0;")
-        case "WEBP":
-            return int.from_bytes(data[4:8], "little") + 8 > len(data)
-        case "TIFF":
-            return int.from_bytes(data[4:8], "little" if data[:1] == b"I" else "big") >= len(data)
-    return False
+def _deep_colour(image: Image.Image, data: bytes, levels: Levels) -> Image.Image | None:
+    """Pillow keeps the high byte of 16-bit colour, which leaves a 12-bit camera's image black."""
+    may_be_deep = image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and data[24] == 16)
+    if (
+        image.mode != "RGB"
+        or not may_be_deep
+        or (not levels.range and np.asarray(image).max() >= 64)
+    ):
+        return None
+    deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    return None if deep is None or deep.dtype == np.uint8 else levels.picture(deep[:, :, ::-1])

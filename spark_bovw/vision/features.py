@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Annotated
 
 import cv2
 import numpy as np
@@ -13,6 +14,9 @@ from spark_bovw.common.types import Array, Floats
 
 # Local descriptors are bytes with at most this L2 norm; the nearest-word search relies on it.
 BYTE_NORM = 512
+LARGEST_SIDE = 4096
+
+Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 
 
 @dataclass

@@ -8,12 +8,12 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms
-from spark_bovw.vision.features import BYTE_NORM, Picture, blur, grid_count
+from spark_bovw.vision.features import BYTE_NORM, Picture, Side, blur, grid_count
 from spark_bovw.vision.gradients import eighths
 
 
@@ -21,7 +21,7 @@ class Hog(CellDescriptor):
     """HOG blocks, as local descriptors or as one vector for the whole image."""
 
     kind: Literal["hog"] = "hog"
-    window: tuple[PositiveInt, PositiveInt] | None = None
+    window: tuple[Side, Side] | None = None
     """Stretch the image to this width and height, and join all blocks into one vector."""
     orientations: int = Field(9, ge=2, le=36)
     """Bins over half a turn."""

@@ -3,12 +3,13 @@
 import cv2
 import numpy as np
 from PIL import Image
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from spark_bovw.common.options import Options
 from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import MAX_PIXELS, Size, decode, standard_form
-from spark_bovw.vision.features import Picture
+from spark_bovw.vision.features import LARGEST_SIDE, Picture, Side
+from spark_bovw.vision.levels import Levels
 
 _STANDARD_DEVIATION = 0.2  # about that of a photograph, so that contrast floors keep their meaning
 
@@ -16,16 +17,32 @@ _STANDARD_DEVIATION = 0.2  # about that of a photograph, so that contrast floors
 class Preparation(Options):
     """What is done to each image before it is described."""
 
-    longest_side: int = Field(400, ge=8, le=4096)
+    longest_side: int = Field(400, ge=8, le=LARGEST_SIDE)
     """Larger images are reduced to this many pixels, keeping their shape."""
-    enlarge_to: int = Field(0, ge=0, le=4096)
+    enlarge_to: int = Field(0, ge=0, le=LARGEST_SIDE)
     """Images whose longest side is shorter than this are enlarged to it."""
-    size: tuple[PositiveInt, PositiveInt] | None = None
+    size: tuple[Side, Side] | None = None
     """Stretch every image to this width and height instead."""
     padding: int = Field(0, ge=0, le=256)
     """Pixels of mirrored border, so that patches can be centred near the edge."""
     standardise: bool = False
     """Give each image the same mean brightness and deviation."""
+    bands: tuple[PositiveInt, ...] | None = None
+    """The bands to use, counted from 1: three are red, green and blue, and others are averaged."""
+    range: tuple[float, float] | None = None
+    """The values that are black and white in images of more than 8 bits. Unset: each one's own."""
+
+    @model_validator(mode="after")
+    def _has_levels(self) -> "Preparation":
+        if self.bands == ():
+            raise ValueError("bands is empty")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("range is [black, white], with the lower value first")
+        return self
+
+    @property
+    def levels(self) -> Levels:
+        return Levels(self.bands, self.range)
 
     def target(self, size: Size) -> Size:
         if self.size:
@@ -38,9 +55,15 @@ class Preparation(Options):
     ) -> Image.Image:
         """The image decoded, upright and at its working size."""
         if isinstance(source, bytes):
-            image = decode(source, colour=colour, needed=self._needed, max_pixels=max_pixels)
+            image = decode(
+                source,
+                colour=colour,
+                needed=self._needed,
+                max_pixels=max_pixels,
+                levels=self.levels,
+            )
         else:
-            image = standard_form(source, colour=colour)
+            image = standard_form(source, colour=colour, levels=self.levels)
         size = self.target(image.size)
         if size == image.size:
             return image

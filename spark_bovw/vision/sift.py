@@ -12,6 +12,7 @@ from pydantic import Field
 from spark_bovw.common.types import Bytes, Floats
 from spark_bovw.vision.features import (
     BYTE_NORM,
+    LARGEST_SIDE,
     Descriptor,
     Picture,
     blur,
@@ -27,7 +28,7 @@ class DenseSift(Descriptor):
     kind: Literal["sift"] = "sift"
     bin_sizes: tuple[Annotated[int, Field(ge=1, le=24)], ...] = Field((4,), min_length=1)
     """The side of a spatial bin in pixels, for each scale. All scales go into one bag."""
-    step: int = Field(3, ge=1)
+    step: int = Field(3, ge=1, le=LARGEST_SIDE)
     """Pixels between patches."""
     blur: float = Field(0.0, ge=0, le=2)
     """The smoothing before each scale: its sigma as a multiple of the bin size."""

@@ -20,6 +20,7 @@ from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.models import load_model
+from spark_bovw.workflows.in_memory import USUAL_LIMITS
 from spark_bovw.workflows.index import learn_codebooks
 from spark_bovw.workflows.train import Request, run_stages
 
@@ -135,6 +136,7 @@ def _readable(
         try:
             if data is None:
                 raise UnreadableImageError("missing", "the row's image is null")
+            USUAL_LIMITS.check_bytes(len(data))
             yield describe(recipe, bytes(data))
             reasons.append(None)
         except UnreadableImageError as error:

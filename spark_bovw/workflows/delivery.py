@@ -1,6 +1,7 @@
 """Putting a stage's results where users look. A rerun repairs them, and else touches nothing."""
 
 from spark_bovw.archive.listing import Archive
+from spark_bovw.common.alarms import review_metrics, warn_of_unshared_classes
 from spark_bovw.config.settings import Settings
 from spark_bovw.report.page import write_report
 from spark_bovw.stages import ingest
@@ -31,3 +32,7 @@ def deliver(stage: str, checkpoints: Checkpoints, archive: Archive, settings: Se
         if not is_current or not (out / runs.REPORT).stat():
             write_report(run)
             checkpoints.finish(run)
+        counts = checkpoints.manifests["ingest"]
+        tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
+        warn_of_unshared_classes(counts["classes"], tested)
+        review_metrics(run.metrics)

@@ -13,6 +13,7 @@ from spark_bovw.cluster.census import census, check_rejections
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
+from spark_bovw.common.alarms import review_metrics
 from spark_bovw.common.console import log
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
@@ -47,7 +48,7 @@ def evaluate_model(
     options = settings.ingest
     with cluster.stage("evaluate"):
         entries = _held_out(
-            cluster.keep(labels.of_archive(Listing(cluster, archive, options))), images
+            cluster.keep(labels.of_archive(Listing(cluster, archive, options))[0]), images
         )
         entries = within_limit(entries, options.limit, settings.seed)
         entries = cluster.keep(entries.withColumn("true_label", sql.col("label")))
@@ -70,6 +71,7 @@ def evaluate_model(
         if out:
             tables.write(cluster, tested, count, out / TEST_PREDICTIONS, TESTED)
             (out / METRICS).write_json(metrics)
+    review_metrics(metrics)
     return metrics
 
 

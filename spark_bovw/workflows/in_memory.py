@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sources import ImageSource, as_list, opened
 from spark_bovw.common import machine
 from spark_bovw.common.randomness import content_hash, seeded_order
@@ -26,37 +27,41 @@ from spark_bovw.learning.splitting import draw_folds
 from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, with_idf
 from spark_bovw.learning.vocabulary.sampling import sample_image
 
+USUAL_LIMITS = IngestOptions.model_construct()
 _BATCH = 64
 
 
-def hashes_of(images: Sequence[ImageSource]) -> list[str]:
+def hashes_of(images: Sequence[ImageSource], limits: IngestOptions = USUAL_LIMITS) -> list[str]:
     def hash_of(number: int) -> str:
-        with opened(images[number], number) as image:
+        with opened(images[number], number, limits) as image:
             return content_hash(image if isinstance(image, bytes) else image.tobytes())
 
     return list(map(hash_of, range(len(images))))
 
 
 def described(
-    recipe: Recipe, images: Sequence[ImageSource], numbers: Iterable[int]
+    recipe: Recipe, images: Sequence[ImageSource], numbers: Iterable[int], limits: IngestOptions
 ) -> Iterator[ImageFeatures]:
     for number in numbers:
-        with opened(images[number], number) as image:
-            features = describe(recipe, image)
+        with opened(images[number], number, limits) as image:
+            features = describe(recipe, image, limits.max_pixels)
         yield features
 
 
-def encoded_batches(codebooks: Codebooks, images: Iterable[ImageSource]) -> Iterator[Encodings]:
+def encoded_batches(
+    codebooks: Codebooks, images: Iterable[ImageSource], limits: IngestOptions
+) -> Iterator[Encodings]:
     """At least one batch."""
     listed = as_list(images)
     for start in range(0, max(1, len(listed)), _BATCH):
-        yield codebooks.encode(
-            described(codebooks.recipe, listed, range(len(listed))[start : start + _BATCH])
-        )
+        numbers = range(len(listed))[start : start + _BATCH]
+        yield codebooks.encode(described(codebooks.recipe, listed, numbers, limits))
 
 
-def encode(codebooks: Codebooks, images: Iterable[ImageSource]) -> Encodings:
-    return stack(encoded_batches(codebooks, images))
+def encode(
+    codebooks: Codebooks, images: Iterable[ImageSource], limits: IngestOptions = USUAL_LIMITS
+) -> Encodings:
+    return stack(encoded_batches(codebooks, images, limits))
 
 
 def fit_codebooks(
@@ -68,21 +73,23 @@ def fit_codebooks(
         settings.recipe,
         settings.seed,
         settings.extract,
-        hashes or hashes_of(images),
+        hashes or hashes_of(images, settings.ingest),
     )
     firsts = np.unique(hashes, return_index=True)[1].tolist()
     chosen = sorted(sorted(firsts, key=lambda n: seeded_order(hashes[n], seed))[: options.images])
     quota = options.sample_size // len(chosen)
     shards = []
     for numbers in np.split(np.array(chosen), options.shard_starts(len(chosen))[1:]):
-        features = zip(numbers, described(recipe, images, numbers), strict=True)
+        features = zip(numbers, described(recipe, images, numbers, settings.ingest), strict=True)
         shards.append(join([sample_image(each, quota, seed, hashes[n]) for n, each in features]))
     sizes = {name: sum(len(shard[name]) for shard in shards) for name in recipe.descriptors}
     codebooks, _ = learn_dictionaries(
         recipe, LocalShards(shards), sizes, settings.dictionaries, seed
     )
     if recipe.needs_idf:
-        return with_idf(codebooks, LocalShards([described(recipe, images, chosen)]))
+        return with_idf(
+            codebooks, LocalShards([described(recipe, images, chosen, settings.ingest)])
+        )
     return codebooks
 
 

@@ -13,6 +13,7 @@ from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.ledgers import LedgerTable, publish
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
+from spark_bovw.common.alarms import warn_of_flat_images
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
@@ -46,6 +47,7 @@ def build_index(images: Location, out: Location, settings: Settings, cluster: Cl
     claim(out, "index", images)
     summary = persistently(partial(_build, archive, IndexFolder(out), settings, cluster))
     check_rejections(summary, settings.ingest.max_rejected_fraction, out / IMAGES)
+    warn_of_flat_images(summary)
     return summary
 
 
@@ -78,7 +80,9 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, cluster: C
             vectors.run(cluster, images, counts["chunks"], index, ledger, tables[1])
             publish(cluster, ledger, tables[0], public_rows)
     summary = {"format": FORMAT, "archive": str(archive.location)}
-    summary |= {key: counts[key] for key in ("images", "reasons", "rejected_examples", "dropped")}
+    summary |= {
+        key: counts[key] for key in ("images", "reasons", "rejected_examples", "flat", "dropped")
+    }
     summary |= {"described": encoded["described"], "described_channels": encoded["channels"]}
     (folder.root / SUMMARY).write_json(summary)
     index.saved(finished=ledger.id).tidy()
@@ -90,7 +94,7 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, cluster: C
 def _take_inventory(
     archive: Archive, folder: IndexFolder, settings: Settings, cluster: Cluster
 ) -> tuple[Ledger, Json]:
-    options = settings.ingest.model_copy(update={"label_field": ""})
+    options = settings.ingest.without_labels
     with cluster.stage("inventory"):
         listing, own = (
             Listing(cluster, archive, options),
@@ -99,7 +103,7 @@ def _take_inventory(
         own.ledger.warn_of_another_archive(str(archive.location))
         entries = incremental.listed_entries(listing, own, inventory.is_current(options))
         wanted = within_limit(entries, options.limit, settings.seed)
-        found = inventory.survey(cluster, entries, archive.base, options, own, wanted=wanted)
+        found = inventory.survey(cluster, entries, archive.base, settings, own, wanted=wanted)
         if not found.counts["images"]["accepted"]:
             check_rejections(found.counts, options.max_rejected_fraction)
             raise InputError(f"{archive.location} holds no images that can be read")

@@ -15,6 +15,7 @@ from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.ledgers import LedgerTable, publish
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
+from spark_bovw.common.alarms import warn_of_flat_images, warn_of_one_class
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
@@ -43,7 +44,7 @@ def predict_images(
     """Write the predictions, and return their summary."""
     archive = Archive.at(images, out, our_names(out, "predictions"))
     claim(out, "predictions", images)
-    options = settings.ingest.model_copy(update={"label_field": ""})
+    options = settings.ingest.without_labels
 
     def source(table: LedgerTable, is_current: Column) -> tuple[DataFrame, Scoring]:
         entries = incremental.listed_entries(Listing(cluster, archive, options), table, is_current)
@@ -100,6 +101,8 @@ def _predict(
 ) -> Json:
     summary = persistently(partial(_attempt, predictor, source, images, out, settings, cluster))
     check_rejections(summary, settings.ingest.max_rejected_fraction, out / TABLE)
+    warn_of_flat_images(summary)
+    warn_of_one_class(summary["labels"], "predictions")
     return summary
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from spark_bovw.archive.inspection import inspect
 from spark_bovw.archive.listing import Archive
 from spark_bovw.cluster.census import check_rejections
 from spark_bovw.cluster.executors import Cluster
@@ -38,7 +39,7 @@ from spark_bovw.workflows.delivery import deliver
 from spark_bovw.workflows.restarts import Checkpoints, persistently
 from spark_bovw.workflows.run_index import RunIndex, lender_of
 
-_UNTIDY = ("images", "reasons", "unlabelled", "duplicates", "label_changes")
+_UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
 
 
 @dataclass(frozen=True)
@@ -158,12 +159,15 @@ def _ingest(
     request: Request, archive: Archive, lender: Index | None, checkpoints: Checkpoints
 ) -> Json:
     settings, own = request.settings, request.own_index
-    archives = [archive, *map(archive.label_table, request.labels)]
+    tables, understood = list(map(archive.label_table, request.labels)), None
+    if checkpoints.is_wanted("ingest") and not archive.base.scheme:  # A store is slow to list.
+        ingest.announce(reading := inspect(archive, tables, settings.ingest))
+        understood = reading if reading.is_whole else None
     listing, *label_tables = (
-        Listing(checkpoints.cluster, each, settings.ingest) for each in archives
+        Listing(checkpoints.cluster, each, settings.ingest) for each in (archive, *tables)
     )
     lent = lender.folder if lender and lender.folder != own else None
-    return checkpoints.stage(
+    facts = checkpoints.stage(
         "ingest",
         (
             [each.fingerprint for each in (listing, *label_tables)],
@@ -171,10 +175,20 @@ def _ingest(
             lent and str(lent.root),
         ),
         lambda folder: ingest.run(
-            listing, label_tables, settings, own, lent, request.earlier(), folder / runs.INVENTORY
+            listing,
+            label_tables,
+            understood,
+            settings,
+            own,
+            lent,
+            request.earlier(),
+            folder / runs.INVENTORY,
         ),
         lambda manifest: manifest["ledger"] == own.ledger().id,
     )
+    if checkpoints.is_wanted("ingest") and not understood and "ingest" not in checkpoints.ran:
+        ingest.say(facts.get("reading", ()))
+    return facts
 
 
 def _evaluate(

@@ -1,15 +1,18 @@
 import random
+import re
 from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from spark_bovw.archive.detection import detect
 from spark_bovw.archive.entries import Entry
-from spark_bovw.archive.layout import Layout, witnesses
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.witnesses import witnesses
 from spark_bovw.errors import InputError
 from tests.support import images
-from tests.support.archives import PNG, labels
+from tests.support.archives import PNG, counts, expanded, labels, reading, tree
 from tests.support.images import write_folder, write_tar, write_zip
 
 
@@ -86,10 +89,117 @@ def test_folders_need_not_be_labels(tmp_path):
     assert labels(tmp_path, label_from="no_folder") == {"2019/a.png": (None, None)}
 
 
+SIDES = {"train/a": 1, "train/b": 1, "test/a": 1, "test/b": 1}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("{training_set,test_set}/{a,b}/1.png", SIDES),
+        ("{TrainImages,TestImages}/{a,b}/1.png", SIDES),
+        ("{trainset,eval}/{a,b}/1.png", SIDES),
+        ("x/y/{cars-train,cars-test}/{a,b}/1.png logo.png", SIDES | {"/": 1}),
+        ("{s_train/s_train,s_test/s_test}/{a,b}/1.png s_pred/s_pred/1.png", SIDES | {"/": 1}),
+        ("{train/images,test}/{a,b}/1.png", SIDES),
+        ("{train,test}/photos/{a,b}/1.png", SIDES),
+        ("{a,b}/{train,test}/1.png", SIDES),
+        ("train/{a,b}/1.png test1/1.png", {"train/a": 1, "train/b": 1, "test/": 1}),
+        ("train/{a,b}/images/1.png test/images/1.png", {"train/a": 1, "train/b": 1, "test/": 1}),
+        (
+            "train/{a,b}/images/1.png val/a/images/1.png",
+            {"train/a": 1, "train/b": 1, "validation/a": 1},
+        ),
+        (
+            "{train,test}/{train,b}/1.png",
+            {"train/train": 1, "train/b": 1, "test/train": 1, "test/b": 1},
+        ),
+        ("data/train/{a,b}/1.png", {"/a": 1, "/b": 1}),
+        ("{bullet_train,test_tube}/1.png", {"/bullet_train": 1, "/test_tube": 1}),
+        ("{train,bus,car}/{2019,2020}/1.png", {"/train": 2, "/bus": 2, "/car": 2}),
+        ("{land/train,lab/test_tube,land/car}/1.png", {"/land": 2, "/lab": 1}),
+        ("{contest,restraint}/{a,b}/1.png", {"/contest": 2, "/restraint": 2}),
+        (
+            "{a,b,#recycle/a,@Recycle,a/.@__thumb,.snapshot/1/a,.ipynb_checkpoints}/1.png",
+            {"/a": 1, "/b": 1},
+        ),
+        ("{trash,Recycled,.22,#1}/1.png", {"/trash": 1, "/Recycled": 1, "/.22": 1, "/#1": 1}),
+    ],
+)
+@pytest.mark.parametrize("kind", ["folder", "zip"])
+def test_layouts_as_people_have_them(tmp_path, names, expected, kind):
+    if kind == "zip":
+        write_zip(tmp_path / "all.zip", dict.fromkeys(expanded(names), PNG))
+    else:
+        tree(tmp_path, names)
+    assert counts(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "first", "second"),
+    [
+        ("d/{train,test}/{a,b}/1.png docs/1.png", SIDES | {"/": 1}, {"/d": 4, "/docs": 1}),
+        ("train/{a,b}/1.png more/1.png", {"/a": 1, "/b": 1, "/": 1}, {"/train": 2, "/more": 1}),
+        (
+            "{x,y}/{train,test}/{a,b}/1.png",
+            dict.fromkeys(SIDES, 2),
+            dict.fromkeys(("train/x", "train/y", "test/x", "test/y"), 2),
+        ),
+    ],
+)
+def test_two_readings_are_refused_with_a_setting_for_each(tmp_path, names, first, second):
+    with pytest.raises(InputError) as refusal:
+        counts(tree(tmp_path / "all/w", names).parent)
+    patterns = re.findall(r"'ingest.layout=(.*?)'", str(refusal.value))
+    assert [counts(tmp_path / "all", layout=pattern) for pattern in patterns] == [first, second]
+
+
+@pytest.mark.parametrize(
+    ("names", "member", "expected"),
+    [
+        ("{a,b}.tar", "1.png", {"/a": 1, "/b": 1}),
+        ("{a,b}.tar.gz", "images/1.png", {"/a": 1, "/b": 1}),
+        ("{train,test}/{a,b}.tar", "1.png", SIDES),
+        ("{n01,n02}.tar", "{}_1.png", {"/n01": 1, "/n02": 1}),
+        ("shard-{000,001}.tar", "1.png", {"/": 2}),
+        ("{a,b}/part.tar", "1.png", {"/a": 1, "/b": 1}),
+    ],
+)
+def test_a_container_for_each_class(tmp_path, names, member, expected):
+    for name in expanded(names):
+        write_tar(tmp_path / name, {member.format(name.split(".")[0]): PNG})
+    assert counts(tmp_path) == expected
+
+
+def test_numbered_containers_of_classes_are_ambiguous(tmp_path):
+    for name in expanded("{a,b}-{1,2}.tar"):
+        write_tar(tmp_path / name, {"1.png": PNG})
+    with pytest.raises(InputError) as refusal:
+        counts(tmp_path)
+    first, second = re.findall(r"'ingest.layout=(.*?)'", str(refusal.value))
+    assert counts(tmp_path, layout=first) == {"/a": 2, "/b": 2}
+    assert counts(tmp_path, layout=second) == dict.fromkeys(expanded("/{a,b}-{1,2}"), 1)
+
+
+def test_labels_from_names(tmp_path):
+    tree(tmp_path, "train/{a.0,b.12}.png test1/7.png")
+    assert "ingest.label_pattern={label}.#" in reading(tmp_path).without_labels()
+    assert counts(tmp_path, label_pattern="{label}.#") == {"train/a": 1, "train/b": 1, "test/": 1}
+    tree(tmp_path / "pets", "{great_dane_1,pug_22}.JPG")
+    assert counts(tmp_path / "pets", label_pattern="{label}_#") == {"/great_dane": 1, "/pug": 1}
+
+
+@pytest.mark.parametrize("write", [write_folder, write_zip, write_tar])
+def test_label_files_in_numbered_folders(tmp_path, write):
+    content = {"0/1.json": b'{"label": "a"}', "1/2.cls": b"b", "1/3.json": b"[" * 100_000}
+    content |= dict.fromkeys(("0/1.png", "1/2.png", "1/3.png"), PNG)
+    place = write(tmp_path / write.__name__.replace("_", "."), content)
+    assert counts(place) == {"/a": 1, "/b": 1, "/": 1}
+
+
 @pytest.mark.parametrize("seed", range(200))
 def test_witnesses_of_any_parts_show_the_layout_of_the_whole(seed):
     draw = random.Random(seed)
-    names = draw.sample(["train", "test", "val", "a", "b", "c"], draw.randint(1, 4))
+    names = draw.sample(["train", "test", "val", "a", "b", "c", "images"], draw.randint(1, 4))
     wrapper, has_containers = draw.choices(names, k=draw.randint(0, 2)), draw.random() < 0.7
 
     def entry():
@@ -99,9 +209,15 @@ def test_witnesses_of_any_parts_show_the_layout_of_the_whole(seed):
         label = "l" if draw.random() < 0.02 else None
         return Entry(f"{draw.choice(names)}.tar", "/".join(wrapper + inner), label=label)
 
+    def layout(shown):
+        try:
+            return detect(shown, [], IngestOptions(), is_overlaid=False)
+        except InputError:
+            return "ambiguous"
+
     entries = [entry() for _ in range(draw.randint(1, 60))]
     shown = [each for start in range(3) for each in witnesses(entries[start::3])]
-    assert Layout.of(shown) == Layout.of(entries)
+    assert layout(witnesses(shown)) == layout(entries)
 
 
 def test_witnesses_are_few():

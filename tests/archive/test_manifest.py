@@ -1,7 +1,8 @@
 import pytest
 
+from spark_bovw.archive.cells import as_cell
 from spark_bovw.archive.listing import Archive
-from spark_bovw.archive.manifest import as_cell
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 
@@ -11,7 +12,7 @@ EXPECTED = [("a/1.png", "007", "train", "g"), ("b/é 2.png", "NA", "test", None)
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "m.csv").write_bytes(text.encode(encoding))
-    files = Archive.at(Location.parse(tmp_path / "m.csv")).few_files()
+    files = Archive.at(Location.parse(tmp_path / "m.csv")).few_files(IngestOptions())
     entries = [entry for file in files for entry in file.wanted]
     return [(entry.image_id, entry.label, entry.split, entry.group) for entry in entries]
 
@@ -33,6 +34,12 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN.replace("\n", ",,\n").replace("007", '"007"'),
         CLEAN.replace("a/1", ".\\a\\1"),
         CLEAN + CLEAN,
+        CLEAN.replace("path,label,split", "File Name,Class,Data set"),
+        CLEAN.replace("path", "photo").replace("\n", ",7\n").replace("group,7", "group,id"),
+        CLEAN.replace("group\n", "group,note\n").replace(
+            "g\n", 'g,"Seen twice,\nor so, I think"\n'
+        ),
+        "path,007,NA,split,group\na/1.png,1,0,train,g\nb/é 2.png,0.0,TRUE,test,\n",
     ],
 )
 def test_as_spreadsheets_save_it(tmp_path, text):
@@ -42,7 +49,15 @@ def test_as_spreadsheets_save_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file,label\na.png,x\n", "no header with a column named path"),
+        ("what,kind\na,x\n", "no header with a column named path"),
+        ("a.png,3,4,cat\n", "no header with a column named path"),
+        ("front,back,label\na.png,b.png,x\n", "path_field to one of front, back, label"),
+        ("path,class,category\na.png,x,y\n", "label_field to one of class, category"),
+        ("path,cat,dog\na.png,1,0\nb.png,1,1\n", "line 3: both cat and dog are marked"),
+        ('path,label,note\na.png,x,"5 inch\nb.png,y,\n', "line 2: a cell spans lines"),
+        ('path,label,note\na.png,x,"5\nb.png,y\nc.png,y,6"\n', "line 2: a cell spans lines"),
+        ('id,label,note\na,x,"5\nb,y,\nc,y,6"\nd,y,\n', "line 2: a cell spans lines"),
+        ('path,label\n"a.png,x\nb.png",y\n', "line 2: a cell spans lines"),
         ("path,label,Label\na.png,x,y\n", "two columns are named label"),
         ("path,label\na.png,x\na.png,y\n", "lines 2 and 3 disagree about a.png"),
         ("path,label\na,b.png,x\n", "line 2: more cells than the header"),
@@ -71,3 +86,20 @@ def test_text_that_a_spreadsheet_would_change_is_guarded_and_read_back(tmp_path,
 @pytest.mark.parametrize("label", ["cat", "7", "120", "'tis", "3 cats"])
 def test_other_text_is_left_alone(tmp_path, label):
     assert as_cell(label) == label == read(tmp_path, f"path,label\na.png,{label}\n")[0][1]
+
+
+@pytest.mark.parametrize("label", ["cat ", " cat", "a\nb", "'a '", " ", "'", "''", "= "])
+def test_labels_that_reading_would_trim_come_back_whole(tmp_path, label):
+    assert read(tmp_path, f'path,label\na.png,"{as_cell(label)}"\n')[0][1] == label
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my a.png cat\nb.JPG dog\n",
+        "my a.png,cat\nb.JPG,dog",
+        "my a.png\tcat\t0\t9\nb.JPG\tdog\t1\t8\n",
+    ],
+)
+def test_a_list_needs_no_header(tmp_path, text):
+    assert [row[:2] for row in read(tmp_path, text)] == [("b.JPG", "dog"), ("my a.png", "cat")]

@@ -113,6 +113,7 @@ def test_chunks_are_sized_by_work_and_split_one_container():
     assert max(map(len, chunks(to_table(large)))) < 20
 
 
+@pytest.mark.slow
 def test_bombs_are_rejected_from_their_headers_under_a_memory_cap(tmp_path):
     header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + PNG[24:29]
     (tmp_path / "huge.png").write_bytes(

@@ -73,3 +73,31 @@ def test_a_bad_file_is_named(tmp_path, content, message):
     (tmp_path / "s.toml").write_bytes(content)
     with pytest.raises(InputError, match=message):
         load(config=tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize(
+    ("assignment", "cause"),
+    [
+        ("image.size=[100000, 100000]", "image.size cannot be 100000"),
+        ("descriptors.sift.step=1000000000000", "step cannot be"),
+        ("descriptors.sift.bin_sizes=[true]", "bin_sizes cannot be true"),
+        ("classifier.c=true", "c cannot be true"),
+        (f"ingest.max_pixels={10**30}", "max_pixels is too large"),
+        ("seed=" + "[" * 5000, "nested too deeply"),
+        ("a." * 5000 + "b=1", "nested too deeply"),
+        ("image.range=[9, 1]", "lower value first"),
+        ("ingest.layout={class}", "may stand in braces"),
+        ("ingest.name_encoding=klingon", "no code page"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_absurd_values_are_refused(assignment, cause):
+    with pytest.raises(InputError, match=cause):
+        load_settings("paper", parse_assignments([assignment]))
+
+
+@pytest.mark.parametrize("text", ["a = " + "[" * 5000, "[" + "a." * 5000 + "b]"], ids=len)
+def test_a_deeply_nested_file_is_refused(tmp_path, text):
+    (tmp_path / "deep.toml").write_text(text)
+    with pytest.raises(InputError, match="nested too deeply"):
+        load_settings(str(tmp_path / "deep.toml"))

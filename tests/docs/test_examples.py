@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import typer.main
 
-from spark_bovw.archive.manifest import read_manifest
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.cli import app, main
 from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
@@ -72,7 +73,7 @@ def test_settings_files_load(page, tmp_path):
 
 def test_the_manifest_reads(tmp_path):
     (tmp_path / "list.csv").write_text(blocks(ROOT / "docs/inputs.md", "csv")[0])
-    *_, last = read_manifest(Location.parse(tmp_path / "list.csv"))
+    *_, last = Archive.at(Location.parse(tmp_path / "list.csv")).rows(IngestOptions())
     assert (last.file, last.member, last.label) == ("scans.zip", "2024/b.png", "007")
 
 
@@ -83,6 +84,7 @@ def test_the_new_descriptor_describes():
     assert 0 < np.linalg.norm(values, axis=1).max() <= BYTE_NORM
 
 
+@pytest.mark.slow
 def test_hog_and_an_rbf_svm_classify_the_digits(tmp_path):
     write_digits(Location.parse(tmp_path / "digits"))
     cli(

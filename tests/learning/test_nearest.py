@@ -41,6 +41,7 @@ def test_bytes_equal_the_literal_search(seed):
 @pytest.mark.parametrize(
     ("name", "features", "path"), [("generic", "", "portable"), ("haswell", "+avx2", "avx2")]
 )
+@pytest.mark.slow
 def test_other_cpus_find_the_same_words(name, features, path):
     if features and not HAS_AVX2:
         pytest.skip("this CPU has no AVX2")

@@ -55,6 +55,7 @@ def test_cross_validation_picks_the_aggressiveness_that_orders_most_triplets():
     )
 
 
+@pytest.mark.slow
 def test_a_useless_channel_gets_under_a_tenth(data):
     folders = sorted(folder for folder in (data / "scene15").iterdir() if folder.is_dir())
     images = [file for folder in folders for file in sorted(folder.iterdir())[:30]]

@@ -37,7 +37,7 @@ def test_tasks_list_what_the_driver_does(cluster, tmp_path, monkeypatch, images)
     (tmp_path / "list.csv").write_text("path,label\n" + "".join(f"all/{p},l\n" for p in paths))
     expected, _ = listed(cluster, tmp_path / images)
     monkeypatch.setattr("spark_bovw.archive.listing.PORTION", 3)
-    assert Archive.at(Location.parse(tmp_path / images)).few_files() is None
+    assert Archive.at(Location.parse(tmp_path / images)).few_files(IngestOptions()) is None
     found, fingerprint = listed(cluster, tmp_path / images)
     assert (found, len(found)) == (expected, 362)
     (tmp_path / "all/wide/7.png").write_bytes(b"longer")
@@ -51,6 +51,7 @@ def test_a_long_manifests_mistake_is_named(model, tmp_path, monkeypatch):
     assert outcome.stderr.splitlines()[-1].endswith("m.csv: lines 2 and 4 disagree about a.png")
 
 
+@pytest.mark.slow
 def test_a_run_in_parts_equals_one_in_single_files(archive, finished, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("spark_bovw.cluster.tables.ONE_FILE_ROWS", 4)

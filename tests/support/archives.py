@@ -1,22 +1,48 @@
 """Reading an archive as `ingest` does, without Spark."""
 
-from spark_bovw.archive.layout import Layout
+import re
+from itertools import product
+
+from spark_bovw.archive.inspection import inspect
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location
 from spark_bovw.vision.prepare import Preparation
-from tests.support.images import encoded, stripes
+from tests.support.images import encoded, stripes, write_folder
 
 PNG = encoded(stripes(0, 0))
+
+
+def reading(path, *tables, **options):
+    archive = Archive.at(Location.parse(path))
+    tables = [archive.label_table(Location.parse(table)) for table in tables]
+    return inspect(archive, tables, IngestOptions(**options))
+
+
+def counts(path, *tables, **options):
+    """By "side/label", where either may be empty."""
+    found = reading(path, *tables, **options).counts
+    return {f"{side or ''}/{label or ''}": count for (side, label), count in found.items()}
+
+
+def tree(folder, names):
+    """An image at each of the paths, in which {a,b} stands for both."""
+    return write_folder(folder, dict.fromkeys(expanded(names), PNG))
+
+
+def expanded(names):
+    for name in names.split():
+        parts = [part.split(",") for part in re.split("[{}]", name)]
+        yield from map("".join, product(*parts))
 
 
 def survey(path, **options):
     """Each entry's verdict, by image id."""
     options, archive = IngestOptions(**options), Archive.at(Location.parse(path))
     with Reader(archive.base, options) as reader:
-        found = [entry for file in archive.few_files() for entry in reader.entries(file)]
-        layout = Layout() if archive.is_manifest else Layout.of(found)
+        found = [entry for file in archive.few_files(options) for entry in reader.entries(file)]
+        layout = reading(path, **options.plain()).layout
         found = [layout.labelled(entry, options) for entry in found]
         judged = [
             reader.attempt(e, lambda d: Preparation().pixels(d, colour=False))[0] for e in found

@@ -1,9 +1,11 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.decode import decode
@@ -11,7 +13,9 @@ from spark_bovw.vision.prepare import Preparation
 from tests.support.images import encoded, stripes
 
 PHOTO = stripes(1, 0, (64, 48), colour=True)
-KINDS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF"]
+KINDS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "PPM", "JPEG2000", "HEIF"]
+
+pillow_heif.register_heif_opener()
 
 
 def pixels(data, colour=True):
@@ -83,7 +87,7 @@ def test_each_fault_has_its_own_reason():
     assert reason(b"") == "empty"
     assert reason(b"<html>404</html>") == "unsupported"
     assert reason(encoded(PHOTO), max_pixels=64 * 48 - 1) == "oversized"
-    for kind in ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"):
+    for kind in ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000"):
         assert reason(encoded(PHOTO, kind)[:700]) == "truncated", kind
 
 
@@ -141,3 +145,36 @@ def test_preparation_sizes_pads_and_standardises():
     assert grey.shape == (16, 26)
     assert np.array_equal(grey[:3], grey[6:3:-1])
     assert (grey[3:-3, 3:-3].mean(), grey[3:-3, 3:-3].std()) == pytest.approx((0.5, 0.2), abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_jpeg_that_was_cut_and_closed_is_truncated(mode, options):
+    photo = PHOTO.resize((160, 120)).convert(mode)
+    photo.paste(Image.new(mode, (32, 32), (128,) * len(mode)), (128, 96))
+    whole = encoded(photo, "JPEG", **options)
+    assert pixels(whole).shape[:2] == pixels(whole + b"trailer").shape[:2] == (120, 160)
+    for share in (0.5, 0.9):
+        assert reason(whole[: int(share * len(whole))] + b"\xff\xd9") == "truncated"
+
+
+def test_a_png_may_hold_megabytes_of_text_or_profile():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("history", "edited; " * 300_000, zip=True)
+    for options in ({"pnginfo": notes}, {"icc_profile": bytes(3 << 20)}):
+        assert np.array_equal(pixels(encoded(PHOTO, **options)), PHOTO)
+
+
+def test_heic_without_its_extra_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr("spark_bovw.vision.decode.reads_heic", lambda: False)
+    with pytest.raises(UnreadableImageError, match=r"spark-bovw\[heic\]"):
+        pixels(encoded(PHOTO, "HEIF"))
+
+
+def test_pillows_limit_neither_binds_us_nor_is_lost_on_threads(monkeypatch):
+    images = [encoded(PHOTO, kind) for kind in ("PNG", "TIFF", "JPEG")] * 30
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with ThreadPoolExecutor(8) as pool:
+        found = set(pool.map(lambda data: (pixels(data).shape, not Image.MAX_IMAGE_PIXELS), images))
+    assert found == {((48, 64, 3), False)}
+    assert Image.MAX_IMAGE_PIXELS == 100

@@ -44,6 +44,7 @@ def test_a_run_is_accurate_and_equals_the_one_in_memory(exact, folder):
     assert twin.margins(files).max(axis=1) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_scalable_solver_finds_the_same_weights_from_its_sample_of_pairs(
     exact, folder, tmp_path, monkeypatch
 ):

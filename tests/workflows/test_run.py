@@ -142,6 +142,7 @@ def test_the_whole_toolbox_passes_through_every_stage(files, tmp_path, solver):
     assert margins.max(axis=1) == pytest.approx([row["score"] for row in tested], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_on_the_scalable_solver(tmp_path):
     random, files = np.random.default_rng(0), {}
     for label, pattern in enumerate(random.integers(20, 236, (1000, 16, 16))):

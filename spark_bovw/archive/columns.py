@@ -1,0 +1,125 @@
+"""Which of a table's columns holds the path, the label, the split and the group."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spark_bovw.archive.cells import from_cell
+from spark_bovw.archive.names import is_named_like_image, split_named
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.errors import InputError, NoSuchColumnError
+
+Cells = Sequence[str]
+
+_PATHS = (
+    *("path", "filepath", "filepaths", "imagepath", "imgpath", "location", "filename", "file"),
+    *("fname", "image", "imagename", "imagefile", "img", "imageid", "imgid", "id", "idcode"),
+)
+_LABELS = ("labels", "class", "classname", "category", "target")
+_SPLITS = ("set", "subset", "dataset", "partition", "phase", "side")
+_MARKS = dict.fromkeys(("1", "1.0", "1,0", "true", "x", "yes"), True)
+_MARKS |= dict.fromkeys(("0", "0.0", "0,0", "false", "", "no"), False)
+
+
+def plain_name(header: str) -> str:
+    return re.sub(r"[\s_-]", "", header).lower()
+
+
+def known_columns(header: Cells, options: IngestOptions) -> int:
+    """How many of these cells are names that we look for."""
+    stated = (plain_name(each) for each in (options.path_field, options.label_field) if each)
+    return len({*map(plain_name, header)} & {*_PATHS, *_LABELS, *stated, "label", "split", "group"})
+
+
+@dataclass(frozen=True)
+class Columns:
+    header: Cells
+    path: int
+    label: int | None
+    split: int | None
+    group: int | None
+    classes: Sequence[int] = ()
+    """In the place of a label, a column for each class."""
+
+    @classmethod
+    def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
+        """From the header and the first rows."""
+        names = list(map(plain_name, header))
+        values = [[row[n].strip() for row in first] for n in range(len(header))]
+
+        def place(name: str) -> int | None:
+            if names.count(plain_name(name)) > 1:
+                raise InputError(f"two columns are named {name}")
+            return names.index(plain_name(name)) if plain_name(name) in names else None
+
+        def required(setting: str, name: str | None) -> int:
+            if name is None or (found := place(name)) is None:
+                cause = f"no column is named {name or 'path'}"
+                raise NoSuchColumnError(
+                    f"{cause}; set ingest.{setting} to one of {_listed(header)}"
+                )
+            return found
+
+        path = required("path_field", options.path_field or _path_name(names, values))
+        split, label = place("split"), None
+        if split is None:
+            named = (n for n, name in enumerate(names) if name in _SPLITS)
+            split = next((n for n in named if all(map(split_named, values[n]))), None)
+        if options.label_field not in ("", "label"):
+            label = required("label_field", options.label_field)
+        elif options.label_field and (label := place("label")) is None:
+            if len(alike := [each for each in header if plain_name(each) in _LABELS]) > 1:
+                raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
+            label = place(alike[0]) if alike else None
+        taken = (path, split, place("group"))
+        free = [n for n, name in enumerate(names) if n not in taken and name not in ("", *_PATHS)]
+        classes = _class_columns(free, values) if options.label_field and label is None else []
+        return cls([each.strip() for each in header], path, label, split, taken[2], classes)
+
+    @property
+    def others(self) -> list[str]:
+        """Where no column gives a label, those that might."""
+        used = (self.path, self.split, self.group)
+        if self.label is not None or self.classes:
+            return []
+        return [name for n, name in enumerate(self.header) if name and n not in used]
+
+    def label_of(self, row: Cells) -> str | None:
+        marked = []
+        for n in self.classes:
+            if (mark := _MARKS.get(row[n].strip().lower())) is None:
+                raise InputError(f"the class column {self.header[n]} holds {row[n]!r}, not 0 or 1")
+            marked += [from_cell(self.header[n])] * mark
+        if len(marked) > 1:
+            raise InputError(f"both {marked[0]} and {marked[1]} are marked; an image has one label")
+        return marked[0] if marked else text_at(row, self.label)
+
+
+def text_at(row: Cells, column: int | None) -> str | None:
+    return None if column is None else from_cell(row[column]) or None
+
+
+def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
+    """Of the usual names the likeliest, but a column of images' names before one of ids."""
+    usual = [name for name in _PATHS if name in names]
+    with_images = [
+        name
+        for name, cells in zip(names, values, strict=True)
+        if 2 * sum(map(is_named_like_image, cells)) > len(cells)
+    ]
+    if "path" in names or not with_images:
+        return next(iter(usual), None)
+    usual = [name for name in usual if name in with_images]
+    return usual[0] if usual else with_images[0] if len(with_images) == 1 else None
+
+
+def _class_columns(free: Sequence[int], values: Sequence[Cells]) -> list[int]:
+    """Those that hold only marks, if most rows have one."""
+    columns = [n for n in free if all(cell.lower() in _MARKS for cell in values[n])]
+    rows = list(zip(*(values[n] for n in columns), strict=True))
+    marked = sum(any(_MARKS[cell.lower()] for cell in row) for row in rows)
+    return columns if len(columns) > 1 and 2 * marked > len(rows) else []
+
+
+def _listed(names: Cells) -> str:
+    return ", ".join(name.strip() for name in names[:20] if name.strip())

@@ -1,0 +1,61 @@
+"""TIFF as instruments and maps write it, through tifffile. Ordinary ones are left to Pillow."""
+
+import logging
+
+import numpy as np
+from PIL import ExifTags, Image
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+
+from spark_bovw.errors import UnreadableImageError
+from spark_bovw.vision.levels import Levels
+
+_DNG_VERSION, _NO_DATA = 50706, 42113
+_PLAIN_VALUES = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+_RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # Its faults become reasons.
+
+
+def main_page(file: TiffFile) -> TiffPage:
+    """The first that is no thumbnail. Camera raw keeps its picture apart, and undeveloped."""
+    first = file.pages.first
+    is_thumbnail = first.is_reduced and first.subifds
+    if _DNG_VERSION in first.tags or first.photometric in _RAW or is_thumbnail:
+        raise UnreadableImageError("unsupported", "camera raw; develop it to TIFF or JPEG first")
+    pages = (page.aspage() for page in file.pages)
+    return next((page for page in pages if not page.is_reduced), first)
+
+
+def is_scientific(page: TiffPage, levels: Levels) -> bool:
+    usual_bands = 4 if page.photometric == PHOTOMETRIC.RGB else 1 + _has_alpha(page)
+    is_unusual = page.bitspersample > 8 or page.sampleformat != 1 or levels.bands is not None
+    return page.photometric in _PLAIN_VALUES and (is_unusual or page.samplesperpixel > usual_bands)
+
+
+def picture(page: TiffPage, levels: Levels) -> Image.Image:
+    """8 bits deep, with the page's orientation and transparency."""
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # of a volume, the first slice
+    values = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+    values = values.astype(np.uint8) * 255 if values.dtype == bool else values
+    if values.dtype.kind not in "uif":
+        raise UnreadableImageError("unsupported", f"the TIFF holds {values.dtype} values")
+    alpha = None
+    if levels.bands is None:
+        count = 3 if page.photometric == PHOTOMETRIC.RGB else None
+        if _has_alpha(page):
+            values, alpha = values[:, :, :-1], values[:, :, -1:]
+        values = values[:, :, :count]
+    no_data = page.tags.valueof(_NO_DATA)
+    image = levels.picture(values, float(no_data) if no_data else None)
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        image = image.point(lambda level: 255 - level)
+    if alpha is not None:
+        image.putalpha(Levels(range=(0, float(alpha.max()))).picture(alpha))
+    image.getexif()[ExifTags.Base.Orientation] = page.tags.valueof("Orientation", 1)
+    return image
+
+
+def _has_alpha(page: TiffPage) -> bool:
+    colours = 3 if page.photometric == PHOTOMETRIC.RGB else 1
+    return page.samplesperpixel == colours + 1 and any(e in _ALPHA for e in page.extrasamples)
