@@ -1,7 +1,8 @@
 #!/bin/sh
 # Packs the product and its libraries for spark-submit --archives, at the versions that the active
-# Python has. pyspark is left out, as the cluster brings its own. So is the interpreter: each worker
-# needs the same minor version of Python on its PATH, and the same operating system and CPU family.
+# Python has, and with what executors need of the extras that it has. pyspark is left out, as the
+# cluster brings its own. So is the interpreter: each worker needs the same minor version of Python
+# on its PATH, and the same operating system and CPU family.
 #
 # Usage: deploy/pack-environment.sh environment.tar.gz
 set -eu
@@ -18,10 +19,11 @@ mkdir -p "$work/environment/bin" "$(dirname "$archive")"
 
 python -m pip list --format=freeze --exclude spark-bovw > "$work/versions.txt"
 python - "$project/pyproject.toml" > "$work/requirements.txt" <<'PYTHON'
-import sys, tomllib
+import importlib.util, sys, tomllib
 with open(sys.argv[1], "rb") as file:
     needed = tomllib.load(file)["project"]["dependencies"]
 print(*(each for each in needed if not each.startswith("pyspark")), sep="\n")
+print(*filter(importlib.util.find_spec, ["pillow_heif"]), sep="\n")
 PYTHON
 install="python -m pip install --quiet --no-compile --no-warn-conflicts"
 $install --target "$work/environment/site" -r "$work/requirements.txt" -c "$work/versions.txt"
