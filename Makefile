@@ -1,11 +1,11 @@
 # Each target installs what it needs, into .venv and build/.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PIP := "$(BIN)/python" -m pip install --quiet
+PIP := "$(BIN)/python" -m pip install --quiet --no-compile
 PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test test-cluster lint environment docs benchmark-tools
+.PHONY: install demo test tools test-cluster lint environment docs benchmark-tools
 
 install: .venv/.product
 
@@ -15,8 +15,10 @@ demo: .venv/.product
 test: .venv/.dev
 	$(PYTEST)
 
-test-cluster: .venv/.dev .venv/.cluster build/airflow/.installed build/spark35/.installed
-	$(PYTEST) tests/cluster
+tools: .venv/.dev .venv/.cluster build/airflow/.installed build/spark35/.installed
+
+test-cluster: tools
+	$(PYTEST) -m slow -o norecursedirs=fixtures
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check
@@ -38,16 +40,20 @@ benchmark-tools: .venv/.benchmarks
 	$(PIP) --editable .
 	touch $@
 
-.venv/.dev .venv/.cluster .venv/.benchmarks: .venv/.%: .venv/.product
+.venv/.dev: .venv/.product
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+.venv/.cluster .venv/.benchmarks: .venv/.%: .venv/.dev
 	$(PIP) --editable '.[$*]'
 	touch $@
 
 # Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.
 build/airflow/.installed:
 	$(PYTHON) -m venv build/airflow
-	build/airflow/bin/python -m pip install --quiet 'apache-airflow>=3,<4' apache-airflow-providers-apache-spark
+	build/airflow/bin/python -m pip install --quiet --no-compile 'apache-airflow>=3,<4' apache-airflow-providers-apache-spark
 	touch $@
 
-build/spark35/.installed: | .venv/.product
+build/spark35/.installed: | .venv/.cluster
 	$(PIP) --upgrade --target build/spark35 'pyspark==3.5.*'
 	touch $@

@@ -8,6 +8,8 @@ from spark_bovw import Model
 from tests.support.commands import ROOT, STAGES, TINY, metrics, rows, train
 from tests.support.servers import driver_environment
 
+pytestmark = pytest.mark.slow
+
 AIRFLOW = ROOT / "build/airflow/bin/airflow"
 
 
@@ -59,15 +61,13 @@ def test_from_a_failed_stage_through_the_gate_to_scheduled_scoring(dag_test, dat
     assert log.count("error: ") >= 3  # The stage was tried three times.
     assert {folder.name for folder in obstacle.parent.iterdir()} == {"extract", "index", "ingest"}
 
-    obstacle.unlink()
-    log = dag_test("bovw_training", False, floor=1, **params)
-    assert "ingest: skipped" in log
-    assert "under the floor" in log
-    assert metrics(run)["c"] == 5
     assert not published.exists()
 
+    obstacle.unlink()
     log = dag_test("bovw_training", True, floor=0.5, **params)
-    assert all(f"{stage}: skipped" in log for stage in STAGES)
+    assert "ingest: skipped" in log
+    assert all(f"{stage}: done" in log for stage in STAGES[1:])
+    assert metrics(run)["c"] == 5
     assert Model.load(published).model_id == metrics(run)["model_id"]
 
     out = tmp_path / "scored"

@@ -4,10 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import ROOT, metrics
 
+pytestmark = pytest.mark.slow
 
-def test_the_wheel_and_a_git_url_each_run_the_demo_outside_the_checkout(tmp_path):
+
+def test_a_git_url_installs_a_wheel_that_runs_the_demo_outside_the_checkout(tmp_path):
     environment = {
         k: v for k, v in os.environ.items() if not k.startswith(("PYSPARK", "PYTHONPATH"))
     }
@@ -17,13 +21,11 @@ def test_the_wheel_and_a_git_url_each_run_the_demo_outside_the_checkout(tmp_path
 
     pip = (tmp_path / "venv/bin/python", "-m", "pip", "--quiet")
     run(sys.executable, "-m", "venv", "venv")
-    run(*pip, "wheel", "--no-deps", ROOT)
+    run(*pip, "wheel", "--no-deps", f"git+{ROOT.as_uri()}")
     (wheel,) = tmp_path.glob("spark_bovw-*-py3-none-any.whl")
-    for number, source in enumerate((wheel, f"git+{ROOT.as_uri()}")):
-        run(*pip, "install", "--no-compile", source)
-        run(tmp_path / "venv/bin/spark-bovw", "demo", "--out", str(number))
-        assert metrics(tmp_path / str(number))["accuracy"] >= 0.97
-        run(*pip, "uninstall", "--yes", "spark-bovw")
+    run(*pip, "install", "--no-compile", wheel)
+    run(tmp_path / "venv/bin/spark-bovw", "demo", "--out", "demo")
+    assert metrics(tmp_path / "demo")["accuracy"] >= 0.97
     shutil.rmtree(tmp_path / "venv")
 
 

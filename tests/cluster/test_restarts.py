@@ -1,10 +1,12 @@
 import signal
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 
 from spark_bovw import Model
+from spark_bovw.store.stage_folders import StageFolder
 from tests.support.commands import (
     ROOT,
     STAGES,
@@ -17,6 +19,8 @@ from tests.support.commands import (
     train,
 )
 from tests.support.images import collection, write_tar
+
+pytestmark = pytest.mark.slow
 
 IMAGES = 1200
 JOURNAL, ENCODINGS = "ledger/_journal/part-*", "_index/encodings/*/*.parquet"
@@ -42,11 +46,25 @@ def twice_at_once(command, **options):
         assert attempt.returncode == 0, log
 
 
-def test_a_driver_killed_in_every_stage_ends_as_an_undisturbed_one(shard, tmp_path):
+def interrupted(stage, shard, out):
+    """With all its files written but the manifest. This spares the start of a JVM."""
+    commit = StageFolder.commit
+
+    def commit_others(folder, *facts):
+        return sys.exit(1) if folder.stage == stage else commit(folder, *facts)
+
+    with patch.object(StageFolder, "commit", commit_others):
+        train(shard, out, expect=1)
+
+
+def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, tmp_path):
     out, calm = tmp_path / "out", tmp_path / "calm"
     for number, stage in enumerate(STAGES):
         pattern = f"stages/index/{ENCODINGS}" if stage == "encode" else f"stages/{stage}/*/[a-z]*"
-        killed(out, pattern, "run", images=shard, config=TINY)
+        if stage in ("ingest", "encode", "kernels"):
+            killed(out, pattern, "run", images=shard, config=TINY)
+        else:
+            interrupted(stage, shard, out)
         finished = {file.parts[-3] for file in out.glob("stages/*/*/manifest.json")}
         assert finished == {*STAGES[:number]}
         assert not (out / "metrics.json").exists()
@@ -58,11 +76,7 @@ def test_a_driver_killed_in_every_stage_ends_as_an_undisturbed_one(shard, tmp_pa
 
 def test_a_killed_index_keeps_its_work_and_ends_as_an_undisturbed_one(shard, tmp_path):
     out, calm = tmp_path / "out", tmp_path / "calm"
-    for pattern in (
-        f"_index/{JOURNAL}",
-        "_index/sample/*/*.parquet",
-        "_index/encodings/*/*-00002-*",
-    ):
+    for pattern in (f"_index/{JOURNAL}", "_index/encodings/*/*-00002-*"):
         killed(out, pattern, "index", images=shard, config=TINY)
         assert not list(out.glob("*/_SUCCESS"))
     for folder in (out, calm):

@@ -7,6 +7,8 @@ import pytest
 from tests.support.commands import TINY, metrics, rows
 from tests.support.servers import driver_environment, properties, s3_server, submit
 
+pytestmark = pytest.mark.slow
+
 FAULTS = {}
 ISOLATED = {
     "AWS_EC2_METADATA_DISABLED": "true",

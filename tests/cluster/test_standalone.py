@@ -1,7 +1,7 @@
 import json
+import shutil
 import signal
 import subprocess
-import tarfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -21,6 +21,8 @@ from tests.support.servers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 BLOCKS = "kernels.block_size=300"
 
 
@@ -32,6 +34,15 @@ def packed(tmp_path_factory):
     )
     yield file
     file.unlink()
+
+
+@pytest.fixture(scope="module")
+def unpacked(packed):
+    """The properties for an environment at a fixed path, where the hot loops compile only once."""
+    subprocess.run(["tar", "-xf", packed], cwd=packed.parent, check=True)
+    assert not (packed.parent / "site/pyspark").exists()
+    yield properties({"spark.pyspark.python": packed.parent / "bin/python"})
+    shutil.rmtree(packed.parent / "site")
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +69,7 @@ def local(shard, tmp_path_factory):
     return out
 
 
-def submitted(cluster, packed, folder, job, *settings, more=(), **options):
+def submitted(cluster, python, folder, job, *settings, more=(), **options):
     conf = {
         "spark.executor.extraJavaOptions": QUICK_JVM,
         "spark.eventLog.enabled": "true",
@@ -69,7 +80,7 @@ def submitted(cluster, packed, folder, job, *settings, more=(), **options):
     }
     if cores := sum(worker.poll() is None for worker in cluster.workers):
         conf |= {"spark.cores.max": cores, "spark.scheduler.minRegisteredResourcesRatio": 1}
-    spark = ["--master", cluster.url, "--archives", f"{packed}#environment", *properties(conf)]
+    spark = ["--master", cluster.url, *python, *properties(conf)]
     spark += ["--properties-file", ROOT / "conf/spark/standalone.properties", *more]
     ended = submit(job, *settings, spark=spark, cwd=folder, **options)
     assert ended.returncode == 0, ended.stdout[-5000:]
@@ -77,8 +88,8 @@ def submitted(cluster, packed, folder, job, *settings, more=(), **options):
 
 
 @pytest.fixture
-def on_cluster(cluster, packed, tmp_path):
-    return partial(submitted, cluster, packed, tmp_path)
+def on_cluster(cluster, unpacked, tmp_path):
+    return partial(submitted, cluster, unpacked, tmp_path)
 
 
 def tasks_by_stage(folder):
@@ -96,16 +107,14 @@ def tasks_by_stage(folder):
     return tasks
 
 
-def test_check_fails_on_bare_workers_and_passes_with_the_archive(
-    cluster, packed, on_cluster, shard, tmp_path
-):
-    with tarfile.open(packed) as archive:
-        assert not any(name.startswith("site/pyspark") for name in archive.getnames())
+def test_check_fails_on_bare_workers_and_passes_with_the_archive(cluster, packed, shard, tmp_path):
     conf = {"spark.pyspark.python": "python3", "spark.pyspark.driver.python": "python"}
     bare = submit("check", spark=["--master", cluster.url, *properties(conf)], cwd=tmp_path)
     assert bare.returncode == 1
     assert "spark-bovw failed: PackageNotFoundError" in bare.stdout
-    assert on_cluster("check", images=shard, out=tmp_path / "out").count("\nexecutor ") == 2
+    shipped = ["--archives", f"{packed}#environment"]
+    report = submitted(cluster, shipped, tmp_path, "check", images=shard, out=tmp_path / "out")
+    assert report.count("\nexecutor ") == 2
 
 
 def test_the_cluster_equals_local_mode_and_both_workers_work(on_cluster, shard, local, tmp_path):
@@ -121,13 +130,13 @@ def test_the_cluster_equals_local_mode_and_both_workers_work(on_cluster, shard, 
     assert hosts == dict.fromkeys(distributed, 2)
 
 
-def test_an_index_is_shared_with_a_worker_that_joins_late(packed, shard, tmp_path):
+def test_an_index_is_shared_with_a_worker_that_joins_late(unpacked, shard, tmp_path):
     """No executor is there as the job starts, and nothing says how many will be."""
     out, late = tmp_path / "out", Standalone(tmp_path)
     try:
         with ThreadPoolExecutor(1) as pool:
             options = {"images": shard, "out": out, "config": TINY}
-            job = pool.submit(submitted, late, packed, tmp_path, "index", **options)
+            job = pool.submit(submitted, late, unpacked, tmp_path, "index", **options)
             wait_until(lambda: "Registered app" in late.log or job.done())
             late.add_worker()
             late.add_worker()
@@ -158,21 +167,25 @@ def test_a_straggler_is_overtaken_by_speculation(cluster, on_cluster, shard, loc
         wait_for("encode/*/manifest.json")
         signal_python(cluster.workers[0], signal.SIGCONT)
 
-    speculation = properties({"spark.speculation": "true", "spark.speculation.quantile": 0.5})
+    speculation = properties(
+        {
+            "spark.speculation": "true",
+            "spark.speculation.quantile": 0.5,
+            "spark.speculation.task.duration.threshold": "5s",  # for a stage of one task
+        }
+    )
     found = disturbed(on_cluster, shard, tmp_path / "out", stall, speculation)
     assert found == verdicts(local / "test_predictions.parquet")
     assert ("127.0.0.3", "Success", True) in tasks_by_stage(tmp_path)["encode"]
 
 
 def test_workers_killed_in_encode_and_in_kernels(cluster, on_cluster, shard, local, tmp_path):
-    written = {"encode": "index/_index/encodings/*/*.parquet", "kernels": "kernels/*/sides/*/*"}
-
     def murder(wait_for):
-        for stage, worker in zip(written, cluster.workers, strict=False):
+        for number, stage in enumerate(("encode", "kernels")):
             wait_for(f"{stage}/*/.started")
-            signal_python(worker, signal.SIGSTOP)  # so that it is surely inside a task
-            wait_for(written[stage])
-            kill(worker)
+            signal_python(cluster.workers[number], signal.SIGSTOP)
+            wait_until(partial(cluster.is_stalled, number), 90)
+            kill(cluster.workers[number])
 
     cluster.add_worker()
     assert disturbed(on_cluster, shard, tmp_path / "out", murder) == verdicts(

@@ -15,10 +15,11 @@ import pyspark
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
+from spark_bovw.cluster.java import JAVA_OPTIONS
 from tests.support.commands import ROOT, arguments
 
 SPARK_HOME = Path(pyspark.__file__).parent
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+QUICK_JVM = " ".join(JAVA_OPTIONS[1:])
 
 
 def driver_environment(**more):
@@ -76,6 +77,12 @@ class Standalone:
         host = f"127.0.0.{len(self.workers) + 2}"
         size = ["--cores", "1", "--memory", "2g", "--work-dir", self.folder / host]
         self.workers.append(self._start("worker.Worker", host, "registered", *size, self.url))
+
+    def is_stalled(self, number):
+        """Whether this worker's newest executor has a task, and has been silent for a while."""
+        logs = (self.folder / f"127.0.0.{number + 2}").glob("app-*/*/stderr")
+        text, silence = (log := max(logs)).read_text(), time.time() - log.stat().st_mtime
+        return silence > 3 and text.rfind("Running task") > text.rfind("Finished task")
 
     def stop(self):
         for process in (*self.workers, self._master):
