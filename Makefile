@@ -15,7 +15,8 @@ demo: .venv/.product
 test: .venv/.dev
 	$(PYTEST)
 
-tools: .venv/.dev .venv/.cluster build/airflow/.installed build/spark35/.installed
+tools: .venv/.dev .venv/.cluster build/airflow/.installed build/spark35/.installed \
+	build/dinov2-small/.fetched
 
 test-cluster: tools
 	$(PYTEST) -m slow -o norecursedirs=fixtures
@@ -27,7 +28,7 @@ lint: .venv/.dev
 	"$(BIN)/lint-imports"
 
 environment: .venv/.product
-	deploy/pack-environment.sh dist/environment.tar.gz
+	deploy/pack-environment.sh dist/environment.tar.gz $(PLUG_INS)
 
 docs: .venv/.product
 	"$(BIN)/python" -m spark_bovw.config.reference > docs/settings.md
@@ -41,7 +42,7 @@ benchmark-tools: .venv/.benchmarks
 	touch $@
 
 .venv/.dev: .venv/.product
-	$(PIP) --editable '.[dev]'
+	$(PIP) --editable '.[dev,heic,network]'
 	touch $@
 
 .venv/.cluster .venv/.benchmarks: .venv/.%: .venv/.dev
@@ -52,6 +53,10 @@ benchmark-tools: .venv/.benchmarks
 build/airflow/.installed:
 	$(PYTHON) -m venv build/airflow
 	build/airflow/bin/python -m pip install --quiet --no-compile 'apache-airflow>=3,<4' apache-airflow-providers-apache-spark
+	touch $@
+
+build/dinov2-small/.fetched: | .venv/.cluster
+	"$(BIN)/hf" download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D)
 	touch $@
 
 build/spark35/.installed: | .venv/.cluster

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.support.commands import fresh, train
-from benchmarks.support.data import BOTH, SCENES, DataSet
+from benchmarks.support.data import BOTH, HANDCRAFTED, SCENES, DataSet
 from benchmarks.support.experiment import SPLITS, encoded, matrix, outcomes
 from benchmarks.support.tables import Row, percent, publish
-from spark_bovw.config.loading import PRESETS, load_settings
+from spark_bovw.config.loading import load_settings
 
 _SCALABLE_SPLITS = 3
 _KINDS = ("mean_class_accuracy", "accuracy")
@@ -48,7 +48,7 @@ def _compared(before: list[float], after: list[float]) -> Row:
 
 def main() -> None:
     presets, weights, solvers = [], list[Row](), []
-    for preset in PRESETS:
+    for preset in HANDCRAFTED:
         row = [f"`{preset}`"]
         for data in BOTH:
             out = fresh("accuracy")

@@ -4,6 +4,8 @@ FROM spark:${SPARK_VERSION}-python3 AS spark
 
 FROM python:3.11-slim-bookworm
 ARG SPARK_VERSION
+# For a network channel: --build-arg EXTRAS="[network]"
+ARG EXTRAS=""
 ENV SPARK_HOME=/opt/spark
 
 # Spark's own image supplies the entry point that Kubernetes mode expects. Its Python is too old.
@@ -16,7 +18,7 @@ COPY jobs /opt/spark-bovw/jobs
 RUN apt-get update \
     && apt-get install -y --no-install-recommends openjdk-17-jre-headless procps tini libnss-wrapper \
     && rm -rf /var/lib/apt/lists/* \
-    && pip install --no-cache-dir "pyspark==${SPARK_VERSION}" /opt/spark-bovw \
+    && pip install --no-cache-dir "pyspark==${SPARK_VERSION}" "/opt/spark-bovw${EXTRAS}" \
     && ln -s /usr/local/lib/python3.11/site-packages/pyspark "${SPARK_HOME}" \
     && useradd --uid 185 --create-home spark
 

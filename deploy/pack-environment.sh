@@ -4,14 +4,16 @@
 # cluster brings its own. So is the interpreter: each worker needs the same minor version of Python
 # on its PATH, and the same operating system and CPU family.
 #
-# Usage: deploy/pack-environment.sh environment.tar.gz
+# Usage: deploy/pack-environment.sh environment.tar.gz [PLUG_IN...]
+# A plug-in is anything that pip installs, such as a folder or a wheel. Name its own dependencies too.
 set -eu
 
 archive=${1:-}
 case $archive in
     *.tar.gz) ;; # From a plain tar or a zip, Spark unpacks the launcher without its permissions.
-    *) echo "usage: pack-environment.sh FILE.tar.gz" >&2 && exit 2 ;;
+    *) echo "usage: pack-environment.sh FILE.tar.gz [PLUG_IN...]" >&2 && exit 2 ;;
 esac
+shift
 project=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -23,11 +25,11 @@ import importlib.util, sys, tomllib
 with open(sys.argv[1], "rb") as file:
     needed = tomllib.load(file)["project"]["dependencies"]
 print(*(each for each in needed if not each.startswith("pyspark")), sep="\n")
-print(*filter(importlib.util.find_spec, ["pillow_heif"]), sep="\n")
+print(*filter(importlib.util.find_spec, ["onnxruntime", "pillow_heif"]), sep="\n")
 PYTHON
 install="python -m pip install --quiet --no-compile --no-warn-conflicts"
 $install --target "$work/environment/site" -r "$work/requirements.txt" -c "$work/versions.txt"
-$install --target "$work/environment/site" --no-deps "$project"
+$install --target "$work/environment/site" --no-deps "$project" "$@"
 
 interpreter=$(python -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 cat > "$work/environment/bin/python" <<LAUNCHER

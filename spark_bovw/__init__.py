@@ -1,7 +1,7 @@
 """Bag-of-visual-words image classification on Apache Spark.
 
-The public surface is what this module exports, `spark_bovw.sklearn`, `spark_bovw.ml` and the
-command line. Everything else may change.
+The public surface is what this module exports, `spark_bovw.sklearn`, `spark_bovw.ml`,
+`spark_bovw.plugins` and the command line. Everything else may change.
 """
 
 from typing import TYPE_CHECKING, Any

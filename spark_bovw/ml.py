@@ -34,6 +34,7 @@ from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.networks.preparation import with_weights
 from spark_bovw.store import models
 from spark_bovw.workflows import dataframes
 
@@ -68,7 +69,8 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
 
     def _settings(self) -> Settings:
         overrides = parse_assignments(self.getOrDefault(self.overrides))
-        return load_settings(self.getOrDefault(self.config), overrides | {"split.test_fraction": 0})
+        overrides["split.test_fraction"] = 0
+        return with_weights(load_settings(self.getOrDefault(self.config), overrides))
 
 
 class _Fitted(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):

@@ -17,10 +17,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from spark_bovw.archive.sources import ImageSource, as_list
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.config.loading import load_settings
+from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.model import Model
+from spark_bovw.networks.preparation import with_weights
 from spark_bovw.workflows import in_memory
 
 __all__ = ["BovwClassifier", "BovwTransformer"]
@@ -32,12 +34,15 @@ class _Configured(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.config, self.overrides = config, overrides
 
+    def _settings(self) -> Settings:
+        return with_weights(load_settings(os.fspath(self.config), self.overrides))
+
 
 class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
     """Learns the dictionaries, without labels, and gives each image as a vector of unit length."""
 
     def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:
-        settings = load_settings(os.fspath(self.config), self.overrides)
+        settings = self._settings()
         self._codebooks = in_memory.fit_codebooks(settings, as_list(X))
         self._limits = settings.ingest
         return self
@@ -61,7 +66,7 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
     """
 
     def fit(self, X: Iterable[ImageSource], y: ArrayLike) -> Self:
-        settings = load_settings(os.fspath(self.config), self.overrides)
+        settings = self._settings()
         images, targets = as_list(X), column_or_1d(y)
         check_consistent_length(images, targets)
         check_classification_targets(targets)

@@ -5,10 +5,12 @@ import pytest
 
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.sklearn import BovwClassifier
-from tests.support.commands import ROOT, TINY, train
+from tests.support.commands import PLUG_INS, ROOT, TINY, train
 from tests.support.images import collection, label_of, write_folder
 
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [os.environ.get("PYTHONPATH"), str(ROOT), str(PLUG_INS)])
+)
 
 
 @pytest.fixture(scope="session")

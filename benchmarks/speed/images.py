@@ -14,11 +14,10 @@ from benchmarks.peer import encoding
 from benchmarks.speed import workload
 from benchmarks.speed.race import Race
 from benchmarks.support.commands import quietly
-from benchmarks.support.data import OBJECTS, SCENES, WORK, camera_jpeg
+from benchmarks.support.data import HANDCRAFTED, OBJECTS, SCENES, WORK, camera_jpeg
 from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw import Model
 from spark_bovw.common.types import Floats
-from spark_bovw.config.loading import PRESETS
 from spark_bovw.workflows import in_memory
 
 _PEER = "VLFeat + faiss, `paper`"
@@ -33,8 +32,8 @@ def _encode(*presets: str, images: list[bytes]) -> Floats:
 
 def presets() -> Iterator[Race]:
     for data in (SCENES, OBJECTS):
-        *ours, theirs = _encode(*PRESETS, images=data.sample(workload.IMAGES))
-        for preset, times in zip(PRESETS, ours, strict=True):
+        *ours, theirs = _encode(*HANDCRAFTED, images=data.sample(workload.IMAGES))
+        for preset, times in zip(HANDCRAFTED, ours, strict=True):
             measure = f"`{preset}`, {data.title}: {1 / np.median(times):.0f} images a second"
             yield Race(measure, _PEER, np.array([times, theirs]))
 

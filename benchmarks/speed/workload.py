@@ -8,6 +8,7 @@ from benchmarks.support.data import SCENES
 from spark_bovw.common.types import Bytes
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import Codebooks, describe
+from spark_bovw.networks.preparation import with_weights
 from spark_bovw.workflows import in_memory
 
 IMAGES, ROUNDS = 45, 7
@@ -20,7 +21,7 @@ def images() -> list[bytes]:
 
 @cache
 def codebooks(preset: str) -> Codebooks:
-    return in_memory.fit_codebooks(load_settings(preset), SCENES.sample(101))
+    return in_memory.fit_codebooks(with_weights(load_settings(preset)), SCENES.sample(101))
 
 
 @cache

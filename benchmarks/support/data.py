@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from spark_bovw.config.loading import PRESETS
+
 ROOT = Path(__file__).parents[2]
 WORK = ROOT / "build" / "benchmarks"
 
@@ -27,7 +29,7 @@ class DataSet:
     @property
     def folder(self) -> Path:
         if "SPARK_BOVW_DATA" not in os.environ:
-            sys.exit("set SPARK_BOVW_DATA to the folder that holds scene15 and caltech101")
+            sys.exit("set SPARK_BOVW_DATA to the folder that holds the data sets")
         return Path(os.environ["SPARK_BOVW_DATA"], self.name).resolve()
 
     @property
@@ -42,7 +44,11 @@ class DataSet:
 
 SCENES = DataSet("scene15", "Scene-15", 100)
 OBJECTS = DataSet("caltech101", "Caltech-101", 30)
+TILES = DataSet("tiles", "Tiles", 20)
 BOTH = (SCENES, OBJECTS)
+
+NETWORKS = ("network", "network-fast")
+HANDCRAFTED = tuple(name for name in PRESETS if name not in NETWORKS)
 
 
 def write_shards(folder: Path, prefix: str, members: Iterable[tuple[str, bytes]]) -> None:

@@ -29,6 +29,7 @@ from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.fusion import opa
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
+from spark_bovw.networks.preparation import with_weights
 from spark_bovw.store.index import Index
 from spark_bovw.store.runs import INVENTORY, open_index
 from spark_bovw.workflows.restarts import Checkpoints
@@ -75,6 +76,7 @@ def encoded(
     last: str = "encode",
 ) -> Job:
     settings = load_settings(config, {"split.train_per_class": data.train_per_class, **overrides})
+    settings = with_weights(settings)
     request = Request(Location.parse(data.folder), Location.parse(out), settings)
     return Job(data, settings, run_stages(request, Cluster(master), last=last))
 

@@ -23,7 +23,8 @@ Config = Annotated[
     str | None,
     typer.Option(
         metavar="PRESET|FILE",
-        help="paper, default, fast, accurate, or a TOML file. Unset: an index's own, or default.",
+        help="paper, default, fast, accurate, network, network-fast, or a TOML file. "
+        "Unset: an index's own, or default.",
     ),
 ]
 IndexUri = Annotated[
@@ -53,14 +54,16 @@ def prepare(
     *,
     scoring: bool = False,
     index: Callable[[], "Index | None"] = lambda: None,
+    own: Callable[[], "Index | None"] = lambda: None,
 ) -> tuple["Settings", "Cluster"]:
     """The checked settings, and a cluster that has not started unless spark-submit did that.
 
-    `index` gives the one whose settings stand in for the default preset.
+    `index` gives the one whose settings stand in for the default preset, and `own` a run's.
     """
     from spark_bovw.cluster import session
     from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
+    from spark_bovw.networks.preparation import with_weights
 
     session.check_master(master)
     if session.is_submitted():  # Its properties may be what gives access to the settings file.
@@ -74,4 +77,7 @@ def prepare(
     else:
         found = index()
         settings = load_settings(config, overrides, found.settings if found else None)
+        if settings.networks:
+            stored = [each.codebooks.recipe for each in (found, own()) if each]
+            settings = with_weights(settings, stored)
     return settings, Cluster(master, settings.spark.partitions)

@@ -99,12 +99,17 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
         master: Master = None,
     ) -> None:
         from spark_bovw.common.storage import Location
+        from spark_bovw.store.index import IN_RUN, IndexFolder
         from spark_bovw.store.runs import METRICS, MODEL, REPORT, open_index
         from spark_bovw.workflows.train import Request, run_stages
 
         folder, lender = Location.parse(out), Location.parse(index) if index else None
         settings, cluster = prepare(
-            config, set_, master, index=lambda: open_index(lender) if lender else None
+            config,
+            set_,
+            master,
+            index=lambda: open_index(lender) if lender else None,
+            own=IndexFolder(folder / IN_RUN).read,
         )
         request = Request(
             Location.parse(images), folder, settings, [*map(Location.parse, labels or ())], lender

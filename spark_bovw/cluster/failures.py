@@ -13,7 +13,14 @@ from spark_bovw.errors import (
     StorageError,
 )
 
-_CARRIED = (DamagedFileError, InputError, StorageError, PermissionError, FileNotFoundError)
+_CARRIED = (
+    DamagedFileError,
+    InputError,
+    SetupError,
+    StorageError,
+    PermissionError,
+    FileNotFoundError,
+)
 _MARK = "spark-bovw failure "
 _FAILURE = re.compile(rf"{_MARK}(\[\d+, \".*\"\])")
 _LOST_CHECKPOINT = re.compile(r"Checkpoint block \S+ not found")

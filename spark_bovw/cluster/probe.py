@@ -8,7 +8,7 @@ import platform
 import socket
 import time
 from collections.abc import Callable
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ def probe(image: dict[str, str] | None, marker: dict[str, str] | None, task: int
     found = {"where": f"{socket.gethostname()}:{Path.cwd()}", "python": platform.python_version()}
     found |= {name: _outcome(metadata.version, name) for name in PACKAGES}
     found |= {"codecs": _outcome(_codecs), "vector instructions": _outcome(_instructions)}
+    found |= {"networks": _outcome(_networks), "plug-ins": _outcome(_plug_ins)}
     if image:
         found["read images"] = _outcome(_read, image)
     if marker:
@@ -62,6 +63,21 @@ def _instructions() -> str:
     from spark_bovw.native.compiler import INSTRUCTIONS
 
     return INSTRUCTIONS
+
+
+def _networks() -> str:
+    if util.find_spec("onnxruntime") is None:
+        return "none"
+    import onnxruntime
+
+    return f"onnxruntime {onnxruntime.__version__}"
+
+
+def _plug_ins() -> str:
+    groups = (f"spark_bovw.{role}" for role in ("descriptors", "encoders", "kernels"))
+    entries = [entry for group in groups for entry in metadata.entry_points(group=group)]
+    loaded = (f"{e.name} {e.dist.version}" for e in entries if e.dist and e.load())
+    return ", ".join(sorted(loaded)) or "none"
 
 
 def _read(image: dict[str, str]) -> str:

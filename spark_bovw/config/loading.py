@@ -12,7 +12,7 @@ from spark_bovw.config.mistakes import explain, suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 
-PRESETS = ("paper", "default", "fast", "accurate")
+PRESETS = ("paper", "default", "fast", "accurate", "network", "network-fast")
 MAX_BYTES = 1 << 20
 _DEEPEST = 12
 _SCORING = ("ingest", "predict", "spark", "seed")

@@ -4,9 +4,9 @@ from pydantic import Field, model_validator
 
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.options import Options
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.fusion.opa import WeightOptions
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.splitting import SplitOptions
 from spark_bovw.learning.vocabulary.fitting import DictionaryOptions
 from spark_bovw.learning.vocabulary.sampling import ExtractOptions

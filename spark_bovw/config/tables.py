@@ -26,8 +26,3 @@ def nested_options(annotation: Any) -> list[type[Options]]:
     if isinstance(annotation, type) and issubclass(annotation, Options):
         return [annotation]
     return [found for argument in get_args(annotation) for found in nested_options(argument)]
-
-
-def kind_of(options: type[Options]) -> str | None:
-    field = options.model_fields.get("kind")
-    return str(field.default) if field else None

@@ -2,7 +2,8 @@
 
 With additive kernels a margin is a bias plus one term for each bin. The terms of a word in a cell
 are shared equally among the cell's patches whose nearest word it is; where it has none, among all
-the cell's patches. So the patches' shares and the bias add up to the margin.
+the cell's patches. A sum of descriptors shares each term in proportion to what the patches added.
+So the patches' shares and the bias add up to the margin.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.encoders.base import Bag
+from spark_bovw.learning.encoders.direct import Direct
 from spark_bovw.learning.encoders.pyramid import Pyramid, pyramid_of
 from spark_bovw.learning.encoding import ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
@@ -39,8 +41,11 @@ def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Att
         if classifier.weights[name] > 0:
             channel = codebooks.recipe.channels[name]
             terms = _terms(classifier, name, encodings[name], coefficients, label)
+            pyramid = pyramid_of(channel.pyramid)
             shares.append(
-                _share(terms, bag, codebooks.dictionaries[name], pyramid_of(channel.pyramid))
+                _share_of_sums(terms, bag, pyramid)
+                if isinstance(channel.encoder, Direct)
+                else _share(terms, bag, codebooks.dictionaries[name], pyramid)
             )
             frames.append(described[channel.descriptor].frames)
     return Attribution(np.vstack(frames), np.concatenate(shares), bias)
@@ -68,6 +73,14 @@ def _terms(
     for row in np.flatnonzero(coefficients):
         terms += coefficients[row] * kernel.term(values, unpack(classifier.support[name][row]))
     return classifier.weights[name] * terms
+
+
+def _share_of_sums(terms: Floats, bag: Bag, pyramid: Pyramid) -> Floats:
+    inside, points = pyramid.members[:, bag.tiles], bag.points.astype(float)
+    sums = inside @ points
+    rates = np.divide(terms.reshape(sums.shape), sums, out=np.zeros_like(sums), where=sums != 0)
+    shares: Floats = (rates @ points.T * inside).sum(axis=0)
+    return shares
 
 
 def _share(terms: Floats, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:

@@ -10,14 +10,15 @@ from PIL import Image
 
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.types import Array, Floats
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.packing import Encodings, pack, unpack
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.features import Features
+from spark_bovw.vision.runtime import Graph
 
 ImageFeatures = Mapping[str, Features]  # by the descriptor's name
 _NO_WORDS = np.empty(0, np.int32)
@@ -38,8 +39,8 @@ def describe_pixels(
     recipe: Recipe, pixels: Image.Image, only: Collection[str] | None = None
 ) -> ImageFeatures:
     picture = recipe.image.picture(pixels)
-    wanted = [name for name in recipe.used_descriptors if only is None or name in only]
-    return {name: recipe.descriptors[name].describe(picture) for name in wanted}
+    used = recipe.used_descriptors.items()
+    return {name: each.describe(picture) for name, each in used if only is None or name in only}
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class Codebooks:
         for names in groups.values():
             searched = [name for name in names if channels[name].encoder.uses_nearest]
             words = [self.dictionaries[name]["words"] for name in searched]
-            search = WordSearch(words, on_bytes=channels[names[0]].on_bytes) if words else None
+            on_bytes = self.recipe.searches_bytes(names[0])
+            search = WordSearch(words, on_bytes=on_bytes) if words else None
             spaces.append((names, searched, search))
         return spaces
 
@@ -105,7 +107,11 @@ class Codebooks:
         )
 
     def arrays(self) -> dict[str, Array]:
-        return {
+        networks = self.recipe.networks.items()
+        graphs = {
+            f"{name}.onnx": np.frombuffer(each.graph.data, np.uint8) for name, each in networks
+        }
+        return graphs | {
             f"{name}.{part}": array
             for name, dictionary in self.dictionaries.items()
             for part, array in dictionary.arrays().items()
@@ -117,7 +123,8 @@ class Codebooks:
             name: Dictionary(*(arrays.get(f"{name}.{part.name}") for part in fields(Dictionary)))
             for name in recipe.channels
         }
-        return cls(recipe, dictionaries)
+        graphs = {name: Graph.of(arrays[f"{name}.onnx"].tobytes()) for name in recipe.networks}
+        return cls(recipe.with_graphs(graphs), dictionaries)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Codebooks, (self.recipe, self.dictionaries)  # The searches are rebuilt where used.

@@ -7,12 +7,12 @@ from typing import Any
 
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.types import Array, Floats
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers.calibration import probabilities
 from spark_bovw.learning.classifiers.classifier import Classifier, Dual
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.learning.recipe import Recipe
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 
 from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Array, Floats
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import as_vectors, select
 from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
 DIMENSIONS, SAMPLE_IMAGES = 256, 1024

@@ -10,9 +10,9 @@ from spark_bovw.common.types import Floats
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.learning.attribution import Attribution, attribute
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import describe
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.vision.features import Picture
 from spark_bovw.vision.hog import Hog
 

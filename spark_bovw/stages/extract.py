@@ -63,12 +63,13 @@ def run(
     settings: Settings,
     folder: Location,
 ) -> Json:
-    shards = cut(chosen, settings.extract.shard_starts(len(chosen)))
+    learners = settings.only(channels).learners
+    shards = cut(chosen, settings.extract.shard_starts(len(chosen))) if learners else []
     files = [folder / f"sample-{number:04}.parquet" for number in range(len(shards))]
     quota = settings.extract.sample_size // len(chosen)
-    task = partial(_sample, describer, channels, quota, settings.seed)
+    task = partial(_sample, describer, learners, quota, settings.seed)
     sizes: Counter[str] = Counter()
-    for counts in cluster.map(task, list(zip(files, shards, strict=True))):
+    for counts in cluster.map(task, list(zip(files, shards, strict=True))) if shards else ():
         sizes.update(counts)
     (folder / IMAGES).write_table(chosen)
     facts = {"images": len(chosen), "descriptors": dict(sizes), "shards": [f.name for f in files]}
@@ -93,7 +94,7 @@ def _sample(
     images = zip(rows["hash"].to_pylist(), describer(channels, rows), strict=True)
     sample = {name: sample_image(features, quota, seed, name) for name, features in images}
     write_descriptors(file, sample.items())
-    names = describer.recipe.only(channels).descriptors
+    names = describer.recipe.only(channels).used_descriptors
     return {name: sum(len(features[name]) for features in sample.values()) for name in names}
 
 

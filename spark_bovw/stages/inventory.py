@@ -25,6 +25,7 @@ from spark_bovw.store.index import IndexFolder
 from spark_bovw.store.ledger import VERDICT, Ledger, with_verdicts
 from spark_bovw.store.tables import with_columns
 from spark_bovw.vision.decode import decode, is_flat
+from spark_bovw.vision.levels import Levels
 
 _CHECKED = pa.unify_schemas([FOUND, VERDICT, POINTER])
 _UNPLACED = pa.schema(
@@ -62,7 +63,9 @@ def survey(
     work = incremental.backlog(
         cluster, entries, known, ["hash"], is_current(settings.ingest), wanted=wanted
     )
-    check = incremental.journalled(own, partial(_check, base, settings))
+    check = incremental.journalled(
+        own, partial(_check, base, settings.ingest, settings.image.levels)
+    )
     do = partial(incremental.in_chunks, cluster, check, schema=_CHECKED)
     rows = incremental.completed(cluster, work, do, _CHECKED).drop("chunk", "is_new")
     counts = census(rows)
@@ -85,8 +88,9 @@ def commit(
     return ledger, dropped
 
 
-def _check(base: Location, settings: Settings, work: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    options, levels = settings.ingest, settings.image.levels
+def _check(
+    base: Location, options: IngestOptions, levels: Levels, work: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
     small = partial(
         decode,
         colour=False,

@@ -16,8 +16,8 @@ from spark_bovw.cluster.sampling import seeded_sample
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Array
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.packing import pack, unpack
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vectors import SAMPLE_IMAGES, Shortener, at_unit_length, draw_signs, folded
 from spark_bovw.store.encodings import POINTER, EncodingStore
 from spark_bovw.store.index import VECTORS, Index

@@ -11,8 +11,8 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, UnreadableImageError
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import ImageFeatures, describe
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.store.descriptors import read_descriptors, write_descriptors
 from spark_bovw.store.encodings import POINTER
 
@@ -38,7 +38,7 @@ class Describer:
         self, reader: Reader, channels: Collection[str], rows: pa.Table
     ) -> Iterator[ImageFeatures]:
         """What these channels need of each row of `READABLE`, in order."""
-        names = self.recipe.only(channels).descriptors.keys()
+        names = self.recipe.only(channels).used_descriptors.keys()
         for entry, known in zip(from_table(rows), rows["hash"].to_pylist(), strict=True):
             if self.kept is None:
                 yield self._describe(reader, entry, known, names)

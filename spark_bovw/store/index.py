@@ -60,7 +60,9 @@ class IndexFolder:
     def kept_descriptors(self, settings: Settings) -> Location | None:
         if settings.extract.keep != "all":
             return None
-        return self / "descriptors" / digest(settings.recipe.plain("channels"))
+        used = sorted(settings.used_descriptors)
+        parts = used if any("." in name for name in used) else ()
+        return self / "descriptors" / digest(settings.recipe.plain("channels"), *parts)
 
     def describer(self, base: Location, settings: Settings) -> Describer:
         return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))

@@ -10,9 +10,9 @@ from typing import Any
 
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.store.formats import FORMAT, read_versioned
 from spark_bovw.store.ownership import claim
 

@@ -1,9 +1,10 @@
 """What every descriptor takes and gives."""
 
 from abc import abstractmethod
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
@@ -11,12 +12,15 @@ from pydantic import Field
 
 from spark_bovw.common.options import Options
 from spark_bovw.common.types import Array, Floats
+from spark_bovw.errors import InputError
 
-# Local descriptors are bytes with at most this L2 norm; the nearest-word search relies on it.
+# Descriptors of bytes have at most this L2 norm; the nearest-word search relies on it.
 BYTE_NORM = 512
 LARGEST_SIDE = 4096
+_MEASURED = 32  # of an image's descriptors, for their norms
 
 Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
+ValueType = Literal["bytes", "positive", "signed"]
 
 
 @dataclass
@@ -26,7 +30,14 @@ class Picture:
     grey: Floats
     colour: Floats | None = None
     padding: int = 0
-    _blurred: dict[float, Floats] = field(default_factory=dict)
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    """Work that several descriptors share."""
+
+    @property
+    def unpadded(self) -> Floats:
+        """In colour, if the image has any."""
+        pixels, border = self.grey if self.colour is None else self.colour, self.padding
+        return pixels[border : pixels.shape[0] - border, border : pixels.shape[1] - border]
 
     @cached_property
     def opponent(self) -> tuple[Floats, Floats, Floats]:
@@ -37,16 +48,17 @@ class Picture:
         return self.grey, (red - green) / 2, (red + green - 2 * blue) / 4
 
     def blurred(self, sigma: float) -> Floats:
-        if sigma not in self._blurred:
-            self._blurred[sigma] = blur(self.grey, sigma)
-        return self._blurred[sigma]
+        if (key := ("blurred", sigma)) not in self.memo:
+            self.memo[key] = blur(self.grey, sigma)
+        smooth: Floats = self.memo[key]
+        return smooth
 
 
 @dataclass(frozen=True)
 class Features:
     """An image's descriptors.
 
-    `values` is (count, dimensions): uint8 for local descriptors, float32 for a whole window.
+    `values` is (count, dimensions): uint8 or float32, as the descriptor's `value_type` says.
     `frames` is (count, 3) float32: each patch's centre x and y, as fractions of the image's width
     and height, and its side as a fraction of the image's width.
     """
@@ -72,6 +84,16 @@ class Descriptor(Options):
     def dimensions(self) -> int: ...
 
     @property
+    def value_type(self) -> ValueType:
+        """uint8; or float32, never negative or of either sign, in rows about one unit long."""
+        return "bytes"
+
+    @property
+    def parts(self) -> Mapping[str, "Descriptor"]:
+        """Other results of the same work, which a channel takes as `NAME.PART`."""
+        return {}
+
+    @property
     def is_local(self) -> bool:
         """False for one vector an image, which needs no dictionary."""
         return True
@@ -86,6 +108,8 @@ class Descriptor(Options):
 
     def describe(self, picture: Picture) -> Features:
         values, frames = self.compute(picture)
+        if fault := self._fault(values, frames):
+            raise InputError(f"the descriptor {type(self).__name__} gave {fault}")
         if self.drop_below and self.is_local:
             kept = _mean_gradient(picture.grey, frames) >= self.drop_below
             values, frames = values[kept], frames[kept]
@@ -96,6 +120,25 @@ class Descriptor(Options):
         np.divide(frames[:, 1] + shift, height, out=relative[1])
         np.divide(frames[:, 2], width, out=relative[2])
         return Features(values, relative.T)
+
+    def _fault(self, values: Array, frames: Floats) -> str | None:
+        declared, count = self.value_type, len(values) if self.is_local else 1
+        if (values.shape, frames.shape) != (wanted := ((count, self.dimensions), (count, 3))):
+            return f"values and frames of shapes {values.shape, frames.shape}, not {wanted}"
+        if values.dtype != (np.uint8 if declared == "bytes" else np.float32):
+            return (
+                f"{values.dtype.name}, but its value_type is {declared!r}; bytes are uint8, and "
+                "positive and signed are float32"
+            )
+        if declared == "bytes":
+            some = values[:: 1 + count // _MEASURED].astype(np.float32)
+            is_long = np.einsum("ij,ij->i", some, some).max(initial=0) > (1.02 * BYTE_NORM) ** 2
+            return f"bytes with an L2 norm over {BYTE_NORM}" if is_long else None
+        if not np.isfinite(values).all():
+            return "values that are not finite"
+        if declared == "positive" and values.min(initial=0) < 0:
+            return "negative values, but its value_type is 'positive', not 'signed'"
+        return None
 
 
 def blur(plane: Floats, sigma: float) -> Floats:
@@ -114,6 +157,11 @@ def grid_frames(rows: int, columns: int, first: float, step: int, side: float) -
     frames[1] = first + step * np.arange(rows)[:, None]
     frames[2] = side
     return frames.reshape(3, -1).T
+
+
+def whole_frame(picture: Picture) -> Floats:
+    height, width = picture.grey.shape
+    return np.array([[(width - 1) / 2, (height - 1) / 2, max(width, height)]], np.float32)
 
 
 def grid_count(length: int, side: int, step: int) -> int:

@@ -13,7 +13,15 @@ from pydantic import Field, model_validator
 from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms
-from spark_bovw.vision.features import BYTE_NORM, Picture, Side, blur, grid_count
+from spark_bovw.vision.features import (
+    BYTE_NORM,
+    Picture,
+    Side,
+    ValueType,
+    blur,
+    grid_count,
+    whole_frame,
+)
 from spark_bovw.vision.gradients import eighths
 
 
@@ -43,6 +51,10 @@ class Hog(CellDescriptor):
         return self.window is None
 
     @property
+    def value_type(self) -> ValueType:
+        return "bytes" if self.is_local else "positive"
+
+    @property
     def cell_dimensions(self) -> int:
         return self.orientations
 
@@ -58,9 +70,7 @@ class Hog(CellDescriptor):
         blocks, frames = super().compute(self.windowed(picture))
         if self.is_local:
             return blocks, frames
-        height, width = picture.grey.shape
-        whole = [[(width - 1) / 2, (height - 1) / 2, max(width, height)]]
-        return blocks.reshape(1, -1), np.array(whole, np.float32)
+        return blocks.reshape(1, -1), whole_frame(picture)
 
     def windowed(self, picture: Picture) -> Picture:
         if self.window is None:

@@ -16,9 +16,9 @@ from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.storage import Location
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, UnreadableImageError
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.store.models import load_model
 from spark_bovw.workflows.in_memory import USUAL_LIMITS
 from spark_bovw.workflows.index import learn_codebooks

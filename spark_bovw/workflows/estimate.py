@@ -47,14 +47,16 @@ def announce(out: Location, *costs: Cost) -> None:
 
 def of_describing(settings: Settings, describer: Describer, examples: pa.Table, count: int) -> Cost:
     """For `count` images like the examples."""
-    times = [time.perf_counter()]
+    times = [(time.perf_counter(), time.process_time())]  # A network may use several cores.
     for features in describer(settings.channels, examples[:_TIMED_IMAGES]):  # noqa: B007 - The last one serves below.
-        times.append(time.perf_counter())
-    describing = float(np.median(np.diff(times)[-3:]))  # The first includes compiling.
+        times.append((time.perf_counter(), time.process_time()))
+    spans = np.diff(times, axis=0).max(axis=1)
+    describing = float(np.median(spans[-3:]))  # The first includes compiling.
     encoding = sum(
-        features[c.descriptor].values.size * c.words / (_BYTE_RATE if c.on_bytes else _FLOAT_RATE)
-        for c in settings.channels.values()
-        if c.encoder.learns != "nothing"
+        features[c.descriptor].values.size
+        * c.words
+        / (_BYTE_RATE if settings.searches_bytes(name) else _FLOAT_RATE)
+        for name, c in settings.only(settings.learners).channels.items()
     )
     # Two bytes a value, of which a histogram's compress to about half; and the vector, twice.
     stored = 6 * DIMENSIONS + sum(
@@ -64,7 +66,9 @@ def of_describing(settings: Settings, describer: Describer, examples: pa.Table, 
         stored += sum(each.values.nbytes for each in features.values())
     sampled = min(count, settings.extract.images)
     sample = sum(
-        min(settings.extract.sample_size, sampled * len(each)) * each.values.shape[1]
+        min(settings.extract.sample_size, sampled * len(each))
+        * each.values.shape[1]
+        * each.values.itemsize
         for each in features.values()
     )
     return Cost(count * (describing + encoding), count * stored + sample)

@@ -3,7 +3,7 @@
 It makes the same seeded choices as `run`, so the same files in the same order give the same model.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,13 +15,13 @@ from spark_bovw.common.randomness import content_hash, seeded_order
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
 from spark_bovw.learning.fusion.opa import choose_weights, draw_triplets, triplet_pairs
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.shards import LocalShards
 from spark_bovw.learning.splitting import draw_folds
 from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, with_idf
@@ -40,11 +40,15 @@ def hashes_of(images: Sequence[ImageSource], limits: IngestOptions = USUAL_LIMIT
 
 
 def described(
-    recipe: Recipe, images: Sequence[ImageSource], numbers: Iterable[int], limits: IngestOptions
+    recipe: Recipe,
+    images: Sequence[ImageSource],
+    numbers: Iterable[int],
+    limits: IngestOptions,
+    only: Collection[str] | None = None,
 ) -> Iterator[ImageFeatures]:
     for number in numbers:
         with opened(images[number], number, limits) as image:
-            features = describe(recipe, image, limits.max_pixels)
+            features = describe(recipe, image, limits.max_pixels, only)
         yield features
 
 
@@ -78,11 +82,14 @@ def fit_codebooks(
     firsts = np.unique(hashes, return_index=True)[1].tolist()
     chosen = sorted(sorted(firsts, key=lambda n: seeded_order(hashes[n], seed))[: options.images])
     quota = options.sample_size // len(chosen)
-    shards = []
-    for numbers in np.split(np.array(chosen), options.shard_starts(len(chosen))[1:]):
-        features = zip(numbers, described(recipe, images, numbers, settings.ingest), strict=True)
+    shards, names = [], recipe.only(recipe.learners).used_descriptors.keys()
+    runs = np.split(np.array(chosen), options.shard_starts(len(chosen))[1:])
+    for numbers in runs if names else ():
+        features = zip(
+            numbers, described(recipe, images, numbers, settings.ingest, names), strict=True
+        )
         shards.append(join([sample_image(each, quota, seed, hashes[n]) for n, each in features]))
-    sizes = {name: sum(len(shard[name]) for shard in shards) for name in recipe.descriptors}
+    sizes = {name: sum(len(shard[name]) for shard in shards) for name in names}
     codebooks, _ = learn_dictionaries(
         recipe, LocalShards(shards), sizes, settings.dictionaries, seed
     )

@@ -125,9 +125,10 @@ def _with_dictionaries(
 ) -> Index:
     """Those that the index has are kept, whatever images have come and gone since."""
     vocabulary, count = dictionaries.reusable(folder.read(), settings), counts["images"]["accepted"]
-    if (
-        seen := min((len(each.seen) for each in vocabulary.values()), default=count)
-    ) * _OUTGROWN < min(count, settings.extract.images):
+    seen = min(
+        (len(vocabulary[n].seen) for n in settings.learners if n in vocabulary), default=count
+    )
+    if seen * _OUTGROWN < min(count, settings.extract.images):
         log.warning(
             "the dictionaries were learned from only %d images; an index in a new folder would "
             "describe these %s better",

@@ -1,14 +1,17 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
+import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
-from tests.support.commands import ROOT, TINY, cli, rows, train, verdicts
+from tests.support.commands import PLUG_INS, ROOT, TINY, arguments, cli, rows, train, verdicts
+from tests.support.extensions import EXTENDED, WITH_NETWORK, register_plug_ins
 from tests.support.images import collection, write_tar
 from tests.support.servers import (
     QUICK_JVM,
@@ -30,7 +33,7 @@ BLOCKS = "kernels.block_size=300"
 def packed(tmp_path_factory):
     file = tmp_path_factory.mktemp("packed") / "environment.tar.gz"
     subprocess.run(
-        [ROOT / "deploy/pack-environment.sh", file], env=driver_environment(), check=True
+        [ROOT / "deploy/pack-environment.sh", file, PLUG_INS], env=driver_environment(), check=True
     )
     yield file
     file.unlink()
@@ -67,6 +70,14 @@ def local(shard, tmp_path_factory):
     train(shard, out, BLOCKS)
     cli("predict", model=out, images=shard, out=out)
     return out
+
+
+@pytest.fixture
+def driver(tmp_path):
+    """The environment of a driver that has the plug-ins."""
+    (site := tmp_path / "site").mkdir()
+    register_plug_ins(site)
+    return driver_environment(PYTHONPATH=os.pathsep.join(map(str, (site, PLUG_INS))))
 
 
 def submitted(cluster, python, folder, job, *settings, more=(), **options):
@@ -107,13 +118,18 @@ def tasks_by_stage(folder):
     return tasks
 
 
-def test_check_fails_on_bare_workers_and_passes_with_the_archive(cluster, packed, shard, tmp_path):
+def test_check_fails_on_bare_workers_and_passes_with_the_archive(
+    cluster, packed, driver, shard, tmp_path
+):
     conf = {"spark.pyspark.python": "python3", "spark.pyspark.driver.python": "python"}
     bare = submit("check", spark=["--master", cluster.url, *properties(conf)], cwd=tmp_path)
     assert bare.returncode == 1
     assert "spark-bovw failed: PackageNotFoundError" in bare.stdout
     shipped = ["--archives", f"{packed}#environment"]
-    report = submitted(cluster, shipped, tmp_path, "check", images=shard, out=tmp_path / "out")
+    report = submitted(
+        cluster, shipped, tmp_path, "check", environment=driver, images=shard, out=tmp_path / "out"
+    )
+    assert report.count("brightness 1.0, overlap 1.0, peak 1.0") == report.count("onnxruntime") == 3
     assert report.count("\nexecutor ") == 2
 
 
@@ -130,13 +146,18 @@ def test_the_cluster_equals_local_mode_and_both_workers_work(on_cluster, shard, 
     assert hosts == dict.fromkeys(distributed, 2)
 
 
-def test_an_index_is_shared_with_a_worker_that_joins_late(unpacked, shard, tmp_path):
-    """No executor is there as the job starts, and nothing says how many will be."""
+def test_an_index_is_shared_with_a_worker_that_joins_late(unpacked, driver, shard, tmp_path):
+    """No executor is there as the job starts, and nothing says how many will be.
+
+    The executors get the plug-ins from the packed environment, and the network from the driver.
+    """
     out, late = tmp_path / "out", Standalone(tmp_path)
     try:
         with ThreadPoolExecutor(1) as pool:
-            options = {"images": shard, "out": out, "config": TINY}
-            job = pool.submit(submitted, late, unpacked, tmp_path, "index", **options)
+            options = {"images": shard, "out": out, "config": EXTENDED, "environment": driver}
+            job = pool.submit(
+                submitted, late, unpacked, tmp_path, "index", *WITH_NETWORK, **options
+            )
             wait_until(lambda: "Registered app" in late.log or job.done())
             late.add_worker()
             late.add_worker()
@@ -144,9 +165,10 @@ def test_an_index_is_shared_with_a_worker_that_joins_late(unpacked, shard, tmp_p
     finally:
         late.stop()
     tasks = tasks_by_stage(tmp_path)["encode"]
-    assert len(tasks) >= len(list(out.glob("_index/encodings/*/*.parquet"))) // 3 >= 6
+    assert len(tasks) >= len({file.name for file in out.glob("_index/encodings/*/*.parquet")}) >= 6
     assert len({task[0] for task in tasks}) == 2
-    cli("index", images=shard, out=tmp_path / "local", config=TINY)
+    words = arguments("index", *WITH_NETWORK, images=shard, out=tmp_path / "local", config=EXTENDED)
+    subprocess.run([sys.executable, "-m", "spark_bovw", *words], env=driver, check=True)
     assert rows(out / "vectors") == rows(tmp_path / "local/vectors")
 
 

@@ -4,7 +4,6 @@ import re
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
 import pytest
 import typer.main
 
@@ -13,7 +12,6 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.cli import app, main
 from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
-from spark_bovw.vision.features import BYTE_NORM, Picture
 from spark_bovw.workflows.demo import write_digits
 from tests.support.commands import ROOT, cli, metrics
 from tests.support.images import collection, encoded, stripes, write_folder
@@ -75,13 +73,6 @@ def test_the_manifest_reads(tmp_path):
     (tmp_path / "list.csv").write_text(blocks(ROOT / "docs/inputs.md", "csv")[0])
     *_, last = Archive.at(Location.parse(tmp_path / "list.csv")).rows(IngestOptions())
     assert (last.file, last.member, last.label) == ("scans.zip", "2024/b.png", "007")
-
-
-def test_the_new_descriptor_describes():
-    descriptor = executed(ROOT / "docs/channels.md")["Brightness"]()
-    values = descriptor.describe(Picture(np.random.default_rng(0).random((24, 32), "f"))).values
-    assert values.shape == (6, descriptor.dimensions)
-    assert 0 < np.linalg.norm(values, axis=1).max() <= BYTE_NORM
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from sklearn.cluster import KMeans as TheirKMeans
 from sklearn.mixture import GaussianMixture
 
 from spark_bovw.errors import InputError
-from spark_bovw.learning.channel import Recipe
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.shards import LocalShards
 from spark_bovw.learning.sums import add, on_grid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary

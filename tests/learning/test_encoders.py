@@ -3,12 +3,13 @@ import pytest
 from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
-from spark_bovw.learning.channel import Channel, Recipe
+from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoders.base import Bag, signed_root
 from spark_bovw.learning.encoders.fisher import Fisher
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.packing import unpack
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.shards import LocalShards
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.fitting import with_idf

@@ -12,6 +12,7 @@ from spark_bovw.cli import main
 
 ROOT = Path(__file__).parents[2]
 TINY, TOOLBOX = (Path(__file__).with_name(f"{name}.toml") for name in ("tiny", "toolbox"))
+PLUG_INS = ROOT / "examples/bovw-brightness"
 STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
 
 
@@ -77,6 +78,13 @@ def rows(file):
     return by_id
 
 
+class Score(float):
+    """Equal but for the last digits, which depend on the CPU and on the size of a batch."""
+
+    def __eq__(self, other):
+        return abs(self - other) < 1e-5
+
+
 def verdicts(file):
     """What must be equal between two runs of the same job."""
-    return {name: (row["label"], round(row["score"] or 0, 5)) for name, row in rows(file).items()}
+    return {name: (row["label"], Score(row["score"] or 0)) for name, row in rows(file).items()}

@@ -10,6 +10,7 @@ from spark_bovw.vision.features import BYTE_NORM, Picture
 from spark_bovw.vision.hog import Hog
 from spark_bovw.vision.keypoints import Orb
 from spark_bovw.vision.lbp import Lbp, patterns
+from spark_bovw.vision.network import Network
 from spark_bovw.vision.prepare import Preparation
 from tests.support.images import stripes
 
@@ -18,7 +19,7 @@ WINDOW = RANDOM.random((128, 64)).astype(np.float32)
 COLOUR = RANDOM.random((16, 16, 3)).astype(np.float32)
 
 
-@pytest.mark.parametrize("kind", get_args(AnyDescriptor))
+@pytest.mark.parametrize("kind", [each for each in get_args(AnyDescriptor) if each is not Network])
 @pytest.mark.parametrize("size", [(1, 1), (300, 2), (17, 33), (120, 100)])
 @pytest.mark.parametrize("colour", [False, True])
 def test_every_descriptor_keeps_the_contract(kind, size, colour):

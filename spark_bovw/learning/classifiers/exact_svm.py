@@ -10,7 +10,6 @@ import numpy as np
 
 from spark_bovw.common.options import candidates
 from spark_bovw.common.types import Floats, Integers
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.classifiers.calibration import fit_sharpness
 from spark_bovw.learning.classifiers.classifier import Classifier, ClassifierOptions, Dual
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
@@ -18,6 +17,7 @@ from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.kernels.products import DotKernel
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.recipe import Recipe
 
 _CACHE_MB = 64  # LIBSVM's own copy of kernel rows, for each machine being fitted
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_bovw.common.types import Floats
-from spark_bovw.learning.channel import Recipe
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.kernels.products import DotKernel
 from spark_bovw.learning.packing import Packed, unpack
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.native import vector
 from spark_bovw.native.compiler import compiled
 

@@ -32,6 +32,8 @@ class Encoder(Options):
     is_histogram: ClassVar[bool] = True
     """One non-negative value a word. Other encodings are normalised by L2 in each cell."""
     is_signed: ClassVar[bool] = False
+    keeps_signs: ClassVar[bool] = False
+    """The encoding is signed wherever the descriptors are."""
 
     def cell_length(self, words: int, dimensions: int) -> int:
         return words

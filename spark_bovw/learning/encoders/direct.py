@@ -16,6 +16,7 @@ class Direct(Encoder):
     kind: Literal["direct"] = "direct"
     learns = "nothing"
     is_histogram = False
+    keeps_signs = True
 
     def cell_length(self, words: int, dimensions: int) -> int:
         return dimensions

@@ -15,8 +15,9 @@ from spark_bovw.common.options import Options
 from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
-from spark_bovw.learning.channel import Channel, Recipe
+from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.shards import Shards
 from spark_bovw.learning.sums import Sums
 from spark_bovw.learning.vocabulary.dictionary import Dictionary

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spark_bovw.common.types import Array, Floats
+from spark_bovw.vision.features import BYTE_NORM
 
 
 def learn_projection(sample: Array, dimensions: int, *, whiten: bool) -> Floats:
@@ -13,7 +14,8 @@ def learn_projection(sample: Array, dimensions: int, *, whiten: bool) -> Floats:
     variances, axes = variances[::-1][:dimensions], axes[:, ::-1][:, :dimensions]
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dimensions)])
     # The floor keeps whitening from blowing up directions that hold only rounding noise.
-    variances = np.maximum(variances, max(1e-4 * variances[0], 1e-2))
+    least = 1e-2 if sample.dtype == np.uint8 else 1e-2 / BYTE_NORM**2
+    variances = np.maximum(variances, max(1e-4 * variances[0], least))
     matrix = axes / np.sqrt(variances * dimensions if whiten else variances.sum())
     return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
 

@@ -1,0 +1,121 @@
+"""A recipe: how images are prepared, their descriptors, and the channels over those."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from spark_bovw.common.options import Options
+from spark_bovw.learning.channel import Channel
+from spark_bovw.learning.kernels.base import AdditiveKernel, Kernel
+from spark_bovw.learning.kinds import or_plug_in, with_package
+from spark_bovw.vision.descriptors import AnyDescriptor
+from spark_bovw.vision.features import Descriptor
+from spark_bovw.vision.network import Network
+from spark_bovw.vision.prepare import Preparation
+from spark_bovw.vision.runtime import Graph
+
+MAX_ENCODING_LENGTH = 1_000_000  # over all channels; a task holds a chunk of encodings in memory
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+_Descriptor = Annotated[
+    AnyDescriptor, Field(discriminator="kind"), or_plug_in(Descriptor), with_package(Descriptor)
+]
+
+
+class Recipe(Options):
+    """Everything that decides how an image is encoded and compared."""
+
+    image: Preparation = Preparation.model_construct()
+    descriptors: dict[Name, _Descriptor]
+    channels: dict[Name, Channel] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _channels_suit_their_descriptors(self) -> "Recipe":
+        for name, channel in self.channels.items():
+            if (descriptor := self._on_offer.get(channel.descriptor)) is None:
+                raise ValueError(
+                    f"channels.{name}: there is no descriptor named {channel.descriptor!r}; "
+                    f"there are: {', '.join(self._on_offer) or 'none'}"
+                )
+            if problem := channel.mismatch(descriptor):
+                raise ValueError(f"channels.{name}: {problem}")
+        if (total := sum(self.lengths.values())) > MAX_ENCODING_LENGTH:
+            raise ValueError(
+                f"an image's encodings would hold {total:,} values, and the limit is "
+                f"{MAX_ENCODING_LENGTH:,}; use fewer words, a smaller pyramid or pca"
+            )
+        return self
+
+    def only(self, channels: Collection[str]) -> "Recipe":
+        """Some of the channels, with the descriptors that they use."""
+        kept = {name: each for name, each in self.channels.items() if name in channels}
+        names = (channel.descriptor.partition(".")[0] for channel in kept.values())
+        used = {name: self.descriptors[name] for name in names}
+        return Recipe.model_construct(image=self.image, descriptors=used, channels=kept)
+
+    def dictionary_settings(self, name: str) -> list[object]:
+        """As JSON values, all of the recipe that bears on one channel's dictionary."""
+        channel = self.channels[name]
+        early = channel.plain("descriptor", "pyramid", "level_weights", "sqrt", "kernel")
+        return [self.image.plain(), self._on_offer[channel.descriptor].plain(), early]
+
+    def encoding_settings(self, name: str) -> list[object]:
+        """The same for its encodings."""
+        channel = self.channels[name]
+        late = channel.plain("descriptor", "kernel")
+        return [*self.dictionary_settings(name), late, channel.kernel.norm]
+
+    def with_graphs(self, graphs: Mapping[str, Graph]) -> Self:
+        """With these weights in its networks, by the descriptor's name."""
+        prepared = {name: self.networks[name].holding(graph) for name, graph in graphs.items()}
+        return self.model_copy(update={"descriptors": self.descriptors | prepared})
+
+    def searches_bytes(self, name: str) -> bool:
+        channel = self.channels[name]
+        return channel.keeps_bytes and self._on_offer[channel.descriptor].value_type == "bytes"
+
+    @property
+    def _on_offer(self) -> dict[str, Descriptor]:
+        """By the name that a channel gives."""
+        named = self.descriptors.items()
+        parts = {f"{name}.{key}": part for name, each in named for key, part in each.parts.items()}
+        return {**self.descriptors, **parts}
+
+    @property
+    def used_descriptors(self) -> dict[str, Descriptor]:
+        on_offer = self._on_offer
+        return {c.descriptor: on_offer[c.descriptor] for c in self.channels.values()}
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        """Those that a channel uses."""
+        used = self.only(self.channels).descriptors.items()
+        return {name: each for name, each in used if isinstance(each, Network)}
+
+    @property
+    def learners(self) -> list[str]:
+        """The channels that have a dictionary."""
+        return [name for name, c in self.channels.items() if c.encoder.learns != "nothing"]
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        used = self.used_descriptors
+        return {name: c.length(used[c.descriptor]) for name, c in self.channels.items()}
+
+    @property
+    def kernels_by_channel(self) -> dict[str, Kernel]:
+        return {name: channel.kernel for name, channel in self.channels.items()}
+
+    @property
+    def not_additive(self) -> list[str]:
+        """The channels whose kernel is not a sum over bins."""
+        return [n for n, c in self.channels.items() if not isinstance(c.kernel, AdditiveKernel)]
+
+    @property
+    def needs_idf(self) -> bool:
+        return any(channel.tf_idf for channel in self.channels.values())
+
+    @property
+    def needs_colour(self) -> bool:
+        return any(descriptor.needs_colour for descriptor in self.used_descriptors.values())

@@ -1,0 +1,74 @@
+"""Giving a recipe's networks their weights, and trying them, on the driver and before any work."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import numpy as np
+
+from spark_bovw.common.storage import Location
+from spark_bovw.errors import InputError, SetupError
+from spark_bovw.learning.recipe import Recipe
+from spark_bovw.vision.features import Picture
+from spark_bovw.vision.network import Network
+from spark_bovw.vision.runtime import Graph
+
+AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
+
+
+def with_weights(recipe: AnyRecipe, stored: Iterable[Recipe] = ()) -> AnyRecipe:
+    """`stored` holds the recipes of indexes, whose weights spare a download."""
+    known = [network for each in stored for network in each.networks.values()]
+    for name, network in recipe.networks.items():
+        try:
+            recipe = recipe.with_graphs({name: _graph(network, known)})
+            _try(recipe, name)
+        except InputError as error:
+            raise InputError(f"descriptors.{name}: {error}") from error
+    return recipe
+
+
+def _graph(network: Network, known: list[Network]) -> Graph:
+    """A file that is there is read again, as it may have changed, unless the hash is given."""
+    for each in known:
+        if _origin(each) == _origin(network) and (
+            each.sha256 == network.sha256 or not Location.parse(network.source).stat()
+        ):
+            return each.graph
+    from spark_bovw.networks.sources import read_graph  # It needs the extra.
+
+    return Graph.of(read_graph(network))
+
+
+def _origin(network: Network) -> object:
+    return network.source, network.size, network.precision
+
+
+def _try(recipe: Recipe, name: str) -> None:
+    network = recipe.networks[name]
+    picture = Picture(np.random.default_rng(0).random(network.size[::-1], np.float32))
+    try:
+        _check_input(network)
+        for used, descriptor in recipe.used_descriptors.items():
+            if used.partition(".")[0] == name:
+                descriptor.describe(picture)
+    except (InputError, SetupError):
+        raise
+    except Exception as error:  # ONNX Runtime's errors have no other base in common.
+        raise InputError(f"ONNX Runtime cannot run {network.source}: {error}") from error
+
+
+def _check_input(network: Network) -> None:
+    inputs = network.graph.session.get_inputs()
+    given = [1, 3, *network.size[::-1]]
+    fits = [
+        each.type == "tensor(float)"
+        and len(each.shape) == len(given)
+        and all(a == b or not isinstance(a, int) for a, b in zip(each.shape, given, strict=True))
+        for each in inputs
+    ]
+    if fits != [True]:
+        takes = " and ".join(f"a {each.type} of shape {each.shape}" for each in inputs)
+        raise InputError(
+            f"{network.source} takes {takes or 'no input'}, but with size = {[*network.size]} an "
+            f"image is one tensor(float) of shape {given}"
+        )

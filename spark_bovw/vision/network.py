@@ -1,0 +1,169 @@
+"""A pretrained network as a descriptor: one vector an image, and a grid of patches.
+
+Each image passes through the network alone. Dynamic int8 takes its scales from the whole batch, so
+an image's result would otherwise depend on its neighbours.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import cv2
+import numpy as np
+from pydantic import Field, PositiveFloat, PrivateAttr
+
+from spark_bovw.common.types import Floats
+from spark_bovw.errors import InputError
+from spark_bovw.vision.features import Descriptor, Picture, Side, ValueType, whole_frame
+from spark_bovw.vision.runtime import Graph
+
+_LEADING_TOKENS = 8  # at most: the class token, and registers
+_REACH = 3  # A frame's side, in cells of the grid. A token sees well past its own pixels.
+
+
+class Network(Descriptor):
+    """An ONNX network. A channel takes `NAME` for its vector, or `NAME.patches`."""
+
+    kind: Literal["network"] = "network"
+    source: str = Field("facebook/dinov2-small", min_length=1)
+    """An `.onnx` file; or DINOv2, by its name on Hugging Face or as a folder of its files."""
+    size: tuple[Side, Side] = (224, 224)
+    """Each image is stretched to this width and height."""
+    precision: Literal["int8", "float32"] = "int8"
+    """Of DINOv2's matrix products. An `.onnx` file runs as it is."""
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    """Subtracted from red, green and blue, which run from 0 to 1."""
+    deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+    """What they are then divided by."""
+    vector: str = "vector"
+    """The output with the image's vector, of shape (1, length)."""
+    patches: str = "patches"
+    """The output with the patches: (1, length, rows, columns), or (1, tokens, length)."""
+    length: int = Field(384, ge=1)
+    """The values in the vector."""
+    patch_length: int | None = Field(None, ge=1)
+    """The values in a patch. Unset: `length`."""
+    sha256: str | None = None
+    """The hash of the prepared weights. A job fills this in."""
+    _graph: Graph | None = PrivateAttr(None)
+
+    @property
+    def graph(self) -> Graph:
+        """The prepared weights."""
+        assert self._graph
+        return self._graph
+
+    def holding(self, graph: Graph) -> Self:
+        prepared = self.model_copy(update={"sha256": graph.sha256})
+        prepared._graph = graph
+        return prepared
+
+    @property
+    def dimensions(self) -> int:
+        return self.length
+
+    @property
+    def value_type(self) -> ValueType:
+        return "signed"
+
+    @property
+    def is_local(self) -> bool:
+        return False
+
+    @property
+    def needs_colour(self) -> bool:
+        return True
+
+    @property
+    def parts(self) -> Mapping[str, Descriptor]:
+        return {"patches": Patches.model_construct(network=self, drop_below=self.drop_below)}
+
+    def compute(self, picture: Picture) -> tuple[Floats, Floats]:
+        values = self.output(picture, "vector")
+        if values.shape[:2] != (1, self.length) or values.size != self.length:
+            raise self.misfit("vector", values, f"(1, {self.length}), by the setting length")
+        return _at_unit_length(values.reshape(1, -1)), whole_frame(picture)
+
+    def output(self, picture: Picture, setting: Literal["vector", "patches"]) -> Floats:
+        """The one that this setting names. The network runs once for a picture."""
+        key = self.sha256, self.size, self.mean, self.deviation
+        if key not in picture.memo:
+            picture.memo[key] = self._run(picture)
+        outputs, name = picture.memo[key], getattr(self, setting)
+        if name not in outputs:
+            raise InputError(
+                f"{self.source} has no output {name!r}; set {setting} to one of: "
+                + ", ".join(outputs)
+            )
+        return np.asarray(outputs[name], np.float32)
+
+    def misfit(self, setting: str, values: Floats, expected: str) -> InputError:
+        name = getattr(self, setting)
+        return InputError(
+            f"the output {name!r} of {self.source} has the shape {values.shape}, not {expected}"
+        )
+
+    def _run(self, picture: Picture) -> dict[str, Any]:
+        session = self.graph.session
+        pixels = _resized(picture.unpadded, self.size).reshape(*self.size[::-1], -1)
+        planes = np.empty((1, 3, *self.size[::-1]), np.float32)
+        np.subtract(pixels.transpose(2, 0, 1), np.array(self.mean, "f")[:, None, None], planes[0])
+        planes /= np.array(self.deviation, "f")[:, None, None]
+        results = session.run(None, {session.get_inputs()[0].name: planes})
+        return {end.name: each for end, each in zip(session.get_outputs(), results, strict=True)}
+
+
+class Patches(Descriptor):
+    """A network's grid, as local descriptors."""
+
+    network: Network
+
+    @property
+    def dimensions(self) -> int:
+        return self.network.patch_length or self.network.length
+
+    @property
+    def value_type(self) -> ValueType:
+        return "signed"
+
+    @property
+    def needs_colour(self) -> bool:
+        return True
+
+    def compute(self, picture: Picture) -> tuple[Floats, Floats]:
+        grid = self._grid(self.network.output(picture, "patches"))
+        pitch = np.divide(picture.unpadded.shape[:2], grid.shape[:2])
+        y, x = (np.indices(grid.shape[:2]).reshape(2, -1) + 0.5) * pitch[:, None] - 0.5
+        side = np.full(len(x), _REACH * pitch.prod() ** 0.5)
+        frames = np.array([x + picture.padding, y + picture.padding, side], np.float32).T
+        return _at_unit_length(grid.reshape(-1, self.dimensions)), frames
+
+    def _grid(self, values: Floats) -> Floats:
+        """(rows, columns, dimensions)."""
+        length, (width, height) = self.dimensions, self.network.size
+        if values.ndim == 4 and values.shape[:2] == (1, length):
+            return np.moveaxis(values[0], 0, 2)
+        if values.ndim == 3 and values.shape[::2] == (1, length):
+            for side in range(1, min(width, height) + 1):
+                rows, columns = height // side, width // side
+                leading = values.shape[1] - rows * columns
+                if not height % side + width % side and 0 <= leading <= _LEADING_TOKENS:
+                    return values[0, leading:].reshape(rows, columns, length)
+        raise self.network.misfit(
+            "patches",
+            values,
+            f"(1, {length}, rows, columns) or (1, tokens, {length}), by the setting patch_length, "
+            "with tokens that tile the image",
+        )
+
+
+def _resized(pixels: Floats, size: tuple[int, int]) -> Floats:
+    """By area along a side that shrinks, and bicubically along one that grows."""
+    smaller = min(size[0], pixels.shape[1]), min(size[1], pixels.shape[0])
+    reduced = cv2.resize(pixels, smaller, interpolation=cv2.INTER_AREA)
+    resized: Floats = cv2.resize(reduced, size, interpolation=cv2.INTER_CUBIC)
+    return resized
+
+
+def _at_unit_length(rows: Floats) -> Floats:
+    units: Floats = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    return np.ascontiguousarray(units)

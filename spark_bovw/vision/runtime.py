@@ -1,0 +1,42 @@
+"""ONNX Runtime's sessions. They cannot be pickled, so each process opens its own, once."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import cv2
+
+from spark_bovw.common.extras import needing
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An ONNX model, which is compared by its hash alone."""
+
+    data: bytes = field(compare=False, repr=False)
+    sha256: str
+
+    @classmethod
+    def of(cls, data: bytes) -> "Graph":
+        return cls(data, hashlib.sha256(data).hexdigest())
+
+    @property
+    def session(self) -> Any:
+        """With as many threads as OpenCV may use: in a task, one for each of its CPUs."""
+        return _open(self, cv2.getNumThreads(), os.getpid())
+
+
+@lru_cache(4)
+def _open(graph: Graph, threads: int, process: int) -> Any:
+    """`process` keeps a forked child from its parent's session, whose threads it lacks."""
+    with needing("network"):
+        import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # Errors are raised as well.
+    # Idle threads would else keep their cores busy while the image's other channels need them.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(graph.data, options, ["CPUExecutionProvider"])

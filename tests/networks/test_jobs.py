@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from spark_bovw import Model
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.learning.attribution import attribute
+from spark_bovw.learning.encoding import describe
+from spark_bovw.ml import BovwEncoder, BovwEncoderModel
+from spark_bovw.report.explain import heat_map
+from spark_bovw.sklearn import BovwClassifier
+from tests.support.commands import cli, metrics, rows, summary
+from tests.support.extensions import TINY_DINOV2, as_dino, convolution, write_convolution
+from tests.support.images import label_of, stripes
+
+MORE = {
+    "descriptors.sift": {"kind": "sift"},
+    "channels.sift": {"descriptor": "sift", "words": 8},
+    "channels.words": {"descriptor": "dino.patches", "words": 8},
+    "channels.vlad": {"descriptor": "dino.patches", "words": 3, "pca": 6},
+    "channels.vlad.encoder": "vlad",
+    "channels.vlad.kernel": "linear",
+    "dictionaries.max_rounds": 1,
+}
+
+
+def assignments(overrides):
+    for key, value in overrides.items():
+        if isinstance(value, dict):
+            yield from assignments({f"{key}.{name}": each for name, each in value.items()})
+        else:
+            yield f"{key}={value!r}"
+
+
+def test_an_index_holds_the_weights_for_all_that_follows(archive, files, tmp_path):
+    write_convolution(file := tmp_path / "a.onnx")
+    index, run = tmp_path / "index", tmp_path / "run"
+    settings = assignments(as_dino(**convolution(file)) | MORE)
+    cli("index", *settings, images=archive, out=index, config="network")
+    file.unlink()
+    cli("run", "classifier.solver=scalable", images=archive, out=run, index=index)
+    assert (metrics(run)["described"], metrics(run)["accuracy"]) == (0, 1)
+    assert min(metrics(run)["weights"].values()) > 0
+    assert "Patches for the words of words" in (run / "report.html").read_text("utf-8")
+    cli("predict", model=run, images=archive, out=tmp_path / "out")
+    scored = rows(tmp_path / "out/predictions")
+    alone = [Model.load(run).margins([files[name]]).max() for name in scored]
+    assert alone == pytest.approx([row["score"] for row in scored.values()], abs=1e-5)
+    assert summary(tmp_path / "out")["labels"] == {"across": 10, "down": 10, "slant": 10}
+
+
+def test_spark_ml_saves_the_weights_and_needs_no_dictionary(files, tmp_path):
+    frame = Cluster().session.createDataFrame([(d,) for d in files.values()][:4], "content binary")
+    overrides = as_dino(**TINY_DINOV2)
+    BovwEncoder(config="network", overrides=[*assignments(overrides)]).fit(frame).save(
+        f"{tmp_path}/a"
+    )
+    row = BovwEncoderModel.load(f"{tmp_path}/a").transform(frame).first()
+    model = BovwClassifier("network", overrides).fit(files.values(), [*map(label_of, files)]).model_
+    assert row.features.toArray() == pytest.approx(model.encode([bytes(row.content)])[0])
+
+
+@pytest.fixture
+def fitted(files, tmp_path):
+    write_convolution(file := tmp_path / "a.onnx")
+    overrides = as_dino(**convolution(file))
+    return BovwClassifier("network", overrides).fit(files.values(), [*map(label_of, files)]).model_
+
+
+def test_an_images_result_does_not_depend_on_its_batch(files):
+    images, overrides = list(files.values()), as_dino(**TINY_DINOV2)
+    model = BovwClassifier("network", overrides).fit(images, [*map(label_of, files)]).model_
+    assert np.array_equal(model.encode(images)[[7, 2]], model.encode([images[7], images[2]]))
+
+
+def test_patches_explain_a_collage(fitted):
+    predictor, collage = fitted._predictor, stripes(0, 1)
+    collage.paste(stripes(np.pi / 3, 2).crop((28, 0, 56, 48)), (28, 0))
+    described = describe(predictor.codebooks.recipe, collage)
+    for label, stronger in ((0, 0), (1, 1)):
+        found = attribute(predictor, described, label)
+        halves = [half.sum() for half in np.hsplit(heat_map(found, (56, 48)), 2)]
+        assert np.argmax(halves) == stronger
+        margin = predictor.margins([described])[0, label]
+        assert sum(halves) + found.bias == pytest.approx(margin, abs=5e-3)
