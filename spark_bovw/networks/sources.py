@@ -1,7 +1,6 @@
 """A network's ONNX graph: from the user's file, or from DINOv2's in a folder or on the hub."""
 
 import re
-from contextlib import suppress
 
 from spark_bovw.common.console import log
 from spark_bovw.common.extras import needing
@@ -13,7 +12,7 @@ with needing("network"):
     import onnx
     import safetensors.numpy
     from google.protobuf.message import DecodeError
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     from spark_bovw.networks.dinov2 import dinov2_graph
 
@@ -70,8 +69,9 @@ def _read(file: Location) -> bytes:
 
 
 def _fetched(repository: str, name: str) -> Location:
-    with suppress(FileNotFoundError):
-        return Location.parse(hf_hub_download(repository, name, local_files_only=True))
+    # Even with local_files_only, hf_hub_download would make a request.
+    if isinstance(cached := try_to_load_from_cache(repository, name), str):
+        return Location.parse(cached)
     log.info("fetching %s of %s", name, repository)
     try:
         return Location.parse(hf_hub_download(repository, name))
