@@ -141,7 +141,7 @@ class Patches(Descriptor):
         """(rows, columns, dimensions)."""
         length, (width, height) = self.dimensions, self.network.size
         if values.ndim == 4 and values.shape[:2] == (1, length):
-            return np.moveaxis(values[0], 0, 2)
+            return values.transpose(0, 2, 3, 1).reshape(*values.shape[2:], length)
         if values.ndim == 3 and values.shape[::2] == (1, length):
             for side in range(1, min(width, height) + 1):
                 rows, columns = height // side, width // side
