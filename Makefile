@@ -1,7 +1,7 @@
 # Each target installs what it needs, into .venv and build/.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PIP := "$(BIN)/python" -m pip install --quiet --no-compile
+PIP := "$(BIN)/python" -m pip install --quiet
 PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile
 export PATH := $(BIN):$(PATH)
 
@@ -60,5 +60,5 @@ build/dinov2-small/.fetched: | .venv/.cluster
 	touch $@
 
 build/spark35/.installed: | .venv/.cluster
-	$(PIP) --upgrade --target build/spark35 'pyspark==3.5.*'
+	$(PIP) --no-compile --upgrade --target build/spark35 'pyspark==3.5.*'
 	touch $@
