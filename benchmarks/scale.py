@@ -15,15 +15,14 @@ from PIL import Image
 
 from benchmarks.support.commands import command_line, fresh, read_json
 from benchmarks.support.data import SCENES, as_jpeg, write_files, write_shards
-from benchmarks.support.memory import Usage, watch
-from benchmarks.support.tables import Row, publish
+from benchmarks.support.memory import FIXED_HEAP, Usage, watch
+from benchmarks.support.tables import Row, change, publish
 
 _SIZES = {"shards": (100_000, 1_000_000), "loose": (25_000, 250_000)}
 _ADDED = 1000
 _TEST_SHARE = 0.1
 _SIDE, _CROPS = 32, 4
 _RECIPE = Path(__file__).with_suffix(".toml")
-_FIXED_HEAP = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 2g pyspark-shell"}
 _WRITERS = {"shards": write_shards, "loose": write_files}
 
 
@@ -55,7 +54,7 @@ def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
         return {(file, stat.st_mtime_ns, stat.st_size) for file, stat in found}
 
     before = files()
-    usage = watch(command_line(command, *settings, out=out, **options), os.environ | _FIXED_HEAP)
+    usage = watch(command_line(command, *settings, out=out, **options), os.environ | FIXED_HEAP)
     after = files()
     counts = read_json(out / ("metrics.json" if command == "run" else "summary.json"))
     print(command, usage, len(after - before), "files written", flush=True)
@@ -79,13 +78,10 @@ def _trial(kind: str, count: int) -> dict[str, Step]:
 
 
 def _growth(small: dict[str, Step], large: dict[str, Step]) -> Iterator[Row]:
-    def cell(before: float, after: float) -> str:
-        return f"{before:,.0f} to {after:,.0f} ({after / before:.2f})"
-
     for command, step in small.items():
         before, after = step.usage, large[command].usage
-        peaks = (cell(before.peaks[kind] / 1e6, after.peaks[kind] / 1e6) for kind in before.peaks)
-        yield f"`{command}`", cell(before.seconds, after.seconds), *peaks
+        peaks = (change(before.peaks[kind] / 1e6, after.peaks[kind] / 1e6) for kind in before.peaks)
+        yield f"`{command}`", change(before.seconds, after.seconds), *peaks
 
 
 def _additions(steps: dict[str, Step]) -> Iterator[Row]:

@@ -4,20 +4,20 @@ The public surface is what this module exports, `spark_bovw.sklearn`, `spark_bov
 `spark_bovw.plugins` and the command line. Everything else may change.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from spark_bovw.errors import InputError, UnreadableImageError
 
 if TYPE_CHECKING:
+    from spark_bovw.index import Index
     from spark_bovw.model import Model
 
-__all__ = ["InputError", "Model", "UnreadableImageError"]
+__all__ = ["Index", "InputError", "Model", "UnreadableImageError"]
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that the command line's help does not wait for the numerical libraries.
-    if name == "Model":
-        from spark_bovw.model import Model
-
-        return Model
+    if name in ("Index", "Model"):
+        return getattr(import_module(f"{__name__}.{name.lower()}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.network import peer
 from benchmarks.speed import workload
 from benchmarks.speed.race import HEADER, Race
-from benchmarks.support.commands import fresh, quietly, read_json, spark_bovw, train
+from benchmarks.support.commands import fresh, quietly, read_json, run_parts, spark_bovw, train
 from benchmarks.support.data import BOTH, NETWORKS, ROOT, SCENES, TILES, WORK, write_files
 from benchmarks.support.experiment import SPLITS
 from benchmarks.support.tables import percent, publish
@@ -24,7 +24,7 @@ from spark_bovw import Model
 from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.packing import unpack
-from spark_bovw.learning.vectors import at_unit_length
+from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.native.compiler import HAS_VNNI
 from spark_bovw.workflows import in_memory
 
@@ -129,10 +129,5 @@ def timm() -> None:
     print(_agreement(ours, theirs), read_json(folder / "run/metrics.json")["accuracy"])
 
 
-PARTS = {part.__name__: part for part in (accuracy, images, predict, timm)}
-
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"there is no part named {unknown.pop()}; there are: {', '.join(PARTS)}")
-    for name in sys.argv[1:] or PARTS:
-        PARTS[name]()
+    run_parts(accuracy, images, predict, timm)

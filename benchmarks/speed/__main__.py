@@ -1,13 +1,12 @@
 """Run every part, or the named ones: loops, images, run, predict."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.speed import images, jobs, loops
 from benchmarks.speed.race import HEADER
-from benchmarks.support.commands import train
+from benchmarks.support.commands import run_parts, train
 from benchmarks.support.data import SCENES, WORK
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import use_one_core
@@ -46,11 +45,6 @@ def time_predict() -> None:
     publish("benchmarks.md", "predict", HEADER, [jobs.prediction(_model()).row])
 
 
-PARTS = {"loops": time_loops, "images": time_images, "run": time_run, "predict": time_predict}
-
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"there is no part named {unknown.pop()}; there are: {', '.join(PARTS)}")
     use_one_core()
-    for name in sys.argv[1:] or PARTS:
-        PARTS[name]()
+    run_parts(time_loops, time_images, time_run, time_predict)

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,15 @@ def train(data: DataSet, preset: str, out: Path, *settings: str) -> dict[str, An
     split = f"split.train_per_class={data.train_per_class}"
     spark_bovw("run", split, *settings, images=data.folder, out=out, config=preset)
     return read_json(out / "metrics.json")
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Those that the command line names, or all."""
+    named = {part.__name__.removeprefix("time_"): part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(named):
+        sys.exit(f"there is no part named {unknown.pop()}; there are: {', '.join(named)}")
+    for name in sys.argv[1:] or named:
+        named[name]()
 
 
 def read_json(file: Path) -> dict[str, Any]:

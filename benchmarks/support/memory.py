@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+FIXED_HEAP = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 2g pyspark-shell"}
+
 
 @dataclass(frozen=True)
 class Usage:

@@ -26,3 +26,7 @@ def percent(shares: Sequence[float]) -> str:
     """The mean and the deviation over splits."""
     values = 100 * np.asarray(shares)
     return f"{values.mean():.2f} ± {values.std(ddof=1):.2f}"
+
+
+def change(before: float, after: float) -> str:
+    return f"{before:,.0f} to {after:,.0f} ({after / before:.2f})"

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from spark_bovw.cli import serving, training, viewing
+from spark_bovw.cli import exploring, serving, training, viewing
 from spark_bovw.common.console import log, show_messages
 from spark_bovw.errors import InputError, SetupError, StorageError
 
@@ -25,6 +25,8 @@ app.command()(training.demo)
 app.command("run")(training.run)
 for _command in (viewing.inspect, training.index, serving.predict, serving.publish, serving.check):
     app.command()(_command)
+for _query in (exploring.similar, exploring.duplicates, exploring.topics, exploring.review):
+    app.command(rich_help_panel="Asking an index")(_query)
 for _view in (viewing.report, viewing.explain, viewing.export):
     app.command(rich_help_panel="Looking at results")(_view)
 for _name, _stage in training.STAGE_COMMANDS.items():

@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spark_bovw.errors import InputError
+
 if TYPE_CHECKING:
     from spark_bovw.cluster.executors import Cluster
+    from spark_bovw.common.storage import Location
     from spark_bovw.config.settings import Settings
     from spark_bovw.store.index import Index
 
@@ -42,9 +45,27 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; may be repeated."),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a CSV file, which may hold corrections.")
+]
+Groups = Annotated[
+    str | None,
+    typer.Option(metavar="URI", help="The --out of duplicates. Its groups straddle no split."),
+]
 Master = Annotated[
     str | None, typer.Option(metavar="URL", help="Spark's master. Unset: spark-submit's, or local.")
 ]
+
+
+def named_file(out: str, endings: tuple[str, ...], *inputs: "Location") -> "Location":
+    """The one file that --out names, if it may be written."""
+    from spark_bovw.common.storage import Location
+    from spark_bovw.store.ownership import claim_file
+
+    if not (file := Location.parse(out)).name.lower().endswith(endings):
+        raise InputError(f"--out must be the name of a {' or '.join(endings)} file")
+    claim_file(file, *inputs)
+    return file
 
 
 def prepare(

@@ -9,6 +9,7 @@ from spark_bovw.cli.options import (
     OUT,
     Assignments,
     Config,
+    Groups,
     Images,
     IndexUri,
     Labels,
@@ -65,18 +66,19 @@ def evaluate(
     config: Config = None,
     set_: Assignments = None,
     master: Master = None,
+    groups: Groups = None,
 ) -> None:
     """Score the run's test images; or, with --model, any labelled archive."""
     if model is None:
         if out is None:
             raise InputError("evaluate needs --out, a run's folder; or --model, a saved model")
         _stages_command("evaluate", "evaluate", "")(
-            images, out, labels, index, config, set_, master
+            images, out, labels, index, config, set_, master, groups
         )
         return
-    if labels or index:
+    if labels or index or groups:
         raise InputError(
-            "--labels and --index belong to a run; --images takes a table of labels too"
+            "--labels, --index and --groups belong to a run; --images takes a table of labels too"
         )
     from spark_bovw.common.storage import Location
     from spark_bovw.store.models import load_model
@@ -97,6 +99,7 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
         config: Config = None,
         set_: Assignments = None,
         master: Master = None,
+        groups: Groups = None,
     ) -> None:
         from spark_bovw.common.storage import Location
         from spark_bovw.store.index import IN_RUN, IndexFolder
@@ -111,9 +114,9 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
             index=lambda: open_index(lender) if lender else None,
             own=IndexFolder(folder / IN_RUN).read,
         )
-        request = Request(
-            Location.parse(images), folder, settings, [*map(Location.parse, labels or ())], lender
-        )
+        overlays = [*map(Location.parse, labels or ())]
+        copies = Location.parse(groups) if groups else None
+        request = Request(Location.parse(images), folder, settings, overlays, lender, copies)
         done = run_stages(request, cluster, first, last)
         if last == "evaluate":
             times = tables.time_rows(done.manifests, done.ran) if first != last else []

@@ -5,7 +5,15 @@ from typing import Annotated
 import typer
 
 from spark_bovw.cli import tables
-from spark_bovw.cli.options import Assignments, Config, Images, Labels, ModelUri
+from spark_bovw.cli.options import (
+    Assignments,
+    Config,
+    Images,
+    Labels,
+    ModelUri,
+    Overwrite,
+    named_file,
+)
 from spark_bovw.errors import InputError, UnreadableImageError
 
 
@@ -62,12 +70,8 @@ def explain(
     from spark_bovw.common.storage import Location
     from spark_bovw.report.explain import explain as draw
     from spark_bovw.store.models import load_model
-    from spark_bovw.store.ownership import claim_file
 
-    file = Location.parse(out)
-    if not file.name.lower().endswith(".png"):
-        raise InputError("--out must be the name of a .png file")
-    claim_file(file, find_image(image)[0])
+    file = named_file(out, (".png",), find_image(image)[0])
     try:
         explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
     except UnreadableImageError as error:
@@ -77,7 +81,9 @@ def explain(
 
 
 def export(
-    predictions: Annotated[str, typer.Option(metavar="URI", help="The --out of predict.")],
+    predictions: Annotated[
+        str, typer.Option(metavar="URI", help="The --out of predict, run or evaluate.")
+    ],
     out: Annotated[str, typer.Option(metavar="FILE", help="The CSV file to write.")],
     label: Annotated[
         list[str] | None, typer.Option(help="Only this label; may be repeated.")
@@ -88,23 +94,17 @@ def export(
     below: Annotated[
         float | None, typer.Option(min=0, max=1, help="Only under this probability.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
+    from spark_bovw.archive.spreadsheet import write_csv
     from spark_bovw.common.storage import Location
-    from spark_bovw.report.export import as_csv, choose_rows
-    from spark_bovw.store.ownership import claim_file
+    from spark_bovw.report.export import choose_rows, exported
     from spark_bovw.store.predictions import find_predictions
     from spark_bovw.store.tables import read_batches
 
-    file = Location.parse(out)
-    if not file.name.lower().endswith(".csv"):
-        raise InputError("--out must be the name of a .csv file")
     table = find_predictions(Location.parse(predictions))
-    claim_file(file, table)
+    file = named_file(out, (".csv",), table)
     rows, total = choose_rows(read_batches(table), label or (), least_confident, below)
-    data = as_csv(rows)
-    if not overwrite and file.stat() and file.read() != data:
-        raise InputError(f"{file} exists, and may hold corrections; --overwrite replaces it")
-    file.write(data)
+    write_csv(file, exported(rows), overwrite=overwrite)
     tables.show([("rows", f"{len(rows):,} of {total:,}"), ("file", str(file))])

@@ -1,6 +1,6 @@
 """Drawing a stratified split of a DataFrame, with a seeded hash and windows.
 
-Exact copies and the user's groups form *units*, which stay on one side. Within each class the
+Copies and the user's groups form *units*, which stay on one side. Within each class the
 units are put in a seeded order that depends on their content, not their names, and the first fill
 the quota. So another image displaces one at most; and none, where the others' sides are pinned.
 """
@@ -8,6 +8,7 @@ the quota. So another image displaces one at most; and none, where the others' s
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as sql
 
+from spark_bovw.cluster.components import components
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.learning.splitting import SplitOptions
 
@@ -15,23 +16,22 @@ _CLASS, _UNIT = "OVER (PARTITION BY repeat, label)", "OVER (PARTITION BY repeat,
 _SO_FAR = "OVER (PARTITION BY repeat, label ORDER BY place, unit ROWS UNBOUNDED PRECEDING)"
 
 
-def with_units(cluster: Cluster, images: DataFrame, *, linked: bool) -> DataFrame:
-    """A unit is named by the last of its groups; or with none, by its images' one hash."""
+def with_units(
+    cluster: Cluster, images: DataFrame, copies: DataFrame | None, *, linked: bool
+) -> DataFrame:
+    """A unit is named by the last of its groups; or with none, by its images' last hash.
+
+    `copies` has the `hash` and the `group` of near copies.
+    """
     images = images.withColumn("unit", sql.coalesce(sql.concat(sql.lit("group:"), "group"), "hash"))
-    if not linked:
+    if not linked and copies is None:
         return images
-    names = images.select("hash", "unit").distinct()
-    while True:
-        by_hash = names.withColumn("next", sql.max("unit").over(Window.partitionBy("hash")))
-        # Without the checkpoint, each round's plan would hold all those before it.
-        spread = by_hash.withColumn(
-            "next", sql.max("next").over(Window.partitionBy("unit"))
-        ).localCheckpoint()
-        names = spread.select("hash", sql.col("next").alias("unit"))
-        if spread.where("next != unit").isEmpty():
-            return cluster.keep(
-                images.drop("unit").join(names.select("hash", "unit").distinct(), "hash")
-            )
+    edges = images.select("hash", "unit")
+    if copies is not None:
+        last = sql.max("hash").over(Window.partitionBy("group"))
+        edges = edges.union(copies.select("hash", last))
+    units = components(cluster, edges).toDF("hash", "unit")
+    return cluster.keep(images.drop("unit").join(units, "hash"))
 
 
 def draw_sides(images: DataFrame, options: SplitOptions, seed: int) -> DataFrame:

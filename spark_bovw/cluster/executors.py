@@ -19,6 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_bovw.cluster import tasks
 from spark_bovw.cluster.failures import explain_failure
 from spark_bovw.cluster.session import (
+    BATCH_ROWS,
     SHORT_ROWS,
     expected_cores,
     own_session,
@@ -32,6 +33,7 @@ Result = TypeVar("Result")
 
 TASKS_PER_CORE = 8  # enough to even out the cores, and few enough to cost nothing
 _MOST_ITEMS_PER_TASK = 64
+_WIDE_BATCH_ROWS = 256
 # Spark asks for pandas before it passes Arrow batches, but no row of ours goes through it.
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
 _TYPES = {
@@ -39,6 +41,7 @@ _TYPES = {
     pa.binary(): "binary",
     pa.bool_(): "boolean",
     pa.int64(): "long",
+    pa.float32(): "float",
     pa.float64(): "double",
 }
 
@@ -92,6 +95,13 @@ class Cluster:
             if self._session:
                 plan_for(self._session, rows)
 
+    def expect_wide_rows(self) -> None:
+        """Until the scope ends. Spark counts a batch in rows, whatever their size."""
+        self.on_release(
+            partial(self.session.conf.set, BATCH_ROWS, str(self.session.conf.get(BATCH_ROWS)))
+        )
+        self.session.conf.set(BATCH_ROWS, str(_WIDE_BATCH_ROWS))
+
     def task_count(self, items: int, per_core: int = TASKS_PER_CORE) -> int:
         """For so many pieces of work, each about as large as a chunk of images."""
         usual = max(per_core * expected_cores(self.context), items // _MOST_ITEMS_PER_TASK)
@@ -112,9 +122,10 @@ class Cluster:
         function: Callable[[Item], Iterable[pa.Table]],
         items: Sequence[Item],
         schema: pa.Schema,
+        tasks: int | None = None,
     ) -> DataFrame:
         """The rows that a function gives for each item."""
-        numbers = self.session.range(len(items), numPartitions=self.task_count(len(items)))
+        numbers = self.session.range(len(items), numPartitions=tasks or self.task_count(len(items)))
         return self.apply(partial(_produce, function, items), numbers, schema)
 
     def frame(self, table: pa.Table) -> DataFrame:

@@ -14,6 +14,7 @@ from typing import Any
 
 PACKAGES = (
     "spark-bovw",
+    "faiss-cpu",
     "imagecodecs",
     "numpy",
     "numba",

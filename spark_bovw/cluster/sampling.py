@@ -1,12 +1,17 @@
 """Seeded samples of DataFrames. A row's chance depends on its own name, not on its place."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.entries import IGNORED
+from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.tables import count_of
 from spark_bovw.common.console import log
 from spark_bovw.learning.splitting import FIRST_FEW, sample_priority
+from spark_bovw.store.vectors import Sample, Shelf, quotas
 
 
 def seeded_order(name: str, seed: int) -> Column:
@@ -23,6 +28,15 @@ def distinct_images(images: DataFrame) -> DataFrame:
 def seeded_sample(images: DataFrame, count: int, seed: int) -> DataFrame:
     """At most `count` distinct images, chosen by their content."""
     return distinct_images(images).orderBy(seeded_order("hash", seed)).limit(count)
+
+
+def shelf_sample(cluster: Cluster, shelves: Sequence[Shelf], count: int, seed: int) -> Sample:
+    """About `count` of an index's images, with their vectors."""
+    return Sample.join(cluster.map(partial(_from_shelf, seed), quotas(shelves, count)))
+
+
+def _from_shelf(seed: int, quota: tuple[Shelf, int]) -> Sample:
+    return quota[0].whole().thinned(quota[1], seed)
 
 
 def stratified(frame: DataFrame, strata: list[str], key: Column, count: int) -> DataFrame:

@@ -19,12 +19,13 @@ _DEFAULTS = {
     "spark.shuffle.reduceLocality.enabled": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the stack for each column.
 }
+BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _SQL = {
     # Spark cannot know how long a table from Python is, or that one row may be minutes of work.
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.execution.topKSortFallbackThreshold": "100000",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
+    BATCH_ROWS: "10000",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
     # On long chains of joins and windows, these take longer than small queries do.
     "spark.sql.constraintPropagation.enabled": "false",

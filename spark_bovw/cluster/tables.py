@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -35,15 +36,25 @@ def read(cluster: Cluster, table: Location, schema: pa.Schema) -> DataFrame:
     )
 
 
-def write(cluster: Cluster, frame: DataFrame, rows: int, table: Location, schema: pa.Schema) -> str:
-    """Sorted by `image_id`: one file, or past `ONE_FILE_ROWS` a folder. Returns its digest."""
-    in_parts = rows > ONE_FILE_ROWS
+def write(
+    cluster: Cluster,
+    frame: DataFrame,
+    rows: int,
+    table: Location,
+    schema: pa.Schema,
+    *,
+    in_parts: bool = False,
+) -> str:
+    """Sorted by the first column: one file, or past `ONE_FILE_ROWS` a folder. Gives its digest."""
+    in_parts |= rows > ONE_FILE_ROWS
     make_room(table, for_parts=in_parts)
-    task = partial(_write, table, in_parts)
+    task, frame = partial(_write, table, in_parts), frame.select(schema.names)
     size = PART_ROWS if in_parts else rows
-    written = by_range(
-        cluster, task, frame.select(schema.names), schema, rows, size, _WRITTEN
-    ).collect()
+    written: list[Any] = (
+        by_range(cluster, task, frame, schema, rows, size, _WRITTEN, schema.names[0]).collect()
+        if rows
+        else next(task(0, schema.empty_table())).to_pylist()
+    )
     if in_parts:
         remove_parts(table, {row["name"] for row in written})
         (table / SUCCESS).write(b"")

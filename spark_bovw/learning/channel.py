@@ -19,6 +19,7 @@ from spark_bovw.learning.kinds import or_plug_in, with_package
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import MAX_WORDS
 from spark_bovw.learning.vocabulary.projection import project
+from spark_bovw.learning.vocabulary.sparse import MAX_SPARSE_WORDS
 from spark_bovw.vision.features import BYTE_NORM, Descriptor, Features
 
 _Source = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+(\.[a-z_]+)?$")]
@@ -65,6 +66,8 @@ class Channel(Options):
             raise ValueError(self._signed)
         if self.tf_idf and not encoder.is_histogram:
             raise ValueError(f"tf_idf weighs counts of words, which {encoder.kind} does not make")
+        if encoder.learns == "sparse" and self.words > MAX_SPARSE_WORDS:
+            raise ValueError(f"the sparse encoder takes at most {MAX_SPARSE_WORDS:,} words")
         if self.whiten and not self.pca:
             raise ValueError("whiten needs pca")
         if encoder.learns == "nothing" and (self.pca or self.xy or self.snapshot is not None):

@@ -13,6 +13,7 @@ from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.encoding import as_vectors, select
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
+from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
 DIMENSIONS, SAMPLE_IMAGES = 256, 1024
@@ -57,11 +58,3 @@ class Shortener:
         return at_unit_length(
             (folded(recipe, self.signs, encodings) - self.mean) @ self.directions.T
         )
-
-
-def at_unit_length(vectors: Floats) -> Floats:
-    """A vector of zeros, which has no direction, is given the first."""
-    vectors = vectors.copy()
-    vectors[np.linalg.norm(vectors, axis=1) < 1e-12, 0] = 1
-    units: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return units

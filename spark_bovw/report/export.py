@@ -1,13 +1,12 @@
 """Predictions as a CSV file for review. With its labels corrected, it is a training manifest."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.cells import as_cell
+from spark_bovw.archive.spreadsheet import as_csv
+from spark_bovw.common.types import Json
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.store.tables import first_rows
@@ -48,15 +47,17 @@ def choose_rows(
     return rows, total
 
 
-def as_csv(rows: pa.Table) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(["path", "label", "probability", "runner_up", "reason"])
-    for batch in rows.to_batches(8192):
-        for row in batch.to_pylist():
-            runner_up = "".join((row["top_labels"] or [])[1:2])
-            probability = "" if row["label"] is None else f"{row['probability']:.3f}"
-            label, other = map(as_cell, (row["label"] or "", runner_up))
-            # A location starts with a slash or a scheme, so no spreadsheet runs it.
-            writer.writerow([row["location"], label, probability, other, row["reason"]])
-    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
+def exported(rows: pa.Table) -> bytes:
+    """Test predictions also have their `true_label`."""
+    extra = ["true_label"] if "true_label" in rows.column_names else []
+
+    def cells(row: Json) -> list[str | None]:
+        runner_up = "".join((row.get("top_labels") or [])[1:2])
+        probability = None if row["label"] is None else f"{row['probability']:.3f}"
+        rest = map(row.get, ("reason", *extra))
+        return [row["location"], row["label"], probability, runner_up, *rest]
+
+    listed = (row for batch in rows.to_batches(8192) for row in batch.to_pylist())
+    return as_csv(
+        ["path", "label", "probability", "runner_up", "reason", *extra], map(cells, listed)
+    )

@@ -14,9 +14,9 @@ from spark_bovw.common.types import Floats, Integers
 _MATRIX_CLASSES, _MATRIX_CELLS, _PAIRS, _TABLE_CLASSES = 120, 5000, 12, 300
 
 
-def data_uri(image: Image.Image, kind: str = "JPEG") -> str:
+def data_uri(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
     file = io.BytesIO()
-    image.save(file, kind, quality=85)
+    image.save(file, kind, quality=quality)
     return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 

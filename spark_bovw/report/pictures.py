@@ -18,14 +18,14 @@ from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
 from spark_bovw.learning.vocabulary.fitting import join
 from spark_bovw.learning.vocabulary.sampling import sample_image
 from spark_bovw.report.figures import data_uri
+from spark_bovw.report.thumbnails import thumbnailer
 from spark_bovw.store.inventory import in_reading_order
 from spark_bovw.store.runs import INVENTORY, TEST_PREDICTIONS, Run
 from spark_bovw.store.tables import first_rows, read_batches
-from spark_bovw.vision.prepare import Preparation
 
 Result = TypeVar("Result")
 
-_MISTAKES, _THUMBNAIL = 24, 160
+_MISTAKES = 24
 _CHANNELS, _WORDS, _PATCHES, _PATCH_SIDE = 8, 24, 4, 40
 _SOURCE_IMAGES, _PATCHES_PER_IMAGE = 48, 200
 
@@ -39,9 +39,7 @@ def confident_mistakes(run: Run) -> list[dict[str, Any]]:
     entries = _entries(
         run, pc.field("image_id").isin(wrong["image_id"].combine_chunks()), _MISTAKES
     )
-    levels = run.settings.image.levels._asdict()
-    small = Preparation(longest_side=_THUMBNAIL, enlarge_to=_THUMBNAIL, **levels)
-    found = dict(_read(run, entries, lambda data: data_uri(small.pixels(data, colour=True))))
+    found = dict(_read(run, entries, thumbnailer(run.settings)))
     return [row | {"uri": found.get(row["image_id"])} for row in wrong.to_pylist()]
 
 

@@ -19,11 +19,13 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.stages import inventory, labels, splits
+from spark_bovw.store.answers import DUPLICATES
 from spark_bovw.store.index import INDEXED, IndexFolder
 from spark_bovw.store.inventory import SCHEMA
 from spark_bovw.store.runs import Earlier
 
 _SIDES = pa.schema(map(SCHEMA.field, ("location", "hash", "split")))
+_COPIES = pa.schema(map(DUPLICATES.field, ("hash", "group")))
 
 
 def run(
@@ -34,6 +36,7 @@ def run(
     index: IndexFolder,
     lender: IndexFolder | None,
     earlier: Earlier | None,
+    copies: Location | None,
     table: Location,
 ) -> Json:
     """`understood` is what has been said of the whole archive already."""
@@ -57,6 +60,7 @@ def run(
         tables.read(cluster, earlier.inventory, _SIDES) if earlier else None,
         earlier is not None and _draws_alike(earlier.run.settings, settings),
         overlaid,
+        tables.read(cluster, copies, _COPIES) if copies else None,
     )
     try:
         check_rejections(found.counts, options.max_rejected_fraction, table)

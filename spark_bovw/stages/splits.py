@@ -28,6 +28,8 @@ class History:
     keeps_sides: bool = False
     overlaid: DataFrame | None = None
     """The images that have a label only through a label table."""
+    copies: DataFrame | None = None
+    """The `hash` and `group` of near copies."""
 
 
 def with_sides(
@@ -38,12 +40,15 @@ def with_sides(
     images = rows.where(is_usable).select("image_id", "location", "hash", "label", "split", "group")
     images = cluster.keep(_with_history(images, history, options))
     classes = _classes(images)
-    images = with_units(cluster, images, linked=any(each["grouped"] for each in classes))
+    is_linked = any(each["grouped"] for each in classes)
+    images = with_units(cluster, images, history.copies, linked=is_linked)
     repeats, is_drawn = 1, False
     if options.trains_on_everything:
         sides = images.withColumns({"trains": sql.lit(1), "tests": sql.lit(0)})
     elif _is_given(classes):
         sides = _given(images, classes, options)
+        if history.copies is not None:
+            _warn_of_straddling(sides)
     else:
         _check_sizes(classes, options)
         sides, repeats, is_drawn = draw_sides(images, options, seed), options.repeats, True
@@ -160,6 +165,13 @@ def _given(images: DataFrame, classes: list[Row], options: SplitOptions) -> Data
     if side == "test" and (unused := totals["validation"]):
         log.warning("%s validation images are not used, as there is a test split", f"{unused:,}")
     return images.withColumns({"trains": trains, "tests": tests})
+
+
+def _warn_of_straddling(sides: DataFrame) -> None:
+    leaked = sides.where("tests").join(sides.where("trains"), "unit", "semi")
+    count, example = leaked.agg(sql.count("*"), sql.min("image_id")).collect()[0]
+    if count:
+        log.warning("test images with a copy in training: %s, such as %s", f"{count:,}", example)
 
 
 def _check_sizes(classes: list[Row], options: SplitOptions) -> None:

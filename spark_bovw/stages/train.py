@@ -10,17 +10,20 @@ from pyspark.sql import Row
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.entries import CHUNK_IMAGES
+from spark_bovw.archive.spreadsheet import as_csv
 from spark_bovw.cluster import shards, tables
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.console import log
+from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.storage import Location
-from spark_bovw.common.types import Json
+from spark_bovw.common.types import Floats, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.feature_map import feature_count
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.stages import suspects
 from spark_bovw.stages.splits import in_repeat
 from spark_bovw.store.blocks import Blocks
 from spark_bovw.store.encodings import EncodingStore
@@ -28,7 +31,7 @@ from spark_bovw.store.index import Index
 from spark_bovw.store.inventory import SCHEMA, Inventory
 from spark_bovw.store.models import save_model
 from spark_bovw.store.pool import Pool
-from spark_bovw.store.runs import model_folder
+from spark_bovw.store.runs import SUSPECT_COLUMNS, SUSPECTS, model_folder
 from spark_bovw.store.tables import with_columns
 
 Weights = Mapping[str, float]
@@ -50,29 +53,46 @@ def run(
     repeats = []
     for repeat in images.repeats:
         if solver == "exact":
-            classifier, rounds = _exact(pool, repeat, weights[repeat], settings), 0
+            (classifier, held_out), rounds = _exact(pool, repeat, weights[repeat], settings), 0
         else:
             with cluster.scope():
-                classifier, rounds = _scalable(
+                classifier, progress = _scalable(
                     cluster, images, pool, index.store, repeat, weights[repeat], settings
                 )
+            rounds = progress.rounds
         predictor = Predictor(index.codebooks, classifier, tuple(images.classes))
         save_model(predictor, model_folder(folder, repeat))
         repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
-    return {"solver": solver, "repeats": repeats}
+        if repeat == 0:
+            doubted = (
+                suspects.while_held_out(images, *held_out)
+                if solver == "exact"
+                else suspects.after_training(
+                    cluster, images, index.store, predictor, progress.error
+                )
+            )
+    data = as_csv(SUSPECT_COLUMNS, zip(*doubted.drop("lead").to_pydict().values(), strict=True))
+    (folder / SUSPECTS).write(data)
+    return {"solver": solver, "repeats": repeats, "suspects": content_hash(data)}
 
 
-def _exact(pool: Pool, repeat: int, weights: Weights, settings: Settings) -> Classifier:
+def _exact(
+    pool: Pool, repeat: int, weights: Weights, settings: Settings
+) -> tuple[Classifier, tuple[pa.Table, Floats]]:
+    """Also gives the images that were held out, and their margins."""
     rows, options = pool.rows(repeat), settings.classifier
+    folds = pool.folds(repeat, options.folds)
     solution = exact_svm.solve(
         Blocks(pool).fuse(rows, weights),
         pool.labels[rows],
-        pool.folds(repeat, options.folds),
+        folds,
         options,
         calibrate=repeat == 0,  # Only the first repeat's model is kept.
     )
     batches = pool.batches(rows, [name for name in weights if weights[name]])
-    return exact_svm.assemble(solution, settings.kernels_by_channel, weights, batches)
+    classifier = exact_svm.assemble(solution, settings.kernels_by_channel, weights, batches)
+    held_out = pool.table.select(["image_id", "label"]).take(rows[folds >= 0])
+    return classifier, (held_out, solution.held_out)
 
 
 def _scalable(
@@ -83,7 +103,7 @@ def _scalable(
     repeat: int,
     weights: Weights,
     settings: Settings,
-) -> tuple[Classifier, int]:
+) -> tuple[Classifier, scalable_svm.Progress]:
     rows, channels = pool.rows(repeat), [name for name in weights if weights[name]]
     # A fifth of the training images is held out at first, but no more than half the sample.
     folds = max(2, round(_MOST_FOLDS * len(rows) / images.training_count(repeat)))
@@ -114,7 +134,7 @@ def _scalable(
             settings.classifier.max_rounds,
             100 * progress.shortfall,
         )
-    return classifier, progress.rounds
+    return classifier, progress
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """vectors: one short vector an image, from its encodings."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,18 +18,19 @@ from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Array
 from spark_bovw.learning.packing import pack, unpack
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.vectors import SAMPLE_IMAGES, Shortener, at_unit_length, draw_signs, folded
+from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.learning.vectors import SAMPLE_IMAGES, Shortener, draw_signs, folded
+from spark_bovw.stages import search
 from spark_bovw.store.encodings import POINTER, EncodingStore
 from spark_bovw.store.index import VECTORS, Index
 from spark_bovw.store.ledger import Ledger, PublicTable
-from spark_bovw.store.tables import distinct, groups
-
-_PUBLIC = pa.schema({"image_id": pa.string(), "vector": pa.list_(pa.float32())})
+from spark_bovw.store.tables import as_lists, distinct, groups
+from spark_bovw.store.vectors import PUBLIC, load_shortener, pca_file
 
 
 def with_pca(cluster: Cluster, images: DataFrame, count: int, index: Index) -> Index:
     """Fit it on a sample of `count` images, unless the index's own saw half as many."""
-    if (file := _pca_file(index)) and 2 * file.read_arrays()["images"] >= min(count, SAMPLE_IMAGES):
+    if (file := pca_file(index)) and 2 * file.read_arrays()["images"] >= min(count, SAMPLE_IMAGES):
         return index
     recipe = index.codebooks.recipe
     chosen = tables.collect(seeded_sample(images, SAMPLE_IMAGES, index.settings.seed), POINTER)
@@ -55,24 +56,14 @@ def run(
     ledger: Ledger,
     table: PublicTable,
 ) -> None:
-    """Add the vectors that the chunks lack, and bring the users' table up to date."""
-    file = _pca_file(index)
+    """Add the vectors that the chunks lack, and update the users' table and the shards."""
+    file = pca_file(index)
     assert file and index.vectors
     store = EncodingStore(index.roots, {VECTORS: index.vectors})
     task = partial(_shorten, index.codebooks.recipe, file, index.store, store)
     tables.by_chunk(cluster, task, images.select(POINTER.names), chunks, POINTER).collect()
     publish(cluster, ledger, table, partial(_public_rows, store), index.vectors)
-
-
-def _pca_file(index: Index) -> Location | None:
-    files = (root / index.vectors / "pca.npz" for root in index.roots if index.vectors)
-    return next((file for file in files if file.stat()), None)
-
-
-@lru_cache(1)
-def _load(file: Location) -> Shortener:
-    arrays = file.read_arrays()
-    return Shortener(arrays["signs"], arrays["mean"], arrays["directions"])
+    search.run(cluster, index)
 
 
 def _folded(recipe: Recipe, signs: Array, store: EncodingStore, chunks: list[pa.Table]) -> Array:
@@ -91,16 +82,18 @@ def _shorten(
     for chunk in (distinct(chunk.sort_by("hash"), "hash") for chunk in chunks):
         if vectors.lacking(chunk):
             vectors.write(
-                chunk, {VECTORS: pack(_load(pca)(recipe, encodings.read(chunk, recipe.channels)))}
+                chunk,
+                {
+                    VECTORS: pack(
+                        load_shortener(pca)(recipe, encodings.read(chunk, recipe.channels))
+                    )
+                },
             )
     return []
 
 
 def _public_rows(store: EncodingStore, rows: pa.Table) -> pa.Table:
     if not len(rows := rows.filter(pc.field("status") == OK)):
-        return _PUBLIC.empty_table()
+        return PUBLIC.empty_table()
     vectors = at_unit_length(unpack(store.read(rows, [VECTORS])[VECTORS]))
-    bounds = np.arange(len(rows) + 1, dtype=np.int32) * vectors.shape[1]
-    return pa.table(
-        [rows["image_id"], pa.ListArray.from_arrays(bounds, vectors.ravel())], schema=_PUBLIC
-    )
+    return pa.table([rows["image_id"], as_lists(vectors)], schema=PUBLIC)

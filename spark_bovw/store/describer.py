@@ -7,16 +7,31 @@ import pyarrow as pa
 
 from spark_bovw.archive.entries import SCHEMA, Entry, from_table
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.placed import PlacedReader
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, UnreadableImageError
-from spark_bovw.learning.encoding import ImageFeatures, describe
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
+from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.store.descriptors import read_descriptors, write_descriptors
 from spark_bovw.store.encodings import POINTER
 
 READABLE = pa.schema([*SCHEMA, pa.field("image_id", pa.string()), *POINTER])
+
+
+def encoded_again(codebooks: Codebooks, reader: PlacedReader, rows: pa.Table) -> Encodings:
+    """Of rows of `PLACED`, under other dictionaries than their index's."""
+
+    def encoded(data: bytes) -> Encodings:
+        return codebooks.encode([describe(codebooks.recipe, data, reader.options.max_pixels)])
+
+    found = reader.results(rows, encoded)
+    if None in found:
+        place = rows["location"][found.index(None)]
+        raise InputError(f"{place} is gone or has changed; run spark-bovw index again")
+    return stack(filter(None, found))
 
 
 @dataclass(frozen=True)

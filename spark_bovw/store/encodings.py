@@ -41,7 +41,7 @@ class EncodingStore:
                         f"{self._file(self.roots[-1], name, chunk)} is missing or damaged; run the "
                         "command that wrote that folder again"
                     )
-                values = _from_column(found[0]["values"])
+                values = from_column(found[0]["values"])
                 if name not in encodings:
                     encodings[name] = np.empty((len(rows), values.shape[1]), np.uint16)
                 encodings[name][chunk["row"].to_numpy()] = values[found[1]]
@@ -55,7 +55,7 @@ class EncodingStore:
         """Returns the number of bytes."""
         size = 0
         for name, values in encodings.items():
-            table = pa.table({"hash": chunk["hash"], "values": _to_column(values)})
+            table = pa.table({"hash": chunk["hash"], "values": to_column(values)})
             data = as_parquet(table, dense=() if name in self.sparse else ["values"])
             self._file(self.roots[0], name, chunk).write(data)
             size += len(data)
@@ -75,12 +75,12 @@ class EncodingStore:
         return None
 
 
-def _to_column(rows: Packed) -> pa.Array:
+def to_column(rows: Packed) -> pa.Array:
     cell = pa.binary(2 * rows.shape[1])
     return pa.Array.from_buffers(cell, len(rows), [None, pa.py_buffer(rows)])
 
 
-def _from_column(column: pa.ChunkedArray) -> Packed:
+def from_column(column: pa.ChunkedArray) -> Packed:
     cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     length = cells.type.byte_width // 2
     return np.frombuffer(cells.buffers()[1], np.uint16, len(cells) * length).reshape(-1, length)

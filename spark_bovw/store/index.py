@@ -54,6 +54,11 @@ class IndexFolder:
     def __truediv__(self, name: str) -> Location:
         return self.root / "_index" / name
 
+    @property
+    def places(self) -> list[Location]:
+        """Where no other file may be written."""
+        return [self.root / name for name in (IMAGES, VECTORS, "_index")]
+
     def ledger(self) -> Ledger:
         return Ledger.open(self / "ledger")
 

@@ -11,10 +11,21 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Literal
 
 from spark_bovw.archive.names import is_debris
+from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.storage import PARTIAL, Location
 from spark_bovw.errors import InputError
 
-Kind = Literal["run", "index", "predictions", "evaluation", "model", "published", "demo"]
+Kind = Literal[
+    "run",
+    "index",
+    "predictions",
+    "evaluation",
+    "duplicates",
+    "topics",
+    "model",
+    "published",
+    "demo",
+]
 Test = Callable[[Location], bool]
 
 _LARGEST_JSON = 1 << 28  # metrics.json, with its confusion matrix, stays far under this.
@@ -81,6 +92,15 @@ def _named(_: Location) -> bool:
     return True
 
 
+def _is_as_trained(file: Location) -> bool:
+    """Users correct labels in it. So it is ours only while a manifest has its very hash."""
+    out, stage = file.parent, file.parent / "stages/train"
+    records = [out / "run.json", out / "stages/earlier.json"]
+    records += [stage / child.name / "manifest.json" for child in stage.children()]
+    mark = content_hash(file.read()).encode()
+    return any(record.stat() and mark in record.read() for record in records)
+
+
 _MODEL = {r"model\.json": _json("arrays", "recipe"), rf"arrays-{_DIGEST}\.npz": _named}
 _STAGE = _folder({_DIGEST: _folder({r"\.started": _named, r"manifest\.json": _json("stage")})})
 _INTERNALS = _folder({r"index\.json": _json("settings"), "ledger|sample": _named})
@@ -88,6 +108,7 @@ _STAGES = "ingest|extract|dictionaries|encode|kernels|weights|train|evaluate"
 _LEDGER = {r"_state\.json": _json("parts"), "_journal": _named}
 _LEDGER[rf"(all|(part-)?{_DIGEST})\.parquet"] = _columns("image_id", "source")
 _TEST_PREDICTIONS = _table("image_id", "location", "true_label", "label", "score")
+_ANSWER = _folder({r"_summary\.json": _json("fingerprint")})
 
 NAMES: dict[Kind, dict[str, Test]] = {
     "run": {
@@ -99,6 +120,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
         "kernel_sample.npz": _opens_with(b"kernel.npy"),
         "report.html": _opens_with(b"<title>Image classification report</title>"),
         "run.json": _json("settings", "stages"),
+        "suspect_labels.csv": _file(_is_as_trained),
     },
     "index": {
         "_index": _INTERNALS,
@@ -114,6 +136,14 @@ NAMES: dict[Kind, dict[str, Test]] = {
     "evaluation": {
         "metrics.json": _json("model_id", "n_test", without="n_train"),
         "test_predictions.parquet": _TEST_PREDICTIONS,
+    },
+    "duplicates": {
+        "duplicates": _ANSWER,
+        "duplicates.html": _opens_with(b"<title>Duplicate images - spark-bovw</title>"),
+    },
+    "topics": {
+        "topics": _ANSWER,
+        "topics.html": _opens_with(b"<title>Topics - spark-bovw</title>"),
     },
     "model": {"model.json": _json("arrays", "recipe")},
     "published": {
@@ -141,7 +171,7 @@ def claim(out: Location, kind: Kind, *inputs: Location | None) -> None:
             cause = (
                 f"is part of an earlier {owner} output"
                 if owner
-                else "was not written by spark-bovw"
+                else "was not written by spark-bovw, or has been edited"
             )
             raise InputError(f"{out / name} {cause}; move it, or choose another folder")
 

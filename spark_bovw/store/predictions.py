@@ -11,6 +11,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.formats import SUCCESS
 from spark_bovw.store.ledger import BOOKKEEPING
+from spark_bovw.store.runs import TEST_PREDICTIONS
 from spark_bovw.store.tables import files_of
 
 TABLE, LEDGER, SUMMARY = "predictions", "ledger", "summary.json"
@@ -58,10 +59,15 @@ def public_rows(scored: pa.Table) -> pa.Table:
 
 
 def find_predictions(location: Location) -> Location:
-    """The table in `predict`'s output folder; or that table itself."""
+    """The table in the folder of `predict`, `run` or `evaluate`; or that table itself."""
+    for table in (location / TEST_PREDICTIONS, location):
+        if table.name == TEST_PREDICTIONS and table.stat() and not (location / TABLE).stat():
+            return table
     for folder in (location / TABLE, location):
         if (found := folder.stat()) and found.is_folder and files_of(folder):
             if not (folder / SUCCESS).stat():
                 raise InputError(f"{folder} is unfinished; run spark-bovw predict again")
             return folder
-    raise InputError(f"{location} holds no predictions; spark-bovw predict writes them")
+    raise InputError(
+        f"{location} holds no predictions; predict writes them, as does a run with test images"
+    )

@@ -23,6 +23,7 @@ from spark_bovw.store.stage_folders import StageFolder
 RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"
 INVENTORY, TEST_PREDICTIONS = "inventory.parquet", "test_predictions.parquet"
 KERNEL_SAMPLE = "kernel_sample.npz"
+SUSPECTS, SUSPECT_COLUMNS = "suspect_labels.csv", ("path", "label", "suggested")
 SET_ASIDE = "stages/earlier.json"
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Array
 from spark_bovw.store.formats import SUCCESS
 
 _PART = re.compile(r"part-(\d+)\.parquet")
@@ -108,6 +109,12 @@ def with_columns(table: pa.Table, **columns: object) -> pa.Table:
         for name, values in columns.items()
     }
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | full)
+
+
+def as_lists(rows: Array) -> pa.Array:
+    """A column with a list for each row."""
+    bounds = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    return pa.ListArray.from_arrays(bounds, rows.ravel())
 
 
 def _first(tables: list[pa.Table], order: Sequence[tuple[str, str]], count: int) -> pa.Table:

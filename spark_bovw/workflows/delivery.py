@@ -21,9 +21,11 @@ def deliver(stage: str, checkpoints: Checkpoints, archive: Archive, settings: Se
         copy_table(folder / runs.INVENTORY, out / runs.INVENTORY)
     if stage == "train":
         if not (out / runs.RUN).stat():  # These would describe an earlier model.
-            for name in (*_EVALUATION, runs.REPORT):
+            for name in (*_EVALUATION, runs.REPORT, runs.SUSPECTS):
                 remove_table(out / name)
         copy_model(runs.model_folder(folder, 0), out / runs.MODEL)
+        if (folder / runs.SUSPECTS).stat():
+            (folder / runs.SUSPECTS).copy_to(out / runs.SUSPECTS)
     if stage == "evaluate":
         for name in (name for name in _EVALUATION if (folder / name).stat()):
             copy_table(folder / name, out / name)

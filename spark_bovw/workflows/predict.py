@@ -28,7 +28,7 @@ from spark_bovw.store.index import INDEXED
 from spark_bovw.store.ledger import Ledger, PublicTable
 from spark_bovw.store.ownership import claim, our_names
 from spark_bovw.store.predictions import LEDGER, RANKING, SCORED, SUMMARY, TABLE, public_rows
-from spark_bovw.store.runs import open_index
+from spark_bovw.store.vectors import open_finished
 from spark_bovw.workflows.restarts import persistently
 
 _OLD_ROW_BYTES = 50
@@ -61,11 +61,7 @@ def predict_index(
 ) -> Json:
     """The same, from an index's encodings."""
     claim(out, "predictions", None if location.resolved() == out.resolved() else location)
-    index = open_index(location)
-    if not index.is_finished():
-        raise InputError(
-            f"{location} is unfinished or has no encodings; run the command that wrote it again"
-        )
+    index = open_finished(location, with_vectors=False)
     if (store := index.store_for(predictor.codebooks, predictor.channels)) is None:
         raise InputError(
             f"the model's dictionaries are not those of {location}; train with "

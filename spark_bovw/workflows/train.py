@@ -28,6 +28,7 @@ from spark_bovw.stages import (
 )
 from spark_bovw.stages.splits import accepted_rows, in_repeat
 from spark_bovw.store import runs
+from spark_bovw.store.answers import finished_duplicates
 from spark_bovw.store.formats import FORMAT
 from spark_bovw.store.index import IN_RUN, Index, IndexFolder
 from spark_bovw.store.inventory import Inventory
@@ -49,6 +50,8 @@ class Request:
     settings: Settings
     labels: Sequence[Location] = ()
     index: Location | None = None
+    groups: Location | None = None
+    """An output of `duplicates`."""
 
     @property
     def own_index(self) -> IndexFolder:
@@ -167,12 +170,14 @@ def _ingest(
         Listing(checkpoints.cluster, each, settings.ingest) for each in (archive, *tables)
     )
     lent = lender.folder if lender and lender.folder != own else None
+    copies, grouping = finished_duplicates(request.groups) if request.groups else (None, None)
     facts = checkpoints.stage(
         "ingest",
         (
             [each.fingerprint for each in (listing, *label_tables)],
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
             lent and str(lent.root),
+            *filter(None, [grouping]),
         ),
         lambda folder: ingest.run(
             listing,
@@ -182,6 +187,7 @@ def _ingest(
             own,
             lent,
             request.earlier(),
+            copies,
             folder / runs.INVENTORY,
         ),
         lambda manifest: manifest["ledger"] == own.ledger().id,

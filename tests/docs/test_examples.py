@@ -13,9 +13,12 @@ from spark_bovw.cli import app, main
 from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
 from spark_bovw.workflows.demo import write_digits
-from tests.support.commands import ROOT, cli, metrics
-from tests.support.images import collection, encoded, stripes, write_folder
+from tests.support.browser import opened, saved
+from tests.support.commands import ROOT, cli, metrics, rows
+from tests.support.images import collection, encoded, label_of, stripes, write_folder
 from tests.support.pages import PAGES, blocks, commands, executed
+
+GUIDE = ROOT / "docs/labelling.md"
 
 
 def pages_with(language):
@@ -39,9 +42,30 @@ def workplace(files, tmp_path_factory):
 def test_commands_write_what_they_name(page, workplace):
     with chdir(workplace):
         for words in commands(page, "sh"):
+            if words not in [*commands(GUIDE, "sh")]:  # Those have their own test.
+                main(words)
+                for flag in {"--out", "--to"} & set(words):
+                    assert Path(words[words.index(flag) + 1]).exists()
+
+
+@pytest.mark.slow
+def test_the_guide_leads_from_no_labels_to_a_model(scenes, tmp_path):
+    truth = {f"{n:04}.jpg": label_of(path) for n, path in enumerate(scenes)}
+    write_folder(tmp_path / "unsorted", dict(zip(truth, scenes.values(), strict=True)))
+    with chdir(tmp_path):
+        for words in commands(GUIDE, "sh"):
             main(words)
-            for flag in {"--out", "--to"} & set(words):
-                assert Path(words[words.index(flag) + 1]).exists()
+            out = tmp_path / words[words.index("--out") + 1]
+            assert out.exists()
+            if words[0] == "review":
+                with opened(out) as page:
+                    for _ in page.locator("figure").all():
+                        page.fill("#name", truth[page.inner_text(".selected small")])
+                        page.keyboard.press("Enter")
+                    assert saved(page, out.with_suffix(".csv")) == out.with_suffix(".csv").name
+    assert metrics(tmp_path / "run")["n_train"] == 145
+    found = rows(tmp_path / "everything/predictions")
+    assert sum(found[name]["label"] == label for name, label in truth.items()) >= 195
 
 
 def test_the_python_interfaces_learn(workplace):

@@ -51,3 +51,10 @@ def test_filters(scored, tmp_path):
         "did you mean 007"
         in cli("export", predictions=scored, out=tmp_path / "d.csv", label="07", expect=2).stderr
     )
+
+
+def test_a_runs_test_predictions_come_with_their_true_labels(finished, tmp_path):
+    tested = rows(finished / "test_predictions.parquet").values()
+    assert [
+        (r["path"], r["label"], r["true_label"]) for r in export(finished, tmp_path / "a.csv")
+    ] == [(r["location"], r["label"], r["true_label"]) for r in tested]

@@ -1,15 +1,13 @@
-import os
 import re
 import shutil
-import subprocess
 from html import unescape
 
 import pytest
 
+from tests.support.browser import HOSTILE, opened
 from tests.support.commands import cli, train
 from tests.support.images import collection, write_folder
 
-HOSTILE = ("<img src=x onerror=alert(1)>", '"><script>document.write(6*7)<', "猫 $x$ {{7}} [b]")
 SECTIONS = (
     "confusion",
     "classes",
@@ -33,15 +31,9 @@ def run(tmp_path_factory):
     return folder / "out"
 
 
-def test_a_browser_shows_every_part_and_users_text_stays_text(run, tmp_path):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", "--disable-quic"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [browser, *flags, "--dump-dom", (run / "report.html").as_uri()]
-    page = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+def test_a_browser_shows_every_part_and_users_text_stays_text(run):
+    with opened(run / "report.html") as shown:
+        page = shown.content()
     assert re.findall(r'<section id="(\w+)"', page) == list(SECTIONS)
     text = unescape(re.sub(r"<[^>]*>", "", page))
     assert all(each in text for each in (*HOSTILE, "<i>.jpg", "mean and deviation of 2 splits"))

@@ -27,6 +27,8 @@ class Solution:
     dual: Dual
     c: float
     sharpness: float
+    held_out: Floats
+    """The margins of the images that have a fold, while that was held out."""
 
 
 def memory_needed(images: int) -> int:
@@ -58,7 +60,7 @@ def solve(
         best = np.argmax([mean_class_accuracy(labels[held_out], m.argmax(axis=1)) for m in trials])
         c, margins = choices[best], trials[best]
     sharpness = fit_sharpness(margins, labels[held_out][: len(margins)])
-    return Solution(fit(gram, labels, c, options), c, sharpness)
+    return Solution(fit(gram, labels, c, options), c, sharpness, margins)
 
 
 def fit(gram: Floats, labels: Integers, c: float, options: ClassifierOptions) -> Dual:

@@ -52,6 +52,8 @@ class Progress:
     rounds: int = 0
     shortfall: float = 0.0
     """The share of the objective that one more round promised to gain, at the end."""
+    error: float = 0.0
+    """The share of the held-out images that were given to another class."""
 
     @property
     def has_converged(self) -> bool:
@@ -160,8 +162,9 @@ def train(
         if accuracy > best_accuracy:
             best_accuracy, best_c, best_points = accuracy, c, points.copy()
             sharpness = fit_sharpness(margins, labels)
+            error = np.count_nonzero(margins.argmax(axis=1) != labels) / max(1, len(labels))
     progress = problem.train(best_points, best_c, last_passes, everything=True)
-    progress.rounds += rounds
+    progress.rounds, progress.error = progress.rounds + rounds, error
     joined = problem.planes(best_points)
     planes = {name: joined[:, span].copy() for name, span in problem.space.spans.items()}
     bias = Dual(np.empty((0, len(joined)), np.float32), np.empty(0, np.int32), joined[:, -1].copy())

@@ -1,6 +1,7 @@
 """What a channel learns without labels."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 from spark_bovw.common.types import Array, Floats
 
@@ -10,12 +11,17 @@ class Dictionary:
     """Each part is present only where the channel's settings call for it."""
 
     words: Floats | None = None
-    """(words, dimensions): k-means centres, or the means of a Gaussian mixture."""
+    """(words, dimensions): k-means centres, the means of a Gaussian mixture, or a sparse basis."""
     variances: Floats | None = None
     priors: Floats | None = None
     projection: Floats | None = None
     """(descriptor dimensions + 1, dimensions): a matrix, with an offset in its last row."""
     idf: Floats | None = None
+
+    @cached_property
+    def gram(self) -> Floats:
+        """The words' products with each other."""
+        return self["words"] @ self["words"].T
 
     def arrays(self) -> dict[str, Array]:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}

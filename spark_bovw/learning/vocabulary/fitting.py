@@ -16,23 +16,28 @@ from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Channel
+from spark_bovw.learning.encoders.sparse import Sparse
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.shards import Shards
 from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.kmeans import KMeans, kmeans_plus_plus
 from spark_bovw.learning.vocabulary.mixture import Mixture
 from spark_bovw.learning.vocabulary.projection import learn_projection
+from spark_bovw.learning.vocabulary.sparse import SparseCoder
 from spark_bovw.vision.features import Features
 
 _LOCAL_STEPS = 12  # on the driver's part, where a step costs a hundredth of a Spark round
 _START_POINTS, _START_POINTS_PER_WORD = 30_000, 10
 _SMOOTHING = 0.5
 
+_State = KMeans | Mixture | SparseCoder
+
 
 class DictionaryOptions(Options):
-    """Mini-batch k-means, and EM for Gaussian mixtures."""
+    """Mini-batch k-means, EM for Gaussian mixtures, and sparse coding."""
 
     batch_size: int = Field(75_000, ge=1)
     """Descriptors in one round, over all executors."""
@@ -44,12 +49,12 @@ class DictionaryOptions(Options):
 
 @dataclass
 class _Run:
-    """One k-means or EM run, which serves every channel with its space and size."""
+    """The learning of one dictionary, which serves every channel with its space and size."""
 
     channel: Channel
     projection: Floats | None
     spare: Array
-    state: KMeans | Mixture
+    state: _State
     least_steps: int
     history: list[Dictionary] = field(default_factory=list)
     smoothed: list[float] = field(default_factory=list)
@@ -102,7 +107,9 @@ def learn_dictionaries(
 
 
 def _key(channel: Channel) -> Hashable:
-    return channel.space, channel.encoder.learns, channel.words
+    encoder = channel.encoder
+    penalty = encoder.penalty if isinstance(encoder, Sparse) else None
+    return channel.space, encoder.learns, channel.words, penalty
 
 
 def _start(
@@ -133,6 +140,8 @@ def _start(
             for _ in range(_LOCAL_STEPS):
                 kmeans = kmeans.step(kmeans.statistics(points), points)
             run.state = Mixture.around(kmeans, points)
+        if isinstance(channel.encoder, Sparse):
+            run.state = SparseCoder(at_unit_length(kmeans.words), channel.encoder.penalty)
         for _ in range(_LOCAL_STEPS):
             run.step(run.state.statistics(points))
     return runs
@@ -145,7 +154,7 @@ def _thinned(strides: Mapping[str, int], shard: ImageFeatures) -> ImageFeatures:
 
 
 def _batch_statistics(
-    work: Mapping[Hashable, tuple[Channel, Floats | None, KMeans | Mixture]],
+    work: Mapping[Hashable, tuple[Channel, Floats | None, _State]],
     parts: Mapping[str, int],
     round_number: int,
     shard: ImageFeatures,

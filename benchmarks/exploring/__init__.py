@@ -1,0 +1,1 @@
+"""What an index gives without labels, with `default` and `network-fast`."""

@@ -1,0 +1,41 @@
+"""Scene-15's index under each preset. It is kept, so that the parts share it."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.support.commands import spark_bovw
+from benchmarks.support.data import SCENES, WORK
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Integers
+from spark_bovw.learning.splitting import ranks_in_class
+from spark_bovw.store.index import Index
+from spark_bovw.store.vectors import Sample, open_finished, shelves_of
+
+PRESETS = ("default", "network-fast")
+PAGE = "benchmarks.md"
+
+
+def indexed(images: Path, out: Path, preset: str) -> Index:
+    spark_bovw("index", images=images, out=out, config=preset)
+    return open_finished(Location.parse(out))
+
+
+@cache
+def scenes(preset: str) -> tuple[Index, Sample]:
+    index = indexed(SCENES.folder, WORK / f"index-{preset}", preset)
+    (shelf,) = shelves_of(index)
+    return index, shelf.whole().pictures()
+
+
+def classes_of(images: pa.Table) -> Integers:
+    folders = [name.partition("/")[0] for name in images["image_id"].to_pylist()]
+    return np.unique(folders, return_inverse=True)[1]
+
+
+def training_rows(labels: Integers, seed: int) -> Integers:
+    """The usual number of each class."""
+    ranks = ranks_in_class(labels, np.random.default_rng(seed).random(len(labels)))
+    return np.flatnonzero(ranks < SCENES.train_per_class)

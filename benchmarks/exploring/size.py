@@ -1,0 +1,95 @@
+"""Search among a million vectors; and duplicates and topics on ten times the images."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from benchmarks.exploring.indexes import PAGE, PRESETS, indexed, scenes
+from benchmarks.support.commands import command_line, fresh
+from benchmarks.support.data import OBJECTS, SCENES, as_jpeg, write_shards
+from benchmarks.support.memory import FIXED_HEAP, Usage, watch
+from benchmarks.support.tables import Row, change, publish
+from benchmarks.support.timing import duration, seconds
+from spark_bovw.cluster.tables import PART_ROWS
+from spark_bovw.common.types import Floats
+from spark_bovw.learning.search import nearest
+from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.workflows.similar import Opened, most_similar, vectors_of
+
+_VECTORS, _QUERIES, _TOP = 1_000_000, 100, 10
+_SIZES, _SIDE = (4000, 40_000), 96
+_QUESTIONS = {
+    "duplicates": {},
+    **{f"topics --method {m}": {"method": m, "count": 15} for m in ("kmeans", "nmf", "lda")},
+}
+
+
+def _blends(real: Floats) -> Iterator[Floats]:
+    """Each is a real vector, with a lesser part of two others."""
+    random = np.random.default_rng(0)
+    for _ in range(_VECTORS // PART_ROWS):
+        first, second, third = real[random.integers(len(real), size=(3, PART_ROWS))]
+        yield at_unit_length(first + (second + third) / 2)
+
+
+def _searched(preset: str) -> Row:
+    index, (images, vectors) = scenes(preset)
+    asked = np.linspace(0, len(vectors) - 1, _QUERIES, dtype=int)
+    files = images["location"].take(asked).to_pylist()
+    exact, shards = [], []
+    for number, members in enumerate(_blends(np.delete(vectors, asked, axis=0))):
+        names = pa.table({"image_id": number * PART_ROWS + np.arange(PART_ROWS)})
+        exact.append(Opened(names, partial(nearest.exactly, members)))
+        shards.append(Opened(names, nearest.open_shard(nearest.build_shard(members))))
+
+    def ask(shelves: list[Opened], file: str) -> set[int]:
+        return {*most_similar(shelves, vectors_of(index, [file]), _TOP)[0]["image_id"].to_pylist()}
+
+    recall = np.mean([len(ask(exact, file) & ask(shards, file)) / _TOP for file in files])
+    times = (np.array([seconds(partial(ask, each, f)) for f in files]) for each in (shards, exact))
+    return f"`{preset}`", f"{recall:.3f}", *map(duration, times)
+
+
+def search() -> None:
+    publish(
+        PAGE, "search", ["Preset", "Recall at 10", "A query", "Exactly"], map(_searched, PRESETS)
+    )
+
+
+def _crops() -> Iterator[tuple[str, bytes]]:
+    """The quarters of both data sets' photos, and then their middles."""
+    files = [*SCENES.files, *OBJECTS.files]
+    for part, corner in enumerate([(0, 0), (0, 2), (2, 0), (2, 2), (1, 1)]):
+        for number in np.random.default_rng(part).permutation(len(files)):
+            image = Image.open(files[number]).convert("RGB").resize((2 * _SIDE, 2 * _SIDE))
+            left, top = np.multiply(corner, _SIDE // 2)
+            yield (
+                f"{part}-{number}.jpg",
+                as_jpeg(image.crop((left, top, left + _SIDE, top + _SIDE))),
+            )
+
+
+def _usages(preset: str, count: int) -> Iterator[Usage]:
+    folder = fresh("growth")
+    write_shards(folder / "images", "all", islice(_crops(), count))
+    indexed(folder / "images", folder / "index", preset)
+    for question, options in _QUESTIONS.items():
+        words = command_line(question.split()[0], index=folder / "index", out=folder, **options)
+        yield (usage := watch(words, os.environ | FIXED_HEAP))
+        print(preset, count, question, usage, flush=True)
+
+
+def growth() -> None:
+    rows = []
+    for preset in PRESETS:
+        small, large = ([*_usages(preset, count)] for count in _SIZES)
+        for question, a, b in zip(_QUESTIONS, small, large, strict=True):
+            memory = change(a.peaks["driver"] / 1e6, b.peaks["driver"] / 1e6)
+            rows.append((f"`{preset}`", f"`{question}`", change(a.seconds, b.seconds), memory))
+    fresh("growth")
+    publish(PAGE, "growth", ["Preset", "Command", "Seconds", "Python driver, MB"], rows)

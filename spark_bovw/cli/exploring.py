@@ -1,0 +1,132 @@
+"""The commands that ask an index: similar, duplicates, topics and review."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from spark_bovw.cli import tables
+from spark_bovw.cli.options import MODEL, Assignments, Master, Out, Overwrite, named_file, prepare
+from spark_bovw.common.console import printable
+from spark_bovw.errors import InputError, UnreadableImageError
+
+INDEX = typer.Option(metavar="URI", help="An index, or a run's folder.")
+
+
+class Method(StrEnum):
+    KMEANS = "kmeans"
+    NMF = "nmf"
+    LDA = "lda"
+
+
+def similar(
+    index: Annotated[str, INDEX],
+    image: Annotated[str, typer.Option(metavar="URI", help="A file, or a table's location.")],
+    top: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 10,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .html file.")] = None,
+) -> None:
+    """List the images that are most like one example. No Spark."""
+    from spark_bovw.archive.lookup import find_image, read_image
+    from spark_bovw.archive.placed import PLACED
+    from spark_bovw.archive.spreadsheet import as_csv
+    from spark_bovw.common.storage import Location
+    from spark_bovw.report.galleries import similar_page
+    from spark_bovw.store.vectors import open_finished, shelves_of
+    from spark_bovw.workflows.similar import Opened, most_similar, vectors_of
+
+    stored = open_finished(Location.parse(index))
+    file = out and named_file(out, (".csv", ".html"), find_image(image)[0], *stored.folder.places)
+    try:
+        query = vectors_of(stored, [data := read_image(image)])
+    except UnreadableImageError as error:
+        raise InputError(f"{image}: {error.reason}") from error
+    (found,) = most_similar((Opened.of(s, PLACED.names) for s in shelves_of(stored)), query, top)
+    rows = [(r["location"], r["image_id"], f"{r['similarity']:.4f}") for r in found.to_pylist()]
+    if file and file.name.lower().endswith(".html"):
+        file.write(similar_page(stored, image, data, found))
+    elif file:
+        file.write(as_csv(("path", "image_id", "similarity"), rows))
+    listed = [(similarity, printable(name)) for _, name, similarity in rows]
+    tables.show([("file", str(file))] if file else listed)
+
+
+def duplicates(
+    index: Annotated[str, INDEX],
+    out: Out,
+    against: Annotated[
+        str | None, typer.Option(metavar="URI", help="Seek the originals in this other index.")
+    ] = None,
+    set_: Assignments = None,
+    master: Master = None,
+) -> None:
+    """Group exact and near copies, and mark the best of each. Nothing is deleted."""
+    from spark_bovw.common.storage import Location
+    from spark_bovw.workflows.duplicates import find_duplicates
+
+    prepared, folder = prepare(None, set_, master, scoring=True), Location.parse(out)
+    other = Location.parse(against) if against else None
+    counts = find_duplicates(Location.parse(index), other, folder, *prepared)
+    spare = f"{counts['images'] - counts['groups']:,}, of {counts['spare_bytes'] / 1e6:,.1f} MB"
+    files = [("table", str(folder / "duplicates")), ("page", str(folder / "duplicates.html"))]
+    tables.show([*tables.count_rows(counts, "groups"), ("spare copies", spare), *files])
+
+
+def topics(
+    index: Annotated[str, INDEX],
+    count: Annotated[int, typer.Option(min=2, max=500, help="How many topics.")],
+    out: Out,
+    method: Annotated[
+        Method, typer.Option(help="nmf and lda mix topics in an image.")
+    ] = Method.KMEANS,
+    set_: Assignments = None,
+    master: Master = None,
+) -> None:
+    """Show what an archive holds, as topics with their most typical images."""
+    from spark_bovw.common.storage import Location
+    from spark_bovw.workflows.topics import find_topics
+
+    (settings, cluster), folder = prepare(None, set_, master, scoring=True), Location.parse(out)
+    found = find_topics(Location.parse(index), method.value, count, folder, settings.seed, cluster)
+    sizes = f"{count}, of {min(found['sizes']):,} to {max(found['sizes']):,} images"
+    files = [("table", str(folder / "topics")), ("page", str(folder / "topics.html"))]
+    tables.show([("topics", sizes), *files])
+
+
+def review(
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .html page, or a .csv manifest.")],
+    index: Annotated[str | None, INDEX] = None,
+    model: Annotated[str | None, MODEL] = None,
+    count: Annotated[int, typer.Option(min=1, max=2000, help="How many images.")] = 100,
+    suspects: Annotated[
+        bool, typer.Option("--suspects", help="Show the suspect labels of the run in --model.")
+    ] = False,
+    overwrite: Overwrite = False,
+    set_: Assignments = None,
+) -> None:
+    """Pick the images most worth labelling, and write a page to label them on. No Spark."""
+    from spark_bovw.archive.spreadsheet import write_csv
+    from spark_bovw.common.storage import Location
+    from spark_bovw.config.loading import load_scoring_settings, parse_assignments
+    from spark_bovw.report.review import review_csv, review_page
+    from spark_bovw.store.models import load_model
+    from spark_bovw.store.runs import SUSPECTS, Run
+    from spark_bovw.store.vectors import open_finished
+    from spark_bovw.workflows import review as choose
+
+    seed = load_scoring_settings(None, parse_assignments(set_ or ())).seed
+    folders = [Location.parse(each) for each in (index, model) if each]
+    predictor = load_model(folders[-1]) if model else None
+    if suspects and model:
+        file = named_file(out, (".csv", ".html"), folders[-1] / SUSPECTS)
+        rows, settings = choose.suspects(folders[-1], count), Run.read(folders[-1]).settings
+    elif index and not suspects:
+        stored = open_finished(folders[0])
+        file = named_file(out, (".csv", ".html"), *stored.folder.places)
+        rows, settings = choose.pick(stored, predictor, folders, count, seed), stored.settings
+    else:
+        raise InputError("review needs --index; or --suspects with --model, a run's folder")
+    if file.name.lower().endswith(".csv"):
+        write_csv(file, review_csv(rows), overwrite=overwrite)
+    else:
+        file.write(review_page(rows, predictor.classes if predictor else (), settings))
+    tables.show([("images", f"{len(rows):,}"), ("file", str(file))])

@@ -1,0 +1,29 @@
+"""Sparse codes with max pooling (Yang, Yu, Gong and Huang)."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from spark_bovw.common.types import Floats
+from spark_bovw.learning.encoders.base import Bag, Encoder
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.sparse import sparse_codes
+
+
+class Sparse(Encoder):
+    """Each word's largest coefficient, in codes under an L1 penalty. It suits the linear kernel."""
+
+    kind: Literal["sparse"] = "sparse"
+    penalty: float = Field(0.15, ge=0.01, lt=1)
+    """The larger, the fewer words in a code. Descriptors are about one unit long."""
+    learns = "sparse"
+
+    def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
+        numbers, values = sparse_codes(
+            bag.points, dictionary["words"], dictionary.gram, self.penalty
+        )
+        tiles, used = np.zeros((pyramid.tiles, len(dictionary.gram)), np.float32), values.nonzero()
+        np.maximum.at(tiles, (bag.tiles[used[0]], numbers[used]), np.abs(values[used]))
+        return pyramid.max(tiles)

@@ -1,0 +1,35 @@
+"""k-means over vectors that are in memory."""
+
+import numpy as np
+
+from spark_bovw.common.randomness import generator
+from spark_bovw.common.types import Floats, Integers
+from spark_bovw.learning.vocabulary.kmeans import kmeans_plus_plus
+
+_EFFORT = 1 << 20  # points times centres, up to which it pays to try several starts
+
+
+def find_centres(points: Floats, count: int, seed: int) -> Floats:
+    """At most `count`: no more than there are distinct points."""
+    from sklearn.cluster import KMeans  # It takes a second, and executors never need it.
+
+    points = np.unique(points, axis=0)
+    count = min(count, len(points))
+    tries, random = min(_EFFORT // (len(points) * count), 10), generator(seed, "centres")
+    # scikit-learn's start weighs several candidates for each centre, which is better and slower.
+    start = "k-means++" if tries else kmeans_plus_plus(points, count, random).words
+    state = int(random.integers(1 << 31))
+    learner = KMeans(count, init=start, n_init=max(tries, 1), max_iter=50, random_state=state)
+    centres: Floats = learner.fit(points).cluster_centers_
+    return centres
+
+
+def closeness(points: Floats, centres: Floats) -> Floats:
+    """(points, centres): half the squared distance, negated, but for a constant in each row."""
+    products: Floats = points @ centres.T - np.square(centres).sum(axis=1) / 2
+    return products
+
+
+def nearest_centre(points: Floats, centres: Floats) -> Integers:
+    nearest: Integers = closeness(points, centres).argmax(axis=1)
+    return nearest

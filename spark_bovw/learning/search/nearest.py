@@ -1,0 +1,85 @@
+"""The vectors with the largest dot products: exactly, or through faiss.
+
+faiss is imported only where it is needed, so a small index never loads it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spark_bovw.common.types import Floats, Integers
+
+Found = tuple[Floats, Integers]
+"""(queries, count): similarities, the largest first, and their places. Too few are padded by -1."""
+Search = Callable[[Floats, int], Found]
+
+_BLOCK_VALUES = 1 << 22
+_SHORTLIST = 200  # of a shard's vectors, which its short codes choose and its full ones rank
+_EXACT_MEMBERS = 4096
+_CELL_MEMBERS, _PROBES, _MOST_COMPARED = 200, 12, 4000
+
+
+def exactly(members: Floats, queries: Floats, count: int) -> Found:
+    count, step = min(count, len(members)), max(1, _BLOCK_VALUES // max(1, len(members)))
+    similarities = np.empty((len(queries), count), np.float32)
+    places = np.empty(similarities.shape, np.int64)
+    for rows in (slice(start, start + step) for start in range(0, len(queries), step)):
+        products = queries[rows] @ members.T
+        best = np.argpartition(products, -count, axis=1)[:, -count:]
+        similarities[rows], places[rows] = largest(
+            np.take_along_axis(products, best, 1), best, count
+        )
+    return similarities, places
+
+
+def largest(similarities: Floats, places: Any, count: int) -> Found:
+    order = np.argsort(-similarities, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(similarities, order, 1), np.take_along_axis(places, order, 1)
+
+
+def build_shard(members: Floats) -> bytes:
+    """Two bits a value, which are all scanned, and sixteen, which rank the best of those.
+
+    A scan has no cells to miss, so its recall does not depend on how the vectors cluster. The
+    rotation evens out the values, whose variances the PCA has put in order.
+    """
+    import faiss
+
+    pairs = -(-members.shape[1] // 2)
+    layout = f"RR{2 * pairs},PQ{pairs}x4fs,Refine(SQfp16)"
+    shard = faiss.index_factory(members.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+    shard.train(members[:: max(1, len(members) // 2048)])
+    shard.add(members)
+    return bytes(faiss.serialize_index(shard))
+
+
+def open_shard(data: bytes) -> Search:
+    import faiss
+
+    return partial(_in_shard, faiss.deserialize_index(np.frombuffer(data, np.uint8)))
+
+
+def for_many(members: Floats, queries: Floats, count: int) -> Found:
+    """At a bounded cost for each query, even where all members are alike."""
+    if len(members) <= _EXACT_MEMBERS or len(queries) <= _EXACT_MEMBERS:
+        return exactly(members, queries, count)
+    import faiss
+
+    layout = f"IVF{len(members) // _CELL_MEMBERS},Flat"
+    cells = faiss.index_factory(members.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+    cells.cp.max_points_per_centroid = 50
+    cells.train(members)
+    cells.add(members)
+    limits = faiss.SearchParametersIVF(nprobe=_PROBES, max_codes=_MOST_COMPARED)
+    found: Found = cells.search(queries, count, params=limits)
+    return found
+
+
+def _in_shard(shard: Any, queries: Floats, count: int) -> Found:
+    import faiss
+
+    wider = faiss.IndexRefineSearchParameters(k_factor=max(2, _SHORTLIST / count))
+    found: Found = shard.search(queries, count, params=wider)
+    return found

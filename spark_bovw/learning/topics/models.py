@@ -1,0 +1,133 @@
+"""Topics by k-means and by NMF. Each starts on a sample, and then takes sums from all images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, Self
+
+import numpy as np
+
+from spark_bovw.common.types import Floats
+from spark_bovw.learning.search.centres import closeness, find_centres
+from spark_bovw.learning.shards import Shards
+from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.learning.vocabulary.kmeans import KMeans
+
+_ROUNDS, _TOLERANCE = 10, 1e-3
+_SHARPNESS = 10.0  # of k-means' shares, for vectors of unit length
+_PENALTY = 0.02  # of a typical image's norm
+_START_STEPS, _START_SWEEPS, _SWEEPS, _SETTLED = 300, 2, 200, 1e-4
+
+
+class Topics(Protocol):
+    def shares(self, rows: Floats) -> tuple[Floats, Floats]:
+        """(images, topics), each row summing to 1; and how typical each is of its first topic."""
+
+
+class Learner(Topics, Protocol):
+    def statistics(self, rows: Floats) -> Sums:
+        """With a `loss`."""
+
+    def step(self, sums: Sums) -> Self: ...
+
+
+def refined(model: Learner, data: Shards[Floats]) -> Learner:
+    earlier = np.inf
+    for _ in range(_ROUNDS):
+        sums = data.total(partial(type(model).statistics, model))
+        model, loss = model.step(sums), float(sums["loss"])
+        if earlier - loss <= _TOLERANCE * loss:
+            break
+        earlier = loss
+    return model
+
+
+@dataclass(frozen=True)
+class Clusters:
+    centres: Floats
+
+    @classmethod
+    def start(cls, sample: Floats, count: int, seed: int) -> "Clusters":
+        return cls(find_centres(sample, count, seed))
+
+    def statistics(self, rows: Floats) -> Sums:
+        sums = KMeans(self.centres).statistics(rows)
+        return {"sums": sums, "loss": sums[:, -1].sum()}
+
+    def step(self, sums: Sums) -> "Clusters":
+        return Clusters(KMeans(self.centres).step(sums["sums"], self.centres).words)
+
+    def shares(self, rows: Floats) -> tuple[Floats, Floats]:
+        near = closeness(rows, self.centres)
+        return as_shares(np.exp(_SHARPNESS * near)), near.max(axis=1)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """NMF: the non-negative W and H that minimise |X - W H|^2 / 2 + penalty |W|_1.
+
+    H's rows have unit length, or the penalty could be escaped by growing them.
+    """
+
+    parts: Floats
+    penalty: float
+
+    @classmethod
+    def start(cls, sample: Floats, count: int, seed: int) -> "Parts":
+        penalty = _PENALTY * float(np.linalg.norm(sample, axis=1).mean())
+        model = cls(at_unit_length(np.maximum(find_centres(sample, count, seed), 0)), penalty)
+        amounts = np.zeros((len(model.parts), len(sample)), np.float32)
+        for _ in range(_START_STEPS):
+            model._improve(amounts, sample, _START_SWEEPS)
+            model = model.step({"squares": amounts @ amounts.T, "products": amounts @ sample})
+        return model
+
+    def amounts(self, rows: Floats) -> Floats:
+        """W."""
+        amounts = np.zeros((len(self.parts), len(rows)), np.float32)
+        self._improve(amounts, rows, _SWEEPS)
+        return amounts.T
+
+    def statistics(self, rows: Floats) -> Sums:
+        amounts = self.amounts(rows)
+        loss = np.square(rows - amounts @ self.parts).sum() / 2 + self.penalty * amounts.sum()
+        return {"squares": amounts.T @ amounts, "products": amounts.T @ rows, "loss": loss}
+
+    def step(self, sums: Sums) -> "Parts":
+        parts, squares = self.parts.copy(), sums["squares"]
+        for n in np.tile(np.arange(len(parts)), _START_SWEEPS):
+            best = np.maximum(
+                sums["products"][n] - squares[n] @ parts + squares[n, n] * parts[n], 0
+            )
+            if (length := np.linalg.norm(best)) > 0:
+                parts[n] = best / length
+        return Parts(parts, self.penalty)
+
+    def shares(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Of the image's words."""
+        shares = as_shares(self.amounts(rows) * self.parts.sum(axis=1))
+        return shares, shares.max(axis=1)
+
+    def _improve(self, amounts: Floats, rows: Floats, sweeps: int) -> None:
+        """Coordinate descent on W's transpose, in place."""
+        gram, pulls = self.parts @ self.parts.T, self.parts @ rows.T - np.float32(self.penalty)
+        for _ in range(sweeps):
+            before = amounts.copy()
+            for n in range(len(amounts)):
+                amounts[n] = np.maximum(amounts[n] + pulls[n] - gram[n] @ amounts, 0)
+            if np.abs(amounts - before).max() <= _SETTLED * amounts.max():
+                return
+
+
+STARTS: dict[str, Callable[[Floats, int, int], Learner]] = {
+    "kmeans": Clusters.start,
+    "nmf": Parts.start,
+}
+
+
+def as_shares(amounts: Floats) -> Floats:
+    """An image that has nothing of any topic has equal shares."""
+    amounts = np.where(amounts.any(axis=1, keepdims=True), amounts, 1)
+    shares: Floats = (amounts / amounts.sum(axis=1, keepdims=True)).astype(np.float32)
+    return shares

@@ -1,0 +1,125 @@
+"""Whether two images are copies of one picture.
+
+They are laid over each other, first whole and then as their ORB points agree. One must lie nearly
+inside the other, and their detail must correlate there. Points alone would match a shared logo.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from spark_bovw.common.types import Bytes, Floats
+from spark_bovw.vision.decode import Size, decode
+from spark_bovw.vision.levels import Levels
+
+_SIDE, _POINTS = 256, 400  # the size at which points are found
+_PATCH = 21  # pixels that a point describes
+_SHRINK = 2  # from there to the size at which pixels are compared
+_LEAST_INLIERS, _REACH = 12, 4.0
+_INSIDE, _COVERED = 0.8, 0.3  # least shares of the one image, and of the other, that overlap
+_FINE, _COARSE = 1.0, 4.0  # the band of detail, as Gaussians' deviations in pixels
+_CAPTION = 0.25  # the share of the rows, those that differ most, that is passed over
+_CORRELATION = 0.92
+
+
+class Sketch(NamedTuple):
+    """What is compared of an image: about 20 KB."""
+
+    pixels: int
+    """Of the original."""
+    thumbnail: bytes
+    points: Floats
+    descriptors: Bytes
+
+
+def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
+    stored: list[Size] = []
+
+    def needed(size: Size) -> Size:
+        stored.append(size)
+        return _fitted(size)
+
+    image = decode(data, colour=False, needed=needed, max_pixels=max_pixels, levels=levels)
+    width, height = size = _fitted(image.size)
+    method = cv2.INTER_AREA if width < image.width else cv2.INTER_CUBIC
+    grey = cv2.resize(np.asarray(image), size, interpolation=method)
+    grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
+    finder = cv2.ORB.create(
+        _POINTS, nlevels=5, edgeThreshold=_PATCH // 2 + 2, patchSize=_PATCH, fastThreshold=10
+    )
+    found, descriptors = finder.detectAndCompute(grey, None)
+    small = cv2.resize(grey, (width // _SHRINK, height // _SHRINK), interpolation=cv2.INTER_AREA)
+    return Sketch(
+        int(np.prod(stored[0] if stored else image.size)),
+        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
+        np.array([each.pt for each in found], np.float32).reshape(-1, 2) / _SHRINK,
+        descriptors if found else np.empty((0, 32), np.uint8),
+    )
+
+
+def are_copies(first: Sketch, second: Sketch) -> bool:
+    one, other = (
+        cv2.imdecode(np.frombuffer(each.thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE)
+        for each in (first, second)
+    )
+    scales = np.divide(other.shape, one.shape)[::-1]
+    stretch = np.column_stack([np.diag(scales), (scales - 1) / 2])
+    if agreement(one, other, stretch) >= _CORRELATION:
+        return True
+    motion = _motion(first, second)
+    return motion is not None and agreement(one, other, motion) >= _CORRELATION
+
+
+def agreement(one: Bytes, other: Bytes, motion: Floats) -> float:
+    """The correlation of their detail where they overlap; or 0, if they overlap too little."""
+    growth = abs(float(np.linalg.det(motion[:, :2])))
+    if not _COVERED / 4 < growth < 4 / _COVERED:
+        return 0.0
+    if growth > 1:  # They are compared where less is seen.
+        one, other, growth = other, one, 1 / growth
+        motion = cv2.invertAffineTransform(motion)
+    size = other.shape[::-1]
+    inside = cv2.warpAffine(np.ones_like(one), motion, size, flags=cv2.INTER_NEAREST)
+    least, most = sorted(inside.sum() / np.array([other.size, growth * one.size]))
+    if least < _COVERED or most < _INSIDE:
+        return 0.0
+    moved = cv2.warpAffine(one, motion, size, borderMode=cv2.BORDER_REPLICATE)
+    left, top, width, height = cv2.boundingRect(inside)
+    box = np.s_[top : top + height, left : left + width]
+    a, b = (_detail(each[box]) * inside[box] for each in (moved, other))
+    rows = np.argsort(np.square(a - b).sum(axis=1))[: round(height * (1 - _CAPTION))]
+    a, b = a[rows].ravel(), b[rows].ravel()
+    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-6))
+
+
+def _detail(grey: Bytes) -> Floats:
+    """With strong edges damped, so that an outline cannot outweigh all the rest."""
+    values = grey.astype(np.float32)
+    band = cv2.GaussianBlur(values, (0, 0), _FINE) - cv2.GaussianBlur(values, (0, 0), _COARSE)
+    detail: Floats = np.tanh(band / max(np.abs(band).mean(), 0.5))
+    return detail
+
+
+def _motion(first: Sketch, second: Sketch) -> Floats | None:
+    """The shift, turn and scale from the first to the second, if enough points agree on one."""
+    if min(len(first.points), len(second.points)) < _LEAST_INLIERS:
+        return None
+    pairs = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(first.descriptors, second.descriptors, 2)
+    clear = [(a.queryIdx, a.trainIdx) for a, b in pairs if a.distance < 0.85 * b.distance]
+    if len(clear) < _LEAST_INLIERS:
+        return None
+    here, there = np.array(clear).T
+    motion, inliers = cv2.estimateAffinePartial2D(
+        first.points[here],
+        second.points[there],
+        ransacReprojThreshold=_REACH / _SHRINK,
+        maxIters=300,
+    )
+    return motion if motion is not None and inliers.sum() >= _LEAST_INLIERS else None
+
+
+def _fitted(size: Size) -> Size:
+    """Each side a multiple of `_SHRINK`, and long enough for ORB."""
+    width, height = (max(32, round(side * _SIDE / max(size) / _SHRINK) * _SHRINK) for side in size)
+    return width, height

@@ -1,0 +1,109 @@
+"""review: the images most worth labelling, from a bounded sample of an index. No Spark."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.cells import from_cell
+from spark_bovw.archive.delimited import delimited_rows
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.placed import PLACED, PlacedReader
+from spark_bovw.common.console import log
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats, Mask
+from spark_bovw.errors import InputError
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.search import picking
+from spark_bovw.learning.search.centres import find_centres, nearest_centre
+from spark_bovw.store.describer import encoded_again
+from spark_bovw.store.index import Index
+from spark_bovw.store.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS
+from spark_bovw.store.tables import read_batches, with_columns
+from spark_bovw.store.vectors import Sample, quotas, shelves_of
+
+_POOL = 10_000
+_POOL_TO_DESCRIBE = 2000  # for a model whose dictionaries are not the index's
+_BATCH = 256
+
+
+def pick(
+    index: Index, predictor: Predictor | None, runs: list[Location], count: int, seed: int
+) -> pa.Table:
+    """Rows of `PLACED`, with a `suggested` label or else the number of a `cluster`, in their order.
+
+    What one of the `runs` has a label for comes only when nothing else is left.
+    """
+    parts = [s.whole().pictures().thinned(n, seed) for s, n in quotas(shelves_of(index), _POOL)]
+    pool = Sample.join(parts).pictures()
+    is_known = _is_labelled(pool.images["hash"], runs)
+    fresh, known = (pool.take(np.flatnonzero(mask)) for mask in (~is_known, is_known))
+    picked = _picked(index, predictor, fresh, count, seed) if len(fresh.images) else None
+    if (room := count - len(fresh.images)) > 0 and len(known.images):
+        log.warning("too few images lack a label, so labelled ones are among those picked")
+        more = _picked(index, predictor, known, room, seed)
+        picked = Sample.join([picked, more]) if picked else more
+    assert picked
+    if predictor:
+        return picked.images.sort_by("suggested")
+    centres = find_centres(picked.vectors, round(len(picked.images) ** 0.5), seed)
+    clusters = nearest_centre(picked.vectors, centres)
+    rows = with_columns(picked.images, cluster=clusters)
+    return rows.take(np.lexsort((clusters, -np.bincount(clusters)[clusters])))
+
+
+def suspects(run: Location, count: int) -> pa.Table:
+    """The first of a run's suspects: rows of `PLACED`, with their `label` and a `suggested` one."""
+    if not (file := run / SUSPECTS).stat():
+        raise InputError(f"{run} has no {SUSPECTS}; --model must name a run's folder")
+    with file.open() as stream:
+        header, *rows = (
+            row for _, row in islice(delimited_rows(stream, IngestOptions()), 1 + count)
+        )
+    if tuple(header) != SUSPECT_COLUMNS:
+        raise InputError(f"{file} no longer has the columns {', '.join(SUSPECT_COLUMNS)}")
+    if not rows:
+        raise InputError(f"{run} has no suspect labels")
+    paths = pa.array([row[0] for row in rows], pa.string())
+    batches = read_batches(run / INVENTORY, [*PLACED.names, "label"])
+    found = pa.concat_tables(each.filter(pc.field("location").isin(paths)) for each in batches)
+    if (places := pc.index_in(paths, found["location"])).null_count:
+        raise InputError(f"{file} names an image that is not in the run")
+    suggested = pa.array([from_cell(row[2]) for row in rows], pa.string())
+    return with_columns(found.take(places), suggested=suggested).sort_by("suggested")
+
+
+def _is_labelled(hashes: pa.ChunkedArray, runs: list[Location]) -> Mask:
+    is_known = np.zeros(len(hashes), bool)
+    for table in (run / INVENTORY for run in runs if (run / INVENTORY).stat()):
+        for rows in read_batches(table, ["hash", "label"]):
+            is_known |= pc.is_in(hashes, rows.drop_null()["hash"].combine_chunks()).to_numpy()
+    return is_known
+
+
+def _picked(
+    index: Index, predictor: Predictor | None, pool: Sample, count: int, seed: int
+) -> Sample:
+    if predictor is None:
+        return pool.take(picking.typical(pool.vectors, count, seed))
+    parts, scores = zip(*_scored(index, predictor, pool, count, seed), strict=True)
+    pool, margins = Sample.join(parts), np.vstack(scores)
+    suggested = pa.array(predictor.classes).take(margins.argmax(axis=1))
+    pool = pool._replace(images=with_columns(pool.images, suggested=suggested))
+    return pool.take(picking.doubtful(pool.vectors, margins, count, seed))
+
+
+def _scored(
+    index: Index, predictor: Predictor, pool: Sample, count: int, seed: int
+) -> Iterator[tuple[Sample, Floats]]:
+    if store := index.store_for(predictor.codebooks, predictor.channels):
+        for some in pool.by_chunks(_BATCH):
+            yield some, predictor.classifier.margins(store.read(some.images, predictor.channels))
+        return
+    log.info("the model was not trained with this --index, so some images are described again")
+    options, codebooks = index.settings.ingest, predictor.codebooks
+    with PlacedReader(options) as reader:
+        for some in pool.thinned(max(count, _POOL_TO_DESCRIBE), seed).by_chunks(_BATCH):
+            yield some, predictor.classifier.margins(encoded_again(codebooks, reader, some.images))

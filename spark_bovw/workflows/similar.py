@@ -1,0 +1,57 @@
+"""similar: an index's images that are most like some examples. No Spark."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_bovw.archive.sources import ImageSource
+from spark_bovw.common.types import Floats, Integers
+from spark_bovw.errors import InputError
+from spark_bovw.learning.search import nearest
+from spark_bovw.store.index import Index
+from spark_bovw.store.tables import with_columns
+from spark_bovw.store.vectors import Shelf, load_shortener, require_pca
+from spark_bovw.workflows.in_memory import encoded_batches
+
+MAX_TOP = 1000
+
+
+class Opened(NamedTuple):
+    """A shelf in memory."""
+
+    images: pa.Table
+    search: nearest.Search
+
+    @classmethod
+    def of(cls, shelf: Shelf, columns: Sequence[str]) -> "Opened":
+        return cls(shelf.images(columns).combine_chunks(), shelf.search())
+
+
+def vectors_of(index: Index, images: Iterable[ImageSource]) -> Floats:
+    shorten, codebooks = load_shortener(require_pca(index)), index.codebooks
+    batches = encoded_batches(codebooks, images, index.settings.ingest)
+    return np.vstack([shorten(codebooks.recipe, batch) for batch in batches])
+
+
+def most_similar(shelves: Iterable[Opened], queries: Floats, top: int) -> list[pa.Table]:
+    """For each query, the images with their `similarity`. It needs one shelf at a time."""
+    if not 1 <= top <= MAX_TOP:
+        raise InputError(f"top must be from 1 to {MAX_TOP:,}")
+    found: list[pa.Table] = []
+    best: Floats = np.empty((len(queries), 0), np.float32)
+    places: Integers = np.empty(best.shape, np.int64)
+    for images, search in (shelf for shelf in shelves if len(shelf.images)):
+        similarities, rows = search(queries, min(top, len(images)))
+        start = sum(map(len, found))
+        found.append(images.take(rows.ravel()))
+        numbers = start + np.arange(rows.size).reshape(rows.shape)
+        best, places = nearest.largest(
+            np.hstack([best, similarities]), np.hstack([places, numbers]), top
+        )
+    table = pa.concat_tables(found).combine_chunks()
+    return [
+        with_columns(table.take(rows), similarity=np.minimum(values, 1))
+        for values, rows in zip(best, places, strict=True)
+    ]

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from spark_bovw.learning.components import last_connected
+from spark_bovw.learning.search import nearest, picking
+from spark_bovw.learning.search.copies import Cells, around_the_best
+from spark_bovw.learning.unit_length import at_unit_length
+
+
+def vectors(seed, count, length=33):
+    return at_unit_length(np.random.default_rng(seed).normal(size=(count, length)).astype("f"))
+
+
+def test_exact_search_equals_a_sort(monkeypatch):
+    monkeypatch.setattr(nearest, "_BLOCK_VALUES", 300)
+    members, queries = vectors(0, 100), vectors(1, 10)
+    similarities, places = nearest.exactly(members, queries, 5)
+    assert places.tolist() == np.argsort(-queries @ members.T)[:, :5].tolist()
+    assert similarities[:, 0] == pytest.approx((queries @ members.T).max(axis=1), abs=1e-6)
+
+
+def test_a_shard_finds_the_nearest_even_with_no_clusters():
+    members, queries = vectors(0, 5000), vectors(1, 50)
+    found = nearest.open_shard(nearest.build_shard(members))(queries, 10)
+    expected = nearest.exactly(members, queries, 10)
+    assert np.mean(found[1][:, :, None] == expected[1][:, None]) * 10 >= 0.98
+    assert found[0][:, 0] == pytest.approx(expected[0][:, 0], abs=1e-3)
+
+
+def test_many_queries_find_their_copies_among_thousands_of_blanks():
+    members = np.vstack([vectors(0, 5000), np.repeat(vectors(1, 1), 5000, axis=0)])
+    places = nearest.for_many(members, at_unit_length(members + 0.4 * vectors(2, 10_000)), 1)[1]
+    assert np.mean(places[:5000, 0] == np.arange(5000)) >= 0.97
+    assert places[5000:].min() >= 5000
+
+
+def test_a_crowded_cell_is_cut_and_no_other(monkeypatch):
+    monkeypatch.setattr("spark_bovw.learning.search.copies._CROWDED", 100_000)
+    sample = np.vstack([np.repeat(vectors(1, 1), 1000, axis=0), vectors(0, 1000)])
+    keys = np.random.default_rng(0).integers(1 << 63, size=2000, dtype=np.uint64)
+    sizes = np.unique(Cells.fit(sample, 1_000_000, 0).of(sample, keys)[:, 0], return_counts=True)[1]
+    assert (len(sizes), sizes.max() < 220) == (39 + 6, True)
+
+
+def test_a_chain_is_cut_where_it_leaves_its_best_image():
+    places = [5, 0, 1, 2, 3, 4, 6, 7, 8, 9]
+    links = [[n for n, other in enumerate(places) if abs(other - own) == 1] for own in places]
+    found = around_the_best(links, lambda a, b: abs(places[a] - places[b]) <= 2)
+    assert [sorted(places[n] for n in each) for each in found] == [
+        [3, 4, 5, 6, 7],
+        [0, 1, 2],
+        [8, 9],
+    ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_components_equal_the_closure(seed):
+    left, right = np.random.default_rng(seed).integers(40, size=(2, 30))
+    reach = np.eye(40)
+    reach[left, right] = reach[right, left] = 1
+    closure = np.linalg.matrix_power(reach, 40) > 0
+    assert (
+        last_connected(left, right, 40).tolist() == (closure * np.arange(40)).max(axis=1).tolist()
+    )
+
+
+def test_picks_cover_every_cluster_and_are_distinct():
+    kinds = np.repeat(np.arange(5), [200, 50, 10, 5, 5])
+    points = vectors(0, 5)[kinds] + 0.05 * vectors(1, len(kinds))
+    assert sorted(kinds[picking.typical(points, 5, 0)]) == [*range(5)]
+    assert len({*picking.typical(vectors(0, 5)[kinds], 20, 0)}) == 20
+    is_doubtful = np.isin(np.arange(len(kinds)), [*range(8), 255, 256])
+    margins = np.column_stack([np.where(is_doubtful, 0.1, 1), np.zeros(len(kinds))])
+    picked = picking.doubtful(points, margins, 2, 0)
+    assert (is_doubtful[picked].all(), sorted(kinds[picked])) == (True, [0, 2])

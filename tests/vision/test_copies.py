@@ -1,0 +1,44 @@
+import io
+from itertools import combinations
+
+import pytest
+from PIL import Image
+
+from benchmarks.support.edits import EDITS, edited
+from spark_bovw.vision.copies import are_copies, sketch
+from spark_bovw.vision.decode import MAX_PIXELS
+from spark_bovw.vision.levels import Levels
+from tests.support.images import encoded
+
+
+def sketched(image):
+    return sketch(image if isinstance(image, bytes) else encoded(image), MAX_PIXELS, Levels())
+
+
+@pytest.fixture(scope="module")
+def photos(scenes):
+    return [*scenes.values()][::10]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_edited_photos_are_copies_either_way_round(photos, edit):
+    pairs = [(sketched(each), sketched(edited(each, edit))) for each in photos]
+    assert sum(are_copies(a, b) and are_copies(b, a) for a, b in pairs) >= 18
+
+
+def test_a_shared_caption_or_frame_makes_no_copies(photos):
+    for edit in ("captioned", "framed"):
+        sketches = [sketched(edited(each, edit)) for each in photos]
+        assert not any(are_copies(*pair) for pair in combinations(sketches, 2))
+
+
+def test_views_that_only_overlap_are_not_copies(photos):
+    whole = Image.open(io.BytesIO(photos[0])).resize((400, 300))
+    first, near, far = (sketched(whole.crop((x, 0, x + 250, 300))) for x in (0, 15, 100))
+    assert (are_copies(first, near), are_copies(first, far)) == (True, False)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (900, 700)])
+def test_blank_images_of_any_shape_match_nothing(size):
+    blank = sketched(encoded(Image.new("L", size), "JPEG"))
+    assert (blank.pixels, are_copies(blank, blank)) == (size[0] * size[1], False)

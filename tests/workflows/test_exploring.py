@@ -1,0 +1,194 @@
+"""similar, duplicates, topics and review, on one index of real scenes with copies among them."""
+
+import csv
+import shutil
+from collections import Counter
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+from sklearn.metrics import normalized_mutual_info_score
+
+from benchmarks.support.edits import EDITS, edited
+from spark_bovw import Index, InputError, Model
+from tests.support.browser import HOSTILE, opened
+from tests.support.commands import cli, rows, snapshot
+from tests.support.images import encoded, label_of, write_folder, write_tar
+
+QUICK = ("extract.sample_size=20000", "dictionaries.max_rounds=1")
+
+
+@pytest.fixture(scope="module")
+def copies(scenes):
+    """Each edited copy's original."""
+    return {
+        f"{name[:-4]}-{edit}.jpg": name for name, edit in zip([*scenes][::30], EDITS, strict=False)
+    }
+
+
+@pytest.fixture(scope="module")
+def place(scenes, copies, tmp_path_factory):
+    folder, first = tmp_path_factory.mktemp("exploring"), next(iter(scenes))
+    made = {copy: edited(scenes[name], copy[:-4].split("-")[-1]) for copy, name in copies.items()}
+    blanks = {f"{n}.png": encoded(Image.new("L", (60 + n // 2, 60))) for n in range(1, 4)}
+    extra = {f"{label_of(first)}/{HOSTILE[0]}.jpg": scenes[first], "bad.jpg": b""}
+    write_tar(write_folder(folder / "images", scenes | made | extra) / "blanks.tar", blanks)
+    cli("index", *QUICK, images=folder / "images", out=folder / "index", config="fast")
+    return folder
+
+
+def read_csv(file):
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        return list(csv.DictReader(text))
+
+
+def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
+    name, vectors = [*scenes][45], rows(place / "index/vectors")
+    products = {n: np.dot(row["vector"], vectors[name]["vector"]) for n, row in vectors.items()}
+    index, image = Index.load(place / "index"), place / "images" / name
+    found, other = index.similar([image, next(iter(scenes.values()))], top=3)
+    assert [n for n, _ in found] == sorted(products, key=products.get)[:-4:-1]
+    assert dict(found) == pytest.approx({n: products[n] for n, _ in found}, abs=0.01)
+    assert other[1][1] == pytest.approx(1, abs=0.01)
+    assert (index.similar([]), len(index.similar([image], 1000)[0])) == ([], len(vectors))
+    with pytest.raises(InputError, match="top must"):
+        index.similar([image], 0)
+    options = {"index": place / "index", "image": image, "top": 3}
+    assert cli("similar", **options).stdout.split()[1::2] == [n for n, _ in found]
+    for ending in ("csv", "html"):
+        cli("similar", **options, out=tmp_path / f"found.{ending}")
+    assert read_csv(tmp_path / "found.csv")[0]["path"] == str(image)
+    assert (tmp_path / "found.html").read_text("utf-8").count("data:image/jpeg") == 4
+    assert (
+        "would alter"
+        in cli("similar", **options, out=place / "index/vectors/a.csv", expect=2).stderr
+    )
+
+
+def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tmp_path):
+    cli("duplicates", index=place / "index", out=tmp_path)
+    found, first = rows(tmp_path / "duplicates"), next(iter(scenes))
+    twin, blanks = f"{label_of(first)}/{HOSTILE[0]}.jpg", {"blanks.tar!2.png", "blanks.tar!3.png"}
+    assert found.keys() == {*copies, *copies.values(), twin, *blanks}
+    assert all(found[copy]["group"] == found[name]["group"] for copy, name in copies.items())
+    kept = [name for name, row in found.items() if row["keep"]]
+    assert sorted(kept) == sorted({row["group"] for row in found.values()})
+    assert not any(edit in name for name in kept for edit in ("resized", "cropped", "onerror"))
+    assert {name for name, row in found.items() if row["exact"]} == {first, twin, *blanks}
+    with opened(tmp_path / "duplicates.html") as page:
+        assert HOSTILE[0] in page.inner_text("body")
+        assert page.locator("img").count() == len(found)
+    before = snapshot(tmp_path)
+    cli("duplicates", index=place / "index", out=tmp_path)
+    assert snapshot(tmp_path) == before
+    (tmp_path / "list.csv").write_text(
+        "path,label\n" + "".join(f"{place}/images/{n},{label_of(n)}\n" for n in (*scenes, *copies))
+    )
+    split = "split={repeats=8,test_fraction=0.5}"
+    cli("ingest", split, images=tmp_path / "list.csv", out=tmp_path / "run", groups=tmp_path)
+    sides = {r["location"]: r["tests"] for r in rows(tmp_path / "run/inventory.parquet").values()}
+    assert all(
+        sides[f"{place}/images/{a}"] == sides[f"{place}/images/{b}"] for a, b in copies.items()
+    )
+
+
+@pytest.mark.slow
+def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scenes, data, tmp_path):
+    names, new = [*scenes], sorted((data / "tiles/Free").iterdir())[0].read_bytes()
+    batch = {"a.jpg": scenes[names[1]], "b.jpg": edited(scenes[names[2]], "cropped")}
+    write_folder(tmp_path / "batch", batch | {"c.jpg": new, "d.jpg": new})
+    cli("index", *QUICK, images=tmp_path / "batch", out=tmp_path / "index", config="fast")
+    options = {"index": tmp_path / "index", "against": place / "index", "out": tmp_path}
+    cli("duplicates", **options)
+    assert {
+        n: (r["group"], r["keep"], r["exact"]) for n, r in rows(tmp_path / "duplicates").items()
+    } == {
+        "a.jpg": (names[1], False, True),
+        names[1]: (names[1], True, True),
+        "b.jpg": (names[2], False, False),
+        names[2]: (names[2], True, False),
+    }
+    shutil.rmtree(tmp_path / "batch")
+    assert "run spark-bovw index again" in cli("duplicates", "seed=1", **options, expect=2).stderr
+
+
+@pytest.mark.slow
+def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):
+    write_folder(tmp_path / "one", dict([*scenes.items()][:1]))
+    cli("index", *QUICK, images=tmp_path / "one", out=tmp_path, config="fast")
+    cli("duplicates", index=tmp_path, out=tmp_path)
+    assert pq.read_table(tmp_path / "duplicates").select(["group", "keep", "exact"]).num_rows == 0
+    assert (
+        "only 1 different" in cli("topics", index=tmp_path, out=tmp_path, count=2, expect=2).stderr
+    )
+    cli("review", index=tmp_path, out=tmp_path / "one.csv")
+    assert len(read_csv(tmp_path / "one.csv")) == 1
+
+
+@pytest.mark.parametrize("method", ["kmeans", "nmf", pytest.param("lda", marks=pytest.mark.slow)])
+def test_topics_follow_the_classes(place, scenes, method, tmp_path, monkeypatch):
+    monkeypatch.setattr("spark_bovw.stages.topics.SAMPLE_IMAGES", 150)
+    cli("topics", index=place / "index", count=6, method=method, out=tmp_path)
+    found = rows(tmp_path / "topics")
+    assert found.keys() == rows(place / "index/vectors").keys()
+    shares = np.array([row["shares"] for row in found.values()])
+    assert shares.sum(axis=1) == pytest.approx(1, abs=1e-4)
+    assert shares.argmax(axis=1).tolist() == [row["topic"] for row in found.values()]
+    topics = [found[name]["topic"] for name in scenes]
+    assert normalized_mutual_info_score([*map(label_of, scenes)], topics) >= 0.3
+    topic, size = Counter(row["topic"] for row in found.values()).most_common(1)[0]
+    assert f"Topic {topic} · {size} images" in (tmp_path / "topics.html").read_text("utf-8")
+
+
+def test_queries_replace_no_file_of_the_users(place, tmp_path):
+    write_folder(tmp_path, {"topics/notes.txt": b"", "duplicates.html": b"", "typed.csv": b"path"})
+    before, index = snapshot(tmp_path), place / "index"
+    assert "not written by" in cli("topics", index=index, out=tmp_path, count=2, expect=2).stderr
+    assert "not written by" in cli("duplicates", index=index, out=tmp_path, expect=2).stderr
+    assert "--overwrite" in cli("review", index=index, out=tmp_path / "typed.csv", expect=2).stderr
+    assert (
+        "holds no index" in cli("review", index=tmp_path, out=tmp_path / "a.csv", expect=2).stderr
+    )
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("solver", ["exact", pytest.param("scalable", marks=pytest.mark.slow)])
+def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, solver, tmp_path):
+    paths, classes = [str(place / "images" / n) for n in scenes], [*map(label_of, scenes)]
+    wrong = {paths[n]: classes[n - 80] for n in range(2, 200, 40)}
+    given = {
+        path: wrong.get(path, label)
+        for n, (path, label) in enumerate(zip(paths, classes, strict=True))
+        if n % 4 != 3
+    }
+    (table := tmp_path / "labels.csv").write_text(
+        "path,label\n" + "".join(f"{p},{c}\n" for p, c in given.items())
+    )
+    options, run = {"index": place / "index", "images": table}, tmp_path / "run"
+    cli("run", "split.test_fraction=0", f"classifier.solver={solver}", **options, out=run)
+    suspects = read_csv(run / "suspect_labels.csv")
+    mended = [
+        r for r in suspects[:8] if r["suggested"] == classes[paths.index(r["path"])] != r["label"]
+    ]
+    assert len(mended) >= 3
+    cli("review", model=run, suspects=True, count=3, out=tmp_path / "again.csv")
+    again = {row["path"]: row["label"] for row in read_csv(tmp_path / "again.csv")}
+    assert again == {row["path"]: row["suggested"] for row in suspects[:3]}
+    cli("review", index=place / "index", model=run, count=10, out=tmp_path / "next.csv")
+    picked = {row["path"]: row["label"] for row in read_csv(tmp_path / "next.csv")}
+    assert (len(picked), picked.keys() & given.keys()) == (10, set())
+    assert [*picked.values()] == Model.load(run).predict(picked)
+    with (run / "suspect_labels.csv").open("a") as file:
+        file.write("\n")
+    assert "has been edited" in cli("run", **options, out=run, expect=2).stderr
+
+
+def test_review_serves_a_model_of_other_dictionaries(place, model, tmp_path):
+    cli("review", index=place / "index", model=model, count=5, out=tmp_path / "next.csv")
+    picked = {
+        row["path"]: row["label"]
+        for row in read_csv(tmp_path / "next.csv")
+        if "!" not in row["path"]
+    }
+    assert [*picked.values()] == Model.load(model).predict(picked) != []
