@@ -12,6 +12,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.models import load_model, save_model
+from spark_bovw.store.predictions import ranking
 from spark_bovw.workflows.in_memory import USUAL_LIMITS, encoded_batches
 
 
@@ -54,6 +55,18 @@ class Model:
         """(images, classes): the SVM's margins, in the order of `classes`. Higher is surer."""
         batches = encoded_batches(self._predictor.codebooks, images, self._limits)
         return np.vstack([self._predictor.classifier.margins(batch) for batch in batches])
+
+    def tags(self, images: Iterable[ImageSource]) -> list[list[str]]:
+        """Each image's labels, the surest first: any number from a tagger, and else one."""
+        return self._predictor.tags(self.margins(images))
+
+    def decide(self, images: Iterable[ImageSource]) -> list[tuple[str, str | None, float | None]]:
+        """Each image's `(label, decision, novelty)`. A model of format 1 has only the first."""
+        found: list[tuple[str, str | None, float | None]] = []
+        for batch in encoded_batches(self._predictor.codebooks, images, self._limits):
+            rows = ranking(self._predictor, batch, 1).select(["label", "decision", "novelty"])
+            found += zip(*rows.to_pydict().values(), strict=True)
+        return found
 
     def encode(self, images: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side at unit length, histograms square-rooted."""

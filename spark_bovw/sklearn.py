@@ -20,7 +20,6 @@ from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import as_vectors
-from spark_bovw.learning.predictor import Predictor
 from spark_bovw.model import Model
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.workflows import in_memory
@@ -73,16 +72,14 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         classes, labels = np.unique(targets, return_inverse=True)
         if len(classes) < 2:
             raise InputError("there is only one class, and training needs two")
+        settings.decision.check(names := list(map(str, classes)), are_tags=False)
         in_memory.require_exact_solver(settings, len(images))
         hashes = in_memory.hashes_of(images, settings.ingest)
         codebooks = in_memory.fit_codebooks(settings, images, hashes)
-        classifier = in_memory.fit_classifier(
-            settings, in_memory.encode(codebooks, images, settings.ingest), labels, hashes
-        )
+        encodings = in_memory.encode(codebooks, images, settings.ingest)
+        predictor = in_memory.fit_predictor(settings, codebooks, encodings, labels, names, hashes)
         self.classes_: Array = classes
-        self.model_ = Model(
-            Predictor(codebooks, classifier, tuple(map(str, classes))), settings.ingest
-        )
+        self.model_ = Model(predictor, settings.ingest)
         return self
 
     def predict(self, X: Iterable[ImageSource]) -> Array:

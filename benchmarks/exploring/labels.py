@@ -34,7 +34,7 @@ def _curve(preset: str, seed: int, *, is_picked: bool) -> Iterator[float]:
         known, free = np.append(known, free[new]), np.delete(free, new)
         classes, numbers = np.unique(labels[known], return_inverse=True)
         training = select(encodings, known)
-        model = fit_classifier(index.settings, training, numbers, hashes[known].tolist())
+        model = fit_classifier(index.settings, training, numbers, hashes[known].tolist())[0]
         margins = model.margins(encodings)
         yield mean_class_accuracy(labels[tests], classes[margins[tests].argmax(axis=1)])
 

@@ -22,7 +22,7 @@ from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.workflows.similar import Opened, most_similar, vectors_of
 
 _VECTORS, _QUERIES, _TOP = 1_000_000, 100, 10
-_SIZES, _SIDE = (4000, 40_000), 96
+_SIZES, _SIDE = (2500, 25_000), 96
 _QUESTIONS = {
     "duplicates": {},
     **{f"topics --method {m}": {"method": m, "count": 15} for m in ("kmeans", "nmf", "lda")},

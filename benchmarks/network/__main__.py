@@ -28,12 +28,13 @@ from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.native.compiler import HAS_VNNI
 from spark_bovw.workflows import in_memory
 
-_IMAGES, _ROUNDS, _TRAINED, _PREDICTED = 16, 3, 150, 1500
+_IMAGES, _ROUNDS, _TRAINED, _PREDICTED = 16, 3, 150, 4485
 _PAGE = "networks.md"
 
 
-def _side(preset: str) -> int:
-    return load_settings(preset).networks["dino"].size[0]
+def _shape(preset: str) -> tuple[int, bool]:
+    network = load_settings(preset).networks["dino"]
+    return network.size[0], network.antialias
 
 
 def _agreement(ours: Floats, theirs: Floats) -> str:
@@ -58,7 +59,7 @@ def _races() -> Iterator[Race]:
     default = partial(in_memory.encode, workload.codebooks("default"), images)
     for preset in NETWORKS:
         ours = partial(in_memory.encode, workload.codebooks(preset), images)
-        theirs = partial(peer.vectors, images, _side(preset))
+        theirs = partial(peer.vectors, images, *_shape(preset))
         times = interleave(ours, theirs, default, rounds=_ROUNDS) / len(images)
         measure = f"`{preset}`: {1 / np.median(times[0]):.1f} images a second"
         agreement = _agreement(unpack(ours()["whole"]), theirs()[:, 0])
@@ -82,11 +83,13 @@ def _spread(folder: Path, count: int) -> list[Path]:
 
 def predict() -> None:
     folder, preset = fresh("network-predict"), "network-fast"
-    side, files = _side(preset), _spread(folder / "labelled", _TRAINED)
+    (side, antialias), files = _shape(preset), _spread(folder / "labelled", _TRAINED)
     _spread(folder / "images", _PREDICTED)
     options = {"images": folder / "labelled", "out": folder / "run", "config": preset}
     spark_bovw("run", "split.test_fraction=0", **options)
-    features = peer.vectors([file.read_bytes() for file in files], side).reshape(len(files), -1)
+    features = peer.vectors([file.read_bytes() for file in files], side, antialias).reshape(
+        len(files), -1
+    )
     head = LogisticRegression().fit(features, [file.parent.name for file in files])
     np.save(folder / "head.npy", np.vstack([head.coef_.T, head.intercept_]))
     outs = {name: folder / name for name in ("ours", "theirs")}

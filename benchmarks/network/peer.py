@@ -30,18 +30,25 @@ def as_input(images: Sequence[bytes], side: int) -> Any:
 
 
 @cache
-def _model() -> Any:
+def _model(side: int, antialias: bool) -> Any:
     import torch
     from transformers import Dinov2Model
 
     torch.set_num_threads(1)
-    return Dinov2Model.from_pretrained(_USUAL.source).eval().requires_grad_(False)
+    model = Dinov2Model.from_pretrained(_USUAL.source).eval().requires_grad_(False)
+    if antialias:
+        positions, cells = model.embeddings.position_embeddings, side // model.config.patch_size
+        grid = positions[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2)
+        grid = torch.nn.functional.interpolate(grid, cells, mode="bicubic", antialias=True)
+        positions.data = torch.cat([positions[:, :1], grid.flatten(2).mT], 1)
+    return model
 
 
-def vectors(images: Sequence[bytes], side: int) -> Floats:
+def vectors(images: Sequence[bytes], side: int, antialias: bool) -> Floats:
     """(images, 2, 384): the class token, and the mean of the others."""
     batches = (images[start : start + _BATCH] for start in range(0, len(images), _BATCH))
-    tokens = np.vstack([_model()(as_input(b, side)).last_hidden_state.numpy() for b in batches])
+    model = _model(side, antialias)
+    tokens = np.vstack([model(as_input(b, side)).last_hidden_state.numpy() for b in batches])
     return np.stack([tokens[:, 0], tokens[:, 1:].mean(axis=1)], axis=1)
 
 
@@ -56,7 +63,7 @@ def _predict(images: str, head_file: str, side: int, out: str) -> None:
 
     def label(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
         for batch in batches:
-            features = peer.vectors(list(batch), side).reshape(len(batch), -1)
+            features = peer.vectors(list(batch), side, antialias=True).reshape(len(batch), -1)
             yield pd.Series((features @ head[:-1] + head[-1]).argmax(axis=1))
 
     os.environ["PYSPARK_PYTHON"] = sys.executable

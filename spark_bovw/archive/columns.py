@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from spark_bovw.archive.cells import from_cell
 from spark_bovw.archive.names import is_named_like_image, split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.tags import as_label
 from spark_bovw.errors import InputError, NoSuchColumnError
 
 Cells = Sequence[str]
@@ -40,6 +41,8 @@ class Columns:
     group: int | None
     classes: Sequence[int] = ()
     """In the place of a label, a column for each class."""
+    has_tags: bool = False
+    """Some row marks several. One that marks none is then an image with no tag."""
 
     @classmethod
     def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
@@ -73,8 +76,13 @@ class Columns:
             label = place(alike[0]) if alike else None
         taken = (path, split, place("group"))
         free = [n for n, name in enumerate(names) if n not in taken and name not in ("", *_PATHS)]
-        classes = _class_columns(free, values) if options.label_field and label is None else []
-        return cls([each.strip() for each in header], path, label, split, taken[2], classes)
+        classes, has_tags = [], bool(options.label_separator)
+        if options.label_field and label is None:
+            classes = _class_columns(free, values, has_tags)
+        has_tags |= any(sum(_MARKS[row[n].strip().lower()] for n in classes) > 1 for row in first)
+        return cls(
+            [each.strip() for each in header], path, label, split, taken[2], classes, has_tags
+        )
 
     @property
     def others(self) -> list[str]:
@@ -90,8 +98,13 @@ class Columns:
             if (mark := _MARKS.get(row[n].strip().lower())) is None:
                 raise InputError(f"the class column {self.header[n]} holds {row[n]!r}, not 0 or 1")
             marked += [from_cell(self.header[n])] * mark
+        if self.classes and self.has_tags:
+            return as_label(marked)
         if len(marked) > 1:
-            raise InputError(f"both {marked[0]} and {marked[1]} are marked; an image has one label")
+            raise InputError(
+                f"both {marked[0]} and {marked[1]} are marked, but no row near the top has two; "
+                "if these are tags, set ingest.label_separator to anything"
+            )
         return marked[0] if marked else text_at(row, self.label)
 
 
@@ -113,12 +126,12 @@ def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
     return usual[0] if usual else with_images[0] if len(with_images) == 1 else None
 
 
-def _class_columns(free: Sequence[int], values: Sequence[Cells]) -> list[int]:
+def _class_columns(free: Sequence[int], values: Sequence[Cells], are_tags: bool) -> list[int]:
     """Those that hold only marks, if most rows have one."""
     columns = [n for n in free if all(cell.lower() in _MARKS for cell in values[n])]
     rows = list(zip(*(values[n] for n in columns), strict=True))
     marked = sum(any(_MARKS[cell.lower()] for cell in row) for row in rows)
-    return columns if len(columns) > 1 and 2 * marked > len(rows) else []
+    return columns if len(columns) > 1 and (are_tags or 2 * marked > len(rows)) else []
 
 
 def _listed(names: Cells) -> str:

@@ -10,6 +10,7 @@ from spark_bovw.archive.layout import Layout
 from spark_bovw.archive.listing import Archive, gives_labels
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sample import sample
+from spark_bovw.archive.tags import is_tagged, tags_of
 from spark_bovw.archive.witnesses import is_label_table, is_likely_image, sides_in, witnesses
 from spark_bovw.common.alarms import warn_of_one_class, warn_of_unshared_classes
 from spark_bovw.common.console import log, printable
@@ -77,8 +78,10 @@ class Reading:
         for side in sorted(sides, key=lambda s: (_ORDER.index(s) if s in _ORDER else 3, s or "")):
             classes, unlabelled = self._classes(side), self.counts.get((side, None), 0)
             listed = [f"{printable(label)} {count:,}" for label, count in sorted(classes.items())]
-            kinds = f"{len(classes):,} class" + "es" * (len(classes) != 1)
-            parts = [f"{classes.total():,} in {kinds}: {', '.join(listed)}"]
+            kinds = f"in {len(classes):,} class" + "es" * (len(classes) != 1)
+            kinds = f"with {len(classes):,} tags" if self._has_tags else kinds
+            images = sum(n for (s, label), n in self.counts.items() if s == side) - unlabelled
+            parts = [f"{images:,} {kinds}: {', '.join(listed)}"]
             parts = parts * bool(classes) + [f"{unlabelled:,} unlabelled"] * bool(unlabelled)
             yield side or ("no side" if len(sides) > 1 else "images"), "; ".join(parts)
         if self.missing:
@@ -103,7 +106,7 @@ class Reading:
         held_out = self._classes("test") or self._classes("validation")
         warn_of_unshared_classes(self._classes("train"), held_out)
         totals: Counter[str] = sum(map(self._classes, sides), Counter())
-        if len(totals) > 1:
+        if len(totals) > 1 and not self._has_tags:
             warn_of_one_class(totals, "labelled images")
 
     def without_labels(self) -> str:
@@ -118,6 +121,12 @@ class Reading:
         ways.append(f"give a table as --labels {' or '.join(self.layout.other_tables[:2])}".strip())
         return f"no image has a label. spark-bovw index needs none. To train, {'; or '.join(ways)}"
 
+    @property
+    def _has_tags(self) -> bool:
+        return any(is_tagged(label) for _, label in self.counts)
+
     def _classes(self, side: str | None) -> Counter[str]:
-        found = self.counts.items()
-        return Counter({label: n for (s, label), n in found if s == side and label is not None})
+        found: Counter[str] = Counter()
+        for (own, label), count in self.counts.items():
+            found.update(dict.fromkeys(tags_of(label) if label and own == side else (), count))
+        return found

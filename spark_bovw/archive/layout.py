@@ -14,6 +14,7 @@ from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import composed, split_in
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.patterns import in_name, in_path
+from spark_bovw.archive.tags import as_label, is_tagged
 
 Folders = tuple[str, ...]
 
@@ -52,8 +53,11 @@ class Layout:
         if options.label_pattern:
             found |= in_name(options.label_pattern, basename(entry.member or entry.file))
         label, side = found.get("label") or entry.label, found.get("split")
+        label = label and composed(label)
+        if label and options.label_separator and not is_tagged(label):
+            label = as_label(label.split(options.label_separator))
         return entry._replace(
-            label=label and composed(label),
+            label=label,
             split=entry.split or (side and (split_in(side)[0] or side)),
             group=entry.group or found.get("group"),
         )

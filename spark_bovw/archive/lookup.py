@@ -1,9 +1,15 @@
 """One image by its `location`, as predictions give it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pyarrow as pa
+
 from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.entries import OK, Entry
 from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.placed import PLACED
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
@@ -20,12 +26,32 @@ def find_image(location: str) -> tuple[Location, str | None]:
 
 def read_image(location: str) -> bytes:
     file, member = find_image(location)
-    found = file.stat()
-    assert found
-    source = SourceFile(file.name, found.size, found.modified, (Entry(file.name, member),))
     with Reader(file.parent, IngestOptions()) as reader:
-        (entry,) = reader.entries(source)
+        (entry,) = reader.entries(_source(file, [Entry(file.name, member)]))
         verdict, data = reader.attempt(entry, bytes)
     if verdict.status != OK or data is None:
         raise InputError(f"{location}: {verdict.reason}: {verdict.detail}")
     return data
+
+
+def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
+    """Rows of `PLACED`, with no hash. Each container is listed once."""
+    files: dict[Location, list[Entry]] = defaultdict(list)
+    for file, member in map(find_image, locations):
+        files[file].append(Entry(file.name, member))
+    found = {}
+    for file, wanted in files.items():
+        with Reader(file.parent, options) as reader:
+            for entry in reader.entries(_source(file, wanted)):
+                found[entry.location(file.parent)] = entry
+    rows = [
+        {**found[location]._asdict(), "image_id": found[location].image_id, "location": location}
+        for location in locations
+    ]
+    return pa.Table.from_pylist(rows, PLACED)
+
+
+def _source(file: Location, wanted: Sequence[Entry]) -> SourceFile:
+    found = file.stat()
+    assert found
+    return SourceFile(file.name, found.size, found.modified, tuple(wanted))

@@ -93,7 +93,9 @@ def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
         raise InputError("the path is empty")
     for column in (n for n in (columns.label, columns.split, columns.group) if n is not None):
         if cells[column] == NESTED:
-            raise InputError(f"{columns.header[column]} holds a list, but an image has one label")
+            raise InputError(
+                f"{columns.header[column]} holds a list; join it, and set ingest.label_separator"
+            )
         if "\n" in cells[column].strip() and not is_wrapped(cells[column]):
             raise InputError("a cell spans lines; is a quote left open?")
     if split and not split_named(split):

@@ -34,6 +34,8 @@ class IngestOptions(Options):
     """The pattern of the files' names, such as `{label}.#` for `cat.12.jpg`."""
     label_field: str = "label"
     """The column, or the key in `.json` label files, that holds the label. Empty: none is read."""
+    label_separator: Annotated[str, Field(min_length=1, max_length=8)] | None = None
+    """What stands between an image's [several labels](tags.md), such as `;`."""
     path_field: str | None = None
     """A table's column of paths. Needed only where it has an unusual name."""
     name_encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None

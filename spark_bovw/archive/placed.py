@@ -30,7 +30,8 @@ class PlacedReader(Reader):
     def result(self, row: Json, work: Callable[[bytes], Result]) -> Result | None:
         """Of a row of `PLACED`; None if its image is gone or has changed."""
         return self.attempt(
-            _entry(row), lambda data: work(data) if content_hash(data) == row["hash"] else None
+            _entry(row),
+            lambda data: work(data) if row["hash"] in (None, content_hash(data)) else None,
         )[1]
 
     def results(self, rows: pa.Table, work: Callable[[bytes], Result]) -> list[Result | None]:

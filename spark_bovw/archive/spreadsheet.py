@@ -8,7 +8,12 @@ from spark_bovw.archive.cells import as_cell
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 
-_AS_THEY_ARE = ("path", "probability", "similarity")  # A path starts with a slash or a scheme.
+_AS_THEY_ARE = (
+    "path",
+    "probability",
+    "novelty",
+    "similarity",
+)  # A path starts with a slash or a scheme.
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> bytes:

@@ -23,8 +23,10 @@ app = typer.Typer(
 )
 app.command()(training.demo)
 app.command("run")(training.run)
-for _command in (viewing.inspect, training.index, serving.predict, serving.publish, serving.check):
+for _command in (viewing.inspect, training.index, serving.predict):
     app.command()(_command)
+for _service in (serving.decide, serving.publish, serving.check):
+    app.command()(_service)
 for _query in (exploring.similar, exploring.duplicates, exploring.topics, exploring.review):
     app.command(rich_help_panel="Asking an index")(_query)
 for _view in (viewing.report, viewing.explain, viewing.export):

@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from spark_bovw.cli import tables
-from spark_bovw.cli.options import MODEL, Assignments, Master, Out, Overwrite, named_file, prepare
+from spark_bovw.cli.options import (
+    MODEL,
+    Assignments,
+    Decision,
+    Decisions,
+    Master,
+    Out,
+    Overwrite,
+    named_file,
+    prepare,
+)
 from spark_bovw.common.console import printable
 from spark_bovw.errors import InputError, UnreadableImageError
 
@@ -100,6 +110,10 @@ def review(
     suspects: Annotated[
         bool, typer.Option("--suspects", help="Show the suspect labels of the run in --model.")
     ] = False,
+    predictions: Annotated[
+        str | None, typer.Option(metavar="URI", help="Show its rows that were not accepted.")
+    ] = None,
+    decision: Decisions = None,
     overwrite: Overwrite = False,
     set_: Assignments = None,
 ) -> None:
@@ -109,24 +123,37 @@ def review(
     from spark_bovw.config.loading import load_scoring_settings, parse_assignments
     from spark_bovw.report.review import review_csv, review_page
     from spark_bovw.store.models import load_model
+    from spark_bovw.store.predictions import find_predictions
     from spark_bovw.store.runs import SUSPECTS, Run
     from spark_bovw.store.vectors import open_finished
     from spark_bovw.workflows import review as choose
 
-    seed = load_scoring_settings(None, parse_assignments(set_ or ())).seed
+    if bool(index) + suspects + bool(predictions) != 1 or (suspects and not model):
+        raise InputError("review takes one of --index, --predictions, or --suspects with --model")
+    if decision and not predictions:
+        raise InputError("--decision chooses among --predictions")
+    settings, endings = (
+        load_scoring_settings(None, parse_assignments(set_ or ())),
+        (".csv", ".html"),
+    )
     folders = [Location.parse(each) for each in (index, model) if each]
-    predictor = load_model(folders[-1]) if model else None
-    if suspects and model:
-        file = named_file(out, (".csv", ".html"), folders[-1] / SUSPECTS)
+    predictor, given = load_model(folders[-1]) if model else None, list[str]()
+    if suspects:
+        file = named_file(out, endings, folders[-1] / SUSPECTS)
         rows, settings = choose.suspects(folders[-1], count), Run.read(folders[-1]).settings
-    elif index and not suspects:
-        stored = open_finished(folders[0])
-        file = named_file(out, (".csv", ".html"), *stored.folder.places)
-        rows, settings = choose.pick(stored, predictor, folders, count, seed), stored.settings
+    elif predictions:
+        file = named_file(out, endings, table := find_predictions(Location.parse(predictions)))
+        wanted = [*map(str, decision or (Decision.REVIEW, Decision.UNKNOWN))]
+        rows, given = choose.undecided(table, wanted, count, settings.ingest)
+        if predictor:
+            settings = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
     else:
-        raise InputError("review needs --index; or --suspects with --model, a run's folder")
+        stored = open_finished(folders[0])
+        file = named_file(out, endings, *stored.folder.places)
+        rows = choose.pick(stored, predictor, folders, count, settings.seed)
+        settings = stored.settings
     if file.name.lower().endswith(".csv"):
         write_csv(file, review_csv(rows), overwrite=overwrite)
     else:
-        file.write(review_page(rows, predictor.classes if predictor else (), settings))
+        file.write(review_page(rows, predictor.classes if predictor else given, settings))
     tables.show([("images", f"{len(rows):,}"), ("file", str(file))])

@@ -1,6 +1,7 @@
 """The options that commands share, and what is made from them."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
     from spark_bovw.common.storage import Location
     from spark_bovw.config.settings import Settings
     from spark_bovw.store.index import Index
+
+
+class Decision(StrEnum):
+    ACCEPT = "accept"
+    REVIEW = "review"
+    UNKNOWN = "unknown"
+
 
 IMAGES = typer.Option(
     metavar="URI", help="Class folders; tar, zip or Parquet files; or a CSV manifest."
@@ -26,7 +34,7 @@ Config = Annotated[
     str | None,
     typer.Option(
         metavar="PRESET|FILE",
-        help="paper, default, fast, accurate, network, network-fast, or a TOML file. "
+        help="paper, default, fast, accurate, surfaces, network, network-fast, or a TOML file. "
         "Unset: an index's own, or default.",
     ),
 ]
@@ -47,6 +55,9 @@ Assignments = Annotated[
 ]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a CSV file, which may hold corrections.")
+]
+Decisions = Annotated[
+    list[Decision] | None, typer.Option(help="Only rows with this decision; may be repeated.")
 ]
 Groups = Annotated[
     str | None,

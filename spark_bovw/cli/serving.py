@@ -17,6 +17,7 @@ from spark_bovw.cli.options import (
     Out,
     prepare,
 )
+from spark_bovw.common.console import counted
 from spark_bovw.errors import InputError, SetupError
 
 
@@ -41,8 +42,30 @@ def predict(
     job, source = (predict_images, images) if index is None else (predict_index, index)
     summary = job(predictor, Location.parse(str(source)), folder, settings, cluster)
     rows = [*tables.count_rows(summary, "scored", "dropped"), ("model", summary["model_id"])]
+    rows += [("decisions", counted(summary["decisions"]))] * bool(summary["decisions"])
     files = [("predictions", str(folder / "predictions")), ("counts", str(folder / "summary.json"))]
     tables.show([*tables.image_rows(summary), *rows, *files])
+
+
+def decide(
+    model: ModelUri,
+    out: Annotated[str, typer.Option(metavar="URI", help="The folder for the new model.")],
+    set_: Assignments = None,
+) -> None:
+    """Give a model another rule, as in --set decision.max_miss=0.05. No training, and no Spark."""
+    from spark_bovw.common.alarms import warn_of_shortfalls
+    from spark_bovw.common.storage import Location
+    from spark_bovw.config.loading import load_rule, parse_assignments
+    from spark_bovw.store import models
+
+    options, folder = load_rule(parse_assignments(set_ or ())), Location.parse(out)
+    predictor = models.load_model(Location.parse(model)).under(options)
+    models.claim_alone(folder)
+    models.save_model(predictor, folder)
+    assert predictor.rule
+    warn_of_shortfalls(predictor.rule.shortfalls)
+    stated = [(key, str(value)) for key, value in options.plain().items() if value is not None]
+    tables.show([*stated, ("model", predictor.model_id), ("at", str(folder))])
 
 
 def publish(
@@ -59,6 +82,13 @@ def publish(
     max_drop: Annotated[
         float, typer.Option(min=0, max=1, help="How far it may fall under the current model.")
     ] = 0,
+    class_floor: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[CLASS=]SHARE",
+            help="The least recall of one class, or of every class; may be repeated.",
+        ),
+    ] = None,
     config: Config = None,
     set_: Assignments = None,
     master: Master = None,
@@ -67,11 +97,11 @@ def publish(
     from spark_bovw.common.storage import Location
     from spark_bovw.store import models
     from spark_bovw.store.ownership import claim
-    from spark_bovw.workflows.publish import require_good_enough
+    from spark_bovw.workflows.publish import Gate, parse_floors, require_good_enough
 
     if rollback == (model is not None):
         raise InputError("publish takes either --model or --rollback")
-    if (floor or max_drop or holdout) and not (holdout and model):
+    if (floor or max_drop or class_floor or holdout) and not (holdout and model):
         raise InputError("the gate needs --holdout and --model")
     prepared, target = prepare(config, set_, master, scoring=True), Location.parse(to)
     if model is None:
@@ -80,9 +110,8 @@ def publish(
         candidate = models.find_model(Location.parse(model))
         claim(target, "published", Location.parse(holdout) if holdout else None)
         if holdout:
-            require_good_enough(
-                candidate, target, Location.parse(holdout), floor, max_drop, *prepared
-            )
+            gate = Gate(floor, max_drop, parse_floors(class_floor or ()))
+            require_good_enough(candidate, target, Location.parse(holdout), gate, *prepared)
         current = models.publish(candidate, target)
     tables.show([("published", current), ("at", str(target))])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from spark_bovw.common.console import counted
+from spark_bovw.common.console import counted, printable
 
 Row = tuple[str, str]
 
@@ -25,10 +25,23 @@ def count_rows(counts: Mapping[str, Any], *names: str) -> list[Row]:
 
 
 def accuracy_rows(metrics: Mapping[str, Any]) -> list[Row]:
-    rows = []
-    for key in ("accuracy", "mean_class_accuracy") if metrics["n_test"] else ():
-        rows.append((key.replace("_", " "), _accuracy(metrics, key)))
-    return [*rows, ("test images", f"{metrics['n_test']:,}")]
+    titles = {"accuracy": "accuracy", "mean_class_accuracy": "mean class accuracy"}
+    if "mean_average_precision" in metrics:
+        titles = {"mean_average_precision": "mean average precision", "accuracy": "every tag right"}
+    rows = [(title, _accuracy(metrics, key)) for key, title in titles.items() if metrics["n_test"]]
+    rows.append(("test images", f"{metrics['n_test']:,}"))
+    if decided := metrics.get("decisions"):
+        counts = counted({key: decided[key] for key in ("accept", "review", "unknown")})
+        rows.append(("decisions", f"{counts}; {decided['wrong']:,} accepted wrongly"))
+    return rows
+
+
+def recall_rows(metrics: Mapping[str, Any]) -> list[Row]:
+    return [
+        (f"recall of {printable(name)}", f"{each['recall']:.2%} of {each['support']:,}")
+        for name, each in metrics["per_class"].items()
+        if each["support"]
+    ]
 
 
 def run_rows(metrics: Mapping[str, Any]) -> list[Row]:
@@ -56,10 +69,12 @@ def _earlier_rows(earlier: Mapping[str, Any]) -> list[Row]:
 
 
 def _accuracy(figures: Mapping[str, Any], key: str) -> str:
-    text, (low, high) = f"{figures[key]:.2%}", figures[f"{key}_interval"]
+    text = f"{figures[key]:.2%}"
     if (spread := figures.get(f"{key}_std")) is not None:
         text += f" +- {100 * spread:.2f} over {len(figures['repeats'])} splits"
-    return f"{text} (95% interval {100 * low:.1f} to {100 * high:.1f})"
+    if interval := figures.get(f"{key}_interval"):
+        text += f" (95% interval {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+    return text
 
 
 def time_rows(manifests: Mapping[str, Any], ran: Sequence[str]) -> list[Row]:

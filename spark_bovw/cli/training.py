@@ -82,12 +82,18 @@ def evaluate(
         )
     from spark_bovw.common.storage import Location
     from spark_bovw.store.models import load_model
+    from spark_bovw.store.runs import REPORT
     from spark_bovw.workflows.evaluate import evaluate_model
 
     settings, cluster = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out) if out else None
     metrics = evaluate_model(predictor, Location.parse(images), folder, settings, cluster)
-    tables.show([*tables.accuracy_rows(metrics), *tables.image_rows(metrics)])
+    rows = [
+        *tables.accuracy_rows(metrics),
+        *tables.recall_rows(metrics),
+        *tables.image_rows(metrics),
+    ]
+    tables.show([*rows, ("report", str(folder / REPORT))] if folder else rows)
 
 
 def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from spark_bovw.cli import tables
 from spark_bovw.cli.options import (
     Assignments,
     Config,
+    Decisions,
     Images,
     Labels,
     ModelUri,
@@ -95,6 +96,7 @@ def export(
         float | None, typer.Option(min=0, max=1, help="Only under this probability.")
     ] = None,
     overwrite: Overwrite = False,
+    decision: Decisions = None,
 ) -> None:
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
     from spark_bovw.archive.spreadsheet import write_csv
@@ -105,6 +107,8 @@ def export(
 
     table = find_predictions(Location.parse(predictions))
     file = named_file(out, (".csv",), table)
-    rows, total = choose_rows(read_batches(table), label or (), least_confident, below)
+    rows, total = choose_rows(
+        read_batches(table), label or (), least_confident, below, [*map(str, decision or ())]
+    )
     write_csv(file, exported(rows), overwrite=overwrite)
     tables.show([("rows", f"{len(rows):,} of {total:,}"), ("file", str(file))])

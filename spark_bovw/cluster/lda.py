@@ -25,6 +25,7 @@ def documents(cluster: Cluster, counts: Floats) -> DataFrame:
 
 
 def fit(cluster: Cluster, sample: Floats, count: int, seed: int) -> LDAModel:
+    rows = documents(cluster, sample)
     learner = LDA(
         k=count,
         seed=seed % (1 << 63),
@@ -33,7 +34,7 @@ def fit(cluster: Cluster, sample: Floats, count: int, seed: int) -> LDAModel:
         learningOffset=1.0,  # The usual 1024 takes steps too short for so few rounds.
         optimizeDocConcentration=False,
     )
-    return learner.fit(documents(cluster, sample))
+    return learner.fit(rows)
 
 
 def as_topics(model: LDAModel) -> Mixtures:

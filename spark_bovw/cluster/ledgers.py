@@ -16,7 +16,7 @@ from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import DamagedFileError, StartAgainError
 from spark_bovw.store.ledger import Ledger, Part, PublicTable, write_part
-from spark_bovw.store.tables import part_name, with_columns
+from spark_bovw.store.tables import padded, part_name, with_columns
 
 SMALL_PART = 4096  # Such a part joins the next rows that are written, so that few are ever small.
 _NAMES = pa.schema({"name": pa.string()})
@@ -39,7 +39,7 @@ class LedgerTable:
     @cached_property
     def rows(self) -> DataFrame:
         """The committed rows, each with the number of its `part`."""
-        task = partial(_read_part, self.ledger.folder)
+        task = partial(_read_part, self.ledger.folder, self.schema)
         schema = self.schema.append(pa.field("part", pa.int64()))
         return self.cluster.keep(self.cluster.produce(task, [*self.ledger.parts.items()], schema))
 
@@ -106,9 +106,12 @@ def publish(
     table.finish(origins)
 
 
-def _read_part(folder: Location, numbered: tuple[int, Part]) -> Iterator[pa.Table]:
+def _read_part(
+    folder: Location, schema: pa.Schema, numbered: tuple[int, Part]
+) -> Iterator[pa.Table]:
     number, part = numbered
-    return (with_columns(rows, part=number) for rows in (folder / part.name).read_batches())
+    batches = (folder / part.name).read_batches()
+    return (with_columns(padded(rows, schema), part=number) for rows in batches)
 
 
 def _names(folder: Location) -> Iterator[pa.Table]:
@@ -120,7 +123,7 @@ def _read_journal(
 ) -> Iterator[pa.Table]:
     for name in (name for table in names for name in table["name"].to_pylist()):
         with suppress(FileNotFoundError, DamagedFileError):  # Its images are read again.
-            yield (folder / name).read_table(schema.names)
+            yield padded((folder / name).read_table(), schema)
 
 
 def _write_part(folder: Location, number: int, rows: pa.Table) -> Iterator[pa.Table]:

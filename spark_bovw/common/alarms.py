@@ -1,11 +1,12 @@
 """Loud warnings, for results that can hardly be right."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 
 _NEARLY_ALL, _LEAST = 0.95, 20
+_FAR, _SHOWN = 0.1, 10
 
 
 def warn_of_unshared_classes(trained: Collection[str], tested: Collection[str]) -> None:
@@ -32,9 +33,27 @@ def warn_of_flat_images(census: Json) -> None:
 
 
 def review_metrics(metrics: Json) -> None:
-    claimed = map(sum, zip(*metrics["confusion_matrix"], strict=True))
-    warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=True)), "predictions")
+    claimed = map(sum, zip(*metrics.get("confusion_matrix", ()), strict=True))
+    warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=False)), "predictions")
     warn_of_flat_images(metrics)
+
+
+def warn_of_small_classes(metrics: Json) -> None:
+    over_images, over_classes = metrics["accuracy"], metrics["mean_class_accuracy"]
+    if metrics["n_test"] and "confusion_matrix" in metrics and over_classes < over_images - _FAR:
+        log.warning(
+            "mean class accuracy, %.1f%%, is far under accuracy, %.1f%%: small classes are being "
+            "missed. Set classifier.class_weight=balanced, or bound misses with decision.max_miss",
+            100 * over_classes,
+            100 * over_images,
+        )
+
+
+def warn_of_shortfalls(shortfalls: Sequence[str]) -> None:
+    for shortfall in shortfalls[:_SHOWN]:
+        log.warning("%s", shortfall)
+    if len(shortfalls) > _SHOWN:
+        log.warning("and %d more; model.json has them all", len(shortfalls) - _SHOWN)
 
 
 def _alarm(message: str) -> None:

@@ -11,8 +11,9 @@ from spark_bovw.common.storage import Location
 from spark_bovw.config.mistakes import explain, suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
+from spark_bovw.learning.decisions.rule import DecisionOptions
 
-PRESETS = ("paper", "default", "fast", "accurate", "network", "network-fast")
+PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast")
 MAX_BYTES = 1 << 20
 _DEEPEST = 12
 _SCORING = ("ingest", "predict", "spark", "seed")
@@ -45,8 +46,15 @@ def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> S
         if key.split(".")[0].strip() not in _SCORING:
             raise InputError(
                 f"{key} does not apply to a saved model; these do: {', '.join(_SCORING)}"
+                + ". spark-bovw decide changes its rule" * key.startswith("decision")
             )
     return settings
+
+
+def load_rule(overrides: Mapping[str, Any]) -> DecisionOptions:
+    for key in (key for key in overrides if key.split(".")[0].strip() != "decision"):
+        raise InputError(f"{key} is no part of a rule, whose settings start with decision")
+    return load_settings(None, overrides).decision
 
 
 def parse_assignments(assignments: Iterable[str]) -> Table:

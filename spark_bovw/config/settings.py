@@ -5,6 +5,7 @@ from pydantic import Field, model_validator
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.options import Options
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
+from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.learning.fusion.opa import WeightOptions
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.splitting import SplitOptions
@@ -47,6 +48,7 @@ class Settings(Recipe):
     kernels: KernelOptions = KernelOptions.model_construct()
     weights: WeightOptions = WeightOptions.model_construct()
     classifier: ClassifierOptions = ClassifierOptions.model_construct()
+    decision: DecisionOptions = DecisionOptions.model_construct()
     predict: PredictOptions = PredictOptions.model_construct()
     spark: SparkOptions = SparkOptions.model_construct()
 

@@ -2,8 +2,9 @@
 
 With additive kernels a margin is a bias plus one term for each bin. The terms of a word in a cell
 are shared equally among the cell's patches whose nearest word it is; where it has none, among all
-the cell's patches. A sum of descriptors shares each term in proportion to what the patches added.
-So the patches' shares and the bias add up to the margin.
+the cell's patches. A sum of descriptors shares each term in proportion to what the patches added,
+and a maximum gives it to the patch that has it. So the patches' shares and the bias add up to the
+margin.
 """
 
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Att
     codebooks, classifier = predictor.codebooks, predictor.classifier
     encodings = codebooks.encode([described])
     coefficients, bias = classifier.dual.towards(label, _rival(classifier, encodings, label))
+    bias += 0 if classifier.offsets is None else float(classifier.offsets[label])
     frames, shares = [], []
     for name, bag in codebooks.bags(described):
         if classifier.weights[name] > 0:
@@ -43,7 +45,7 @@ def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Att
             terms = _terms(classifier, name, encodings[name], coefficients, label)
             pyramid = pyramid_of(channel.pyramid)
             shares.append(
-                _share_of_sums(terms, bag, pyramid)
+                _share_directly(terms, bag, pyramid, channel.encoder.pooling)
                 if isinstance(channel.encoder, Direct)
                 else _share(terms, bag, codebooks.dictionaries[name], pyramid)
             )
@@ -75,8 +77,14 @@ def _terms(
     return classifier.weights[name] * terms
 
 
-def _share_of_sums(terms: Floats, bag: Bag, pyramid: Pyramid) -> Floats:
+def _share_directly(terms: Floats, bag: Bag, pyramid: Pyramid, pooling: str) -> Floats:
     inside, points = pyramid.members[:, bag.tiles], bag.points.astype(float)
+    if pooling == "max":
+        found = np.zeros(len(points))
+        for cell, members in zip(terms.reshape(len(inside), -1), inside, strict=True):
+            if len(rows := np.flatnonzero(members)):
+                np.add.at(found, rows[points[rows].argmax(axis=0)], cell)
+        return found
     sums = inside @ points
     rates = np.divide(terms.reshape(sums.shape), sums, out=np.zeros_like(sums), where=sums != 0)
     shares: Floats = (rates @ points.T * inside).sum(axis=0)

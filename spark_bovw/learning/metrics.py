@@ -1,6 +1,7 @@
 """Figures from true and predicted classes."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -48,17 +49,36 @@ def summarise(classes: Sequence[str], confusions: Sequence[Integers]) -> Json:
     confusion = sum(confusions, np.zeros((len(classes), len(classes)), np.int64))
     counts = zip(confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True)
     summary["classes"] = list(classes)
-    summary["per_class"] = {
-        name: {
-            "precision": _ratio(right, claimed),
-            "recall": _ratio(right, actual),
-            "f1": _ratio(2 * right, actual + claimed),
-            "support": int(actual),
-        }
-        for name, (right, actual, claimed) in zip(classes, counts, strict=True)
-    }
+    summary["per_class"] = {n: class_figures(*own) for n, own in zip(classes, counts, strict=True)}
     summary["confusion_matrix"] = confusion.tolist()
     return summary
+
+
+def class_figures(right: int, actual: int, claimed: int) -> Json:
+    return {
+        "precision": _ratio(right, claimed),
+        "recall": _ratio(right, actual),
+        "f1": _ratio(2 * right, actual + claimed),
+        "support": int(actual),
+    }
+
+
+def decision_figures(counts: Iterable[tuple[str, str, str | None, int]]) -> Json | None:
+    """From rows of a true label, a predicted one, a decision and their count."""
+    classes: dict[str, Counter[str]] = defaultdict(Counter)
+    for truth, label, decision, count in counts:
+        if decision:
+            classes[truth][decision] += count
+            if decision == "accept" and label != truth:
+                classes[truth]["wrong"] += count
+
+    def figures(counts: Counter[str]) -> Json:
+        return {key: counts[key] for key in ("accept", "review", "unknown", "wrong")}
+
+    if not classes:
+        return None
+    each = {name: figures(classes[name]) for name in sorted(classes)}
+    return figures(sum(classes.values(), Counter())) | {"per_class": each}
 
 
 def _mean_share(right: Array, sizes: Array) -> float:

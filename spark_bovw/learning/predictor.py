@@ -1,36 +1,102 @@
-"""Everything that was learned, put together: from described images to ranked labels."""
+"""Everything that was learned, put together: from described images to labels and decisions."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.types import Array, Floats
-from spark_bovw.learning.classifiers.calibration import probabilities
+from spark_bovw.errors import InputError
+from spark_bovw.learning.classifiers.calibration import probabilities, tag_probabilities
 from spark_bovw.learning.classifiers.classifier import Classifier, Dual
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
+from spark_bovw.learning.classifiers.targets import HeldOut
+from spark_bovw.learning.decisions.novelty import Evidence, Novelty, summaries
+from spark_bovw.learning.decisions.rule import DecisionOptions, Record, Rule
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
+from spark_bovw.learning.tags import best_thresholds
+
+
+class Judgement(NamedTuple):
+    margins: Floats
+    novelty: Floats | None
+    decisions: Array | None
 
 
 @dataclass(frozen=True)
 class Predictor:
+    """A model of format 1 has none of the parts from `thresholds` on."""
+
     codebooks: Codebooks
     classifier: Classifier
     classes: tuple[str, ...]
+    thresholds: Floats | None = None
+    """A tagger's, on each tag's margin."""
+    novelty: Novelty | None = None
+    record: Record | None = None
+    rule: Rule | None = None
 
     @property
     def channels(self) -> list[str]:
         """Those that bear on the margins."""
         return [name for name, weight in self.classifier.weights.items() if weight]
 
+    @property
+    def is_tagger(self) -> bool:
+        return self.thresholds is not None
+
     def margins(self, images: Iterable[ImageFeatures]) -> Floats:
         return self.classifier.margins(self.codebooks.encode(images))
 
     def probabilities(self, margins: Floats) -> Floats:
-        return probabilities(margins, self.classifier.sharpness)
+        squash = tag_probabilities if self.is_tagger else probabilities
+        return squash(margins, self.classifier.sharpness)
+
+    def tags(self, margins: Floats) -> list[list[str]]:
+        """The surest first. A model that is no tagger gives each image its one label."""
+        orders = (-margins).argsort(axis=1, kind="stable")
+        if self.thresholds is None:
+            return [[self.classes[order[0]]] for order in orders]
+        rows = zip(orders, margins > self.thresholds, strict=True)
+        return [[self.classes[n] for n in order[is_given[order]]] for order, is_given in rows]
+
+    def judge(self, encodings: Encodings) -> Judgement:
+        margins = self.classifier.margins(encodings)
+        if self.novelty is None or self.rule is None:
+            return Judgement(margins, None, None)
+        novelty = self.novelty(self.summaries(encodings), margins)
+        return Judgement(margins, novelty, self.rule.decide(margins, novelty, self.classes))
+
+    def summaries(self, encodings: Encodings) -> Floats:
+        return summaries(self.codebooks.recipe, self.channels, encodings)
+
+    def completed(
+        self,
+        targets: Array,
+        held_out: HeldOut,
+        evidence: Callable[[], Evidence],
+        options: DecisionOptions,
+    ) -> "Predictor":
+        """With what the held-out images teach. `targets` are those of all training images."""
+        truth, margins = targets[held_out.rows], held_out.margins
+        is_tagger = truth.ndim == 2
+        record = Record.of(margins, truth.argmax(axis=1) if is_tagger else truth)
+        return replace(
+            self,
+            thresholds=best_thresholds(margins, truth) if is_tagger else None,
+            novelty=Novelty.fit(evidence(), held_out) if len(truth) else None,
+            record=record,
+        ).under(options)
+
+    def under(self, options: DecisionOptions) -> "Predictor":
+        if self.record is None:
+            raise InputError("this model has kept no held-out margins for a rule; train it again")
+        options.check(self.classes, are_tags=self.is_tagger)
+        return replace(self, rule=Rule.fit(options, self.record, self.classes))
 
     @cached_property
     def model_id(self) -> str:
@@ -47,13 +113,18 @@ class Predictor:
             "sharpness": classifier.sharpness,
             "recipe": self.codebooks.recipe.plain(),
         }
+        if self.rule:
+            values["rule"] = vars(self.rule) | {"options": self.rule.options.plain()}
         arrays = self.codebooks.arrays() | vars(classifier.dual)
         arrays |= {f"{name}.support": rows for name, rows in classifier.support.items()}
         arrays |= {f"{name}.plane": plane for name, plane in classifier.planes.items()}
         for name, each in classifier.maps.items():
             if each.table is not None and each.root_scales is not None:
                 arrays |= {f"{name}.table": each.table, f"{name}.root_scales": each.root_scales}
-        return values, arrays
+        for part in filter(None, (self.novelty, self.record)):
+            arrays |= {_key(type(part), name): each for name, each in vars(part).items()}
+        optional = {"offsets": classifier.offsets, "thresholds": self.thresholds}
+        return values, arrays | {name: each for name, each in optional.items() if each is not None}
 
     @classmethod
     def from_plain(cls, values: dict[str, Any], arrays: dict[str, Array]) -> "Predictor":
@@ -63,15 +134,31 @@ class Predictor:
         def part(suffix: str) -> dict[str, Array]:
             return {name: arrays[key] for name in kernels if (key := f"{name}.{suffix}") in arrays}
 
+        def stored(kind: Any) -> Any:
+            keys = [_key(kind, field.name) for field in fields(kind)]
+            return kind(*(arrays[key] for key in keys)) if keys[0] in arrays else None
+
         maps = {
             name: FeatureMap(kernel, part("root_scales").get(name), part("table").get(name))
             for name, kernel in kernels.items()
             if name in part("plane") and isinstance(kernel, AdditiveKernel)
         }
         dual = Dual(arrays["coefficients"], arrays["labels"], arrays["bias"])
-        fitted = (values["weights"], dual, values["c"], values["sharpness"])
-        classifier = Classifier(kernels, *fitted, part("support"), maps, part("plane"))
-        predictor = cls(Codebooks.from_arrays(recipe, arrays), classifier, tuple(values["classes"]))
+        fitted = (values["weights"], dual, values["c"], values["sharpness"], arrays.get("offsets"))
+        rule = values.get("rule")
+        predictor = cls(
+            Codebooks.from_arrays(recipe, arrays),
+            Classifier(kernels, *fitted, part("support"), maps, part("plane")),
+            tuple(values["classes"]),
+            arrays.get("thresholds"),
+            stored(Novelty),
+            stored(Record),
+            rule and Rule(**rule | {"options": DecisionOptions.model_validate(rule["options"])}),
+        )
         # The stored id stands, even where a later version has more settings to write out.
         vars(predictor)["model_id"] = values["model_id"]
         return predictor
+
+
+def _key(kind: type, name: str) -> str:
+    return f"{kind.__name__.lower()}_{name}"  # A name with a dot is a channel's.

@@ -64,6 +64,10 @@ def stratified_sample(labels: Integers, keys: Array, count: int) -> Integers:
     return np.sort(np.lexsort((keys, priority))[:count])
 
 
+def thinned(labels: Integers, hashes: Iterable[str], count: int, seed: int) -> Integers:
+    return stratified_sample(labels, shuffle_keys(name_keys(hashes), seed, "thin"), count)
+
+
 def draw_folds(
     labels: Integers, units: Iterable[str], count: int, seed: int, repeat: int
 ) -> Integers:

@@ -31,12 +31,16 @@ def folded(recipe: Recipe, signs: Array, encodings: Encodings) -> Floats:
     if not len(signs):
         return as_vectors(recipe, encodings)
     count, step = len(next(iter(encodings.values()))), max(1, _BATCH_VALUES // len(signs))
-    rows = np.zeros((count, _FOLDED), np.float32)
-    for some in (slice(start, start + step) for start in range(0, count, step)):
-        signed = as_vectors(recipe, select(encodings, some)) * signs
-        for start in range(0, len(signs), _FOLDED):
-            part = signed[:, start : start + _FOLDED]
-            rows[some, : part.shape[1]] += part
+    parts = (select(encodings, slice(start, start + step)) for start in range(0, count, step))
+    rows = [fold(as_vectors(recipe, part) * signs, _FOLDED) for part in parts]
+    return np.vstack(rows) if rows else np.empty((0, _FOLDED), np.float32)
+
+
+def fold(signed: Floats, length: int) -> Floats:
+    rows = np.zeros((len(signed), length), np.float32)
+    for start in range(0, signed.shape[1], length):
+        part = signed[:, start : start + length]
+        rows[:, : part.shape[1]] += part
     return rows
 
 

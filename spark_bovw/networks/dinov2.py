@@ -9,24 +9,31 @@ from typing import Any
 import cv2
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
 
 from spark_bovw.common.types import Array, Floats, Json
 
 # Without VNNI, two products of a byte and a weight are added in 16 bits. Seven bits keep that sum
 # in range, so that no CPU saturates.
 _LARGEST_WEIGHT = 63
+_BICUBIC = Image.Resampling.BICUBIC
 _FUSED = "com.microsoft"
 _OPSETS, _IR_VERSION = {"": 17, _FUSED: 1}, 8
 
 
 def dinov2_graph(
-    config: Json, weights: Mapping[str, Array], size: tuple[int, int], *, int8: bool
+    config: Json,
+    weights: Mapping[str, Array],
+    size: tuple[int, int],
+    *,
+    int8: bool,
+    antialias: bool,
 ) -> bytes:
     """`size` is the width and height, each a multiple of the patch size."""
     width, patch = config["hidden_size"], config["patch_size"]
     columns, rows = (side // patch for side in size)
     graph = _Graph(config, {name: each.astype(np.float32) for name, each in weights.items()}, int8)
-    tokens = graph.embed("pixels", rows, columns)
+    tokens = graph.embed("pixels", rows, columns, antialias)
     for layer in range(config["num_hidden_layers"]):
         tokens = graph.block(tokens, f"encoder.layer.{layer}")
     tokens = graph.normalise(tokens, "layernorm")
@@ -59,14 +66,14 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
         return output
 
-    def embed(self, pixels: str, rows: int, columns: int) -> str:
+    def embed(self, pixels: str, rows: int, columns: int, antialias: bool) -> str:
         kernel, bias = self._pair("embeddings.patch_embeddings.projection")
         grid = self.add("Conv", pixels, kernel, bias, strides=kernel.shape[2:])
         flat = self.add("Reshape", grid, np.array([1, len(kernel), rows * columns]))
         patches = self.add("Transpose", flat, perm=(0, 2, 1))
         tokens = self.add("Concat", self._weights["embeddings.cls_token"], patches, axis=1)
         positions = self._weights["embeddings.position_embeddings"][0]
-        resized = np.vstack([positions[:1], _regridded(positions[1:], rows, columns)])
+        resized = np.vstack([positions[:1], _regridded(positions[1:], rows, columns, antialias)])
         return self.add("Add", tokens, resized)
 
     def block(self, tokens: str, layer: str) -> str:
@@ -106,11 +113,13 @@ class _Graph:
         return f"c{len(self.constants) - 1}"
 
 
-def _regridded(positions: Floats, rows: int, columns: int) -> Floats:
-    """A square grid of vectors, resized bicubically. OpenCV's cubic is PyTorch's."""
+def _regridded(positions: Floats, rows: int, columns: int, antialias: bool) -> Floats:
+    """A square grid, resized bicubically. OpenCV's cubic is PyTorch's; Pillow's smooths."""
     side = round(len(positions) ** 0.5)
     down, across = (
-        cv2.resize(np.eye(side), (side, count), interpolation=cv2.INTER_CUBIC)
+        np.asarray(Image.fromarray(np.eye(side, dtype="f")).resize((side, count), _BICUBIC))
+        if antialias
+        else cv2.resize(np.eye(side), (side, count), interpolation=cv2.INTER_CUBIC)
         for count in (rows, columns)
     )
     grid = np.einsum("ri,ijd->rjd", down, positions.reshape(side, side, -1))

@@ -40,7 +40,7 @@ def _graph(network: Network, known: list[Network]) -> Graph:
 
 
 def _origin(network: Network) -> object:
-    return network.source, network.size, network.precision
+    return network.source, network.size, network.precision, network.antialias
 
 
 def _try(recipe: Recipe, name: str) -> None:

@@ -53,7 +53,13 @@ def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:
         if any(side % config["patch_size"] for side in network.size):
             raise InputError(f"each side of size must be a multiple of {config['patch_size']}")
         arrays = safetensors.numpy.load(_read(weights))
-        return dinov2_graph(config, arrays, network.size, int8=network.precision == "int8")
+        return dinov2_graph(
+            config,
+            arrays,
+            network.size,
+            int8=network.precision == "int8",
+            antialias=network.antialias,
+        )
     except InputError:
         raise
     except (FileNotFoundError, KeyError, ValueError, safetensors.SafetensorError) as error:

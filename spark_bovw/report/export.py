@@ -6,10 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.spreadsheet import as_csv
-from spark_bovw.common.types import Json
+from spark_bovw.common.console import log
+from spark_bovw.common.types import Json, Mask
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
-from spark_bovw.store.tables import first_rows
+from spark_bovw.store.predictions import RANKING
+from spark_bovw.store.tables import first_rows, mask_of, padded
 
 MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops the rest on saving.
 
@@ -19,19 +21,23 @@ def choose_rows(
     labels: Sequence[str],
     least_confident: int | None,
     below: float | None,
+    decisions: Sequence[str] = (),
 ) -> tuple[pa.Table, int]:
     """With no filter, every row, the rejected images included. Also gives how many there were."""
     is_ranked, known = below is not None or least_confident is not None, set[str]()
-    condition = pc.field("label").isin(list(labels)) if labels else pc.scalar(True)
+    condition = pc.field("decision").isin(list(decisions)) if decisions else pc.scalar(True)
     if is_ranked:
         condition &= pc.field("probability") < (2.0 if below is None else below)
     total = matching = 0
 
     def candidates() -> Iterator[pa.Table]:
         nonlocal total, matching
-        for rows in predictions:
+        for rows in (padded(each, RANKING) for each in predictions):
+            if decisions and rows["decision"].null_count > rows["label"].null_count:
+                raise InputError("an earlier model gave these rows, with no decision; train again")
             known.update(rows["label"].unique().drop_null().to_pylist())
-            chosen = rows.filter(condition)
+            known.update(pc.list_flatten(rows["labels"]).unique().to_pylist())
+            chosen = (rows.filter(_has_one(rows, labels)) if labels else rows).filter(condition)
             total, matching = total + len(rows), matching + len(chosen)
             if min(matching, least_confident or matching) > MAX_ROWS:
                 raise InputError(
@@ -48,16 +54,35 @@ def choose_rows(
 
 
 def exported(rows: pa.Table) -> bytes:
-    """Test predictions also have their `true_label`."""
-    extra = ["true_label"] if "true_label" in rows.column_names else []
+    """Test predictions also have their `true_label`. A tagger's labels share one cell."""
+    extra = ["reason", "decision", "novelty", *{"true_label"} & {*rows.column_names}]
+    separator = _separator(rows)
 
     def cells(row: Json) -> list[str | None]:
-        runner_up = "".join((row.get("top_labels") or [])[1:2])
-        probability = None if row["label"] is None else f"{row['probability']:.3f}"
-        rest = map(row.get, ("reason", *extra))
-        return [row["location"], row["label"], probability, runner_up, *rest]
+        for name in ("label", "true_label"):
+            if (tags := row.get(f"{name}s")) is not None:
+                row[name] = separator.join(tags) or separator
+        for name in ("probability", "novelty"):
+            row[name] = None if row[name] is None else f"{row[name]:.3f}"
+        runner_up = "".join((row["top_labels"] or [])[1:2])
+        return [row["location"], row["label"], row["probability"], runner_up, *map(row.get, extra)]
 
     listed = (row for batch in rows.to_batches(8192) for row in batch.to_pylist())
-    return as_csv(
-        ["path", "label", "probability", "runner_up", "reason", *extra], map(cells, listed)
+    return as_csv(["path", "label", "probability", "runner_up", *extra], map(cells, listed))
+
+
+def _has_one(rows: pa.Table, labels: Sequence[str]) -> Mask:
+    is_named = pc.is_in(rows["label"], pa.array(labels)).to_numpy()
+    mask: Mask = mask_of(rows["labels"], labels).any(axis=1) | (
+        is_named & rows["labels"].is_null().to_numpy()
     )
+    return mask
+
+
+def _separator(rows: pa.Table) -> str:
+    """One that no tag holds."""
+    tags = "".join(pc.list_flatten(rows["labels"]).unique().to_pylist())
+    separator = next((mark for mark in ";|/&" if mark not in tags), "~|~")
+    if rows["labels"].null_count < len(rows):
+        log.info("to train on this file, set 'ingest.label_separator=%s'", separator)
+    return separator

@@ -43,7 +43,9 @@ def confusion(classes: Sequence[str], counts: Integers) -> dict[str, Any]:
 
 def weakest_classes(per_class: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Any]]:
     tested = [(name, figures) for name, figures in per_class.items() if figures["support"]]
-    return sorted(tested, key=lambda pair: pair[1]["recall"])[:_TABLE_CLASSES]
+    return sorted(tested, key=lambda pair: pair[1].get("average_precision", pair[1]["recall"]))[
+        :_TABLE_CLASSES
+    ]
 
 
 def kernel_picture(kernel: Floats, labels: Integers) -> dict[str, Any]:

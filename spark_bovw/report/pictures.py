@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,9 @@ from PIL import Image
 
 from spark_bovw.archive.entries import SCHEMA, from_table
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.types import Floats, Integers
+from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats, Integers, Json
+from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, StorageError
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
 from spark_bovw.learning.vocabulary.fitting import join
@@ -25,29 +27,37 @@ from spark_bovw.store.tables import first_rows, read_batches
 
 Result = TypeVar("Result")
 
-_MISTAKES = 24
+MISTAKES = 24
 _CHANNELS, _WORDS, _PATCHES, _PATCH_SIDE = 8, 24, 4, 40
 _SOURCE_IMAGES, _PATCHES_PER_IMAGE = 48, 200
 
 
-def confident_mistakes(run: Run) -> list[dict[str, Any]]:
-    if not run.metrics["n_test"]:
+def confident_mistakes(run: Run) -> list[Json]:
+    if not run.metrics["n_test"] or "confusion_matrix" not in run.metrics:
         return []
     is_wrong = pc.field("label") != pc.field("true_label")
-    tested = (rows.filter(is_wrong) for rows in read_batches(run.out / TEST_PREDICTIONS))
-    wrong = first_rows(tested, [("probability", "descending")], _MISTAKES)
-    entries = _entries(
-        run, pc.field("image_id").isin(wrong["image_id"].combine_chunks()), _MISTAKES
+    batches = read_batches(
+        run.out / TEST_PREDICTIONS, ["image_id", "true_label", "label", "probability"]
     )
-    found = dict(_read(run, entries, thumbnailer(run.settings)))
-    return [row | {"uri": found.get(row["image_id"])} for row in wrong.to_pylist()]
+    wrong = first_rows(
+        (rows.filter(is_wrong) for rows in batches), [("probability", "descending")], MISTAKES
+    )
+    entries = _entries(run, pc.field("image_id").isin(wrong["image_id"].combine_chunks()), MISTAKES)
+    return pictured(wrong, entries, run.base, run.settings)
+
+
+def pictured(rows: pa.Table, entries: pa.Table, base: Location, settings: Settings) -> list[Json]:
+    found = dict(_read(base, settings, in_reading_order(entries), thumbnailer(settings)))
+    return [row | {"uri": found.get(row["image_id"])} for row in rows.to_pylist()]
 
 
 def word_patches(run: Run, codebooks: Codebooks) -> dict[str, str]:
     """For each channel a sheet: a column for each of some words, of the patches nearest to it."""
     names = [name for name, each in codebooks.dictionaries.items() if each.words is not None]
     entries = _entries(run, pc.field("split") == "train", _SOURCE_IMAGES)
-    sources = [each for _, each in _read(run, entries, partial(_source, codebooks))]
+    sources = [
+        each for _, each in _read(run.base, run.settings, entries, partial(_source, codebooks))
+    ]
     if not sources:
         return {}
     return {name: data_uri(_sheet(codebooks, name, sources)) for name in names[:_CHANNELS]}
@@ -62,9 +72,9 @@ def _entries(run: Run, condition: pc.Expression, count: int) -> pa.Table:
 
 
 def _read(
-    run: Run, entries: pa.Table, work: Callable[[bytes], Result]
+    base: Location, settings: Settings, entries: pa.Table, work: Callable[[bytes], Result]
 ) -> Iterator[tuple[str, Result]]:
-    with suppress(InputError, StorageError), Reader(run.base, run.settings.ingest) as reader:
+    with suppress(InputError, StorageError), Reader(base, settings.ingest) as reader:
         for entry in from_table(entries):
             if (result := reader.attempt(entry, work)[1]) is not None:
                 yield entry.image_id, result

@@ -1,18 +1,23 @@
 """evaluate: score each repeat's test images; and for those that it never saw, an earlier model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 
-from spark_bovw.cluster import tables
+from spark_bovw.cluster import tables, tags
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Integers, Json
-from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
+from spark_bovw.learning.metrics import accuracies, confusion_of, decision_figures, summarise
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.tags import summarise_tags
 from spark_bovw.stages import score
 from spark_bovw.stages.splits import in_repeat
 from spark_bovw.store.encodings import POINTER, EncodingStore
@@ -36,30 +41,53 @@ def run(
     table: Location,
 ) -> Json:
     """The figures for `metrics.json`. `rows` is the cached inventory."""
-    classes, confusions, against = images.classes + images.untrained, [], None
+    tally, against = Tally(images.classes, images.untrained, images.has_tags), None
     for repeat in images.repeats if images.test_count() else ():
         with cluster.scope():
             predictor = load_model(models[repeat])
             tests = rows.where(in_repeat("tests", repeat)).withColumnRenamed("label", "true_label")
+            tests = tests.withColumnRenamed("labels", "true_labels")
             tested = _scored(cluster, tests, images, predictor, index.store)
-            confusions.append(confusion(outcomes(tested), classes))
+            tally.add(cluster, tested)
             if repeat == 0:
                 tables.write(cluster, tested, images.test_count(), table, TESTED)
-                against = earlier and _against(
-                    cluster, tested, images, index, earlier, predictor.model_id
-                )
-    return summarise(classes, confusions) | {"earlier": against}
+            if repeat == 0 and earlier and not images.has_tags:
+                against = _against(cluster, tested, images, index, earlier, predictor.model_id)
+    return tally.figures() | {"earlier": against}
 
 
-def outcomes(tested: DataFrame) -> list[Row]:
-    return tested.groupBy("true_label", "label").count().collect()
+@dataclass
+class Tally:
+    """The outcomes of each repeat's test images."""
+
+    classes: Sequence[str]
+    untrained: Sequence[str]
+    are_tags: bool
+    outcomes: list[list[Any]] = field(default_factory=list)
+    sums: list[Sums] = field(default_factory=list)
+
+    def add(self, cluster: Cluster, tested: DataFrame) -> None:
+        if self.are_tags:
+            self.sums.append(tags.sums_of(cluster, tested, self.classes))
+        else:
+            self.outcomes.append(
+                tested.groupBy("true_label", "label", "decision").count().collect()
+            )
+
+    def figures(self) -> Json:
+        if self.are_tags:
+            return summarise_tags(self.classes, self.sums)
+        classes = [*self.classes, *self.untrained]
+        decided = decision_figures(chain.from_iterable(self.outcomes))
+        confusions = [confusion(each, classes) for each in self.outcomes]
+        return summarise(classes, confusions) | {"decisions": decided}
 
 
 def confusion(counts: Sequence[Sequence[str | int]], classes: Sequence[str]) -> Integers:
-    """From rows of a true label, a predicted one and their count."""
+    """From rows that start with a true label and a predicted one, and end with their count."""
     numbers: dict[object, int] = {name: number for number, name in enumerate(classes)}
     truth, predicted = (np.array([numbers[row[n]] for row in counts]) for n in (0, 1))
-    return confusion_of(truth, predicted, len(classes), np.array([row[2] for row in counts]))
+    return confusion_of(truth, predicted, len(classes), np.array([row[-1] for row in counts]))
 
 
 def _scored(
@@ -70,7 +98,7 @@ def _scored(
     store: EncodingStore,
 ) -> DataFrame:
     task = partial(score.from_encodings, predictor, 1, store)
-    tests = tests.select("image_id", "location", "true_label", *POINTER.names)
+    tests = tests.select("image_id", "location", "true_label", "true_labels", *POINTER.names)
     return cluster.keep(
         tables.by_chunk(cluster, task, tests, images.counts["chunks"], _SCORED, per_core=2)
     )
@@ -87,7 +115,7 @@ def _against(
     """None where the models are one, the index lacks its channels, or no image is fair."""
     rival = load_model(earlier.model)
     store = index.store_for(rival.codebooks, rival.channels)
-    if store is None or rival.model_id == model_id:
+    if store is None or rival.is_tagger or rival.model_id == model_id:
         return None
     trained = tables.read(cluster, earlier.inventory, _SIDES).where("split = 'train'")
     fair = cluster.keep(tested.join(trained, "hash", "anti"))

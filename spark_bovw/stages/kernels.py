@@ -34,7 +34,10 @@ SAMPLE_IMAGES = 4096  # of each repeat, for the scalable solver
 _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
 
 _IMAGE = pa.schema(
-    map(inventory.SCHEMA.field, ("image_id", "file", "offset", "hash", "chunk", "label", "unit"))
+    map(
+        inventory.SCHEMA.field,
+        ("image_id", "file", "offset", "hash", "chunk", "label", "labels", "unit"),
+    )
 )
 _TEXTS = pa.list_(pa.string())
 _SIDE = pa.schema({"side": pa.int64(), "repeats": pa.int64(), "ids": _TEXTS, "hashes": _TEXTS})
@@ -56,7 +59,7 @@ def run(
     starts = np.arange(count) * len(compared) // count
     side_of = np.searchsorted(starts, np.arange(len(compared)), "right") - 1
     named = with_columns(compared, chunk=[_side_name(side) for side in side_of])
-    pool = Pool.write(folder, named, images.classes, settings)
+    pool = Pool.write(folder, named, images.strata, settings)
     gather = partial(_gather, store, pool.store)
     sides = cluster.keep(cluster.produce(gather, [*enumerate(cut(compared, starts))], _SIDE))
     rows, columns = (

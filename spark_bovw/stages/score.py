@@ -14,7 +14,7 @@ from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.encodings import EncodingStore
 from spark_bovw.store.ledger import with_verdicts
-from spark_bovw.store.predictions import RANKING, ranking
+from spark_bovw.store.predictions import ranking
 from spark_bovw.store.tables import distinct, with_columns
 from spark_bovw.vision.decode import is_flat
 
@@ -42,7 +42,9 @@ def from_images(
     with Reader(base, options) as reader:
         for chunk in chunks:
             verdicts: list[Entry] = []
-            ranked = ranking(predictor, predictor.margins(accepted(chunk, verdicts)), top_k)
+            ranked = ranking(
+                predictor, predictor.codebooks.encode(accepted(chunk, verdicts)), top_k
+            )
             rows = with_verdicts(chunk, verdicts, options)
             is_ok = has_status(rows, OK)
             yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
@@ -53,16 +55,12 @@ def from_encodings(
 ) -> Iterator[pa.Table]:
     """Each row gains its ranking, which is null where it has no hash."""
     for chunk in chunks:
-        images, ranked = (
-            distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash"),
-            RANKING.empty_table(),
-        )
-        if len(images):
-            margins = predictor.classifier.margins(store.read(images, predictor.channels))
-            ranked = ranking(predictor, margins, top_k)
+        images = distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash")
+        encodings = store.read(images, predictor.channels) if len(images) else None
+        ranked = ranking(predictor, encodings or predictor.codebooks.encode([]), top_k)
         yield _beside(chunk, ranked, pc.index_in(chunk["hash"], images["hash"]), predictor)
 
 
 def _beside(rows: pa.Table, ranked: pa.Table, places: pa.Array, predictor: Predictor) -> pa.Table:
-    columns = dict(zip(RANKING.names, ranked.take(places).columns, strict=True))
+    columns = dict(zip(ranked.column_names, ranked.take(places).columns, strict=True))
     return with_columns(rows, **columns, model_id=predictor.model_id)

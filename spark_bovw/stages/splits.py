@@ -6,9 +6,11 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.entries import OK
+from spark_bovw.archive.tags import MARK, is_tagged
 from spark_bovw.cluster.drawing import draw_sides, with_units
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.tables import count_of, read
+from spark_bovw.cluster.tags import with_strata
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
@@ -39,7 +41,13 @@ def with_sides(
     is_usable = (sql.col("status") == OK) & sql.col("label").isNotNull()
     images = rows.where(is_usable).select("image_id", "location", "hash", "label", "split", "group")
     images = cluster.keep(_with_history(images, history, options))
-    classes = _classes(images)
+    classes = _counted(images)
+    if has_tags := bool(classes) and is_tagged(classes[0]["label"]):
+        images = cluster.keep(with_strata(images))
+        classes = _counted(images)
+    else:
+        images = images.withColumn("labels", sql.lit(None).cast("array<string>"))
+    _check_count(images, classes)
     is_linked = any(each["grouped"] for each in classes)
     images = with_units(cluster, images, history.copies, linked=is_linked)
     repeats, is_drawn = 1, False
@@ -50,14 +58,20 @@ def with_sides(
         if history.copies is not None:
             _warn_of_straddling(sides)
     else:
-        _check_sizes(classes, options)
+        if not has_tags:
+            _check_sizes(classes, options)
         sides, repeats, is_drawn = draw_sides(images, options, seed), options.repeats, True
     bits = [sql.col(name).cast("long").alias(name) for name in ("trains", "tests")]
-    sides = cluster.settle(sides.select("image_id", "label", "unit", "pinned", *bits))
-    counts = _counts(sides, repeats, is_drawn)
-    rows = rows.join(sides.drop("label", "pinned"), "image_id", "left").fillna(
-        0, ["trains", "tests"]
-    )
+    sides = cluster.settle(sides.select("image_id", "label", "labels", "unit", "pinned", *bits))
+    counts = _counts(sides, repeats, is_drawn and not has_tags)
+    if has_tags:
+        tags = _counts(sides.withColumn("label", sql.explode("labels")), repeats, False)
+        counts |= {key: tags[key] for key in ("classes", "untrained", "class_sizes")} | {
+            "strata": counts["classes"]
+        }
+    sides = sides.drop("pinned").withColumnRenamed("label", "stratum")
+    rows = rows.join(sides, "image_id", "left").fillna(0, ["trains", "tests"])
+    rows = rows.withColumn("label", sql.coalesce("stratum", sql.btrim("label", sql.lit(MARK))))
     split = sql.when(in_repeat("trains", 0), "train").when(in_repeat("tests", 0), "test")
     return rows.withColumn("split", split), counts | {"labelled": sum(c["size"] for c in classes)}
 
@@ -99,7 +113,7 @@ def _with_history(images: DataFrame, history: History, options: SplitOptions) ->
     return images.withColumns({"pinned": pinned, "is_overlaid": is_overlaid})
 
 
-def _classes(images: DataFrame) -> list[Row]:
+def _counted(images: DataFrame) -> list[Row]:
     is_stray = ~sql.col("split").isin(*_SIDES).eqNullSafe(True) & ~(
         sql.col("is_overlaid") & sql.col("split").isNull()
     )
@@ -111,9 +125,11 @@ def _classes(images: DataFrame) -> list[Row]:
         sql.min(sql.when(is_stray, sql.struct("image_id", "split"))).alias("stray"),
         *(count_of(sql.col("split") == side).alias(side) for side in _SIDES),
     )
-    classes = sorted(
-        counts.orderBy("label").limit(MAX_CLASSES + 1).collect(), key=lambda row: row["label"]
-    )
+    first = counts.orderBy("label").limit(MAX_CLASSES + 1).collect()
+    return sorted(first, key=lambda row: row["label"])
+
+
+def _check_count(images: DataFrame, classes: list[Row]) -> None:
     if not classes:
         raise InputError(
             "no image has a label: put the images in one folder for each class, or name their "
@@ -127,8 +143,8 @@ def _classes(images: DataFrame) -> list[Row]:
             "ingest.label_from=parent_folder or ingest.layout"
         )
     if len(classes) > MAX_CLASSES:
-        raise InputError(f"there are {counts.count():,} classes, and the limit is {MAX_CLASSES:,}")
-    return classes
+        count = images.select("label").distinct().count()
+        raise InputError(f"there are {count:,} classes, and the limit is {MAX_CLASSES:,}")
 
 
 def _is_given(classes: list[Row]) -> bool:
@@ -205,5 +221,6 @@ def _counts(sides: DataFrame, repeats: int, is_drawn: bool) -> Json:
         "classes": [row[0] for row in trained],
         "untrained": [row[0] for row in found if row[2][0] and not row[1][0]],
         "class_sizes": [[row[1][r] for row in trained] for r in range(repeats)],
+        "trains": [sum(row[1][r] for row in trained) for r in range(repeats)],
         "tests": [sum(row[2][r] for row in found) for r in range(repeats)],
     }

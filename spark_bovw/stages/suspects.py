@@ -9,6 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.spreadsheet import as_csv
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.types import Floats
@@ -17,6 +18,7 @@ from spark_bovw.learning.suspects import leads
 from spark_bovw.stages.splits import in_repeat
 from spark_bovw.store.encodings import EncodingStore
 from spark_bovw.store.inventory import SCHEMA, Inventory
+from spark_bovw.store.runs import SUSPECT_COLUMNS
 from spark_bovw.store.tables import first_rows, read_batches, with_columns
 
 MOST = 10_000
@@ -27,9 +29,26 @@ _TRAINING = pa.schema(map(SCHEMA.field, ("location", "label", "hash", "chunk", "
 _ORDER = [("lead", "ascending"), ("location", "ascending")]
 
 
-def while_held_out(images: Inventory, rows: pa.Table, margins: Floats) -> pa.Table:
-    """Of rows with an `image_id` and a `label`, those that these margins give to another class."""
-    wrong = _judged(rows, margins, images.classes).filter(pc.field("lead") < 0)
+def run(
+    cluster: Cluster,
+    images: Inventory,
+    store: EncodingStore,
+    predictor: Predictor,
+    held_out: pa.Table,
+    margins: Floats,
+    solver: str,
+) -> bytes:
+    """The CSV file. `held_out` has the `image_id` and `label` of the images with these margins."""
+    judged = _judged(held_out.select(["image_id", "label"]), margins, images.classes)
+    wrong = judged.filter(pc.field("lead") < 0)
+    if solver == "exact":
+        found = _located(images, wrong)
+    else:
+        found = _fitted_worst(cluster, images, store, predictor, len(wrong) / max(1, len(judged)))
+    return as_csv(SUSPECT_COLUMNS, zip(*found.drop("lead").to_pydict().values(), strict=True))
+
+
+def _located(images: Inventory, wrong: pa.Table) -> pa.Table:
     named = (
         batch.join(wrong, "image_id", join_type="inner", use_threads=False).select(SUSPECT.names)
         for batch in read_batches(images.table, ["image_id", "location"])
@@ -37,10 +56,10 @@ def while_held_out(images: Inventory, rows: pa.Table, margins: Floats) -> pa.Tab
     return first_rows(named, _ORDER, MOST)
 
 
-def after_training(
+def _fitted_worst(
     cluster: Cluster, images: Inventory, store: EncodingStore, predictor: Predictor, error: float
 ) -> pa.Table:
-    """For the scalable solver, which holds few images out: those that it fitted worst.
+    """For the scalable solver, which holds few images out.
 
     As many are listed as its held-out `error` says would be given to another class.
     """

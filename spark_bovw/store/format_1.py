@@ -16,7 +16,8 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.store.ledger import Ledger
-from spark_bovw.store.tables import with_columns
+from spark_bovw.store.predictions import SCORED
+from spark_bovw.store.tables import padded, with_columns
 
 _TABLE = re.compile(r"(all|[0-9a-f]{16})\.parquet")
 _NEW_FORMATS = r"\.(p[bgpn]m|jp2|j2k|hei[cf]|tiff?)$"  # Format 1 rejected some or all of these.
@@ -54,4 +55,4 @@ def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
             origins = map(origin, rows.select(["image_id", "location", "source"]).to_pylist())
             versions, sources = map(list, zip(*origins, strict=True))
             rows = with_columns(rows, version=versions, source=sources, max_pixels=0, max_bytes=0)
-            yield with_columns(rows, siblings=rows["rows_in_source"])
+            yield padded(with_columns(rows, siblings=rows["rows_in_source"]), SCORED)

@@ -18,6 +18,7 @@ SCHEMA = pa.schema(
         *(pa.field(name, pa.string()) for name in ("image_id", "location")),
         *entries.SCHEMA,
         *POINTER,
+        pa.field("labels", pa.list_(pa.string())),
         pa.field("unit", pa.string()),
         *(pa.field(name, pa.int64()) for name in ("trains", "tests")),
     ]
@@ -41,7 +42,17 @@ class Inventory:
 
     @property
     def classes(self) -> list[str]:
+        """Or the tags."""
         return list(self.counts["classes"])
+
+    @property
+    def has_tags(self) -> bool:
+        return "strata" in self.counts
+
+    @property
+    def strata(self) -> list[str]:
+        """The training images' values of `label`. With tags, that is an image's rarest."""
+        return list(self.counts.get("strata", self.classes))
 
     @property
     def untrained(self) -> list[str]:
@@ -57,7 +68,7 @@ class Inventory:
         return np.array(self.counts["class_sizes"][repeat])
 
     def training_count(self, repeat: int = 0) -> int:
-        return int(self.class_sizes(repeat).sum())
+        return int(self.counts["trains"][repeat])
 
     def test_count(self, repeat: int = 0) -> int:
         return int(self.counts["tests"][repeat])

@@ -25,6 +25,19 @@ def save_model(predictor: Predictor, folder: Location) -> None:
     _commit(folder, {"format": FORMAT, "model_id": predictor.model_id, "arrays": name, **values})
 
 
+def claim_alone(folder: Location) -> None:
+    """A model in a run's folder or a published location would no longer be what those describe."""
+    holders = (folder, folder.parent, folder.parent.parent)
+    marks = (
+        ("run.json", "published.json"),
+        ("run.json",) * (folder.name == "model"),
+        ("published.json",) * (folder.parent.name == "models"),
+    )
+    for holder, names in zip(holders, marks, strict=True):
+        if any((holder / name).stat() for name in names):
+            raise InputError(f"{folder} belongs to a run or is published; choose another folder")
+
+
 def copy_model(source: Location, target: Location) -> str:
     """Make `target` hold the model in `source`, unless it does. Returns the model's id."""
     claim(target, "model")

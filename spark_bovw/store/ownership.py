@@ -108,6 +108,7 @@ _STAGES = "ingest|extract|dictionaries|encode|kernels|weights|train|evaluate"
 _LEDGER = {r"_state\.json": _json("parts"), "_journal": _named}
 _LEDGER[rf"(all|(part-)?{_DIGEST})\.parquet"] = _columns("image_id", "source")
 _TEST_PREDICTIONS = _table("image_id", "location", "true_label", "label", "score")
+_REPORT = _opens_with(b"<title>Image classification report</title>")
 _ANSWER = _folder({r"_summary\.json": _json("fingerprint")})
 
 NAMES: dict[Kind, dict[str, Test]] = {
@@ -118,7 +119,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
         "metrics.json": _json("model_id", "n_test"),
         "test_predictions.parquet": _TEST_PREDICTIONS,
         "kernel_sample.npz": _opens_with(b"kernel.npy"),
-        "report.html": _opens_with(b"<title>Image classification report</title>"),
+        "report.html": _REPORT,
         "run.json": _json("settings", "stages"),
         "suspect_labels.csv": _file(_is_as_trained),
     },
@@ -135,6 +136,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
     },
     "evaluation": {
         "metrics.json": _json("model_id", "n_test", without="n_train"),
+        "report.html": _REPORT,
         "test_predictions.parquet": _TEST_PREDICTIONS,
     },
     "duplicates": {

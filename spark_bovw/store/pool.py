@@ -12,15 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.common.randomness import name_keys, shuffle_keys
 from spark_bovw.common.storage import Location
-from spark_bovw.common.types import Integers
+from spark_bovw.common.types import Array, Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.fusion.opa import WeightOptions, draw_triplets, triplet_pairs
 from spark_bovw.learning.packing import Encodings
-from spark_bovw.learning.splitting import draw_folds, stratified_sample
+from spark_bovw.learning.splitting import draw_folds, thinned
 from spark_bovw.store.encodings import EncodingStore
-from spark_bovw.store.tables import groups
+from spark_bovw.store.tables import groups, mask_of
 
 _FILE = "pool.parquet"
 
@@ -29,8 +28,9 @@ _FILE = "pool.parquet"
 class Pool:
     folder: Location
     table: pa.Table
-    """`image_id`, `hash`, `label` and `unit`; `chunk`, its side; `repeats`, a bit for each."""
+    """`image_id`, `hash`, `label`, `labels`, `unit`; `chunk`, its side; `repeats`, as bits."""
     classes: Sequence[str]
+    """The strata."""
     channels: Sequence[str]
     seed: int
 
@@ -59,13 +59,15 @@ class Pool:
     def rows(self, repeat: int) -> Integers:
         return np.flatnonzero(self.table["repeats"].to_numpy() >> repeat & 1)
 
+    def targets(self, tags: Sequence[str] | None) -> Array:
+        return self.labels if tags is None else mask_of(self.table["labels"], tags)
+
     def column(self, name: str, rows: Integers) -> list[str]:
         return list(self.table[name].take(rows).to_pylist())
 
     def thin(self, rows: Integers, count: int) -> Integers:
         """A seeded, stratified choice of at most `count` of the rows."""
-        keys = shuffle_keys(name_keys(self.column("hash", rows)), self.seed, "thin")
-        return rows[stratified_sample(self.labels[rows], keys, count)]
+        return rows[thinned(self.labels[rows], self.column("hash", rows), count, self.seed)]
 
     def folds(self, repeat: int, count: int) -> Integers:
         rows = self.rows(repeat)

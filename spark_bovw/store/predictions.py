@@ -6,13 +6,13 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import IGNORED
 from spark_bovw.common.storage import Location
-from spark_bovw.common.types import Floats
 from spark_bovw.errors import InputError
+from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.store.formats import SUCCESS
 from spark_bovw.store.ledger import BOOKKEEPING
 from spark_bovw.store.runs import TEST_PREDICTIONS
-from spark_bovw.store.tables import files_of
+from spark_bovw.store.tables import as_lists, files_of, padded
 
 TABLE, LEDGER, SUMMARY = "predictions", "ledger", "summary.json"
 
@@ -23,39 +23,50 @@ RANKING = pa.schema(
         "probability": pa.float64(),
         "top_labels": pa.list_(pa.string()),
         "top_probabilities": pa.list_(pa.float64()),
+        "novelty": pa.float64(),
+        "decision": pa.string(),
+        "labels": pa.list_(pa.string()),
     }
 )
+_PROBABILITIES = pa.field("probabilities", pa.list_(pa.float64()))
 SCORED = pa.schema([*BOOKKEEPING, *RANKING, pa.field("model_id", pa.string())])
 TESTED = pa.schema(
     [
         *(pa.field(name, pa.string()) for name in ("image_id", "location", "true_label")),
-        *[*RANKING][:3],
+        *map(RANKING.field, ("label", "score", "probability")),
+        _PROBABILITIES,
+        *map(RANKING.field, ("novelty", "decision", "labels")),
+        pa.field("true_labels", pa.list_(pa.string())),
     ]
 )
-_COLUMNS = [
+COLUMNS = [
     *("image_id", "location", "status", "reason", "label", "score", "model_id"),
-    *("detail", "probability", "top_labels", "top_probabilities"),
+    *("detail", "probability", "top_labels", "top_probabilities", "novelty", "decision", "labels"),
 ]
 
 
-def ranking(predictor: Predictor, margins: Floats, top_k: int) -> pa.Table:
-    """The columns that follow from a model's margins."""
+def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
+    """The columns of `RANKING`, and every class's `probabilities`."""
+    margins, novelty, decisions = predictor.judge(encodings)
     order = np.argsort(-margins, axis=1, kind="stable")[:, :top_k]
-    shares = np.take_along_axis(predictor.probabilities(margins), order, axis=1)
-    names = pa.array(predictor.classes)
-    bounds = np.arange(len(order) + 1, dtype=np.int32) * order.shape[1]
+    probabilities, names = predictor.probabilities(margins), np.array(predictor.classes, object)
+    shares, nothing = np.take_along_axis(probabilities, order, axis=1), [None] * len(margins)
     columns = [
-        names.take(order[:, 0]),
+        names[order[:, 0]],
         margins.max(axis=1).astype(np.float64),
         shares[:, 0],
-        pa.ListArray.from_arrays(bounds, names.take(order.ravel())),
-        pa.ListArray.from_arrays(bounds, shares.ravel()),
+        names[order].tolist(),
+        as_lists(shares),
+        nothing if novelty is None else novelty,
+        nothing if decisions is None else decisions.tolist(),
+        predictor.tags(margins) if predictor.is_tagger else nothing,
+        as_lists(probabilities),
     ]
-    return pa.table(columns, schema=RANKING)
+    return pa.table(columns, schema=RANKING.append(_PROBABILITIES))
 
 
 def public_rows(scored: pa.Table) -> pa.Table:
-    return scored.filter(pc.field("status") != IGNORED).select(_COLUMNS)
+    return padded(scored, SCORED).filter(pc.field("status") != IGNORED).select(COLUMNS)
 
 
 def find_predictions(location: Location) -> Location:

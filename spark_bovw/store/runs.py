@@ -52,7 +52,9 @@ class Run:
     @cached_property
     def metrics(self) -> Json:
         metrics = read_versioned(self.out / METRICS)
-        repeats = len(metrics["repeats"])  # Format 1 has no intervals.
+        if metrics["format"] > 1:
+            return metrics
+        repeats = len(metrics["repeats"])  # It has no intervals.
         return (
             accuracies([np.divide(metrics["confusion_matrix"], repeats) for _ in range(repeats)])
             | metrics

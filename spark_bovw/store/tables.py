@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.common.storage import Location
-from spark_bovw.common.types import Array
+from spark_bovw.common.types import Array, Mask
 from spark_bovw.store.formats import SUCCESS
 
 _PART = re.compile(r"part-(\d+)\.parquet")
@@ -115,6 +115,20 @@ def as_lists(rows: Array) -> pa.Array:
     """A column with a list for each row."""
     bounds = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
     return pa.ListArray.from_arrays(bounds, rows.ravel())
+
+
+def mask_of(lists: pa.ChunkedArray, names: Sequence[str]) -> Mask:
+    """(rows, names): which of the names each list holds."""
+    cells, mask = lists.combine_chunks(), np.zeros((len(lists), len(names) + 1), bool)
+    places = pc.index_in(cells.flatten(), pa.array(names)).fill_null(len(names))
+    mask[pc.list_parent_indices(cells).to_numpy(), places.to_numpy()] = True
+    return mask[:, :-1]
+
+
+def padded(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With nulls for the schema's columns that it lacks, as an earlier version wrote it."""
+    lacking = (field for field in schema if field.name not in table.column_names)
+    return with_columns(table, **{each.name: pa.nulls(len(table), each.type) for each in lacking})
 
 
 def _first(tables: list[pa.Table], order: Sequence[tuple[str, str]], count: int) -> pa.Table:

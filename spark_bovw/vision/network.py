@@ -30,6 +30,8 @@ class Network(Descriptor):
     """Each image is stretched to this width and height."""
     precision: Literal["int8", "float32"] = "int8"
     """Of DINOv2's matrix products. An `.onnx` file runs as it is."""
+    antialias: bool = False
+    """Smooth DINOv2's position embeddings as they shrink. The transformers library does not."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """Subtracted from red, green and blue, which run from 0 to 1."""
     deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)

@@ -1,7 +1,12 @@
 """Putting a stage's results where users look. A rerun repairs them, and else touches nothing."""
 
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import review_metrics, warn_of_unshared_classes
+from spark_bovw.common.alarms import (
+    review_metrics,
+    warn_of_shortfalls,
+    warn_of_small_classes,
+    warn_of_unshared_classes,
+)
 from spark_bovw.config.settings import Settings
 from spark_bovw.report.page import write_report
 from spark_bovw.stages import ingest
@@ -24,6 +29,7 @@ def deliver(stage: str, checkpoints: Checkpoints, archive: Archive, settings: Se
             for name in (*_EVALUATION, runs.REPORT, runs.SUSPECTS):
                 remove_table(out / name)
         copy_model(runs.model_folder(folder, 0), out / runs.MODEL)
+        warn_of_shortfalls(checkpoints.manifests[stage].get("shortfalls", ()))
         if (folder / runs.SUSPECTS).stat():
             (folder / runs.SUSPECTS).copy_to(out / runs.SUSPECTS)
     if stage == "evaluate":
@@ -38,3 +44,5 @@ def deliver(stage: str, checkpoints: Checkpoints, archive: Archive, settings: Se
         tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
         warn_of_unshared_classes(counts["classes"], tested)
         review_metrics(run.metrics)
+        if settings.classifier.class_weight == "none":
+            warn_of_small_classes(run.metrics)

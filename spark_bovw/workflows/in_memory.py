@@ -17,13 +17,16 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
+from spark_bovw.learning.classifiers.targets import HeldOut
+from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES, Evidence
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
 from spark_bovw.learning.fusion.opa import choose_weights, draw_triplets, triplet_pairs
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.shards import LocalShards
-from spark_bovw.learning.splitting import draw_folds
+from spark_bovw.learning.splitting import draw_folds, thinned
 from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, with_idf
 from spark_bovw.learning.vocabulary.sampling import sample_image
 
@@ -109,9 +112,25 @@ def require_exact_solver(settings: Settings, images: int) -> None:
         )
 
 
+def fit_predictor(
+    settings: Settings,
+    codebooks: Codebooks,
+    encodings: Encodings,
+    labels: Integers,
+    classes: Sequence[str],
+    hashes: Sequence[str],
+) -> Predictor:
+    classifier, held_out = fit_classifier(settings, encodings, labels, hashes)
+    predictor = Predictor(codebooks, classifier, tuple(classes))
+    rows = thinned(labels, hashes, EVIDENCE_IMAGES, settings.seed)
+    found = predictor.summaries(encodings)[rows]
+    evidence = Evidence(rows, found, labels[rows], [hashes[row] for row in rows])
+    return predictor.completed(labels, held_out, lambda: evidence, settings.decision)
+
+
 def fit_classifier(
     settings: Settings, encodings: Encodings, labels: Integers, hashes: Sequence[str]
-) -> Classifier:
+) -> tuple[Classifier, HeldOut]:
     kernels, seed = settings.kernels_by_channel, settings.seed
 
     def matrix(name: str) -> Floats:
@@ -127,4 +146,4 @@ def fit_classifier(
     weights = dict(zip(kernels, learned.values.tolist(), strict=True))
     gram = fuse(((name, matrix(name)) for name in kernels), weights, (len(labels),) * 2)
     solution = exact_svm.solve(gram, labels, folds, settings.classifier, calibrate=True)
-    return exact_svm.assemble(solution, kernels, weights, [encodings])
+    return exact_svm.assemble(solution, kernels, weights, [encodings]), solution.held_out

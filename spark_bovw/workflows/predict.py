@@ -16,6 +16,7 @@ from spark_bovw.cluster.ledgers import LedgerTable, publish
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
 from spark_bovw.common.alarms import warn_of_flat_images, warn_of_one_class
+from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
@@ -27,7 +28,15 @@ from spark_bovw.store.formats import FORMAT
 from spark_bovw.store.index import INDEXED
 from spark_bovw.store.ledger import Ledger, PublicTable
 from spark_bovw.store.ownership import claim, our_names
-from spark_bovw.store.predictions import LEDGER, RANKING, SCORED, SUMMARY, TABLE, public_rows
+from spark_bovw.store.predictions import (
+    COLUMNS,
+    LEDGER,
+    RANKING,
+    SCORED,
+    SUMMARY,
+    TABLE,
+    public_rows,
+)
 from spark_bovw.store.vectors import open_finished
 from spark_bovw.workflows.restarts import persistently
 
@@ -134,12 +143,13 @@ def _attempt(
         counts = census(
             rows,
             labels=sql.col("label"),
+            decisions=sql.col("decision"),
             scored=sql.when(sql.col("is_new") & (sql.col("status") != IGNORED), "new"),
         )
         if counts["images"]["listed"] == counts["images"]["ignored"]:
             raise InputError(f"{images} holds no images")
         ledger, dropped = table.commit(rows, counts["images"]["listed"], images)
-        publish(cluster, ledger, public, public_rows)
+        publish(cluster, ledger, public, public_rows, digest(COLUMNS))
     summary = {"format": FORMAT, "model_id": predictor.model_id, **counts}
     summary |= {"scored": counts["scored"].get("new", 0), "dropped": dropped}
     (out / SUMMARY).write_json(summary)

@@ -1,6 +1,6 @@
 """review: the images most worth labelling, from a bounded sample of an index. No Spark."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.cells import from_cell
 from spark_bovw.archive.delimited import delimited_rows
+from spark_bovw.archive.lookup import placed
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PLACED, PlacedReader
 from spark_bovw.common.console import log
@@ -18,6 +19,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.search import picking
 from spark_bovw.learning.search.centres import find_centres, nearest_centre
+from spark_bovw.report.export import choose_rows
 from spark_bovw.store.describer import encoded_again
 from spark_bovw.store.index import Index
 from spark_bovw.store.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS
@@ -27,6 +29,7 @@ from spark_bovw.store.vectors import Sample, quotas, shelves_of
 _POOL = 10_000
 _POOL_TO_DESCRIBE = 2000  # for a model whose dictionaries are not the index's
 _BATCH = 256
+_ONE_LABEL = "review gives an image one label, so it takes no tagger; correct what export writes"
 
 
 def pick(
@@ -36,6 +39,8 @@ def pick(
 
     What one of the `runs` has a label for comes only when nothing else is left.
     """
+    if predictor and predictor.is_tagger:
+        raise InputError(_ONE_LABEL)
     parts = [s.whole().pictures().thinned(n, seed) for s, n in quotas(shelves_of(index), _POOL)]
     pool = Sample.join(parts).pictures()
     is_known = _is_labelled(pool.images["hash"], runs)
@@ -73,6 +78,26 @@ def suspects(run: Location, count: int) -> pa.Table:
         raise InputError(f"{file} names an image that is not in the run")
     suggested = pa.array([from_cell(row[2]) for row in rows], pa.string())
     return with_columns(found.take(places), suggested=suggested).sort_by("suggested")
+
+
+def undecided(
+    table: Location, decisions: Sequence[str], count: int, options: IngestOptions
+) -> tuple[pa.Table, list[str]]:
+    """The least probable of the predictions with these decisions; and all labels that occur."""
+    classes = set[str]()
+
+    def noted(rows: pa.Table) -> pa.Table:
+        classes.update(rows["label"].unique().drop_null().to_pylist())
+        return rows
+
+    rows = choose_rows(map(noted, read_batches(table)), (), count, None, decisions)[0]
+    if not len(rows):
+        raise InputError(f"no row of {table} has the decision {' or '.join(decisions)}")
+    if rows["labels"].null_count < len(rows):
+        raise InputError(_ONE_LABEL)
+    found = placed(rows["location"].to_pylist(), options)
+    found = with_columns(found, image_id=rows["image_id"], suggested=rows["label"])
+    return found.sort_by("suggested"), sorted(classes)
 
 
 def _is_labelled(hashes: pa.ChunkedArray, runs: list[Location]) -> Mask:

@@ -99,6 +99,7 @@ def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Ite
         counts = _ingest(request, archive, lender, checkpoints)
     images = Inventory(checkpoints.folder("ingest") / runs.INVENTORY, counts)
     check_rejections(counts, settings.ingest.max_rejected_fraction, images.table)
+    settings.decision.check(images.classes, are_tags=images.has_tags)
     cluster.expect(images.rows)
     own = RunIndex(cluster, request.own_index, lender, archive.base, images, settings)
     checkpoints.before_work = partial(_announce, own, request.out)
@@ -131,7 +132,7 @@ def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Ite
     stage("kernels", (solver, triplets, compared, settings.kernels.plain()), work)
     yield "kernels"
 
-    pool = Pool.open(checkpoints.folder("kernels"), images.classes, settings)
+    pool = Pool.open(checkpoints.folder("kernels"), images.strata, settings)
     options, folds = settings.weights, settings.classifier.folds
     weighed = stage(
         "weights",
@@ -142,7 +143,11 @@ def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Ite
 
     learned = [each["weights"] for each in weighed["repeats"]]
     work = partial(train.run, cluster, images, pool, index, learned, settings, solver)
-    stage("train", settings.classifier.plain("solver", "exact_limit"), work)
+    stage(
+        "train",
+        (settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()),
+        work,
+    )
     yield "train"
 
     stage("evaluate", None, partial(_evaluate, request, checkpoints, images, pool, index))
@@ -227,6 +232,7 @@ def _evaluate(
     }
     (folder / runs.METRICS).write_json(metrics)
     tests, sample = rows.where(in_repeat("tests", 0)), folder / runs.KERNEL_SAMPLE
+    tests = tests.limit(0) if images.has_tags else tests  # No accuracy is of one label an image.
     return {
         "comparison": compare.run(
             cluster, pool, tests, index.store, learned, saved["c"], request.settings, sample

@@ -6,6 +6,7 @@ from sklearn.svm import SVC, LinearSVC
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.calibration import fit_sharpness, probabilities
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
+from spark_bovw.learning.classifiers.targets import as_mask, class_count
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kernels.products import Linear
@@ -48,12 +49,16 @@ def scalable(*arguments, **options):
 def solved(encodings, labels, weights=WEIGHTS, **options):
     parts = np.array_split(np.arange(len(labels)), 3)
     batches = [
-        scalable_svm.TrainingBatch(select(encodings, r), labels[r], *[r % 7 == 0] * 2)
+        scalable_svm.TrainingBatch(
+            select(encodings, r), labels[r], r % 7 == 0, np.where(r % 7 == 0, r, -1)
+        )
         for r in parts
     ]
-    sample, sizes = select(encodings, slice(200)), np.bincount(labels)
+    sample, sizes = select(encodings, slice(200)), as_mask(labels, class_count(labels)).sum(axis=0)
     options = ClassifierOptions(**options)
-    return scalable_svm.train(LocalShards(batches), sample, sizes, KERNELS, weights, options)
+    return scalable_svm.train(
+        LocalShards(batches), sample, sizes, KERNELS, weights, options, len(labels)
+    )[::2]
 
 
 @pytest.mark.parametrize("classes", [2, 5])

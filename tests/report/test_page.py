@@ -12,6 +12,7 @@ SECTIONS = (
     "confusion",
     "classes",
     "mistakes",
+    "trade",
     "channels",
     "kernel",
     "words",

@@ -1,11 +1,22 @@
-"""Probabilities from margins: a softmax whose one parameter is fitted on held-out margins."""
+"""Probabilities from margins, fitted on held-out ones: a softmax, or for tags a sigmoid."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from spark_bovw.common.types import Floats, Integers
+from spark_bovw.common.types import Array, Floats, Integers, Mask
+from spark_bovw.learning.classifiers.classifier import ClassifierOptions
+from spark_bovw.learning.classifiers.targets import HeldOut
 
 _CANDIDATES = np.geomspace(0.05, 200, 161)
 _UNFITTED = 3.0  # about what real data gives; used when no class has an image to spare
+_ROUNDS, _STEPS = 5, 30
+
+
+class Calibration(NamedTuple):
+    sharpness: float
+    offsets: Floats | None = None
+    """Added to each class's margin."""
 
 
 def probabilities(margins: Floats, sharpness: float) -> Floats:
@@ -14,16 +25,68 @@ def probabilities(margins: Floats, sharpness: float) -> Floats:
     return shares
 
 
-def fit_sharpness(margins: Floats, labels: Integers) -> float:
+def tag_probabilities(margins: Floats, sharpness: float) -> Floats:
+    shares: Floats = (1 + np.tanh(sharpness / 2 * margins, dtype=np.float64)) / 2
+    return shares
+
+
+def calibrated(
+    held_out: HeldOut, targets: Array, options: ClassifierOptions
+) -> tuple[Calibration, HeldOut]:
+    """From the held-out images' targets. Also gives their margins with the offsets."""
+    rows, margins = held_out
+    if not len(rows):
+        found = Calibration(_UNFITTED)
+    elif targets.ndim == 2:
+        found = _for_tags(margins, targets)
+    elif options.class_weight == "balanced":
+        found = _balanced(margins, targets)
+    else:
+        found = Calibration(fit_sharpness(margins, targets))
+    return found, held_out if found.offsets is None else HeldOut(rows, margins + found.offsets)
+
+
+def fit_sharpness(margins: Floats, labels: Integers, weights: Floats | float = 1.0) -> float:
     """The most likely sharpness, given one imagined mistake so that it stays finite."""
-    if not len(labels):
-        return _UNFITTED
     doubt = 1 / (len(labels) + 2)
     target = (1 - doubt) * margins[np.arange(len(labels)), labels] + doubt * margins.mean(axis=1)
     # The loss is convex, and its slope is the expected margin less the target's.
     low, high = 0, len(_CANDIDATES) - 1
     while low < high:
         middle = (low + high) // 2
-        expected = (probabilities(margins, _CANDIDATES[middle]) * margins).sum()
-        low, high = (middle + 1, high) if expected < target.sum() else (low, middle)
+        expected = (probabilities(margins, _CANDIDATES[middle]) * margins).sum(axis=1)
+        is_soft = np.sum(weights * (expected - target)) < 0
+        low, high = (middle + 1, high) if is_soft else (low, middle)
     return float(_CANDIDATES[low])
+
+
+def _balanced(margins: Floats, labels: Integers) -> Calibration:
+    """Offsets under which, were the classes of one size, each would get an equal probability.
+
+    Weights in the SVM's loss do next to nothing, as it can usually fit every training image.
+    """
+    sizes = np.bincount(labels, minlength=margins.shape[1])
+    weights, offsets = 1 / sizes[labels], np.zeros(len(sizes), np.float32)
+    for _ in range(_ROUNDS):
+        sharpness = fit_sharpness(margins + offsets, labels, weights)
+        for _ in range(_STEPS):
+            claimed = weights @ probabilities(margins + offsets, sharpness)
+            offsets -= np.log(claimed + 1e-9) / sharpness * (sizes > 0)
+    return Calibration(sharpness, offsets - offsets.mean())
+
+
+def _for_tags(margins: Floats, tags: Mask) -> Calibration:
+    """Offsets under which each tag is expected as often as it occurs."""
+    offsets, wanted = (
+        np.zeros(tags.shape[1], np.float32),
+        (tags.sum(axis=0) + 0.5) / (len(tags) + 1),
+    )
+    for _ in range(_ROUNDS):
+        duels = np.column_stack([np.zeros(tags.size, np.float32), (margins + offsets).ravel()])
+        sharpness = fit_sharpness(duels, tags.ravel().astype(int))
+        for _ in range(_STEPS):
+            claimed = np.clip(
+                tag_probabilities(margins + offsets, sharpness).mean(axis=0), 1e-9, 1 - 1e-9
+            )
+            offsets += np.log(wanted / (1 - wanted) * (1 - claimed) / claimed) / sharpness
+    return Calibration(sharpness, offsets)

@@ -37,7 +37,7 @@ class ClassifierOptions(Options):
     folds: int = Field(3, ge=2, le=20)
     """Folds of the training images, for cross-validation and for calibrating probabilities."""
     class_weight: Literal["none", "balanced"] = "none"
-    """`balanced` gives every class the same total weight."""
+    """`balanced` [favours small classes](decisions.md#unbalanced-classes) until all count alike."""
     max_rounds: int = Field(30, ge=4)
     """The scalable solver's most passes over the images, for each C and group of classes."""
 
@@ -112,6 +112,8 @@ class Classifier:
     c: float
     sharpness: float
     """Turns margins into probabilities."""
+    offsets: Floats | None = None
+    """Added to each class's margin."""
     support: Encodings = field(default_factory=dict)
     maps: Mapping[str, FeatureMap] = field(default_factory=dict)
     planes: Mapping[str, Floats] = field(default_factory=dict)
@@ -125,7 +127,7 @@ class Classifier:
             for start in range(0, len(margins), step):
                 rows = slice(start, start + step)
                 margins[rows] += self.maps[name](encodings[name][rows]) @ plane.T
-        return margins
+        return margins if self.offsets is None else margins + self.offsets
 
     def similarities(self, encodings: Encodings) -> Floats:
         """(images, support vectors): the fused kernel of the channels that have them."""

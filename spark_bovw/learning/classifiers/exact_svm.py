@@ -9,13 +9,13 @@ from typing import TypeGuard
 import numpy as np
 
 from spark_bovw.common.options import candidates
-from spark_bovw.common.types import Floats, Integers
-from spark_bovw.learning.classifiers.calibration import fit_sharpness
+from spark_bovw.common.types import Array, Floats, Integers
+from spark_bovw.learning.classifiers.calibration import Calibration, calibrated
 from spark_bovw.learning.classifiers.classifier import Classifier, ClassifierOptions, Dual
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
+from spark_bovw.learning.classifiers.targets import HeldOut, as_mask, class_count, merit
 from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.kernels.products import DotKernel
-from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
 
@@ -26,9 +26,8 @@ _CACHE_MB = 64  # LIBSVM's own copy of kernel rows, for each machine being fitte
 class Solution:
     dual: Dual
     c: float
-    sharpness: float
-    held_out: Floats
-    """The margins of the images that have a fold, while that was held out."""
+    calibration: Calibration
+    held_out: HeldOut
 
 
 def memory_needed(images: int) -> int:
@@ -50,56 +49,60 @@ def _has_plane(kernel: Kernel, one_vs_one: bool) -> TypeGuard[DotKernel]:
 
 
 def solve(
-    gram: Floats, labels: Integers, folds: Integers, options: ClassifierOptions, *, calibrate: bool
+    gram: Floats, targets: Array, folds: Integers, options: ClassifierOptions, *, calibrate: bool
 ) -> Solution:
     """Choose C and calibrate on the folds, then fit on everything. `gram` is float64."""
-    choices, held_out = candidates(options.c), folds >= 0
-    c, margins = choices[0], np.empty((0, labels.max() + 1))
-    if held_out.any() and (calibrate or len(choices) > 1):
-        trials = _cross_validate(gram, labels, folds, options)[:, held_out]
-        best = np.argmax([mean_class_accuracy(labels[held_out], m.argmax(axis=1)) for m in trials])
-        c, margins = choices[best], trials[best]
-    sharpness = fit_sharpness(margins, labels[held_out][: len(margins)])
-    return Solution(fit(gram, labels, c, options), c, sharpness, margins)
+    choices, rows = candidates(options.c), np.flatnonzero(folds >= 0)
+    if len(rows) and (calibrate or len(choices) > 1):
+        trials = _cross_validate(gram, targets, folds, options)[:, rows]
+        best = np.argmax([merit(targets[rows], each) for each in trials])
+        c, held_out = choices[best], HeldOut(rows, trials[best])
+    else:
+        c, held_out = choices[0], HeldOut(rows[:0], np.empty((0, class_count(targets)), "f"))
+    fitted = calibrated(held_out, targets[held_out.rows], options)
+    return Solution(fit(gram, targets, c, options), c, *fitted)
 
 
-def fit(gram: Floats, labels: Integers, c: float, options: ClassifierOptions) -> Dual:
+def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> Dual:
     # Not at the top: it takes a second, and executors import this module but never fit.
     import sklearn
     from sklearn.svm import SVC
 
-    classes = int(labels.max()) + 1
+    classes, are_tags = class_count(targets), targets.ndim == 2
+    labels = np.zeros(len(targets), int) if are_tags else targets
     image_weights = options.class_weights(np.bincount(labels))[labels]
 
-    def machine(targets: Integers) -> SVC:
+    def machine(wanted: Array) -> SVC:
         with sklearn.config_context(assume_finite=True):  # The check would read the matrix again.
             svm = SVC(C=c, kernel="precomputed", cache_size=_CACHE_MB)
-            return svm.fit(gram, targets, image_weights)
+            return svm.fit(gram, wanted, image_weights)
 
     coefficients = np.zeros((len(labels), classes), np.float32)
-    if options.scheme == "one_vs_one" and classes > 2:
+    if options.scheme == "one_vs_one" and classes > 2 and not are_tags:
         svm, upper = machine(labels), np.zeros((classes, classes), np.float32)
         rivals = np.arange(classes - 1) + (np.arange(classes - 1) >= labels[svm.support_, None])
         coefficients[svm.support_[:, None], rivals] = np.abs(svm.dual_coef_.T)
         upper[np.triu_indices(classes, 1)] = svm.intercept_
         return Dual(coefficients, labels, upper - upper.T)
-    bias = np.zeros(classes, np.float32)
+    members = as_mask(targets, classes).T
+    bias = np.where(members.any(axis=1), 1, -1).astype(np.float32)  # for a tag on all, or on none
+    mixed = np.flatnonzero(members.any(axis=1) & ~members.all(axis=1))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:  # LIBSVM releases the GIL.
-        for label, svm in enumerate(pool.map(machine, (labels == k for k in range(classes)))):
+        for label, svm in zip(mixed, pool.map(machine, members[mixed]), strict=True):
             coefficients[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
     return Dual(coefficients, labels, bias)
 
 
 def _cross_validate(
-    gram: Floats, labels: Integers, folds: Integers, options: ClassifierOptions
+    gram: Floats, targets: Array, folds: Integers, options: ClassifierOptions
 ) -> Floats:
     """(choices of C, images, classes): each image's margins while its fold was held out."""
     choices = candidates(options.c)
-    margins = np.zeros((len(choices), len(labels), labels.max() + 1), np.float32)
+    margins = np.zeros((len(choices), len(targets), class_count(targets)), np.float32)
     for fold in np.unique(folds[folds >= 0]):
         seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         part = gram[np.ix_(seen, seen)]
-        duals = [fit(part, labels[seen], c, options) for c in choices]
+        duals = [fit(part, targets[seen], c, options) for c in choices]
         part = gram[np.ix_(unseen, seen)]
         margins[:, unseen] = [dual.margins(part) for dual in duals]
     return margins
@@ -131,4 +134,6 @@ def assemble(
             parts.append(batch[name][supports[rows]])
     vectors = {name: np.concatenate(parts) for name, parts in support.items()}
     kept = dual.take(supports)
-    return Classifier(kernels, weights, kept, solution.c, solution.sharpness, vectors, maps, planes)
+    return Classifier(
+        kernels, weights, kept, solution.c, *solution.calibration, vectors, maps, planes
+    )

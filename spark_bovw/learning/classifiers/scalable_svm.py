@@ -15,8 +15,8 @@ from functools import partial
 import numpy as np
 
 from spark_bovw.common.options import candidates
-from spark_bovw.common.types import Floats, Integers, Mask
-from spark_bovw.learning.classifiers.calibration import fit_sharpness
+from spark_bovw.common.types import Array, Floats, Integers, Mask
+from spark_bovw.learning.classifiers.calibration import calibrated
 from spark_bovw.learning.classifiers.classifier import (
     Classifier,
     ClassifierOptions,
@@ -25,9 +25,9 @@ from spark_bovw.learning.classifiers.classifier import (
 )
 from spark_bovw.learning.classifiers.feature_map import FeatureMap, fit_feature_map
 from spark_bovw.learning.classifiers.lbfgs import TOLERANCE, minimise
+from spark_bovw.learning.classifiers.targets import HeldOut, as_mask, merit
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.kernels.base import AdditiveKernel
-from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.shards import Shards
 from spark_bovw.learning.sums import Sums
@@ -41,10 +41,10 @@ _DIRECTIONS = 128
 @dataclass(frozen=True)
 class TrainingBatch:
     encodings: Encodings
-    labels: Integers
+    targets: Array
     held_out: Mask
-    scored: Mask
-    """The held-out images whose margins go to the driver: a bounded number in all."""
+    rows: Integers
+    """For the held-out images whose margins go to the driver, its number for them; else -1."""
 
 
 @dataclass
@@ -52,8 +52,6 @@ class Progress:
     rounds: int = 0
     shortfall: float = 0.0
     """The share of the objective that one more round promised to gain, at the end."""
-    error: float = 0.0
-    """The share of the held-out images that were given to another class."""
 
     @property
     def has_converged(self) -> bool:
@@ -89,7 +87,8 @@ class _Problem:
     mean: Floats
     directions: Floats
     variances: Floats
-    class_sizes: Integers
+    inside: float
+    """A typical number of images inside the margin."""
     class_weights: Floats
 
     def planes(self, points: Floats) -> Floats:
@@ -111,7 +110,7 @@ class _Problem:
 
     def precondition(self, c: float, gradient: Floats) -> Floats:
         """The inverse Hessian if a typical number of images were inside the margin."""
-        inside = 2 * c * min(self.class_sizes.sum(), 4 * self.class_sizes.mean())
+        inside = 2 * c * self.inside
         curvatures = (1 + inside * self.variances).astype(np.float32)
         normals = gradient[:, :-1]
         along = (normals @ self.directions.T) * (1 / curvatures - 1 / curvatures.min())
@@ -143,32 +142,34 @@ def train(
     kernels: Mapping[str, AdditiveKernel],
     weights: Mapping[str, float],
     options: ClassifierOptions,
-) -> tuple[Classifier, Progress]:
+    images: int,
+) -> tuple[Classifier, HeldOut, Progress]:
+    """With tags, the `class_sizes` do not add up to the `images`."""
     maps = {name: fit_feature_map(kernels[name], sample[name]) for name in kernels if weights[name]}
+    inside = min(images, 4 * float(class_sizes.mean()))
     problem = _Problem(
-        data, *_survey(maps, weights, sample), class_sizes, options.class_weights(class_sizes)
+        data, *_survey(maps, weights, sample), inside, options.class_weights(class_sizes)
     )
     points = np.zeros((len(class_sizes), len(problem.mean) + 1), np.float32)
-    points[:, -1] = 2 * class_sizes / class_sizes.sum() - 1
+    points[:, -1] = 2 * class_sizes / images - 1
     last_passes = max(2, options.max_rounds // 3)  # The first pass only finds the gradient.
-    rounds, best_accuracy = 0, -1.0
+    rounds, best = 0, -1.0
     for c in candidates(options.c):  # Each starts from the solution for the one before.
         rounds += problem.train(
             points, c, options.max_rounds - last_passes, everything=False
         ).rounds
         parts = data.collect(partial(_held_out_margins, problem.space, problem.planes(points)))
-        margins, labels = map(np.concatenate, zip(*parts, strict=True))
-        accuracy = mean_class_accuracy(labels, margins.argmax(axis=1)) if len(labels) else 0.0
-        if accuracy > best_accuracy:
-            best_accuracy, best_c, best_points = accuracy, c, points.copy()
-            sharpness = fit_sharpness(margins, labels)
-            error = np.count_nonzero(margins.argmax(axis=1) != labels) / max(1, len(labels))
+        rows, margins, targets = map(np.concatenate, zip(*parts, strict=True))
+        if (reached := merit(targets, margins)) > best:
+            best, best_c, best_points, order = reached, c, points.copy(), np.argsort(rows)
+            tried = HeldOut(rows[order], margins[order])
+            fitted, held_out = calibrated(tried, targets[order], options)
     progress = problem.train(best_points, best_c, last_passes, everything=True)
-    progress.rounds, progress.error = progress.rounds + rounds, error
+    progress.rounds += rounds
     joined = problem.planes(best_points)
     planes = {name: joined[:, span].copy() for name, span in problem.space.spans.items()}
     bias = Dual(np.empty((0, len(joined)), np.float32), np.empty(0, np.int32), joined[:, -1].copy())
-    return Classifier(kernels, weights, bias, best_c, sharpness, {}, maps, planes), progress
+    return Classifier(kernels, weights, bias, best_c, *fitted, {}, maps, planes), held_out, progress
 
 
 def _survey(
@@ -201,13 +202,12 @@ def _loss(
 ) -> Sums:
     """The squared hinge loss for the classes from `first` on, and half its gradient."""
     loss, gradient = np.zeros(len(planes)), np.zeros_like(planes)
-    image_weights = (class_weights[batch.labels] * (everything | ~batch.held_out)).astype(
-        np.float32
-    )
-    for rows, features in space.expand(batch.encodings, len(batch.labels)):
-        signs = np.where(batch.labels[rows, None] == first + np.arange(len(planes)), 1, -1).astype(
-            "f"
-        )
+    image_weights = (everything | ~batch.held_out).astype(np.float32)
+    if batch.targets.ndim == 1:
+        image_weights *= class_weights[batch.targets]
+    members = as_mask(batch.targets, len(class_weights))[:, first : first + len(planes)]
+    for rows, features in space.expand(batch.encodings, len(members)):
+        signs = np.where(members[rows], 1, -1).astype(np.float32)
         slack = np.maximum(1 - signs * space.margins(features, planes), 0)
         pull = -signs * slack * image_weights[rows, None]
         loss += image_weights[rows] @ slack**2
@@ -219,9 +219,9 @@ def _loss(
 
 def _held_out_margins(
     space: _Space, planes: Floats, batch: TrainingBatch
-) -> tuple[Floats, Integers]:
-    labels = batch.labels[batch.scored]
-    margins = np.empty((len(labels), len(planes)), np.float32)
-    for rows, features in space.expand(select(batch.encodings, batch.scored), len(labels)):
+) -> tuple[Integers, Floats, Array]:
+    scored = np.flatnonzero(batch.rows >= 0)
+    margins = np.empty((len(scored), len(planes)), np.float32)
+    for rows, features in space.expand(select(batch.encodings, scored), len(scored)):
         margins[rows] = space.margins(features, planes)
-    return margins, labels
+    return batch.rows[scored], margins, batch.targets[scored]

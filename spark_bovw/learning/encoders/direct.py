@@ -11,9 +11,11 @@ from spark_bovw.learning.vocabulary.dictionary import Dictionary
 
 
 class Direct(Encoder):
-    """The sum of the descriptors in each cell; for a whole-window descriptor, the vector itself."""
+    """The descriptors in each cell, pooled; for a whole-window descriptor, the vector itself."""
 
     kind: Literal["direct"] = "direct"
+    pooling: Literal["average", "max"] = "average"
+    """Add up the descriptors in a cell, or keep each value's largest."""
     learns = "nothing"
     is_histogram = False
     keeps_signs = True
@@ -22,5 +24,8 @@ class Direct(Encoder):
         return dimensions
 
     def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
+        if self.pooling == "max":
+            insides = (bag.points[inside] for inside in pyramid.members[:, bag.tiles])
+            return np.array([p.max(axis=0) if len(p) else p.sum(axis=0) for p in insides], "f")
         cells: Floats = pyramid.members[:, bag.tiles].astype(np.float32) @ bag.points
         return cells

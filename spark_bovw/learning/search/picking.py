@@ -3,6 +3,7 @@
 import numpy as np
 
 from spark_bovw.common.types import Floats, Integers
+from spark_bovw.learning.decisions.rule import lead_of
 from spark_bovw.learning.search.centres import closeness, find_centres
 
 _DOUBTFUL = 5  # images for each that is picked
@@ -20,6 +21,5 @@ def typical(vectors: Floats, count: int, seed: int) -> Integers:
 
 def doubtful(vectors: Floats, margins: Floats, count: int, seed: int) -> Integers:
     """The typical ones among those whose best class leads by least."""
-    second, first = np.sort(margins, axis=1)[:, -2:].T
-    closest = np.argsort(first - second, kind="stable")[: _DOUBTFUL * count]
+    closest = np.argsort(lead_of(margins), kind="stable")[: _DOUBTFUL * count]
     return closest[np.sort(typical(vectors[closest], count, seed))]

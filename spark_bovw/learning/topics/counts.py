@@ -12,7 +12,11 @@ LENGTH = 200  # words in each image, so that a large image weighs no more than a
 
 
 def counting_channels(recipe: Recipe) -> list[str]:
-    return [n for n, c in recipe.channels.items() if getattr(c.encoder, "pooling", "") == "average"]
+    return [
+        n
+        for n, c in recipe.channels.items()
+        if c.encoder.is_histogram and getattr(c.encoder, "pooling", "") == "average"
+    ]
 
 
 def word_counts(codebooks: Codebooks, encodings: Encodings) -> Floats:

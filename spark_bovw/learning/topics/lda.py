@@ -21,7 +21,7 @@ class Mixtures:
 
     def shares(self, rows: Floats) -> tuple[Floats, Floats]:
         prior = np.float32(1 / len(self.words))
-        amounts = np.ones((len(rows), len(self.words)), np.float32)
+        amounts: Floats = np.ones((len(rows), len(self.words)), np.float32)
         for _ in range(_STEPS):
             earlier, expected = amounts, _expected(amounts)
             amounts = prior + expected * ((rows / (expected @ self.words + 1e-30)) @ self.words.T)

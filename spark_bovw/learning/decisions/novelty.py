@@ -1,0 +1,138 @@
+"""How strange an image is, as a rank among training images while they were held out.
+
+A top margin that is low for its class finds new kinds of a familiar thing, but blank and noisy
+frames often have high ones. The Mahalanobis distance from the class's mean finds those. It is taken
+on a short summary of the encodings, so the model's size is bounded.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_bovw.common.randomness import name_keys, shuffle_keys
+from spark_bovw.common.types import Floats, Integers, Mask
+from spark_bovw.learning.classifiers.targets import HeldOut
+from spark_bovw.learning.encoders.pyramid import pyramid_of
+from spark_bovw.learning.packing import Encodings, unpack
+from spark_bovw.learning.recipe import Recipe
+from spark_bovw.learning.splitting import assign_folds
+from spark_bovw.learning.vectors import fold
+
+EVIDENCE_IMAGES = 4096
+_LENGTH, _FOLDS, _RANKS = 1024, 5, 1000
+_SHRINKAGE = 3.0  # times the mean variance, added to each
+_IMAGINED = 5  # ordinary images in each class, for its usual margin
+_DISTANCE_SHARE, _ALONE = 0.5, 1.0  # A distance counts alone once it is this many deviations ahead.
+
+
+class Evidence(NamedTuple):
+    """Of a bounded number of training images."""
+
+    rows: Integers
+    summaries: Floats
+    labels: Integers
+    """All 0 for a tagger."""
+    units: Sequence[str]
+
+
+def summaries(recipe: Recipe, channels: Sequence[str], encodings: Encodings) -> Floats:
+    """The first level of each channel's pyramid at unit length, with histograms square-rooted."""
+    parts = []
+    for name in channels:
+        levels, packed = pyramid_of(recipe.channels[name].pyramid).levels, encodings[name]
+        values = unpack(packed[:, : packed.shape[1] // len(levels) * np.count_nonzero(levels == 0)])
+        values = np.sqrt(values) if recipe.channels[name].kernel.norm == 1 else values
+        parts.append(values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-12))
+    joined = np.hstack(parts)
+    return joined if joined.shape[1] <= _LENGTH else fold(joined * _signs(joined.shape[1]), _LENGTH)
+
+
+@dataclass(frozen=True)
+class Novelty:
+    whitening: Floats
+    means: Floats
+    """Each class's, whitened."""
+    usual: Floats
+    """The top margin, by the class that has it."""
+    scales: Floats
+    """(3, 2): the mean and deviation of the margin's shortfall, the log distance, and their sum."""
+    scores: Floats
+    ranks: Floats
+
+    @classmethod
+    def fit(cls, evidence: Evidence, held_out: HeldOut) -> "Novelty":
+        known = np.isin(held_out.rows, evidence.rows)
+        places = np.searchsorted(evidence.rows, held_out.rows[known])
+        margins, folds = held_out.margins[known], _folds(evidence)
+        first, top = margins.argmax(axis=1), margins.max(axis=1)
+        sums, counts = (np.bincount(first, each, margins.shape[1]) for each in (top, None))
+        usual = (sums + _IMAGINED * top.mean()) / (counts + _IMAGINED)
+        distances = np.zeros(len(places))
+        for number in np.unique(folds[places]):
+            own, shape = folds[places] == number, _shape(evidence, folds != number)
+            distances[own] = _log_distances(*shape, evidence.summaries[places[own]], first[own])
+        parts = [usual[first] - top, distances]
+        scales = [_scale(each) for each in parts]
+        scales.append(_scale(_mixed(np.array(scales), *parts)))
+        scores = np.sort(_scores(np.array(scales), *parts))
+        kept = np.unique(np.linspace(0, len(scores) - 1, _RANKS).round().astype(int))
+        # Past the strangest, the rank goes on to 1, so that few images can still show a stranger.
+        ends = np.concatenate([[scores[0] - 1], scores[kept], [scores[-1] + 1]])
+        ranks = np.concatenate([[0], (kept + 1) / (len(scores) + 1), [1]])
+        return cls(*_shape(evidence, folds >= 0), usual, np.array(scales), ends, ranks)
+
+    def __call__(self, summaries: Floats, margins: Floats) -> Floats:
+        first = margins.argmax(axis=1)
+        distances = _log_distances(self.whitening, self.means, summaries, first)
+        scores = _scores(self.scales, self.usual[first] - margins.max(axis=1), distances)
+        return np.asarray(np.interp(scores, self.scores, self.ranks))
+
+
+def _folds(evidence: Evidence) -> Integers:
+    """An image that is its class's only one has the last, with its like."""
+    return assign_folds(evidence.labels, name_keys(evidence.units), _FOLDS) % (_FOLDS + 1)
+
+
+def _shape(evidence: Evidence, chosen: Mask) -> tuple[Floats, Floats]:
+    """The whitening of the variation within classes, and their means."""
+    chosen = chosen if chosen.any() else ~chosen
+    rows, labels = evidence.summaries[chosen], evidence.labels[chosen]
+    means = np.tile(rows.mean(axis=0), (evidence.labels.max() + 1, 1))
+    for label in np.unique(labels):
+        means[label] = rows[labels == label].mean(axis=0)
+    within = rows - means[labels]
+    covariance = (within.T @ within / len(rows)).astype(float)
+    floor = max(_SHRINKAGE * covariance.diagonal().mean(), 1e-8)
+    factor = np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
+    whitening = np.linalg.inv(factor).T.astype(np.float32, order="C")
+    return whitening, means @ whitening
+
+
+def _log_distances(whitening: Floats, means: Floats, summaries: Floats, first: Integers) -> Floats:
+    offsets = summaries @ whitening - means[np.minimum(first, len(means) - 1)]
+    logs: Floats = np.log(np.linalg.norm(offsets, axis=1) + 1e-6)
+    return logs
+
+
+def _scale(values: Floats) -> tuple[float, float]:
+    return float(values.mean()), max(float(values.std()), 1e-3)
+
+
+def _mixed(scales: Floats, shortfalls: Floats, distances: Floats) -> Floats:
+    mixed: Floats = shortfalls / scales[0, 1] + _DISTANCE_SHARE * distances / scales[1, 1]
+    return mixed
+
+
+def _scores(scales: Floats, shortfalls: Floats, distances: Floats) -> Floats:
+    together = (_mixed(scales, shortfalls, distances) - scales[2, 0]) / scales[2, 1]
+    scores: Floats = np.maximum(together, (distances - scales[1, 0]) / scales[1, 1] - _ALONE)
+    return scores
+
+
+@cache
+def _signs(length: int) -> Floats:
+    bits = shuffle_keys(np.arange(length, dtype=np.uint64), 0, "signs") >> np.uint64(63)
+    return (2.0 * bits - 1).astype(np.float32)

@@ -1,0 +1,146 @@
+"""A decision rule in the user's terms, and the thresholds that keep it on held-out images.
+
+Misses are bounded by class-conditional conformal prediction: an image is reviewed if another class
+is as close to the first as that class's own images have often been.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from spark_bovw.common.options import Options
+from spark_bovw.common.types import Array, Floats, Integers
+from spark_bovw.errors import InputError
+
+ACCEPT, REVIEW, UNKNOWN = DECISIONS = ("accept", "review", "unknown")
+_NEVER, _ALWAYS = -1.0, 1e30  # as thresholds on a gap between margins
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class DecisionOptions(Options):
+    """Which predictions are [accepted](decisions.md). With no rule, all but the unknown are."""
+
+    max_miss: Share | dict[str, Share] | None = None
+    """The share of each class that may be accepted under another label; or a table, by class."""
+    normal: str | None = Field(None, coerce_numbers_to_str=True)
+    """The class of good parts. Only an image that is accepted as this one is then a miss."""
+    max_error: Share | None = None
+    """The share of the accepted images that may be wrong."""
+    max_novelty: float = Field(0.99, gt=0, le=1)
+    """A stranger image is `unknown`. 1 turns that off."""
+
+    @model_validator(mode="after")
+    def _has_a_use_for_normal(self) -> "DecisionOptions":
+        if self.normal is not None and not self.max_miss:
+            raise ValueError("normal says what a miss is, so it needs max_miss")
+        if isinstance(self.max_miss, dict) and self.normal in self.max_miss:
+            raise ValueError("the normal class cannot be missed; take it out of max_miss")
+        return self
+
+    @property
+    def is_stated(self) -> bool:
+        return bool(self.max_miss or self.max_error)
+
+    def check(self, classes: Sequence[str], *, are_tags: bool) -> None:
+        if are_tags and self.is_stated:
+            raise InputError("decision.max_miss and max_error are for one label an image, not tags")
+        for name in sorted({*self.misses(classes), self.normal or classes[0]} - {*classes}):
+            raise InputError(f"decision names {name!r}, which is none of {list(classes[:20])}")
+
+    def misses(self, classes: Sequence[str]) -> dict[str, float]:
+        if isinstance(self.max_miss, float):
+            return {name: self.max_miss for name in classes if name != self.normal}
+        return self.max_miss or {}
+
+
+@dataclass(frozen=True)
+class Record:
+    """How training images fared while they were held out. A model keeps it, for other rules."""
+
+    truth: Integers
+    first: Integers
+    lead: Floats
+    """Of the first class over the second."""
+    lag: Floats
+    """Of the true class behind the first."""
+
+    @classmethod
+    def of(cls, margins: Floats, labels: Integers) -> "Record":
+        lag = margins.max(axis=1) - margins[np.arange(len(labels)), labels]
+        return cls(labels, margins.argmax(axis=1), lead_of(margins), lag)
+
+
+@dataclass(frozen=True)
+class Rule:
+    options: DecisionOptions
+    lags: Sequence[float]
+    """For each class: an image is reviewed if that class is at most this far behind the first."""
+    least_lead: float
+    shortfalls: Sequence[str]
+    """Where there were too few examples to support the promise."""
+
+    @classmethod
+    def fit(cls, options: DecisionOptions, record: Record, classes: Sequence[str]) -> "Rule":
+        lags, least_lead, shortfalls = [_NEVER] * len(classes), _NEVER, []
+        is_miss = record.first != record.truth
+        if options.normal is not None:
+            is_miss &= record.first == classes.index(options.normal)
+        for name, share in options.misses(classes).items():
+            label = classes.index(name)
+            own = np.sort(np.where(is_miss, record.lag, _NEVER)[record.truth == label])
+            if (rank := math.ceil(round((len(own) + 1) * (1 - share), 9))) > len(own):
+                shortfalls.append(_too_few(f"{share:.1%} misses of {name!r}", share, len(own)))
+            lags[label] = float(own[min(rank, len(own)) - 1]) if len(own) else _NEVER
+        if share := options.max_error or 0:
+            least_lead = _least_lead(record, share)
+            if least_lead == _ALWAYS:
+                shortfalls.append(
+                    f"no threshold keeps errors at {share:.1%} on the {len(record.lag):,} held-out "
+                    f"images, so all go to review; at least {_needed(share):,} must be surely right"
+                )
+        return cls(options, lags, least_lead, shortfalls)
+
+    def decide(self, margins: Floats, novelty: Floats, classes: Sequence[str]) -> Array:
+        first = margins.argmax(axis=1)
+        is_close = margins.max(axis=1, keepdims=True) - margins <= np.array(self.lags)
+        is_close[np.arange(len(first)), first] = False
+        may_miss = is_close.any(axis=1)
+        if self.options.normal is not None:
+            may_miss &= first == classes.index(self.options.normal)
+        is_doubtful = may_miss | (lead_of(margins) < self.least_lead)
+        return np.select(
+            [novelty > self.options.max_novelty, is_doubtful], [UNKNOWN, REVIEW], ACCEPT
+        )
+
+
+def lead_of(margins: Floats) -> Floats:
+    second, first = np.partition(margins, -2, axis=1)[:, -2:].T
+    leads: Floats = first - second
+    return leads
+
+
+def _least_lead(record: Record, share: float) -> float:
+    """The lowest at which the errors, with one imagined, are within the share."""
+    order = np.argsort(-record.lead, kind="stable")
+    errors, leads = np.cumsum((record.first != record.truth)[order]), record.lead[order]
+    is_last_of_equals = np.diff(leads, append=-1) < 0
+    kept = np.flatnonzero((errors + 1 <= share * (np.arange(len(order)) + 2)) & is_last_of_equals)
+    if not len(kept):
+        return _ALWAYS
+    return _NEVER if kept[-1] == len(order) - 1 else float(leads[kept[-1]])
+
+
+def _needed(share: float) -> int:
+    return math.ceil(round(1 / share, 9)) - 1
+
+
+def _too_few(promise: str, share: float, count: int) -> str:
+    return (
+        f"too few examples to promise {promise}: that takes {_needed(share):,} held-out images, "
+        f"and there are {count:,}, which support {1 / (count + 1):.1%}"
+    )
