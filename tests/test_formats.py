@@ -55,6 +55,11 @@ def test_predictions_export_and_can_be_renewed(stored):
     cli("export", predictions=stored / "scored", out=stored / "all.csv")
     assert len((stored / "all.csv").read_text("utf-8").splitlines()) == 1 + 19
     cli("predict", model=stored / "published", images=stored / "images", out=stored / "scored")
+    renewed = rows(stored / "scored/predictions").values()
+    assert {(row["novelty"], row["decision"], row["labels"]) for row in renewed} == {(None,) * 3}
+    assert (
+        "train it again" in cli("decide", model=stored / "run", out=stored / "new", expect=2).stderr
+    )
     assert summary(stored / "scored")["labels"] == {"across": 6, "down": 6, "slant": 6}
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.support.commands import spark_bovw
-from benchmarks.support.data import SCENES, WORK
+from benchmarks.support.commands import spark_bovw, train
+from benchmarks.support.data import NETWORKS, SCENES, WORK
+from benchmarks.support.experiment import SPLITS
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Integers
 from spark_bovw.learning.splitting import ranks_in_class
@@ -25,7 +26,12 @@ def indexed(images: Path, out: Path, preset: str) -> Index:
 
 @cache
 def scenes(preset: str) -> tuple[Index, Sample]:
-    index = indexed(SCENES.folder, WORK / f"index-{preset}", preset)
+    """A network has no dictionary, so the run that measured its accuracy serves."""
+    if preset in NETWORKS:
+        train(SCENES, preset, run := WORK / f"{preset}-{SCENES.name}", f"split.repeats={SPLITS}")
+        index = open_finished(Location.parse(run))
+    else:
+        index = indexed(SCENES.folder, WORK / f"index-{preset}", preset)
     (shelf,) = shelves_of(index)
     return index, shelf.whole().pictures()
 

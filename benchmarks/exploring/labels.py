@@ -74,7 +74,6 @@ def _precision(preset: str, solver: str, seed: int) -> float:
 def suspects() -> None:
     solvers = ("exact", "scalable")
     rows = [
-        (f"`{preset}`", *(percent([_precision(preset, s, n) for n in range(2)]) for s in solvers))
-        for preset in PRESETS
+        (f"`{preset}`", *(f"{_precision(preset, s, 0):.0%}" for s in solvers)) for preset in PRESETS
     ]
     publish(PAGE, "suspects", ["Preset", *(f"`{s}`" for s in solvers)], rows, timed=False)

@@ -66,11 +66,13 @@ def class_figures(right: int, actual: int, claimed: int) -> Json:
 def decision_figures(counts: Iterable[tuple[str, str, str | None, int]]) -> Json | None:
     """From rows of a true label, a predicted one, a decision and their count."""
     classes: dict[str, Counter[str]] = defaultdict(Counter)
+    accepted_as: Counter[str] = Counter()
     for truth, label, decision, count in counts:
         if decision:
             classes[truth][decision] += count
-            if decision == "accept" and label != truth:
-                classes[truth]["wrong"] += count
+        if decision == "accept":
+            classes[truth]["wrong"] += count * (label != truth)
+            accepted_as[label] += count
 
     def figures(counts: Counter[str]) -> Json:
         return {key: counts[key] for key in ("accept", "review", "unknown", "wrong")}
@@ -78,7 +80,10 @@ def decision_figures(counts: Iterable[tuple[str, str, str | None, int]]) -> Json
     if not classes:
         return None
     each = {name: figures(classes[name]) for name in sorted(classes)}
-    return figures(sum(classes.values(), Counter())) | {"per_class": each}
+    return figures(sum(classes.values(), Counter())) | {
+        "per_class": each,
+        "accepted_as": dict(sorted(accepted_as.items())),
+    }
 
 
 def _mean_share(right: Array, sizes: Array) -> float:

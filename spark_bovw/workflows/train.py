@@ -17,6 +17,7 @@ from spark_bovw.common.console import log
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
+from spark_bovw.errors import InputError
 from spark_bovw.stages import (
     compare,
     dictionaries,
@@ -99,6 +100,8 @@ def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Ite
         counts = _ingest(request, archive, lender, checkpoints)
     images = Inventory(checkpoints.folder("ingest") / runs.INVENTORY, counts)
     check_rejections(counts, settings.ingest.max_rejected_fraction, images.table)
+    if images.has_tags and settings.classifier.class_weight != "none":
+        raise InputError("classifier.class_weight is not for tags, each of which has a threshold")
     settings.decision.check(images.classes, are_tags=images.has_tags)
     cluster.expect(images.rows)
     own = RunIndex(cluster, request.own_index, lender, archive.base, images, settings)

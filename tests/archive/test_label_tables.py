@@ -6,7 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_bovw.errors import InputError
-from spark_bovw.report.export import as_csv
+from spark_bovw.report.export import exported
+from spark_bovw.store.predictions import RANKING
+from spark_bovw.store.tables import padded
 from tests.support.archives import PNG, counts, labels, reading, tree
 from tests.support.images import write_folder, write_tar, write_zip
 
@@ -95,7 +97,7 @@ def test_whatever_export_writes_reads_back(tmp_path):
         }
         for place, label in zip(places, given, strict=True)
     ]
-    (tmp_path / "out.csv").write_bytes(as_csv(pa.Table.from_pylist(rows)))
+    (tmp_path / "out.csv").write_bytes(exported(padded(pa.Table.from_pylist(rows), RANKING)))
     found = labels(tmp_path / "out.csv")
     assert [found[place][0] for place in places] == given
 

@@ -53,7 +53,11 @@ def test_as_spreadsheets_save_it(tmp_path, text):
         ("a.png,3,4,cat\n", "no header with a column named path"),
         ("front,back,label\na.png,b.png,x\n", "path_field to one of front, back, label"),
         ("path,class,category\na.png,x,y\n", "label_field to one of class, category"),
-        ("path,cat,dog\na.png,1,0\nb.png,1,1\n", "line 3: both cat and dog are marked"),
+        pytest.param(
+            "path,cat,dog\n" + "a.png,1,0\n" * 1000 + "b.png,1,1\n",
+            "line 1002: both cat and dog",
+            id="late tags",
+        ),
         ('path,label,note\na.png,x,"5 inch\nb.png,y,\n', "line 2: a cell spans lines"),
         ('path,label,note\na.png,x,"5\nb.png,y\nc.png,y,6"\n', "line 2: a cell spans lines"),
         ('id,label,note\na,x,"5\nb,y,\nc,y,6"\nd,y,\n', "line 2: a cell spans lines"),

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.multiclass import OneVsRestClassifier
@@ -177,3 +179,25 @@ def test_the_intervals_hold_the_true_accuracy_19_times_in_20(sizes):
             [found[f"{k}_interval"][0] <= v <= found[f"{k}_interval"][1] for k, v in truths.items()]
         )
     assert np.mean(held, axis=0) == pytest.approx(0.955, abs=0.025)
+
+
+@pytest.mark.parametrize("solver", [exact, scalable, partial(exact, scheme="one_vs_one")])
+def test_balanced_trades_the_large_class_for_small_ones_where_all_can_be_fitted(solver):
+    labels = np.repeat([0, 1, 2], [700, 70, 70])
+    training, test = problem(labels, noise=7, length=300)
+
+    def recalls(weight):
+        found = solver(training, labels, class_weight=weight, c=1000).margins(test).argmax(axis=1)
+        return np.bincount(labels, found == labels) / np.bincount(labels)
+
+    plain, balanced = recalls("none"), recalls("balanced")
+    assert balanced[0] < plain[0]
+    assert balanced[1:].mean() > plain[1:].mean() + 0.15
+    assert balanced.mean() > plain.mean() + 0.05
+
+
+@pytest.mark.parametrize("solver", [exact, scalable])
+def test_tags_are_learned_also_beside_one_that_no_image_has(solver):
+    tags = np.random.default_rng(0).random((400, 4)) < [0.5, 0.3, 0.2, 0]
+    training, test = problem(tags @ [1, 2, 4, 0], noise=1)
+    assert np.mean((solver(training, tags).margins(test) > 0) == tags) > 0.97

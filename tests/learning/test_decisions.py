@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score, f1_score
+
+from spark_bovw.learning.classifiers.calibration import tag_probabilities
+from spark_bovw.learning.classifiers.targets import HeldOut
+from spark_bovw.learning.decisions.novelty import Evidence, Novelty
+from spark_bovw.learning.decisions.rule import DecisionOptions, Record, Rule
+from spark_bovw.learning.decisions.trade import Trade
+from spark_bovw.learning.sums import add
+from spark_bovw.learning.tags import best_thresholds, summarise_tags, tag_sums
+
+CLASSES = ("good", "crack", "dent")
+
+
+def outcomes(seed, count):
+    random = np.random.default_rng(seed)
+    labels = random.choice(3, count, p=[0.7, 0.2, 0.1])
+    return (random.normal(size=(count, 3)) + 1.8 * np.eye(3)[labels] + [1, 0, 0]).astype(
+        "f"
+    ), labels
+
+
+def accepted(count=500, seeds=40, **options):
+    """For rules from many held-out sets: which new images each accepts; their labels and truth."""
+    margins, truth = outcomes(99, 5000)
+    records = (Record.of(*outcomes(seed, count)) for seed in range(seeds))
+    rules = [Rule.fit(DecisionOptions(**options), each, CLASSES) for each in records]
+    found = np.array([rule.decide(margins, np.zeros(5000), CLASSES) == "accept" for rule in rules])
+    return found, margins.argmax(axis=1), truth, rules[0]
+
+
+def test_each_class_is_missed_about_as_often_as_the_rule_allows():
+    found, given, truth, rule = accepted(max_miss=0.05)
+    misses = [(found & (given != truth))[:, truth == label].mean() for label in range(3)]
+    assert max(misses) <= 0.055
+    assert (min(misses[1:]) >= 0.02, rule.shortfalls) == (True, [])
+
+
+def test_with_a_normal_class_only_what_passes_as_that_is_a_miss():
+    found, given, truth, _ = accepted(max_miss={"dent": 0.1}, normal="good")
+    assert found[:, given != 0].all()
+    assert (found & (given == 0))[:, truth == 2].mean() == pytest.approx(0.09, abs=0.02)
+
+
+def test_errors_among_the_accepted_are_as_allowed():
+    found, given, truth, _ = accepted(max_error=0.03)
+    assert (found & (given != truth)).sum() / found.sum() == pytest.approx(0.03, abs=0.006)
+    assert accepted(max_error=0.5)[0].all()
+    assert accepted()[0].all()
+
+
+@pytest.mark.parametrize(("count", "is_short"), [(18, True), (19, False)])
+def test_too_few_examples_are_said_to_be(count, is_short):
+    margins, labels = np.tile(np.eye(3, dtype="f")[1], (count, 1)), np.ones(count, int)
+    for options in ({"max_miss": {"crack": 0.05}}, {"max_error": 0.05}):
+        rule = Rule.fit(DecisionOptions(**options), Record.of(margins, labels), CLASSES)
+        assert [" 19 " in each for each in rule.shortfalls] == [True] * is_short
+    decisions = rule.decide(margins[:2], np.array([0.99, 0.995]), CLASSES)
+    assert decisions.tolist() == ["review" if is_short else "accept", "unknown"]
+
+
+def test_novelty_is_uniform_on_ordinary_images_and_high_on_each_kind_of_stranger():
+    def images(seed):
+        margins, labels = outcomes(seed, 2000)
+        return (
+            (np.random.default_rng(seed).normal(size=(2000, 30)) + np.eye(30)[labels]).astype("f"),
+            margins,
+            labels,
+        )
+
+    (summaries, margins, labels), rows = images(0), np.arange(2000)
+    novelty = Novelty.fit(
+        Evidence(rows, summaries, labels, [*map(str, rows)]), HeldOut(rows, margins)
+    )
+    summaries, margins, _ = images(1)
+    steps = [0.1, 0.5, 0.9, 0.99]
+    assert [np.mean(novelty(summaries, margins) < s) for s in steps] == pytest.approx(
+        steps, abs=0.03
+    )
+    assert np.median(novelty(summaries, margins - 4)) > 0.99
+    assert novelty(5 * summaries, margins + 4).min() > 0.99
+
+
+def test_the_trade_equals_thresholding_by_hand():
+    random, trade = np.random.default_rng(0), Trade.of(3)
+    truth, probability = random.integers(3, size=900), random.choice([0.45, 0.75, 0.95], 900)
+    is_right = random.random(900) < probability
+    for rows in np.split(np.arange(900), 3):
+        trade.add(truth[rows], is_right[rows], probability[rows])
+    reviewed, errors, misses = trade.curves()
+    kept = probability > 0.5
+    step = np.abs(reviewed - np.mean(~kept)).argmin()
+    expected = np.mean(~kept), np.mean(~is_right[kept]), np.mean((kept & ~is_right)[truth == 1])
+    assert (reviewed[step], errors[step], misses[1, step]) == pytest.approx(expected)
+    assert trade.reliability()[0] == pytest.approx((0.45, is_right[~kept].mean(), (~kept).sum()))
+
+
+def test_tags_figures_and_thresholds_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    truth = random.random((600, 3)) < [0.5, 0.1, 0.03]
+    margins = (random.normal(size=truth.shape) + 2 * truth).astype("f")
+    given, shares = margins > best_thresholds(margins, truth), tag_probabilities(margins, 2)
+    sums = add(*(tag_sums(truth[r], given[r], shares[r]) for r in (slice(200), slice(200, None))))
+    found = summarise_tags(CLASSES, [sums])
+    assert found["mean_average_precision"] == pytest.approx(
+        average_precision_score(truth, margins), abs=2e-3
+    )
+    assert found["accuracy"] == (truth == given).all(axis=1).mean()
+    best = max(f1_score(truth[:, 1], margins[:, 1] >= t) for t in margins[truth[:, 1], 1])
+    assert found["per_class"]["crack"]["f1"] == pytest.approx(best)

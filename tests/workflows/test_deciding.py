@@ -1,0 +1,106 @@
+"""Rules, novelty and class floors, on real tiles."""
+
+import csv
+from collections import Counter
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from spark_bovw import Model
+from tests.support.commands import cli, metrics, rows, summary
+from tests.support.images import encoded, write_folder
+
+RULE = ("decision.normal=Free", "decision.max_miss=0.1")
+
+
+@pytest.fixture(scope="module")
+def place(data, tmp_path_factory):
+    folder, sizes = tmp_path_factory.mktemp("tiles"), {"Free": 150, "Uneven": 50, "Crack": 12}
+    chosen = (
+        f for name, size in sizes.items() for f in sorted((data / "tiles" / name).iterdir())[:size]
+    )
+    write_folder(folder / "images", {f"{f.parent.name}/{f.name}": f.read_bytes() for f in chosen})
+    settings = ("extract.sample_size=20000", "split.test_fraction=0.4", *RULE)
+    outcome = cli("run", *settings, images=folder / "images", out=folder / "run", config="fast")
+    assert "too few examples to promise 10.0% misses of 'Crack'" in outcome.stderr
+    assert "Set classifier.class_weight=balanced" in outcome.stderr
+    return folder
+
+
+def paths(file):
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        return {row["path"] for row in csv.DictReader(text)}
+
+
+def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_path):
+    tested, model = (
+        [*rows(place / "run/test_predictions.parquet").values()],
+        Model.load(place / "run"),
+    )
+    files, decided = [row["location"] for row in tested], metrics(place / "run")["decisions"]
+    labels, decisions, novelty = zip(*model.decide(files), strict=True)
+    assert [*zip(labels, decisions, strict=True)] == [(r["label"], r["decision"]) for r in tested]
+    assert novelty == pytest.approx([row["novelty"] for row in tested], abs=1e-3)
+    assert np.array([r["probabilities"] for r in tested]) == pytest.approx(
+        model.probabilities(files), abs=1e-4
+    )
+    assert Counter(decisions) == +Counter({k: decided[k] for k in ("accept", "review", "unknown")})
+    passed = [r["decision"] for r in tested if r["label"] == "Free" != r["true_label"]]
+    assert decided["accepted_as"] == Counter(
+        r["label"] for r in tested if r["decision"] == "accept"
+    )
+    assert passed.count("accept") < len(passed) / 2
+    for command in ("export", "review"):
+        cli(command, predictions=place / "run", decision="review", out=tmp_path / f"{command}.csv")
+        assert paths(tmp_path / f"{command}.csv") == {
+            r["location"] for r in tested if r["decision"] == "review"
+        }
+    cli("review", predictions=place / "run", count=2, out=tmp_path / "a.html")
+    assert (tmp_path / "a.html").read_text("utf-8").count("data:image/jpeg") == 2
+
+
+def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
+    frames = {"noise.png": Image.fromarray(noise), "black.png": Image.new("L", (200, 200))}
+    write_folder(tmp_path / "new", {name: encoded(each) for name, each in frames.items()})
+    cli("predict", model=place / "run", images=tmp_path / "new", out=tmp_path / "out")
+    assert summary(tmp_path / "out")["decisions"] == {"unknown": 2}
+    files, run = sorted(place.glob("images/*/*"))[::5], Model.load(place / "run")
+    cli("decide", "decision.max_novelty=1", model=place / "run", out=tmp_path / "lax")
+    lax = Model.load(tmp_path / "lax")
+    assert {decision for _, decision, _ in lax.decide([*files, noise])} == {"accept"}
+    assert lax.margins(files) == pytest.approx(run.margins(files))
+    cli("decide", *RULE, model=tmp_path / "lax", out=tmp_path / "lax")
+    assert Model.load(tmp_path / "lax").model_id == run.model_id != lax.model_id
+
+
+@pytest.mark.parametrize(
+    ("settings", "out", "cause"),
+    [
+        (["decision.max_miss.Dent=0.1"], "new", "names 'Dent'"),
+        (["decision.max_miss=5"], "new", "max_miss"),
+        (["decision.normal=Free"], "new", "needs max_miss"),
+        (["classifier.c=1"], "new", "no part of a rule"),
+        ([], "run", "belongs to a run"),
+        ([], "run/model", "belongs to a run"),
+    ],
+)
+def test_decide_refuses(place, settings, out, cause):
+    assert cause in cli("decide", *settings, model=place / "run", out=place / out, expect=2).stderr
+
+
+@pytest.mark.slow
+def test_evaluate_reports_each_class_and_publish_holds_it_to_a_floor(place, tmp_path):
+    given = {"model": place / "run"}
+    outcome = cli("evaluate", **given, images=place / "images", out=tmp_path / "judged")
+    recall = metrics(tmp_path / "judged")["per_class"]["Crack"]["recall"]
+    assert f"{recall:.2%} of 12" in outcome.stdout
+    page = (tmp_path / "judged/report.html").read_text("utf-8")
+    assert all(part in page for part in ('id="trade"', "data:image/jpeg", "Accepted wrongly"))
+    given |= {"holdout": place / "images", "to": tmp_path / "live"}
+    for floor, cause in (("1", "recall of 'Crack'"), ("Crak=0.5", "Crack"), ("95%", "from 0 to 1")):
+        assert cause in cli("publish", **given, class_floor=floor, expect=2).stderr
+    assert not (tmp_path / "live").exists()
+    cli("publish", **given, class_floor=["1", "Crack=0.1", "Uneven=0.1", "Free=0.5"])
+    assert Model.load(tmp_path / "live").model_id == metrics(place / "run")["model_id"]
