@@ -135,3 +135,13 @@ def test_a_format_2_run_goes_on_with_its_encodings_and_its_split(tmp_path):
     train(stored / "images", run, "classifier.c=2")
     assert metrics(run)["described"] == 0
     assert metrics(run)["earlier"]["n_test"] == before["n_test"]
+
+
+@pytest.mark.parametrize("name", ["ruled", "tagger", "network"])
+def test_format_2_models_decide_as_they_did(name):
+    folder = FIXTURES / "format-2/models" / name
+    then, model = json.loads((folder / "results.json").read_text()), Model.load(folder)
+    files = [FIXTURES / "format-2/images" / image for image in then]
+    _, decisions, novelty = zip(*model.decide(files), strict=True)
+    assert [*zip(model.tags(files), decisions, strict=True)] == [(*r[:2],) for r in then.values()]
+    assert novelty == pytest.approx([row[2] for row in then.values()], abs=0.05)

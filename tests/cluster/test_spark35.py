@@ -15,6 +15,8 @@ END_TO_END = [  # Between them, they run every kind of query.
     "tests/workflows/test_index.py::test_training_and_predicting_on_an_index_open_only_what_it_lacks",
     "tests/stages/test_splits.py::test_groups_larger_than_the_quota_still_give_each_class_a_test_side",
     "tests/stages/test_tables.py::test_tasks_list_what_the_driver_does",
+    "tests/workflows/test_exploring.py::test_copies_are_grouped_and_then_straddle_no_split",
+    "tests/workflows/test_tags.py::test_columns_with_several_marks_train_a_tagger",
     "tests/test_ml.py::test_text_labels_unreadable_rows_and_the_saved_model",
 ]
 

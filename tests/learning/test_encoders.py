@@ -5,6 +5,7 @@ from sklearn.mixture import GaussianMixture
 
 from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoders.base import Bag, signed_root
+from spark_bovw.learning.encoders.direct import Direct
 from spark_bovw.learning.encoders.fisher import Fisher
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoding import Codebooks
@@ -95,3 +96,9 @@ def test_tf_idf_weighs_words_by_their_rarity():
     books = with_idf(plain, LocalShards([images[:1], images[1:]]))
     idf = np.log([4 / 4, 4 / 3, 4 / 1])
     assert unpack(books.encode(images)["c"])[3] == pytest.approx(idf / idf.sum(), rel=0.005)
+
+
+def test_direct_max_keeps_each_values_largest_and_an_empty_cell_is_zero():
+    bag = Bag(np.array([[-1, 2], [-3, 5], [4, 0]], "f"), np.array([0, 0, 1]), None)
+    cells = Direct(pooling="max").pool(bag, Dictionary(), pyramid_of(("1x1", "1x3")))
+    assert cells.tolist() == [[4, 5], [-1, 5], [4, 0], [0, 0]]

@@ -5,6 +5,7 @@ from PIL import Image
 
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import describe
+from spark_bovw.networks.dinov2 import _regridded
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.vision.network import Network
 from tests.support.commands import ROOT
@@ -63,3 +64,11 @@ def test_one_pass_serves_all_channels(monkeypatch):
     monkeypatch.setattr(Network, "_run", lambda *given: passes.append(1) or run(*given))
     assert len(describe(tiny, stripes(0, 0))) == 2
     assert len(passes) == 1
+
+
+def test_antialias_smooths_the_positions_as_they_shrink():
+    slow, quick = np.linspace(0, 1, 37), np.arange(37) % 2
+    positions = np.tile(np.column_stack([slow, quick]), (37, 1))
+    plain, smooth = (_regridded(positions, 1, 8, antialias) for antialias in (False, True))
+    assert smooth[:, 0] == pytest.approx(plain[:, 0], abs=0.02)
+    assert smooth[:, 1].std() < 0.02 < 0.2 < plain[:, 1].std()

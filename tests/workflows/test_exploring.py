@@ -3,6 +3,7 @@
 import csv
 import shutil
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -67,7 +68,11 @@ def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
 
 
 def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tmp_path):
-    cli("duplicates", index=place / "index", out=tmp_path)
+    with patch("spark_bovw.stages.copies.grouped", side_effect=SystemExit(1)):
+        cli("duplicates", index=place / "index", out=tmp_path, expect=1)
+    assert not (tmp_path / "duplicates/_SUCCESS").exists()
+    with patch("spark_bovw.stages.copies.verified", side_effect=AssertionError("done twice")):
+        cli("duplicates", index=place / "index", out=tmp_path)
     found, first = rows(tmp_path / "duplicates"), next(iter(scenes))
     twin, blanks = f"{label_of(first)}/{HOSTILE[0]}.jpg", {"blanks.tar!2.png", "blanks.tar!3.png"}
     assert found.keys() == {*copies, *copies.values(), twin, *blanks}
