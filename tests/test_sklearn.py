@@ -43,3 +43,9 @@ def test_use_before_fit_says_so():
     for method in (BovwClassifier().predict, BovwTransformer().transform):
         with pytest.raises(NotFittedError):
             method(TEST)
+
+
+def test_a_rule_holds_where_no_image_can_be_held_out(files):
+    two = [*files.values()][::20]
+    model = BovwClassifier(TINY, {"decision.max_error": 0.1}).fit(two, ["a", "b"]).model_
+    assert model.decide(two) == [("a", "review", None), ("b", "review", None)]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -37,9 +38,11 @@ def read_image(location: str) -> bytes:
 def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
     """Rows of `PLACED`, with no hash. Each container is listed once."""
     files: dict[Location, list[Entry]] = defaultdict(list)
-    for file, member in map(find_image, locations):
-        files[file].append(Entry(file.name, member))
-    found = {}
+    found = {location: Entry(location) for location in locations}  # Those that are gone stay so.
+    for location in locations:
+        with suppress(InputError):
+            file, member = find_image(location)
+            files[file].append(Entry(file.name, member))
     for file, wanted in files.items():
         with Reader(file.parent, options) as reader:
             for entry in reader.entries(_source(file, wanted)):

@@ -66,10 +66,9 @@ class Predictor:
 
     def judge(self, encodings: Encodings) -> Judgement:
         margins = self.classifier.margins(encodings)
-        if self.novelty is None or self.rule is None:
-            return Judgement(margins, None, None)
-        novelty = self.novelty(self.summaries(encodings), margins)
-        return Judgement(margins, novelty, self.rule.decide(margins, novelty, self.classes))
+        novelty = self.novelty(self.summaries(encodings), margins) if self.novelty else None
+        decisions = self.rule.decide(margins, novelty, self.classes) if self.rule else None
+        return Judgement(margins, novelty, decisions)
 
     def summaries(self, encodings: Encodings) -> Floats:
         return summaries(self.codebooks.recipe, self.channels, encodings)

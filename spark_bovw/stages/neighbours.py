@@ -28,6 +28,9 @@ from spark_bovw.store.tables import distinct, groups, with_columns
 from spark_bovw.store.vectors import Shelf, load_shortener, require_pca, shelves_of
 
 NEAREST = 3
+# Neighbours as similar as this do not count, or a few versions of a thumbnail would take each
+# other's places, and never meet the original.
+_TWINS, _MOST = 0.85, 16
 _BATCH = 8192
 _DEALT = pa.schema(
     {
@@ -75,11 +78,11 @@ def _cells(cluster: Cluster, shelves: Sequence[Shelf], seed: int) -> Cells:
 def _joined(cluster: Cluster, dealt: DataFrame, cells: Cells) -> DataFrame:
     tasks = cluster.task_count(int(cells.cuts.sum()))
     met = dealt.repartition(tasks, "cell").sortWithinPartitions("cell", "hash")
-    rank = sql.row_number().over(
-        Window.partitionBy("left").orderBy(sql.desc("similarity"), "right")
-    )
-    near = cluster.apply(_nearest_in_cells, met, _NEAR)
-    return near.withColumn("rank", rank).where(sql.col("rank") <= NEAREST)
+    in_order = Window.partitionBy("left").orderBy(sql.desc("similarity"), "right")
+    counted = tables.count_of(sql.col("similarity") < _TWINS).over(in_order)
+    ranks = {"rank": sql.row_number().over(in_order), "counted": counted}
+    near = cluster.apply(_nearest_in_cells, met, _NEAR).withColumns(ranks)
+    return near.where((sql.col("counted") <= NEAREST) & (sql.col("rank") <= _MOST))
 
 
 def _from_shelf(cells: Cells, lives: bool, seeks: bool, shelf: Shelf) -> Iterator[pa.Table]:
@@ -116,10 +119,9 @@ def _nearest_in_cells(dealt: Iterator[pa.Table]) -> Iterator[pa.Table]:
             distinct(cell.filter(cell[role]), "hash") for role in ("lives", "seeks")
         )
         if len(members) and len(seekers):
-            similarities, places = nearest.for_many(
-                _vectors(members), _vectors(seekers), NEAREST + 1
-            )
-            rows, columns = np.nonzero(places >= 0)
+            similarities, places = nearest.for_many(_vectors(members), _vectors(seekers), _MOST + 1)
+            counted = np.cumsum(similarities < _TWINS, axis=1)
+            rows, columns = np.nonzero((places >= 0) & (counted <= NEAREST))
             pairs = [seekers["hash"].take(rows), members["hash"].take(places[rows, columns])]
             found = pa.table([*pairs, similarities[rows, columns]], names=_NEAR.names)
             yield found.filter(pc.field("left") != pc.field("right"))

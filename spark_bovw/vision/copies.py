@@ -1,13 +1,15 @@
 """Whether two images are copies of one picture.
 
 They are laid over each other, first whole and then as their ORB points agree. One must lie nearly
-inside the other, and their detail must correlate there. Points alone would match a shared logo.
+inside the other, and their detail and colour must agree there. Points alone would match a shared
+logo.
 """
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from spark_bovw.common.types import Bytes, Floats
 from spark_bovw.vision.decode import Size, decode
@@ -21,6 +23,7 @@ _INSIDE, _COVERED = 0.8, 0.3  # least shares of the one image, and of the other,
 _FINE, _COARSE = 1.0, 4.0  # the band of detail, as Gaussians' deviations in pixels
 _CAPTION = 0.25  # the share of the rows, those that differ most, that is passed over
 _CORRELATION = 0.92
+_GRID, _COLOURFUL = (16, 16), 6.0  # Under that mean chroma, an image may be a copy made grey.
 
 
 class Sketch(NamedTuple):
@@ -29,6 +32,8 @@ class Sketch(NamedTuple):
     pixels: int
     """Of the original."""
     thumbnail: bytes
+    chroma: Bytes
+    """Cb and Cr, on a coarse grid."""
     points: Floats
     descriptors: Bytes
 
@@ -40,10 +45,10 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
         stored.append(size)
         return _fitted(size)
 
-    image = decode(data, colour=False, needed=needed, max_pixels=max_pixels, levels=levels)
+    image = decode(data, colour=True, needed=needed, max_pixels=max_pixels, levels=levels)
     width, height = size = _fitted(image.size)
     method = cv2.INTER_AREA if width < image.width else cv2.INTER_CUBIC
-    grey = cv2.resize(np.asarray(image), size, interpolation=method)
+    grey = cv2.resize(np.asarray(image.convert("L")), size, interpolation=method)
     grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
     finder = cv2.ORB.create(
         _POINTS, nlevels=5, edgeThreshold=_PATCH // 2 + 2, patchSize=_PATCH, fastThreshold=10
@@ -53,17 +58,15 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
     return Sketch(
         int(np.prod(stored[0] if stored else image.size)),
         cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
+        np.asarray(image.resize(_GRID, Image.Resampling.BOX).convert("YCbCr"))[..., 1:].copy(),
         np.array([each.pt for each in found], np.float32).reshape(-1, 2) / _SHRINK,
         descriptors if found else np.empty((0, 32), np.uint8),
     )
 
 
 def are_copies(first: Sketch, second: Sketch) -> bool:
-    one, other = (
-        cv2.imdecode(np.frombuffer(each.thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE)
-        for each in (first, second)
-    )
-    scales = np.divide(other.shape, one.shape)[::-1]
+    one, other = _planes(first), _planes(second)
+    scales = np.divide(other.shape, one.shape)[1::-1]
     stretch = np.column_stack([np.diag(scales), (scales - 1) / 2])
     if agreement(one, other, stretch) >= _CORRELATION:
         return True
@@ -71,26 +74,38 @@ def are_copies(first: Sketch, second: Sketch) -> bool:
     return motion is not None and agreement(one, other, motion) >= _CORRELATION
 
 
+def _planes(found: Sketch) -> Bytes:
+    grey = cv2.imdecode(np.frombuffer(found.thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE)
+    return np.dstack([grey, cv2.resize(found.chroma, grey.shape[::-1])])
+
+
 def agreement(one: Bytes, other: Bytes, motion: Floats) -> float:
-    """The correlation of their detail where they overlap; or 0, if they overlap too little."""
+    """The correlation of their detail where they overlap; 0 if too little, or in other colours."""
     growth = abs(float(np.linalg.det(motion[:, :2])))
     if not _COVERED / 4 < growth < 4 / _COVERED:
         return 0.0
     if growth > 1:  # They are compared where less is seen.
         one, other, growth = other, one, 1 / growth
         motion = cv2.invertAffineTransform(motion)
-    size = other.shape[::-1]
-    inside = cv2.warpAffine(np.ones_like(one), motion, size, flags=cv2.INTER_NEAREST)
-    least, most = sorted(inside.sum() / np.array([other.size, growth * one.size]))
+    size, whole = other.shape[1::-1], np.ones(one.shape[:2], np.uint8)
+    inside = cv2.warpAffine(whole, motion, size, flags=cv2.INTER_NEAREST)
+    least, most = sorted(inside.sum() / np.array([inside.size, growth * whole.size]))
     if least < _COVERED or most < _INSIDE:
         return 0.0
     moved = cv2.warpAffine(one, motion, size, borderMode=cv2.BORDER_REPLICATE)
     left, top, width, height = cv2.boundingRect(inside)
     box = np.s_[top : top + height, left : left + width]
-    a, b = (_detail(each[box]) * inside[box] for each in (moved, other))
+    a, b = (_detail(each[box][..., 0]) * inside[box] for each in (moved, other))
     rows = np.argsort(np.square(a - b).sum(axis=1))[: round(height * (1 - _CAPTION))]
-    a, b = a[rows].ravel(), b[rows].ravel()
-    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-6))
+    if (correlation := _cosine(a[rows], b[rows])) >= _CORRELATION:
+        hues = [each[box][rows][inside[box][rows] > 0][:, 1:] - 128.0 for each in (moved, other)]
+        if min(np.square(each).mean() for each in hues) > _COLOURFUL**2 and _cosine(*hues) < 0.5:
+            return 0.0
+    return correlation
+
+
+def _cosine(a: Floats, b: Floats) -> float:
+    return float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-6))
 
 
 def _detail(grey: Bytes) -> Floats:

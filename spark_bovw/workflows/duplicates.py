@@ -51,6 +51,8 @@ def _attempt(indexes: list[Index], answer: Answer, settings: Settings, cluster: 
     cluster.expect(neighbours.NEAREST * sum(each.folder.ledger().rows for each in indexes))
     with cluster.stage("duplicates"):
         images = [cluster.keep(cluster.produce(_images, shelves_of(i), SHELVED)) for i in indexes]
+        if len(indexes) > 1:
+            images[1] = cluster.keep(_without_shared(images[1], images[0]))
         sides = [(_firsts(rows), i.settings) for rows, i in zip(images, indexes, strict=True)]
 
         def candidates() -> DataFrame:
@@ -61,9 +63,10 @@ def _attempt(indexes: list[Index], answer: Answer, settings: Settings, cluster: 
                 .where(~sql.col("detail").eqNullSafe(FLAT))
                 .join(images[1], "hash", "anti")
             )
-            return neighbours.across(
+            near = neighbours.across(
                 cluster, indexes[0], cluster.keep(rest), indexes[1], settings.seed
             )
+            return near.join(images[1].select(sql.col("hash").alias("right")), "right", "semi")
 
         def verify() -> DataFrame:
             pairs = _step(cluster, answer.step("candidates"), copies.PAIRS, candidates)
@@ -85,6 +88,13 @@ def _attempt(indexes: list[Index], answer: Answer, settings: Settings, cluster: 
 
 def _images(shelf: Shelf) -> list[pa.Table]:
     return [shelf.images()]
+
+
+def _without_shared(originals: DataFrame, batch: DataFrame) -> DataFrame:
+    """A file that is in both indexes must not be called a spare copy of itself."""
+    if shared := originals.join(batch, "location", "semi").count():
+        log.warning("files in both indexes, which are not taken for originals: %s", f"{shared:,}")
+    return originals.join(batch, "location", "anti")
 
 
 def _plainest() -> Column:

@@ -22,8 +22,9 @@ from spark_bovw.learning.search.centres import find_centres, nearest_centre
 from spark_bovw.report.export import choose_rows
 from spark_bovw.store.describer import encoded_again
 from spark_bovw.store.index import Index
+from spark_bovw.store.predictions import RANKING
 from spark_bovw.store.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS
-from spark_bovw.store.tables import read_batches, with_columns
+from spark_bovw.store.tables import padded, read_batches, with_columns
 from spark_bovw.store.vectors import Sample, quotas, shelves_of
 
 _POOL = 10_000
@@ -84,10 +85,11 @@ def undecided(
     table: Location, decisions: Sequence[str], count: int, options: IngestOptions
 ) -> tuple[pa.Table, list[str]]:
     """The least probable of the predictions with these decisions; and all labels that occur."""
-    classes = set[str]()
+    classes, counts = set[str](), []
 
     def noted(rows: pa.Table) -> pa.Table:
         classes.update(rows["label"].unique().drop_null().to_pylist())
+        counts.append(padded(rows, RANKING).filter(pc.field("decision").isin(decisions)).num_rows)
         return rows
 
     rows = choose_rows(map(noted, read_batches(table)), (), count, None, decisions)[0]
@@ -95,6 +97,8 @@ def undecided(
         raise InputError(f"no row of {table} has the decision {' or '.join(decisions)}")
     if rows["labels"].null_count < len(rows):
         raise InputError(_ONE_LABEL)
+    if sum(counts) > count:
+        log.warning("these are the %d least probable of %d; raise --count", count, sum(counts))
     found = placed(rows["location"].to_pylist(), options)
     found = with_columns(found, image_id=rows["image_id"], suggested=rows["label"])
     return found.sort_by("suggested"), sorted(classes)

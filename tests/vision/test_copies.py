@@ -3,6 +3,7 @@ from itertools import combinations
 
 import pytest
 from PIL import Image
+from skimage.data import chelsea
 
 from benchmarks.support.edits import EDITS, edited
 from spark_bovw.vision.copies import are_copies, sketch
@@ -42,3 +43,10 @@ def test_views_that_only_overlap_are_not_copies(photos):
 def test_blank_images_of_any_shape_match_nothing(size):
     blank = sketched(encoded(Image.new("L", size), "JPEG"))
     assert (blank.pixels, are_copies(blank, blank)) == (size[0] * size[1], False)
+
+
+def test_a_copy_may_be_grey_but_not_of_another_colour():
+    cat = Image.fromarray(chelsea())
+    swapped = Image.merge("RGB", cat.split()[::-1])
+    found = [are_copies(sketched(cat), sketched(each)) for each in (cat.convert("L"), swapped)]
+    assert found == [True, False]

@@ -56,7 +56,8 @@ def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_
         assert paths(tmp_path / f"{command}.csv") == {
             r["location"] for r in tested if r["decision"] == "review"
         }
-    cli("review", predictions=place / "run", count=2, out=tmp_path / "a.html")
+    outcome = cli("review", predictions=place / "run", count=2, out=tmp_path / "a.html")
+    assert "the 2 least probable of" in outcome.stderr
     assert (tmp_path / "a.html").read_text("utf-8").count("data:image/jpeg") == 2
 
 
@@ -66,6 +67,8 @@ def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_pat
     write_folder(tmp_path / "new", {name: encoded(each) for name, each in frames.items()})
     cli("predict", model=place / "run", images=tmp_path / "new", out=tmp_path / "out")
     assert summary(tmp_path / "out")["decisions"] == {"unknown": 2}
+    (tmp_path / "new/black.png").unlink()
+    assert "gone" in cli("review", predictions=tmp_path / "out", out=tmp_path / "a.html").stderr
     files, run = sorted(place.glob("images/*/*"))[::5], Model.load(place / "run")
     cli("decide", "decision.max_novelty=1", model=place / "run", out=tmp_path / "lax")
     lax = Model.load(tmp_path / "lax")

@@ -1,6 +1,7 @@
 """similar, duplicates, topics and review, on one index of real scenes with copies among them."""
 
 import csv
+import io
 import shutil
 from collections import Counter
 from unittest.mock import patch
@@ -197,3 +198,22 @@ def test_review_serves_a_model_of_other_dictionaries(place, model, tmp_path):
         if "!" not in row["path"]
     }
     assert [*picked.values()] == Model.load(model).predict(picked) != []
+
+
+@pytest.mark.slow
+def test_many_versions_are_one_group_and_no_file_is_its_own_copy(scenes, tmp_path):
+    photo = Image.open(io.BytesIO(next(iter(scenes.values()))))
+    versions = {
+        f"new/{by}-{quality}.jpg": encoded(photo.reduce(by), "JPEG", quality=quality)
+        for by in (1, 2)
+        for quality in (80, 85, 90, 95, 99)
+    }
+    write_folder(tmp_path / "all", dict([*scenes.items()][::5]) | versions)
+    for name, images in (("whole", "all"), ("part", "all/new")):
+        cli("index", *QUICK, images=tmp_path / images, out=tmp_path / name, config="fast")
+    cli("duplicates", index=tmp_path / "whole", out=tmp_path)
+    assert [*Counter(r["group"] for r in rows(tmp_path / "duplicates").values()).values()] == [11]
+    outcome = cli("duplicates", index=tmp_path / "part", against=tmp_path / "whole", out=tmp_path)
+    assert "not taken for originals: 10" in outcome.stderr
+    found = rows(tmp_path / "duplicates").values()
+    assert [row["group"] for row in found] == [next(iter(scenes))] * 11

@@ -105,17 +105,18 @@ class Rule:
                 )
         return cls(options, lags, least_lead, shortfalls)
 
-    def decide(self, margins: Floats, novelty: Floats, classes: Sequence[str]) -> Array:
+    def decide(self, margins: Floats, novelty: Floats | None, classes: Sequence[str]) -> Array:
         first = margins.argmax(axis=1)
         is_close = margins.max(axis=1, keepdims=True) - margins <= np.array(self.lags)
         is_close[np.arange(len(first)), first] = False
         may_miss = is_close.any(axis=1)
         if self.options.normal is not None:
             may_miss &= first == classes.index(self.options.normal)
-        is_doubtful = may_miss | (lead_of(margins) < self.least_lead)
-        return np.select(
-            [novelty > self.options.max_novelty, is_doubtful], [UNKNOWN, REVIEW], ACCEPT
+        is_strange = (
+            np.zeros(len(first), bool) if novelty is None else novelty > self.options.max_novelty
         )
+        is_doubtful = may_miss | (lead_of(margins) < self.least_lead)
+        return np.select([is_strange, is_doubtful], [UNKNOWN, REVIEW], ACCEPT)
 
 
 def lead_of(margins: Floats) -> Floats:
