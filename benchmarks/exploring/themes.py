@@ -48,6 +48,7 @@ def _row(cluster: Cluster, preset: str, method: str) -> Row:
 
 def topics() -> None:
     cluster = Cluster()
+    cluster.uses_mllib = True
     rows = [_row(cluster, preset, method) for preset in PRESETS for method in (*STARTS, "lda")]
     header = ["", f"NMI, {_FEW} topics", f"Accuracy, {_MANY} topics", "Error over scikit-learn's"]
     publish(PAGE, "topics", header, rows, timed=False)

@@ -54,11 +54,12 @@ class Cluster:
         self._context: SparkContext | None = None
         self._session: SparkSession | None = None
         self._rows, self._held = 0, ExitStack()
+        self.uses_mllib = False
 
     @property
     def context(self) -> SparkContext:
         if self._context is None:
-            self._context = start_context(self._master)
+            self._context = start_context(self._master, for_mllib=self.uses_mllib)
         return self._context
 
     @property

@@ -11,10 +11,12 @@ import pyspark
 from spark_bovw.errors import SetupError
 
 _HERE = Path(__file__).parent
+# Where it only schedules and relays, its optimising compiler would never repay its CPU time.
+# MLlib's vector code, though, is many times slower without that.
+ONLY_RELAYING = "-XX:TieredStopAtLevel=1"
 JAVA_OPTIONS = (
     f"-Dlog4j2.configurationFile={(_HERE / 'log4j2.properties').as_uri()}",
-    # It only schedules and relays, so its optimising compiler would never repay its CPU time.
-    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn256m",
+    "-XX:+UseSerialGC -Xmn256m",
     # It loads only Spark's own classes, and verifying those would add two seconds to its start.
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions",
     "-XX:-BytecodeVerificationRemote",

@@ -9,7 +9,7 @@ from pathlib import Path
 from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
 
-from spark_bovw.cluster.java import JAVA_OPTIONS, require_java
+from spark_bovw.cluster.java import JAVA_OPTIONS, ONLY_RELAYING, require_java
 from spark_bovw.common import machine
 from spark_bovw.errors import InputError
 
@@ -57,14 +57,16 @@ def check_master(master: str | None) -> None:
         )
 
 
-def start_context(master: str | None) -> SparkContext:
+def start_context(master: str | None, *, for_mllib: bool = False) -> SparkContext:
     if SparkContext._active_spark_context is not None:
         return SparkContext.getOrCreate()
     properties = {"spark.master": master} if master else {}
     if not is_submitted():
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        properties = _own_properties(master or "local[*,4]")  # four attempts, as on a cluster
+        properties = _own_properties(
+            master or "local[*,4]", for_mllib
+        )  # four attempts, as on a cluster
     else:
         SparkContext._ensure_initialized()  # Only then does a SparkConf hold the user's properties.
     conf = SparkConf().setAll(list(properties.items()))
@@ -120,14 +122,16 @@ def shipped_file(name: str) -> str:
     return name
 
 
-def _own_properties(master: str) -> dict[str, str]:
+def _own_properties(master: str, for_mllib: bool) -> dict[str, str]:
     properties = {
         "spark.master": master,
         "spark.app.name": "spark-bovw",
         # The work is done in Python processes, which need most of the memory.
         "spark.driver.memory": f"{max(1024, machine.memory() >> 23)}m",
         "spark.driver.maxResultSize": "0",
-        "spark.driver.defaultJavaOptions": " ".join(JAVA_OPTIONS),
+        "spark.driver.defaultJavaOptions": " ".join(
+            [*JAVA_OPTIONS, *[ONLY_RELAYING] * (not for_mllib)]
+        ),
         "spark.ui.showConsoleProgress": "false",
     }
     if master.startswith("local"):

@@ -26,6 +26,7 @@ def find_topics(
     """Write the table and the page, and return the topics' `sizes`."""
     index = open_finished(location)
     claim(out, "topics", location)
+    cluster.uses_mllib = method == "lda"
     answer = Answer(out, "topics", digest(index.finished, index.vectors, method, count, seed))
     attempt = partial(_attempt, index, method, count, seed, answer, cluster)
     return answer.finished() or persistently(attempt)

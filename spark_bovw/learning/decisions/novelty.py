@@ -1,8 +1,8 @@
 """How strange an image is, as a rank among training images while they were held out.
 
-A top margin that is low for its class finds new kinds of a familiar thing, but blank and noisy
-frames often have high ones. The Mahalanobis distance from the class's mean finds those. It is taken
-on a short summary of the encodings, so the model's size is bounded.
+A low top margin finds new kinds of a familiar thing, but blank and noisy frames often have high
+ones. The Mahalanobis distance from the class's mean finds those. It is taken on a short summary of
+the encodings, so the model's size is bounded.
 """
 
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ from spark_bovw.learning.vectors import fold
 EVIDENCE_IMAGES = 4096
 _LENGTH, _FOLDS, _RANKS = 1024, 5, 1000
 _SHRINKAGE = 3.0  # times the mean variance, added to each
-_IMAGINED = 5  # ordinary images in each class, for its usual margin
-_DISTANCE_SHARE, _ALONE = 0.5, 1.0  # A distance counts alone once it is this many deviations ahead.
+_LEAST_SHARE = 0.25
+_ALONE = 1.5  # A distance counts alone once it is this many deviations ahead.
 
 
 class Evidence(NamedTuple):
@@ -55,10 +55,8 @@ class Novelty:
     whitening: Floats
     means: Floats
     """Each class's, whitened."""
-    usual: Floats
-    """The top margin, by the class that has it."""
-    scales: Floats
-    """(3, 2): the mean and deviation of the margin's shortfall, the log distance, and their sum."""
+    forms: Floats
+    """Two scores, as weights of the top margin, the log distance and 1. The larger counts."""
     scores: Floats
     ranks: Floats
 
@@ -67,27 +65,34 @@ class Novelty:
         known = np.isin(held_out.rows, evidence.rows)
         places = np.searchsorted(evidence.rows, held_out.rows[known])
         margins, folds = held_out.margins[known], _folds(evidence)
-        first, top = margins.argmax(axis=1), margins.max(axis=1)
-        sums, counts = (np.bincount(first, each, margins.shape[1]) for each in (top, None))
-        usual = (sums + _IMAGINED * top.mean()) / (counts + _IMAGINED)
-        distances = np.zeros(len(places))
+        first, distances = (
+            margins.argmax(axis=1),
+            np.zeros((len(places), evidence.labels.max() + 1)),
+        )
         for number in np.unique(folds[places]):
             own, shape = folds[places] == number, _shape(evidence, folds != number)
-            distances[own] = _log_distances(*shape, evidence.summaries[places[own]], first[own])
-        parts = [usual[first] - top, distances]
-        scales = [_scale(each) for each in parts]
-        scales.append(_scale(_mixed(np.array(scales), *parts)))
-        scores = np.sort(_scores(np.array(scales), *parts))
+            distances[own] = _distances(*shape, evidence.summaries[places[own]])
+        # The distance counts in full only where it tells the classes apart as the margins do.
+        errors = [
+            1 + np.sum(each != evidence.labels[places])
+            for each in (first, distances.argmin(axis=1))
+        ]
+        share, parts = (
+            np.clip((errors[0] / errors[1]) ** 2, _LEAST_SHARE, 1),
+            _parts(margins, distances),
+        )
+        top, distance = (_standardised(form, parts) for form in np.eye(3)[:2])
+        forms = np.array([_standardised(share * distance - top, parts), distance - (0, 0, _ALONE)])
+        scores = np.sort((parts @ forms.T).max(axis=1))
         kept = np.unique(np.linspace(0, len(scores) - 1, _RANKS).round().astype(int))
         # Past the strangest, the rank goes on to 1, so that few images can still show a stranger.
         ends = np.concatenate([[scores[0] - 1], scores[kept], [scores[-1] + 1]])
         ranks = np.concatenate([[0], (kept + 1) / (len(scores) + 1), [1]])
-        return cls(*_shape(evidence, folds >= 0), usual, np.array(scales), ends, ranks)
+        return cls(*_shape(evidence, folds >= 0), forms, ends, ranks)
 
     def __call__(self, summaries: Floats, margins: Floats) -> Floats:
-        first = margins.argmax(axis=1)
-        distances = _log_distances(self.whitening, self.means, summaries, first)
-        scores = _scores(self.scales, self.usual[first] - margins.max(axis=1), distances)
+        parts = _parts(margins, _distances(self.whitening, self.means, summaries))
+        scores = (parts @ self.forms.T).max(axis=1)
         return np.asarray(np.interp(scores, self.scores, self.ranks))
 
 
@@ -111,25 +116,25 @@ def _shape(evidence: Evidence, chosen: Mask) -> tuple[Floats, Floats]:
     return whitening, means @ whitening
 
 
-def _log_distances(whitening: Floats, means: Floats, summaries: Floats, first: Integers) -> Floats:
-    offsets = summaries @ whitening - means[np.minimum(first, len(means) - 1)]
-    logs: Floats = np.log(np.linalg.norm(offsets, axis=1) + 1e-6)
-    return logs
+def _distances(whitening: Floats, means: Floats, summaries: Floats) -> Floats:
+    """(images, classes), squared."""
+    points, centres = (summaries @ whitening).astype(float), means.astype(float)
+    lengths = [np.square(each).sum(axis=1) for each in (points, centres)]
+    squares: Floats = np.maximum(lengths[0][:, None] - 2 * points @ centres.T + lengths[1], 1e-6)
+    return squares
 
 
-def _scale(values: Floats) -> tuple[float, float]:
-    return float(values.mean()), max(float(values.std()), 1e-3)
+def _parts(margins: Floats, distances: Floats) -> Floats:
+    """A tagger has one mean for all its classes."""
+    first = np.minimum(margins.argmax(axis=1), distances.shape[1] - 1)
+    own = distances[np.arange(len(first)), first]
+    return np.column_stack([margins.max(axis=1), np.log(own) / 2, np.ones(len(first))])
 
 
-def _mixed(scales: Floats, shortfalls: Floats, distances: Floats) -> Floats:
-    mixed: Floats = shortfalls / scales[0, 1] + _DISTANCE_SHARE * distances / scales[1, 1]
-    return mixed
-
-
-def _scores(scales: Floats, shortfalls: Floats, distances: Floats) -> Floats:
-    together = (_mixed(scales, shortfalls, distances) - scales[2, 0]) / scales[2, 1]
-    scores: Floats = np.maximum(together, (distances - scales[1, 0]) / scales[1, 1] - _ALONE)
-    return scores
+def _standardised(form: Floats, parts: Floats) -> Floats:
+    values = parts @ form
+    scaled: Floats = (form - (0, 0, values.mean())) / max(float(values.std()), 1e-3)
+    return scaled
 
 
 @cache
