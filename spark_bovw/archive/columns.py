@@ -79,7 +79,7 @@ class Columns:
         classes, has_tags = [], bool(options.label_separator)
         if options.label_field and label is None:
             classes = _class_columns(free, values, has_tags)
-        has_tags |= any(sum(_MARKS[row[n].strip().lower()] for n in classes) > 1 for row in first)
+        has_tags |= any(sum(_is_marked(row[n]) for n in classes) > 1 for row in first)
         return cls(
             [each.strip() for each in header], path, label, split, taken[2], classes, has_tags
         )
@@ -127,11 +127,16 @@ def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
 
 
 def _class_columns(free: Sequence[int], values: Sequence[Cells], are_tags: bool) -> list[int]:
-    """Those that hold only marks, if most rows have one."""
-    columns = [n for n in free if all(cell.lower() in _MARKS for cell in values[n])]
+    """Those that hold marks, if most rows have one. A stray cell is refused later, by its line."""
+    typed = {n: [cell.lower() in _MARKS for cell in values[n] if cell] for n in free}
+    columns = [n for n in free if all(typed[n]) or 2 * sum(typed[n]) > len(typed[n])]
     rows = list(zip(*(values[n] for n in columns), strict=True))
-    marked = sum(any(_MARKS[cell.lower()] for cell in row) for row in rows)
+    marked = sum(any(map(_is_marked, row)) for row in rows)
     return columns if len(columns) > 1 and (are_tags or 2 * marked > len(rows)) else []
+
+
+def _is_marked(cell: str) -> bool:
+    return _MARKS.get(cell.strip().lower(), False)
 
 
 def _listed(names: Cells) -> str:

@@ -53,6 +53,7 @@ def test_as_spreadsheets_save_it(tmp_path, text):
         ("a.png,3,4,cat\n", "no header with a column named path"),
         ("front,back,label\na.png,b.png,x\n", "path_field to one of front, back, label"),
         ("path,class,category\na.png,x,y\n", "label_field to one of class, category"),
+        ("path,a,b,c\nx.png,1,0,0\ny.png,n/a,1,0\nz.png,0,0,1\n", "line 3: the class column a"),
         pytest.param(
             "path,cat,dog\n" + "a.png,1,0\n" * 1000 + "b.png,1,1\n",
             "line 1002: both cat and dog",
