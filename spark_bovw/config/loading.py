@@ -33,6 +33,8 @@ def load_settings(
         for part in reversed(key.split(".")):
             value = {part.strip(): value}
         table = _merge(table, _shallow(value, key[:80]))
+    if inherited and isinstance(split := table.get("split"), dict):
+        table["split"] = _without_overruled(split, start["split"])
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
@@ -81,6 +83,13 @@ def _inheritable(settings: Settings) -> Table:
     """All but what suited only that one job."""
     passing = {"spark": True, "ingest": {"limit"}}
     return settings.model_dump(mode="json", exclude=passing, exclude_none=True)  # type: ignore[arg-type]
+
+
+def _without_overruled(split: Table, inherited: Table) -> Table:
+    """One way to size the split, where it is newly given, takes the place of an index's other."""
+    ways = ("train_per_class", "test_fraction")
+    new = [way for way in ways if split.get(way) != inherited.get(way)]
+    return {key: v for key, v in split.items() if not new or key in new or key not in ways}
 
 
 def _load(name: str, folder: Location, children: tuple[Location, ...], start: Table) -> Table:

@@ -101,3 +101,11 @@ def test_a_deeply_nested_file_is_refused(tmp_path, text):
     (tmp_path / "deep.toml").write_text(text)
     with pytest.raises(InputError, match="nested too deeply"):
         load_settings(str(tmp_path / "deep.toml"))
+
+
+def test_a_new_size_of_the_split_overrules_an_indexs_other():
+    ways = ({"split.train_per_class": 5}, {"split.test_fraction": 0})
+    for earlier, later in (ways, ways[::-1]):
+        inherited = load_settings(None, earlier)
+        assert load_settings(None, later, inherited).split == load_settings(None, later).split
+        assert load_settings(None, {}, inherited).split == inherited.split
