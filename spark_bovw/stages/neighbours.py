@@ -52,8 +52,10 @@ def within(cluster: Cluster, index: Index, seed: int) -> DataFrame:
     return _joined(cluster, dealt, cells).select(*ends).toDF("left", "right").distinct()
 
 
-def across(cluster: Cluster, index: Index, images: DataFrame, other: Index, seed: int) -> DataFrame:
-    """Pairs of a `left` hash among these cached images of the index, and a `right` in the other."""
+def across(
+    cluster: Cluster, index: Index, images: DataFrame, other: Index, originals: DataFrame, seed: int
+) -> DataFrame:
+    """Pairs of a `left` hash among cached images of the index, and a `right` among the other's."""
     shelves = shelves_of(other)
     cells = _cells(cluster, shelves, seed)
     if index.vectors == other.vectors:
@@ -66,6 +68,7 @@ def across(cluster: Cluster, index: Index, images: DataFrame, other: Index, seed
         chunks = images.select("chunk").distinct().count()
         seekers = tables.by_chunk(cluster, encode, images, chunks, _DEALT)
     members = cluster.produce(partial(_from_shelf, cells, True, False), shelves, _DEALT)
+    members = members.join(originals, "hash", "semi")
     return _joined(cluster, members.unionByName(seekers), cells).select("left", "right")
 
 

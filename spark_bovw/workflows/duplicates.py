@@ -63,10 +63,9 @@ def _attempt(indexes: list[Index], answer: Answer, settings: Settings, cluster: 
                 .where(~sql.col("detail").eqNullSafe(FLAT))
                 .join(images[1], "hash", "anti")
             )
-            near = neighbours.across(
-                cluster, indexes[0], cluster.keep(rest), indexes[1], settings.seed
+            return neighbours.across(
+                cluster, indexes[0], cluster.keep(rest), indexes[1], images[1], settings.seed
             )
-            return near.join(images[1].select(sql.col("hash").alias("right")), "right", "semi")
 
         def verify() -> DataFrame:
             pairs = _step(cluster, answer.step("candidates"), copies.PAIRS, candidates)

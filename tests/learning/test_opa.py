@@ -66,5 +66,5 @@ def test_a_useless_channel_gets_under_a_tenth(data):
     widened = load_settings("default", {"channels.useless": settings.channels[donor].plain()})
     weights = in_memory.fit_classifier(
         widened, encodings, np.repeat(np.arange(15), 30), in_memory.hashes_of(images)
-    ).weights
+    )[0].weights
     assert weights["useless"] < 0.1 < weights[donor]
