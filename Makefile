@@ -3,9 +3,12 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile
+UV := "$(BIN)/uv" --quiet
+SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
+FOR_TESTS := 'pytest>=8' 'scikit-image>=0.22'
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test tools test-cluster lint environment docs benchmark-tools
+.PHONY: install demo test tools test-cluster lint environment platform-wheel docs benchmark-tools
 
 install: .venv/.product
 
@@ -15,11 +18,11 @@ demo: .venv/.product
 test: .venv/.dev
 	$(PYTEST)
 
-tools: .venv/.dev .venv/.cluster build/airflow/.installed build/spark35/.installed \
-	build/dinov2-small/.fetched
+tools: .venv/.dev .venv/.cluster build/dinov2-small/.fetched build/environment.tar.gz \
+	$(patsubst %,build/%/.installed,gcs servers azurite hadoop lowest newest airflow airflow-oldest)
 
 test-cluster: tools
-	$(PYTEST) -m slow -o norecursedirs=fixtures
+	$(PYTEST) -m slow -o norecursedirs=fixtures --timeout 900
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check
@@ -29,6 +32,9 @@ lint: .venv/.dev
 
 environment: .venv/.product
 	deploy/pack-environment.sh dist/environment.tar.gz $(PLUG_INS)
+
+platform-wheel: .venv/.product
+	deploy/platform-wheel.sh dist
 
 docs: .venv/.product
 	"$(BIN)/python" -m spark_bovw.config.reference > docs/settings.md
@@ -49,16 +55,44 @@ benchmark-tools: .venv/.benchmarks
 	$(PIP) --editable '.[$*]'
 	touch $@
 
-# Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.
-build/airflow/.installed:
-	$(PYTHON) -m venv build/airflow
-	build/airflow/bin/python -m pip install --quiet --no-compile 'apache-airflow>=3,<4' apache-airflow-providers-apache-spark
-	touch $@
-
 build/dinov2-small/.fetched: | .venv/.cluster
 	"$(BIN)/hf" download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D)
 	touch $@
 
-build/spark35/.installed: | .venv/.cluster
-	$(PIP) --no-compile --upgrade --target build/spark35 'pyspark==3.5.*'
+build/environment.tar.gz: $(SOURCE) deploy/pack-environment.sh | .venv/.cluster
+	deploy/pack-environment.sh $@ examples/bovw-brightness
+
+build/servers/.installed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge minio-server python=3.14
+	touch $@
+
+build/gcs/.installed:
+	GOBIN="$(CURDIR)/$(@D)" CGO_ENABLED=0 go install -gcflags='all=-N -l' github.com/fsouza/fake-gcs-server@v1.56.1
+	touch $@
+
+build/azurite/.installed:
+	npm install --silent --no-audit --no-fund --prefix $(@D) azurite@3.35
+	touch $@
+
+build/hadoop/.installed: tests/cluster/hadoop/pom.xml
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)"
+	touch $@
+
+build/lowest/.installed: pyproject.toml | .venv/.cluster
+	$(UV) venv --clear --python "$(BIN)/python" $(@D)
+	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) flask flask-cors 'moto[s3]' playwright psutil
+	touch $@
+
+build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
+	$(UV) venv --clear --python build/servers/bin/python $(@D)
+	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[heic,network]' $(FOR_TESTS)
+	touch $@
+
+# Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.
+build/airflow/.installed: AIRFLOW := >=3,<4
+build/airflow-oldest/.installed: AIRFLOW := ==3.0.0
+build/airflow/.installed build/airflow-oldest/.installed: | .venv/.cluster
+	$(UV) venv --clear --python "$(BIN)/python" $(@D)
+	$(UV) pip install --python $(@D) 'apache-airflow$(AIRFLOW)' apache-airflow-providers-apache-spark
 	touch $@

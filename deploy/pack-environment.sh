@@ -20,21 +20,19 @@ trap 'rm -rf "$work"' EXIT
 mkdir -p "$work/environment/bin" "$(dirname "$archive")"
 
 python -m pip list --format=freeze --exclude spark-bovw > "$work/versions.txt"
-python - "$project/pyproject.toml" > "$work/requirements.txt" <<'PYTHON'
-import importlib.util, sys, tomllib
-with open(sys.argv[1], "rb") as file:
-    needed = tomllib.load(file)["project"]["dependencies"]
-print(*(each for each in needed if not each.startswith("pyspark")), sep="\n")
-print(*filter(importlib.util.find_spec, ["onnxruntime", "pillow_heif"]), sep="\n")
-PYTHON
+extras=$(python -c 'from importlib.util import find_spec
+print(*filter(find_spec, ["onnxruntime", "pillow_heif"]))')
+wheel=$("$project/deploy/platform-wheel.sh" "$work")
 install="python -m pip install --quiet --no-compile --no-warn-conflicts"
-$install --target "$work/environment/site" -r "$work/requirements.txt" -c "$work/versions.txt"
-$install --target "$work/environment/site" --no-deps "$project" "$@"
+# shellcheck disable=SC2086 # Each extra is a word of its own.
+$install --target "$work/environment/site" "$wheel" $extras -c "$work/versions.txt"
+[ $# -eq 0 ] || $install --target "$work/environment/site" --no-deps "$@"
 
 interpreter=$(python -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 cat > "$work/environment/bin/python" <<LAUNCHER
 #!/bin/sh
-site=\$(cd "\$(dirname "\$0")/../site" && pwd)
+# Past the container's link, so that compiled code is found again by the next job.
+site=\$(cd -P "\$(dirname "\$0")/../site" && pwd)
 PYTHONPATH=\$site\${PYTHONPATH:+:\$PYTHONPATH} exec $interpreter -s "\$@"
 LAUNCHER
 chmod 755 "$work/environment/bin/python"

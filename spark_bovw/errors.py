@@ -28,6 +28,10 @@ class DamagedFileError(InputError):
     """A file that a job wrote is not as it left it."""
 
 
+class ArchivedError(PermissionError):
+    """An object is in cold storage, and cannot be read until it is restored."""
+
+
 class SetupError(RuntimeError):
     """The machine or the cluster lacks something. The message gives the remedy."""
 

@@ -1,12 +1,11 @@
 """`pyspark.ml` estimators and models, over a DataFrame with a binary column of encoded images.
 
-`fit` runs the same stages as the command line. In `transform`, an unreadable image gets null
-results, and its reason in `reasonCol`.
+`fit` runs the same stages as the command line. A result whose column has an empty name is left out.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pyspark.ml import Estimator, Model
@@ -27,13 +26,16 @@ from pyspark.ml.util import (
     DefaultParamsWriter,
 )
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DoubleType, NumericType, StringType, StructField
+from pyspark.sql.types import ArrayType, DoubleType, FloatType, NumericType, StringType, StructField
 
+from spark_bovw.cluster.session import share_storage_settings
 from spark_bovw.common.storage import Location
+from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.store import models
 from spark_bovw.workflows import dataframes
@@ -41,17 +43,45 @@ from spark_bovw.workflows import dataframes
 __all__ = ["BovwClassifier", "BovwEncoder", "BovwEncoderModel", "BovwModel"]
 
 
+_Stage = TypeVar("_Stage", bound="_Images")
+
+
 def _param(name: str, purpose: str, converter: Any = TypeConverters.toString) -> Param[Any]:
     return Param(Params._dummy(), name, purpose, converter)
 
 
+def _setter(name: str) -> Callable[[_Stage, Any], _Stage]:
+    return lambda stage, value: stage.setParams(**{name: value})
+
+
+def _getter(name: str) -> Callable[[Params], Any]:
+    return lambda stage: stage.getOrDefault(name)
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def checked(value: Any) -> str:
+        if value not in choices:
+            raise TypeError(f"{value!r} is none of {', '.join(choices)}")
+        return str(value)
+
+    return checked
+
+
 class _Images(HasInputCol):
     reasonCol = _param("reasonCol", "the column for why an image could not be read")
+    handleInvalid = _param(
+        "handleInvalid",
+        "for an unreadable image in transform: keep its row with null results, skip it, or error",
+        _one_of("keep", "skip", "error"),
+    )
+    setInputCol = _setter("inputCol")
+    setReasonCol, getReasonCol = _setter("reasonCol"), _getter("reasonCol")
+    setHandleInvalid, getHandleInvalid = _setter("handleInvalid"), _getter("handleInvalid")
 
     def __init__(self, **params: Any) -> None:
         """Any of the params, by name; `explainParams` lists them."""
         super().__init__()
-        self._setDefault(inputCol="content", reasonCol="reason")
+        self._setDefault(inputCol="content", reasonCol="reason", handleInvalid="keep")
         self.setParams(**params)
 
     def setParams(self, **params: Any) -> Self:
@@ -62,15 +92,20 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
     config = _param("config", "a preset or a TOML file")
     overrides = _param("overrides", "KEY=VALUE settings", TypeConverters.toListString)
     workDir = _param("workDir", "a shared folder for work in progress; needed on a cluster")
+    setConfig, getConfig = _setter("config"), _getter("config")
+    setOverrides, getOverrides = _setter("overrides"), _getter("overrides")
+    setWorkDir, getWorkDir = _setter("workDir"), _getter("workDir")
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**params)
         self._setDefault(config="default", overrides=[], workDir="")
 
-    def _settings(self) -> Settings:
-        overrides = parse_assignments(self.getOrDefault(self.overrides))
+    def _settings(self, dataset: DataFrame) -> Settings:
+        dataframes.require_column(dataset, self.getInputCol(), binary=True)
+        share_storage_settings(dataset.sparkSession.sparkContext)
+        overrides = parse_assignments(self.getOverrides())
         overrides["split.test_fraction"] = 0
-        return with_weights(load_settings(self.getOrDefault(self.config), overrides))
+        return with_weights(load_settings(self.getConfig(), overrides))
 
 
 class _Fitted(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
@@ -79,6 +114,12 @@ class _Fitted(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
 
     def _load(self, folder: Location) -> None:
         raise NotImplementedError
+
+    def _with_columns(
+        self, dataset: DataFrame, recipe: Recipe, columns: dataframes.Columns, *fields: StructField
+    ) -> DataFrame:
+        results = dataframes.Results(recipe, columns, fields, self.getHandleInvalid())
+        return results.beside(dataset, self.getInputCol(), self.getReasonCol())
 
     def write(self) -> "_Writer":
         return _Writer(self)
@@ -103,7 +144,18 @@ class _Reader(DefaultParamsReader[_Fitted]):
 
 
 class _Classifying(HasLabelCol, HasPredictionCol, HasRawPredictionCol, HasProbabilityCol):
-    pass
+    setLabelCol, setPredictionCol = _setter("labelCol"), _setter("predictionCol")
+    setRawPredictionCol, setProbabilityCol = _setter("rawPredictionCol"), _setter("probabilityCol")
+
+
+class _Encoding(HasOutputCol):
+    outputType = _param("outputType", "vector, or array of floats", _one_of("vector", "array"))
+    setOutputCol = _setter("outputCol")
+    setOutputType, getOutputType = _setter("outputType"), _getter("outputType")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(outputCol="features", outputType="vector")
 
 
 class BovwModel(_Fitted, _Classifying, Model):
@@ -132,12 +184,8 @@ class BovwModel(_Fitted, _Classifying, Model):
             StructField(self.getProbabilityCol(), VectorUDT()),
             StructField(self.getPredictionCol(), kind),
         ]
-        columns, recipe = (
-            partial(_predictions, self._predictor, self._labels()),
-            self._predictor.codebooks.recipe,
-        )
-        reason = self.getOrDefault(self.reasonCol)
-        return dataframes.with_columns(dataset, self.getInputCol(), recipe, columns, fields, reason)
+        columns = partial(_predictions, self._predictor, self._labels())
+        return self._with_columns(dataset, self._predictor.codebooks.recipe, columns, *fields)
 
     def _save(self, folder: Location) -> None:
         models.save_model(self._predictor, folder)
@@ -150,28 +198,28 @@ class BovwClassifier(_Learner, _Classifying, Estimator[BovwModel]):
     """The whole method, trained on every row. Labels are numbers or text."""
 
     def _fit(self, dataset: DataFrame) -> BovwModel:
-        dataframes.require_column(dataset, self.getInputCol(), binary=True)
+        settings = self._settings(dataset)
         dataframes.require_column(dataset, self.getLabelCol())
         numeric = isinstance(dataset.schema[self.getLabelCol()].dataType, NumericType)
         rows = dataset.select(self.getInputCol(), dataset[self.getLabelCol()].cast("string"))
         model = BovwModel(numericLabels=numeric)
-        work = self.getOrDefault(self.workDir)
-        model._predictor = dataframes.fit_predictor(rows, self._settings(), work)
+        model._predictor = dataframes.fit_predictor(rows, settings, self.getWorkDir())
         self._copyValues(model)
         return model
 
 
-class BovwEncoderModel(_Fitted, HasOutputCol, Model):
+class BovwEncoderModel(_Fitted, _Encoding, Model):
     """Adds each image's encodings as one vector of unit length, for any MLlib learner."""
 
     _codebooks: Codebooks
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        columns, recipe = partial(_vectors, self._codebooks), self._codebooks.recipe
+        recipe, is_array = self._codebooks.recipe, self.getOutputType() == "array"
         size = {"ml_attr": {"num_attrs": sum(recipe.lengths.values())}}
-        fields = [StructField(self.getOutputCol(), VectorUDT(), metadata=size)]
-        reason = self.getOrDefault(self.reasonCol)
-        return dataframes.with_columns(dataset, self.getInputCol(), recipe, columns, fields, reason)
+        kind = ArrayType(FloatType(), containsNull=False) if is_array else VectorUDT()
+        columns = partial(_vectors, self._codebooks, np.ndarray.tolist if is_array else DenseVector)
+        field = StructField(self.getOutputCol(), kind, metadata=size)
+        return self._with_columns(dataset, recipe, columns, field)
 
     def _save(self, folder: Location) -> None:
         models.save_codebooks(self._codebooks, folder)
@@ -180,19 +228,14 @@ class BovwEncoderModel(_Fitted, HasOutputCol, Model):
         self._codebooks = models.load_codebooks(folder)
 
 
-class BovwEncoder(_Learner, HasOutputCol, Estimator[BovwEncoderModel]):
+class BovwEncoder(_Learner, _Encoding, Estimator[BovwEncoderModel]):
     """Learns the dictionaries from a sample of the rows. It needs no labels."""
 
-    def __init__(self, **params: Any) -> None:
-        super().__init__(**params)
-        self._setDefault(outputCol="features")
-
     def _fit(self, dataset: DataFrame) -> BovwEncoderModel:
-        dataframes.require_column(dataset, self.getInputCol(), binary=True)
-        settings, model = self._settings(), BovwEncoderModel()
+        settings, model = self._settings(dataset), BovwEncoderModel()
         share = min(1.0, 2 * settings.extract.images / max(dataset.count(), 1))
         rows = dataset.sample(share, settings.seed).select(self.getInputCol())
-        model._codebooks = dataframes.fit_codebooks(rows, settings, self.getOrDefault(self.workDir))
+        model._codebooks = dataframes.fit_codebooks(rows, settings, self.getWorkDir())
         self._copyValues(model)
         return model
 
@@ -206,5 +249,7 @@ def _predictions(
         yield DenseVector(row[order]), DenseVector(shares[order]), labels[row.argmax()]
 
 
-def _vectors(codebooks: Codebooks, images: Iterable[ImageFeatures]) -> Iterator[tuple[Any, ...]]:
-    return ((DenseVector(row),) for row in as_vectors(codebooks.recipe, codebooks.encode(images)))
+def _vectors(
+    codebooks: Codebooks, form: Callable[[Floats], object], images: Iterable[ImageFeatures]
+) -> Iterator[tuple[Any, ...]]:
+    return ((form(row),) for row in as_vectors(codebooks.recipe, codebooks.encode(images)))

@@ -1,11 +1,16 @@
 """scikit-learn estimators for one machine, with no JVM.
 
-`X` is a sequence of images in any form that `Model.predict` takes. `config` is a preset or a TOML
-file, and `overrides` maps dotted keys to values, as `--config` and `--set` do.
+`X` is a sequence or one column of images, in any form that `Model.predict` takes. `config` is a
+preset or a TOML file, and `overrides` maps dotted keys to values, as `--config` and `--set` do.
+
+With `unreadable="skip"`, an image that cannot be read gives a warning and no error. `fit` leaves it
+out. Elsewhere its row holds zeros, or equal probabilities and so the first class.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress, islice
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +19,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sources import ImageSource, as_list
-from spark_bovw.common.types import Array, Floats
+from spark_bovw.common.types import Array, Floats, Mask
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import as_vectors
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.model import Model
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.workflows import in_memory
@@ -28,13 +35,32 @@ __all__ = ["BovwClassifier", "BovwTransformer"]
 
 
 class _Configured(BaseEstimator):  # type: ignore[misc]
+    unreadable = "error"  # for a pickle that lacks it
+
     def __init__(
-        self, config: str | os.PathLike[str] = "default", overrides: Mapping[str, Any] | None = None
+        self,
+        config: str | os.PathLike[str] = "default",
+        overrides: Mapping[str, Any] | None = None,
+        unreadable: str = "error",
     ) -> None:
-        self.config, self.overrides = config, overrides
+        self.config, self.overrides, self.unreadable = config, overrides, unreadable
 
     def _settings(self) -> Settings:
         return with_weights(load_settings(os.fspath(self.config), self.overrides))
+
+    def _usable(
+        self, X: Iterable[ImageSource], recipe: Recipe, limits: IngestOptions
+    ) -> tuple[list[ImageSource], Mask]:
+        """The images to work on, and their rows."""
+        if self.unreadable not in ("error", "skip"):
+            raise InputError(f"unreadable must be 'error' or 'skip', not {self.unreadable!r}")
+        images = as_list(X)
+        errors = in_memory.faults(recipe, images, limits) if self.unreadable == "skip" else {}
+        if errors:
+            shown = "; ".join(map(str, islice(errors.values(), 5)))
+            warnings.warn(f"skipped {len(errors):,} of {len(images):,}: {shown}", stacklevel=3)
+        rows = ~np.isin(np.arange(len(images)), list(errors))
+        return list(compress(images, rows)), rows
 
 
 class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
@@ -42,16 +68,23 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
 
     def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:
         settings = self._settings()
-        self._codebooks = in_memory.fit_codebooks(settings, as_list(X))
+        images, _ = self._usable(X, settings.recipe, settings.ingest)
+        self._codebooks = in_memory.fit_codebooks(settings, images)
         self._limits = settings.ingest
         return self
 
     def transform(self, X: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side, with histograms square-rooted."""
         check_is_fitted(self)
-        return as_vectors(
-            self._codebooks.recipe, in_memory.encode(self._codebooks, X, self._limits)
-        )
+        images, rows = self._usable(X, recipe := self._codebooks.recipe, self._limits)
+        encodings = in_memory.encode(self._codebooks, images, self._limits)
+        return _in_rows(as_vectors(recipe, encodings), rows, 0)
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """CHANNEL_NUMBER."""
+        check_is_fitted(self)
+        lengths = self._codebooks.recipe.lengths.items()
+        return np.array([f"{name}_{n}" for name, count in lengths for n in range(count)], object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_codebooks")
@@ -69,7 +102,8 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         images, targets = as_list(X), column_or_1d(y)
         check_consistent_length(images, targets)
         check_classification_targets(targets)
-        classes, labels = np.unique(targets, return_inverse=True)
+        images, rows = self._usable(images, settings.recipe, settings.ingest)
+        classes, labels = np.unique(targets[rows], return_inverse=True)
         if len(classes) < 2:
             raise InputError("there is only one class, and training needs two")
         settings.decision.check(names := list(map(str, classes)), are_tags=False)
@@ -83,15 +117,31 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         return self
 
     def predict(self, X: Iterable[ImageSource]) -> Array:
-        check_is_fitted(self)
-        return np.asarray(self.classes_[self.model_.margins(X).argmax(axis=1)])
+        best = self._scores(Model.margins, X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: Iterable[ImageSource]) -> Floats:
-        check_is_fitted(self)
-        return self.model_.probabilities(X)
+        return self._scores(Model.probabilities, X, skipped_sum=1)
 
     def decision_function(self, X: Iterable[ImageSource]) -> Floats:
         """(images, classes); with two classes, (images,), positive for the second."""
-        check_is_fitted(self)
-        margins = self.model_.margins(X)
+        margins = self._scores(Model.margins, X)
         return (margins[:, 1] - margins[:, 0]) / 2 if len(self.classes_) == 2 else margins
+
+    def _scores(
+        self,
+        method: Callable[[Model, list[ImageSource]], Floats],
+        X: Iterable[ImageSource],
+        skipped_sum: float = 0,
+    ) -> Floats:
+        check_is_fitted(self)
+        images, rows = self._usable(X, self.model_._predictor.codebooks.recipe, self.model_._limits)
+        return _in_rows(method(self.model_, images), rows, skipped_sum / len(self.classes_))
+
+
+def _in_rows(values: Floats, rows: Mask, elsewhere: float) -> Floats:
+    if rows.all():
+        return values
+    whole = np.full((len(rows), values.shape[1]), elsewhere, values.dtype)
+    whole[rows] = values
+    return whole

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import StringIndexer
+from pyspark.ml.tuning import CrossValidator
 
 from spark_bovw import InputError, Model
 from spark_bovw.cluster.executors import Cluster
@@ -50,3 +52,35 @@ def test_text_labels_unreadable_rows_and_the_saved_model(tmp_path):
     assert Model.load(tmp_path / "model").predict([good[0].content]) == [good[0].name]
     with pytest.raises(InputError, match="holds string, not images' bytes"):
         model.transform(mixed, {model.inputCol: "name"})
+    model.setRawPredictionCol("").setProbabilityCol("").setReasonCol("").setPredictionCol("seen")
+    assert model.transform(mixed).first()[1:] == (good[0].name,) * 2
+    with pytest.raises(Exception, match="UnreadableImageError: unsupported"):
+        model.setHandleInvalid("error").transform(mixed.coalesce(1)).collect()
+
+
+def test_features_are_a_plain_array_on_request():
+    model = BovwEncoder().setConfig(str(TINY)).setOutputType("array").fit(images := frame(0))
+    arrays = model.transform(images)
+    assert dict(arrays.dtypes)["features"] == "array<float>"
+    vectors = model.setOutputType("vector").transform(images)
+    assert np.array_equal(arrays.first().features, vectors.first().features.toArray())
+    with pytest.raises(TypeError, match="none of vector, array"):
+        model.setOutputType("list")
+
+
+@pytest.mark.slow
+def test_cross_validation_chooses_past_an_unreadable_image():
+    mixed = frame(0, [(b"junk", "down")])
+    mixed = StringIndexer(inputCol="name", outputCol="label").fit(mixed).transform(mixed)
+    estimator = BovwClassifier().setConfig(str(TINY)).setHandleInvalid("skip")
+    blind = ["channels.fine.words=1", "channels.coarse.words=1"]
+    search = CrossValidator(
+        estimator=estimator,
+        estimatorParamMaps=[{estimator.overrides: each} for each in (blind, [])],
+        evaluator=MulticlassClassificationEvaluator(metricName="accuracy"),
+        numFolds=2,
+        parallelism=2,
+        seed=1,
+    ).fit(mixed)
+    assert search.avgMetrics[0] < search.avgMetrics[1] == 1
+    assert search.bestModel.transform(mixed).count() == mixed.count() - 1

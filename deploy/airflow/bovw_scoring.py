@@ -22,5 +22,5 @@ with DAG(
         # Without this, a newly published model would label the whole archive again.
         "settings": settings_param("predict.keep_earlier=true"),
     },
-):
+) as dag:
     submit("predict", options)

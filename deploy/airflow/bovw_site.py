@@ -1,5 +1,6 @@
-"""Your site: edit these. They are the defaults of both DAGs, which scheduled runs use."""
+"""Your site: edit these. They are the defaults of the DAGs, which scheduled runs use."""
 
+import json
 import os
 
 TRAINING_IMAGES = "s3://my-bucket/labelled"
@@ -9,14 +10,18 @@ NEW_IMAGES = "s3://my-bucket/incoming"
 RUNS = "s3://my-bucket/bovw/runs"
 PUBLISHED = "s3://my-bucket/bovw/published"
 PREDICTIONS = "s3://my-bucket/bovw/predictions"
+INDEX = "s3://my-bucket/bovw/index"  # of NEW_IMAGES
+DUPLICATES = "s3://my-bucket/bovw/duplicates"
 
 TRAINING_SCHEDULE = None
 SCORING_SCHEDULE = "@daily"
+INDEXING_SCHEDULE = "0 2 * * *"
 
 CONNECTION = "spark_default"  # It names the master.
 JOBS = os.environ.get("SPARK_BOVW_JOBS", "/opt/spark-bovw/jobs")
 
-# More arguments for SparkSubmitOperator. For a standalone or YARN cluster, for example:
-#   {"archives": "/opt/spark-bovw/environment.tar.gz#environment",
-#    "properties_file": "/opt/spark-bovw/conf/spark/standalone.properties"}
-SUBMIT: dict[str, object] = {}
+# More arguments for SparkSubmitOperator. For YARN in cluster mode, for example:
+#   {"deploy_mode": "cluster",
+#    "archives": "/opt/spark-bovw/environment.tar.gz#environment",
+#    "properties_file": "/opt/spark-bovw/conf/spark/yarn-cluster.properties"}
+SUBMIT: dict[str, object] = json.loads(os.environ.get("SPARK_BOVW_SUBMIT", "{}"))

@@ -49,6 +49,6 @@ with DAG(
         "max_drop": Param(0.005, type="number", minimum=0, maximum=1),
         "published": Param(site.PUBLISHED, type="string"),
     },
-):
+) as dag:
     stages = [submit(stage, stage_options) for stage in STAGES]
     chain(*stages, submit("publish", gate_options, retries=0, with_settings=False))

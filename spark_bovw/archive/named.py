@@ -8,8 +8,8 @@ from itertools import groupby, islice
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.walk import THREADS
 from spark_bovw.common.storage import Location
+from spark_bovw.common.stores.base import THREADS
 from spark_bovw.errors import InputError
 
 
@@ -30,7 +30,11 @@ def _examine(manifest: Location, base: Location, rows: list[Entry]) -> SourceFil
                 f"{manifest}: lines {first.offset} and {row.offset} disagree about {row.image_id}"
             )
     path, wanted = rows[0].file, tuple(row._replace(offset=0) for row in firsts.values())
-    if (found := (base / path).stat()) is None:
+    try:
+        found = (base / path).stat()
+    except PermissionError:  # Of no known size or time. Reading it will give the reason.
+        return SourceFile(path, 1, 0, wanted)
+    if found is None:
         return SourceFile(path, 0, None, wanted)
     if found.is_folder:
         raise InputError(f"{manifest}: {path} is a folder; each row must name one image")

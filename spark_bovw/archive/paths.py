@@ -13,6 +13,7 @@ from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import IMAGE_ENDING, composed
 from spark_bovw.archive.witnesses import sides_in
 from spark_bovw.common.storage import Location
+from spark_bovw.common.uris import in_full
 from spark_bovw.errors import InputError
 
 Path = tuple[str, str | None]
@@ -49,7 +50,10 @@ class Folder:
                 if max(map(len, file.encode().split(b"/"))) > _LONGEST_NAME:
                     continue
                 for path in (file, self._respelled(file)):
-                    if (found := self._stat(path)) and not found.is_folder:
+                    try:
+                        if (found := self._stat(path)) and not found.is_folder:
+                            return path, member
+                    except PermissionError:  # It will be rejected as forbidden.
                         return path, member
         return None
 
@@ -104,7 +108,8 @@ class Search:
 
 
 def _normal(path: Path) -> Path:
-    return path[0] if "://" in path[0] else normpath(path[0]), path[1]
+    file = in_full(path[0])
+    return file if "://" in file else normpath(file), path[1]
 
 
 def _joined(path: Path) -> str:

@@ -11,14 +11,14 @@ from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.names import composed, is_debris
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
-from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.errors import ArchivedError, InputError, UnreadableImageError
 from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_content
 
 Result = TypeVar("Result")
 
 _READ_BLINDLY = 1 << 24  # A larger file shows its signature first; it may be a video or a bomb.
 _MISSING = UnreadableImageError(
-    "missing", "not found: absent, a broken link, or a name not in UTF-8"
+    "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
 )
 
 
@@ -144,4 +144,5 @@ def _access_errors() -> Iterator[None]:
     except FileNotFoundError as error:
         raise UnreadableImageError(*_MISSING.args) from error
     except PermissionError as error:
-        raise UnreadableImageError("forbidden", "the file may not be read") from error
+        reason = "archived" if isinstance(error, ArchivedError) else "forbidden"
+        raise UnreadableImageError(reason, str(error)) from error

@@ -9,8 +9,9 @@ from posixpath import dirname, isabs, join, normpath
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.manifest import Manifest
 from spark_bovw.archive.paths import Folder, Path, Search, is_plain, tidy
-from spark_bovw.archive.walk import THREADS
 from spark_bovw.common.storage import Location
+from spark_bovw.common.stores.base import THREADS
+from spark_bovw.common.uris import in_full
 from spark_bovw.errors import InputError
 
 _TRIED_ROWS, _ROWS_AT_ONCE = 64, 4096
@@ -37,7 +38,9 @@ def located(
             f: sum(map(bool, pool.map(f.find, typed))) for f in map(Folder, dict.fromkeys(starts))
         }
         start = max(hits, key=hits.__getitem__)
-        is_lost = not hits[start] and not any(isabs(path) or "://" in path for path in typed)
+        is_lost = not hits[start] and not any(
+            isabs(path) or "://" in in_full(path) for path in typed
+        )
         search, rebased = Search(images, table.file.name), _rebaser(start.location, base)
         while some := list(islice(rows, _ROWS_AT_ONCE)):
             odd = [row.file for row in some if not is_plain(row.file)]

@@ -32,6 +32,8 @@ class Sidecars:
             return entry
         try:
             label = self._label(entry) if self._field and entry.size else None
+        except UnreadableImageError as error:
+            return entry.rejected(error)
         except RecursionError:
             return entry.rejected(UnreadableImageError("corrupt", "its JSON is nested too deeply"))
         if label:
@@ -51,8 +53,9 @@ class Sidecars:
         return list(map(self.labelled, [*map(self.noted, entries)]))
 
     def _label(self, entry: Entry) -> str | None:
+        data = self._read(entry, _LARGEST)
         with suppress(ValueError):  # Other JSON, such as boxes, holds no label.
-            value = text = self._read(entry, _LARGEST).decode("utf-8-sig").strip()
+            value = text = data.decode("utf-8-sig").strip()
             if entry.image_id.lower().endswith(".json"):
                 value = json.loads(text)
             if isinstance(value, dict):

@@ -19,6 +19,10 @@ def as_list(images: Iterable[ImageSource]) -> list[ImageSource]:
     is_one_array = isinstance(images, np.ndarray) and _is_picture(images)
     if is_one_array or isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image):
         raise InputError("expected a list of images; put a single image in a list")
+    if len(getattr(images, "shape", ())) == 2:  # A table would give its columns' names.
+        if len(columns := np.asarray(images).T) != 1:
+            raise InputError(f"expected one column of images, and there are {len(columns)}")
+        return list(columns[0])
     return list(images)
 
 

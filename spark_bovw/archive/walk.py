@@ -5,13 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from posixpath import join
 
 from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.names import is_debris
-from spark_bovw.common.storage import PARTIAL, Location, Stat
+from spark_bovw.common.storage import Location
+from spark_bovw.common.stores.base import PARTIAL, THREADS, Stat
 
-THREADS = 32  # Listing waits on storage, not on the CPU.
 _AHEAD = 256  # children of each folder that a thread fetches; the rest are streamed
 
 
@@ -31,7 +30,7 @@ class Walk:
                 some, waiting[-THREADS:] = waiting[-THREADS:], []
                 for folder, children in zip(some, pool.map(self.children, some), strict=True):
                     for child in children:
-                        path, count = join(folder, child.name), count + 1
+                        path, count = f"{folder}/{child.name}" if folder else child.name, count + 1
                         if child.is_folder:
                             waiting.append(path)
                         else:

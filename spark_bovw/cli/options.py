@@ -92,13 +92,14 @@ def prepare(
 
     `index` gives the one whose settings stand in for the default preset, and `own` a run's.
     """
-    from spark_bovw.cluster import session
+    from spark_bovw.cluster import internals, session
     from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
     from spark_bovw.networks.preparation import with_weights
 
     session.check_master(master)
-    if session.is_submitted():  # Its properties may be what gives access to the settings file.
+    # Its properties may be what gives access to the settings file.
+    if session.is_submitted() or internals.running_context():
         session.start_context(master)
     config, overrides = (
         config and session.shipped_file(config),

@@ -17,6 +17,7 @@ _CARRIED = (
     DamagedFileError,
     InputError,
     SetupError,
+    StartAgainError,
     StorageError,
     PermissionError,
     FileNotFoundError,

@@ -22,7 +22,7 @@ from spark_bovw.store.ledger import VERDICT, write_part
 from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
 
 # These can end while the file's size and time stay the same.
-_MAY_PASS = ["missing", "forbidden", "missing_band"]
+_MAY_PASS = ["missing", "forbidden", "archived", "missing_band"]
 _KEY = ["location", "version"]
 
 

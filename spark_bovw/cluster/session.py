@@ -9,8 +9,10 @@ from pathlib import Path
 from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
 
+from spark_bovw.cluster import internals
 from spark_bovw.cluster.java import JAVA_OPTIONS, ONLY_RELAYING, require_java
-from spark_bovw.common import machine
+from spark_bovw.common import machine, stores
+from spark_bovw.common.stores import settings
 from spark_bovw.errors import InputError
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\]|-cluster\[.+\])?|yarn|(spark|k8s)://.+")
@@ -37,13 +39,6 @@ _SQL = {
 SHORT_ROWS = 20_000  # Up to here, generating code and shuffling take longer than a query does.
 _ROWS_PER_PARTITION = 100_000
 _UNSTATED_CORES, _MOST_CORES = 64, 4096
-_S3_PROPERTIES = {
-    "AWS_ACCESS_KEY_ID": "access.key",
-    "AWS_SECRET_ACCESS_KEY": "secret.key",
-    "AWS_SESSION_TOKEN": "session.token",
-    "AWS_ENDPOINT_URL": "endpoint",
-    "AWS_REGION": "endpoint.region",
-}
 
 
 def is_submitted() -> bool:
@@ -58,8 +53,9 @@ def check_master(master: str | None) -> None:
 
 
 def start_context(master: str | None, *, for_mllib: bool = False) -> SparkContext:
-    if SparkContext._active_spark_context is not None:
-        return SparkContext.getOrCreate()
+    if running := internals.running_context():
+        share_storage_settings(running)
+        return running
     properties = {"spark.master": master} if master else {}
     if not is_submitted():
         require_java()
@@ -68,12 +64,12 @@ def start_context(master: str | None, *, for_mllib: bool = False) -> SparkContex
             master or "local[*,4]", for_mllib
         )  # four attempts, as on a cluster
     else:
-        SparkContext._ensure_initialized()  # Only then does a SparkConf hold the user's properties.
+        internals.connect_to_submitter()
     conf = SparkConf().setAll(list(properties.items()))
     for name, value in _DEFAULTS.items():
         conf.setIfMissing(name, value)
     context = SparkContext.getOrCreate(conf)
-    _share_s3_settings(context)
+    share_storage_settings(context)
     if "spark.python.daemon.module" in properties:  # It starts now, while Spark SQL does.
         threading.Thread(target=context.range(1, numSlices=1).count, daemon=True).start()
     return context
@@ -143,14 +139,12 @@ def _own_properties(master: str, for_mllib: bool) -> dict[str, str]:
     return properties
 
 
-def _share_s3_settings(context: SparkContext) -> None:
-    """Hand Spark's fs.s3a properties, or else the driver's own, to pyarrow in every process."""
-    properties = dict(context.getConf().getAll())
-    for variable, name in _S3_PROPERTIES.items():
-        if value := properties.get(f"spark.hadoop.fs.s3a.{name}"):
-            if name == "endpoint" and "://" not in value:
-                plain = properties.get("spark.hadoop.fs.s3a.connection.ssl.enabled") == "false"
-                value = f"{'http' if plain else 'https'}://{value}"
-            os.environ[variable] = value
-        if variable in os.environ:
-            context.environment.setdefault(variable, os.environ[variable])
+def share_storage_settings(context: SparkContext) -> None:
+    """Hand Spark's settings for the stores, or else the driver's own, to every process."""
+    found = settings.variables(internals.hadoop_properties(context, settings.PROPERTIES))
+    if found.items() - os.environ.items():
+        os.environ.update(found)
+        stores.connect.cache_clear()
+    for name, value in found.items():
+        if not context.getConf().contains(f"spark.executorEnv.{name}"):
+            context.environment[name] = value

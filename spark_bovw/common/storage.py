@@ -1,4 +1,4 @@
-"""Files on local disk or behind any `pyarrow.fs` URI. No other module touches storage.
+"""Files and folders on any store. No other module touches storage.
 
 A file appears whole or not at all, and nothing here renames a folder.
 """
@@ -6,47 +6,25 @@ A file appears whole or not at all, and nothing here renames a folder.
 import io
 import json
 import os
-import re
-import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
-from typing import Any, BinaryIO, NamedTuple
-from urllib.parse import unquote
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import fs
 
+from spark_bovw.common import stores, uris
+from spark_bovw.common.stores.base import Opened, Stat, Store
 from spark_bovw.common.types import Array
-from spark_bovw.errors import DamagedFileError, InputError, StorageError
+from spark_bovw.common.uris import Address
+from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
 
-_URI = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+]*)://(?P<user>[^/]*@)?(?P<host>[^/?]*)(?P<path>.*?)(?P<query>\?\w+=.*)?",
-    re.DOTALL,
-)
-_WHOLE_OBJECTS = {"s3", "s3a", "gs", "gcs", "abfs", "abfss"}  # An object appears when it is closed.
-_SAME_STORES = {"s3a": "s3", "gcs": "gs", "abfss": "abfs"}
-_DENIED = re.compile(
-    r"ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|HTTP status 403"
-)
 _READ_AHEAD = 1 << 20
 _BATCH_ROWS = 8192
-
-PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
-"""The name of a file that is still being written."""
-
-
-class Stat(NamedTuple):
-    name: str
-    is_folder: bool
-    size: int = 0
-    modified: int | None = 0
-    """In nanoseconds; None for a file that is named but not there."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +39,10 @@ class Location:
 
     @classmethod
     def parse(cls, text: str | os.PathLike[str]) -> "Location":
-        text = os.fspath(text)
-        if text.startswith("file:/"):
-            text = unquote(re.sub(r"^file:(//(localhost)?)?", "", text))
-        if match := _URI.fullmatch(text):
-            parts = match.groupdict("")
-            return cls(**parts | {"path": parts["path"].rstrip("/")})
-        return cls(normpath(Path(text).expanduser().absolute()))
+        path, address = uris.split(os.fspath(text))
+        if address:
+            return cls(path, **address._asdict())
+        return cls(normpath(Path(path).expanduser().absolute()))
 
     def __str__(self) -> str:
         """The address without credentials or options, so that it may be stored and shown."""
@@ -78,7 +53,7 @@ class Location:
 
     def __truediv__(self, name: str) -> "Location":
         """A name below this folder; or, if it is absolute or a URI, that place itself."""
-        if "://" in name and _URI.fullmatch(name):
+        if uris.is_uri(name):
             other = Location.parse(name)
             same_store = (other.scheme, other.host) == (self.scheme, self.host)
             return replace(self, path=other.path) if same_store else other
@@ -98,7 +73,7 @@ class Location:
         """The one spelling of this place: past every link, and with no credentials or options."""
         if not self.scheme:
             return Location(os.path.realpath(self.path))
-        return Location(self.path, _SAME_STORES.get(self.scheme, self.scheme), self.host)
+        return Location(self.path, uris.store_of(self.scheme), self.host)
 
     def path_from(self, folder: "Location") -> str | None:
         """The path that leads here from a folder, as both are spelled; None if this is outside."""
@@ -106,9 +81,8 @@ class Location:
         return whole[len(start) : -1] if whole.startswith(start) else None
 
     def stat(self) -> Stat | None:
-        with self._access() as (system, path):
-            info = system.get_file_info(path)
-        return None if info.type == fs.FileType.NotFound else _stat(info)
+        with self._access() as store:
+            return store.stat(self.path)
 
     def children(self) -> list[Stat]:
         """What a folder holds, by name; nothing if there is no such folder."""
@@ -116,37 +90,24 @@ class Location:
 
     def scan(self) -> Iterator[Stat]:
         """`children` in any order. A local folder is never held in memory whole."""
-        with suppress(FileNotFoundError), self._access() as (system, path):
-            if self.scheme:
-                yield from map(_stat, system.get_file_info(fs.FileSelector(path)))
-            else:  # pyarrow leaves out broken links, and raises on a name that is not UTF-8.
-                with os.scandir(path) as entries:
-                    yield from filter(None, map(_local_stat, entries))
+        with suppress(FileNotFoundError), self._access() as store:
+            yield from store.scan(self.path)
 
     def open(self) -> BinaryIO:
-        """A seekable stream, on which a failure of the storage is a `StorageError`."""
-        with self._access() as (system, path):
-            return io.BufferedReader(_Stream(self, system.open_input_file(path)), _READ_AHEAD)
+        """A seekable stream, on which a failure of the storage is never an `OSError`."""
+        with self._access() as store:
+            file = store.open(self.path)
+            if self.scheme and file.size():  # Only a read shows that an object is archived.
+                file.read_at(1, 0)
+            return io.BufferedReader(_Stream(self, file), _READ_AHEAD)
 
     def read(self, at_most: int | None = None) -> bytes:
-        with self._access() as (system, path), system.open_input_file(path) as file:
-            data: bytes = file.read(None if at_most is None else min(at_most, file.size()))
-        return data
+        with self._access() as store:
+            return store.read(self.path, at_most)
 
     def write(self, data: bytes | memoryview) -> None:
-        with self._access() as (system, path):
-            if self.scheme in _WHOLE_OBJECTS:
-                _put(system, path, data)
-                return
-            system.create_dir(dirname(path))
-            partial = join(dirname(path), f".{uuid.uuid4().hex}.partial")
-            try:
-                _put(system, partial, data)
-                system.move(partial, path)
-            except OSError:
-                with suppress(OSError):
-                    system.delete_file(partial)
-                raise
+        with self._access() as store:
+            store.write(self.path, data)
 
     def copy_to(self, target: "Location") -> None:
         """Make `target` hold this file's bytes, and leave it untouched if it does."""
@@ -157,8 +118,8 @@ class Location:
     def delete(self) -> None:
         """Remove a file, or a folder with all that it holds, if it is there."""
         if found := self.stat():
-            with suppress(FileNotFoundError), self._access() as (system, path):
-                (system.delete_dir if found.is_folder else system.delete_file)(path)
+            with suppress(FileNotFoundError), self._access() as store:
+                store.delete(self.path, is_folder=found.is_folder)
 
     def read_json(self) -> Any:
         return json.loads(self.read())
@@ -193,30 +154,31 @@ class Location:
 
     @contextmanager
     def _parquet(self) -> Iterator[pq.ParquetFile]:
-        with self._access() as (system, path), system.open_input_file(path) as file:
+        with (
+            self._access() as store,
+            _Stream(self, store.open(self.path)) if self.scheme else pa.OSFile(self.path) as file,
+        ):
             try:
-                yield pq.ParquetFile(file)
+                yield pq.ParquetFile(file, pre_buffer=False)
             except pa.ArrowInvalid as error:
                 raise DamagedFileError(f"{self} is damaged: {error}") from error
 
     @contextmanager
-    def _access(self) -> Iterator[tuple[Any, str]]:
-        system, root = _file_system(self.scheme, self.user, self.host, self.query)
+    def _access(self) -> Iterator[Store]:
+        store = stores.connect(Address(self.scheme, self.user, self.host, self.query))
         try:
-            yield system, root + self.path
-        except (FileNotFoundError, PermissionError):
+            yield store
+        except StorageError:
             raise
-        except (NotADirectoryError, FileExistsError) as error:
-            raise InputError(f"{self}: a file stands where a folder should be") from error
-        except OSError as error:
-            if "NO_SUCH_BUCKET" in str(error):
-                raise InputError(f"{self}: there is no bucket named {self.host}") from error
-            if _DENIED.search(str(error)):
-                raise InputError(
-                    f"{self}: access is denied. Give the driver and the executors credentials: "
-                    "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or an instance role"
-                ) from error
-            raise StorageError(f"{self}: {error}") from error
+        except store.failures as error:
+            found = store.explain(error, self.path)
+            if isinstance(found, NotADirectoryError | FileExistsError):
+                raise InputError(f"{self}: a file stands where a folder should be") from error
+            is_plain = isinstance(found, FileNotFoundError | PermissionError | InputError)
+            if is_plain and found is error and not self.scheme:
+                raise
+            cause = str(found).replace(self.query[1:], "")
+            raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from error
 
 
 def as_parquet(table: pa.Table, *, dense: Collection[str] = ()) -> memoryview:
@@ -228,15 +190,9 @@ def as_parquet(table: pa.Table, *, dense: Collection[str] = ()) -> memoryview:
     return memoryview(sink.getvalue())
 
 
-def _put(system: Any, path: str, data: bytes | memoryview) -> None:
-    with system.open_output_stream(path, compression=None) as file:
-        file.write(data)
-
-
 class _Stream(io.RawIOBase):
-    def __init__(self, location: Location, file: Any) -> None:
-        self._location, self._file, self._position = location, file, 0
-        self._size: int = file.size()
+    def __init__(self, location: Location, file: Opened) -> None:
+        self._location, self._file, self._position, self._size = location, file, 0, file.size()
 
     def readable(self) -> bool:
         return True
@@ -249,58 +205,19 @@ class _Stream(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
+        if (count := min(len(buffer), self._size - self._position)) <= 0:
             return 0
         try:
-            self._file.seek(self._position)
-            count: int = self._file.readinto(buffer)
+            with self._location._access():
+                data = self._file.read_at(count, self._position)
+        except FileNotFoundError as error:
+            raise StartAgainError(str(error)) from error
         except OSError as error:
-            raise StorageError(f"{self._location}: {error}") from error
-        self._position += count
-        return count
+            raise StorageError(str(error)) from error
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
     def close(self) -> None:
         self._file.close()
         super().close()
-
-
-@cache
-def _file_system(scheme: str, user: str, host: str, query: str) -> tuple[Any, str]:
-    if not scheme:
-        return fs.LocalFileSystem(), ""
-    try:
-        system, root = fs.FileSystem.from_uri(
-            f"{scheme.replace('s3a', 's3')}://{user}{host}/{query}"
-        )
-    except (pa.ArrowException, OSError, ImportError, ValueError) as error:
-        remedy = {
-            "hdfs": "libhdfs needs HADOOP_HOME and CLASSPATH=$(hadoop classpath --glob)",
-            "s3": "check the bucket's name, and set AWS_REGION or AWS_ENDPOINT_URL",
-        }.get(
-            scheme.replace("s3a", "s3"), "use s3, gs, abfs or hdfs, or install its fsspec package"
-        )
-        cause = str(error).replace(user, "") if user else error
-        raise InputError(f"cannot connect to {scheme}://{host}: {remedy} ({cause})") from error
-    return system, root.rstrip("/")
-
-
-def _stat(info: Any) -> Stat:
-    if info.type == fs.FileType.Directory:
-        return Stat(info.base_name, True)
-    return Stat(info.base_name, False, info.size or 0, info.mtime_ns or 0)
-
-
-def _local_stat(entry: os.DirEntry[str]) -> Stat | None:
-    """None for a file that went away as its folder was being listed."""
-    name = os.fsencode(entry.name).decode(errors="backslashreplace")
-    if name != entry.name and entry.is_dir():
-        raise InputError(f"{Path(entry).with_name(name)}: rename this folder, in UTF-8")
-    if name != entry.name or (entry.is_symlink() and not Path(entry).exists()):
-        return Stat(name, False, 0, None)
-    if entry.is_dir():
-        return Stat(name, True)
-    try:
-        status = entry.stat()
-    except FileNotFoundError:
-        return None
-    return Stat(name, False, status.st_size, status.st_mtime_ns)

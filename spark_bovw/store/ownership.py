@@ -12,7 +12,8 @@ from typing import Literal
 
 from spark_bovw.archive.names import is_debris
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.common.storage import PARTIAL, Location
+from spark_bovw.common.storage import Location
+from spark_bovw.common.stores.base import PARTIAL
 from spark_bovw.errors import InputError
 
 Kind = Literal[

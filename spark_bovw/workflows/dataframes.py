@@ -2,9 +2,12 @@
 
 import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +16,10 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
 from spark_bovw.cluster.executors import Cluster
+from spark_bovw.cluster.internals import on_default_file_system
+from spark_bovw.cluster.session import share_storage_settings
 from spark_bovw.common.storage import Location
+from spark_bovw.common.uris import in_full, is_uri
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
@@ -39,10 +45,11 @@ def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None
 
 def qualified(session: SparkSession, path: str) -> Location:
     """A path as Spark reads it: one with no scheme is on the cluster's default file system."""
-    context: Any = session.sparkContext
-    parsed = context._jvm.org.apache.hadoop.fs.Path(path)
-    whole = parsed.getFileSystem(context._jsc.hadoopConfiguration()).makeQualified(parsed)
-    return Location.parse(whole.toString().removeprefix("file:"))
+    share_storage_settings(session.sparkContext)
+    has_scheme = is_uri(in_full(path)) and not path.startswith("file:")
+    return Location.parse(
+        path if has_scheme else on_default_file_system(session.sparkContext, path)
+    )
 
 
 def fit_predictor(rows: DataFrame, settings: Settings, work: str) -> Predictor:
@@ -75,26 +82,29 @@ def _staged(rows: DataFrame, work: str) -> Iterator[tuple[Location, Location]]:
         folder.delete()
 
 
-def with_columns(
-    frame: DataFrame,
-    image: str,
-    recipe: Recipe,
-    columns: Columns,
-    fields: Sequence[StructField],
-    reason: str,
-) -> DataFrame:
-    """Append the fields, null for an unreadable image; and `reason`, null for a readable one."""
-    require_column(frame, image, binary=True)
-    added = [*fields, StructField(reason, StringType())]
-    for name in {field.name for field in added} & set(frame.columns):
-        raise InputError(f"the column {name!r} exists already")
-    shared = frame.sparkSession.sparkContext.broadcast((recipe, columns))
-    rows = frame.rdd.mapPartitions(
-        partial(_append, shared, frame.columns.index(image), len(fields))
-    )
-    return frame.sparkSession.createDataFrame(
-        rows, StructType([*frame.schema, *added]), verifySchema=False
-    )
+@dataclass(frozen=True)
+class Results:
+    recipe: Recipe
+    columns: Columns
+    fields: Sequence[StructField]
+    """One for each of the columns."""
+    if_unreadable: str
+    """keep, skip or error."""
+
+    def beside(self, frame: DataFrame, image: str, reason: str) -> DataFrame:
+        """Append the fields, and `reason` for an unreadable image; but none that has no name."""
+        require_column(frame, image, binary=True)
+        added = [*self.fields, StructField(reason, StringType())]
+        named = [field for field in added if field.name]
+        for name, count in Counter([*{*frame.columns}, *(field.name for field in named)]).items():
+            if count > 1:
+                raise InputError(f"the column {name!r} exists already")
+        shared = frame.sparkSession.sparkContext.broadcast(self)
+        task = partial(_append, shared, frame.columns.index(image), [f.name for f in added])
+        schema = StructType([*frame.schema, *named])
+        return frame.sparkSession.createDataFrame(
+            frame.rdd.mapPartitions(task), schema, verifySchema=False
+        )
 
 
 def _batches(rows: Iterable[Row], image: int) -> Iterator[list[Row]]:
@@ -119,18 +129,24 @@ def _stage(folder: Location, partition: int, rows: Iterable[Row]) -> Iterator[in
 
 
 def _append(
-    shared: "Broadcast[tuple[Recipe, Columns]]", image: int, count: int, rows: Iterable[Row]
+    shared: "Broadcast[Results]", image: int, names: Sequence[str], rows: Iterable[Row]
 ) -> Iterator[tuple[Any, ...]]:
-    recipe, columns = shared.value
+    results = shared.value
     for batch in _batches(rows, image):
-        reasons: list[str | None] = []
-        values = iter(list(columns(_readable(recipe, (row[image] for row in batch), reasons))))
-        for row, reason in zip(batch, reasons, strict=True):
-            yield (*row, *((None,) * count if reason else next(values)), reason)
+        errors: list[UnreadableImageError | None] = []
+        images = _readable(results.recipe, (row[image] for row in batch), errors)
+        values = iter(list(results.columns(images)))
+        for row, error in zip(batch, errors, strict=True):
+            if not error:
+                yield (*row, *compress((*next(values), None), names))
+            elif results.if_unreadable == "keep":
+                yield (*row, *compress((*[None] * len(results.fields), error.reason), names))
+            elif results.if_unreadable == "error":
+                raise error
 
 
 def _readable(
-    recipe: Recipe, images: Iterable[bytes | None], reasons: list[str | None]
+    recipe: Recipe, images: Iterable[bytes | None], errors: list[UnreadableImageError | None]
 ) -> Iterator[ImageFeatures]:
     for data in images:
         try:
@@ -138,6 +154,6 @@ def _readable(
                 raise UnreadableImageError("missing", "the row's image is null")
             USUAL_LIMITS.check_bytes(len(data))
             yield describe(recipe, bytes(data))
-            reasons.append(None)
+            errors.append(None)
         except UnreadableImageError as error:
-            reasons.append(error.reason)
+            errors.append(error)

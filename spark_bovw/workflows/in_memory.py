@@ -14,7 +14,7 @@ from spark_bovw.common import machine
 from spark_bovw.common.randomness import content_hash, seeded_order
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.settings import Settings
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.targets import HeldOut
@@ -53,6 +53,19 @@ def described(
         with opened(images[number], number, limits) as image:
             features = describe(recipe, image, limits.max_pixels, only)
         yield features
+
+
+def faults(
+    recipe: Recipe, images: Sequence[ImageSource], limits: IngestOptions
+) -> dict[int, Exception]:
+    """Why each image that cannot be read cannot, by its place."""
+    found: dict[int, Exception] = {}
+    for number in range(len(images)):
+        try:
+            next(described(recipe, images, [number], limits, only=()))
+        except (UnreadableImageError, PermissionError) as error:
+            found[number] = error
+    return found
 
 
 def encoded_batches(

@@ -8,6 +8,7 @@ import pytest
 from spark_bovw import Model
 from spark_bovw.store.stage_folders import StageFolder
 from tests.support.commands import (
+    BLOCKS,
     ROOT,
     STAGES,
     TINY,
@@ -18,7 +19,6 @@ from tests.support.commands import (
     summary,
     train,
 )
-from tests.support.images import collection, write_tar
 
 pytestmark = pytest.mark.slow
 
@@ -26,14 +26,8 @@ IMAGES = 1200
 JOURNAL, ENCODINGS = "ledger/_journal/part-*", "_index/encodings/*/*.parquet"
 
 
-@pytest.fixture(scope="module")
-def shard(tmp_path_factory):
-    """Enough images for several chunks."""
-    return write_tar(tmp_path_factory.mktemp("shard") / "all.tar", collection(IMAGES // 3))
-
-
-def killed(out, pattern, command, **options):
-    words = arguments(command, out=out, master="local[1]", **options)
+def killed(out, pattern, command, *settings, **options):
+    words = arguments(command, *settings, out=out, master="local[1]", **options)
     doomed = [sys.executable, ROOT / "tests/support/doomed.py", out, pattern, *words]
     ended = subprocess.run(doomed, start_new_session=True, capture_output=True, check=False)
     assert ended.returncode == -signal.SIGKILL, ended.stderr
@@ -54,22 +48,21 @@ def interrupted(stage, shard, out):
         return sys.exit(1) if folder.stage == stage else commit(folder, *facts)
 
     with patch.object(StageFolder, "commit", commit_others):
-        train(shard, out, expect=1)
+        train(shard, out, BLOCKS, expect=1)
 
 
-def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, tmp_path):
-    out, calm = tmp_path / "out", tmp_path / "calm"
+def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, calm, tmp_path):
+    out = tmp_path / "out"
     for number, stage in enumerate(STAGES):
         pattern = f"stages/index/{ENCODINGS}" if stage == "encode" else f"stages/{stage}/*/[a-z]*"
-        if stage in ("ingest", "encode", "kernels"):
-            killed(out, pattern, "run", images=shard, config=TINY)
+        if stage in ("encode", "kernels"):
+            killed(out, pattern, "run", BLOCKS, images=shard, config=TINY)
         else:
             interrupted(stage, shard, out)
         finished = {file.parts[-3] for file in out.glob("stages/*/*/manifest.json")}
         assert finished == {*STAGES[:number]}
         assert not (out / "metrics.json").exists()
-    assert train(shard, out).ran == ["evaluate"]
-    train(shard, calm)
+    assert train(shard, out, BLOCKS).ran == ["evaluate"]
     assert rows(out / "test_predictions.parquet") == rows(calm / "test_predictions.parquet")
     assert Model.load(out).model_id == Model.load(calm).model_id
 

@@ -13,6 +13,7 @@ from spark_bovw.cli import main
 ROOT = Path(__file__).parents[2]
 TINY, TOOLBOX = (Path(__file__).with_name(f"{name}.toml") for name in ("tiny", "toolbox"))
 PLUG_INS = ROOT / "examples/bovw-brightness"
+BLOCKS = "kernels.block_size=300"  # several, for a shard
 STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
 
 

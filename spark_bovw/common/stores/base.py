@@ -1,0 +1,69 @@
+"""What every kind of storage can do."""
+
+import re
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import closing
+from posixpath import dirname, join
+from typing import NamedTuple, Protocol
+
+PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+"""The name of a file that is still being written."""
+ODD_NAMES = ("", ".", "..")
+"""A key may hold these between its slashes, but clients tidy them out of a request."""
+THREADS = 32  # for work that waits on storage, not on the CPU
+
+
+class Stat(NamedTuple):
+    name: str
+    is_folder: bool
+    size: int = 0
+    modified: int | None = 0
+    """In nanoseconds; None for a file that is named but cannot be reached."""
+
+
+class Opened(Protocol):
+    def size(self) -> int: ...
+
+    def read_at(self, count: int, offset: int, /) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+class Store(ABC):
+    """Paths start with a slash, or are empty for the root. Failures are the client library's."""
+
+    failures: tuple[type[Exception], ...] = (OSError,)
+
+    @abstractmethod
+    def stat(self, path: str) -> Stat | None: ...
+
+    @abstractmethod
+    def scan(self, path: str) -> Iterator[Stat]: ...
+
+    @abstractmethod
+    def open(self, path: str) -> Opened: ...
+
+    def read(self, path: str, at_most: int | None) -> bytes:
+        with closing(self.open(path)) as file:
+            return file.read_at(file.size() if at_most is None else min(at_most, file.size()), 0)
+
+    @abstractmethod
+    def write(self, path: str, data: bytes | memoryview) -> None:
+        """Readers see the earlier file or the whole new one, however this ends."""
+
+    @abstractmethod
+    def delete(self, path: str, *, is_folder: bool) -> None: ...
+
+    def explain(self, error: Exception, path: str) -> Exception:
+        """One of `failures` as the nearest of these, with a remedy where there is one.
+
+        `FileNotFoundError`; `PermissionError` where one path is refused; `InputError` where the
+        whole store is; or else itself, as a failure that may pass.
+        """
+        return error
+
+
+def partial_beside(path: str) -> str:
+    return join(dirname(path), f".{uuid.uuid4().hex}.partial")

@@ -1,0 +1,88 @@
+"""HDFS, spoken directly. pyarrow needs libhdfs and a JVM in each worker, and cannot replace a file
+in one step."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from posixpath import basename
+
+from hdfs_native import Client, FileReader, FileStatus
+
+from spark_bovw.common.stores.base import Opened, Stat, Store, partial_beside
+from spark_bovw.common.stores.settings import DEFAULT_FS
+from spark_bovw.common.uris import Address
+from spark_bovw.errors import InputError
+
+_REMEDY = "name the name node, as in hdfs://HOST:8020/PATH, or set HADOOP_CONF_DIR"
+
+
+class Hdfs(Store):
+    failures = (OSError, RuntimeError)
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def stat(self, path: str) -> Stat | None:
+        with suppress(FileNotFoundError):
+            return _stat(self._client.get_file_info(path or "/"))
+        return None
+
+    def scan(self, path: str) -> Iterator[Stat]:
+        return map(_stat, self._client.list_status(path or "/"))
+
+    def open(self, path: str) -> Opened:
+        return _File(self._client.read(path))
+
+    def write(self, path: str, data: bytes | memoryview) -> None:
+        partial = partial_beside(path)
+        try:
+            with self._client.create(partial) as file:
+                file.write(bytes(data))
+            self._client.rename(partial, path, overwrite=True)
+        except self.failures:
+            with suppress(*self.failures):
+                self._client.delete(partial)
+            raise
+
+    def delete(self, path: str, *, is_folder: bool) -> None:
+        self._client.delete(path, recursive=is_folder)
+
+    def explain(self, error: Exception, path: str) -> Exception:
+        text = str(error)
+        if "ParentNotDirectory" in text or "is not a directory" in text:
+            return NotADirectoryError()
+        if "FileNotFoundException" in text or "LeaseExpired" in text:
+            return FileNotFoundError("there is no such file")
+        if "Permission denied" in text:
+            return PermissionError(
+                "access is denied. Change its permissions, or be another user: kinit, or without "
+                "Kerberos HADOOP_USER_NAME"
+            )
+        if any(word in text for word in ("SASL", "GSSAPI", "authentication is not enabled")):
+            return InputError("the cluster wants Kerberos: run kinit, and install libgssapi-krb5")
+        return error
+
+
+class _File:
+    def __init__(self, file: FileReader) -> None:
+        self._file, self.size, self.close = file, file.__len__, file.close
+
+    def read_at(self, count: int, offset: int, /) -> bytes:
+        return self._file.read_range(offset, count) if count else b""
+
+
+def connect(address: Address) -> Store:
+    # YARN runs a container as its own user, and Spark acts there as the one who submitted.
+    if user := os.environ.get("SPARK_USER"):
+        os.environ.setdefault("HADOOP_USER_NAME", user)
+    url = f"{address.scheme}://{address.host}" if address.host else os.environ.get(DEFAULT_FS)
+    try:
+        return Hdfs(Client(url))
+    except (ValueError, *Hdfs.failures) as error:
+        raise InputError(f"cannot connect to {url or 'HDFS'}: {_REMEDY} ({error})") from error
+
+
+def _stat(status: FileStatus) -> Stat:
+    if status.isdir:
+        return Stat(basename(status.path), True)
+    return Stat(basename(status.path), False, status.length, status.modification_time * 10**6)

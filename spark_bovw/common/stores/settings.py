@@ -1,0 +1,45 @@
+"""The stores read environment variables, and Spark's users set Hadoop properties."""
+
+import os
+import re
+from collections.abc import Mapping
+
+DEFAULT_FS = "SPARK_BOVW_DEFAULT_FS"
+
+_VARIABLES = {
+    "fs.s3a.access.key": "AWS_ACCESS_KEY_ID",
+    "fs.s3a.secret.key": "AWS_SECRET_ACCESS_KEY",
+    "fs.s3a.session.token": "AWS_SESSION_TOKEN",
+    "fs.s3a.endpoint": "AWS_ENDPOINT_URL",
+    "fs.s3a.endpoint.region": "AWS_REGION",
+    "fs.gs.auth.service.account.json.keyfile": "GOOGLE_APPLICATION_CREDENTIALS",
+    "google.cloud.auth.service.account.json.keyfile": "GOOGLE_APPLICATION_CREDENTIALS",
+    "fs.azure.account.key": "AZURE_STORAGE_KEY",
+    "fs.azure.sas.fixed.token": "AZURE_STORAGE_SAS_TOKEN",
+    "fs.defaultFS": DEFAULT_FS,
+}
+_USES_TLS = "fs.s3a.connection.ssl.enabled"
+_FOR_AN_ACCOUNT = re.compile(r"(fs\.azure\..+)\.(\w+)\.(?:dfs|blob)\.core\..+")
+# Not those that name a file, which the executors may lack.
+_HANDED_ON = re.compile(
+    r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|ENDPOINT_URL|REGION|EC2_METADATA_DISABLED)"
+    r"|AZURE_(STORAGE_\w+|CLIENT_ID|CLIENT_SECRET|TENANT_ID)|STORAGE_EMULATOR_HOST|HADOOP_USER_NAME"
+)
+
+PROPERTIES = f"^({'|'.join(map(re.escape, [*_VARIABLES, _USES_TLS]))})"
+"""A pattern for the names of all that `variables` reads."""
+
+
+def variables(properties: Mapping[str, str]) -> dict[str, str]:
+    """What every process needs: the properties' settings, or else this process's own."""
+    found = {name: value for name, value in os.environ.items() if _HANDED_ON.fullmatch(name)}
+    for name, value in properties.items():
+        account = _FOR_AN_ACCOUNT.fullmatch(name)
+        variable = _VARIABLES.get(account[1] if account else name)
+        if variable == "AWS_ENDPOINT_URL" and value and "://" not in value:
+            value = f"{'http' if properties.get(_USES_TLS) == 'false' else 'https'}://{value}"
+        if variable == DEFAULT_FS and not value.startswith(("hdfs:", "viewfs:")):
+            continue
+        if variable and value:
+            found[f"{variable}_{account[2].upper()}" if account else variable] = value
+    return found

@@ -1,0 +1,69 @@
+"""Places as people and other programs write them."""
+
+import re
+from posixpath import normpath
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from spark_bovw.errors import InputError
+
+_SAME_STORES = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
+_SAME_STORES |= dict.fromkeys(("abfss", "wasb", "wasbs"), "abfs")
+_URI = re.compile(
+    r"(?P<scheme>[A-Za-z][A-Za-z0-9+]*)://(?P<user>[^/]*@)?(?P<host>[^/?]*)"
+    r"(?P<path>.*?)(?P<query>\?\w+=.*)?",
+    re.DOTALL,
+)
+_ONE_SLASH = re.compile(rf"(file|dbfs|hdfs|viewfs|s3|gs|abfs|{'|'.join(_SAME_STORES)}):/(?!/)")
+
+
+class Address(NamedTuple):
+    """The parts of a URI, but its path."""
+
+    scheme: str
+    user: str
+    host: str
+    query: str
+
+
+def is_uri(text: str) -> bool:
+    return "://" in text and bool(_URI.fullmatch(text))
+
+
+def in_full(text: str) -> str:
+    """Hadoop writes one slash where there is no host. Such a text is no relative path."""
+    if not (short := _ONE_SLASH.match(text)):
+        return text
+    if store_of(short[1]) in ("s3", "gs", "abfs"):
+        raise InputError(f"{text} lacks a slash; write {text.replace(':/', '://', 1)}")
+    return text.replace(":/", ":///", 1)
+
+
+def store_of(scheme: str) -> str:
+    return _SAME_STORES.get(scheme, scheme)
+
+
+def split(text: str) -> tuple[str, Address | None]:
+    """The path, and where it is; None for local disk."""
+    if text.startswith("file:/"):
+        return unquote(re.sub(r"^file:(//(localhost)?)?", "", text)), None
+    if text.startswith("dbfs:/"):
+        mounted = re.sub(r"^/dbfs(?=/Volumes/)", "", re.sub(r"^dbfs:/+", "/dbfs/", text))
+        raise InputError(f"{text}: only the JVM reads dbfs; give its mounted path, {mounted}")
+    if not (match := _URI.fullmatch(in_full(text))):
+        return text, None
+    scheme, user, host, path, query = match.groups("")
+    scheme, path = scheme.lower(), path.rstrip("/")
+    if store_of(scheme) == "abfs":
+        user, (host, path) = "", _as_hadoop_names_it(re.sub(r"(:.*)?@$", "", user), host, path)
+    return normpath(f"/{path.lstrip('/')}").rstrip("/"), Address(scheme, user, host, query)
+
+
+def _as_hadoop_names_it(first: str, host: str, path: str) -> tuple[str, str]:
+    """Azure's CONTAINER@ACCOUNT.dfs.SUFFIX, which is all address, from pyarrow's other forms."""
+    if first and not {".", ":"} & {*host}:  # ACCOUNT@CONTAINER
+        return f"{host}@{first}.dfs.core.windows.net", path
+    if "@" in first or (first and re.search(r"\.(dfs|blob)\.", host)):
+        return f"{first}@{host}", path
+    container, slash, path = path[1:].partition("/")  # [ACCOUNT@]HOST/CONTAINER
+    return "@".join(filter(None, (container, first, host))), slash + path

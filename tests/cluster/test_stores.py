@@ -1,0 +1,243 @@
+"""One suite, for every store."""
+
+import io
+import os
+import subprocess
+import sys
+import time
+import uuid
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import pyarrow as pa
+import pytest
+
+from spark_bovw import InputError
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.storage import Location
+from spark_bovw.common.stores import connect
+from spark_bovw.ml import BovwEncoder
+from tests.support import stores
+from tests.support.commands import TINY, cli, metrics, rows, train
+from tests.support.images import collection
+from tests.support.writer import version
+
+pytestmark = pytest.mark.slow
+
+IMAGE = collection(1)["down/000.png"]
+OPTIONS = IngestOptions()
+
+
+@contextmanager
+def environment(values):
+    """Sessions and clients keep what they were last given, so both are put back."""
+    with patch.dict(os.environ, values), patch.dict(Cluster().context.environment):
+        connect.cache_clear()
+        yield
+    connect.cache_clear()
+
+
+@pytest.fixture(scope="module", params=["local", "minio", "moto", "gcs", "azure", "hdfs"])
+def store(request, tmp_path_factory):
+    start = getattr(stores, request.param)
+    with start(tmp_path_factory.mktemp(request.param)) as served, environment(served.environment):
+        yield served
+
+
+class Folder:
+    def __init__(self, store):
+        self.key, self._store = f"my {uuid.uuid4().hex}", store
+        self.location = Location.parse(f"{store.url}/{self.key}")
+
+    def put(self, files):
+        with ThreadPoolExecutor(8) as pool:
+            keys = (f"{self.key}/{name}" for name in files)
+            list(pool.map(self._store.put, keys, files.values()))
+
+    def outcomes(self, table=None):
+        """Each file's bytes, or why it was rejected."""
+        archive = Archive.at(self.location / table if table else self.location)
+        with Reader(archive.base, OPTIONS) as reader:
+            entries = [e for file in archive.few_files(OPTIONS) for e in reader.entries(file)]
+            found = [reader.attempt(entry, bytes) for entry in entries]
+        return {entry.image_id: data or entry.reason for entry, data in found}
+
+
+@pytest.fixture
+def folder(store):
+    return Folder(store)
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def test_a_listing_goes_past_one_page_and_into_folders_with_no_marker(store, folder):
+    page = 5000 if store.url.startswith("abfs") else 100 if store.url.startswith("hdfs") else 1000
+    names = [f"wide/{number:04}" for number in range(page + 5)] + ["wide/z/deep/last", "z"]
+    folder.put(dict.fromkeys(names, b"x"))
+    found = Archive.at(folder.location).few_files(OPTIONS)
+    assert [(file.path, file.size) for file in found] == [(name, 1) for name in names]
+    assert found[0].modified // 10**9 == (folder.location / names[0]).stat().modified // 10**9
+    assert found[0].modified / 1e9 == pytest.approx(time.time(), abs=600)
+
+
+def test_odd_names_are_read(folder):
+    names = [
+        "a b/c+d.png",
+        "100%/%41.png",
+        "ü/名前.png",
+        "q?x=1/#1&.png",
+        "[1]/*.png",
+        "_a/'b'.png",
+    ]
+    folder.put(dict.fromkeys(names, IMAGE) | {"empty.png": b"", "a.zip": zipped({"b.png": IMAGE})})
+    expected = dict.fromkeys([*names, "a.zip!b.png"], IMAGE) | {"empty.png": "empty"}
+    assert folder.outcomes() == expected
+
+
+def test_keys_that_no_path_can_name_are_rejected_and_markers_are_folders(store, folder):
+    if not store.takes_any_key:
+        pytest.skip("the server tidies or refuses such keys")
+    odd = ["a//b.png", "a/./c.png", "a/../d.png", "e//f/g.png", "/h.png"]
+    folder.put(dict.fromkeys([*odd, "a/b.png"], IMAGE) | {"a/": b"", "": b""})
+    store.put(folder.key, b"")
+    assert folder.outcomes() == dict.fromkeys(odd, "missing") | {"a/b.png": IMAGE}
+
+
+def test_what_is_missing_is_absent_and_no_failure(folder):
+    absent = folder.location / "absent"
+    assert absent.stat() is None
+    assert absent.children() == []
+    absent.delete()
+    for attempt in (absent.read, absent.open, absent.read_table):
+        with pytest.raises(FileNotFoundError):
+            attempt()
+    folder.put({"list.csv": b"path,label\nhere.png,a\ngone.png,a\n", "here.png": IMAGE})
+    assert folder.outcomes("list.csv") == {"here.png": IMAGE, "gone.png": "missing"}
+
+
+def test_files_are_written_read_and_removed(folder):
+    table, inner = pa.table({"n": range(50_000)}), folder.location / "a"
+    (inner / "b/table.parquet").write_table(table)
+    (inner / "_SUCCESS").write(b"")
+    (folder.location / "ab").write_json({"kept": True})
+    assert (inner / "b/table.parquet").read_table() == table
+    assert (inner / "_SUCCESS").read() == (inner / "_SUCCESS").read(9) == b""
+    assert [child[:2] for child in inner.children()] == [("_SUCCESS", False), ("b", True)]
+    inner.delete()
+    assert inner.stat() is None
+    assert (folder.location / "ab").read_json() == {"kept": True}
+
+
+def test_a_forbidden_object_is_one_rejected_row(store, folder):
+    if not store.forbids:
+        pytest.skip("nothing is refused here")
+    files = {"a.png": IMAGE, "forbidden.png": IMAGE, "forbidden.zip": zipped({"b.png": IMAGE})}
+    folder.put(files | {"list.csv": b"path,label\na.png,a\nforbidden.png,a\n"})
+    expected = {"a.png": IMAGE, "forbidden.png": "forbidden"}
+    assert folder.outcomes("list.csv") == expected
+    others = {"forbidden.zip!": "forbidden", "list.csv": "not_an_image"}
+    assert folder.outcomes() == expected | others
+
+
+def test_an_archived_object_is_one_rejected_row(store, folder):
+    if not store.archive:
+        pytest.skip("whatever is there can be read at once")
+    folder.put({"a.png": IMAGE, "cold.png": IMAGE, "cold.zip": zipped({"b.png": IMAGE})})
+    for name in ("cold.png", "cold.zip"):
+        store.archive(f"{folder.key}/{name}")
+    assert folder.outcomes() == {"a.png": IMAGE, "cold.png": "archived", "cold.zip!": "archived"}
+
+
+def test_wrong_credentials_are_an_error_with_a_remedy(store, folder, tmp_path):
+    if not store.wrong:
+        pytest.skip("it takes no credentials")
+    folder.put({"a.png": IMAGE})
+    remedy = {"s3": "AWS_ACCESS_KEY_ID", "gs": "GOOGLE_APPLICATION", "ab": "AZURE_STORAGE_KEY"}
+    with environment(store.wrong):
+        ended = cli("index", images=folder.location, out=tmp_path, config=TINY, expect=2)
+        assert remedy[store.url[:2]] in ended.stderr
+        if all(store.wrong.values()):  # With none at all, a refusal may be for that one object.
+            with pytest.raises(InputError, match="credentials"):
+                (folder.location / "a.png").read(1000)
+
+
+def test_two_writers_and_their_deaths_never_show_part_of_a_file(folder):
+    (file := folder.location / "current").write(version(1))
+    command = [sys.executable, "-m", "tests.support.writer", str(file)]
+    writers = [subprocess.Popen([*command, seed], stdout=subprocess.PIPE) for seed in "ab"]
+    try:
+        assert all(writer.stdout.readline() for writer in writers)
+        seen, deadline = set(), time.monotonic() + 120
+        while len(seen) < 20 and time.monotonic() < deadline:
+            data = file.read()
+            assert data == version(data[0])
+            seen.add(data[0])
+        assert len(seen) == 20
+        assert [writer.poll() for writer in writers] == [None, None]
+    finally:
+        for writer in writers:
+            writer.kill()
+            writer.communicate()
+    data = file.read()
+    assert data == version(data[0])
+    assert [each.path for each in Archive.at(folder.location).few_files(OPTIONS)] == ["current"]
+
+
+def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
+    (file := folder.location / "current").write(version(1))
+    command = [sys.executable, "-m", "tests.support.writer", str(file), "cut"]
+    assert subprocess.run(command, check=False).returncode < 0
+    assert file.read() in (version(1), bytes(64 << 20))  # The second write may be much quicker.
+    file.write(version(2))
+    assert file.read() == version(2)
+
+
+def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):
+    if store.archive and store.takes_any_key:
+        pytest.skip("MinIO runs these for S3")
+    folder.put({f"images/{path}": data for path, data in files.items()})
+    folder.put({"tiny.toml": TINY.read_bytes()})
+    images, run, out = (folder.location / name for name in ("images", "run", "scored"))
+    train(images, run, config=folder.location / "tiny.toml")
+    assert (run / "metrics.json").read_json() == metrics(finished)
+    assert b"data:image/jpeg" in (run / "report.html").read()
+
+    cli("predict", model=run, images=images, out=out)
+    folder.put({"images/down/new.png": IMAGE, "images/down/forbidden.png": IMAGE})
+    (images / "slant/000.png").delete()
+    cli("predict", model=run, images=images, out=out)
+    summary = (out / "summary.json").read_json()
+    assert (summary["scored"], summary["dropped"]) == (2, 1)
+    assert summary["reasons"] == ({"forbidden": 1} if store.forbids else {})
+    predictions = rows((out / "predictions/part-0.parquet").open())
+    labelled = {name: row["label"] for name, row in predictions.items() if row["label"]}
+    assert labelled == {name: name.split("/")[0] for name in labelled}
+    assert len(labelled) == len(files) + (not store.forbids)
+
+
+def test_an_estimator_works_there_with_the_properties_of_a_running_session(store, folder, files):
+    if not store.wrong or store.takes_any_key:
+        pytest.skip("it takes no keys")
+    session = Cluster().session.builder.getOrCreate()
+    ((variable, _),) = store.wrong.items()
+    is_s3 = variable.startswith("AWS")
+    name = "fs.s3a.secret.key" if is_s3 else "fs.azure.account.key.account.dfs.core.windows.net"
+    session.conf.set(name, store.environment[variable])
+    try:
+        with environment(store.wrong):
+            frame = session.createDataFrame([(data,) for data in files.values()], "content binary")
+            model = BovwEncoder(config=str(TINY), workDir=str(folder.location)).fit(frame)
+    finally:
+        session.conf.unset(name)
+    assert model.transform(frame).first().features.norm(2) == pytest.approx(1, abs=0.01)
+    assert folder.location.children() == []

@@ -1,0 +1,88 @@
+"""Both ends of what pyproject.toml allows, and the ways to install."""
+
+import os
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from tests.support.commands import ROOT, metrics
+from tests.support.servers import BUILD, driver_environment
+
+pytestmark = pytest.mark.slow
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EVERY_LIBRARY = [
+    "tests/archive",
+    "tests/config",
+    "tests/vision/test_decode.py",
+    "tests/vision/test_descriptors.py",
+    "tests/networks/test_descriptor.py",
+    "tests/learning/test_search.py",
+    "tests/test_sklearn.py",
+    "tests/test_ml.py::test_text_labels_unreadable_rows_and_the_saved_model",
+]
+EVERY_QUERY = [
+    "tests/workflows/test_run.py::test_two_classes_untidy_files_and_repeats",
+    "tests/workflows/test_run.py::test_no_test_image_influences_the_model[scalable]",
+    "tests/workflows/test_predict.py::test_a_rerun_follows_changes_and_removals",
+    "tests/workflows/test_index.py::test_training_and_predicting_on_an_index_open_only_what_it_lacks",
+    "tests/stages/test_splits.py::test_groups_larger_than_the_quota_still_give_each_class_a_test_side",
+    "tests/stages/test_tables.py::test_tasks_list_what_the_driver_does",
+    "tests/workflows/test_exploring.py::test_copies_are_grouped_and_then_straddle_no_split",
+    "tests/workflows/test_tags.py::test_columns_with_several_marks_train_a_tagger",
+]
+EVERY_CLIENT = [
+    f"tests/cluster/test_stores.py::{name}[{store}]"
+    for store in ("minio", "gcs", "azure", "hdfs")
+    for name in ("test_odd_names_are_read", "test_a_forbidden_object_is_one_rejected_row")
+]
+
+
+def run(environment, program, *words, cwd=ROOT):
+    """In one of the environments that the Makefile builds."""
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYSPARK", "PYTHONPATH"))}
+    variables["PATH"] = f"{BUILD / environment / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    command = [BUILD / environment / "bin" / program, *words]
+    ended = subprocess.run(
+        command, env=variables, cwd=cwd, capture_output=True, text=True, check=False
+    )
+    assert ended.returncode == 0, (ended.stdout + ended.stderr)[-6000:]
+    return ended.stdout
+
+
+def test_the_lowest_versions_work_together(tmp_path):
+    extras = PROJECT["optional-dependencies"]
+    for needed in map(Requirement, PROJECT["dependencies"] + extras["network"] + extras["heic"]):
+        (least,) = (Version(each.version) for each in needed.specifier if each.operator == ">=")
+        (found,) = BUILD.glob(f"lowest/lib/*/site-packages/{needed.name.replace('-', '_')}-*-info")
+        assert Version(found.stem.partition("-")[2]) == least
+    tests = [*EVERY_LIBRARY, *EVERY_QUERY, *EVERY_CLIENT]
+    run("lowest", "python", "-m", "pytest", "-qm", "", f"--basetemp={tmp_path}", *tests)
+
+
+def test_the_newest_python_runs_the_wheel_outside_the_checkout(tmp_path):
+    assert run("newest", "python", "--version").startswith("Python 3.14.")
+    run("newest", "spark-bovw", "demo", "--out", "demo", cwd=tmp_path)
+    assert metrics(tmp_path / "demo")["accuracy"] >= 0.97
+    run("newest", "python", "-m", "pytest", "-q", f"--basetemp={tmp_path}/t", *EVERY_LIBRARY[:-1])
+
+
+def test_the_wheel_for_a_platform_asks_for_all_but_pyspark(tmp_path):
+    command = [ROOT / "deploy/platform-wheel.sh", tmp_path]
+    wheel = subprocess.check_output(command, env=driver_environment(), text=True).strip()
+    metadata = zipfile.Path(wheel, f"spark_bovw-{PROJECT['version']}.dist-info/METADATA")
+    lines = metadata.read_text().splitlines()
+    asked = [Requirement(line[15:]) for line in lines if line.startswith("Requires-Dist")]
+    usual = {Requirement(each).name for each in PROJECT["dependencies"]}
+    assert usual - {each.name for each in asked if not each.marker} == {"pyspark"}
+
+
+def test_the_dockerfile_passes_its_linter():
+    linter = Path(sys.executable).with_name("hadolint")
+    assert subprocess.run([linter, ROOT / "deploy/Dockerfile"], check=False).returncode == 0
