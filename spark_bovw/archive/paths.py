@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import islice
 from posixpath import normpath
@@ -13,6 +14,7 @@ from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import IMAGE_ENDING, composed
 from spark_bovw.archive.witnesses import sides_in
 from spark_bovw.common.storage import Location
+from spark_bovw.common.stores.base import Stat
 from spark_bovw.common.uris import in_full
 from spark_bovw.errors import InputError
 
@@ -40,8 +42,8 @@ class Folder:
     """Where relative paths start."""
 
     def __init__(self, location: Location) -> None:
-        self.location = location
-        self._stat = lru_cache(4096)(lambda path: (location / path).stat())
+        self.location, self.has_refused = location, False
+        self._stat = lru_cache(4096)(self._look)
 
     def find(self, typed: str) -> Path | None:
         """The first reading that is there: as typed, or tidied; in any spelling of its accents."""
@@ -50,11 +52,15 @@ class Folder:
                 if max(map(len, file.encode().split(b"/"))) > _LONGEST_NAME:
                     continue
                 for path in (file, self._respelled(file)):
-                    try:
-                        if (found := self._stat(path)) and not found.is_folder:
-                            return path, member
-                    except PermissionError:  # It will be rejected as forbidden.
+                    if (found := self._stat(path)) and not found.is_folder:
                         return path, member
+        return None
+
+    def _look(self, path: str) -> Stat | None:
+        """A store may refuse to say whether a file is there."""
+        with suppress(PermissionError):
+            return (self.location / path).stat()
+        self.has_refused = True
         return None
 
     def _respelled(self, file: str) -> str:

@@ -37,8 +37,8 @@ def located(
         hits = {
             f: sum(map(bool, pool.map(f.find, typed))) for f in map(Folder, dict.fromkeys(starts))
         }
-        start = max(hits, key=hits.__getitem__)
-        is_lost = not hits[start] and not any(
+        start = max(hits, key=lambda folder: (hits[folder], folder.has_refused))
+        is_lost = not (hits[start] or start.has_refused) and not any(
             isabs(path) or "://" in in_full(path) for path in typed
         )
         search, rebased = Search(images, table.file.name), _rebaser(start.location, base)

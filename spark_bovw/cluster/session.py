@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 from pathlib import Path
+from urllib.parse import unquote
 
 from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
@@ -113,8 +114,15 @@ def expected_cores(context: SparkContext) -> int:
 
 def shipped_file(name: str) -> str:
     """A file's path, where spark-submit's --files may have put it elsewhere than `name` says."""
-    if is_submitted() and not Path(name).exists() and Path(SparkFiles.get(name)).is_file():
+    if not is_submitted() or Path(name).exists():
+        return name
+    if Path(SparkFiles.get(name)).is_file():
         return SparkFiles.get(name)
+    # In client mode, YARN sends them to the containers alone.
+    for sent in (SparkConf().get("spark.yarn.dist.files") or "").split(","):
+        uri, _, alias = sent.partition("#")
+        if name == (alias or unquote(uri).rpartition("/")[2]):
+            return uri
     return name
 
 

@@ -177,8 +177,8 @@ class Location:
             is_plain = isinstance(found, FileNotFoundError | PermissionError | InputError)
             if is_plain and found is error and not self.scheme:
                 raise
-            cause = str(found).replace(self.query[1:], "")
-            raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from error
+            cause = str(found).replace(self.query[1:], "")  # The client's own may show a token.
+            raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from None
 
 
 def as_parquet(table: pa.Table, *, dense: Collection[str] = ()) -> memoryview:

@@ -43,17 +43,25 @@ def store_of(scheme: str) -> str:
     return _SAME_STORES.get(scheme, scheme)
 
 
+def mounted(text: str) -> str:
+    """Where Databricks shows a `dbfs:` place on each machine's disk; any other text as it is."""
+    return re.sub(r"^dbfs:/+", "/dbfs/", re.sub(r"^dbfs:/+(?=Volumes/)", "/", text))
+
+
 def split(text: str) -> tuple[str, Address | None]:
     """The path, and where it is; None for local disk."""
     if text.startswith("file:/"):
         return unquote(re.sub(r"^file:(//(localhost)?)?", "", text)), None
     if text.startswith("dbfs:/"):
-        mounted = re.sub(r"^/dbfs(?=/Volumes/)", "", re.sub(r"^dbfs:/+", "/dbfs/", text))
-        raise InputError(f"{text}: only the JVM reads dbfs; give its mounted path, {mounted}")
+        raise InputError(f"{text}: only the JVM reads dbfs; give its mounted path, {mounted(text)}")
     if not (match := _URI.fullmatch(in_full(text))):
         return text, None
     scheme, user, host, path, query = match.groups("")
     scheme, path = scheme.lower(), path.rstrip("/")
+    if "@" in path and re.fullmatch(r"[^\[]*:\d*\D.*", host):
+        raise InputError(
+            f"a key in a {scheme}:// URI has a slash in it; give the key in a variable"
+        )
     if store_of(scheme) == "abfs":
         user, (host, path) = "", _as_hadoop_names_it(re.sub(r"(:.*)?@$", "", user), host, path)
     return normpath(f"/{path.lstrip('/')}").rstrip("/"), Address(scheme, user, host, query)
@@ -65,5 +73,7 @@ def _as_hadoop_names_it(first: str, host: str, path: str) -> tuple[str, str]:
         return f"{host}@{first}.dfs.core.windows.net", path
     if "@" in first or (first and re.search(r"\.(dfs|blob)\.", host)):
         return f"{first}@{host}", path
+    if not (first or {".", ":"} & {*host}):
+        raise InputError(f"name the account, as in abfss://{host}@ACCOUNT.dfs.core.windows.net/")
     container, slash, path = path[1:].partition("/")  # [ACCOUNT@]HOST/CONTAINER
     return "@".join(filter(None, (container, first, host))), slash + path

@@ -19,7 +19,7 @@ from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.internals import on_default_file_system
 from spark_bovw.cluster.session import share_storage_settings
 from spark_bovw.common.storage import Location
-from spark_bovw.common.uris import in_full, is_uri
+from spark_bovw.common.uris import in_full, is_uri, mounted
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
@@ -46,10 +46,9 @@ def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None
 def qualified(session: SparkSession, path: str) -> Location:
     """A path as Spark reads it: one with no scheme is on the cluster's default file system."""
     share_storage_settings(session.sparkContext)
-    has_scheme = is_uri(in_full(path)) and not path.startswith("file:")
-    return Location.parse(
-        path if has_scheme else on_default_file_system(session.sparkContext, path)
-    )
+    if path.startswith("file:") or not is_uri(in_full(path)):
+        path = on_default_file_system(session.sparkContext, path)
+    return Location.parse(mounted(path))
 
 
 def fit_predictor(rows: DataFrame, settings: Settings, work: str) -> Predictor:

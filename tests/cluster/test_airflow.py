@@ -4,7 +4,7 @@ import pytest
 
 from spark_bovw import Model
 from tests.support.airflow import Airflow
-from tests.support.commands import ROOT, STAGES, TINY, metrics, rows
+from tests.support.commands import ROOT, STAGES, TINY, metrics, rows, train
 from tests.support.images import collection, write_folder
 
 pytestmark = pytest.mark.slow
@@ -35,6 +35,8 @@ def test_from_training_through_the_gate_to_scheduled_scoring(archive, tmp_path):
     airflow = Airflow(tmp_path, "local[2]")
     run, published = tmp_path / "runs/first", tmp_path / "published"
     unseen = write_folder(tmp_path / "unseen", collection(4, seed=1))
+    for stage in STAGES[:-2]:  # It is quicker here, and the DAG's tasks must then agree with it.
+        train(archive, run, "classifier.c=5", command=stage)
     log = airflow.test(
         "bovw_training",
         images=archive,
@@ -45,7 +47,8 @@ def test_from_training_through_the_gate_to_scheduled_scoring(archive, tmp_path):
         holdout=unseen,
         published=published,
     )
-    assert all(f"{stage}: done" in log for stage in STAGES)
+    assert all(f"{stage}: skipped" in log for stage in STAGES[:-2])
+    assert all(f"{stage}: done" in log for stage in STAGES[-2:])
     assert metrics(run)["c"] == 5
     assert Model.load(published).model_id == metrics(run)["model_id"]
     airflow.test("bovw_scoring", model=published, images=unseen, out=tmp_path / "scored")

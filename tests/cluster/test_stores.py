@@ -37,6 +37,7 @@ OPTIONS = IngestOptions()
 def environment(values):
     """Sessions and clients keep what they were last given, so both are put back."""
     with patch.dict(os.environ, values), patch.dict(Cluster().context.environment):
+        assert values.items() <= os.environ.items()  # Spark has changed none of them.
         connect.cache_clear()
         yield
     connect.cache_clear()
@@ -141,9 +142,9 @@ def test_files_are_written_read_and_removed(folder):
 def test_a_forbidden_object_is_one_rejected_row(store, folder):
     if not store.forbids:
         pytest.skip("nothing is refused here")
-    files = {"a.png": IMAGE, "forbidden.png": IMAGE, "forbidden.zip": zipped({"b.png": IMAGE})}
-    folder.put(files | {"list.csv": b"path,label\na.png,a\nforbidden.png,a\n"})
-    expected = {"a.png": IMAGE, "forbidden.png": "forbidden"}
+    files = {"a.png": IMAGE, "forbidden é.png": IMAGE, "forbidden.zip": zipped({"b.png": IMAGE})}
+    folder.put(files | {"list.csv": "path,label\na.png,a\nforbidden é.png,a\n".encode()})
+    expected = {"a.png": IMAGE, "forbidden é.png": "forbidden"}
     assert folder.outcomes("list.csv") == expected
     others = {"forbidden.zip!": "forbidden", "list.csv": "not_an_image"}
     assert folder.outcomes() == expected | others

@@ -40,6 +40,7 @@ FILES = {"client": "yarn.properties", "cluster": "yarn-cluster.properties"}
 @pytest.fixture(scope="module")
 def hadoop(tmp_path_factory, shard):
     with mini_cluster(tmp_path_factory.mktemp("hadoop")) as started:
+        assert started.log_folder
         Location.parse(f"{started.url}/images/all.tar").write(shard.read_bytes())
         # A public file is unpacked once on each node, for all jobs.
         Location.parse(f"{started.url}/{PACKED.name}").write(PACKED.read_bytes())
@@ -48,7 +49,6 @@ def hadoop(tmp_path_factory, shard):
 
 @pytest.fixture
 def conf(tmp_path):
-    quick = f"{QUICK_JVM} -XX:TieredStopAtLevel=1"
     return event_log(tmp_path) | {
         "spark.yarn.jars": f"local:{SPARK_HOME}/jars/*",
         "spark.yarn.maxAppAttempts": 1,
@@ -58,7 +58,7 @@ def conf(tmp_path):
         "spark.executor.instances": 1,
         "spark.executor.cores": 2,
         "spark.ui.enabled": "false",
-        **{f"spark.{each}.defaultJavaOptions": quick for each in ("executor", "yarn.am")},
+        **{f"spark.{each}.defaultJavaOptions": QUICK_JVM for each in ("executor", "yarn.am")},
     }
 
 
@@ -80,7 +80,7 @@ def on_yarn(hadoop, conf, driver, tmp_path):
 
 def logs(hadoop, pattern):
     """Of the newest application."""
-    newest = max(hadoop.folder.glob("yarn/*logDir*/application_*"), key=lambda each: each.name)
+    newest = max(hadoop.log_folder.glob("application_*"), key=lambda each: each.name)
     return sorted(newest.glob(pattern))
 
 

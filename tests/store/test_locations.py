@@ -1,9 +1,16 @@
+import socket
+import traceback
+
 import pytest
+from hdfs_native import Client
 
 from spark_bovw import InputError
 from spark_bovw.archive.paths import tidy
 from spark_bovw.common.storage import Location
+from spark_bovw.common.stores import hdfs
 from spark_bovw.common.stores.settings import DEFAULT_FS, variables
+from spark_bovw.common.uris import Address
+from spark_bovw.errors import StorageError
 
 AZURE = "photos@account.dfs.core.windows.net"
 
@@ -38,12 +45,34 @@ def test_two_containers_are_two_places():
         ("dbfs:/mnt/a", "path, /dbfs/mnt/a"),
         ("dbfs:/Volumes/a", "path, /Volumes/a"),
         ("s3:/bucket/a", "write s3://bucket/a"),
+        ("s3://key:se/cret@bucket/a", "^a key in a s3:// URI has a slash in it; [a-z ]*$"),
+        ("abfss://photos/a", "name the account"),
         ("ftp://host/a", "use s3, gs, abfss or hdfs"),
     ],
 )
 def test_no_uri_becomes_a_local_folder(typed, remedy):
     with pytest.raises(InputError, match=remedy):
         Location.parse(typed).stat()
+
+
+def test_a_token_is_in_no_message(monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setenv("AZURE_STORAGE_SERVICE_ENDPOINT_SHUT", url)
+        monkeypatch.setenv("AZURE_STORAGE_SAS_TOKEN_SHUT", "sv=1&sig=secret")
+        monkeypatch.setenv("AZURE_STORAGE_KEY", "for another account")
+        monkeypatch.setattr("time.sleep", bool)
+        with pytest.raises(StorageError, match=r"sig=\.\.\.") as raised:
+            Location.parse("abfss://photos@shut.dfs.core.windows.net/a").read()
+    assert "secret" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_name_node_with_no_port_is_sought_at_the_usual_one(monkeypatch):
+    asked = []
+    monkeypatch.setattr(hdfs, "Client", lambda url: asked.append(url) or Client(url))
+    hdfs.connect(Address("hdfs", "", "127.0.0.1", ""))  # No call is made until it is used.
+    assert asked[-1] == "hdfs://127.0.0.1:8020"
 
 
 def test_a_table_may_name_files_as_spark_does(tmp_path):
@@ -58,7 +87,8 @@ def test_properties_come_before_the_drivers_variables(monkeypatch):
         monkeypatch.setenv(name, "own")
     found = variables(
         {
-            "fs.s3a.access.key": "given",
+            "spark.hadoop.fs.s3a.access.key": "given",
+            "fs.s3a.access.key": "older",
             "fs.s3a.endpoint": "host:9000",
             "fs.s3a.connection.ssl.enabled": "false",
             "fs.azure.account.key.mine.dfs.core.windows.net": "key",

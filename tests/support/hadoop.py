@@ -4,6 +4,7 @@ import shutil
 import xml.etree.ElementTree as ET
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -15,10 +16,11 @@ from tests.support.servers import BUILD, QUICK_JVM, bare_environment, serving
 USER = "alice"  # not the user who runs the servers, whom nothing is refused
 
 _SETTINGS = {
-    "dfs.namenode.acls.enabled": "false",
     "dfs.replication": 1,
     "dfs.ls.limit": 100,
     "dfs.permissions.superusergroup": "nobody-at-all",
+    "yarn.nodemanager.hostname": "127.0.0.1",
+    "yarn.resourcemanager.hostname": "127.0.0.1",
     "yarn.resourcemanager.bind-host": "127.0.0.1",
     "yarn.nodemanager.bind-host": "127.0.0.1",
     "yarn.minicluster.yarn.nodemanager.resource.memory-mb": 32768,
@@ -45,6 +47,10 @@ class Hadoop:
     process: psutil.Popen
     url: str
 
+    @cached_property
+    def log_folder(self):
+        return next(self.folder.glob("**/*-logDir-nm-*"))
+
     @property
     def environment(self):
         return {"HADOOP_CONF_DIR": str(self.folder / "conf"), "HADOOP_USER_NAME": USER}
@@ -54,7 +60,7 @@ class Hadoop:
 def mini_cluster(folder):
     environment = bare_environment()
     environment.setdefault("JAVA_HOME", str(Path(shutil.which("java")).resolve().parents[1]))
-    command = ["java", *QUICK_JVM.split(), "-XX:TieredStopAtLevel=1", "-cp", BUILD / "hadoop/*"]
+    command = ["java", *QUICK_JVM.split(), "-cp", BUILD / "hadoop/*"]
     command += ["--add-opens", "java.base/java.lang=ALL-UNNAMED"]
     command += [ROOT / "tests/cluster/hadoop/MiniCluster.java", folder]
     command += [f"{name}={value}" for name, value in _SETTINGS.items()]

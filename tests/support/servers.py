@@ -14,13 +14,13 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from spark_bovw.cluster.java import JAVA_OPTIONS
+from spark_bovw.cluster.java import JAVA_OPTIONS, ONLY_RELAYING
 from tests.support.commands import ROOT, arguments
 
 BUILD = ROOT / "build"
 PACKED = BUILD / "environment.tar.gz"
 SPARK_HOME = Path(pyspark.__file__).parent
-QUICK_JVM = " ".join(JAVA_OPTIONS[1:])
+QUICK_JVM = " ".join([*JAVA_OPTIONS[1:], ONLY_RELAYING])
 
 
 def driver_environment(**more):

@@ -19,7 +19,7 @@ from azure.core.exceptions import (
     HttpResponseError,
     ResourceNotFoundError,
 )
-from azure.identity import DefaultAzureCredential
+from azure.identity import ClientSecretCredential, DefaultAzureCredential
 from azure.storage.blob import BlobPrefix, ContainerClient
 from requests import Session
 from requests.adapters import HTTPAdapter
@@ -29,6 +29,7 @@ from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
 
 _CREDENTIALS = "AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, or a managed identity"
+_PRINCIPAL = ("tenant_id", "client_id", "client_secret")
 _ONE_REQUEST = 5000 << 20  # The most that Put Blob takes. Two writers' blocks would get mixed.
 
 
@@ -100,7 +101,7 @@ class Azure(Store):
             return InputError(
                 f"the credentials are missing or wrong, or a firewall refuses. Give {_CREDENTIALS}"
             )
-        return error
+        return OSError(re.sub(r"sig=[^&\s]+", "sig=...", str(error)))
 
     def _delete_blob(self, key: str) -> None:
         with suppress(ResourceNotFoundError):
@@ -133,24 +134,34 @@ def connect(address: Address) -> Store:
     scheme = "http" if options.pop("enable_tls", "true") == "false" else "https"
     url = "/".join([f"{scheme}://{host.replace('.dfs.', '.blob.', 1)}", *names[1:]])
 
-    def setting(name: str) -> str | None:
-        return os.environ.get(f"{name}_{account.upper()}") or os.environ.get(name)
-
-    credential: Any = urlencode(options) if "sig" in options else None
-    if key := setting("AZURE_STORAGE_KEY"):
-        credential = credential or {"account_name": account, "account_key": key}
-    session = Session()
+    session, endpoint = Session(), "AZURE_STORAGE_SERVICE_ENDPOINT"
     for start in ("http://", "https://"):
         session.mount(start, HTTPAdapter(pool_maxsize=THREADS))
     container = ContainerClient(
-        setting("AZURE_STORAGE_SERVICE_ENDPOINT") or url,
+        os.environ.get(f"{endpoint}_{account.upper()}") or os.environ.get(endpoint) or url,
         name,
-        credential or setting("AZURE_STORAGE_SAS_TOKEN") or DefaultAzureCredential(),
+        _credential(account, options),
         session=session,
         max_single_put_size=_ONE_REQUEST,
         initial_backoff=1,  # Its own first wait is 15 seconds.
     )
     return Azure(container)
+
+
+def _credential(account: str, options: dict[str, str]) -> Any:
+    if "sig" in options:
+        return urlencode(options)
+    if options.keys() >= {*_PRINCIPAL}:
+        return ClientSecretCredential(*(options[name] for name in _PRINCIPAL))
+    for ending in (f"_{account.upper()}", ""):
+        if key := os.environ.get(f"AZURE_STORAGE_KEY{ending}"):
+            return {"account_name": account, "account_key": key}
+        if token := os.environ.get(f"AZURE_STORAGE_SAS_TOKEN{ending}"):
+            return token
+    if options.get("credential_kind") == "anonymous":
+        return None
+    client = options.get("client_id") or os.environ.get("AZURE_CLIENT_ID")
+    return DefaultAzureCredential(managed_identity_client_id=client)
 
 
 def _stat(blob: Any) -> Stat:

@@ -17,6 +17,10 @@ _RETRY_SECONDS = 60  # Its own limit is a quarter of an hour.
 
 
 class Gcs(Bucket):
+    def stat(self, path: str) -> Stat | None:
+        """To ask about the bucket itself takes more than a role for its objects."""
+        return super().stat(path) if path else Stat("", True)
+
     def scan(self, path: str) -> Iterator[Stat]:
         """pyarrow's shallow listing leaves out each folder that has no marker object."""
         return self._scan_all_keys(path)

@@ -75,9 +75,14 @@ def connect(address: Address) -> Store:
     # YARN runs a container as its own user, and Spark acts there as the one who submitted.
     if user := os.environ.get("SPARK_USER"):
         os.environ.setdefault("HADOOP_USER_NAME", user)
-    url = f"{address.scheme}://{address.host}" if address.host else os.environ.get(DEFAULT_FS)
+    is_default = address.host in ("", "default")
+    url = os.environ.get(DEFAULT_FS) if is_default else f"{address.scheme}://{address.host}"
     try:
-        return Hdfs(Client(url))
+        with suppress(
+            *Hdfs.failures
+        ):  # A name that is no name service is a host, at the usual port.
+            return Hdfs(Client(url))
+        return Hdfs(Client(url and f"{url.rstrip('/')}:8020"))
     except (ValueError, *Hdfs.failures) as error:
         raise InputError(f"cannot connect to {url or 'HDFS'}: {_REMEDY} ({error})") from error
 

@@ -59,7 +59,9 @@ class S3(Bucket):
             return InputError(f"the credentials are wrong ({cause[0]}). Give {_CREDENTIALS}")
         if _WRONG_REGION.search(text):
             return InputError("the bucket is in another region; add ?region=NAME to its URI")
-        if "INVALID_OBJECT_STATE" in text or "InvalidObjectState" in text:
+        if re.search(
+            r"INVALID_OBJECT_STATE|not valid for the object's (storage class|access tier)", text
+        ):
             return ArchivedError("it is in Glacier; restore it")
         if _DENIED.search(text) or _LOST_REFUSAL in text:
             return PermissionError(

@@ -26,13 +26,17 @@ _HANDED_ON = re.compile(
     r"|AZURE_(STORAGE_\w+|CLIENT_ID|CLIENT_SECRET|TENANT_ID)|STORAGE_EMULATOR_HOST|HADOOP_USER_NAME"
 )
 
-PROPERTIES = f"^({'|'.join(map(re.escape, [*_VARIABLES, _USES_TLS]))})"
+PROPERTIES = rf"^(spark\.hadoop\.)?({'|'.join(map(re.escape, [*_VARIABLES, _USES_TLS]))})"
 """A pattern for the names of all that `variables` reads."""
 
 
 def variables(properties: Mapping[str, str]) -> dict[str, str]:
     """What every process needs: the properties' settings, or else this process's own."""
     found = {name: value for name, value in os.environ.items() if _HANDED_ON.fullmatch(name)}
+    # The prefix is left on one that was set on a running session, and so is the newer.
+    prefix = "spark.hadoop."
+    ordered = sorted(properties, key=lambda name: name.startswith(prefix))
+    properties = {name.removeprefix(prefix): properties[name] for name in ordered}
     for name, value in properties.items():
         account = _FOR_AN_ACCOUNT.fullmatch(name)
         variable = _VARIABLES.get(account[1] if account else name)
