@@ -4,6 +4,7 @@ pyarrow is not used, since it empties a blob as it opens it for writing.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress

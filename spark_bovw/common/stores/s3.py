@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from spark_bovw.common.stores.arrow import as_stat, from_uri
 from spark_bovw.common.stores.base import ODD_NAMES, Opened, Stat, Store
@@ -16,8 +17,8 @@ _WRONG_CREDENTIALS = re.compile(
 )
 _WRONG_REGION = re.compile(r"HTTP status 301|PermanentRedirect|AuthorizationHeaderMalformed")
 _DENIED = re.compile(r"ACCESS_DENIED|HTTP status 403")
-# The client writes a refusal into the buffer that was meant for the object, and loses it where
-# that is too short. So no read is shorter than this, unless the object is.
+# The client reads a refusal back from the buffer that was meant for the object, and loses it unless
+# that is long enough and clean. So no read is shorter than this, unless the object is.
 _LEAST_READ = 4096
 _LOST_REFUSAL = "Failed to flush response stream"
 _READS = 20
@@ -75,13 +76,15 @@ class S3(Bucket):
 
 
 class _Object:
-    def __init__(self, file: Opened) -> None:
+    def __init__(self, file: Any) -> None:
         self._file, self.size, self.close = file, file.size, file.close
 
     def read_at(self, count: int, offset: int, /) -> bytes:
         start = max(0, min(offset, self.size() - _LEAST_READ))
-        data = self._file.read_at(min(max(count, _LEAST_READ), self.size() - start), start)
-        return data[offset - start :][:count]
+        buffer = bytearray(min(max(count, _LEAST_READ), self.size() - start))
+        self._file.seek(start)
+        found = self._file.readinto(buffer) if buffer else 0
+        return bytes(memoryview(buffer)[offset - start : found][:count])
 
 
 def connect(address: Address) -> Store:
