@@ -11,6 +11,7 @@ from spark_bovw.common.types import Array
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products
 from spark_bovw.native.compiler import REGISTER_BYTES, compiled
+from spark_bovw.native.products import aligned_zeros
 
 _PASSES, _BYTES = 20_000, 16_384
 _WORDS, _HALVES = REGISTER_BYTES, 2 * REGISTER_BYTES  # 32-bit and 16-bit values in four registers
@@ -65,10 +66,10 @@ def _normalise(values: Array, out: Array) -> None:
 
 
 def _ones(dtype: type) -> Array:
-    memory = np.zeros(_BYTES + 64, np.uint8)
-    aligned: Array = memory[-memory.ctypes.data % 64 :][:_BYTES].view(dtype)
-    aligned[:] = 1
-    return aligned
+    like: Array = np.empty(0, dtype)
+    ones = aligned_zeros(1, _BYTES // like.itemsize, like)[0]
+    ones[:] = 1
+    return np.asarray(ones)
 
 
 _SQUARE = np.ones((1024, 1024), np.float32)

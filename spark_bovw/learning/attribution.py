@@ -107,4 +107,4 @@ def _nearest(bag: Bag, dictionary: Dictionary) -> tuple[Integers, int]:
         return np.zeros(len(bag.points), int), 1
     if len(bag.nearest) == len(bag.points):
         return bag.nearest, len(dictionary.words)
-    return nearest_few(bag.points, dictionary.words, 1)[0][:, 0], len(dictionary.words)
+    return nearest_few(bag.points, dictionary.words, 1)[0][0], len(dictionary.words)

@@ -108,10 +108,13 @@ class Channel(Options):
         """The descriptors in the dictionary's space."""
         points = features.values
         if projection is not None:
-            points = project(points, projection)
-        elif points.dtype == np.uint8 and not self.keeps_bytes:
-            points = np.divide(points, BYTE_NORM, dtype=np.float32)
-        return np.hstack([points, self.xy * (features.frames[:, :2] - 0.5)]) if self.xy else points
+            points = project(points, projection, 2 if self.xy else 0)
+        elif not self.keeps_bytes:
+            points = points * np.float32(1 / BYTE_NORM) if points.dtype == np.uint8 else points
+            points = np.pad(points, ((0, 0), (0, 2))) if self.xy else points
+        for axis in range(2 if self.xy else 0):
+            points[:, axis - 2] = self.xy * (features.frames[:, axis] - 0.5)
+        return points
 
     def finish(self, cells: Floats, dictionary: Dictionary) -> Floats:
         """From pooled cells to one vector, normalised for the kernel; all zeros stay so."""

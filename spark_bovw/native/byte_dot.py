@@ -1,18 +1,21 @@
-"""Dot products of 7-bit bytes, four to a 32-bit lane, on AVX2 and on AVX-512.
+"""Dot products of 7-bit values, several to a 32-bit lane.
 
-VNNI sums into whole lanes. Without it, the sums go into each lane's two 16-bit halves, which saves
-a third of the instructions and is exact while the whole product stays under 65,536.
+VNNI and Arm's udot take four bytes, and sum into whole lanes. AVX2 sums into each lane's two 16-bit
+halves, which is exact while the whole product stays under 65,536. So does any other CPU, whose
+lanes hold two values of 16 bits.
 """
 
 from typing import Any
 
 import llvmlite.binding
+import numpy as np
 from llvmlite import ir
 from numba import types
 
-from spark_bovw.native.compiler import HAS_AVX512, HAS_VNNI, REGISTER_BYTES
+from spark_bovw.native.compiler import HAS_AVX2, HAS_AVX512, HAS_UDOT, HAS_VNNI, REGISTER_BYTES
 from spark_bovw.native.vector import call, instruction, join, split
 
+OPERAND = np.uint8 if HAS_AVX2 or HAS_UDOT else np.uint16
 _BYTES = ir.VectorType(ir.IntType(8), REGISTER_BYTES)
 _HALVES = ir.VectorType(ir.IntType(16), REGISTER_BYTES // 2)
 _LANES = ir.VectorType(ir.IntType(32), REGISTER_BYTES // 4)
@@ -26,7 +29,12 @@ def _emit_register(builder: Any, sums: Any, left: Any, right: Any) -> Any:
         operands = (builder.bitcast(value, _VNNI_OPERAND) for value in (left, right))
         return call(builder, "llvm.x86.avx512.vpdpbusd.512", _LANES, sums, *operands)
     operands = (builder.bitcast(value, _BYTES) for value in (left, right))
-    products = call(builder, _PAIR_PRODUCTS, _HALVES, *operands)
+    if HAS_UDOT:
+        return call(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", _LANES, sums, *operands)
+    if HAS_AVX2:
+        products = call(builder, _PAIR_PRODUCTS, _HALVES, *operands)
+    else:
+        products = builder.mul(builder.bitcast(left, _HALVES), builder.bitcast(right, _HALVES))
     return builder.bitcast(builder.add(builder.bitcast(sums, _HALVES), products), _LANES)
 
 
@@ -50,7 +58,7 @@ def finish_products(_: Any, sums: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         (value,) = values
-        if HAS_VNNI:
+        if HAS_VNNI or HAS_UDOT:
             return value
         low = builder.and_(value, value.type([0xFFFF] * sums.lanes))
         return builder.add(low, builder.lshr(value, value.type([16] * sums.lanes)))

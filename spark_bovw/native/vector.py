@@ -44,7 +44,7 @@ def call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+def pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
     return builder.shuffle_vector(first, second, mask)
 
@@ -52,7 +52,7 @@ def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
 def split(builder: Any, value: Any, lanes: int) -> list[Any]:
     """Emit the pieces of `value`, of `lanes` lanes each."""
     starts = range(0, value.type.count, lanes)
-    return [_pick(builder, value, value, range(start, start + lanes)) for start in starts]
+    return [pick(builder, value, value, range(start, start + lanes)) for start in starts]
 
 
 def join(builder: Any, pieces: Sequence[Any]) -> Any:
@@ -61,15 +61,15 @@ def join(builder: Any, pieces: Sequence[Any]) -> Any:
         return pieces[0]
     half = len(pieces) // 2
     low, high = join(builder, pieces[:half]), join(builder, pieces[half:])
-    return _pick(builder, low, high, range(2 * low.type.count))
+    return pick(builder, low, high, range(2 * low.type.count))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+def spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
     scalar = context.cast(builder, value, kind, vector.element)
     single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
-    return _pick(builder, single, single, [0] * vector.lanes)
+    return pick(builder, single, single, [0] * vector.lanes)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
@@ -200,8 +200,8 @@ def _lanewise(emit_lanes: Callable[[Any, Any, Any, Any], Any]) -> Any:
         vector = left if isinstance(left, Vector) else right
 
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            first = _spread(context, builder, values[0], left, vector)
-            second = _spread(context, builder, values[1], right, vector)
+            first = spread(context, builder, values[0], left, vector)
+            second = spread(context, builder, values[1], right, vector)
             return emit_lanes(builder, vector.element, first, second)
 
         return vector(left, right), emit
@@ -218,6 +218,50 @@ def _emit_minimum(builder: Any, element: Any, first: Any, second: Any) -> Any:
 
 
 minimum = _lanewise(_emit_minimum)
+
+
+@instruction
+def where_less(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """Each lane of `chosen` where that of the floats `left` is under that of `right`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
+
+    return chosen(left, right, chosen, otherwise), emit
+
+
+@instruction
+def least(_: Any, vector: Any) -> Any:
+    """The least of all lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        (value,) = values
+        while value.type.count > 1:
+            halves = split(builder, value, value.type.count // 2)
+            value = _emit_minimum(builder, vector.element, *halves)
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.element(vector), emit
+
+
+@instruction
+def lanes_at_most(_: Any, vector: Any, bound: Any) -> Any:
+    """A bit for each of up to 64 float lanes, set where it is no more than the bound."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bounds = spread(context, builder, values[1], bound, vector)
+        bits = builder.bitcast(
+            builder.fcmp_ordered("<=", values[0], bounds), ir.IntType(vector.lanes)
+        )
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, bound), emit
+
+
+@instruction
+def first_lane(_: Any, bits: Any) -> Any:
+    """The lowest that is set, in a result of `lanes_at_most` that is not 0."""
+    return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
 
 
 def _define_operator(symbols: Sequence[Any], name: str) -> None:

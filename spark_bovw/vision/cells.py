@@ -62,8 +62,13 @@ def cell_histograms(labels: Integers, weights: Floats, bins: int, cell_size: int
     return histograms
 
 
+@compiled
 def root_bytes(histograms: Floats) -> Bytes:
     """Histograms as bytes whose Euclidean distance is the Hellinger distance."""
-    shares = histograms / np.maximum(histograms.sum(axis=1, keepdims=True), 1e-12)
-    packed: Bytes = (255 * np.sqrt(shares)).astype(np.uint8)
+    packed = np.empty(histograms.shape, np.uint8)
+    for row in range(len(histograms)):
+        values, out = histograms[row], packed[row]
+        whole = max(values.sum(), np.float32(1e-12))
+        for axis in range(len(values)):
+            out[axis] = np.int32(np.float32(255) * np.sqrt(values[axis] / whole))
     return packed

@@ -28,7 +28,7 @@ def is_cut_jpeg(data: bytes, image: Image.Image, decode: Callable[[bytes], Image
     ends in the middle grey that libjpeg fills in.
     """
     corner = np.array(image.getpixel((image.width - 1, image.height - 1)))
-    is_suspect = image.info.get("progressive") or np.isin(corner, (127, 128)).all()
+    is_suspect = image.info.get("progressive") or {*corner.flat} <= {127, 128}
     if not is_suspect or _ARITHMETIC.search(data):
         return False
     before, _, after = data.rpartition(_END)

@@ -76,9 +76,8 @@ def _split_row(plane: Floats, y: int, unit: np.float32, scratch: Floats, shares:
         dx, dy = scratch[x], vertical * (below[x] - above[x])
         magnitude = unit * np.sqrt(dx * dx + dy * dy)
         angle = eighths(dx, dy)
-        whole = np.floor(angle)
-        share = magnitude * (angle - whole)
-        orientation[x] = np.int32(whole)
+        orientation[x] = whole = np.int32(angle)
+        share = magnitude * (angle - _F(whole))
         lower[x] = np.int32(magnitude - share + _F(0.5))
         upper[x] = np.int32(share + _F(0.5))
 

@@ -100,3 +100,13 @@ def test_pca_keeps_the_leading_variances(whiten):
 def test_totals_do_not_depend_on_their_order():
     a, b, c = (on_grid({0: RANDOM.normal(size=500) * scale}) for scale in (1e-3, 1, 1e6))
     assert np.array_equal(add(add(a, b), c)[0], add(a, add(c, b))[0])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_projection_equals_the_matrix_product(seed):
+    random = np.random.default_rng(seed)
+    count, depth, columns = random.integers(1, (150, 130, 90))
+    values = random.integers(0, 45, (count, depth)).astype(np.uint8 if seed % 2 else np.float32)
+    matrix = random.normal(size=(depth + 1, columns)).astype(np.float32)
+    expected = values @ matrix[:-1].astype(float) + matrix[-1]
+    assert project(values, matrix) == pytest.approx(expected, abs=1e-4 * np.abs(expected).max())

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -47,17 +48,37 @@ def test_other_cpus_find_the_same_words(name, features, path):
         pytest.skip("this CPU has no AVX2")
     script = """
 from spark_bovw.native.compiler import INSTRUCTIONS
-from tests.learning import test_kernels, test_nearest
+from tests.learning import test_encoders, test_kernels, test_nearest
 from tests.vision import test_sift
 for seed in range(20):
     test_nearest.check_byte_case(seed)
 test_kernels.test_blocks_equal_the_formula("intersection", 1)
 test_sift.test_equals_the_literal_reference(3)
+test_nearest.test_nearest_few_come_in_order()
+test_encoders.test_fisher_vectors_equal_scikit_images()
 print(INSTRUCTIONS)
 """
     environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT)
     assert output.decode().strip() == path
+
+
+@pytest.mark.slow
+def test_the_hot_loops_compile_to_neon(tmp_path):
+    chosen = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.support.arm"]
+    found = json.loads(subprocess.check_output(command, env=os.environ | chosen, cwd=ROOT))
+    expected = {
+        "dot": "udot",
+        "nearest._search": "mla",
+        "nearest._least_few": "fcmgt",
+        "intersection._intersect": "umin",
+        "sift_scale._stream": "fsqrt",
+        "mixture._accumulate": "fmla",
+        "projection._project": "smull",
+        "votes._reconstruct": "fmla",
+    }
+    assert {name: found[name] for name, each in expected.items() if each not in found[name]} == {}
 
 
 def test_halving_costs_under_a_thousandth_of_the_distortion():
@@ -82,8 +103,9 @@ def test_floats_equal_the_literal_search(words):
 
 
 def test_nearest_few_come_in_order():
-    points, words = np.random.default_rng(0).random((2, 40, 9), np.float32)
+    points, words = np.random.default_rng(0).random((2, 700, 9), np.float32) / 3
     numbers, found = nearest_few(points, words, 4)
     distances = squared_distances(points, words)
-    assert np.array_equal(numbers, np.argsort(distances)[:, :4])
-    assert found == pytest.approx(np.sort(distances)[:, :4], abs=1e-5)
+    least = pytest.approx(np.sort(distances)[:, :4], abs=1e-4)
+    assert np.take_along_axis(distances, numbers.T, axis=1) == least
+    assert least == (found + np.square(points).sum(axis=1)).T

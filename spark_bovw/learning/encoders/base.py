@@ -10,6 +10,7 @@ from spark_bovw.common.options import Options
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.native.compiler import compiled
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Encoder(Options):
         """(cells, cell_length), in float32. The bag may be empty."""
 
 
+@compiled
 def signed_root(values: Floats) -> Floats:
     roots: Floats = np.copysign(np.sqrt(np.abs(values)), values)
     return roots

@@ -13,6 +13,7 @@ from spark_bovw.learning.encoders.base import Bag, Encoder, signed_root
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.mixture import moments
+from spark_bovw.native.compiler import compiled
 
 
 class Fisher(Encoder):
@@ -28,10 +29,26 @@ class Fisher(Encoder):
 
     def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
         sums = pyramid.sum(moments(bag.points, dictionary, bag.tiles, pyramid.tiles)[0])
-        means, variances = dictionary["words"], dictionary["variances"]
-        priors = dictionary["priors"][:, None]
-        (first, second), mass = np.dsplit(sums[..., :-1], 2), sums[..., -1:]
-        centred = first - means * mass
-        spread = second - means * (first + centred) - variances * mass
-        parts = [centred / np.sqrt(variances * priors), spread / (variances * np.sqrt(2 * priors))]
-        return signed_root(np.concatenate(parts, axis=2).reshape(len(sums), -1))
+        gradients = _gradients(sums, *(dictionary[p] for p in ("words", "variances", "priors")))
+        return signed_root(gradients.reshape(len(sums), -1))
+
+
+@compiled
+def _gradients(sums: Floats, means: Floats, variances: Floats, priors: Floats) -> Floats:
+    dimensions = means.shape[1]
+    gradients = np.empty((len(sums), len(means), 2 * dimensions), np.float32)
+    for gaussian, prior in enumerate(priors):
+        mean, variance = means[gaussian], variances[gaussian]
+        by_mean, by_spread = 1 / np.sqrt(variance * prior), 1 / (variance * np.sqrt(prior + prior))
+        for cell in range(len(sums)):
+            first, second = sums[cell, gaussian], sums[cell, gaussian, dimensions:]
+            out, more, mass = (
+                gradients[cell, gaussian],
+                gradients[cell, gaussian, dimensions:],
+                first[-1],
+            )
+            for axis in range(dimensions):
+                centred = first[axis] - mean[axis] * mass
+                spread = second[axis] - mean[axis] * (first[axis] + centred) - variance[axis] * mass
+                out[axis], more[axis] = centred * by_mean[axis], spread * by_spread[axis]
+    return gradients

@@ -6,12 +6,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.types import Floats, Integers
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.encoders.base import Bag, Encoder
 from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import nearest_few
 from spark_bovw.native.compiler import compiled
+
+_SYSTEMS = 64  # that LLC solves at once
 
 
 class Hard(Encoder):
@@ -37,15 +39,13 @@ class SharedVote(Encoder):
 
     @abstractmethod
     def shares(self, points: Floats, words: Floats, near: Integers, distances: Floats) -> Floats:
-        """(points, neighbours); each row sums to 1."""
+        """(neighbours, points); each point's sum to 1."""
 
     def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
         words = dictionary["words"]
         near, distances = nearest_few(bag.points, words, min(self.neighbours, len(words)))
         shares = self.shares(bag.points, words, near, distances)
-        tiles = np.zeros((pyramid.tiles, len(words)), np.float32)
-        combine = np.maximum if self.pooling == "max" else np.add
-        combine.at(tiles.ravel(), (bag.tiles[:, None] * len(words) + near).ravel(), shares.ravel())
+        tiles = _vote(bag.tiles, near, shares, pyramid.tiles, len(words), self.pooling == "max")
         # LLC's shares can be negative; a histogram's bins cannot.
         return pyramid.max(tiles) if self.pooling == "max" else np.maximum(pyramid.sum(tiles), 0)
 
@@ -58,8 +58,8 @@ class Soft(SharedVote):
     """How sharply the shares fall. Descriptors are about one unit long."""
 
     def shares(self, points: Floats, words: Floats, near: Integers, distances: Floats) -> Floats:
-        weights = np.exp(-self.beta * (distances - distances[:, :1]))
-        shares: Floats = weights / weights.sum(axis=1, keepdims=True)
+        weights = np.exp(-self.beta * (distances - distances[0]))
+        shares: Floats = weights / weights.sum(axis=0)
         return shares
 
 
@@ -85,32 +85,57 @@ def _count(tiles: Integers, nearest: Integers, tile_count: int, words: int) -> F
 
 
 @compiled
+def _vote(
+    tiles: Integers, near: Integers, shares: Floats, tile_count: int, words: int, largest: bool
+) -> Floats:
+    votes = np.zeros((tile_count, words), np.float32)
+    for point in range(len(tiles)):
+        for slot in range(len(near)):
+            at, share = (np.uint32(tiles[point]), np.uint32(near[slot, point])), shares[slot, point]
+            votes[at] = max(votes[at], share) if largest else votes[at] + share
+    return votes
+
+
+@compiled
 def _reconstruct(points: Floats, words: Floats, near: Integers, ridge: float) -> Floats:
     """Solve (Z Z' + ridge * trace) w = 1, where Z is the near words less the point."""
-    count = near.shape[1]
-    shares = np.empty(near.shape, np.float32)
-    offsets, system = np.empty((count, points.shape[1]), np.float32), np.empty((count, count + 1))
-    for row in range(len(points)):
-        trace = 1e-12
-        for i in range(count):
-            for axis in range(points.shape[1]):
-                offsets[i, axis] = words[near[row, i], axis] - points[row, axis]
-            for j in range(i + 1):
-                product = np.float32(0)
-                for axis in range(points.shape[1]):
-                    product += offsets[i, axis] * offsets[j, axis]
-                system[i, j] = system[j, i] = product
-            trace += system[i, i]
-        for i in range(count):
-            system[i, i], system[i, count] = system[i, i] + ridge * trace, 1
-        for pivot in range(count):  # Gauss-Jordan; the system is positive definite.
+    count, shares = len(near), np.empty(near.shape, np.float32)
+    offsets = np.empty((count, points.shape[1]), np.float32)
+    systems = np.ones((count, count + 1, _SYSTEMS))
+    for start in range(0, len(points), _SYSTEMS):
+        some = min(_SYSTEMS, len(points) - start)
+        for n in range(some):
+            point, trace = points[start + n], 1e-12
             for i in range(count):
-                factor = 0.0 if i == pivot else system[i, pivot] / system[pivot, pivot]
-                for j in range(pivot, count + 1):
-                    system[i, j] -= factor * system[pivot, j]
-        whole = 0.0
-        for i in range(count):
-            whole += system[i, count] / system[i, i]
-        for i in range(count):
-            shares[row, i] = system[i, count] / system[i, i] / whole
+                word, offset = words[near[i, start + n]], offsets[i]
+                for axis in range(len(point)):
+                    offset[axis] = word[axis] - point[axis]
+                for j in range(i + 1):
+                    other, product = offsets[j], np.float32(0)
+                    for axis in range(len(point)):
+                        product += offset[axis] * other[axis]
+                    systems[i, j, n] = systems[j, i, n] = product
+                trace += systems[i, i, n]
+            for i in range(count):
+                systems[i, i, n], systems[i, count, n] = systems[i, i, n] + ridge * trace, 1
+        solutions = _solve(systems)[:, :some]
+        shares[:, start : start + some] = solutions / solutions.sum(axis=0)
     return shares
+
+
+@compiled
+def _solve(systems: Array) -> Array:
+    """Gauss-Jordan on (rows, rows + 1, systems), a positive definite one to each lane."""
+    count, factors = len(systems), np.empty(systems.shape[2])
+    for pivot in range(count):
+        for i in range(count):
+            if i != pivot:
+                np.divide(systems[i, pivot], systems[pivot, pivot], factors)
+                for j in range(pivot + 1, count + 1):
+                    row, above = systems[i, j], systems[pivot, j]
+                    for n in range(len(factors)):
+                        row[n] -= factors[n] * above[n]
+    solutions = np.empty((count, len(factors)))
+    for i in range(count):
+        np.divide(systems[i, count], systems[i, i], solutions[i])
+    return solutions

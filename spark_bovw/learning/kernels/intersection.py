@@ -6,7 +6,7 @@ float32. One loop serves both. It holds a tile of pairs in registers, so that ea
 several minima, and it works through a panel of columns that fits in the L2 cache.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.packing import Packed, unpack
 from spark_bovw.native import vector
 from spark_bovw.native.compiler import HAS_AVX512, REGISTER_BYTES, compiled, inlined
+from spark_bovw.native.products import aligned_zeros
 
 _ONE = 60_000  # in fixed point; the rest of the 16 bits is room for rounding
 _LONGEST_NARROW = 16_384
@@ -36,7 +37,9 @@ class Intersection(AdditiveKernel):
     def prepare(self, encodings: Packed) -> Array:
         count, length = encodings.shape
         narrow = length <= _LONGEST_NARROW
-        prepared = _aligned_zeros(count, length + -length % _LANES, np.uint16 if narrow else "f")
+        prepared = aligned_zeros(
+            count, length + -length % _LANES, np.empty(0, "H" if narrow else "f")
+        )
         for start in range(0, count, 32):  # A few rows at a time need no large temporary.
             values = unpack(encodings[start : start + 32])
             prepared[start : start + 32, :length] = np.rint(values * _ONE) if narrow else values
@@ -46,14 +49,6 @@ class Intersection(AdditiveKernel):
         out = np.empty((len(rows), len(columns)), np.float32)
         _intersect(rows, columns, out)
         return out / np.float32(_ONE) if rows.dtype == np.uint16 else out
-
-
-def _aligned_zeros(rows: int, columns: int, dtype: Any) -> Array:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    size = rows * columns * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    aligned: Array = memory[-memory.ctypes.data % 64 :][:size].view(dtype)
-    return aligned.reshape(rows, columns)
 
 
 @inlined

@@ -7,11 +7,13 @@ import numpy as np
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.kmeans import MEMORY, KMeans
-from spark_bovw.native.compiler import compiled
+from spark_bovw.native import vector
+from spark_bovw.native.compiler import REGISTER_BYTES, TILE_LANES, compiled, inlined
+from spark_bovw.native.products import STRIP, aligned_zeros, multiply, widened
 
 _NEGLIGIBLE = np.float32(np.log(1e-4))  # A posterior this far under the largest is skipped.
 _VARIANCE_FLOOR = 0.01  # of the data's, so that no Gaussian collapses onto the zeroed patches
-_TILE = 512  # points at a time, so that their powers and likelihoods stay in the L2 cache
+_LANES = REGISTER_BYTES // 4
 
 
 def moments(
@@ -24,14 +26,11 @@ def moments(
     means, variances = mixture["words"].astype(np.float64), mixture["variances"]
     spread = (means**2 / variances + np.log(2 * np.pi * variances)).sum(axis=1)
     constant = np.log(mixture["priors"]) - spread / 2
-    linear = np.vstack([(means / variances).T, -0.5 / variances.T, constant]).astype(np.float32)
-    sums = np.zeros((count, *linear.T.shape), np.float32)
-    likelihood = 0.0
-    for start in range(0, len(points), _TILE):
-        powers = _powers(points[start : start + _TILE])
-        densities = powers @ linear
-        likelihood += _accumulate(powers, densities, densities.max(axis=1), groups[start:], sums)
-    return sums, likelihood
+    linear = np.vstack([(means / variances).T, -0.5 / variances.T, constant])
+    costs = np.ascontiguousarray(-linear, np.float32)
+    sums = aligned_zeros(count * len(means), len(costs) + -len(costs) % _LANES, costs)
+    likelihood = _accumulate(np.ascontiguousarray(points), costs, groups, sums)
+    return sums.reshape(count, len(means), -1)[..., : len(costs)], likelihood
 
 
 @dataclass(frozen=True)
@@ -74,36 +73,50 @@ class Mixture:
 
 
 @compiled
-def _powers(points: Floats) -> Floats:
-    count, dimensions = points.shape
-    powers = np.empty((count, 2 * dimensions + 1), np.float32)
-    for row in range(count):
-        point, first, second = points[row], powers[row], powers[row, dimensions:]
-        for axis in range(dimensions):
-            first[axis], second[axis] = point[axis], point[axis] * point[axis]
-        first[-1] = 1
-    return powers
-
-
-@compiled
-def _accumulate(
-    powers: Floats, densities: Floats, peaks: Floats, groups: Integers, sums: Floats
-) -> float:
-    kept, shares = np.empty(densities.shape[1] + 1, np.uint32), np.empty(sums.shape[1], np.float32)
-    likelihood = 0.0
-    for row in range(len(powers)):
-        density, power, group = densities[row], powers[row], sums[groups[row]]
-        count, least = np.uint64(0), peaks[row] + _NEGLIGIBLE
-        for gaussian in range(len(density)):  # without a branch, which would be unpredictable
-            kept[count] = gaussian
-            count += np.uint64(density[gaussian] >= least)
-        whole = np.float32(0)
-        for slot in range(count):
-            shares[slot] = np.exp(density[kept[slot]] - peaks[row])
-            whole += shares[slot]
-        likelihood += peaks[row] + np.log(whole)
-        for slot in range(count):
-            posterior, gaussian = shares[slot] / whole, kept[slot]
-            for axis in range(len(power)):
-                group[gaussian, axis] += posterior * power[axis]
+def _accumulate(points: Floats, costs: Floats, groups: Integers, sums: Floats) -> float:
+    """`costs` takes a point's powers to its negated log-densities."""
+    (depth, gaussians), dimensions, length = costs.shape, points.shape[1], sums.shape[1]
+    matrix = widened(costs)
+    matrix[-1, gaussians:] = np.inf
+    width, likelihood = matrix.shape[1], 0.0
+    powers, found = aligned_zeros(STRIP, length, costs), aligned_zeros(STRIP, width, costs)
+    powers[:, depth - 1] = 1
+    kept, shares = np.empty(width, np.int64), np.empty(width, np.float32)
+    for start in range(0, len(points), STRIP):
+        rows = min(STRIP, len(points) - start)
+        for row in range(rows):
+            point, first, second = points[start + row], powers[row], powers[row, dimensions:]
+            for axis in range(dimensions):
+                first[axis], second[axis] = point[axis], point[axis] * point[axis]
+        multiply(powers, matrix, found)
+        wholes = 1.0
+        for row in range(rows):
+            least, count = _likely(found[row], kept)
+            whole = np.float32(0)
+            for slot in range(count):
+                shares[slot] = np.exp(least - found[row, kept[slot]])
+                whole += shares[slot]
+            wholes, likelihood = wholes * float(whole), likelihood - float(least)
+            for slot in range(count):
+                posterior = shares[slot] / whole
+                target = (groups[start + row] * gaussians + kept[slot]) * length
+                for at in range(0, length, _LANES):
+                    added = vector.load(powers, row * length + at, _LANES) * posterior
+                    vector.store(sums, target + at, vector.load(sums, target + at, _LANES) + added)
+        likelihood += np.log(wholes)
     return likelihood
+
+
+@inlined
+def _likely(costs: Floats, kept: Integers) -> tuple[np.float32, int]:
+    """The least cost, and how many Gaussians are near enough to it to be `kept`."""
+    lowest = vector.load(costs, 0, TILE_LANES)
+    for at in range(TILE_LANES, len(costs), TILE_LANES):
+        lowest = vector.minimum(lowest, vector.load(costs, at, TILE_LANES))
+    least, count = vector.least(lowest), 0
+    for at in range(0, len(costs), TILE_LANES):
+        lanes = vector.lanes_at_most(vector.load(costs, at, TILE_LANES), least - _NEGLIGIBLE)
+        while lanes:
+            kept[count], count = at + vector.first_lane(lanes), count + 1
+            lanes &= lanes - 1
+    return least, count

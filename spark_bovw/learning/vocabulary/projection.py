@@ -3,6 +3,15 @@
 import numpy as np
 
 from spark_bovw.common.types import Array, Floats
+from spark_bovw.native.compiler import compiled
+from spark_bovw.native.products import (
+    LARGEST_HALF,
+    STRIP,
+    aligned_zeros,
+    as_pairs,
+    multiply,
+    widened,
+)
 from spark_bovw.vision.features import BYTE_NORM
 
 
@@ -28,7 +37,36 @@ def principal_directions(centred: Floats, count: int) -> tuple[Floats, Floats]:
     return directions, strengths / len(centred)
 
 
-def project(values: Array, projection: Floats) -> Floats:
-    projected: Floats = values.astype(np.float32) @ projection[:-1]
-    projected += projection[-1]
+def project(values: Array, projection: Floats, spare: int = 0) -> Floats:
+    """With `spare` more columns, which are not filled.
+
+    Bytes meet a matrix of 16-bit integers, which is twice as fast, and right to a part in 10,000.
+    """
+    matrix: Array = projection[:-1]
+    depth, columns = matrix.shape
+    steps, strip = np.ones(columns, np.float32), np.zeros((STRIP, depth), np.float32)
+    if values.dtype == np.uint8:
+        steps = np.maximum(np.abs(matrix).max(axis=0), np.float32(1e-30)) / LARGEST_HALF
+        matrix = as_pairs((matrix / steps).T).T
+        strip = np.zeros((STRIP, 2 * len(matrix)), np.int16)
+    projected = np.empty((len(values), columns + spare), np.float32)
+    _project(np.ascontiguousarray(values), strip, widened(matrix), steps, projection[-1], projected)
     return projected
+
+
+@compiled
+def _project(
+    values: Array, strip: Array, matrix: Array, steps: Floats, offsets: Floats, projected: Floats
+) -> None:
+    out = aligned_zeros(STRIP, matrix.shape[1], matrix)
+    for start in range(0, len(values), STRIP):
+        count = min(STRIP, len(values) - start)
+        for row in range(count):
+            source, target = values[start + row], strip[row]
+            for axis in range(len(source)):
+                target[axis] = source[axis]
+        multiply(strip.view(matrix.dtype), matrix, out)
+        for row in range(count):
+            sums, result = out[row], projected[start + row]
+            for axis in range(len(steps)):
+                result[axis] = np.float32(sums[axis]) * steps[axis] + offsets[axis]
