@@ -1,14 +1,16 @@
 """Entries as rows of a table, with where each is and which version of its file it came from."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from spark_bovw.archive import entries
 from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader, is_container
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
 
@@ -18,9 +20,10 @@ ADDRESS = pa.schema(
         "location": pa.string(),
         "version": pa.string(),
         "source": pa.string(),
-        "siblings": pa.int64(),  # entries of the same source; 0 for a container yet to be opened
+        "siblings": pa.int64(),  # entries of the same source
     }
 )
+CONTAINER, FOLDER = 0, -1  # in the place of a number of siblings
 FOUND = pa.schema([*entries.SCHEMA, *ADDRESS, pa.field("should_be_image", pa.bool_())])
 
 
@@ -50,3 +53,22 @@ def addressed(base: Location, found: Iterable[tuple[Entry, Origin, int]]) -> Ite
     )
     while some := list(islice(rows, 8192)):
         yield pa.table(list(map(list, zip(*some, strict=True))), schema=FOUND)
+
+
+def listed(
+    base: Location, options: IngestOptions, files: Iterable[SourceFile | str]
+) -> Iterator[pa.Table]:
+    """A loose file gives its entry. A container gives itself, or a manifest's rows for it."""
+    reader = Reader(base, options)
+
+    def rows(file: SourceFile | str) -> list[tuple[Entry, Origin, int]]:
+        if isinstance(file, str):
+            return [(Entry(file), Origin("", ""), FOLDER)]
+        stamp = f"{file.size}:{file.modified}"
+        origin = Origin.of(str(base / file.path), file.path, stamp, file.selection, options)
+        if is_container(file):
+            return [(entry, origin, CONTAINER) for entry in file.wanted or [Entry(file.path)]]
+        found = list(reader.entries(file))
+        return [(entry, origin, len(found)) for entry in found]
+
+    return addressed(base, chain.from_iterable(map(rows, files)))

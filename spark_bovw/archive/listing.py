@@ -55,6 +55,11 @@ class Archive:
     def is_manifest(self) -> bool:
         return self.role is not None
 
+    @property
+    def is_remote_folder(self) -> bool:
+        """A store gives a folder in one piece, however wide it is, so the driver lists none."""
+        return bool(self.walk and self.base.scheme and not self.is_manifest)
+
     def label_table(self, table: Location) -> "Archive":
         """The images that a table labels, in this archive or outside it."""
         if (found := table.stat()) is None or (

@@ -1,8 +1,10 @@
 """Turning files into entries, and entries into bytes."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Self, TypeVar
 
 from spark_bovw.archive.containers import container_kind
@@ -11,12 +13,14 @@ from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.names import composed, is_debris
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
+from spark_bovw.common.stores.base import THREADS
 from spark_bovw.errors import ArchivedError, InputError, UnreadableImageError
 from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_content
 
 Result = TypeVar("Result")
 
 _READ_BLINDLY = 1 << 24  # A larger file shows its signature first; it may be a video or a bomb.
+_AHEAD_BYTES = 1 << 26
 _MISSING = UnreadableImageError(
     "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
 )
@@ -38,6 +42,7 @@ class Reader:
         self._base, self._options = base, options
         self._opened: tuple[str, Container] | None = None
         self._cleanup = ExitStack()
+        self._fetched: dict[Entry, Future[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -73,8 +78,27 @@ class Reader:
                 raise InputError(f"two rows disagree about {entry.image_id}")
         yield from sorted(taken.values(), key=lambda entry: entry.offset)
 
+    def ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """The same, to `read` in turn. Loose files on a store are fetched before their turn."""
+        waiting, size = deque[tuple[Entry, Future[bytes] | None]](), 0
+        with ThreadPoolExecutor(THREADS) as pool:
+            for entry in chain(entries, [None]):
+                if entry:
+                    is_loose = entry.status == OK and entry.member is None
+                    is_slow = is_loose and (self._base / entry.file).scheme
+                    waiting.append((entry, pool.submit(self._read, entry) if is_slow else None))
+                    size += entry.size
+                while waiting and (not entry or len(waiting) > 2 * THREADS or size > _AHEAD_BYTES):
+                    first, fetched = waiting.popleft()
+                    self._fetched, size = {first: fetched} if fetched else {}, size - first.size
+                    yield first
+
     def read(self, entry: Entry) -> bytes:
         """The bytes of an image in a supported format, within the limit on size."""
+        fetched = self._fetched.pop(entry, None)
+        return fetched.result() if fetched else self._read(entry)
+
+    def _read(self, entry: Entry) -> bytes:
         limit = self._options.max_bytes
         if entry.size == 0 and entry.member is None:  # A pipe has no size, and would never end.
             raise NotAnImageError(*unknown_content(b"").args)

@@ -1,59 +1,24 @@
-"""Counts of what an archive held: accepted, rejected, ignored and duplicated."""
+"""An archive's census and its duplicates, from DataFrames."""
 
-from collections import Counter
-from collections.abc import Mapping
+from functools import partial
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
 
-from spark_bovw.archive.entries import FLAT, IGNORED, OK, REJECTED
+from spark_bovw.archive.census import EXAMPLES, SHOWN, tallied
+from spark_bovw.archive.entries import FLAT, OK, REJECTED
 from spark_bovw.cluster.tables import count_of
 from spark_bovw.common.types import Json
-from spark_bovw.errors import InputError
 
-_EXAMPLES, _COPIES_SHOWN = 20, 4
+_COPIES_SHOWN = 4
 
 
 def census(rows: DataFrame, **tallies: Column) -> Json:
     """From cached rows with a verdict. Each of `tallies` has few values, which are counted too."""
-    is_flat = (sql.col("status") == OK) & (sql.col("detail") == FLAT)
-    named = [sql.when(is_flat, FLAT).alias("flat")]
+    named = [sql.when(sql.col("detail") == FLAT, FLAT).alias("flat")]
     named += [column.alias(f"tally_{name}") for name, column in tallies.items()]
-    found = rows.groupBy("status", "reason", *named).count().collect()
-
-    def tally(column: str, status: str | None = None) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        for row in found:
-            if row[column] is not None and status in (None, row["status"]):
-                counts[row[column]] += row["count"]
-        return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
-
-    statuses, reasons = tally("status"), tally("reason", REJECTED)
-    names = {"accepted": OK, "rejected": REJECTED, "ignored": IGNORED}
-    images = {name: statuses.get(status, 0) for name, status in names.items()}
-    return {
-        "images": {"listed": sum(images.values())} | images,
-        "reasons": reasons,
-        "flat": tally("flat").get(FLAT, 0),
-        "rejected_examples": _rejected_examples(rows, reasons) if reasons else [],
-    } | {name: tally(f"tally_{name}") for name in tallies}
-
-
-def check_rejections(counts: Json, limit: float, listed_in: object = None) -> None:
-    rejected = counts["images"]["rejected"]
-    images = rejected + counts["images"]["accepted"]
-    if rejected <= limit * images:
-        return
-    example = {row["reason"]: row for row in reversed(counts["rejected_examples"])}
-    reasons = [
-        f"{n:,} {why} (such as {example[why]['image_id']}): {example[why]['detail']}"
-        for why, n in counts["reasons"].items()
-    ]
-    raise InputError(
-        f"{rejected:,} of {images:,} images were rejected, more than "
-        f"ingest.max_rejected_fraction = {limit} allows: {'; '.join(reasons[:3])}"
-        + (f". All are listed in {listed_in}" if listed_in else "")
-    )
+    groups = [row.asDict() for row in rows.groupBy("status", "reason", *named).count().collect()]
+    return tallied(groups, tallies, partial(_first_rejected, rows))
 
 
 def duplicates(inventory: DataFrame) -> Json:
@@ -73,14 +38,14 @@ def duplicates(inventory: DataFrame) -> Json:
 
 
 def _copies(accepted: DataFrame, sets: DataFrame) -> list[list[str]]:
-    shown = accepted.join(sets.orderBy("hash").limit(_EXAMPLES), "hash", "semi")
+    shown = accepted.join(sets.orderBy("hash").limit(EXAMPLES), "hash", "semi")
     ids = sql.slice(sql.sort_array(sql.collect_list("image_id")), 1, _COPIES_SHOWN)
     return sorted(row[1] for row in shown.groupBy("hash").agg(ids).collect())
 
 
-def _rejected_examples(rows: DataFrame, reasons: Mapping[str, int]) -> list[Json]:
+def _first_rejected(rows: DataFrame, count: int) -> list[Json]:
     rank = sql.row_number().over(Window.partitionBy("reason").orderBy("image_id"))
     rejected = rows.where(sql.col("status") == REJECTED).withColumn("rank", rank)
-    shown = rejected.where(sql.col("rank") <= _EXAMPLES // len(reasons))
-    examples = [row.asDict() for row in shown.select("image_id", "reason", "detail").collect()]
-    return sorted(examples, key=lambda row: ([*reasons].index(row["reason"]), row["image_id"]))
+    return [
+        row.asDict() for row in rejected.where(sql.col("rank") <= count).select(*SHOWN).collect()
+    ]

@@ -18,10 +18,12 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_bovw.cluster import tasks
 from spark_bovw.cluster.failures import explain_failure
+from spark_bovw.cluster.internals import running_context
 from spark_bovw.cluster.session import (
     BATCH_ROWS,
     SHORT_ROWS,
     expected_cores,
+    is_submitted,
     own_session,
     plan_for,
     start_context,
@@ -69,6 +71,11 @@ class Cluster:
             self._session = own_session()
             plan_for(self._session, self._rows)
         return self._session
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether nobody has asked for Spark, or started it."""
+        return not (self._master or is_submitted() or running_context())
 
     @contextmanager
     def scope(self) -> Iterator[None]:

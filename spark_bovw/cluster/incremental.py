@@ -10,7 +10,6 @@ from pyspark.sql import functions as sql
 
 from spark_bovw.archive.addresses import FOUND
 from spark_bovw.archive.entries import IGNORED, OK, chunks
-from spark_bovw.archive.options import IngestOptions
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.ledgers import LedgerTable
@@ -19,21 +18,15 @@ from spark_bovw.cluster.tasks import OnTables
 from spark_bovw.common.storage import Location
 from spark_bovw.store.inventory import READING_ORDER
 from spark_bovw.store.ledger import VERDICT, write_part
-from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
 
-# These can end while the file's size and time stay the same.
-_MAY_PASS = ["missing", "forbidden", "archived", "missing_band"]
 _KEY = ["location", "version"]
 
 
-def verdict_stands(options: IngestOptions) -> Column:
-    """Whether a known row's file would not be accepted now, if it was rejected then."""
-    was_stricter = (sql.col("max_pixels") < options.max_pixels) | (
-        sql.col("max_bytes") < options.max_bytes
-    )
-    reason = sql.coalesce("reason", sql.lit(""))
-    has_codec_now = sql.col("detail").eqNullSafe(NEEDS_HEIC) & sql.lit(reads_heic())
-    return ~reason.isin(_MAY_PASS) & ~((reason == "oversized") & was_stricter) & ~has_codec_now
+def value(name: str) -> Column:
+    """A ledger's column, as the rules of `store.ledger` take it."""
+    if name == "top_labels":
+        return sql.size(name)
+    return sql.coalesce(name, sql.lit("")) if name in ("reason", "detail") else sql.col(name)
 
 
 def listed_entries(listing: Listing, table: LedgerTable, is_current: Column) -> DataFrame:

@@ -1,6 +1,6 @@
 """A ledger as a DataFrame: reading it, committing new rows, and making users' tables from it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,9 +14,9 @@ from spark_bovw.archive.entries import IGNORED
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.storage import Location
-from spark_bovw.errors import DamagedFileError, StartAgainError
+from spark_bovw.errors import DamagedFileError
 from spark_bovw.store.ledger import Ledger, Part, PublicTable, write_part
-from spark_bovw.store.tables import padded, part_name, with_columns
+from spark_bovw.store.tables import padded, with_columns
 
 SMALL_PART = 4096  # Such a part joins the next rows that are written, so that few are ever small.
 _NAMES = pa.schema({"name": pa.string()})
@@ -94,16 +94,9 @@ def publish(
     render: Callable[[pa.Table], pa.Table],
     variant: str = "",
 ) -> None:
-    """Bring a table up to date, with what `render` makes of each part that has changed."""
-    origins = {number: part.name + variant for number, part in ledger.parts.items()}
-    stale = table.begin(origins)
-    pairs = [(ledger.folder / ledger.parts[n].name, table.folder / part_name(n)) for n in stale]
-    if pairs:
-        cluster.produce(partial(_render, render), pairs, _NAMES).collect()
-    if Ledger.open(ledger.folder).id != ledger.id:
-        table.disown(stale)
-        raise StartAgainError(f"another job is writing {table.folder}")
-    table.finish(origins)
+    table.update(
+        ledger, render, variant, lambda f, pairs: cluster.produce(f, pairs, _NAMES).collect()
+    )
 
 
 def _read_part(
@@ -128,9 +121,3 @@ def _read_journal(
 
 def _write_part(folder: Location, number: int, rows: pa.Table) -> Iterator[pa.Table]:
     yield pa.table([[value] for value in (number, *write_part(folder, rows))], schema=_PARTS)
-
-
-def _render(render: Callable[[pa.Table], pa.Table], pair: Sequence[Location]) -> list[pa.Table]:
-    source, target = pair
-    target.write_table(render(source.read_table()), dense=["vector"])
-    return []

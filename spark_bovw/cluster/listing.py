@@ -5,7 +5,7 @@ they have not reached; or one task reads the manifest, and many look up its file
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial, reduce
 from itertools import chain, islice
 
@@ -14,8 +14,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive import entries, listing, sidecars
-from spark_bovw.archive.addresses import FOUND, Origin, addressed
-from spark_bovw.archive.entries import CHUNK_IMAGES, Entry, from_table, to_table
+from spark_bovw.archive.addresses import CONTAINER, FOLDER, FOUND, Origin, addressed, listed
+from spark_bovw.archive.entries import CHUNK_IMAGES, from_table, to_table
 from spark_bovw.archive.files import SourceFile
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.named import named_files
@@ -28,7 +28,6 @@ from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
 from spark_bovw.store.tables import groups
 
-_CONTAINER, _FOLDER = 0, -1  # in the place of a number of siblings
 _FOLDERS_PER_ITEM = 4
 
 
@@ -37,13 +36,11 @@ class Listing:
 
     def __init__(self, cluster: Cluster, archive: Archive, options: IngestOptions) -> None:
         self.cluster, self.archive, self.options = cluster, archive, options
-        # A store gives a folder in one piece, however wide it is.
-        is_remote = archive.walk and archive.base.scheme and not archive.is_manifest
-        if (files := None if is_remote else archive.few_files(options)) is None:
+        if (files := None if archive.is_remote_folder else archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
             self._counts = _counts(self._frame)
         else:
-            table = pa.concat_tables([FOUND.empty_table(), *_listed(archive, options, files)])
+            table = pa.concat_tables([FOUND.empty_table(), *listed(archive.base, options, files)])
             self._rows = lambda *_: cluster.keep(cluster.frame(table))
             self._counts = {
                 "rows": len(table),
@@ -85,7 +82,7 @@ class Listing:
         """Rows of `FOUND`. `known` has all rows of some sources, which are then not opened."""
         if not self.has_containers:
             return self._frame
-        is_closed = sql.col("siblings") == _CONTAINER
+        is_closed = sql.col("siblings") == CONTAINER
         closed, found = self._frame.where(is_closed), self._frame.where(~is_closed)
         if known is not None:
             found = found.unionByName(known.join(closed, "source", "semi"))
@@ -104,7 +101,7 @@ class Listing:
 
 def _from_folders(cluster: Cluster, archive: Archive, options: IngestOptions) -> DataFrame:
     folders, count = cluster.frame(pa.table({"file": [""]})), 1
-    is_folder, rounds = sql.col("siblings") == _FOLDER, list[DataFrame]()
+    is_folder, rounds = sql.col("siblings") == FOLDER, list[DataFrame]()
     while count:
         tasks = cluster.task_count(-(-count // _FOLDERS_PER_ITEM), per_core=2)
         task = partial(_walk, archive, options, listing.PORTION * (20 if rounds else 1))
@@ -131,7 +128,7 @@ def _from_manifest(cluster: Cluster, archive: Archive, options: IngestOptions) -
 def _counts(frame: DataFrame) -> Json:
     counts = frame.agg(
         sql.count("*").alias("rows"),
-        count_of(sql.col("siblings") == _CONTAINER).alias("containers"),
+        count_of(sql.col("siblings") == CONTAINER).alias("containers"),
         count_of(sql.lower("file").rlike(f"({'|'.join(map(re.escape, sidecars.ENDINGS))})$")).alias(
             "sidecars"
         ),
@@ -142,31 +139,12 @@ def _counts(frame: DataFrame) -> Json:
     return counts.collect()[0].asDict()
 
 
-def _listed(
-    archive: Archive, options: IngestOptions, files: Iterable[SourceFile | str]
-) -> Iterator[pa.Table]:
-    """A loose file gives its entry. A container gives itself, or a manifest's rows for it."""
-    reader = Reader(archive.base, options)
-
-    def rows(file: SourceFile | str) -> list[tuple[Entry, Origin, int]]:
-        if isinstance(file, str):
-            return [(Entry(file), Origin("", ""), _FOLDER)]
-        stamp = f"{file.size}:{file.modified}"
-        origin = Origin.of(str(archive.base / file.path), file.path, stamp, file.selection, options)
-        if is_container(file):
-            return [(entry, origin, _CONTAINER) for entry in file.wanted or [Entry(file.path)]]
-        found = list(reader.entries(file))
-        return [(entry, origin, len(found)) for entry in found]
-
-    return addressed(archive.base, chain.from_iterable(map(rows, files)))
-
-
 def _walk(
     archive: Archive, options: IngestOptions, size: int, tables: Iterator[pa.Table]
 ) -> Iterator[pa.Table]:
     assert archive.walk
     folders = (folder for table in tables for folder in table["file"].to_pylist())
-    return _listed(archive, options, archive.walk.portion(folders, size))
+    return listed(archive.base, options, archive.walk.portion(folders, size))
 
 
 def _manifest_rows(options: IngestOptions, archive: Archive) -> Iterator[pa.Table]:
@@ -179,7 +157,7 @@ def _look_up(
     archive: Archive, options: IngestOptions, tables: Iterator[pa.Table]
 ) -> Iterator[pa.Table]:
     rows = chain.from_iterable(map(from_table, tables))
-    return _listed(archive, options, named_files(archive.location, archive.base, rows))
+    return listed(archive.base, options, named_files(archive.location, archive.base, rows))
 
 
 def _members(

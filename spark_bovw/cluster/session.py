@@ -72,7 +72,7 @@ def start_context(master: str | None, *, for_mllib: bool = False) -> SparkContex
     context = SparkContext.getOrCreate(conf)
     share_storage_settings(context)
     if "spark.python.daemon.module" in properties:  # It starts now, while Spark SQL does.
-        threading.Thread(target=context.range(1, numSlices=1).count, daemon=True).start()
+        threading.Thread(target=context.range(1, numSlices=1).count).start()
     return context
 
 

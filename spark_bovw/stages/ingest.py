@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 from pyspark.sql import functions as sql
 
+from spark_bovw.archive.census import check_rejections
 from spark_bovw.archive.inspection import Reading
 from spark_bovw.cluster import tables
-from spark_bovw.cluster.census import check_rejections, duplicates
+from spark_bovw.cluster.census import duplicates
 from spark_bovw.cluster.ledgers import LedgerTable
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit

@@ -22,7 +22,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.store.encodings import POINTER
 from spark_bovw.store.index import IndexFolder
-from spark_bovw.store.ledger import VERDICT, Ledger, with_verdicts
+from spark_bovw.store.ledger import VERDICT, Ledger, verdict_stands, with_verdicts
 from spark_bovw.store.tables import with_columns
 from spark_bovw.vision.decode import decode, is_flat
 from spark_bovw.vision.levels import Levels
@@ -45,7 +45,8 @@ def is_current(options: IngestOptions) -> Column:
     was_looser = (sql.col("max_pixels") > options.max_pixels) | (
         sql.col("max_bytes") > options.max_bytes
     )
-    return incremental.verdict_stands(options) & ~((sql.col("status") == OK) & was_looser)
+    stands: Column = verdict_stands(options, incremental.value)
+    return stands & ~((sql.col("status") == OK) & was_looser)
 
 
 def survey(
@@ -107,7 +108,8 @@ def _check(
 
     with Reader(base, options) as reader:
         for chunk in work:
-            verdicts, hashes = map(list, zip(*map(checked, from_table(chunk)), strict=True))
+            found = map(checked, reader.ahead(from_table(chunk)))
+            verdicts, hashes = map(list, zip(*found, strict=True))
             yield with_columns(with_verdicts(chunk, verdicts, options), hash=hashes, chunk=None)
 
 

@@ -31,7 +31,7 @@ def from_images(
     work = partial(recipe.image.pixels, colour=recipe.needs_colour, max_pixels=options.max_pixels)
 
     def accepted(chunk: pa.Table, verdicts: list[Entry]) -> Iterator[ImageFeatures]:
-        for entry in from_table(chunk):
+        for entry in reader.ahead(from_table(chunk)):
             verdict, pixels = reader.attempt(entry, work)
             verdicts.append(
                 verdict._replace(detail=FLAT) if pixels and is_flat(pixels) else verdict

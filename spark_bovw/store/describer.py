@@ -54,7 +54,8 @@ class Describer:
     ) -> Iterator[ImageFeatures]:
         """What these channels need of each row of `READABLE`, in order."""
         names = self.recipe.only(channels).used_descriptors.keys()
-        for entry, known in zip(from_table(rows), rows["hash"].to_pylist(), strict=True):
+        entries = from_table(rows) if self.kept else reader.ahead(from_table(rows))
+        for entry, known in zip(entries, rows["hash"].to_pylist(), strict=True):
             if self.kept is None:
                 yield self._describe(reader, entry, known, names)
                 continue

@@ -6,10 +6,12 @@ restarted job that work. The tables that users read are made from the ledger, pa
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial, reduce
+from operator import and_
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -19,9 +21,10 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.storage import Location, as_parquet
-from spark_bovw.errors import StorageError
+from spark_bovw.errors import StartAgainError, StorageError
 from spark_bovw.store.formats import FORMAT, SUCCESS, read_versioned
 from spark_bovw.store.tables import part_name, remove_parts, with_columns
+from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
 
 VERDICT = pa.schema(
     {
@@ -31,8 +34,12 @@ VERDICT = pa.schema(
 )
 BOOKKEEPING = pa.schema([*ADDRESS, *VERDICT])
 
+# These can end while the file's size and time stay the same.
+_MAY_PASS = ("missing", "forbidden", "archived", "missing_band")
 _STATE, _RECORD = "_state.json", "_parts.json"
 _PART = re.compile(r"part-[0-9a-f]{16}\.parquet")
+
+Pair = tuple[Location, Location]
 
 
 class Part(NamedTuple):
@@ -92,6 +99,20 @@ class Ledger:
         return replace(self, parts=parts, images=images, found=tuple(names))
 
 
+def verdict_stands(options: IngestOptions, value: Callable[[str], Any]) -> Any:
+    """Whether a known row's file would not be accepted now, if it was rejected then.
+
+    `value` gives a Spark column or one row's value, with "" for no text and a list's length for it.
+    """
+    reason = value("reason")
+    was_no_stricter = (value("max_pixels") >= options.max_pixels) & (
+        value("max_bytes") >= options.max_bytes
+    )
+    lacks_codec_still = (value("detail") != NEEDS_HEIC) | (not reads_heic())
+    stands = ((reason != "oversized") | was_no_stricter) & lacks_codec_still
+    return reduce(and_, (reason != each for each in _MAY_PASS), stands)
+
+
 def with_verdicts(rows: pa.Table, verdicts: Sequence[Entry], options: IngestOptions) -> pa.Table:
     found = {name: [getattr(e, name) for e in verdicts] for name in ("status", "reason", "detail")}
     return with_columns(rows, **found, max_pixels=options.max_pixels, max_bytes=options.max_bytes)
@@ -113,6 +134,24 @@ class PublicTable:
 
     def mark_unfinished(self) -> None:
         (self.folder / SUCCESS).delete()
+
+    def update(
+        self,
+        ledger: Ledger,
+        render: Callable[[pa.Table], pa.Table],
+        variant: str,
+        for_each: Callable[[Callable[[Pair], list[pa.Table]], list[Pair]], object],
+    ) -> None:
+        """Bring it up to date, with what `render` makes of each part that has changed."""
+        origins = {number: part.name + variant for number, part in ledger.parts.items()}
+        stale = self.begin(origins)
+        pairs = [(ledger.folder / ledger.parts[n].name, self.folder / part_name(n)) for n in stale]
+        if pairs:
+            for_each(partial(_render, render), pairs)
+        if Ledger.open(ledger.folder).id != ledger.id:
+            self.disown(stale)
+            raise StartAgainError(f"another job is writing {self.folder}")
+        self.finish(origins)
 
     def begin(self, origins: Mapping[int, str]) -> list[int]:
         """The parts that must be written, for the table to have these origins."""
@@ -148,3 +187,9 @@ class PublicTable:
 
     def _record(self, origins: Mapping[int, str]) -> None:
         (self.folder / _RECORD).write_json({"format": FORMAT, "parts": origins})
+
+
+def _render(render: Callable[[pa.Table], pa.Table], pair: Pair) -> list[pa.Table]:
+    source, target = pair
+    target.write_table(render(source.read_table()), dense=["vector"])
+    return []

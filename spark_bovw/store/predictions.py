@@ -1,10 +1,13 @@
 """The table of predictions, and the folder that holds it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import IGNORED
+from spark_bovw.archive.entries import IGNORED, OK
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 from spark_bovw.learning.packing import Encodings
@@ -63,6 +66,13 @@ def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
         as_lists(probabilities),
     ]
     return pa.table(columns, schema=RANKING.append(_PROBABILITIES))
+
+
+def ranking_stands(model_id: str, top_k: int, value: Callable[[str], Any]) -> Any:
+    """Whether a known row is as this model would give it. `value` is as for `verdict_stands`."""
+    return (value("model_id") == model_id) & (
+        (value("status") != OK) | (value("top_labels") == top_k)
+    )
 
 
 def public_rows(scored: pa.Table) -> pa.Table:

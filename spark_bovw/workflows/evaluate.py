@@ -6,11 +6,12 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
+from spark_bovw.archive.census import check_rejections
 from spark_bovw.archive.entries import OK, SCHEMA
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.tags import is_tagged
 from spark_bovw.cluster import incremental, tables
-from spark_bovw.cluster.census import census, check_rejections
+from spark_bovw.cluster.census import census
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit

@@ -5,10 +5,10 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
+from spark_bovw.archive.census import check_rejections
 from spark_bovw.archive.entries import OK
 from spark_bovw.archive.listing import Archive
 from spark_bovw.cluster import incremental
-from spark_bovw.cluster.census import check_rejections
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.ledgers import LedgerTable, publish
 from spark_bovw.cluster.listing import Listing

@@ -3,18 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 from posixpath import basename, dirname
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
-from spark_bovw.archive.entries import IGNORED, OK
+from spark_bovw.archive.census import check_rejections
+from spark_bovw.archive.entries import IGNORED
 from spark_bovw.archive.listing import Archive
 from spark_bovw.cluster import incremental, tables
-from spark_bovw.cluster.census import census, check_rejections
+from spark_bovw.cluster.census import census
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.ledgers import LedgerTable, publish
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
+from spark_bovw.cluster.tasks import OnTables
 from spark_bovw.common.alarms import warn_of_flat_images, warn_of_one_class
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
@@ -26,7 +29,7 @@ from spark_bovw.stages import score
 from spark_bovw.store import format_1
 from spark_bovw.store.formats import FORMAT
 from spark_bovw.store.index import INDEXED
-from spark_bovw.store.ledger import Ledger, PublicTable
+from spark_bovw.store.ledger import Ledger, PublicTable, verdict_stands
 from spark_bovw.store.ownership import claim, our_names
 from spark_bovw.store.predictions import (
     COLUMNS,
@@ -36,8 +39,10 @@ from spark_bovw.store.predictions import (
     SUMMARY,
     TABLE,
     public_rows,
+    ranking_stands,
 )
 from spark_bovw.store.vectors import open_finished
+from spark_bovw.workflows.few import Few
 from spark_bovw.workflows.restarts import persistently
 
 _OLD_ROW_BYTES = 50
@@ -54,15 +59,21 @@ def predict_images(
     archive = Archive.at(images, out, our_names(out, "predictions"))
     claim(out, "predictions", images)
     options = settings.ingest.without_labels
+    task = partial(score.from_images, predictor, settings.predict.top_k, archive.base, options)
 
     def source(table: LedgerTable, is_current: Column) -> tuple[DataFrame, Scoring]:
         entries = incremental.listed_entries(Listing(cluster, archive, options), table, is_current)
-        task = partial(score.from_images, predictor, settings.predict.top_k, archive.base, options)
         return entries, partial(
             incremental.in_chunks, cluster, incremental.journalled(table, task), schema=SCORED
         )
 
-    return _predict(predictor, source, str(images), out, settings, cluster)
+    def attempt() -> Json:
+        ledger, stands = Ledger.open(out / LEDGER), partial(_stands, predictor, settings)
+        if cluster.is_optional and (few := Few.of(archive, options, ledger, stands)):
+            return _here(predictor, few, task, str(images), out)
+        return _on_spark(predictor, source, str(images), out, settings, cluster)
+
+    return _predict(attempt, out, settings)
 
 
 def predict_index(
@@ -93,25 +104,36 @@ def predict_index(
         )
         return entries, partial(tables.by_chunk, cluster, task, schema=SCORED)
 
-    return _predict(predictor, source, str(ledger.images), out, settings, cluster)
+    job = partial(_on_spark, predictor, source, str(ledger.images), out, settings, cluster)
+    return _predict(job, out, settings)
 
 
-def _predict(
-    predictor: Predictor,
-    source: Source,
-    images: str,
-    out: Location,
-    settings: Settings,
-    cluster: Cluster,
-) -> Json:
-    summary = persistently(partial(_attempt, predictor, source, images, out, settings, cluster))
+def _predict(attempt: Callable[[], Json], out: Location, settings: Settings) -> Json:
+    summary = persistently(attempt)
     check_rejections(summary, settings.ingest.max_rejected_fraction, out / TABLE)
     warn_of_flat_images(summary)
     warn_of_one_class(summary["labels"], "predictions")
     return summary
 
 
-def _attempt(
+def _stands(predictor: Predictor, settings: Settings, value: Callable[[str], Any]) -> Any:
+    top_k = min(settings.predict.top_k, len(predictor.classes))
+    is_good = settings.predict.keep_earlier or ranking_stands(predictor.model_id, top_k, value)
+    return verdict_stands(settings.ingest, value) & is_good
+
+
+def _here(predictor: Predictor, few: Few, task: OnTables, images: str, out: Location) -> Json:
+    few.ledger.warn_of_another_archive(images)
+    new = few.scored(task)
+    counts = _with_images(few.census(new), images)
+    ledger, dropped = few.commit(new, images)
+    PublicTable(out / TABLE).update(
+        ledger, public_rows, digest(COLUMNS), lambda *work: [*map(*work)]
+    )
+    return _finish(predictor, counts, dropped, out)
+
+
+def _on_spark(
     predictor: Predictor,
     source: Source,
     images: str,
@@ -124,13 +146,7 @@ def _attempt(
         table = _upgraded(LedgerTable(cluster, Ledger.open(out / LEDGER), SCORED), images, settings)
         table.ledger.warn_of_another_archive(images)
         is_own = sql.col("model_id") == predictor.model_id
-        listed = sql.size("top_labels") == min(settings.predict.top_k, len(predictor.classes))
-        is_good = (
-            sql.lit(True)
-            if settings.predict.keep_earlier
-            else is_own & ((sql.col("status") != OK) | listed)
-        )
-        is_current = incremental.verdict_stands(settings.ingest) & is_good
+        is_current = _stands(predictor, settings, incremental.value)
         entries, scoring = source(table, is_current)
         wanted = within_limit(entries, settings.ingest.limit, settings.seed)
         results = [*RANKING.names, "model_id"]
@@ -146,14 +162,23 @@ def _attempt(
             decisions=sql.col("decision"),
             scored=sql.when(sql.col("is_new") & (sql.col("status") != IGNORED), "new"),
         )
-        if counts["images"]["listed"] == counts["images"]["ignored"]:
-            raise InputError(f"{images} holds no images")
-        ledger, dropped = table.commit(rows, counts["images"]["listed"], images)
+        listed = _with_images(counts, images)["images"]["listed"]
+        ledger, dropped = table.commit(rows, listed, images)
         publish(cluster, ledger, public, public_rows, digest(COLUMNS))
+    return _finish(predictor, counts, dropped, out)
+
+
+def _with_images(counts: Json, images: str) -> Json:
+    if counts["images"]["listed"] == counts["images"]["ignored"]:
+        raise InputError(f"{images} holds no images")
+    return counts
+
+
+def _finish(predictor: Predictor, counts: Json, dropped: int, out: Location) -> Json:
     summary = {"format": FORMAT, "model_id": predictor.model_id, **counts}
     summary |= {"scored": counts["scored"].get("new", 0), "dropped": dropped}
     (out / SUMMARY).write_json(summary)
-    public.mark_finished()
+    PublicTable(out / TABLE).mark_finished()
     return summary
 
 

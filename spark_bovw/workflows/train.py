@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from spark_bovw.archive.census import check_rejections
 from spark_bovw.archive.inspection import inspect
 from spark_bovw.archive.listing import Archive
-from spark_bovw.cluster.census import check_rejections
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.common.console import log
