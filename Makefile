@@ -39,7 +39,7 @@ platform-wheel: .venv/.product
 docs: .venv/.product
 	"$(BIN)/python" -m spark_bovw.config.reference > docs/settings.md
 
-benchmark-tools: .venv/.benchmarks
+benchmark-tools: .venv/.benchmarks build/servers/.installed
 
 .venv/.product: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

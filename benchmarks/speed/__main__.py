@@ -1,10 +1,10 @@
-"""Run every part, or the named ones: loops, images, run, predict."""
+"""Run every part, or the named ones: loops, images, run, predict, pool."""
 
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import images, jobs, loops
+from benchmarks.speed import far_store, images, jobs, loops
 from benchmarks.speed.race import HEADER
 from benchmarks.support.commands import run_parts, train
 from benchmarks.support.data import SCENES, WORK
@@ -13,10 +13,10 @@ from benchmarks.support.timing import use_one_core
 from spark_bovw import Model
 
 
-def _model() -> Path:
+def _model(preset: str = "paper") -> Path:
     """Training it also compiles all that the timed jobs need."""
-    train(SCENES, "paper", WORK / "paper")
-    return WORK / "paper"
+    train(SCENES, preset, WORK / preset)
+    return WORK / preset
 
 
 def time_loops() -> None:
@@ -32,7 +32,12 @@ def time_loops() -> None:
 
 
 def time_images() -> None:
-    races = [*images.presets(), *images.other_cpus(), images.large_jpegs(Model.load(_model()))]
+    races = [
+        *images.presets(),
+        *images.other_cpus(),
+        *images.encoders(),
+        images.large_jpegs(Model.load(_model())),
+    ]
     publish("benchmarks.md", "images", HEADER, (race.row for race in races))
 
 
@@ -42,9 +47,14 @@ def time_run() -> None:
 
 
 def time_predict() -> None:
-    publish("benchmarks.md", "predict", HEADER, [jobs.prediction(_model()).row])
+    races = jobs.short_prediction(model := _model("default")), far_store.far_prediction(model)
+    publish("benchmarks.md", "predict", HEADER, (race.row for race in races))
+
+
+def time_pool() -> None:
+    publish("benchmarks.md", "pool", HEADER, (race.row for race in jobs.against_a_pool(_model())))
 
 
 if __name__ == "__main__":
     use_one_core()
-    run_parts(time_loops, time_images, time_run, time_predict)
+    run_parts(time_loops, time_images, time_run, time_predict, time_pool)

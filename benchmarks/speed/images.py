@@ -14,10 +14,11 @@ from benchmarks.peer import encoding
 from benchmarks.speed import workload
 from benchmarks.speed.race import Race
 from benchmarks.support.commands import quietly
-from benchmarks.support.data import HANDCRAFTED, OBJECTS, SCENES, WORK, camera_jpeg
+from benchmarks.support.data import HANDCRAFTED, OBJECTS, ROOT, SCENES, WORK, camera_jpeg
 from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw import Model
 from spark_bovw.common.types import Floats
+from spark_bovw.config.loading import load_settings
 from spark_bovw.workflows import in_memory
 
 _PEER = "VLFeat + faiss, `paper`"
@@ -46,6 +47,17 @@ def other_cpus() -> Iterator[Race]:
         environment = os.environ | chosen | {"NUMBA_CACHE_DIR": str(WORK / f"numba-{name}")}
         times = json.loads(quietly([sys.executable, "-m", __name__], environment))
         yield Race(f"`paper`, Scene-15, compiled for {title}", _PEER, np.array(times))
+
+
+def encoders() -> Iterator[Race]:
+    settings = load_settings(str(ROOT / "benchmarks/channels.toml"))
+    names = ("sift", "sift_soft", "sift_llc")
+    settings = settings.model_copy(update={"channels": {n: settings.channels[n] for n in names}})
+    codebooks, images = in_memory.fit_codebooks(settings, OBJECTS.sample(101)), OBJECTS.sample(45)
+    work = (partial(in_memory.encode, codebooks.only([name]), images) for name in names)
+    hard, *others = interleave(*work, rounds=workload.ROUNDS) / len(images)
+    for name, times in zip(names[1:], others, strict=True):
+        yield Race(f"`{name}`, Caltech-101", "`sift`, which is `hard`", np.array([times, hard]))
 
 
 def large_jpegs(model: Model) -> Race:
