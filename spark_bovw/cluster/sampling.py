@@ -19,9 +19,9 @@ def seeded_order(name: str, seed: int) -> Column:
     return sql.sha2(sql.concat(sql.lit(f"{seed}:"), sql.col(name)), 256)
 
 
-def distinct_images(images: DataFrame) -> DataFrame:
+def distinct_images(images: DataFrame, order: Column | str = "image_id") -> DataFrame:
     """Of each set of exact copies, the first."""
-    first = sql.min_by(sql.struct(*images.columns), "image_id").alias("first")
+    first = sql.min_by(sql.struct(*images.columns), order).alias("first")
     return images.groupBy("hash").agg(first).select("first.*")
 
 

@@ -24,6 +24,11 @@ def tags_in(label: str) -> Column:
     return sql.array_remove(sql.split(label, MARK), "")
 
 
+def first_tag(tags: Column) -> Column:
+    """Empty where there is none."""
+    return sql.concat(tags, sql.array(sql.lit("")))[0]
+
+
 def with_strata(images: DataFrame) -> DataFrame:
     """Adds `labels`. `label` becomes the image's rarest tag, by which splits and samples go."""
     images = images.withColumn("labels", tags_in("label"))
@@ -32,7 +37,7 @@ def with_strata(images: DataFrame) -> DataFrame:
     if not 1 < len(by_size) <= MAX_CLASSES:
         raise InputError(f"there are {tags.count():,} tags, and a model has 2 to {MAX_CLASSES:,}")
     own = sql.array_intersect(sql.array(*map(sql.lit, by_size)), "labels")
-    return images.withColumn("label", sql.concat(own, sql.array(sql.lit("")))[0])
+    return images.withColumn("label", first_tag(own))
 
 
 def sums_of(cluster: Cluster, tested: DataFrame, tags: Sequence[str]) -> Sums:

@@ -12,6 +12,7 @@ from numba import types
 from spark_bovw.common.types import Array, Integers
 from spark_bovw.native import vector
 from spark_bovw.native.compiler import TILE_LANES, compiled
+from spark_bovw.native.memory import aligned_zeros
 from spark_bovw.native.vector import instruction, pick, spread
 
 STRIP = 48  # rows
@@ -23,15 +24,6 @@ def as_pairs(rows: Array) -> Integers:
     halves = np.zeros((len(rows), rows.shape[1] + rows.shape[1] % 2), np.int16)
     halves[:, : rows.shape[1]] = np.rint(rows)
     return halves.view(np.int32)
-
-
-@compiled
-def aligned_zeros(rows: int, columns: int, like: Array) -> Array:
-    """Of the type of `like`. It starts on a cache line, so that no vector load straddles two."""
-    memory = np.zeros(rows * columns + 64, like.dtype)
-    start = -np.int64(memory.ctypes.data) % 64 // like.itemsize
-    aligned: Array = memory[start : start + rows * columns].reshape(rows, columns)
-    return aligned
 
 
 @compiled

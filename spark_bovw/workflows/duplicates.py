@@ -11,6 +11,7 @@ from spark_bovw.archive.entries import FLAT
 from spark_bovw.archive.placed import PLACED
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.executors import Cluster
+from spark_bovw.cluster.sampling import distinct_images
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
@@ -53,7 +54,10 @@ def _attempt(indexes: list[Index], answer: Answer, settings: Settings, cluster: 
         images = [cluster.keep(cluster.produce(_images, shelves_of(i), SHELVED)) for i in indexes]
         if len(indexes) > 1:
             images[1] = cluster.keep(_without_shared(images[1], images[0]))
-        sides = [(_firsts(rows), i.settings) for rows, i in zip(images, indexes, strict=True)]
+        sides = [
+            (distinct_images(rows, _plainest()), i.settings)
+            for rows, i in zip(images, indexes, strict=True)
+        ]
 
         def candidates() -> DataFrame:
             if len(indexes) == 1:
@@ -99,11 +103,6 @@ def _without_shared(originals: DataFrame, batch: DataFrame) -> DataFrame:
 def _plainest() -> Column:
     """Of exact copies, `a.jpg` comes before `a (1).jpg`."""
     return sql.struct(sql.length("image_id"), "image_id")
-
-
-def _firsts(images: DataFrame) -> DataFrame:
-    first = sql.min_by(sql.struct(*images.columns), _plainest()).alias("first")
-    return images.groupBy("hash").agg(first).select("first.*")
 
 
 def _step(

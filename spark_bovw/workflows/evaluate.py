@@ -15,7 +15,7 @@ from spark_bovw.cluster.census import census
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.cluster.sampling import within_limit
-from spark_bovw.cluster.tags import tags_in
+from spark_bovw.cluster.tags import first_tag, tags_in
 from spark_bovw.common.alarms import review_metrics
 from spark_bovw.common.console import log
 from spark_bovw.common.storage import Location
@@ -88,7 +88,7 @@ def _with_truth(entries: DataFrame, predictor: Predictor) -> DataFrame:
     if not predictor.is_tagger:
         none = sql.lit(None).cast("array<string>")
         return entries.withColumns({"true_label": sql.col("label"), "true_labels": none})
-    first = sql.concat(tags_in("label"), sql.array(sql.lit("")))[0]
+    first = first_tag(tags_in("label"))
     return entries.withColumns({"true_label": first, "true_labels": tags_in("label")})
 
 

@@ -2,6 +2,7 @@ import os
 import struct
 import subprocess
 import sys
+import threading
 import zipfile
 import zlib
 from collections import Counter
@@ -11,7 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_bovw.archive.entries import Entry, chunks, to_table
-from spark_bovw.errors import InputError, StorageError
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.archive.sidecars import Sidecars
+from spark_bovw.common.storage import Location
+from spark_bovw.errors import InputError, StorageError, UnreadableImageError
 from tests.support import images
 from tests.support.archives import PNG, reasons, survey
 from tests.support.commands import ROOT
@@ -135,3 +140,34 @@ print(*reasons(sys.argv[1]).values(), time.process_time() - started < 1)
 """
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=ROOT, text=True)
     assert output.split() == ["oversized", "oversized", "True"]
+
+
+@pytest.mark.parametrize(("size", "most_ahead"), [(len(PNG), 65), (15 << 20, 5)])
+def test_a_stores_files_are_fetched_together_within_a_bound(size, most_ahead, monkeypatch):
+    together, asked = threading.Barrier(4, timeout=30), []
+
+    def read(file, _):
+        asked.append(file.name)
+        if int(file.name[:-4]) < together.parties:
+            together.wait()
+        if file.name == "7.png":
+            raise PermissionError("no")
+        return PNG + file.name.encode()
+
+    monkeypatch.setattr(Location, "read", read)
+    entries = [Entry(f"{number}.png", size=size) for number in range(200)]
+    reader = Reader(Location.parse("s3://bucket"), IngestOptions())
+    for number, entry in enumerate(reader.ahead(entries)):
+        verdict, data = reader.attempt(entry, bytes)
+        expected = ("forbidden", None) if number == 7 else (None, PNG + b"%d.png" % number)
+        assert (verdict.reason, data) == expected
+        assert len(asked) <= number + most_ahead
+    assert len(asked) == len(entries)
+
+
+def test_a_label_file_that_may_not_be_read_is_rejected():
+    def refuse(*_):
+        raise UnreadableImageError("forbidden", "no")
+
+    (found,) = Sidecars("label", refuse).applied([Entry("a.cls", size=1)])
+    assert (found.status, found.reason) == ("rejected", "forbidden")

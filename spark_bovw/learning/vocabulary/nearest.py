@@ -16,7 +16,8 @@ from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import OPERAND, add_products, finish_products
 from spark_bovw.native.compiler import TILE_LANES, compiled, inlined
-from spark_bovw.native.products import LARGEST_HALF, aligned_zeros, as_pairs, multiply
+from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.products import LARGEST_HALF, as_pairs, multiply
 
 # A candidate is one int32, (|word|^2 - 2 word . descriptor) * MAX_WORDS + the word's number.
 MAX_WORDS = 1 << 14
