@@ -41,7 +41,11 @@ def presets() -> Iterator[Race]:
 
 def other_cpus() -> Iterator[Race]:
     """Our code is compiled for a lesser CPU. BLAS and the peer still use all of this one."""
-    cpus = {"AVX2": ("haswell", "+avx,+avx2,+fma,+ssse3,+sse4.2"), "no AVX2": ("generic", "")}
+    cpus = {
+        "AVX2": ("haswell", "+avx,+avx2,+fma,+ssse3,+sse4.2"),
+        "SSE4": ("nehalem", "+ssse3,+sse4.2"),
+        "plain x86-64": ("generic", ""),
+    }
     for title, (name, features) in cpus.items():
         chosen = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
         environment = os.environ | chosen | {"NUMBA_CACHE_DIR": str(WORK / f"numba-{name}")}

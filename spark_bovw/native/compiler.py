@@ -20,6 +20,7 @@ _chosen = numba.config.CPU_FEATURES
 _FEATURES = frozenset((get_host_cpu_features() if _chosen is None else _chosen).split(","))
 
 HAS_AVX2 = "+avx2" in _FEATURES
+HAS_SSSE3 = HAS_AVX2 or "+ssse3" in _FEATURES
 HAS_AVX512 = "+avx512bw" in _FEATURES
 HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _FEATURES
 HAS_UDOT = "+dotprod" in _FEATURES
@@ -27,7 +28,8 @@ _IS_ARM = platform.machine() in ("aarch64", "arm64")
 REGISTER_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
 TILE_LANES = (4 if HAS_AVX512 or _IS_ARM else 2) * REGISTER_BYTES // 4
 """32-bit lanes in an eighth of the registers, so that six tiles of sums stay out of memory."""
-_SETS = {"avx512-vnni": HAS_VNNI, "avx512": HAS_AVX512, "avx2": HAS_AVX2, "neon-udot": HAS_UDOT}
+_SETS = {"avx512-vnni": HAS_VNNI, "avx512": HAS_AVX512, "avx2": HAS_AVX2}
+_SETS |= {"ssse3": HAS_SSSE3, "neon-udot": HAS_UDOT}
 INSTRUCTIONS = next(filter(_SETS.get, _SETS), "portable")
 
 

@@ -40,7 +40,8 @@ def test_bytes_equal_the_literal_search(seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "features", "path"), [("generic", "", "portable"), ("haswell", "+avx2", "avx2")]
+    ("name", "features", "path"),
+    [("generic", "", "portable"), ("core2", "+ssse3", "ssse3"), ("haswell", "+avx2", "avx2")],
 )
 @pytest.mark.slow
 def test_other_cpus_find_the_same_words(name, features, path):
