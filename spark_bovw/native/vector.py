@@ -8,6 +8,7 @@ be constants.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -163,34 +164,35 @@ def sqrt(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-def _emit_total(context: Any, builder: Any, value: Any, element: Any) -> Any:
-    widened = Vector(types.float32, value.type.count)
-    value = _emit_conversion(context, builder, value, element, widened)
-    while value.type.count > 1:
-        value = builder.fadd(*split(builder, value, value.type.count // 2), flags=["contract"])
+def _emit_totals(builder: Any, value: Any, element: Any, runs: int) -> Any:
+    while (count := value.type.count) > runs:
+        half = count // runs // 2
+        sides = ([lane for lane in range(count) if lane // half % 2 == side] for side in (0, 1))
+        value = _emit_operator(
+            "add", builder, element, *(pick(builder, value, value, s) for s in sides)
+        )
     return value
 
 
 @instruction
 def total(_: Any, vector: Any) -> Any:
-    """The float32 sum of all lanes."""
+    """The sum of all lanes."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        summed = _emit_total(context, builder, values[0], vector.element)
+        summed = _emit_totals(builder, values[0], vector.element, 1)
         return builder.extract_element(summed, _INT32(0))
 
-    return types.float32(vector), emit
+    return vector.element(vector), emit
 
 
 @instruction
 def row_totals(_: Any, vector: Any, rows: Any) -> Any:
-    """The float32 sum of each run in a vector that is laid out as by `load_rows`."""
+    """The sum of each run in a vector that is laid out as by `load_rows`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        runs = split(builder, values[0], vector.lanes // rows.literal_value)
-        return join(builder, [_emit_total(context, builder, run, vector.element) for run in runs])
+        return _emit_totals(builder, values[0], vector.element, rows.literal_value)
 
-    return Vector(types.float32, rows.literal_value)(vector, rows), emit
+    return Vector(vector.element, rows.literal_value)(vector, rows), emit
 
 
 def _lanewise(emit_lanes: Callable[[Any, Any, Any, Any], Any]) -> Any:
@@ -264,13 +266,14 @@ def first_lane(_: Any, bits: Any) -> Any:
     return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
 
 
-def _define_operator(symbols: Sequence[Any], name: str) -> None:
-    def emit(builder: Any, element: Any, first: Any, second: Any) -> Any:
-        if isinstance(element, types.Float):
-            return getattr(builder, "f" + name)(first, second, flags=["contract"])
-        return getattr(builder, name)(first, second)
+def _emit_operator(name: str, builder: Any, element: Any, first: Any, second: Any) -> Any:
+    if isinstance(element, types.Float):
+        return getattr(builder, "f" + name)(first, second, flags=["contract"])
+    return getattr(builder, name)(first, second)
 
-    operation = _lanewise(emit)
+
+def _define_operator(symbols: Sequence[Any], name: str) -> None:
+    operation = _lanewise(partial(_emit_operator, name))
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the annotations
         if isinstance(left, Vector) or isinstance(right, Vector):

@@ -32,6 +32,16 @@ def test_blocks_equal_the_formula(kind, seed):
     )
 
 
+@pytest.mark.parametrize("length", [2049, 16_384, 16_385])
+def test_intersections_add_up_over_slices_and_panels(length):
+    random, kernel = np.random.default_rng(length), BY_KIND["intersection"]
+    columns = histograms(random, 131, length, 1)
+    columns[0] = pack(np.eye(1, length)[0])  # All of its sum falls into one slice.
+    expected = [np.minimum(row, unpack(columns)).sum(axis=1) for row in unpack(columns[:7])]
+    found = kernel.block(kernel.prepare(columns[:7]), kernel.prepare(columns))
+    assert found == pytest.approx(np.array(expected), abs=0.004)
+
+
 @pytest.mark.parametrize("kind", BY_KIND)
 def test_every_kernel_is_on_the_common_scale(kind):
     kernel = BY_KIND[kind]

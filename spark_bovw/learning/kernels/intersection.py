@@ -1,12 +1,13 @@
 """The histogram intersection kernel, the sum over bins of min(x, y).
 
 Short histograms are compared in 16-bit fixed point: twice the lanes of float32, and as a
-histogram sums to 1 no lane can overflow. Long ones would lose too much to rounding and stay in
+histogram sums to 1 no sum can overflow. Long ones would lose too much to rounding and stay in
 float32. One loop serves both. It holds a tile of pairs in registers, so that each load feeds
-several minima, and it works through a panel of columns that fits in the L2 cache.
+several minima. It takes a slice of the bins at a time, so that the tile's rows stay in the L1
+cache, and a panel of columns in the L2.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,8 +22,8 @@ _ONE = 60_000  # in fixed point; the rest of the 16 bits is room for rounding
 _LONGEST_NARROW = 16_384
 _LANES = REGISTER_BYTES // 2
 _ROWS, _COLUMNS = (4 if HAS_AVX512 else 2), 4
-_TILE_LANES = _ROWS * _LANES
-_PANEL_BYTES = 256 * 1024
+_TILE_LANES, _PAIRS = _ROWS * _LANES, _ROWS * _COLUMNS
+_SLICE_BYTES, _PANEL = 64 * REGISTER_BYTES, 128
 
 
 class Intersection(AdditiveKernel):
@@ -46,43 +47,43 @@ class Intersection(AdditiveKernel):
         return prepared
 
     def block(self, rows: Array, columns: Array) -> Floats:
-        out = np.empty((len(rows), len(columns)), np.float32)
+        out = np.zeros((len(rows), len(columns)), np.float32)
         _intersect(rows, columns, out)
-        return out / np.float32(_ONE) if rows.dtype == np.uint16 else out
+        out /= np.float32(_ONE if rows.dtype == np.uint16 else 1)
+        return out
 
 
 @inlined
 def _tile(
-    rows: Array, row: int, row_step: int, columns: Array, column: int, step: int, out: Array
-) -> None:
-    length = rows.shape[1]
+    rows: Array, top: int, down: int, columns: Array, left: int, across: int, count: int
+) -> Any:
+    """Over `count` values of the rows that start at `top` and `left`, `down` and `across` apart."""
     a = b = c = d = vector.zeros(rows, _TILE_LANES)
-    for at in range(0, length, _LANES):
-        left = vector.load_rows(rows, row * length + at, row_step * length, _ROWS, _LANES)
-        first, stride = column * length + at, step * length
-        a += vector.minimum(left, vector.load_rows(columns, first, 0, _ROWS, _LANES))
-        b += vector.minimum(left, vector.load_rows(columns, first + stride, 0, _ROWS, _LANES))
-        c += vector.minimum(left, vector.load_rows(columns, first + 2 * stride, 0, _ROWS, _LANES))
-        d += vector.minimum(left, vector.load_rows(columns, first + 3 * stride, 0, _ROWS, _LANES))
-    vector.store(out, 0, vector.row_totals(a, _ROWS))
-    vector.store(out, _ROWS, vector.row_totals(b, _ROWS))
-    vector.store(out, 2 * _ROWS, vector.row_totals(c, _ROWS))
-    vector.store(out, 3 * _ROWS, vector.row_totals(d, _ROWS))
+    for at in range(0, count, _LANES):
+        some, first = vector.load_rows(rows, top + at, down, _ROWS, _LANES), left + at
+        a += vector.minimum(some, vector.load_rows(columns, first, 0, _ROWS, _LANES))
+        b += vector.minimum(some, vector.load_rows(columns, first + across, 0, _ROWS, _LANES))
+        c += vector.minimum(some, vector.load_rows(columns, first + 2 * across, 0, _ROWS, _LANES))
+        d += vector.minimum(some, vector.load_rows(columns, first + 3 * across, 0, _ROWS, _LANES))
+    return vector.convert(vector.row_totals(vector.concatenate((a, b, c, d)), _PAIRS), np.float32)
 
 
 @compiled
 def _intersect(rows: Array, columns: Array, out: Floats) -> None:
     # A last tile that would overhang is moved back. With too few rows for one, a row is repeated.
-    row_step, step = int(len(rows) >= _ROWS), int(len(columns) >= _COLUMNS)
-    height, width = 1 + row_step * (_ROWS - 1), 1 + step * (_COLUMNS - 1)
-    panel = width * max(1, _PANEL_BYTES // (width * columns.strides[0]))
+    length, depth = rows.shape[1], _SLICE_BYTES // rows.itemsize
+    height, down = (_ROWS, length) if len(rows) >= _ROWS else (1, 0)
+    width, across = (_COLUMNS, length) if len(columns) >= _COLUMNS else (1, 0)
     tile = np.empty((_COLUMNS, _ROWS), np.float32)
-    for start in range(0, len(columns), panel):
-        for next_row in range(0, len(rows), height):
-            row = min(next_row, len(rows) - height)
-            for next_column in range(start, min(start + panel, len(columns)), width):
-                column = min(next_column, len(columns) - width)
-                _tile(rows, row, row_step, columns, column, step, tile)
-                for i in range(height):
-                    for j in range(width):
-                        out[row + i, column + j] = tile[j, i]
+    for start in range(0, len(columns), _PANEL):
+        for at in range(0, length, depth):
+            count = min(depth, length - at)
+            for next_row in range(0, len(rows), height):
+                row = min(next_row, len(rows) - height)
+                for next_column in range(start, min(start + _PANEL, len(columns)), width):
+                    column = min(next_column, len(columns) - width)
+                    top, left = row * length + at, column * length + at
+                    vector.store(tile, 0, _tile(rows, top, down, columns, left, across, count))
+                    for i in range(next_row - row, height):
+                        for j in range(next_column - column, width):
+                            out[np.uint64(row + i), np.uint64(column + j)] += tile[j, i]
