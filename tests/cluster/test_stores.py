@@ -233,9 +233,9 @@ def test_an_estimator_works_there_with_the_properties_of_a_running_session(store
     ((variable, _),) = store.wrong.items()
     is_s3 = variable.startswith("AWS")
     name = "fs.s3a.secret.key" if is_s3 else "fs.azure.account.key.account.dfs.core.windows.net"
-    session.conf.set(name, store.environment[variable])
     try:
         with environment(store.wrong):
+            session.conf.set(name, store.environment[variable])
             frame = session.createDataFrame([(data,) for data in files.values()], "content binary")
             model = BovwEncoder(config=str(TINY), workDir=str(folder.location)).fit(frame)
     finally:
