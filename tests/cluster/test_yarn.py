@@ -1,6 +1,7 @@
 """spark-submit on YARN. Containers have a bare Python, and all files are on HDFS."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -55,6 +56,8 @@ def conf(tmp_path):
         "spark.yarn.report.interval": "200ms",
         "spark.yarn.appMasterEnv.SPARK_LOCAL_IP": "127.0.0.1",
         "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
+        # Containers do not inherit these, and other kernels would round otherwise than local mode.
+        **{f"spark.executorEnv.{k}": v for k, v in os.environ.items() if k.startswith("OPENBLAS")},
         "spark.executor.instances": 1,
         "spark.executor.cores": 2,
         "spark.ui.enabled": "false",
