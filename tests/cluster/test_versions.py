@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
@@ -58,10 +59,11 @@ def run(environment, program, *words, cwd=ROOT):
 
 def test_the_lowest_versions_work_together(tmp_path):
     extras = PROJECT["optional-dependencies"]
+    site = list(map(str, BUILD.glob("lowest/lib/*/site-packages")))
     for needed in map(Requirement, PROJECT["dependencies"] + extras["network"] + extras["heic"]):
         (least,) = (Version(each.version) for each in needed.specifier if each.operator == ">=")
-        (found,) = BUILD.glob(f"lowest/lib/*/site-packages/{needed.name.replace('-', '_')}-*-info")
-        assert Version(found.stem.partition("-")[2]) == least
+        (found,) = distributions(name=needed.name, path=site)
+        assert Version(found.version) == least, needed
     tests = [*EVERY_LIBRARY, *EVERY_QUERY, *EVERY_CLIENT]
     run("lowest", "python", "-m", "pytest", "-qm", "", f"--basetemp={tmp_path}", *tests)
 
