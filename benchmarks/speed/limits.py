@@ -40,6 +40,16 @@ def _products(values: Array) -> None:
 
 
 @compiled
+def _float_products(values: Array) -> None:
+    a = b = c = vector.zeros(values, _WORDS)
+    for factor in range(_PASSES):
+        for at in range(0, len(values), _WORDS):
+            some = vector.load(values, at, _WORDS)
+            a, b, c = a + some * factor, b + some * (factor + 1), c + some * (factor + 2)
+    vector.store(values, 0, vector.minimum(a + b + c, 1))
+
+
+@compiled
 def _minima(values: Array) -> None:
     a, b, c = (
         vector.load(values, 0, _HALVES),
@@ -72,11 +82,11 @@ def _ones(dtype: type) -> Array:
     return np.asarray(ones)
 
 
-_SQUARE = np.ones((1024, 1024), np.float32)
-
 BYTE_PRODUCTS = Limit("byte products", partial(_products, _ones(np.int32)), 3 * _PASSES * _BYTES)
 MINIMA = Limit("16-bit minima", partial(_minima, _ones(np.uint16)), 3 * _PASSES * _BYTES / 2)
-FLOAT_PRODUCTS = Limit("float products", partial(np.matmul, _SQUARE, _SQUARE), 1024**3)
+FLOAT_PRODUCTS = Limit(
+    "float products", partial(_float_products, _ones(np.float32)), 3 * _PASSES * _BYTES / 4
+)
 NORMALISATIONS = Limit(
     "values normalised",
     partial(_normalise, _ones(np.float32), _ones(np.uint8)),
