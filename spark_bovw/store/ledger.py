@@ -108,8 +108,9 @@ def verdict_stands(options: IngestOptions, value: Callable[[str], Any]) -> Any:
     was_no_stricter = (value("max_pixels") >= options.max_pixels) & (
         value("max_bytes") >= options.max_bytes
     )
-    lacks_codec_still = (value("detail") != NEEDS_HEIC) | (not reads_heic())
-    stands = ((reason != "oversized") | was_no_stricter) & lacks_codec_still
+    stands = (reason != "oversized") | was_no_stricter
+    if reads_heic():
+        stands &= value("detail") != NEEDS_HEIC
     return reduce(and_, (reason != each for each in _MAY_PASS), stands)
 
 

@@ -117,9 +117,11 @@ def _predict(attempt: Callable[[], Json], out: Location, settings: Settings) -> 
 
 
 def _stands(predictor: Predictor, settings: Settings, value: Callable[[str], Any]) -> Any:
+    stands = verdict_stands(settings.ingest, value)
+    if settings.predict.keep_earlier:
+        return stands
     top_k = min(settings.predict.top_k, len(predictor.classes))
-    is_good = settings.predict.keep_earlier or ranking_stands(predictor.model_id, top_k, value)
-    return verdict_stands(settings.ingest, value) & is_good
+    return stands & ranking_stands(predictor.model_id, top_k, value)
 
 
 def _here(predictor: Predictor, few: Few, task: OnTables, images: str, out: Location) -> Json:
