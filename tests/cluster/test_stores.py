@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -25,7 +26,7 @@ from spark_bovw.ml import BovwEncoder
 from tests.support import stores
 from tests.support.commands import TINY, cli, metrics, rows, train
 from tests.support.images import collection
-from tests.support.writer import version
+from tests.support.writer import LARGE, version, version_in
 
 pytestmark = pytest.mark.slow
 
@@ -180,27 +181,29 @@ def test_two_writers_and_their_deaths_never_show_part_of_a_file(folder):
         assert all(writer.stdout.readline() for writer in writers)
         seen, deadline = set(), time.monotonic() + 120
         while len(seen) < 20 and time.monotonic() < deadline:
-            data = file.read()
-            assert data == version(data[0])
-            seen.add(data[0])
+            seen.add(version_in(file))
         assert len(seen) == 20
         assert [writer.poll() for writer in writers] == [None, None]
     finally:
         for writer in writers:
             writer.kill()
             writer.communicate()
-    data = file.read()
-    assert data == version(data[0])
+    version_in(file)
     assert [each.path for each in Archive.at(folder.location).few_files(OPTIONS)] == ["current"]
 
 
 def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
-    (file := folder.location / "current").write(version(1))
-    command = [sys.executable, "-m", "tests.support.writer", str(file), "cut"]
-    assert subprocess.run(command, check=False).returncode < 0
-    assert file.read() in (version(1), bytes(64 << 20))  # The second write may be much quicker.
-    file.write(version(2))
-    assert file.read() == version(2)
+    """A cut may come after the last byte. That write still lands, even after a later one."""
+    for attempt in range(10):
+        (file := folder.location / str(attempt)).write(version(1))
+        command = [sys.executable, "-m", "tests.support.writer", str(file), "cut"]
+        assert subprocess.run(command, check=False).returncode == -signal.SIGPROF
+        seen = [version_in(file)]
+        file.write(version(2))
+        seen.append(version_in(file))
+        if LARGE not in seen:
+            break
+    assert seen == [1, 2]
 
 
 def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):

@@ -1,6 +1,6 @@
 """Replaces one file until it is killed. Usage: writer.py URI SEED
 
-With the seed `cut`, it dies a third of the way through a large write.
+With the seed `cut`, it dies part of the way through a large write.
 """
 
 import random
@@ -10,22 +10,40 @@ import time
 
 from spark_bovw.common.storage import Location
 
+LARGE = 0
+
 
 def version(number):
     """Its first byte says what all of it must be. One in eight takes S3 several parts."""
-    return bytes([number]) * (1000 + number if number % 8 else 12 << 20)
+    size = 64 << 20 if number == LARGE else 1000 + number if number % 8 else 12 << 20
+    return bytes([number]) * size
+
+
+def version_in(file):
+    """Which one it holds. Part of one is a failure."""
+    data = file.read()
+    is_whole = data and data == version(data[0])
+    assert is_whole, f"{len(data)} bytes, of versions {set(data)}"
+    return data[0]
+
+
+def die_writing(file):
+    """The timer counts CPU time, which follows the bytes sent and not the server's answer."""
+    data, trial = version(LARGE), file.parent / "timed"
+    trial.write(version(1))  # It imports the client, and connects.
+    start = time.process_time()
+    trial.write(data)
+    # No handler runs, and so the client closes and tidies nothing.
+    signal.setitimer(signal.ITIMER_PROF, (time.process_time() - start) / 3)
+    while True:
+        file.write(data)
 
 
 if __name__ == "__main__":
     file, order = Location.parse(sys.argv[1]), random.Random(sys.argv[2])
     if sys.argv[2] == "cut":
-        data, start = bytes(64 << 20), time.monotonic()
-        (file.parent / "timed").write(data)
-        # No handler runs, and so the client closes and tidies nothing.
-        signal.setitimer(signal.ITIMER_REAL, (time.monotonic() - start) / 3)
-        file.write(data)
-        signal.pause()
+        die_writing(file)
     while True:
-        file.write(version(order.randrange(256)))
+        file.write(version(order.randrange(1, 256)))
         print(flush=True)
         time.sleep(0.05)
