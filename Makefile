@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip install --quiet
-PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile
+# With either variable set, pytest can spend many minutes on the diff of one failed comparison.
+PYTEST := env -u CI -u BUILD_NUMBER "$(BIN)/python" -m pytest -n 2 --dist loadfile
 UV := "$(BIN)/uv" --quiet
 SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
 FOR_TESTS := 'pytest>=8' 'scikit-image>=0.22'
