@@ -2,6 +2,7 @@ import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -33,7 +34,7 @@ def unpacked(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster(tmp_path_factory):
     with Standalone(tmp_path_factory.mktemp("cluster")) as standalone:
         standalone.add_worker()
@@ -42,20 +43,29 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def on_cluster(cluster, unpacked, tmp_path):
-    def submitted(job, *settings, more=(), **options):
+def disturbed(cluster, unpacked, shard, calm, tmp_path):
+    """A run that must end as the calm one did. Gives a wait for a condition, or for its end."""
+
+    @contextmanager
+    def running(more):
         conf = event_log(tmp_path) | {
             "spark.executor.extraJavaOptions": QUICK_JVM,
             "spark.ui.enabled": "false",
             "spark.cores.max": 2,
             "spark.scheduler.minRegisteredResourcesRatio": 1,
+            "spark.locality.wait": 0,  # Any stage of two tasks reaches the worker that is stopped.
         }
-        spark = ["--master", cluster.url, *unpacked, *properties(conf)]
-        spark += ["--properties-file", ROOT / "conf/spark/standalone.properties", *more]
-        ended = submit(job, *settings, spark=spark, cwd=tmp_path, **options)
-        assert ended.returncode == 0, ended.stdout[-5000:]
+        spark = ["--master", cluster.url, "--files", TINY, *unpacked, *properties(conf | more)]
+        spark += ["--properties-file", ROOT / "conf/spark/standalone.properties"]
+        options = {"images": shard, "out": tmp_path / "out", "config": TINY.name}
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(submit, "run", BLOCKS, spark=spark, cwd=tmp_path, **options)
+            yield lambda condition: wait_until(lambda: condition() or job.done())
+        assert job.result().returncode == 0, job.result().stdout[-5000:]
+        name = "test_predictions.parquet"
+        assert verdicts(tmp_path / "out" / name) == verdicts(calm / name)
 
-    return submitted
+    return running
 
 
 def test_check_fails_on_bare_workers(cluster, tmp_path):
@@ -65,33 +75,28 @@ def test_check_fails_on_bare_workers(cluster, tmp_path):
     assert "spark-bovw failed: PackageNotFoundError" in bare.stdout
 
 
-def test_a_straggler_and_a_lost_worker_change_no_result(cluster, on_cluster, shard, calm, tmp_path):
-    out, (slow, lost) = tmp_path / "out", cluster.workers
+def test_a_straggler_changes_no_result(cluster, disturbed, tmp_path):
     speculation = {
         "spark.speculation": "true",
         "spark.speculation.quantile": 0.5,
         "spark.speculation.task.duration.threshold": "8s",  # for a stage of one task
     }
-    more = ["--files", TINY, *properties(speculation)]
+    with disturbed(speculation) as wait_for:
+        wait_for(lambda: any(tmp_path.glob("out/stages/encode/*/.started")))
+        signal_python(cluster.workers[0], signal.SIGSTOP)
+        wait_for(lambda: any(tmp_path.glob("out/stages/encode/*/manifest.json")))
+        signal_python(cluster.workers[0], signal.SIGCONT)
+    assert ("Success", True) in [task[1:] for task in tasks_by_stage(tmp_path)["encode"]]
 
-    def wait_for(path):
-        wait_until(lambda: any(out.glob(f"stages/{path}")) or job.done())
 
-    with ThreadPoolExecutor(1) as pool:
-        options = {"images": shard, "out": out, "config": TINY.name}
-        job = pool.submit(on_cluster, "run", BLOCKS, more=more, **options)
-        wait_for("encode/*/.started")
-        signal_python(slow, signal.SIGSTOP)
-        wait_for("encode/*/manifest.json")
-        signal_python(slow, signal.SIGCONT)
-        wait_for("kernels/*/.started")
-        signal_python(lost, signal.SIGSTOP)
-        wait_until(lambda: is_stalled(cluster.executor_log(1)) or job.done())
-        kill(lost)
-        job.result()
-    assert verdicts(out / "test_predictions.parquet") == verdicts(calm / "test_predictions.parquet")
+def test_a_lost_worker_changes_no_result(cluster, disturbed, tmp_path):
+    """Speculation would take the stopped task away before its worker is killed."""
+    with disturbed({"spark.speculation": "false"}) as wait_for:
+        wait_for(lambda: any(tmp_path.glob("out/stages/kernels/*/.started")))
+        signal_python(cluster.workers[1], signal.SIGSTOP)
+        wait_for(lambda: is_stalled(cluster.executor_log(1)))
+        kill(cluster.workers[1])
     tasks = tasks_by_stage(tmp_path)
-    assert ("Success", True) in [task[1:] for task in tasks["encode"]]
     assert "ExecutorLostFailure" in [task[1] for stage in tasks.values() for task in stage]
     for stage in ("ingest", "extract", "dictionaries", "encode"):
         assert len({task[0] for task in tasks[stage]}) == 2
