@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_bovw.common import stores, uris
-from spark_bovw.common.stores.base import Opened, Stat, Store
+from spark_bovw.common.stores.base import Opened, ReplacedError, Stat, Store
 from spark_bovw.common.types import Array
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
@@ -94,7 +94,10 @@ class Location:
             yield from store.scan(self.path)
 
     def open(self) -> BinaryIO:
-        """A seekable stream, on which a failure of the storage is never an `OSError`."""
+        """A seekable stream, on which a failure of the storage is never an `OSError`.
+
+        Close it before you trust what it gave: on S3, only that shows that it was one version.
+        """
         with self._access() as store:
             file = store.open(self.path)
             if self.scheme and file.size():  # Only a read shows that an object is archived.
@@ -170,6 +173,8 @@ class Location:
             yield store
         except StorageError:
             raise
+        except ReplacedError:
+            raise StartAgainError(f"{self} was replaced as it was being read") from None
         except store.failures as error:
             found = store.explain(error, self.path)
             if isinstance(found, NotADirectoryError | FileExistsError):
@@ -207,17 +212,24 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if (count := min(len(buffer), self._size - self._position)) <= 0:
             return 0
-        try:
-            with self._location._access():
-                data = self._file.read_at(count, self._position)
-        except FileNotFoundError as error:
-            raise StartAgainError(str(error)) from error
-        except OSError as error:
-            raise StorageError(str(error)) from error
+        with self._access():
+            data = self._file.read_at(count, self._position)
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
     def close(self) -> None:
-        self._file.close()
-        super().close()
+        if not self.closed:
+            super().close()
+            with self._access():
+                self._file.close()
+
+    @contextmanager
+    def _access(self) -> Iterator[None]:
+        try:
+            with self._location._access():
+                yield
+        except FileNotFoundError as error:
+            raise StartAgainError(str(error)) from error
+        except OSError as error:
+            raise StorageError(str(error)) from error

@@ -1,6 +1,7 @@
 """One suite, for every store."""
 
 import io
+import json
 import os
 import signal
 import subprocess
@@ -9,19 +10,24 @@ import time
 import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
+import requests
 
 from spark_bovw import InputError
 from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.manifest import Manifest
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.storage import Location
 from spark_bovw.common.stores import connect
+from spark_bovw.common.stores.arrow import ArrowStore
+from spark_bovw.common.stores.hdfs import Hdfs
+from spark_bovw.errors import StartAgainError
 from spark_bovw.ml import BovwEncoder
 from tests.support import stores
 from tests.support.commands import TINY, cli, metrics, rows, train
@@ -176,7 +182,7 @@ def test_wrong_credentials_are_an_error_with_a_remedy(store, folder, tmp_path):
 def test_two_writers_and_their_deaths_never_show_part_of_a_file(folder):
     (file := folder.location / "current").write(version(1))
     command = [sys.executable, "-m", "tests.support.writer", str(file)]
-    writers = [subprocess.Popen([*command, seed], stdout=subprocess.PIPE) for seed in "ab"]
+    writers = [subprocess.Popen([*command, n], stdout=subprocess.PIPE) for n in ("2", "125")]
     try:
         assert all(writer.stdout.readline() for writer in writers)
         seen, deadline = set(), time.monotonic() + 120
@@ -193,10 +199,12 @@ def test_two_writers_and_their_deaths_never_show_part_of_a_file(folder):
 
 
 def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
-    """A cut may come after the last byte. That write still lands, even after a later one."""
+    """A cut may come after the last byte. That write still lands, even after a later one, and
+    the next attempt cuts sooner."""
     for attempt in range(10):
         (file := folder.location / str(attempt)).write(version(1))
         command = [sys.executable, "-m", "tests.support.writer", str(file), "cut"]
+        command.append(str(2**-attempt / 3))
         assert subprocess.run(command, check=False).returncode == -signal.SIGPROF
         seen = [version_in(file)]
         file.write(version(2))
@@ -204,6 +212,59 @@ def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
         if LARGE not in seen:
             break
     assert seen == [1, 2]
+
+
+@pytest.mark.parametrize("versions", [(LARGE, 1), (1, 8)], ids=["shrinks", "grows"])
+def test_a_file_that_is_replaced_after_the_first_request_is_read_whole(folder, versions):
+    (file := folder.location / "current").write(version(versions[0]))
+    if file.scheme == "gs":
+        pytest.skip("its client sends one request, from C++")
+    steps = {"abfss": (requests.Session, "send"), "hdfs": (Hdfs, "open")}
+    owner, name = steps.get(file.scheme, (ArrowStore, "open"))
+    step, waiting = getattr(owner, name), [versions[1]]
+
+    def then_replace(*arguments, **options):
+        result = step(*arguments, **options)
+        if waiting:
+            file.write(version(waiting.pop()))
+            time.sleep(10 * (file.scheme == "hdfs"))  # The data node drops the old blocks.
+        return result
+
+    with patch.object(owner, name, then_replace):
+        assert version_in(file) in versions
+    assert not waiting
+
+
+@pytest.mark.parametrize("later", [1, 16], ids=["shrinks", "same size"])
+def test_a_stream_never_joins_two_versions_of_a_file(folder, later):
+    (file := folder.location / "current").write(version(8))
+    deadline = time.monotonic() + 120
+    with pytest.raises(StartAgainError) if file.scheme else nullcontext(), file.open() as stream:
+        seen = stream.read(1)
+        file.write(version(later))
+        seen += stream.read()
+        while file.scheme == "hdfs" and time.monotonic() < deadline:  # Old blocks last a while.
+            stream.seek(0)
+            assert set(stream.read()[::1000]) == {8}
+    assert file.scheme or seen == version(8)
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl"])
+def test_a_table_of_labels_is_never_half_of_each_version(folder, name):
+    def table(label):
+        cells = [{"path": f"{n:0500}.png", "label": label} for n in range(5000)]
+        lines = map(json.dumps, cells)
+        if name.endswith(".csv"):
+            lines = ["path,label", *(",".join(row.values()) for row in cells)]
+        return "\n".join(lines).encode()
+
+    (file := folder.location / name).write(table("a"))
+    entries, labels = Manifest(file).rows(OPTIONS), {"a"}
+    next(entries)
+    file.write(table("b"))
+    with suppress(StartAgainError):
+        labels = {entry.label for entry in entries}
+    assert labels == {"a"}
 
 
 def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):

@@ -1,12 +1,12 @@
-"""Replaces one file until it is killed. Usage: writer.py URI SEED
+"""Replaces one file until it is killed. Usage: writer.py URI FIRST_VERSION
 
-With the seed `cut`, it dies part of the way through a large write.
+With `cut SHARE` for the version, it dies about that far through a large write.
 """
 
-import random
 import signal
 import sys
 import time
+from itertools import cycle
 
 from spark_bovw.common.storage import Location
 
@@ -27,23 +27,23 @@ def version_in(file):
     return data[0]
 
 
-def die_writing(file):
+def die_writing(file, share):
     """The timer counts CPU time, which follows the bytes sent and not the server's answer."""
     data, trial = version(LARGE), file.parent / "timed"
     trial.write(version(1))  # It imports the client, and connects.
     start = time.process_time()
     trial.write(data)
     # No handler runs, and so the client closes and tidies nothing.
-    signal.setitimer(signal.ITIMER_PROF, (time.process_time() - start) / 3)
+    signal.setitimer(signal.ITIMER_PROF, (time.process_time() - start) * share)
     while True:
         file.write(data)
 
 
 if __name__ == "__main__":
-    file, order = Location.parse(sys.argv[1]), random.Random(sys.argv[2])
-    if sys.argv[2] == "cut":
-        die_writing(file)
-    while True:
-        file.write(version(order.randrange(1, 256)))
+    file, first = Location.parse(sys.argv[1]), sys.argv[2]
+    if first == "cut":
+        die_writing(file, float(sys.argv[3]))
+    for number in cycle(range(int(first), int(first) + 120)):
+        file.write(version(number))
         print(flush=True)
         time.sleep(0.05)

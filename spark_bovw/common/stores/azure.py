@@ -14,10 +14,12 @@ from posixpath import basename
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from azure.core import MatchConditions
 from azure.core.exceptions import (
     AzureError,
     ClientAuthenticationError,
     HttpResponseError,
+    ResourceModifiedError,
     ResourceNotFoundError,
 )
 from azure.identity import ClientSecretCredential, DefaultAzureCredential
@@ -25,13 +27,15 @@ from azure.storage.blob import BlobPrefix, ContainerClient
 from requests import Session
 from requests.adapters import HTTPAdapter
 
-from spark_bovw.common.stores.base import ODD_NAMES, THREADS, Opened, Stat, Store
+from spark_bovw.common.stores.base import ODD_NAMES, THREADS, Opened, ReplacedError, Stat, Store
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
 
 _CREDENTIALS = "AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, or a managed identity"
 _PRINCIPAL = ("tenant_id", "client_id", "client_secret")
-_ONE_REQUEST = 5000 << 20  # The most that Put Blob takes. Two writers' blocks would get mixed.
+# The most that Put Blob takes. In pieces, two writers' blocks would get mixed, and a read would
+# fail if the blob were replaced meanwhile.
+_ONE_REQUEST = 5000 << 20
 
 
 class Azure(Store):
@@ -111,13 +115,19 @@ class Azure(Store):
 
 class _Blob:
     def __init__(self, blob: Any) -> None:
-        self._blob, self._size = blob, int(blob.get_blob_properties().size)
+        self._blob, self._properties = blob, blob.get_blob_properties()
 
     def size(self) -> int:
-        return self._size
+        return int(self._properties.size)
 
     def read_at(self, count: int, offset: int, /) -> bytes:
-        return bytes(self._blob.download_blob(offset, count).readall()) if count else b""
+        if not count:
+            return b""
+        same = {"etag": self._properties.etag, "match_condition": MatchConditions.IfNotModified}
+        try:
+            return bytes(self._blob.download_blob(offset, count, **same).readall())
+        except ResourceModifiedError as error:
+            raise ReplacedError from error
 
     def close(self) -> None:
         pass
@@ -143,6 +153,7 @@ def connect(address: Address) -> Store:
         name,
         _credential(account, options),
         session=session,
+        max_single_get_size=_ONE_REQUEST,
         max_single_put_size=_ONE_REQUEST,
         initial_backoff=1,  # Its own first wait is 15 seconds.
     )

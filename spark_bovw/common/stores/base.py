@@ -4,7 +4,7 @@ import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from posixpath import dirname, join
 from typing import NamedTuple, Protocol
 
@@ -13,6 +13,11 @@ PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 ODD_NAMES = ("", ".", "..")
 """A key may hold these between its slashes, but clients tidy them out of a request."""
 THREADS = 32  # for work that waits on storage, not on the CPU
+_READS = 20
+
+
+class ReplacedError(Exception):
+    """A file has been replaced since it was opened."""
 
 
 class Stat(NamedTuple):
@@ -24,6 +29,8 @@ class Stat(NamedTuple):
 
 
 class Opened(Protocol):
+    """One version of a file. If that goes, `read_at` raises, or at the latest `close` does."""
+
     def size(self) -> int: ...
 
     def read_at(self, count: int, offset: int, /) -> bytes: ...
@@ -46,8 +53,10 @@ class Store(ABC):
     def open(self, path: str) -> Opened: ...
 
     def read(self, path: str, at_most: int | None) -> bytes:
-        with closing(self.open(path)) as file:
-            return file.read_at(file.size() if at_most is None else min(at_most, file.size()), 0)
+        for _ in range(_READS):
+            with suppress(ReplacedError):
+                return read_and_close(self.open(path), at_most)
+        raise ReplacedError
 
     @abstractmethod
     def write(self, path: str, data: bytes | memoryview) -> None:
@@ -63,6 +72,11 @@ class Store(ABC):
         whole store is; or else itself, as a failure that may pass.
         """
         return error
+
+
+def read_and_close(file: Opened, at_most: int | None) -> bytes:
+    with closing(file):
+        return file.read_at(file.size() if at_most is None else min(at_most, file.size()), 0)
 
 
 def partial_beside(path: str) -> str:

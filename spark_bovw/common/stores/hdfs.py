@@ -2,13 +2,14 @@
 in one step."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from posixpath import basename
 
 from hdfs_native import Client, FileReader, FileStatus
 
-from spark_bovw.common.stores.base import Opened, Stat, Store, partial_beside
+from spark_bovw.common.stores.base import Opened, ReplacedError, Stat, Store, partial_beside
 from spark_bovw.common.stores.settings import DEFAULT_FS
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import InputError
@@ -31,17 +32,17 @@ class Hdfs(Store):
         return map(_stat, self._client.list_status(path or "/"))
 
     def open(self, path: str) -> Opened:
-        return _File(self._client.read(path))
+        return _File(partial(self._client.read, path))
 
     def write(self, path: str, data: bytes | memoryview) -> None:
-        partial = partial_beside(path)
+        hidden = partial_beside(path)
         try:
-            with self._client.create(partial) as file:
+            with self._client.create(hidden) as file:
                 file.write(bytes(data))
-            self._client.rename(partial, path, overwrite=True)
+            self._client.rename(hidden, path, overwrite=True)
         except self.failures:
             with suppress(*self.failures):
-                self._client.delete(partial)
+                self._client.delete(hidden)
             raise
 
     def delete(self, path: str, *, is_folder: bool) -> None:
@@ -64,11 +65,23 @@ class Hdfs(Store):
 
 
 class _File:
-    def __init__(self, file: FileReader) -> None:
-        self._file, self.size, self.close = file, file.__len__, file.close
+    def __init__(self, open_file: Callable[[], FileReader]) -> None:
+        self._open_file, self._file = open_file, open_file()
+        self.size, self.close = self._file.__len__, self._file.close
 
     def read_at(self, count: int, offset: int, /) -> bytes:
-        return self._file.read_range(offset, count) if count else b""
+        try:
+            return _range(self._file, count, offset)
+        except RuntimeError as error:
+            # A replaced file loses its blocks in seconds. With a data node down, this fails too.
+            with self._open_file() as latest:
+                _range(latest, count, offset)
+            raise ReplacedError from error
+
+
+def _range(file: FileReader, count: int, offset: int) -> bytes:
+    count = min(count, len(file) - offset)
+    return file.read_range(offset, count) if count > 0 else b""
 
 
 def connect(address: Address) -> Store:

@@ -1,12 +1,20 @@
 """Amazon S3, and servers that speak as it does."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from spark_bovw.common.stores.arrow import as_stat, from_uri
-from spark_bovw.common.stores.base import ODD_NAMES, Opened, Stat, Store
+from spark_bovw.common.stores.base import (
+    ODD_NAMES,
+    Opened,
+    ReplacedError,
+    Stat,
+    Store,
+    read_and_close,
+)
 from spark_bovw.common.stores.buckets import Bucket
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
@@ -21,7 +29,6 @@ _DENIED = re.compile(r"ACCESS_DENIED|HTTP status 403")
 # that is long enough and clean. So no read is shorter than this, unless the object is.
 _LEAST_READ = 4096
 _LOST_REFUSAL = "Failed to flush response stream"
-_READS = 20
 
 
 class S3(Bucket):
@@ -33,19 +40,13 @@ class S3(Bucket):
         return map(as_stat, listed)
 
     def open(self, path: str) -> Opened:
-        return _Object(super().open(path))
+        return _CheckedObject(partial(super().open, path))
 
     def read(self, path: str, at_most: int | None) -> bytes:
-        """A file's size and its bytes come in two requests, and it may be replaced between them."""
-        if at_most is not None:  # an image
-            return super().read(path, at_most)
-        for _ in range(_READS):
-            version = self._version(path)
-            with suppress(FileNotFoundError):
-                data = super().read(path, None)
-                if self._version(path) == version:
-                    return data
-        raise OSError("it keeps being replaced as it is read")
+        """An image is spared the check: if one is replaced, the next job reads it again."""
+        if at_most is None:
+            return super().read(path, None)
+        return read_and_close(_Object(super().open(path)), at_most)
 
     def explain(self, error: Exception, path: str) -> Exception:
         text = str(error)
@@ -70,14 +71,10 @@ class S3(Bucket):
             )
         return error
 
-    def _version(self, path: str) -> object:
-        with self._system.open_input_file(self._root + path) as file:
-            return file.metadata()
-
 
 class _Object:
     def __init__(self, file: Any) -> None:
-        self._file, self.size, self.close = file, file.size, file.close
+        self._file, self.size = file, file.size
 
     def read_at(self, count: int, offset: int, /) -> bytes:
         start = max(0, min(offset, self.size() - _LEAST_READ))
@@ -85,6 +82,23 @@ class _Object:
         self._file.seek(start)
         found = self._file.readinto(buffer) if buffer else 0
         return bytes(memoryview(buffer)[offset - start : found][:count])
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _CheckedObject(_Object):
+    """pyarrow takes each range from whichever version is there, so one more request compares."""
+
+    def __init__(self, open_file: Callable[[], Any]) -> None:
+        super().__init__(open_file())
+        self._open_file, self._version = open_file, self._file.metadata().get("ETag")
+
+    def close(self) -> None:
+        super().close()
+        with suppress(FileNotFoundError), self._open_file() as latest:
+            if latest.metadata().get("ETag") != self._version:
+                raise ReplacedError
 
 
 def connect(address: Address) -> Store:
