@@ -57,7 +57,8 @@ benchmark-tools: .venv/.benchmarks build/servers/.installed
 	touch $@
 
 build/dinov2-small/.fetched: | .venv/.cluster
-	"$(BIN)/hf" download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D)
+	"$(BIN)/hf" download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D) \
+		--revision ed25f3a31f01632728cabb09d1542f84ab7b0056
 	touch $@
 
 build/environment.tar.gz: $(SOURCE) deploy/pack-environment.sh | .venv/.cluster

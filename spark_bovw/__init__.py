@@ -4,6 +4,7 @@ The public surface is what this module exports, `spark_bovw.sklearn`, `spark_bov
 `spark_bovw.plugins` and the command line. Everything else may change.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from spark_bovw.model import Model
 
 __all__ = ["Index", "InputError", "Model", "UnreadableImageError"]
+
+# ONNX Runtime sends usage data to Microsoft unless this is set before it loads. The driver and
+# every executor import this package first.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 `fit` runs the same stages as the command line. A result whose column has an empty name is left out.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -31,6 +31,7 @@ from pyspark.sql.types import ArrayType, DoubleType, FloatType, NumericType, Str
 from spark_bovw.cluster.session import share_storage_settings
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Floats
+from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
@@ -99,6 +100,16 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
     def __init__(self, **params: Any) -> None:
         super().__init__(**params)
         self._setDefault(config="default", overrides=[], workDir="")
+
+    def write(self) -> DefaultParamsWriter:
+        """A saved estimator holds no credentials."""
+        saved = self.copy()
+        for param in (self.config, self.workDir):
+            if self.isSet(param):
+                saved.set(param, without_secrets(self.getOrDefault(param)))
+        if self.isSet(self.overrides):
+            saved.setOverrides([*map(redacted, self.getOverrides())])
+        return DefaultParamsWriter(saved)
 
     def _settings(self, dataset: DataFrame) -> Settings:
         dataframes.require_column(dataset, self.getInputCol(), binary=True)
@@ -240,16 +251,13 @@ class BovwEncoder(_Learner, _Encoding, Estimator[BovwEncoderModel]):
         return model
 
 
-def _predictions(
-    predictor: Predictor, labels: list[Any], images: Iterable[ImageFeatures]
-) -> Iterator[tuple[Any, ...]]:
-    order = np.argsort(labels)
-    margins = predictor.margins(images)
-    for row, shares in zip(margins, predictor.probabilities(margins), strict=True):
-        yield DenseVector(row[order]), DenseVector(shares[order]), labels[row.argmax()]
+def _predictions(predictor: Predictor, labels: list[Any], image: ImageFeatures) -> tuple[Any, ...]:
+    order, margins = np.argsort(labels), predictor.margins([image])
+    shares = predictor.probabilities(margins)
+    return DenseVector(margins[0, order]), DenseVector(shares[0, order]), labels[margins.argmax()]
 
 
 def _vectors(
-    codebooks: Codebooks, form: Callable[[Floats], object], images: Iterable[ImageFeatures]
-) -> Iterator[tuple[Any, ...]]:
-    return ((form(row),) for row in as_vectors(codebooks.recipe, codebooks.encode(images)))
+    codebooks: Codebooks, form: Callable[[Floats], object], image: ImageFeatures
+) -> tuple[Any, ...]:
+    return (form(as_vectors(codebooks.recipe, codebooks.encode([image]))[0]),)

@@ -9,7 +9,7 @@ out. Elsewhere its row holds zeros, or equal probabilities and so the first clas
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from itertools import compress, islice
 from typing import Any, Self
 
@@ -35,8 +35,6 @@ __all__ = ["BovwClassifier", "BovwTransformer"]
 
 
 class _Configured(BaseEstimator):  # type: ignore[misc]
-    unreadable = "error"  # for a pickle that lacks it
-
     def __init__(
         self,
         config: str | os.PathLike[str] = "default",
@@ -73,6 +71,10 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
         self._limits = settings.ingest
         return self
 
+    def fit_transform(self, X: Iterable[ImageSource], y: object = None) -> Floats:
+        images = X if isinstance(X, Sized) else as_list(X)  # A generator can be read only once.
+        return self.fit(images).transform(images)
+
     def transform(self, X: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side, with histograms square-rooted."""
         check_is_fitted(self)
@@ -107,6 +109,7 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         if len(classes) < 2:
             raise InputError("there is only one class, and training needs two")
         settings.decision.check(names := list(map(str, classes)), are_tags=False)
+        settings.decision.require_examples(names, np.bincount(labels), "training")
         in_memory.require_exact_solver(settings, len(images))
         hashes = in_memory.hashes_of(images, settings.ingest)
         codebooks = in_memory.fit_codebooks(settings, images, hashes)

@@ -18,7 +18,16 @@ from spark_bovw import Model
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.ml import BovwEncoderModel, BovwModel
 from spark_bovw.store.formats import FORMAT
-from tests.support.commands import STAGES, cli, metrics, rows, summary, train, verdicts
+from tests.support.commands import (
+    STAGES,
+    cli,
+    metrics,
+    rows,
+    summary,
+    train,
+    verdicts,
+    without_spark,
+)
 from tests.support.images import spoil, write_folder
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -88,6 +97,16 @@ def test_format_1_predictions_go_on_without_their_images(more):
     assert (summary(out)["scored"], summary(out)["dropped"]) == (1, 0)
     assert "warning" not in outcome.stderr
     assert not (out / "ledger/all.parquet").exists()
+
+
+def test_a_short_predict_goes_on_from_converted_predictions_of_format_1(more):
+    options = {"model": more / "whole-run", "out": more / "incremental"}
+    for container in more.glob("archive/**/*.tar"):
+        container.unlink()
+    cli("predict", images=more / "archive", **options)
+    before = verdicts(more / "incremental/predictions")
+    without_spark(images=more / "archive", **options)
+    assert verdicts(more / "incremental/predictions") == before
 
 
 @pytest.mark.slow

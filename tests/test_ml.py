@@ -68,6 +68,43 @@ def test_features_are_a_plain_array_on_request():
         model.setOutputType("list")
 
 
+def test_other_columns_pass_unchanged_and_a_stream_is_transformed(model, tmp_path):
+    fitted, session = BovwModel(numericLabels=False), Cluster().session.newSession()
+    fitted._predictor = Model.load(model)._predictor
+    session.conf.set("spark.sql.session.timeZone", "America/New_York")
+    frame(0).write.parquet(folder := str(tmp_path / "images"))
+    others = {
+        "clock": "timestamp_ntz '2024-03-10 02:30:00'",  # That hour is skipped in New York.
+        "instant": "timestamp '2024-11-03 06:30:00Z'",  # That one comes twice.
+        "a.b": "interval '1-2' year to month",
+    }
+    given = session.read.parquet(folder).selectExpr("*", *(f"{v} `{k}`" for k, v in others.items()))
+    texts = [f"string(`{name}`)" for name in others] + ["bigint(instant)"]
+    found = fitted.transform(given)
+    assert found.schema[:5] == given.schema
+    assert found.selectExpr(*texts).first() == given.selectExpr(*texts).first()
+    stream = session.readStream.schema("content binary, name string").parquet(folder)
+    writer = fitted.transform(stream).writeStream.format("memory").queryName("scored")
+    writer.option("checkpointLocation", f"{tmp_path}/state").trigger(
+        availableNow=True
+    ).start().awaitTermination()
+    assert session.table("scored").where("prediction = name").count() == 24
+
+
+def test_a_saved_estimator_holds_no_credentials(tmp_path):
+    source = "descriptors.dino.source='s3://key:hidden@bucket/a.onnx'"
+    estimator = BovwClassifier(
+        workDir="abfss://c@a.dfs.core.windows.net/w?sig=hidden", overrides=[source]
+    )
+    estimator.save(str(tmp_path / "saved"))
+    loaded = BovwClassifier.load(str(tmp_path / "saved"))
+    assert (loaded.getWorkDir(), loaded.getOverrides()) == (
+        "abfss://c@a.dfs.core.windows.net/w",
+        ["descriptors.dino.source='s3://bucket/a.onnx'"],
+    )
+    assert estimator.getOverrides() == [source]
+
+
 @pytest.mark.slow
 def test_cross_validation_chooses_past_an_unreadable_image():
     mixed = frame(0, [(b"junk", "down")])

@@ -80,3 +80,9 @@ def test_a_rule_holds_where_no_image_can_be_held_out(files):
     two = [*files.values()][::20]
     model = BovwClassifier(TINY, {"decision.max_error": 0.1}).fit(two, ["a", "b"]).model_
     assert model.decide(two) == [("a", "review", None), ("b", "review", None)]
+
+
+def test_fit_transform_takes_a_generator(files):
+    images = [*files.values()][::3]
+    found = BovwTransformer(TINY).fit_transform(each for each in images)
+    assert np.array_equal(found, BovwTransformer(TINY).fit(images).transform(images))

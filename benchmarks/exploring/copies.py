@@ -1,7 +1,7 @@
-"""Edited copies hidden among Caltech-101's photos."""
+"""Edited copies hidden among Caltech-101's photos; and the tiles, which all look alike."""
 
 from collections.abc import Collection, Mapping
-from itertools import combinations, cycle
+from itertools import combinations
 from pathlib import Path
 
 import imagehash
@@ -11,11 +11,12 @@ from PIL import Image
 
 from benchmarks.exploring.indexes import PAGE, PRESETS, indexed
 from benchmarks.support.commands import fresh, spark_bovw
-from benchmarks.support.data import OBJECTS, WORK, write_files
-from benchmarks.support.edits import EDITS, edited
+from benchmarks.support.data import OBJECTS, TILES, WORK, write_files
+from benchmarks.support.edits import EDITS, REARRANGED, edited
 from benchmarks.support.tables import Row, publish
 
-_PHOTOS, _COPIES = 3000, 600
+_PHOTOS, _EACH = 3000, 100
+_KINDS = [*EDITS, *REARRANGED]
 _BITS = 10  # of 64, in which pHash lets copies differ
 
 Pairs = Collection[frozenset[str]]
@@ -28,7 +29,7 @@ def hide(folder: Path, seed: int = 0) -> dict[str, str]:
     photos = {f"photos/{file.parent.name}-{file.name}": file.read_bytes() for file in chosen}
     copies = {
         f"{edit}/{Path(name).name}": name
-        for name, edit in zip([*photos][:_COPIES], cycle(EDITS), strict=False)
+        for name, edit in zip(photos, [*EDITS] * _EACH + [*REARRANGED] * _EACH, strict=False)
     }
     made = {copy: edited(photos[name], copy.partition("/")[0]) for copy, name in copies.items()}
     write_files(folder, "", (photos | made).items())
@@ -48,22 +49,54 @@ def _by_phash(folder: Path) -> Pairs:
     return {frozenset((names[a], names[b])) for a, b in near}
 
 
-def _row(title: str, pairs: Pairs, copies: Mapping[str, str]) -> Row:
-    found = np.array([frozenset(pair) in pairs for pair in copies.items()])
-    shares = (found[n :: len(EDITS)].mean() for n in range(len(EDITS)))
+def _grouped_row(title: str, pairs: Pairs, copies: Mapping[str, str]) -> Row:
+    def share(kinds: Collection[str]) -> float:
+        own = [pair for pair in copies.items() if pair[0].partition("/")[0] in kinds]
+        return float(np.mean([frozenset(pair) in pairs for pair in own]))
+
     originals = {frozenset(copies.get(name, name) for name in pair) for pair in pairs}
     others = sum(len(pair) == 2 for pair in originals)
-    return title, f"{found.mean():.1%}", *(f"{share:.0%}" for share in shares), others
+    return title, f"{share(EDITS):.1%}", *(f"{share([kind]):.0%}" for kind in _KINDS), others
+
+
+def _spare_row(preset: str, table: Path, copies: Mapping[str, str], tiles: Path) -> Row:
+    spare = _spares(table)
+
+    def share(names: Collection[str]) -> str:
+        return f"{np.mean([name in spare for name in names]):.1%}"
+
+    def of(*kinds: str) -> list[str]:
+        return [name for name in copies if name.partition("/")[0] in kinds]
+
+    mere = ("resized", "thumbnail")
+    others = of(*{*_KINDS} - {*mere, "recompressed"})
+    shares = (share(each) for each in (*map(of, mere), others, [*copies.values()]))
+    pairs = _spares(tiles).items()
+    crossed = sum(Path(name).parent != Path(kept).parent for name, kept in pairs)
+    return f"`{preset}`", *shares, len(pairs), crossed
+
+
+def _spares(table: Path) -> dict[str, str]:
+    """For each spare image, the kept one that gives it."""
+    rows = pq.read_table(table).to_pylist()
+    return {row["image_id"]: row["copy_of"] for row in rows if not row["keep"]}
+
+
+def _answer(images: Path, name: str, preset: str) -> Path:
+    indexed(images, index := WORK / "copies" / f"{name}-{preset}", preset)
+    spark_bovw("duplicates", index=index, out=(out := fresh(f"copies/in-{name}-{preset}")))
+    return out / "duplicates"
 
 
 def duplicates() -> None:
     """The pages are kept, to look at the other pairs."""
-    folder = WORK / "copies"
-    copies, rows = hide(fresh("copies/images")), []
+    copies, grouped, spare = hide(images := fresh("copies/images")), [], []
     for preset in PRESETS:
-        indexed(folder / "images", folder / preset, preset)
-        spark_bovw("duplicates", index=folder / preset, out=(out := fresh(f"copies/in-{preset}")))
-        rows.append(_row(f"`{preset}`", _grouped(out / "duplicates"), copies))
-    rows.append(_row("pHash", _by_phash(folder / "images"), copies))
-    header = ["", "Found", *map(str.capitalize, EDITS), "Other pairs"]
-    publish(PAGE, "duplicates", header, rows, timed=False)
+        table, tiles = _answer(images, "photos", preset), _answer(TILES.folder, "tiles", preset)
+        grouped.append(_grouped_row(f"`{preset}`", _grouped(table), copies))
+        spare.append(_spare_row(preset, table, copies, tiles))
+    grouped.append(_grouped_row("pHash", _by_phash(images), copies))
+    header = ["", "The first six", *map(str.capitalize, _KINDS), "Other pairs"]
+    publish(PAGE, "duplicates", header, grouped, timed=False)
+    header = ["Spare", "Half-size copies", "Thumbnails", "Other edits", "Originals"]
+    publish(PAGE, "spares", [*header, "Tiles", "Tiles, under another label"], spare, timed=False)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from os.path import normpath
 
 import numpy as np
 
@@ -67,7 +68,9 @@ def _precision(preset: str, solver: str, seed: int) -> float:
         "run", *settings, images=folder / "labels.csv", index=index.folder.root, out=folder / "run"
     )
     with (folder / "run/suspect_labels.csv").open(encoding="utf-8-sig", newline="") as file:
-        first = [row["path"] for row in csv.DictReader(file)][: len(wrong)]
+        first = [normpath(folder / "run" / row["path"]) for row in csv.DictReader(file)][
+            : len(wrong)
+        ]
     return float(np.isin(paths[wrong], first).mean())
 
 

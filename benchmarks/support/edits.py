@@ -34,7 +34,13 @@ EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "captioned": _captioned,
     "framed": lambda image: ImageOps.expand(image, max(image.size) // 12, "white"),
 }
+REARRANGED: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "mirrored": ImageOps.mirror,
+    "turned": lambda image: image.rotate(90 * (1 + sum(image.size) % 3), expand=True),
+    "thumbnail": lambda image: ImageOps.contain(image, (48, 48)),
+}
+"""Visual words do not survive these."""
 
 
 def edited(data: bytes, edit: str) -> bytes:
-    return as_jpeg(EDITS[edit](Image.open(io.BytesIO(data)).convert("RGB")))
+    return as_jpeg((EDITS | REARRANGED)[edit](Image.open(io.BytesIO(data)).convert("RGB")))

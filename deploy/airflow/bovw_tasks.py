@@ -1,10 +1,38 @@
 """What the DAGs are made of. Airflow never imports the product; it only runs spark-submit."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import bovw_site as site
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Connection, Context, Param
+
+try:
+    from airflow.sdk.log import mask_secret
+except ImportError:  # Airflow 3.0 has it here.
+    from airflow.sdk.execution_time.secrets_masker import mask_secret
+
+_SECRET_NAME = re.compile(r"(?i)secret|password|token|(access|account|storage)[._]?key")
+_SECRET_IN_URI = re.compile(
+    r"(?i)://[^/:@\s]*:(?!\d*/)([^@\s]+)@|[?&][\w-]*(?:sig|signature|secret|token|key)=([^&\s'\"]+)"
+)
+
+
+class DiscreetSubmitOperator(SparkSubmitOperator):  # type: ignore[misc]
+    """Airflow's own logs the whole command, and hides only what is named secret or password.
+
+    Airflow's masking of secrets covers the task's page, but not the log of `airflow dags test`.
+    """
+
+    def _get_hook(self) -> Any:
+        hook = super()._get_hook()
+        masked = hook._mask_cmd
+        secrets = [*_secrets({**site.SUBMIT, "arguments": self.application_args})]
+        pattern = "|".join(map(re.escape, sorted(filter(None, secrets), key=len, reverse=True)))
+        if pattern:
+            hook._mask_cmd = lambda command: re.sub(pattern, "***", masked(command))
+        return hook
 
 
 def settings_param(*defaults: str) -> Param:
@@ -25,9 +53,12 @@ def submit(
             f"--{name}={value}" for name, value in options(context).items() if value is not None
         ]
         settings = context["params"]["settings"] if with_settings else None
-        return flags + [f"--set={setting}" for setting in settings or ()]
+        words = flags + [f"--set={setting}" for setting in settings or ()]
+        for secret in _secrets({**site.SUBMIT, "arguments": words}):
+            mask_secret(secret)
+        return words
 
-    return SparkSubmitOperator(
+    return DiscreetSubmitOperator(
         task_id=job,
         name=f"spark-bovw-{job}",
         application=f"{site.JOBS}/{job}.py",
@@ -41,3 +72,14 @@ def submit(
         default_args={"durable": False},
         **site.SUBMIT,
     )
+
+
+def _secrets(values: Mapping[str, object]) -> Iterator[str]:
+    """The values that have a credential's name, and the credentials in any URI."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif _SECRET_NAME.search(name):
+            yield str(value)
+        else:
+            yield from map("".join, _SECRET_IN_URI.findall(str(value)))

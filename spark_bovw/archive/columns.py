@@ -3,14 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from spark_bovw.archive.cells import from_cell
+from spark_bovw.archive.entries import MAYBE_UNTOUCHED, UNTOUCHED
 from spark_bovw.archive.names import is_named_like_image, split_named
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.tags import as_label
 from spark_bovw.errors import InputError, NoSuchColumnError
 
 Cells = Sequence[str]
+
+EXPORTED, SEPARATOR = "exported_label", "label_separator"
+"""Columns of our own tables: the label as we wrote it, and what stands between a tagger's tags."""
 
 _PATHS = (
     *("path", "filepath", "filepaths", "imagepath", "imgpath", "location", "filename", "file"),
@@ -93,6 +98,33 @@ class Columns:
         return [name for n, name in enumerate(self.header) if name and n not in used]
 
     def label_of(self, row: Cells) -> str | None:
+        """An exported test prediction that nobody has changed gives way to its `true_label`."""
+        is_prediction = self.origin_of(row) == UNTOUCHED
+        label = (is_prediction and self._named(row, "true_label")) or self._label_in(row)
+        separator = self._named(row, SEPARATOR)
+        return as_label(label.split(separator)) if label and separator else label
+
+    def origin_of(self, row: Cells) -> str | None:
+        """`UNTOUCHED` or `MAYBE_UNTOUCHED`, unless a person gave the label."""
+        if self.label is None or plain_name(self.header[self.label]) != "label":
+            return None
+        label = text_at(row, self.label)
+        if EXPORTED in self._places:
+            return UNTOUCHED if label == self._named(row, EXPORTED) else None
+        # An export with no such column does not show which of its rows were corrected.
+        is_export = self._places.keys() >= {"probability", "runner_up"}
+        if not is_export or label == self._named(row, "runner_up"):
+            return None
+        return UNTOUCHED if "true_label" in self._places else MAYBE_UNTOUCHED
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {re.sub(r"[\s-]", "_", name.lower()): n for n, name in enumerate(self.header)}
+
+    def _named(self, row: Cells, column: str) -> str | None:
+        return text_at(row, self._places.get(column))
+
+    def _label_in(self, row: Cells) -> str | None:
         marked = []
         for n in self.classes:
             if (mark := _MARKS.get(row[n].strip().lower())) is None:

@@ -18,6 +18,8 @@ OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
 UNLISTED = "unlisted"  # the rest of a container, of which only the start was wanted
 FLAT = "flat"  # the detail of an accepted image that shows nothing
+# The details of a table's row whose label is a prediction that nobody changed, or may be one.
+UNTOUCHED, MAYBE_UNTOUCHED = "untouched", "maybe_untouched"
 
 CHUNK_IMAGES = 256
 BYTES_PER_IMAGE = 1 << 19  # Decoding this much costs about as much as encoding an image.

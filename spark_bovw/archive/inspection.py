@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from spark_bovw.archive.detection import detect
-from spark_bovw.archive.entries import OK, Entry
+from spark_bovw.archive.entries import OK, UNTOUCHED, Entry
 from spark_bovw.archive.layout import Layout
 from spark_bovw.archive.listing import Archive, gives_labels
 from spark_bovw.archive.options import IngestOptions
@@ -40,14 +40,23 @@ def inspect(archive: Archive, label_tables: Sequence[Archive], options: IngestOp
     layout = Layout()
     if not archive.is_manifest:
         layout = layout_of(archive, witnesses(entries), options, is_overlaid=bool(label_tables))
-    found = {entry.image_id: layout.labelled(entry, options) for entry in entries}
     beside = [archive.beside(layout.tables)] if layout.tables else []
-    for table in (*beside, *label_tables):
-        rows, has_all = sample(table, options)
-        is_whole &= has_all
-        for row in rows:
-            own = found.get(row.image_id) or layout.labelled(row, options)
-            found[row.image_id] = row._replace(split=row.split or own.split)
+    samples = [sample(table, options) for table in (*beside, *label_tables)]
+    is_whole &= all(has_all for _, has_all in samples)
+    rows = [Layout().labelled(row, options.for_tables) for some, _ in samples for row in some]
+    if rows and layout.may_be_overruled(options):
+        named = [layout.labelled(e, options).label for e in entries if is_likely_image(e)]
+        names = {name for name in named if name}
+        meets = any(
+            layout.labelled(row._replace(label=None), options).label in names for row in rows
+        )
+        layout = layout.under_tables(names, {row.label for row in rows if row.label and meets})
+    found = {entry.image_id: layout.labelled(entry, options) for entry in entries}
+    for row in rows:
+        own = found.get(row.image_id)
+        if not (own and own.label and row.detail == UNTOUCHED):
+            side = row.split or (own or layout.labelled(row, options)).split
+            found[row.image_id] = row._replace(split=side)
     usable = [entry for entry in found.values() if entry.status == OK]
     images = list(filter(is_likely_image, usable)) or [e for e in usable if e.label is not None]
     missing = sum(entry.reason == "missing" for entry in found.values())

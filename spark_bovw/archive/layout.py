@@ -4,8 +4,8 @@ A container counts as if it were unpacked where it lies. A label that the archiv
 in a column, a table or a label file, comes before any folder's name.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from posixpath import basename
 from typing import Literal
 
@@ -14,7 +14,7 @@ from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.names import composed, split_in
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.patterns import in_name, in_path
-from spark_bovw.archive.tags import as_label, is_tagged
+from spark_bovw.archive.tags import as_label, is_tagged, tags_of
 
 Folders = tuple[str, ...]
 
@@ -25,6 +25,10 @@ _LABELS = {
     "name": "labels from file names",
     None: "no classes in folders",
 }
+_OVERRULED = (
+    "the folders are not classes, as --labels uses none of their names (if they are, set "
+    "'ingest.layout={label}')"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,25 @@ class Layout:
     """Those that lie beside the images, and label them."""
     other_tables: tuple[str, ...] = ()
     """A few that are not read."""
+    is_overruled: bool = False
+    """Label tables have shown that the folders' names are not classes."""
+
+    def may_be_overruled(self, options: IngestOptions) -> bool:
+        """Whether it is only a guess that the folders, or the containers, name classes."""
+        is_guess = options.label_from == "top_folder" and not options.layout
+        return is_guess and self.labels in ("folder", "container")
+
+    def under_tables(self, names: Collection[str], stated: Collection[str]) -> "Layout":
+        """The folders' `names` are not classes if label tables use none of them, as with years.
+
+        `stated` has all the tables' labels; or none, if they label no image in those folders and
+        so say nothing about them.
+        """
+        labels = {tag.strip().casefold() for label in stated for tag in tags_of(label)}
+        folders = {tag.strip().casefold() for name in names for tag in tags_of(name)}
+        if not stated or labels & folders:
+            return self
+        return replace(self, labels=None, is_overruled=True)
 
     def labelled(self, entry: Entry, options: IngestOptions) -> Entry:
         """The entry, with what its path says."""
@@ -77,6 +100,8 @@ class Layout:
         parts = [f"under {'/'.join(self.wrapper)}/"] * bool(self.wrapper)
         parts += ["sides in folders"] * (self.split_level is not None)
         parts += ["sides in the containers' names"] * self.split_by_name
+        if self.is_overruled:
+            return "; ".join([*parts, _OVERRULED])
         named = ", ".join(table.image_id for table in self.tables[:3])
         return "; ".join([*parts, f"labels in {named}" if named else _LABELS[self.labels]])
 

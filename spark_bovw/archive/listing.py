@@ -99,6 +99,8 @@ class Archive:
         elif self.role == "beside" and not gives_labels(table, options):
             return iter(())
         rows = (r for r in table.rows(options) if r.label is not None or self.role == "manifest")
+        if self.role == "manifest":  # Its labels are laid over no others.
+            rows = (row._replace(detail=None) for row in rows)
         base = None if self.role == "manifest" else self.base  # Its paths stand as they are typed.
         return located(table, rows, starts, lambda: self._images(table, options), base)
 

@@ -13,6 +13,7 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PLACED
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.storage import Location
+from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
 
 
@@ -31,7 +32,7 @@ def read_image(location: str) -> bytes:
         (entry,) = reader.entries(_source(file, [Entry(file.name, member)]))
         verdict, data = reader.attempt(entry, bytes)
     if verdict.status != OK or data is None:
-        raise InputError(f"{location}: {verdict.reason}: {verdict.detail}")
+        raise InputError(f"{without_secrets(location)}: {verdict.reason}: {verdict.detail}")
     return data
 
 

@@ -38,7 +38,10 @@ class Manifest:
             return columns
 
     def rows(self, options: IngestOptions) -> Iterator[Entry]:
-        """Each with its path as it was typed, and its line in the place of an offset."""
+        """Each with its path as it was typed, and its line in the place of an offset.
+
+        Its `detail` says whether its label is a prediction.
+        """
         with self._opened(options) as (columns, rows):
             for line, cells in rows:
                 try:
@@ -101,7 +104,8 @@ def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
     if split and not split_named(split):
         raise InputError(f"the split is {split!r}; it must be train, test or validation")
     path = typed if (plain := from_cell(typed)) == typed.strip() else plain
-    return Entry(path, None, 0, line, label, split and split_named(split), group, declared=True)
+    side, origin = split and split_named(split), columns.origin_of(cells)
+    return Entry(path, None, 0, line, label, side, group, declared=True, detail=origin)
 
 
 def _json_rows(stream: BinaryIO) -> Rows:

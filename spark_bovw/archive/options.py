@@ -57,5 +57,10 @@ class IngestOptions(Options):
             raise UnreadableImageError("oversized", detail)
 
     @property
+    def for_tables(self) -> "IngestOptions":
+        """No pattern for the archive's own names overrules a table of labels."""
+        return self.model_copy(update={"layout": None, "label_pattern": None})
+
+    @property
     def without_labels(self) -> "IngestOptions":
         return self.model_copy(update={"label_field": ""})

@@ -74,6 +74,7 @@ class Reader:
                 yield row.rejected(_MISSING)
                 continue
             entry = named._replace(label=row.label, split=row.split, group=row.group, declared=True)
+            entry = entry._replace(detail=entry.detail or row.detail)
             if taken.setdefault(entry.member, entry) != entry:
                 raise InputError(f"two rows disagree about {entry.image_id}")
         yield from sorted(taken.values(), key=lambda entry: entry.offset)

@@ -8,10 +8,11 @@ from posixpath import dirname, isabs, join, normpath
 
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.manifest import Manifest
+from spark_bovw.archive.moves import find_move
 from spark_bovw.archive.paths import Folder, Path, Search, is_plain, tidy
 from spark_bovw.common.storage import Location
 from spark_bovw.common.stores.base import THREADS
-from spark_bovw.common.uris import in_full
+from spark_bovw.common.uris import in_full, without_secrets
 from spark_bovw.errors import InputError
 
 _TRIED_ROWS, _ROWS_AT_ONCE = 64, 4096
@@ -24,7 +25,11 @@ def located(
     images: Callable[[], Iterable[Entry]],
     base: Location | None,
 ) -> Iterator[Entry]:
-    """Paths start where most of the first are found. If none is, they are sought among `images`."""
+    """Paths start where most of the first are found.
+
+    If few are, the table or the archive may have moved, or the table may leave out folders or
+    endings. Its images are then sought among `images`.
+    """
     if table.member:
         folder, container = dirname(table.member.member or ""), table.member.file
         for row in rows:
@@ -34,24 +39,50 @@ def located(
     rows = chain(first, rows)
     with ThreadPoolExecutor(THREADS) as pool:
         typed = [row.file for row in first]
-        hits = {
-            f: sum(map(bool, pool.map(f.find, typed))) for f in map(Folder, dict.fromkeys(starts))
-        }
-        start = max(hits, key=lambda folder: (hits[folder], folder.has_refused))
-        is_lost = not (hits[start] or start.has_refused) and not any(
-            isabs(path) or "://" in in_full(path) for path in typed
-        )
+        folders = [*map(Folder, dict.fromkeys(starts))]
+        tried = {folder: [*pool.map(folder.find, typed)] for folder in folders}
+        start = max(folders, key=lambda each: (sum(map(bool, tried[each])), each.has_refused))
+        lost = [path for path, hit in zip(typed, tried[start], strict=True) if not hit]
+        has_moved = 2 * len(lost) > len(typed) and not start.has_refused
+        move = find_move(lost, _surroundings(folders), pool.map) if has_moved else None
         search, rebased = Search(images, table.file.name), _rebaser(start.location, base)
+        is_lost = has_moved and lost == typed and not (move and move.is_plausible)
+        is_lost &= not any(isabs(path) or "://" in in_full(path) for path in typed)
+        moved = move and _rebaser(move.folder.location, base or start.location)
         while some := list(islice(rows, _ROWS_AT_ONCE)):
-            odd = [row.file for row in some if not is_plain(row.file)]
+            odd = [row.file for row in some if move or not is_plain(row.file)]
             found = dict(zip(odd, pool.map(start.find, odd), strict=True))
+            absent = [path for path, hit in found.items() if not hit]
+            shifted = dict(zip(absent, pool.map(move.find, absent), strict=True)) if move else {}
             for row in some:
                 try:
                     path = search.find(row.file, row.split) if is_lost else None
+                    if not path and moved and (elsewhere := shifted.get(row.file)):
+                        path = moved(elsewhere)
                     file, member = path or rebased(found.get(row.file) or _as_meant(row.file))
                 except InputError as error:
                     raise InputError(f"{table}, line {row.offset}: {error}") from error
                 yield row._replace(file=file, member=member)
+
+
+def _surroundings(folders: list[Folder]) -> list[Folder]:
+    """The archive's folder first, and then those that a project's other folders would lie in."""
+    places = [each.location for each in reversed(folders)]
+    above = [place.parent for place in places] + [place.parent.parent for place in places]
+    return [*map(Folder, dict.fromkeys(places + above))]
+
+
+def _storable(file: str, start: Location) -> str:
+    """A path becomes an `image_id`, which is stored and shown."""
+    if (plain := without_secrets(file)) == file:
+        return file
+    other = Location.parse(file)
+    if (other.scheme, other.host) != (start.scheme, start.host):  # Else the table's own serve.
+        raise InputError(
+            f"the path of {other} holds credentials, which would be stored with its results; "
+            "take them out, and give them in the store's environment variables"
+        )
+    return plain
 
 
 def _as_meant(typed: str) -> Path:
@@ -66,8 +97,8 @@ def _rebaser(start: Location, base: Location | None) -> Callable[[Path], Path]:
 
     def rebased(path: Path) -> Path:
         if base is None:
-            return path
-        file = start / path[0]
+            return _storable(path[0], start), path[1]
+        file = start / _storable(path[0], start)
         below = file.path_from(base) or (resolved(file.parent) / file.name).path_from(
             resolved(base)
         )

@@ -10,6 +10,7 @@ from PIL import Image
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Array
+from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError, UnreadableImageError
 
 ImageSource = str | os.PathLike[str] | bytes | bytearray | Image.Image | Array
@@ -35,7 +36,9 @@ def opened(
         yield _load(source, options)
     except UnreadableImageError as error:
         name = source if isinstance(source, str | os.PathLike) else f"image {number}"
-        raise UnreadableImageError(error.reason, f"{name!s}: {error.detail}") from error
+        raise UnreadableImageError(
+            error.reason, f"{without_secrets(str(name))}: {error.detail}"
+        ) from error
 
 
 def _load(source: ImageSource, options: IngestOptions) -> bytes | Image.Image:

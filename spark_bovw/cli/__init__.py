@@ -5,15 +5,31 @@ Commands import what they need when they run, so that help and usage errors come
 
 import atexit
 import gc
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from spark_bovw.cli import exploring, serving, training, viewing
 from spark_bovw.common.console import log, show_messages
 from spark_bovw.errors import InputError, SetupError, StorageError
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would let the last of a repeated option win, and quote a stray URI whole."""
+        _, strays, options = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(options).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InputError(f"{option.opts[0]} takes one value, and was given {count} times")
+        if strays and "--help" not in args:
+            raise InputError(f"no option takes {' '.join(strays)}; see {ctx.command_path} --help")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Classify images with bags of visual words, on Apache Spark.",
@@ -21,18 +37,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(training.demo)
-app.command("run")(training.run)
+_add = partial(app.command, cls=_Command)
+_add()(training.demo)
+_add("run")(training.run)
 for _command in (viewing.inspect, training.index, serving.predict):
-    app.command()(_command)
+    _add()(_command)
 for _service in (serving.decide, serving.publish, serving.check):
-    app.command()(_service)
+    _add()(_service)
 for _query in (exploring.similar, exploring.duplicates, exploring.topics, exploring.review):
-    app.command(rich_help_panel="Asking an index")(_query)
+    _add(rich_help_panel="Asking an index")(_query)
 for _view in (viewing.report, viewing.explain, viewing.export):
-    app.command(rich_help_panel="Looking at results")(_view)
+    _add(rich_help_panel="Looking at results")(_view)
 for _name, _stage in training.STAGE_COMMANDS.items():
-    app.command(_name, rich_help_panel="Single stages of run")(_stage)
+    _add(_name, rich_help_panel="Single stages of run")(_stage)
 
 
 @app.callback(invoke_without_command=True)

@@ -17,7 +17,7 @@ from spark_bovw.cli.options import (
     named_file,
     prepare,
 )
-from spark_bovw.common.console import printable
+from spark_bovw.common.console import in_bytes, printable
 from spark_bovw.errors import InputError, UnreadableImageError
 
 INDEX = typer.Option(metavar="URI", help="An index, or a run's folder.")
@@ -31,32 +31,49 @@ class Method(StrEnum):
 
 def similar(
     index: Annotated[str, INDEX],
-    image: Annotated[str, typer.Option(metavar="URI", help="A file, or a table's location.")],
+    image: Annotated[
+        list[str],
+        typer.Option(metavar="URI", help="A file, or a table's location; may be repeated."),
+    ],
     top: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 10,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .html file.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """List the images that are most like one example. No Spark."""
+    """List the images that are most like any of some examples. No Spark."""
+    import numpy as np
+
     from spark_bovw.archive.lookup import find_image, read_image
     from spark_bovw.archive.placed import PLACED
     from spark_bovw.archive.spreadsheet import as_csv
     from spark_bovw.common.storage import Location
+    from spark_bovw.common.uris import without_secrets
     from spark_bovw.report.galleries import similar_page
+    from spark_bovw.store.named_files import write_named
     from spark_bovw.store.vectors import open_finished, shelves_of
-    from spark_bovw.workflows.similar import Opened, most_similar, vectors_of
+    from spark_bovw.workflows.similar import Opened, most_similar, nearest_to_any, vectors_of
 
-    stored = open_finished(Location.parse(index))
-    file = out and named_file(out, (".csv", ".html"), find_image(image)[0], *stored.folder.places)
-    try:
-        query = vectors_of(stored, [data := read_image(image)])
-    except UnreadableImageError as error:
-        raise InputError(f"{image}: {error.reason}") from error
-    (found,) = most_similar((Opened.of(s, PLACED.names) for s in shelves_of(stored)), query, top)
-    rows = [(r["location"], r["image_id"], f"{r['similarity']:.4f}") for r in found.to_pylist()]
+    stored, inputs = open_finished(Location.parse(index)), [find_image(each)[0] for each in image]
+    file = out and named_file(out, (".csv", ".html"), *inputs, *stored.folder.places)
+    examples, queries = {without_secrets(each): read_image(each) for each in image}, []
+    for name, data in examples.items():
+        try:
+            queries.append(vectors_of(stored, [data]))
+        except UnreadableImageError as error:
+            raise InputError(f"{name}: {error.reason}") from error
+    shelves = (Opened.of(shelf, PLACED.names) for shelf in shelves_of(stored))
+    found = nearest_to_any(most_similar(shelves, np.vstack(queries), top), [*examples], top)
+    header = ["path", "image_id", "similarity", *["example"] * (len(examples) > 1)]
+    rows = [
+        (row["location"], row["image_id"], f"{row['similarity']:.4f}", row["example"])[
+            : len(header)
+        ]
+        for row in found.to_pylist()
+    ]
     if file and file.name.lower().endswith(".html"):
-        file.write(similar_page(stored, image, data, found))
+        write_named(file, similar_page(stored, examples, found), overwrite=overwrite)
     elif file:
-        file.write(as_csv(("path", "image_id", "similarity"), rows))
-    listed = [(similarity, printable(name)) for _, name, similarity in rows]
+        write_named(file, as_csv(header, rows, file.parent), overwrite=overwrite)
+    listed = [(row[2], printable(row[1])) for row in rows]
     tables.show([("file", str(file))] if file else listed)
 
 
@@ -69,16 +86,19 @@ def duplicates(
     set_: Assignments = None,
     master: Master = None,
 ) -> None:
-    """Group exact and near copies, and mark the best of each. Nothing is deleted."""
+    """Group related images, and mark the files that are spare. Nothing is deleted."""
     from spark_bovw.common.storage import Location
     from spark_bovw.workflows.duplicates import find_duplicates
 
     prepared, folder = prepare(None, set_, master, scoring=True), Location.parse(out)
     other = Location.parse(against) if against else None
     counts = find_duplicates(Location.parse(index), other, folder, *prepared)
-    spare = f"{counts['images'] - counts['groups']:,}, of {counts['spare_bytes'] / 1e6:,.1f} MB"
-    files = [("table", str(folder / "duplicates")), ("page", str(folder / "duplicates.html"))]
-    tables.show([*tables.count_rows(counts, "groups"), ("spare copies", spare), *files])
+    spare = f"{counts['spare']:,}, of {in_bytes(counts['spare_bytes'])}"
+    variants = f"{counts['images'] - counts['groups'] - counts['spare']:,}"
+    names = {"table": "duplicates", "spreadsheet": "duplicates.csv", "page": "duplicates.html"}
+    files = [(title, str(folder / name)) for title, name in names.items() if (folder / name).stat()]
+    found = [("spare copies", spare), ("variants, kept", variants)]
+    tables.show([*tables.count_rows(counts, "groups"), *found, *files])
 
 
 def topics(
@@ -118,11 +138,11 @@ def review(
     set_: Assignments = None,
 ) -> None:
     """Pick the images most worth labelling, and write a page to label them on. No Spark."""
-    from spark_bovw.archive.spreadsheet import write_csv
     from spark_bovw.common.storage import Location
     from spark_bovw.config.loading import load_scoring_settings, parse_assignments
     from spark_bovw.report.review import review_csv, review_page
     from spark_bovw.store.models import load_model
+    from spark_bovw.store.named_files import write_named
     from spark_bovw.store.predictions import find_predictions
     from spark_bovw.store.runs import SUSPECTS, Run
     from spark_bovw.store.vectors import open_finished
@@ -153,7 +173,8 @@ def review(
         rows = choose.pick(stored, predictor, folders, count, settings.seed)
         settings = stored.settings
     if file.name.lower().endswith(".csv"):
-        write_csv(file, review_csv(rows), overwrite=overwrite)
+        data = review_csv(rows, file.parent)
     else:
-        file.write(review_page(rows, predictor.classes if predictor else given, settings))
+        data = review_page(rows, predictor.classes if predictor else given, settings, file.parent)
+    write_named(file, data, overwrite=overwrite)
     tables.show([("images", f"{len(rows):,}"), ("file", str(file))])

@@ -54,7 +54,7 @@ Assignments = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; may be repeated."),
 ]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace a CSV file, which may hold corrections.")
+    bool, typer.Option("--overwrite", help="Replace --out, even if it was edited or is not ours.")
 ]
 Decisions = Annotated[
     list[Decision] | None, typer.Option(help="Only rows with this decision; may be repeated.")
@@ -111,6 +111,8 @@ def prepare(
         found = index()
         settings = load_settings(config, overrides, found.settings if found else None)
         if settings.networks:
-            stored = [each.codebooks.recipe for each in (found, own()) if each]
+            stored = [
+                v.codebooks.recipe for each in (found, own()) if each for v in each.versions()
+            ]
             settings = with_weights(settings, stored)
     return settings, Cluster(master, settings.spark.partitions)

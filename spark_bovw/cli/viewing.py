@@ -65,19 +65,21 @@ def explain(
     out: Annotated[str, typer.Option(metavar="FILE", help="The PNG to write.")] = "explanation.png",
     label: Annotated[str | None, typer.Option(help="Unset: the predicted label.")] = None,
     hog: Annotated[bool, typer.Option("--hog", help="Also draw the image's HOG cells.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw the regions of one image that spoke for and against its label."""
     from spark_bovw.archive.lookup import find_image, read_image
     from spark_bovw.common.storage import Location
     from spark_bovw.report.explain import explain as draw
     from spark_bovw.store.models import load_model
+    from spark_bovw.store.named_files import write_named
 
     file = named_file(out, (".png",), find_image(image)[0])
     try:
         explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
     except UnreadableImageError as error:
         raise InputError(f"{image}: {error}") from error
-    file.write(explanation.png)
+    write_named(file, explanation.png, overwrite=overwrite)
     tables.show([("label", explanation.summary), ("picture", str(file))])
 
 
@@ -99,9 +101,9 @@ def export(
     decision: Decisions = None,
 ) -> None:
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
-    from spark_bovw.archive.spreadsheet import write_csv
     from spark_bovw.common.storage import Location
     from spark_bovw.report.export import choose_rows, exported
+    from spark_bovw.store.named_files import write_named
     from spark_bovw.store.predictions import find_predictions
     from spark_bovw.store.tables import read_batches
 
@@ -110,5 +112,5 @@ def export(
     rows, total = choose_rows(
         read_batches(table), label or (), least_confident, below, [*map(str, decision or ())]
     )
-    write_csv(file, exported(rows), overwrite=overwrite)
+    write_named(file, exported(rows, file.parent), overwrite=overwrite)
     tables.show([("rows", f"{len(rows):,} of {total:,}"), ("file", str(file))])

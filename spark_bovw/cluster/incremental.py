@@ -26,7 +26,8 @@ def value(name: str) -> Column:
     """A ledger's column, as the rules of `store.ledger` take it."""
     if name == "top_labels":
         return sql.size(name)
-    return sql.coalesce(name, sql.lit("")) if name in ("reason", "detail") else sql.col(name)
+    is_text = name in ("reason", "detail", "levels")
+    return sql.coalesce(name, sql.lit("")) if is_text else sql.col(name)
 
 
 def listed_entries(listing: Listing, table: LedgerTable, is_current: Column) -> DataFrame:

@@ -56,9 +56,11 @@ class Listing:
         if not self._counts["rows"]:
             raise InputError(f"{archive.location} holds no images")
         if archive.is_manifest and not self._counts["existing"]:
+            starts = "its own folder" + " or to --images" * (archive.role == "labels")
             raise InputError(
                 f"{archive.location}: every image is missing, such as "
-                f"{archive.base / self._counts['example']}; paths are relative to the manifest"
+                f"{archive.base / self._counts['example']}. A table's paths are relative to "
+                f"{starts}: move it to where they lead from, or correct them"
             )
 
     @property

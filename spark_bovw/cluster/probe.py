@@ -69,9 +69,9 @@ def _instructions() -> str:
 def _networks() -> str:
     if util.find_spec("onnxruntime") is None:
         return "none"
-    import onnxruntime
+    from spark_bovw.vision.runtime import onnx_runtime
 
-    return f"onnxruntime {onnxruntime.__version__}"
+    return f"onnxruntime {onnx_runtime().__version__}"
 
 
 def _plug_ins() -> str:

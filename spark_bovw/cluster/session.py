@@ -17,7 +17,14 @@ from spark_bovw.common.stores import settings
 from spark_bovw.errors import InputError
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\]|-cluster\[.+\])?|yarn|(spark|k8s)://.+")
+# Spark hides a property from its event log and web page if the name or the value matches. Its own
+# pattern misses Azure's keys, and the credentials in a URI on the command line.
+SECRETS = (
+    "(?i)secret|password|token|access[._]?key|account[.]key|storage_key"
+    "|sig(nature)?=|://[^/ ]*:[^ ]*@"
+)
 _DEFAULTS = {
+    "spark.redaction.regex": SECRETS,
     # Else the tasks after a small shuffle queue for the one host that holds it.
     "spark.shuffle.reduceLocality.enabled": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the stack for each column.

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from spark_bovw.common.uris import redacted
+
 log = logging.getLogger("spark_bovw")
 
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -18,7 +20,8 @@ _SECONDS_BETWEEN_LINES = 15.0
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        _stderr.print(prefix + record.getMessage())  # Rich keeps this clear of a live bar.
+        # Rich keeps this clear of a live bar.
+        _stderr.print(prefix + redacted(record.getMessage()))
 
 
 def show_messages() -> None:
@@ -28,6 +31,13 @@ def show_messages() -> None:
 
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items())
+
+
+def in_bytes(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("KB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size} bytes"
 
 
 def printable(text: str) -> str:

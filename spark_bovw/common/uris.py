@@ -11,10 +11,14 @@ _SAME_STORES = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _SAME_STORES |= dict.fromkeys(("abfss", "wasb", "wasbs"), "abfs")
 _URI = re.compile(
     r"(?P<scheme>[A-Za-z][A-Za-z0-9+]*)://(?P<user>[^/]*@)?(?P<host>[^/?]*)"
-    r"(?P<path>.*?)(?P<query>\?\w+=.*)?",
+    r"(?P<path>.*?)(?P<query>\?[\w.%-]+=.*)?",
     re.DOTALL,
 )
 _ONE_SLASH = re.compile(rf"(file|dbfs|hdfs|viewfs|s3|gs|abfs|{'|'.join(_SAME_STORES)}):/(?!/)")
+_IN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+]{0,30}://\S*[^\s'\",;)]")
+# The password in USER:PASSWORD@HOST may hold a slash. After HOST:PORT/ an @ is part of the path.
+_PASSWORD = re.compile(r"(?<=://)([^/:@\[]*):(?!\d*/)[^@]*@(?:[^/?@]*@)*")
+_PLAIN_OPTIONS = ("region", "scheme", "endpoint_override", "enable_tls", "credential_kind")
 
 
 class Address(NamedTuple):
@@ -30,12 +34,31 @@ def is_uri(text: str) -> bool:
     return "://" in text and bool(_URI.fullmatch(text))
 
 
+def without_secrets(text: str) -> str:
+    """A path or URI that may be stored and shown: with no password, and only harmless options."""
+    if not is_uri(text):
+        return text
+    place, *query = re.split(r"\?(?=[\w.%-]+=)", text, maxsplit=1)
+    options = [each for each in "".join(query).split("&") if each.split("=")[0] in _PLAIN_OPTIONS]
+    # In Azure's ACCOUNT:KEY@CONTAINER, the name before the colon is part of the address.
+    is_azure = store_of(place.partition(":")[0].lower()) == "abfs"
+    place = _PASSWORD.sub(r"\1@" if is_azure else "", place, 1)
+    return f"{place}?{'&'.join(options)}" if options else place
+
+
+def redacted(message: str) -> str:
+    """The message, with each URI in it `without_secrets`."""
+    return _IN_TEXT.sub(lambda uri: without_secrets(uri[0]), message)
+
+
 def in_full(text: str) -> str:
     """Hadoop writes one slash where there is no host. Such a text is no relative path."""
     if not (short := _ONE_SLASH.match(text)):
         return text
     if store_of(short[1]) in ("s3", "gs", "abfs"):
-        raise InputError(f"{text} lacks a slash; write {text.replace(':/', '://', 1)}")
+        raise InputError(
+            f"a URI lacks a slash; write {without_secrets(text.replace(':/', '://', 1))}"
+        )
     return text.replace(":/", ":///", 1)
 
 

@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from spark_bovw.common.storage import Location
+from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.mistakes import explain, suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.decisions.rule import DecisionOptions
+from spark_bovw.vision.network import WEIGHT_SETTINGS
 
 PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast")
 MAX_BYTES = 1 << 20
@@ -35,10 +37,15 @@ def load_settings(
         table = _merge(table, _shallow(value, key[:80]))
     if inherited and isinstance(split := table.get("split"), dict):
         table["split"] = _without_overruled(split, start["split"])
+    if inherited and isinstance(descriptors := table.get("descriptors"), dict):
+        table["descriptors"] = {
+            name: _without_stale_hash(each, start["descriptors"].get(name, {}))
+            for name, each in descriptors.items()
+        }
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
-        raise InputError(explain(error)) from error
+        raise InputError(redacted(explain(error))) from None  # pydantic's own quotes the input.
 
 
 def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> Settings:
@@ -65,7 +72,7 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
+            raise InputError(f"--set takes KEY=VALUE, not {redacted(assignment)!r}")
         try:
             overrides[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
@@ -92,6 +99,15 @@ def _without_overruled(split: Table, inherited: Table) -> Table:
     return {key: v for key, v in split.items() if not new or key in new or key not in ways}
 
 
+def _without_stale_hash(descriptor: Any, inherited: Table) -> Any:
+    """An index's `sha256` is that of its own weights, and says nothing of newly chosen ones."""
+    if not isinstance(descriptor, dict) or descriptor.get("sha256") != inherited.get("sha256"):
+        return descriptor
+    now = descriptor | {"source": without_secrets(str(descriptor.get("source")))}
+    is_same = all(now.get(key) == inherited.get(key) for key in WEIGHT_SETTINGS)
+    return {key: value for key, value in descriptor.items() if is_same or key != "sha256"}
+
+
 def _load(name: str, folder: Location, children: tuple[Location, ...], start: Table) -> Table:
     if name in PRESETS:
         return _preset(name)
@@ -109,7 +125,7 @@ def _read(name: str, location: Location) -> Table:
     found = location.stat()
     if found is None or found.is_folder:
         choices = f"({', '.join(PRESETS)}){suggestion(name, PRESETS)}"
-        raise InputError(f"{name!r} is neither a file nor a preset {choices}")
+        raise InputError(f"{without_secrets(name)!r} is neither a file nor a preset {choices}")
     if found.size > MAX_BYTES:
         raise InputError(f"{location} exceeds a settings file's limit of {MAX_BYTES:,} bytes")
     try:

@@ -144,15 +144,18 @@ class Predictor:
         }
         dual = Dual(arrays["coefficients"], arrays["labels"], arrays["bias"])
         fitted = (values["weights"], dual, values["c"], values["sharpness"], arrays.get("offsets"))
-        rule = values.get("rule")
+        rule, record = values.get("rule"), stored(Record)
+        if rule:
+            options = DecisionOptions.model_validate(rule["options"])
+            rule = Rule(**rule | {"options": options}).made_safe(record, values["classes"])
         predictor = cls(
             Codebooks.from_arrays(recipe, arrays),
             Classifier(kernels, *fitted, part("support"), maps, part("plane")),
             tuple(values["classes"]),
             arrays.get("thresholds"),
             stored(Novelty),
-            stored(Record),
-            rule and Rule(**rule | {"options": DecisionOptions.model_validate(rule["options"])}),
+            record,
+            rule,
         )
         # The stored id stands, even where a later version has more settings to write out.
         vars(predictor)["model_id"] = values["model_id"]

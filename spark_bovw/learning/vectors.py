@@ -2,6 +2,9 @@
 
 Very long encodings are first folded, with a random sign on each value. That keeps dot products
 but for a little noise, and bounds the PCA's matrix.
+
+A PCA of a few images has only a few directions, along which unrelated images would coincide. So
+the other values of the vector then hold what the PCA leaves out, folded in the same way.
 """
 
 from dataclasses import dataclass
@@ -17,7 +20,9 @@ from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
 DIMENSIONS, SAMPLE_IMAGES = 256, 1024
+FEWEST_DIMENSIONS = 16  # With fewer, unrelated images often have a high cosine.
 _FOLDED = 1 << 15
+_LEAST_REST = 64  # values for what the PCA of a small sample leaves out
 _BATCH_VALUES = 1 << 22
 
 
@@ -53,12 +58,25 @@ class Shortener:
     @classmethod
     def fit(cls, signs: Array, sample: Floats) -> "Shortener":
         """From `folded` rows, which are centred in place."""
-        mean = sample.mean(axis=0)
-        sample -= mean
-        count = max(1, min(DIMENSIONS, len(sample) - 1, sample.shape[1]))
-        return cls(signs, mean, principal_directions(sample, count)[0][::-1].copy())
+        (count, length), mean = sample.shape, sample.mean(axis=0)
+        if count > DIMENSIONS:
+            sample -= mean
+            return cls(signs, mean, _leading(sample, min(DIMENSIONS, length)))
+        if length <= DIMENSIONS:
+            return cls(signs, mean * count / (count + 1), np.eye(length, dtype=np.float32))
+        # The very mean of two images would make them opposites, however alike they are.
+        sample -= (mean := mean * count / (count + 1))
+        leading = _leading(sample, min(count, DIMENSIONS - _LEAST_REST))
+        rest = np.zeros((DIMENSIONS - len(leading), length), np.float32)
+        places = generator(0, "rest").permutation(length) % len(rest)
+        rest[places, np.arange(length)] = generator(0, "rest signs").choice([-1, 1], length)
+        return cls(signs, mean, np.vstack([leading, rest - rest @ leading.T @ leading]))
 
     def __call__(self, recipe: Recipe, encodings: Encodings) -> Floats:
         return at_unit_length(
             (folded(recipe, self.signs, encodings) - self.mean) @ self.directions.T
         )
+
+
+def _leading(centred: Floats, count: int) -> Floats:
+    return principal_directions(centred, count)[0][::-1].copy()

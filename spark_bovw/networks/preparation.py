@@ -9,7 +9,7 @@ from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, SetupError
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.vision.features import Picture
-from spark_bovw.vision.network import Network
+from spark_bovw.vision.network import WEIGHT_SETTINGS, Network
 from spark_bovw.vision.runtime import Graph
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
@@ -31,16 +31,18 @@ def _graph(network: Network, known: list[Network]) -> Graph:
     """A file that is there is read again, as it may have changed, unless the hash is given."""
     for each in known:
         if _origin(each) == _origin(network) and (
-            each.sha256 == network.sha256 or not Location.parse(network.source).stat()
+            each.sha256 == network.sha256.lower()
+            if network.sha256
+            else not Location.parse(network.source).stat()
         ):
             return each.graph
     from spark_bovw.networks.sources import read_graph  # It needs the extra.
 
-    return Graph.of(read_graph(network))
+    return read_graph(network)
 
 
 def _origin(network: Network) -> object:
-    return network.source, network.size, network.precision, network.antialias
+    return network.model_dump(include={*WEIGHT_SETTINGS})
 
 
 def _try(recipe: Recipe, name: str) -> None:

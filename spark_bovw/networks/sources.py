@@ -1,12 +1,15 @@
 """A network's ONNX graph: from the user's file, or from DINOv2's in a folder or on the hub."""
 
+import hashlib
 import re
+from typing import NamedTuple
 
 from spark_bovw.common.console import log
 from spark_bovw.common.extras import needing
 from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, SetupError
 from spark_bovw.vision.network import Network
+from spark_bovw.vision.runtime import Graph
 
 with needing("network"):
     import onnx
@@ -22,15 +25,40 @@ _FILES = ("config.json", "model.safetensors")
 _ON_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.onnx)")
 
 
-def read_graph(network: Network) -> bytes:
+class Release(NamedTuple):
+    revision: str
+    hashes: tuple[str, ...]
+    """The SHA-256 of each of `_FILES`."""
+
+
+PINNED = {
+    "facebook/dinov2-small": Release(
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        (
+            "1809f83e3bdb1609a501a610ad4a742f4fd8ae44d72ca4aa0df52d1f2ac8628d",
+            "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        ),
+    )
+}
+
+
+def read_graph(network: Network) -> Graph:
+    """Checked against the network's `sha256`, if that is given."""
     place = Location.parse(network.source)
     if (found := place.stat()) and not found.is_folder:
-        return _users_graph(place)
-    if found:
-        return _dinov2(network, *(place / name for name in _FILES))
-    if _ON_HUB.fullmatch(network.source):
-        return _dinov2(network, *(_fetched(network.source, name) for name in _FILES))
-    raise InputError(f"{place} does not exist")
+        weights, graph = place, Graph.of(_users_graph(place))
+    elif found or _ON_HUB.fullmatch(network.source):
+        config, weights = (place / n if found else _fetched(network.source, n) for n in _FILES)
+        graph = Graph.of(_dinov2(network, config, weights))
+    else:
+        raise InputError(f"{place} does not exist")
+    wanted = (network.sha256 or graph.sha256).lower()
+    if wanted != graph.sha256 and wanted != (of_file := _sha256(weights)):
+        raise InputError(
+            f"sha256 is {wanted}, but {weights} has the hash {of_file}, and {graph.sha256} once it "
+            "is prepared. Check the file; or if it is meant to differ, set sha256 to its hash"
+        )
+    return graph
 
 
 def _users_graph(file: Location) -> bytes:
@@ -48,7 +76,7 @@ def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:
         config = settings.read_json()
         if config.get("model_type") != "dinov2" or config.get("use_swiglu_ffn"):
             raise InputError(
-                f"{network.source} is not DINOv2 small, base or large; export it to an .onnx file"
+                f"{network.name} is not DINOv2 small, base or large; export it to an .onnx file"
             )
         if any(side % config["patch_size"] for side in network.size):
             raise InputError(f"each side of size must be a multiple of {config['patch_size']}")
@@ -74,13 +102,29 @@ def _read(file: Location) -> bytes:
     return file.read()
 
 
+def _sha256(file: Location) -> str:
+    return hashlib.sha256(_read(file)).hexdigest()
+
+
 def _fetched(repository: str, name: str) -> Location:
+    """From the pinned revision, and verified. Any other repository gives its main branch."""
+    release = PINNED.get(repository)
+    file = _downloaded(repository, name, release.revision if release else "main")
+    if release and _sha256(file) != release.hashes[_FILES.index(name)]:
+        raise SetupError(
+            f"{name} of {repository} is not the published file, as its SHA-256 differs. Delete "
+            f"{file.resolved()}, check any mirror in HF_ENDPOINT, and run the command again"
+        )
+    return file
+
+
+def _downloaded(repository: str, name: str, revision: str) -> Location:
     # Even with local_files_only, hf_hub_download would make a request.
-    if isinstance(cached := try_to_load_from_cache(repository, name), str):
+    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return Location.parse(cached)
     log.info("fetching %s of %s", name, repository)
     try:
-        return Location.parse(hf_hub_download(repository, name))
+        return Location.parse(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # The hub's client passes on those of its HTTP library.
         raise SetupError(
             f"{repository} is no folder here, and cannot be fetched ({type(error).__name__}). "

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.spreadsheet import as_csv
-from spark_bovw.common.console import log
+from spark_bovw.archive.columns import EXPORTED, SEPARATOR
+from spark_bovw.archive.spreadsheet import MAX_ROWS, as_csv
+from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json, Mask
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.store.predictions import RANKING
 from spark_bovw.store.tables import first_rows, mask_of, padded
-
-MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops the rest on saving.
 
 
 def choose_rows(
@@ -53,9 +52,10 @@ def choose_rows(
     return rows, total
 
 
-def exported(rows: pa.Table) -> bytes:
+def exported(rows: pa.Table, folder: Location) -> bytes:
     """Test predictions also have their `true_label`. A tagger's labels share one cell."""
     extra = ["reason", "decision", "novelty", *{"true_label"} & {*rows.column_names}]
+    extra += [EXPORTED, *[SEPARATOR] * (rows["labels"].null_count < len(rows))]
     separator = _separator(rows)
 
     def cells(row: Json) -> list[str | None]:
@@ -64,11 +64,12 @@ def exported(rows: pa.Table) -> bytes:
                 row[name] = separator.join(tags) or separator
         for name in ("probability", "novelty"):
             row[name] = None if row[name] is None else f"{row[name]:.3f}"
+        row |= {EXPORTED: row["label"], SEPARATOR: separator}
         runner_up = "".join((row["top_labels"] or [])[1:2])
         return [row["location"], row["label"], row["probability"], runner_up, *map(row.get, extra)]
 
     listed = (row for batch in rows.to_batches(8192) for row in batch.to_pylist())
-    return as_csv(["path", "label", "probability", "runner_up", *extra], map(cells, listed))
+    return as_csv(["path", "label", "probability", "runner_up", *extra], map(cells, listed), folder)
 
 
 def _has_one(rows: pa.Table, labels: Sequence[str]) -> Mask:
@@ -82,7 +83,4 @@ def _has_one(rows: pa.Table, labels: Sequence[str]) -> Mask:
 def _separator(rows: pa.Table) -> str:
     """One that no tag holds."""
     tags = "".join(pc.list_flatten(rows["labels"]).unique().to_pylist())
-    separator = next((mark for mark in ";|/&" if mark not in tags), "~|~")
-    if rows["labels"].null_count < len(rows):
-        log.info("to train on this file, set 'ingest.label_separator=%s'", separator)
-    return separator
+    return next((mark for mark in ";|/&" if mark not in tags), "~|~")

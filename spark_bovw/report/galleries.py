@@ -1,11 +1,9 @@
 """Pages of thumbnails in groups, for similar, duplicates and topics. They have no script."""
 
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
@@ -13,7 +11,6 @@ from spark_bovw.report.templating import percent, render
 from spark_bovw.report.thumbnails import thumbnailer, thumbnails
 from spark_bovw.store.index import Index
 
-GROUPS, PER_GROUP = 200, 6
 _METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}
 
 
@@ -21,7 +18,9 @@ class Figure(NamedTuple):
     uri: str | None
     name: str
     caption: str = ""
-    is_marked: bool = False
+    style: str = ""
+    """A class of the page's style sheet."""
+    notes: Sequence[str] = ()
 
 
 class Group(NamedTuple):
@@ -34,40 +33,13 @@ def per_topic(topics: int) -> int:
     return 12 if topics <= 100 else 6
 
 
-def similar_page(index: Index, name: str, image: bytes, found: pa.Table) -> bytes:
-    example = Figure(thumbnailer(index.settings)(image), name, "the example", True)
+def similar_page(index: Index, examples: Mapping[str, bytes], found: pa.Table) -> bytes:
+    """`examples` has each one's bytes by its name."""
+    small = thumbnailer(index.settings)
+    given = [Figure(small(data), name, "an example", "marked") for name, data in examples.items()]
     figures = _figures(found, index.settings, lambda row: f"{row['similarity']:.3f}")
     lead = "The most similar first. 1 is the same picture, and 0 is unrelated."
-    return _page("Similar images", index, lead, [Group("", [example, *figures])])
-
-
-def duplicates_page(indexes: Sequence[Index], rows: pa.Table, counts: Json) -> bytes:
-    """With two indexes, the images to keep are the second one's."""
-
-    def caption(row: Json) -> str:
-        verdict = "keep" if row["keep"] else "exact copy" if row["exact"] else "near copy"
-        return f"{verdict} · {row['size'] / 1000:,.0f} KB"
-
-    kept = _figures(rows.filter(pc.field("keep")), indexes[-1].settings, caption)
-    others = iter(_figures(rows.filter(~pc.field("keep")), indexes[0].settings, caption))
-    runs = groupby(rows.to_pylist(), lambda row: (row["group"], row["members"]))
-    groups = [
-        Group(
-            f"{members:,} images",
-            [first._replace(is_marked=True), *(next(others) for _ in [*run][1:])],
-        )
-        for first, ((_, members), run) in zip(kept, runs, strict=True)
-    ]
-    lead = f"Spare copies: {counts['images'] - counts['groups']:,}, in {counts['groups']:,} groups."
-    if len(indexes) > 1:
-        lead += f" The images marked to keep are those of {indexes[1].folder.ledger().images}."
-    if len(rows) < counts["images"]:
-        lead += (
-            f" These are the largest groups, with up to {PER_GROUP} images each; the table has all."
-        )
-    return _page(
-        "Duplicate images", indexes[0], f"{lead} Nothing has been deleted.", groups, packed=True
-    )
+    return gallery_page("Similar images", index, lead, [Group("", [*given, *figures])])
 
 
 def topics_page(index: Index, method: str, rows: pa.Table, sizes: Sequence[int]) -> bytes:
@@ -84,7 +56,7 @@ def topics_page(index: Index, method: str, rows: pa.Table, sizes: Sequence[int])
         for n in sorted(range(len(sizes)), key=lambda n: -sizes[n])
     ]
     lead = f"By {_METHODS[method]}, the largest first, each with its most typical images."
-    return _page("Topics", index, lead, groups)
+    return gallery_page("Topics", index, lead, groups)
 
 
 def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str]) -> list[Figure]:
@@ -92,7 +64,7 @@ def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str])
     return [Figure(uri, row["image_id"], caption(row)) for uri, row in pictured]
 
 
-def _page(
+def gallery_page(
     title: str, index: Index, lead: str, groups: Sequence[Group], *, packed: bool = False
 ) -> bytes:
     source = index.folder.ledger().images

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from spark_bovw.archive.cells import NOT_SAFE, as_cell
-from spark_bovw.archive.spreadsheet import as_csv
+from spark_bovw.archive.columns import EXPORTED
+from spark_bovw.archive.spreadsheet import as_csv, paths_from
 from spark_bovw.common.randomness import digest
+from spark_bovw.common.storage import Location
 from spark_bovw.config.settings import Settings
 from spark_bovw.report.templating import render
 from spark_bovw.report.thumbnails import thumbnails
@@ -14,12 +16,15 @@ from spark_bovw.report.thumbnails import thumbnails
 _SIDE = 400  # What is shown enlarged. A thousand make about 25 MB.
 
 
-def review_page(rows: pa.Table, classes: Sequence[str], settings: Settings) -> bytes:
+def review_page(
+    rows: pa.Table, classes: Sequence[str], settings: Settings, folder: Location
+) -> bytes:
     """From rows of `PLACED` with a `suggested` label or a `cluster`, and perhaps a `label`."""
+    path_of = paths_from(folder)
     images = [
         {
             "name": row["image_id"],
-            "path": row["location"],
+            "path": path_of(row["location"]),
             "label": row.get("label"),
             "suggested": row.get("suggested"),
             "cluster": row.get("cluster"),
@@ -36,7 +41,6 @@ def review_page(rows: pa.Table, classes: Sequence[str], settings: Settings) -> b
     return render("review.html", data=data)
 
 
-def review_csv(rows: pa.Table) -> bytes:
-    return as_csv(
-        ("path", "label"), ((r["location"], r.get("suggested")) for r in rows.to_pylist())
-    )
+def review_csv(rows: pa.Table, folder: Location) -> bytes:
+    cells = ((row["location"], *[row.get("suggested")] * 2) for row in rows.to_pylist())
+    return as_csv(("path", "label", EXPORTED), cells, folder)

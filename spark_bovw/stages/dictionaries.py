@@ -24,11 +24,13 @@ def fingerprints(settings: Settings) -> dict[str, list[object]]:
 
 def reusable(index: Index | None, settings: Settings) -> dict[str, Learned]:
     """The index's dictionaries that these settings would have given, under their names here."""
-    if index is None:
-        return {}
-    known = fingerprints(index.settings).items()
-    wanted = fingerprints(settings).items()
-    return {name: index.vocabulary[old] for name, a in wanted for old, b in known if a == b}
+    wanted, found = fingerprints(settings).items(), dict[str, Learned]()
+    for each in index.versions() if index else ():
+        known = fingerprints(each.settings).items()
+        found = {n: each.vocabulary[old] for n, a in wanted for old, b in known if a == b} | found
+        if len(found) == len(wanted):
+            break
+    return found
 
 
 def run(

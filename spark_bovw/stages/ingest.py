@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
-from pyspark.sql import functions as sql
 
 from spark_bovw.archive.census import check_rejections
 from spark_bovw.archive.inspection import Reading
@@ -45,15 +44,15 @@ def run(
     own = LedgerTable(cluster, index.ledger(), INDEXED)
     lent = LedgerTable(cluster, lender.ledger(), INDEXED) if lender else None
     known = understood.layout if understood else None
-    entries, layout = labels.of_archive(listing, known, is_overlaid=bool(label_tables))
+    entries, layout = labels.of_archive(listing, known, label_tables)
     changes, overlaid = Json(), None
     if label_tables:
         entries, changes = labels.overlaid(entries, label_tables)
-        overlaid = entries.where(sql.col("change").isin("newly_labelled", "added"))
+        overlaid = entries.where("is_overlaid")
     if understood is None:
         announce(understood := labels.reading_of(listing, layout, entries))
     entries = within_limit(entries, options.limit, settings.seed)
-    found = inventory.survey(cluster, entries, archive.base, settings, own, lent)
+    found = inventory.survey(cluster, entries, archive.base, settings, index, own, lent)
     counts = found.counts["images"]
     if earlier:
         cluster.expect(earlier.run.manifests["ingest"]["images"]["listed"])
@@ -78,6 +77,7 @@ def run(
     ledger, _ = inventory.commit(cluster, found, index, own, archive.location)
     return facts | {
         "ledger": ledger.id,
+        "levels": settings.image.levels.text,
         "reading": [*understood.rows()],
         "result": [written, ledger.id],
     }
@@ -103,6 +103,12 @@ def review(facts: Json, table: Location) -> None:
         log.info("labels: %s", counted(changes).replace("_", " "))
         if example := facts["missing_example"]:
             log.warning("--labels names images that are missing, such as %s", example)
+        if overruled := facts.get("overruled_predictions"):
+            log.warning(
+                "predictions in --labels that nobody changed, and that differ from a known label: "
+                "%s. The known labels stay. To confirm one, empty its exported_label cell",
+                f"{overruled:,}",
+            )
     if facts["reasons"]:
         log.warning("rejected: %s; %s lists them", counted(facts["reasons"]), table)
     warn_of_flat_images(facts)

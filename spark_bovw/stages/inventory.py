@@ -21,13 +21,21 @@ from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.store.encodings import POINTER
-from spark_bovw.store.index import IndexFolder
-from spark_bovw.store.ledger import VERDICT, Ledger, verdict_stands, with_verdicts
+from spark_bovw.store.index import INDEXED, IndexFolder
+from spark_bovw.store.ledger import (
+    VERDICT,
+    Ledger,
+    is_surely_described,
+    verdict_stands,
+    with_verdicts,
+    write_part,
+)
 from spark_bovw.store.tables import with_columns
-from spark_bovw.vision.decode import decode, is_flat
+from spark_bovw.vision.decode import is_flat
 from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.signature import glance, signature
 
-_CHECKED = pa.unify_schemas([FOUND, VERDICT, POINTER])
+_CHECKED = pa.unify_schemas([FOUND, VERDICT, POINTER, pa.schema([INDEXED.field("signature")])])
 _UNPLACED = pa.schema(
     {"hash": pa.string(), "place": pa.string(), "size": pa.int64(), "status": pa.string()}
 )
@@ -41,12 +49,17 @@ class Survey:
     """Their census; the number of `chunks` and of `new` images; and a `new_chunk` of those."""
 
 
-def is_current(options: IngestOptions) -> Column:
+def is_current(settings: Settings, index: IndexFolder) -> Column:
+    """A row that names no levels was checked under those of the index's stored settings."""
+    options, stored = settings.ingest, index.stored_settings() or settings
+    levels = sql.coalesce("levels", sql.lit(stored.image.levels.text))
     was_looser = (sql.col("max_pixels") > options.max_pixels) | (
         sql.col("max_bytes") > options.max_bytes
     )
     stands: Column = verdict_stands(options, incremental.value)
-    return stands & ~((sql.col("status") == OK) & was_looser)
+    return (
+        stands & ~((sql.col("status") == OK) & was_looser) & (levels == settings.image.levels.text)
+    )
 
 
 def survey(
@@ -54,6 +67,7 @@ def survey(
     entries: DataFrame,
     base: Location,
     settings: Settings,
+    index: IndexFolder,
     own: LedgerTable,
     lent: LedgerTable | None = None,
     wanted: DataFrame | None = None,
@@ -62,7 +76,7 @@ def survey(
     ledgers = [each for each in (own, lent) if each and each.ledger.parts]
     known = [*own.known(), *(each.rows.drop("part") for each in ledgers if each is lent)]
     work = incremental.backlog(
-        cluster, entries, known, ["hash"], is_current(settings.ingest), wanted=wanted
+        cluster, entries, known, ["hash", "signature"], is_current(settings, index), wanted=wanted
     )
     check = incremental.journalled(
         own, partial(_check, base, settings.ingest, settings.image.levels)
@@ -70,7 +84,8 @@ def survey(
     do = partial(incremental.in_chunks, cluster, check, schema=_CHECKED)
     rows = incremental.completed(cluster, work, do, _CHECKED).drop("chunk", "is_new")
     counts = census(rows)
-    pointers = _pointers(cluster, rows, counts["images"]["accepted"], own.ledger, ledgers)
+    placed = [_placed(each) for each in ledgers] + _departed(cluster, index)
+    pointers = _pointers(cluster, rows, counts["images"]["accepted"], own.ledger, placed)
     new_chunk = sql.when(sql.col("is_new"), sql.col("chunk"))
     tally = pointers.agg(sql.count_distinct("chunk"), sql.count(new_chunk), sql.min(new_chunk))
     counts["chunks"], counts["new"], counts["new_chunk"] = tally.collect()[0]
@@ -81,51 +96,78 @@ def survey(
 def commit(
     cluster: Cluster, found: Survey, index: IndexFolder, own: LedgerTable, images: Location
 ) -> tuple[Ledger, int]:
-    """Make these the index's rows, and remove the chunks that no image is left in."""
-    ledger, dropped = own.commit(found.rows, found.counts["images"]["listed"], str(images))
-    if own.ledger.parts and ledger.id != own.ledger.id:
-        unused = own.rows.select("chunk").dropna().distinct().join(found.rows, "chunk", "anti")
-        cluster.apply(partial(_remove, index), unused, POINTER).collect()
-    return ledger, dropped
+    """Make these the index's rows. No encoding is deleted: `sweep` does that, at the job's end.
+
+    Until then, the chunks of the images that have left are noted, and serve any that come back.
+    """
+    if own.ledger.parts:
+        departed = _placed(own).join(found.rows, POINTER.names, "anti")
+        cluster.apply(partial(_note, index.departed), departed, POINTER).collect()
+    return own.commit(found.rows, found.counts["images"]["listed"], str(images))
+
+
+def sweep(cluster: Cluster, index: IndexFolder) -> None:
+    """Remove the chunks that no image is left in. Call it only when the job has succeeded."""
+    with cluster.scope():
+        for departed in _departed(cluster, index):
+            rows = LedgerTable(cluster, index.ledger(), INDEXED).rows
+            unused = departed.select("chunk").distinct().join(rows, "chunk", "anti")
+            cluster.apply(partial(_remove, index), unused, POINTER).collect()
+            index.departed.delete()
+
+
+def _placed(table: LedgerTable) -> DataFrame:
+    return table.rows.where(is_surely_described(incremental.value)).select(POINTER.names).dropna()
+
+
+def _departed(cluster: Cluster, index: IndexFolder) -> list[DataFrame]:
+    """Rows of `POINTER`, if there are any."""
+    names = [child.name for child in index.departed.children() if child.name.startswith("part-")]
+    files = [index.departed / name for name in names]
+    return [cluster.produce(Location.read_batches, files, POINTER)] if files else []
+
+
+def _note(folder: Location, batches: Iterator[pa.Table]) -> list[pa.Table]:
+    for rows in filter(len, batches):
+        write_part(folder, rows)
+    return []
 
 
 def _check(
     base: Location, options: IngestOptions, levels: Levels, work: Iterator[pa.Table]
 ) -> Iterator[pa.Table]:
-    small = partial(
-        decode,
-        colour=False,
-        needed=lambda _: (16, 16),
-        max_pixels=options.max_pixels,
-        levels=levels,
-    )
+    def examined(data: bytes) -> tuple[str, bytes, bool]:
+        small = glance(data, options.max_pixels, levels)
+        return (
+            content_hash(data),
+            signature(small),
+            is_flat(data, small, options.max_pixels, levels),
+        )
 
-    def checked(entry: Entry) -> tuple[Entry, str | None]:
-        verdict, found = reader.attempt(entry, lambda data: (content_hash(data), small(data)))
-        if found and is_flat(found[1]):
-            verdict = verdict._replace(detail=FLAT)
-        return verdict, found[0] if found else None
+    def checked(entry: Entry) -> tuple[Entry, str | None, bytes | None]:
+        verdict, found = reader.attempt(entry, examined)
+        if found is None:
+            return verdict, None, None
+        return verdict._replace(detail=FLAT) if found[2] else verdict, found[0], found[1]
 
     with Reader(base, options) as reader:
         for chunk in work:
             found = map(checked, reader.ahead(from_table(chunk)))
-            verdicts, hashes = map(list, zip(*found, strict=True))
-            yield with_columns(with_verdicts(chunk, verdicts, options), hash=hashes, chunk=None)
+            verdicts, hashes, signatures = map(list, zip(*found, strict=True))
+            rows = with_verdicts(chunk, verdicts, options, levels)
+            yield with_columns(rows, hash=hashes, signature=signatures, chunk=None)
 
 
 def _pointers(
-    cluster: Cluster, rows: DataFrame, count: int, own: Ledger, ledgers: list[LedgerTable]
+    cluster: Cluster, rows: DataFrame, count: int, own: Ledger, known: list[DataFrame]
 ) -> DataFrame:
     """A chunk for each hash. Chunks are fixed before any is encoded, so a restart finds them."""
     place = sql.concat("file", sql.lit("\x01"), sql.lpad("offset", 20, "0"), "hash")
     images = rows.where(sql.col("status") == OK).groupBy("hash", "status")
     new = images.agg(sql.min(place).alias("place"), sql.min("size").alias("size"))
     found = []
-    if ledgers:
-        ranked = (
-            each.rows.select("hash", "chunk", sql.lit(n).alias("rank"))
-            for n, each in enumerate(ledgers)
-        )
+    if known:
+        ranked = (each.withColumn("rank", sql.lit(n)) for n, each in enumerate(known))
         best = sql.min_by("chunk", sql.struct("rank", "chunk")).alias("chunk")
         both = cluster.keep(
             new.join(reduce(DataFrame.union, ranked).groupBy("hash").agg(best), "hash", "left")

@@ -1,5 +1,6 @@
 """labels: what an archive says of its entries, with any label tables laid over that."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import chain
@@ -9,7 +10,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import IGNORED, OK, SCHEMA, Entry, from_table, to_table
+from spark_bovw.archive.entries import (
+    IGNORED,
+    MAYBE_UNTOUCHED,
+    OK,
+    SCHEMA,
+    UNTOUCHED,
+    Entry,
+    from_table,
+    to_table,
+)
 from spark_bovw.archive.inspection import Reading, layout_of
 from spark_bovw.archive.layout import Layout
 from spark_bovw.archive.options import IngestOptions
@@ -20,27 +30,35 @@ from spark_bovw.cluster import tables
 from spark_bovw.cluster.listing import Listing
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
+from spark_bovw.errors import InputError
 from spark_bovw.store.tables import with_columns
 
 CHANGES = ("relabelled", "newly_labelled", "added", "unchanged", "missing")
 
 _SHOWN, _FILES_PER_TASK = 10_000, 10_000
+_MOST_NAMES = 100_000  # of folders or labels that are compared; far more than a model has classes
 
 
 def of_archive(
-    listing: Listing, layout: Layout | None = None, *, is_overlaid: bool = False
+    listing: Listing, layout: Layout | None = None, label_tables: Sequence[Listing] = ()
 ) -> tuple[DataFrame, Layout]:
-    """Rows of `FOUND`, with their labels and splits. The layout is found, unless it is given."""
+    """Rows of `FOUND`, with their labels and splits. The layout is found, unless it is given.
+
+    The label tables only bear on the layout here. `overlaid` applies them.
+    """
     cluster, archive, options = listing.cluster, listing.archive, listing.options
     entries = _with_sidecars(listing) if listing.has_sidecars else listing.entries()
     if layout is None and not archive.is_manifest:
         shown = tables.collect(cluster.apply(_witnesses, entries, SCHEMA), SCHEMA)
-        layout = layout_of(archive, witnesses(from_table(shown)), options, is_overlaid=is_overlaid)
+        found = witnesses(from_table(shown))
+        layout = layout_of(archive, found, options, is_overlaid=bool(label_tables))
+        if label_tables and layout.may_be_overruled(options):
+            layout = _under_tables(listing, layout, entries, label_tables)
     layout = layout or Layout()
     entries = cluster.apply(partial(_labelled, layout, options), entries, FOUND)
     if layout.tables:
         beside = Listing(cluster, archive.beside(layout.tables), options)
-        entries = overlaid(entries, [beside])[0].drop("change")
+        entries = overlaid(entries, [beside])[0].select(FOUND.names)
     return entries, layout
 
 
@@ -55,45 +73,91 @@ def reading_of(listing: Listing, layout: Layout, entries: DataFrame) -> Reading:
 def overlaid(entries: DataFrame, label_tables: Sequence[Listing]) -> tuple[DataFrame, Json]:
     """Later tables win, and add the images that the archive lacks. Also gives what changed.
 
-    Each row gains `change`: one of `CHANGES`, or null where no table names it.
+    A prediction that nobody touched only labels an image that has no label yet. Each row gains
+    `is_overlaid`, which is true if only a table gives it a label.
     """
-    whole = sql.struct(*FOUND.names)
-    numbered = (
-        _as_stated(table).select("location", whole.alias("stated"), sql.lit(n).alias("table"))
-        for n, table in enumerate(label_tables)
+    is_typed = ~sql.col("detail").eqNullSafe(UNTOUCHED)
+    by_person, table = sql.when(is_typed, sql.col("label")), sql.col("table")
+    precedence = sql.struct(is_typed, sql.when(is_typed, table).otherwise(-table))
+    stated = (
+        _stated(label_tables)
+        .groupBy("location")
+        .agg(
+            sql.max_by(sql.struct(*FOUND.names), precedence).alias("stated"),
+            sql.min_by("label", "table").alias("first"),
+            (sql.min(by_person) != sql.max(by_person)).alias("tables_differ"),
+        )
     )
-    stated = reduce(DataFrame.union, numbered).groupBy("location")
-    both = entries.select("location", whole.alias("own")).join(
-        stated.agg(sql.max_by("stated", "table").alias("stated")), "location", "full"
-    )
+    both = entries.select("location", sql.struct(*FOUND.names).alias("own"))
+    both = both.join(stated, "location", "full")
     own, new = sql.col("own"), sql.col("stated")
+    gives_way = new["detail"].eqNullSafe(UNTOUCHED) & own["label"].isNotNull()
+    differs = (own["label"] != new["label"]) | (sql.col("first") != new["label"])
+    differs |= sql.col("tables_differ")
     change = (
         sql.when(new.isNull(), None)
         .when(new["reason"] == "missing", "missing")
+        .when(gives_way, sql.when(own["label"] != new["label"], "overruled").otherwise("unchanged"))
+        .when(differs & new["detail"].eqNullSafe(MAYBE_UNTOUCHED), "doubtful")
+        .when(differs, "relabelled")
         .when(own.isNull(), "added")
         .when(own["label"].isNull(), "newly_labelled")
-        .when(own["label"] != new["label"], "relabelled")
         .otherwise("unchanged")
     )
-    entry = sql.when(own.isNull() | (new.isNotNull() & (own["status"] == IGNORED)), new).otherwise(
-        own
-    )
-    columns = [
-        (sql.coalesce(new[n], own[n]) if n in ("label", "split", "group") else entry[n]).alias(n)
-        for n in FOUND.names
-    ]
-    rows = label_tables[0].cluster.keep(both.select(*columns, change.alias("change")))
+    is_new = own.isNull() | (new.isNotNull() & (own["status"] == IGNORED))
+    entry = sql.when(is_new, new).otherwise(own)
+    columns = {name: entry[name] for name in FOUND.names}
+    columns |= {name: sql.coalesce(new[name], own[name]) for name in ("label", "split", "group")}
+    columns["label"] = sql.when(gives_way, own["label"]).otherwise(columns["label"])
+    columns["detail"] = sql.when(~entry["detail"].isin(UNTOUCHED, MAYBE_UNTOUCHED), entry["detail"])
+    columns |= {"change": change, "is_overlaid": new.isNotNull() & own["label"].isNull()}
+    rows = label_tables[0].cluster.keep(both.select([c.alias(n) for n, c in columns.items()]))
+    return rows, _changes(rows)
+
+
+def _changes(rows: DataFrame) -> Json:
     found = rows.groupBy("change").agg(sql.count("*"), sql.min("location")).collect()
-    counts = {change: count for change, count, _ in found}
-    facts: Json = {"label_changes": {name: counts.get(name, 0) for name in CHANGES}}
-    facts["missing_example"] = next((row[2] for row in found if row[0] == "missing"), None)
-    return rows, facts
+    counts, examples = Counter({r[0]: r[1] for r in found}), {r[0]: r[2] for r in found}
+    if counts["doubtful"]:
+        raise InputError(
+            f"--labels has exported rows that differ from known labels ({counts['doubtful']:,}, "
+            f"such as {examples['doubtful']}), but no exported_label column to show which were "
+            "corrected. Keep only the corrected rows, and delete the runner_up column"
+        )
+    counts["unchanged"] += counts["overruled"]
+    return {
+        "label_changes": {name: counts[name] for name in CHANGES},
+        "missing_example": examples.get("missing"),
+        "overruled_predictions": counts["overruled"],
+    }
 
 
-def _as_stated(table: Listing) -> DataFrame:
-    """No pattern for the archive's own names overrules a table."""
-    options = table.options.model_copy(update={"layout": None, "label_pattern": None})
-    return table.cluster.apply(partial(_labelled, Layout(), options), table.entries(), FOUND)
+def _under_tables(
+    listing: Listing, layout: Layout, entries: DataFrame, label_tables: Sequence[Listing]
+) -> Layout:
+    cluster, stated = listing.cluster, _stated(label_tables)
+    own = cluster.apply(partial(_labelled, layout, listing.options), entries, FOUND)
+    own = cluster.keep(
+        own.where("should_be_image and label is not null").select("location", "label")
+    )
+    if own.join(stated, "location", "semi").isEmpty():
+        return layout
+    names, labels = (
+        [row[0] for row in each.select("label").distinct().limit(_MOST_NAMES).collect()]
+        for each in (own, stated)
+    )
+    return layout.under_tables(names, labels)
+
+
+def _stated(label_tables: Sequence[Listing]) -> DataFrame:
+    """The tables' rows, each with the number of its `table`."""
+    frames = (
+        each.cluster.apply(
+            partial(_labelled, Layout(), each.options.for_tables), each.entries(), FOUND
+        ).withColumn("table", sql.lit(number))
+        for number, each in enumerate(label_tables)
+    )
+    return reduce(DataFrame.union, frames)
 
 
 def _with_sidecars(listing: Listing) -> DataFrame:

@@ -1,10 +1,10 @@
 """score: a model's labels for a task's chunks, from the images' bytes or from their encodings."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from PIL import Image
 
 from spark_bovw.archive.entries import FLAT, OK, Entry, from_table, has_status
 from spark_bovw.archive.options import IngestOptions
@@ -28,16 +28,18 @@ def from_images(
 ) -> Iterator[pa.Table]:
     """Each entry gains its verdict and its ranking. Its bytes are read once."""
     recipe = predictor.codebooks.recipe
-    work = partial(recipe.image.pixels, colour=recipe.needs_colour, max_pixels=options.max_pixels)
+    limit, levels = options.max_pixels, recipe.image.levels
+
+    def decoded(data: bytes) -> tuple[Image.Image, bool]:
+        pixels = recipe.image.pixels(data, colour=recipe.needs_colour, max_pixels=limit)
+        return pixels, is_flat(data, pixels, limit, levels)
 
     def accepted(chunk: pa.Table, verdicts: list[Entry]) -> Iterator[ImageFeatures]:
         for entry in reader.ahead(from_table(chunk)):
-            verdict, pixels = reader.attempt(entry, work)
-            verdicts.append(
-                verdict._replace(detail=FLAT) if pixels and is_flat(pixels) else verdict
-            )
-            if pixels:
-                yield describe_pixels(recipe, pixels)
+            verdict, found = reader.attempt(entry, decoded)
+            verdicts.append(verdict._replace(detail=FLAT) if found and found[1] else verdict)
+            if found:
+                yield describe_pixels(recipe, found[0])
 
     with Reader(base, options) as reader:
         for chunk in chunks:
@@ -45,7 +47,7 @@ def from_images(
             ranked = ranking(
                 predictor, predictor.codebooks.encode(accepted(chunk, verdicts)), top_k
             )
-            rows = with_verdicts(chunk, verdicts, options)
+            rows = with_verdicts(chunk, verdicts, options, levels)
             is_ok = has_status(rows, OK)
             yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from spark_bovw.archive.spreadsheet import as_csv
 from spark_bovw.cluster import tables
 from spark_bovw.cluster.executors import Cluster
+from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.suspects import leads
@@ -37,15 +38,16 @@ def run(
     held_out: pa.Table,
     margins: Floats,
     solver: str,
+    out: Location,
 ) -> bytes:
-    """The CSV file. `held_out` has the `image_id` and `label` of the images with these margins."""
+    """The CSV file for `out`. `held_out` has the `image_id` and `label` for each row of margins."""
     judged = _judged(held_out.select(["image_id", "label"]), margins, images.classes)
     wrong = judged.filter(pc.field("lead") < 0)
     if solver == "exact":
         found = _located(images, wrong)
     else:
         found = _fitted_worst(cluster, images, store, predictor, len(wrong) / max(1, len(judged)))
-    return as_csv(SUSPECT_COLUMNS, zip(*found.drop("lead").to_pydict().values(), strict=True))
+    return as_csv(SUSPECT_COLUMNS, zip(*found.drop("lead").to_pydict().values(), strict=True), out)
 
 
 def _located(images: Inventory, wrong: pa.Table) -> pa.Table:

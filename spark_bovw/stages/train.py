@@ -52,6 +52,7 @@ def run(
     weights: Sequence[Weights],
     settings: Settings,
     solver: str,
+    out: Location,
     folder: Location,
 ) -> Json:
     repeats, targets, facts = [], pool.targets(images.classes if images.has_tags else None), Json()
@@ -71,7 +72,7 @@ def run(
         repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
         if repeat == 0 and not images.has_tags:
             judged = pool.table.take(held_out.rows), held_out.margins
-            data = suspects.run(cluster, images, index.store, predictor, *judged, solver)
+            data = suspects.run(cluster, images, index.store, predictor, *judged, solver, out)
             (folder / SUSPECTS).write(data)
             assert predictor.rule
             facts = {"suspects": content_hash(data), "shortfalls": predictor.rule.shortfalls}

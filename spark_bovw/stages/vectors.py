@@ -19,7 +19,13 @@ from spark_bovw.common.types import Array
 from spark_bovw.learning.packing import pack, unpack
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.unit_length import at_unit_length
-from spark_bovw.learning.vectors import SAMPLE_IMAGES, Shortener, draw_signs, folded
+from spark_bovw.learning.vectors import (
+    FEWEST_DIMENSIONS,
+    SAMPLE_IMAGES,
+    Shortener,
+    draw_signs,
+    folded,
+)
 from spark_bovw.stages import search
 from spark_bovw.store.encodings import POINTER, EncodingStore
 from spark_bovw.store.index import VECTORS, Index
@@ -30,9 +36,11 @@ from spark_bovw.store.vectors import PUBLIC, load_shortener, pca_file
 
 def with_pca(cluster: Cluster, images: DataFrame, count: int, index: Index) -> Index:
     """Fit it on a sample of `count` images, unless the index's own saw half as many."""
-    if (file := pca_file(index)) and 2 * file.read_arrays()["images"] >= min(count, SAMPLE_IMAGES):
-        return index
     recipe = index.codebooks.recipe
+    if file := pca_file(index):
+        stored, least = file.read_arrays(), min(FEWEST_DIMENSIONS, sum(recipe.lengths.values()))
+        if 2 * stored["images"] >= min(count, SAMPLE_IMAGES) and len(stored["directions"]) >= least:
+            return index
     chosen = tables.collect(seeded_sample(images, SAMPLE_IMAGES, index.settings.seed), POINTER)
     signs, chunks = draw_signs(recipe), list(groups([chosen.sort_by("chunk")], "chunk"))
     runs = np.array_split(np.arange(len(chunks)), cluster.task_count(len(chunks), per_core=1))

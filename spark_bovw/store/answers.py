@@ -17,7 +17,9 @@ DUPLICATES = pa.schema(
     {
         **dict.fromkeys(("image_id", "group"), pa.string()),
         **dict.fromkeys(("keep", "exact"), pa.bool_()),
-        **dict.fromkeys(("location", "hash"), pa.string()),
+        **dict.fromkeys(("location", "hash", "kind", "reason", "copy_of"), pa.string()),
+        **dict.fromkeys(("bytes", "width", "height"), pa.int64()),
+        "stamp": pa.string(),  # of the file as it was judged
     }
 )
 TOPICS = pa.schema(

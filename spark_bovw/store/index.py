@@ -4,14 +4,18 @@
     _index/index.json                   the settings, and the names of what follows
     _index/dictionaries-ID.npz
     _index/ledger/                      each file's verdict and hash, and the chunk of its encodings
+    _index/departed/                    the chunks of images that have left, until a job succeeds
     _index/encodings/ID/                one channel's encodings; or the vectors, with their PCA
     _index/descriptors/ID/              only with extract.keep = "all"
+
+What was described under other settings stays, and `index.json` names it under `earlier`: saved
+models and other runs may need it, and going back to those settings then costs nothing.
 
 A run keeps its own in `stages/index`. One made with `--index` borrows that index's encodings.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -35,7 +39,9 @@ IMAGES, VECTORS, SUMMARY = "images", "vectors", "summary.json"
 IN_RUN = "stages/index"
 
 _REACHING = ("file", "member", "size", "offset", "declared")
-INDEXED = pa.schema([*BOOKKEEPING, *map(entries.SCHEMA.field, _REACHING), *POINTER])
+INDEXED = pa.schema(
+    [*BOOKKEEPING, *map(entries.SCHEMA.field, _REACHING), *POINTER, ("signature", pa.binary())]
+)
 _PUBLIC = ["image_id", "location", "hash", "status", "reason", "detail"]
 
 _OURS = re.compile(r"[0-9a-f]{16}|dictionaries-[0-9a-f]{16}\.npz")
@@ -59,6 +65,10 @@ class IndexFolder:
         """Where no other file may be written."""
         return [self.root / name for name in (IMAGES, VECTORS, "_index")]
 
+    @property
+    def departed(self) -> Location:
+        return self / "departed"
+
     def ledger(self) -> Ledger:
         return Ledger.open(self / "ledger")
 
@@ -72,16 +82,22 @@ class IndexFolder:
     def describer(self, base: Location, settings: Settings) -> Describer:
         return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))
 
+    def stored_settings(self) -> Settings | None:
+        file = self / "index.json"
+        return Settings.model_validate(read_versioned(file)["settings"]) if file.stat() else None
+
     def read(self) -> "Index | None":
-        if not (self / "index.json").stat():
-            return None
-        values = read_versioned(self / "index.json")
+        file = self / "index.json"
+        return self.opened(read_versioned(file)) if file.stat() else None
+
+    def opened(self, values: Json) -> "Index":
         settings = Settings.model_validate(values["settings"])
         arrays = (self / values["dictionaries"]).read_arrays()
         codebooks = Codebooks.from_arrays(settings.recipe, arrays)
         seen = {name: arrays[f"{name}.seen"] for name in settings.channels}
         lenders = tuple(self.root / lender for lender in values["lenders"])
-        rest = (values[key] for key in ("encodings", "vectors", "finished"))
+        rest = [values[key] for key in ("encodings", "vectors", "finished")]
+        rest.append(tuple(values.get("earlier", ())))
         return Index(self, settings, codebooks, seen, lenders, *rest)
 
 
@@ -98,6 +114,8 @@ class Index:
     vectors: str | None = None
     finished: str | None = None
     """The id of the ledger, if all its images are described."""
+    earlier: tuple[Json, ...] = ()
+    """What `index.json` held under other settings, the latest first."""
 
     @classmethod
     def begin(
@@ -110,11 +128,13 @@ class Index:
         """Commit these dictionaries. A channel that is here or lent keeps its files."""
         dictionaries = {name: vocabulary[name].dictionary for name in settings.channels}
         codebooks, earlier = Codebooks(settings.recipe, dictionaries), folder.read()
-        sources = [each for each in (earlier, lender) if each]
+        own = list(earlier.versions()) if earlier else []
+        sources = [*own, *filter(None, [lender])]
         known = {i: name for each in sources for i, name in each._folders_by_identity().items()}
         identities = {name: codebooks.identity(name) for name in settings.channels}
         encodings = {name: known.get(each, each) for name, each in identities.items()}
-        alike = [each for each in sources if [*each.encodings.values()] == [*encodings.values()]]
+        folders = [*encodings.values()]
+        alike = [each for each in sources if [*each.encodings.values()] == folders]
         index = cls(
             folder,
             settings,
@@ -124,8 +144,14 @@ class Index:
             encodings,
             next((each.vectors for each in alike if each.vectors), None),
             earlier.finished if earlier and any(each is earlier for each in alike) else None,
+            tuple(each._described() for each in own if [*each.encodings.values()] != folders),
         )
         return index.saved()
+
+    def versions(self) -> Iterator["Index"]:
+        """Itself, and then itself under its earlier settings, which may lack newer images."""
+        yield self
+        yield from map(self.folder.opened, self.earlier)
 
     @property
     def vocabulary(self) -> dict[str, Learned]:
@@ -182,11 +208,13 @@ class Index:
         return index
 
     def tidy(self) -> None:
-        """Remove the dictionaries, channels and descriptors of other settings."""
-        descriptors = self.folder.kept_descriptors(self.settings)
-        used = {*self.encodings.values(), self.vectors, self._plain()["dictionaries"]}
-        used.add(descriptors and descriptors.name)
-        for folder in (self.folder / name for name in (".", "encodings", "descriptors")):
+        """Remove what no settings name, such as the vectors from before the PCA was refitted."""
+        used = {
+            name
+            for each in (self._described(), *self.earlier)
+            for name in (*each["encodings"].values(), each["vectors"], each["dictionaries"])
+        }
+        for folder in (self.folder / name for name in (".", "encodings")):
             for child in folder.children():
                 if _OURS.fullmatch(child.name) and child.name not in used:
                     (folder / child.name).delete()
@@ -199,8 +227,11 @@ class Index:
         return self.codebooks.arrays() | {f"{name}.seen": each for name, each in self.seen.items()}
 
     def _plain(self) -> Json:
+        earlier = {"earlier": list(self.earlier)} if self.earlier else {}
+        return {"format": FORMAT, **self._described(), **earlier}
+
+    def _described(self) -> Json:
         return {
-            "format": FORMAT,
             "settings": self.settings.plain(),
             "dictionaries": f"dictionaries-{self.dictionaries_id}.npz",
             "lenders": list(map(str, self.lenders)),

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import ADDRESS
-from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.entries import FLAT, Entry
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash, digest
@@ -25,11 +25,13 @@ from spark_bovw.errors import StartAgainError, StorageError
 from spark_bovw.store.formats import FORMAT, SUCCESS, read_versioned
 from spark_bovw.store.tables import part_name, remove_parts, with_columns
 from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
+from spark_bovw.vision.levels import Levels
 
 VERDICT = pa.schema(
     {
         **dict.fromkeys(("status", "reason", "detail"), pa.string()),
         **dict.fromkeys(("max_pixels", "max_bytes"), pa.int64()),  # the limits that then held
+        "levels": pa.string(),  # the `image.bands` and `image.range` that it was decoded with
     }
 )
 BOOKKEEPING = pa.schema([*ADDRESS, *VERDICT])
@@ -109,14 +111,23 @@ def verdict_stands(options: IngestOptions, value: Callable[[str], Any]) -> Any:
         value("max_bytes") >= options.max_bytes
     )
     stands = (reason != "oversized") | was_no_stricter
+    stands &= is_surely_described(value)
     if reads_heic():
         stands &= value("detail") != NEEDS_HEIC
     return reduce(and_, (reason != each for each in _MAY_PASS), stands)
 
 
-def with_verdicts(rows: pa.Table, verdicts: Sequence[Entry], options: IngestOptions) -> pa.Table:
+def is_surely_described(value: Callable[[str], Any]) -> Any:
+    """False for a `flat` row that has no `levels`: it may be faint, or a white drawing."""
+    return (value("detail") != FLAT) | (value("levels") != "")
+
+
+def with_verdicts(
+    rows: pa.Table, verdicts: Sequence[Entry], options: IngestOptions, levels: Levels
+) -> pa.Table:
     found = {name: [getattr(e, name) for e in verdicts] for name in ("status", "reason", "detail")}
-    return with_columns(rows, **found, max_pixels=options.max_pixels, max_bytes=options.max_bytes)
+    limits = {"max_pixels": options.max_pixels, "max_bytes": options.max_bytes}
+    return with_columns(rows, **found, **limits, levels=levels.text)
 
 
 def write_part(folder: Location, rows: pa.Table) -> Part:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from spark_bovw.common.storage import Location
+from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
@@ -42,6 +43,9 @@ def copy_model(source: Location, target: Location) -> str:
     """Make `target` hold the model in `source`, unless it does. Returns the model's id."""
     claim(target, "model")
     values = read_versioned(source / "model.json")
+    for descriptor in values["recipe"]["descriptors"].values():
+        if descriptor["kind"] == "network":  # A stored model may have credentials in its source.
+            descriptor["source"] = without_secrets(descriptor["source"])
     arrays, copied = source / values["arrays"], target / values["arrays"]
     original, copy = arrays.stat(), copied.stat()
     if not (original and copy and original.size == copy.size):

@@ -15,6 +15,7 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.storage import Location
 from spark_bovw.common.stores.base import PARTIAL
 from spark_bovw.errors import InputError
+from spark_bovw.store.named_files import is_unedited
 
 Kind = Literal[
     "run",
@@ -142,6 +143,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
     },
     "duplicates": {
         "duplicates": _ANSWER,
+        "duplicates.csv": _file(is_unedited),
         "duplicates.html": _opens_with(b"<title>Duplicate images - spark-bovw</title>"),
     },
     "topics": {
@@ -180,7 +182,7 @@ def claim(out: Location, kind: Kind, *inputs: Location | None) -> None:
 
 
 def claim_file(file: Location, *inputs: Location) -> None:
-    """A file that the user names outright may be replaced, unless it is or lies in an input."""
+    """Refuse a file that the user names outright, if it is or lies in an input."""
     if (found := file.stat()) and found.is_folder:
         raise InputError(f"{file} is a folder; --out must name a file")
     for source in inputs:

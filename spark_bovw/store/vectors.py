@@ -24,10 +24,11 @@ from spark_bovw.learning.vectors import Shortener
 from spark_bovw.store.formats import SUCCESS
 from spark_bovw.store.index import INDEXED, VECTORS, Index
 from spark_bovw.store.runs import open_index
-from spark_bovw.store.tables import part_name
+from spark_bovw.store.tables import padded, part_name
 
 PUBLIC = pa.schema({"image_id": pa.string(), "vector": pa.list_(pa.float32())})
 SHELVED = pa.schema([*PLACED, *map(INDEXED.field, ("chunk", "detail"))])
+SIGNED = SHELVED.append(INDEXED.field("signature"))
 
 _SAMPLED_SHELVES = 32
 _FROM_ONE_CHUNK = 16  # images of a sample, since their encodings are read a chunk at a time
@@ -76,7 +77,7 @@ class Shelf:
     """Of the ledger, so with the files that are no images."""
 
     def images(self, columns: Sequence[str] = tuple(SHELVED.names)) -> pa.Table:
-        rows = self.ledger_part.read_table([*columns, "status"])
+        rows = padded(self.ledger_part.read_table([*columns, "status"]), SIGNED)
         return rows.filter(pc.field("status") == OK).select(columns)
 
     def vectors(self) -> Floats:

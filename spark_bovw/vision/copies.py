@@ -1,8 +1,9 @@
-"""Whether two images are copies of one picture.
+"""Whether two images are related: versions of one picture, however it was edited.
 
-They are laid over each other, first whole and then as their ORB points agree. One must lie nearly
-inside the other, and their detail and colour must agree there. Points alone would match a shared
-logo.
+They are laid over each other, first whole, perhaps mirrored or turned, and then as their ORB points
+agree. One must lie nearly inside the other, and their detail and colour must agree there. Points
+alone would match a shared logo. Related images can still differ in what matters, such as a crack:
+`derivation` decides whether one is spare.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from spark_bovw.common.types import Bytes, Floats
+from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.vision.decode import Size, decode
 from spark_bovw.vision.levels import Levels
 
@@ -23,19 +24,25 @@ _INSIDE, _COVERED = 0.8, 0.3  # least shares of the one image, and of the other,
 _FINE, _COARSE = 1.0, 4.0  # the band of detail, as Gaussians' deviations in pixels
 _CAPTION = 0.25  # the share of the rows, those that differ most, that is passed over
 _CORRELATION = 0.92
-_GRID, _COLOURFUL = (16, 16), 6.0  # Under that mean chroma, an image may be a copy made grey.
+_TURNED = 0.9  # the correlation of two previews at which a mirrored or turned match is tried
+_THUMBNAIL = 1.5  # A small image is the other's thumbnail if that is so many times as long.
+_GRID, _COLOURFUL = (16, 16), 4.0  # Under that mean chroma, an image may be a copy made grey.
 
 
 class Sketch(NamedTuple):
     """What is compared of an image: about 20 KB."""
 
-    pixels: int
-    """Of the original."""
+    size: Size
+    """The image's own width and height, upright."""
     thumbnail: bytes
-    chroma: Bytes
-    """Cb and Cr, on a coarse grid."""
+    preview: Bytes
+    """Y, Cb and Cr, on a coarse grid."""
     points: Floats
     descriptors: Bytes
+
+    @property
+    def has_colour(self) -> bool:
+        return bool(np.abs(self.preview[..., 1:] - 128.0).max() > 2)
 
 
 def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
@@ -55,28 +62,51 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
     )
     found, descriptors = finder.detectAndCompute(grey, None)
     small = cv2.resize(grey, (width // _SHRINK, height // _SHRINK), interpolation=cv2.INTER_AREA)
+    short, long = sorted(stored[0] if stored else image.size)  # EXIF may have swapped the sides.
     return Sketch(
-        int(np.prod(stored[0] if stored else image.size)),
+        (long, short) if image.width > image.height else (short, long),
         cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
-        np.asarray(image.resize(_GRID, Image.Resampling.BOX).convert("YCbCr"))[..., 1:].copy(),
+        np.asarray(image.resize(_GRID, Image.Resampling.BOX).convert("YCbCr")),
         np.array([each.pt for each in found], np.float32).reshape(-1, 2) / _SHRINK,
         descriptors if found else np.empty((0, 32), np.uint8),
     )
 
 
-def are_copies(first: Sketch, second: Sketch) -> bool:
+def are_related(first: Sketch, second: Sketch) -> bool:
     one, other = _planes(first), _planes(second)
-    scales = np.divide(other.shape, one.shape)[1::-1]
-    stretch = np.column_stack([np.diag(scales), (scales - 1) / 2])
-    if agreement(one, other, stretch) >= _CORRELATION:
-        return True
+    short, long = sorted(max(each.size) for each in (first, second))
+    # A thumbnail has no fine detail, so the two are compared at its size.
+    side = min(short, _SIDE // _SHRINK) if long >= _THUMBNAIL * short else _SIDE // _SHRINK
+    for turn in {0, best_turn(first, second)}:
+        a, b = _reduced(_turned(one, turn), side), _reduced(other, side)
+        scales = np.divide(b.shape, a.shape)[1::-1]
+        if agreement(a, b, np.column_stack([np.diag(scales), (scales - 1) / 2])) >= _CORRELATION:
+            return True
     motion = _motion(first, second)
     return motion is not None and agreement(one, other, motion) >= _CORRELATION
 
 
+def best_turn(first: Sketch, second: Sketch) -> int:
+    """Which of the eight turns and mirrorings lays the first on the second; 0 if none is needed."""
+    one, other = (each.preview[..., 0] - each.preview[..., 0].mean() for each in (first, second))
+    matches = [_cosine(_turned(one, turn), other) for turn in range(8)]
+    best = int(np.argmax(matches))
+    return best if matches[best] >= _TURNED and 1 - matches[best] < (1 - matches[0]) / 2 else 0
+
+
+def _turned(values: Array, turn: int) -> Array:
+    return np.ascontiguousarray(np.rot90(values[:, ::-1] if turn >= 4 else values, turn))
+
+
+def _reduced(planes: Bytes, side: int) -> Bytes:
+    size = [max(4, round(each * side / max(planes.shape[:2]))) for each in planes.shape[1::-1]]
+    reduced: Bytes = cv2.resize(planes, size, interpolation=cv2.INTER_AREA)
+    return reduced
+
+
 def _planes(found: Sketch) -> Bytes:
     grey = cv2.imdecode(np.frombuffer(found.thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE)
-    return np.dstack([grey, cv2.resize(found.chroma, grey.shape[::-1])])
+    return np.dstack([grey, cv2.resize(found.preview[..., 1:], grey.shape[::-1])])
 
 
 def agreement(one: Bytes, other: Bytes, motion: Floats) -> float:

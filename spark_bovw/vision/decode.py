@@ -29,6 +29,7 @@ _UPRIGHT = {
 }
 _AS_STORED = Levels()
 _FLAT = 2  # grey levels
+_NEARLY_WHITE = 224
 _guard = threading.Lock()
 
 Size = tuple[int, int]
@@ -49,7 +50,7 @@ def decode(
         raise unknown_content(data)
 
     def loaded(data: bytes) -> Image.Image:
-        image = _opened(kind, data)
+        image = opened(kind, data)
         _check_size(*image.size, max_pixels)
         image.draft(None if colour or levels.bands else "L", needed(image.size))
         image.load()
@@ -79,28 +80,51 @@ def decode(
 def standard_form(image: Image.Image, *, colour: bool, levels: Levels = _AS_STORED) -> Image.Image:
     """Upright, 8 bits deep and opaque; grey unless it has colour and `colour` asks for it."""
     image.load()  # The TIFF loader turns the image itself, and removes the tag.
-    turn = None
-    with suppress(SyntaxError, ValueError, struct.error):  # Bad metadata spoils no pixel.
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = upright_turn(image)
     if image.mode.startswith(("I", "F")) or levels.bands:
         plain = {"P": "RGB", "1": "L"}.get(image.mode)
         image = levels.picture(np.atleast_3d(np.asarray(image.convert(plain) if plain else image)))
     keeps_colour = colour and Image.getmodebase(image.mode) != "L"
     mode = "RGB" if keeps_colour or image.mode == "LAB" else "L"  # Pillow has no LAB to L.
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = _opaque(image.convert("RGBA"))
     if image.mode != mode:
         image = image.convert(mode)
     return image if turn is None else image.transpose(turn)
 
 
-def is_flat(image: Image.Image) -> bool:
-    """Of one grey level, or nearly."""
-    values = np.asarray(image if image.mode == "L" else image.convert("L"))
-    return bool(values.max() - values.min() <= _FLAT)
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
+    """What its EXIF orientation asks for."""
+    with suppress(SyntaxError, ValueError, struct.error):  # Bad metadata spoils no pixel.
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
-def _opened(kind: str, data: bytes) -> Image.Image:
+def is_flat(data: bytes, reduced: Image.Image, max_pixels: int, levels: Levels) -> bool:
+    """Whether the image is all of one colour, or nearly.
+
+    A `reduced` decode can show that it is not. But reducing averages faint, fine detail away, so
+    an image that seems flat is decoded whole.
+    """
+    return _is_uniform(reduced) and _is_uniform(
+        decode(data, colour=True, needed=lambda size: size, max_pixels=max_pixels, levels=levels)
+    )
+
+
+def _is_uniform(image: Image.Image) -> bool:
+    return bool(np.ptp(np.reshape(image.getextrema(), (-1, 2)), axis=1).max() <= _FLAT)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """Laid over white; or over black, if it is a white drawing that would vanish there."""
+    over_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    is_unseen = np.min(over_white.getextrema()) >= _NEARLY_WHITE
+    if is_unseen and np.max(image.getchannel("A").getextrema()) > 255 - _NEARLY_WHITE:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+    return over_white
+
+
+def opened(kind: str, data: bytes) -> Image.Image:
     """Not by `Image.open`, whose limit on pixels real cameras exceed."""
     if kind == "HEIC":
         if not reads_heic():
@@ -135,7 +159,7 @@ def _tiff(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Le
             if max(np.add(page.dataoffsets, page.databytecounts)) > len(data):
                 raise UnreadableImageError("truncated", "the TIFF data ends early")
             return tiff.picture(page, levels), _AS_STORED
-    image = _opened("TIFF", data)
+    image = opened("TIFF", data)
     image.seek(page.index)
     _check_size(*image.size, max_pixels)
     with _room_for(image.width * image.height):

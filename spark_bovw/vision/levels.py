@@ -1,5 +1,6 @@
 """From any number of bands, of any depth, to 8 bits of grey or colour."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ class Levels(NamedTuple):
     bands: tuple[int, ...] | None = None
     """Counted from 1."""
     range: tuple[float, float] | None = None
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self)
 
     def chosen(self, values: Array) -> Array:
         """The named bands of (height, width, bands) values."""

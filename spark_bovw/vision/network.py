@@ -9,13 +9,15 @@ from typing import Any, Literal, Self
 
 import cv2
 import numpy as np
-from pydantic import Field, PositiveFloat, PrivateAttr
+from pydantic import Field, PositiveFloat, PrivateAttr, field_serializer
 
 from spark_bovw.common.types import Floats
+from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.vision.features import Descriptor, Picture, Side, ValueType, whole_frame
 from spark_bovw.vision.runtime import Graph
 
+WEIGHT_SETTINGS = ("source", "size", "precision", "antialias")  # These decide the prepared weights.
 _LEADING_TOKENS = 8  # at most: the class token, and registers
 _REACH = 3  # A frame's side, in cells of the grid. A token sees well past its own pixels.
 
@@ -45,8 +47,17 @@ class Network(Descriptor):
     patch_length: int | None = Field(None, ge=1)
     """The values in a patch. Unset: `length`."""
     sha256: str | None = None
-    """The hash of the prepared weights. A job fills this in."""
+    """Refuse weights whose file, or prepared form, has another hash. A job stores the latter's."""
     _graph: Graph | None = PrivateAttr(None)
+
+    @property
+    def name(self) -> str:
+        """The source, as it may be stored and shown."""
+        return without_secrets(self.source)
+
+    @field_serializer("source")
+    def _stored_source(self, _: str) -> str:
+        return self.name
 
     @property
     def graph(self) -> Graph:
@@ -55,7 +66,7 @@ class Network(Descriptor):
         return self._graph
 
     def holding(self, graph: Graph) -> Self:
-        prepared = self.model_copy(update={"sha256": graph.sha256})
+        prepared = self.model_copy(update={"source": self.name, "sha256": graph.sha256})
         prepared._graph = graph
         return prepared
 

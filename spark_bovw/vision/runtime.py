@@ -28,12 +28,19 @@ class Graph:
         return _open(self, cv2.getNumThreads(), os.getpid())
 
 
-@lru_cache(4)
-def _open(graph: Graph, threads: int, process: int) -> Any:
-    """`process` keeps a forked child from its parent's session, whose threads it lacks."""
+def onnx_runtime() -> Any:
+    """The library, with its telemetry off even where the caller's program loaded it first."""
     with needing("network"):
         import onnxruntime
 
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+@lru_cache(4)
+def _open(graph: Graph, threads: int, process: int) -> Any:
+    """`process` keeps a forked child from its parent's session, whose threads it lacks."""
+    onnxruntime = onnx_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Errors are raised as well.

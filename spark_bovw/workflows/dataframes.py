@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import pyarrow as pa
-from pyspark import Broadcast
 from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import functions as sql
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
 from spark_bovw.cluster.executors import Cluster
@@ -30,7 +29,7 @@ from spark_bovw.workflows.in_memory import USUAL_LIMITS
 from spark_bovw.workflows.index import learn_codebooks
 from spark_bovw.workflows.train import Request, run_stages
 
-Columns = Callable[[Iterable[ImageFeatures]], Iterable[tuple[Any, ...]]]
+Columns = Callable[[ImageFeatures], tuple[Any, ...]]
 
 _BATCH_ROWS, _BATCH_BYTES = 256, 1 << 26
 _STAGED = pa.schema({"image": pa.large_binary(), "label": pa.string()})
@@ -91,7 +90,11 @@ class Results:
     """keep, skip or error."""
 
     def beside(self, frame: DataFrame, image: str, reason: str) -> DataFrame:
-        """Append the fields, and `reason` for an unreadable image; but none that has no name."""
+        """Append the fields, and `reason` for an unreadable image; but none that has no name.
+
+        Only the image goes to Python, so other columns stay as they are, and the frame may be a
+        stream. The function takes a row at a time: an Arrow batch has 10,000, whatever their size.
+        """
         require_column(frame, image, binary=True)
         added = [*self.fields, StructField(reason, StringType())]
         named = [field for field in added if field.name]
@@ -99,18 +102,29 @@ class Results:
             if count > 1:
                 raise InputError(f"the column {name!r} exists already")
         shared = frame.sparkSession.sparkContext.broadcast(self)
-        task = partial(_append, shared, frame.columns.index(image), [f.name for f in added])
-        schema = StructType([*frame.schema, *named])
-        return frame.sparkSession.createDataFrame(
-            frame.rdd.mapPartitions(task), schema, verifySchema=False
-        )
+        kind = StructType([StructField(f"_{n}", each.dataType) for n, each in enumerate(added)])
+        # Spark would repeat a deterministic function for each column and filter that uses it.
+        work = sql.udf(
+            lambda data: _row(shared.value, data), kind, useArrow=False
+        ).asNondeterministic()
+        result = f"result_{uuid.uuid4().hex}"
+        rows = frame.withColumn(result, work(frame[f"`{image.replace('`', '``')}`"]))
+        values = [sql.col(result)[name] for name in kind.names]
+        if self.if_unreadable == "skip":
+            rows = rows.where(values[-1].isNull())
+        columns = [
+            value.alias(field.name, metadata=field.metadata)
+            for value, field in zip(values, added, strict=True)
+            if field.name
+        ]
+        return rows.select("*", *columns).drop(result)
 
 
-def _batches(rows: Iterable[Row], image: int) -> Iterator[list[Row]]:
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        size += len(row[image] or b"")
+        size += len(row[0] or b"")
         if len(batch) == _BATCH_ROWS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -120,39 +134,21 @@ def _batches(rows: Iterable[Row], image: int) -> Iterator[list[Row]]:
 
 def _stage(folder: Location, partition: int, rows: Iterable[Row]) -> Iterator[int]:
     # Not Spark's writer: its random file names would reach the image ids, and so the triplets.
-    for number, batch in enumerate(_batches(rows, 0)):
+    for number, batch in enumerate(_batches(rows)):
         columns = list(map(list, zip(*batch, strict=True)))
         table = pa.table(columns, schema=pa.schema([*_STAGED][: len(columns)]))
         (folder / f"{partition:06}-{number:06}.parquet").write_table(table, dense=["image"])
         yield len(batch)
 
 
-def _append(
-    shared: "Broadcast[Results]", image: int, names: Sequence[str], rows: Iterable[Row]
-) -> Iterator[tuple[Any, ...]]:
-    results = shared.value
-    for batch in _batches(rows, image):
-        errors: list[UnreadableImageError | None] = []
-        images = _readable(results.recipe, (row[image] for row in batch), errors)
-        values = iter(list(results.columns(images)))
-        for row, error in zip(batch, errors, strict=True):
-            if not error:
-                yield (*row, *compress((*next(values), None), names))
-            elif results.if_unreadable == "keep":
-                yield (*row, *compress((*[None] * len(results.fields), error.reason), names))
-            elif results.if_unreadable == "error":
-                raise error
-
-
-def _readable(
-    recipe: Recipe, images: Iterable[bytes | None], errors: list[UnreadableImageError | None]
-) -> Iterator[ImageFeatures]:
-    for data in images:
-        try:
-            if data is None:
-                raise UnreadableImageError("missing", "the row's image is null")
-            USUAL_LIMITS.check_bytes(len(data))
-            yield describe(recipe, bytes(data))
-            errors.append(None)
-        except UnreadableImageError as error:
-            errors.append(error)
+def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
+    """The fields' values, and the reason."""
+    try:
+        if data is None:
+            raise UnreadableImageError("missing", "the row's image is null")
+        USUAL_LIMITS.check_bytes(len(data))
+        return *results.columns(describe(results.recipe, bytes(data))), None
+    except UnreadableImageError as error:
+        if results.if_unreadable == "error":
+            raise
+        return *[None] * len(results.fields), error.reason

@@ -93,7 +93,10 @@ class Few:
 
 
 def _value(row: Json, name: str) -> Any:
-    return len(row[name] or ()) if name == "top_labels" else row[name] or ""
+    """The twin of `incremental.value`."""
+    if name == "top_labels":
+        return len(row[name] or ())
+    return "" if row[name] is None else row[name]
 
 
 def _as_table(rows: list[Json]) -> pa.Table:

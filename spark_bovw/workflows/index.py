@@ -88,6 +88,7 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, cluster: C
     index.saved(finished=ledger.id).tidy()
     for table in tables:
         table.mark_finished()
+    inventory.sweep(cluster, folder)
     return summary
 
 
@@ -101,11 +102,16 @@ def _take_inventory(
             LedgerTable(cluster, folder.ledger(), INDEXED),
         )
         own.ledger.warn_of_another_archive(str(archive.location))
-        entries = incremental.listed_entries(listing, own, inventory.is_current(options))
+        entries = incremental.listed_entries(listing, own, inventory.is_current(settings, folder))
         wanted = within_limit(entries, options.limit, settings.seed)
-        found = inventory.survey(cluster, entries, archive.base, settings, own, wanted=wanted)
-        if not found.counts["images"]["accepted"]:
+        found = inventory.survey(
+            cluster, entries, archive.base, settings, folder, own, wanted=wanted
+        )
+        # A refusal must leave the index as it was. A first one has nothing to lose, and its
+        # table is the list of what was rejected.
+        if own.ledger.parts or not found.counts["images"]["accepted"]:
             check_rejections(found.counts, options.max_rejected_fraction)
+        if not found.counts["images"]["accepted"]:
             raise InputError(f"{archive.location} holds no images that can be read")
         ledger, dropped = inventory.commit(cluster, found, folder, own, archive.location)
     return ledger, found.counts | {"dropped": dropped}

@@ -23,11 +23,11 @@ from spark_bovw.common.randomness import digest
 from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.errors import InputError
+from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.stages import score
 from spark_bovw.store import format_1
-from spark_bovw.store.formats import FORMAT
+from spark_bovw.store.formats import FORMAT, SUCCESS
 from spark_bovw.store.index import INDEXED
 from spark_bovw.store.ledger import Ledger, PublicTable, verdict_stands
 from spark_bovw.store.ownership import claim, our_names
@@ -70,7 +70,7 @@ def predict_images(
     def attempt() -> Json:
         ledger, stands = Ledger.open(out / LEDGER), partial(_stands, predictor, settings)
         if cluster.is_optional and (few := Few.of(archive, options, ledger, stands)):
-            return _here(predictor, few, task, str(images), out)
+            return _here(predictor, few, task, str(images), out, settings)
         return _on_spark(predictor, source, str(images), out, settings, cluster)
 
     return _predict(attempt, out, settings)
@@ -82,7 +82,9 @@ def predict_index(
     """The same, from an index's encodings."""
     claim(out, "predictions", None if location.resolved() == out.resolved() else location)
     index = open_finished(location, with_vectors=False)
-    if (store := index.store_for(predictor.codebooks, predictor.channels)) is None:
+    stores = (each.store_for(predictor.codebooks, predictor.channels) for each in index.versions())
+    age, store = next(((age, store) for age, store in enumerate(stores) if store), (0, None))
+    if store is None:
         raise InputError(
             f"the model's dictionaries are not those of {location}; train with "
             "spark-bovw run --index, or give predict --images"
@@ -105,12 +107,21 @@ def predict_index(
         return entries, partial(tables.by_chunk, cluster, task, schema=SCORED)
 
     job = partial(_on_spark, predictor, source, str(ledger.images), out, settings, cluster)
-    return _predict(job, out, settings)
+    try:
+        return _predict(job, out, settings)
+    except DamagedFileError as error:
+        if not age:
+            raise
+        raise InputError(
+            f"{location} has gained images since it had the model's settings. Run spark-bovw index "
+            "with those settings, which describes only the new images; or give predict --images"
+        ) from error
 
 
 def _predict(attempt: Callable[[], Json], out: Location, settings: Settings) -> Json:
-    summary = persistently(attempt)
-    check_rejections(summary, settings.ingest.max_rejected_fraction, out / TABLE)
+    summary, table = persistently(attempt), PublicTable(out / TABLE)
+    check_rejections(summary, settings.ingest.max_rejected_fraction, table.folder)
+    table.mark_finished()
     warn_of_flat_images(summary)
     warn_of_one_class(summary["labels"], "predictions")
     return summary
@@ -124,10 +135,12 @@ def _stands(predictor: Predictor, settings: Settings, value: Callable[[str], Any
     return stands & ranking_stands(predictor.model_id, top_k, value)
 
 
-def _here(predictor: Predictor, few: Few, task: OnTables, images: str, out: Location) -> Json:
+def _here(
+    predictor: Predictor, few: Few, task: OnTables, images: str, out: Location, settings: Settings
+) -> Json:
     few.ledger.warn_of_another_archive(images)
     new = few.scored(task)
-    counts = _with_images(few.census(new), images)
+    counts = _checked(few.census(new), images, few.ledger, settings)
     ledger, dropped = few.commit(new, images)
     PublicTable(out / TABLE).update(
         ledger, public_rows, digest(COLUMNS), lambda *work: [*map(*work)]
@@ -155,6 +168,7 @@ def _on_spark(
         work = incremental.backlog(
             cluster, entries, table.known(), results, is_current, wanted=wanted, preferred=is_own
         )
+        was_finished = (public.folder / SUCCESS).stat()
         if work.has_images:
             public.mark_unfinished()
         rows = incremental.completed(cluster, work, scoring, SCORED)
@@ -164,15 +178,23 @@ def _on_spark(
             decisions=sql.col("decision"),
             scored=sql.when(sql.col("is_new") & (sql.col("status") != IGNORED), "new"),
         )
-        listed = _with_images(counts, images)["images"]["listed"]
+        try:
+            listed = _checked(counts, images, table.ledger, settings)["images"]["listed"]
+        except InputError:
+            if was_finished:
+                public.mark_finished()
+            raise
         ledger, dropped = table.commit(rows, listed, images)
         publish(cluster, ledger, public, public_rows, digest(COLUMNS))
     return _finish(predictor, counts, dropped, out)
 
 
-def _with_images(counts: Json, images: str) -> Json:
+def _checked(counts: Json, images: str, earlier: Ledger, settings: Settings) -> Json:
+    """A refusal leaves earlier rows alone. With none, the table lists what was rejected."""
     if counts["images"]["listed"] == counts["images"]["ignored"]:
         raise InputError(f"{images} holds no images")
+    if earlier.parts:
+        check_rejections(counts, settings.ingest.max_rejected_fraction)
     return counts
 
 
@@ -180,7 +202,6 @@ def _finish(predictor: Predictor, counts: Json, dropped: int, out: Location) -> 
     summary = {"format": FORMAT, "model_id": predictor.model_id, **counts}
     summary |= {"scored": counts["scored"].get("new", 0), "dropped": dropped}
     (out / SUMMARY).write_json(summary)
-    PublicTable(out / TABLE).mark_finished()
     return summary
 
 

@@ -1,7 +1,10 @@
 """review: the images most worth labelling, from a bounded sample of an index. No Spark."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from posixpath import basename
 
 import numpy as np
 import pyarrow as pa
@@ -72,13 +75,27 @@ def suspects(run: Location, count: int) -> pa.Table:
         raise InputError(f"{file} no longer has the columns {', '.join(SUSPECT_COLUMNS)}")
     if not rows:
         raise InputError(f"{run} has no suspect labels")
-    paths = pa.array([row[0] for row in rows], pa.string())
-    batches = read_batches(run / INVENTORY, [*PLACED.names, "label"])
-    found = pa.concat_tables(each.filter(pc.field("location").isin(paths)) for each in batches)
-    if (places := pc.index_in(paths, found["location"])).null_count:
-        raise InputError(f"{file} names an image that is not in the run")
+    found = _in_inventory([row[0] for row in rows], run)
     suggested = pa.array([from_cell(row[2]) for row in rows], pa.string())
-    return with_columns(found.take(places), suggested=suggested).sort_by("suggested")
+    return with_columns(found, suggested=suggested).sort_by("suggested")
+
+
+def _in_inventory(paths: list[str], run: Location) -> pa.Table:
+    """The run's training image for each of these paths from its folder, which may have moved."""
+    tails, names = [re.sub(r"^(\.\.?/)+", "/", path) for path in paths], defaultdict(list)
+    wanted = {*map(basename, paths)}
+    for batch in read_batches(run / INVENTORY, [*PLACED.names, "label", "split"]):
+        for row in batch.filter(pc.field("split") == "train").to_pylist():
+            if (name := basename(row["location"])) in wanted:
+                names[name].append(row)
+    found = []
+    for path, tail in zip(paths, tails, strict=True):
+        alike = [row for row in names[basename(path)] if row["location"].endswith(tail)]
+        exact = [row for row in alike if row["location"] == str(run / path)]
+        if not alike:
+            raise InputError(f"{run / SUSPECTS} names {path}, which the run did not train on")
+        found.append(min(exact or alike, key=lambda row: len(row["location"])))
+    return pa.Table.from_pylist(found, PLACED.append(pa.field("label", pa.string())))
 
 
 def undecided(

@@ -11,7 +11,7 @@ from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError
 from spark_bovw.learning.search import nearest
 from spark_bovw.store.index import Index
-from spark_bovw.store.tables import with_columns
+from spark_bovw.store.tables import distinct, with_columns
 from spark_bovw.store.vectors import Shelf, load_shortener, require_pca
 from spark_bovw.workflows.in_memory import encoded_batches
 
@@ -33,6 +33,14 @@ def vectors_of(index: Index, images: Iterable[ImageSource]) -> Floats:
     shorten, codebooks = load_shortener(require_pca(index)), index.codebooks
     batches = encoded_batches(codebooks, images, index.settings.ingest)
     return np.vstack([shorten(codebooks.recipe, batch) for batch in batches])
+
+
+def nearest_to_any(found: Sequence[pa.Table], examples: Sequence[str], top: int) -> pa.Table:
+    """One list from each example's own. An image ranks by the `example` that it is most like."""
+    named = (with_columns(rows, example=name) for rows, name in zip(found, examples, strict=True))
+    return distinct(pa.concat_tables(named).sort_by([("similarity", "descending")]), "image_id")[
+        :top
+    ]
 
 
 def most_similar(shelves: Iterable[Opened], queries: Floats, top: int) -> list[pa.Table]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from spark_bovw.archive.census import check_rejections
+from spark_bovw.archive.entries import UNTOUCHED
 from spark_bovw.archive.inspection import inspect
 from spark_bovw.archive.listing import Archive
 from spark_bovw.cluster.executors import Cluster
@@ -23,6 +24,7 @@ from spark_bovw.stages import (
     dictionaries,
     evaluate,
     ingest,
+    inventory,
     kernels,
     train,
     weights,
@@ -78,6 +80,8 @@ def run_stages(
         for name in _stages(request, archive, checkpoints):
             if checkpoints.is_wanted(name):
                 deliver(name, checkpoints, archive, request.settings)
+            if name == "evaluate" and not request.settings.ingest.limit:  # A limit drops no image.
+                inventory.sweep(cluster, request.own_index)
             if name == last:
                 break
         if last == "ingest":
@@ -103,6 +107,8 @@ def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Ite
     if images.has_tags and settings.classifier.class_weight != "none":
         raise InputError("classifier.class_weight is not for tags, each of which has a threshold")
     settings.decision.check(images.classes, are_tags=images.has_tags)
+    for repeat in images.repeats:
+        settings.decision.require_examples(images.classes, images.class_sizes(repeat), "training")
     cluster.expect(images.rows)
     own = RunIndex(cluster, request.own_index, lender, archive.base, images, settings)
     checkpoints.before_work = partial(_announce, own, request.out)
@@ -145,7 +151,7 @@ def _stages(request: Request, archive: Archive, checkpoints: Checkpoints) -> Ite
     yield "weights"
 
     learned = [each["weights"] for each in weighed["repeats"]]
-    work = partial(train.run, cluster, images, pool, index, learned, settings, solver)
+    work = partial(train.run, cluster, images, pool, index, learned, settings, solver, request.out)
     stage(
         "train",
         (settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()),
@@ -179,13 +185,15 @@ def _ingest(
     )
     lent = lender.folder if lender and lender.folder != own else None
     copies, grouping = finished_duplicates(request.groups) if request.groups else (None, None)
+    levels = settings.image.levels
     facts = checkpoints.stage(
         "ingest",
         (
             [each.fingerprint for each in (listing, *label_tables)],
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
             lent and str(lent.root),
-            *filter(None, [grouping]),
+            # The last stands for the rules by which tables are laid over an archive.
+            *filter(None, [grouping, any(levels) and levels.text, tables and UNTOUCHED]),
         ),
         lambda folder: ingest.run(
             listing,
@@ -198,7 +206,10 @@ def _ingest(
             copies,
             folder / runs.INVENTORY,
         ),
-        lambda manifest: manifest["ledger"] == own.ledger().id,
+        # Where the manifest names no levels, its flat images may be faint ones.
+        lambda found: (
+            found["ledger"] == own.ledger().id and ("levels" in found or not found["flat"])
+        ),
     )
     if checkpoints.is_wanted("ingest") and not understood and "ingest" not in checkpoints.ran:
         ingest.say(facts.get("reading", ()))

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
 from spark_bovw.report.export import exported
 from spark_bovw.store.predictions import RANKING
@@ -97,9 +98,11 @@ def test_whatever_export_writes_reads_back(tmp_path):
         }
         for place, label in zip(places, given, strict=True)
     ]
-    (tmp_path / "out.csv").write_bytes(exported(padded(pa.Table.from_pylist(rows), RANKING)))
+    (tmp_path / "out.csv").write_bytes(
+        exported(padded(pa.Table.from_pylist(rows), RANKING), Location.parse(tmp_path))
+    )
     found = labels(tmp_path / "out.csv")
-    assert [found[place][0] for place in places] == given
+    assert [found[place.removeprefix(f"{tmp_path}/")][0] for place in places] == given
 
 
 def test_validation_labels_in_a_table_are_not_passed_over(tmp_path):

@@ -9,6 +9,7 @@ from tests.support.images import collection, write_folder
 
 pytestmark = pytest.mark.slow
 
+SECRET = "bm90IGEgcmVhbCBrZXk"
 DESCRIBE = """
 import json, airflow, bovw_indexing, bovw_scoring, bovw_training
 dags = (module.dag for module in (bovw_indexing, bovw_scoring, bovw_training))
@@ -32,7 +33,11 @@ def test_the_dags_import_on_the_oldest_airflow(tmp_path):
 
 
 def test_from_training_through_the_gate_to_scheduled_scoring(archive, tmp_path):
-    airflow = Airflow(tmp_path, "local[2]")
+    (events := tmp_path / "events").mkdir()
+    conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(events)}
+    conf |= {"spark.eventLog.compress": "false", "spark.hadoop.fs.azure.account.key": SECRET}
+    conf |= {"spark.yarn.tags": f"abfss://a@b.dfs.core.windows.net/c?sv=1&sig={SECRET[::-1]}"}
+    airflow = Airflow(tmp_path, "local[2]", SPARK_BOVW_SUBMIT=json.dumps({"conf": conf}))
     run, published = tmp_path / "runs/first", tmp_path / "published"
     unseen = write_folder(tmp_path / "unseen", collection(4, seed=1))
     for stage in STAGES[:-2]:  # It is quicker here, and the DAG's tasks must then agree with it.
@@ -49,6 +54,11 @@ def test_from_training_through_the_gate_to_scheduled_scoring(archive, tmp_path):
     )
     assert all(f"{stage}: skipped" in log for stage in STAGES[:-2])
     assert all(f"{stage}: done" in log for stage in STAGES[-2:])
+    recorded = "".join(file.read_text("utf-8") for file in events.glob("*/events_*"))
+    for text in (log, recorded):
+        assert "fs.azure.account.key" in text
+        assert SECRET not in text
+        assert SECRET[::-1] not in text
     assert metrics(run)["c"] == 5
     assert Model.load(published).model_id == metrics(run)["model_id"]
     airflow.test("bovw_scoring", model=published, images=unseen, out=tmp_path / "scored")

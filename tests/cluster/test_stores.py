@@ -1,5 +1,6 @@
 """One suite, for every store."""
 
+import gzip
 import io
 import json
 import os
@@ -119,6 +120,19 @@ def test_keys_that_no_path_can_name_are_rejected_and_markers_are_folders(store, 
     folder.put(dict.fromkeys([*odd, "a/b.png"], IMAGE) | {"a/": b"", "": b""})
     store.put(folder.key, b"")
     assert folder.outcomes() == dict.fromkeys(odd, "missing") | {"a/b.png": IMAGE}
+
+
+@pytest.mark.parametrize("count", [200, 200_000])
+def test_what_is_stored_compressed_is_read_whole(store, folder, count):
+    if not store.put_compressed:
+        pytest.skip("the store inflates nothing")
+    table = "path,label\n" + "".join(f"{n}.png,oak\n" for n in range(count))
+    files = {"t.csv": table.encode(), "a.png": IMAGE, "b.zip": zipped({"c.png": IMAGE})}
+    for name, data in files.items():
+        store.put_compressed(f"{folder.key}/{name}", gzip.compress(data))
+    assert sum(1 for _ in Manifest(folder.location / "t.csv").rows(OPTIONS)) == count
+    assert (folder.location / "t.csv").read(10) == b"path,label"
+    assert folder.outcomes() == {"a.png": IMAGE, "b.zip!c.png": IMAGE, "t.csv": "not_an_image"}
 
 
 def test_what_is_missing_is_absent_and_no_failure(folder):

@@ -62,7 +62,7 @@ def test_the_guide_leads_from_no_labels_to_a_model(scenes, tmp_path):
                     for _ in page.locator("figure").all():
                         page.fill("#name", truth[page.inner_text(".selected small")])
                         page.keyboard.press("Enter")
-                    assert saved(page, out.with_suffix(".csv")) == out.with_suffix(".csv").name
+                    assert saved(page, out.with_suffix(".csv")).startswith(f"{out.stem}-")
     assert metrics(tmp_path / "run")["n_train"] == 145
     found = rows(tmp_path / "everything/predictions")
     assert sum(found[name]["label"] == label for name, label in truth.items()) >= 195

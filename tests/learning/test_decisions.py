@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, f1_score
 
+from spark_bovw import InputError
 from spark_bovw.learning.classifiers.calibration import tag_probabilities
 from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.decisions.novelty import Evidence, Novelty
@@ -50,13 +51,26 @@ def test_errors_among_the_accepted_are_as_allowed():
     assert accepted()[0].all()
 
 
+def surely_cracked(count):
+    return Record.of(np.tile(np.eye(3, dtype="f")[1], (count, 1)), np.ones(count, int))
+
+
+def test_a_bound_on_misses_is_kept_or_refused_and_a_stored_one_is_kept_by_reviewing():
+    options, margins = DecisionOptions(max_miss={"crack": 0.05}), np.eye(3, dtype="f")
+    with pytest.raises(InputError, match="'crack' needs 19, and there are 18"):
+        Rule.fit(options, surely_cracked(18), CLASSES)
+    rule = Rule.fit(options, surely_cracked(19), CLASSES)
+    assert rule.made_safe(surely_cracked(19), CLASSES) == rule
+    assert rule.decide(margins, None, CLASSES).tolist() == ["accept"] * 3
+    stored = rule.made_safe(surely_cracked(18), CLASSES)
+    assert stored.decide(margins, None, CLASSES).tolist() == ["review", "accept", "review"]
+
+
 @pytest.mark.parametrize(("count", "is_short"), [(18, True), (19, False)])
-def test_too_few_examples_are_said_to_be(count, is_short):
-    margins, labels = np.tile(np.eye(3, dtype="f")[1], (count, 1)), np.ones(count, int)
-    for options in ({"max_miss": {"crack": 0.05}}, {"max_error": 0.05}):
-        rule = Rule.fit(DecisionOptions(**options), Record.of(margins, labels), CLASSES)
-        assert [" 19 " in each for each in rule.shortfalls] == [True] * is_short
-    decisions = rule.decide(margins[:2], np.array([0.99, 0.995]), CLASSES)
+def test_with_too_few_examples_a_bound_on_errors_reviews_everything(count, is_short):
+    rule = Rule.fit(DecisionOptions(max_error=0.05), surely_cracked(count), CLASSES)
+    assert [" 19 " in each for each in rule.shortfalls] == [True] * is_short
+    decisions = rule.decide(np.eye(3, dtype="f")[[1, 1]], np.array([0.99, 0.995]), CLASSES)
     assert decisions.tolist() == ["review" if is_short else "accept", "unknown"]
 
 

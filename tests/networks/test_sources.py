@@ -14,10 +14,16 @@ from spark_bovw.networks import sources
 from spark_bovw.networks.preparation import with_weights
 from tests.support.commands import cli
 from tests.support.extensions import DINOV2, TINY_DINOV2, as_dino, convolution, write_convolution
+from tests.support.servers import BUILD
 
+REVISION = sources.PINNED["facebook/dinov2-small"].revision
 PREPARE = """
+import sys
 from spark_bovw.config.loading import load_settings
+from spark_bovw.networks import sources
 from spark_bovw.networks.preparation import with_weights
+release = sources.PINNED["facebook/dinov2-small"]
+sources.PINNED["facebook/dinov2-small"] = release._replace(hashes=sys.argv[1:] or release.hashes)
 changes = {"descriptors.dino": {"size": [32, 24], "length": 32}}
 print(with_weights(load_settings("network", changes)).networks["dino"].sha256)
 """
@@ -27,16 +33,20 @@ def prepared(settings, stored=()):
     return with_weights(load_settings("network", as_dino(**settings)), stored)
 
 
+def sha256(file):
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        file = DINOV2 / self.path.removeprefix("/facebook/dinov2-small/resolve/main/")
+        file = DINOV2 / self.path.removeprefix(f"/facebook/dinov2-small/resolve/{REVISION}/")
         self.server.asked.append(self.path)
         if self.server.is_down or not file.is_file():
             self.send_error(403)
             return b""
         self.send_response(200)
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.send_header("ETag", f'"{hashlib.sha256(file.read_bytes()).hexdigest()}"')
+        self.send_header("X-Repo-Commit", REVISION)
+        self.send_header("ETag", f'"{sha256(file)}"')
         self.send_header("Content-Length", str(file.stat().st_size))
         self.end_headers()
         return file.read_bytes()
@@ -46,22 +56,24 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.mark.slow
-def test_the_hub_is_asked_once_and_a_failure_says_what_to_fetch(tmp_path):
+def test_the_pinned_revision_is_fetched_once_and_verified(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")}
         environment |= {"HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
         outcomes = []
-        for hub.is_down in (True, False, True):
-            hub.asked, command = [], [sys.executable, "-c", PREPARE]
+        tiny = [sha256(DINOV2 / name) for name in ("config.json", "model.safetensors")]
+        for hub.is_down, hashes in ((True, tiny), (False, tiny), (True, tiny), (True, [])):
+            hub.asked, command = [], [sys.executable, "-c", PREPARE, *hashes]
             outcomes.append(
                 subprocess.run(command, env=environment, capture_output=True, text=True)
             )
         hub.shutdown()
     assert "Download config.json and model.safetensors from" in outcomes[0].stderr
     expected = prepared(TINY_DINOV2).networks["dino"].sha256
-    assert [each.stdout.strip() for each in outcomes[1:]] == [expected] * 2
+    assert [each.stdout.strip() for each in outcomes[1:3]] == [expected] * 2
+    assert "is not the published file" in outcomes[3].stderr
     assert hub.asked == []
 
 
@@ -73,6 +85,34 @@ def test_stored_weights_serve_unless_the_file_is_there_and_no_hash_is_given(tmp_
     assert with_weights(load_settings(inherited=first), [first]) == first
     file.unlink()
     assert prepared(convolution(file), [first]) == first
+
+
+@pytest.mark.slow
+def test_the_pinned_hashes_are_those_of_the_published_files():
+    files = (BUILD / "dinov2-small" / name for name in ("config.json", "model.safetensors"))
+    assert tuple(map(sha256, files)) == sources.PINNED["facebook/dinov2-small"].hashes
+
+
+def test_a_given_hash_is_checked_but_an_indexs_is_not_held_against_other_weights():
+    first = prepared(TINY_DINOV2)
+    for right in (first.networks["dino"].sha256, sha256(DINOV2 / "model.safetensors").upper()):
+        assert prepared(TINY_DINOV2 | {"sha256": right}) == first
+    for stored in ([], [first]):
+        with pytest.raises(ValueError, match=r"sha256 is 0{64}, but .* has the hash"):
+            prepared(TINY_DINOV2 | {"sha256": "0" * 64}, stored)
+    smaller = with_weights(load_settings(None, as_dino(size=[24, 24]), first), [first])
+    assert smaller == prepared(TINY_DINOV2 | {"size": [24, 24]})
+
+
+@pytest.mark.parametrize(
+    "program", ["import spark_bovw.vision.runtime", "import spark_bovw.cluster.probe"]
+)
+def test_onnx_runtimes_telemetry_is_off_before_it_loads(program):
+    program += (
+        "; import os, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    )
+    clean = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=clean) == b"1 False\n"
 
 
 def test_weights_beside_the_file_are_taken_in(tmp_path):

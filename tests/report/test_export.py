@@ -1,9 +1,7 @@
-import csv
-
 import pytest
 
 from spark_bovw.sklearn import BovwClassifier
-from tests.support.commands import TINY, cli, rows, train
+from tests.support.commands import TINY, cli, located, read_csv, rows, train
 from tests.support.images import collection, label_of, write_tar
 
 LABELS = ("=cmd|' a'!A0", "007", 'é, "x"')
@@ -20,8 +18,7 @@ def scored(tmp_path_factory):
 
 def export(scored, file, **options):
     cli("export", predictions=scored, out=file, **options)
-    with file.open(encoding="utf-8-sig", newline="") as text:
-        return list(csv.DictReader(text))
+    return read_csv(file)
 
 
 def test_no_cell_is_a_formula_and_the_corrected_file_trains(scored, tmp_path):
@@ -45,7 +42,7 @@ def test_filters(scored, tmp_path):
         if r["label"]
     )
     least = export(scored, tmp_path / "b.csv", least_confident=4)
-    assert [row["path"] for row in least] == [location for _, location in ranked[:4]]
+    assert [*located(tmp_path / "b.csv")] == [location for _, location in ranked[:4]]
     assert export(scored, tmp_path / "c.csv", below=ranked[4][0]) == least
     assert (
         "did you mean 007"
@@ -55,6 +52,7 @@ def test_filters(scored, tmp_path):
 
 def test_a_runs_test_predictions_come_with_their_true_labels(finished, tmp_path):
     tested = rows(finished / "test_predictions.parquet").values()
+    export(finished, tmp_path / "a.csv")
     assert [
-        (r["path"], r["label"], r["true_label"]) for r in export(finished, tmp_path / "a.csv")
+        (path, r["label"], r["true_label"]) for path, r in located(tmp_path / "a.csv").items()
     ] == [(r["location"], r["label"], r["true_label"]) for r in tested]

@@ -1,3 +1,5 @@
+import re
+
 import pyarrow as pa
 import pytest
 
@@ -21,15 +23,17 @@ def write_page(folder, count, classes=CLASSES):
         place = {"image_id": file.name, "location": str(file), "member": None, "offset": 0}
         group = {"suggested": classes[n // 4 % 5]} if classes else {"cluster": n // 4}
         rows.append(place | group | {"size": len(data), "hash": content_hash(data)})
-    page = review_page(pa.Table.from_pylist(rows), classes, load_settings())
+    page = review_page(pa.Table.from_pylist(rows), classes, load_settings(), Location.parse(folder))
     (folder / "first.html").write_bytes(page)
-    return [row["location"] for row in rows]
+    return [row["image_id"] for row in rows]
 
 
 def labels(page, folder):
-    assert saved(page, folder / "saved.csv") == "first.csv"
+    name = saved(page, folder / "saved.csv")
+    assert re.fullmatch(r"first-\d{4}-\d\d-\d\d-\d{6}-[0-9a-f]{4}\.csv", name)
+    assert name in page.inner_text("#saved")
     rows = Manifest(Location.parse(folder / "saved.csv")).rows(IngestOptions())
-    return {row.file: row.label for row in rows}
+    return {row.file.removeprefix("./"): row.label for row in rows}
 
 
 def press(page, *keys):

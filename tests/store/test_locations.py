@@ -1,16 +1,24 @@
+import re
 import socket
 import traceback
+from unittest.mock import patch
 
 import pytest
 from hdfs_native import Client
 
 from spark_bovw import InputError
-from spark_bovw.archive.paths import tidy
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.paths import Folder, tidy
+from spark_bovw.cli import main
+from spark_bovw.cluster.session import SECRETS
 from spark_bovw.common.storage import Location
 from spark_bovw.common.stores import hdfs
+from spark_bovw.common.stores.base import Stat
 from spark_bovw.common.stores.settings import DEFAULT_FS, variables
-from spark_bovw.common.uris import Address
+from spark_bovw.common.uris import Address, redacted, without_secrets
 from spark_bovw.errors import StorageError
+from tests.support.commands import ROOT
 
 AZURE = "photos@account.dfs.core.windows.net"
 
@@ -31,6 +39,58 @@ AZURE = "photos@account.dfs.core.windows.net"
 )
 def test_a_place_is_shown_whole_and_without_secrets(typed, shown):
     assert str(Location.parse(typed)) == str(Location.parse(shown)) == shown
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        (
+            "s3://key:hidden@bucket/a@b.png?region=x&secret_key=hidden",
+            "s3://bucket/a@b.png?region=x",
+        ),
+        ("s3://key:hid/den@bucket/a", "s3://bucket/a"),
+        ("https://me:hid@den@host:8/a.onnx?X-Amz-Signature=hidden", "https://host:8/a.onnx"),
+        (f"abfss://{AZURE}/a?sv=1&sig=hidden", f"abfss://{AZURE}/a"),
+        ("abfs://account:hidden@photos/a", "abfs://account@photos/a"),
+        ("hdfs://node:8020/me@work/a", "hdfs://node:8020/me@work/a"),
+        ("photos/a:b@c?d=e", "photos/a:b@c?d=e"),
+    ],
+)
+def test_secrets_are_taken_out_of_a_uri_and_of_a_message(typed, plain):
+    assert without_secrets(typed) == plain
+    assert redacted(f"see '{typed}', and {typed}") == f"see '{plain}', and {plain}"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["inspect", "--images", "s3:/key:hidden@bucket"],
+        ["inspect", "--images", "ftp://key:hidden@host/a?X-Token=hidden"],
+        ["inspect", "--images", "a", "s3://key:hidden@bucket"],
+        ["inspect", "--images", "a", "--set", "s3://key:hidden@bucket"],
+        ["inspect", "--images", "a", "--set", "seed=s3://key:hidden@bucket"],
+        ["index", "--images", "a", "--out", "b", "--master", "sc://host/;a?token=hidden"],
+    ],
+)
+def test_no_refusal_shows_a_secret(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    assert "hidden" not in capsys.readouterr().err
+
+
+def test_a_table_of_signed_paths_is_refused_since_paths_are_stored(tmp_path):
+    (tmp_path / "a.csv").write_text(f"path\na.png\nb.png\nabfss://{AZURE}/a.png?sig=hidden\n")
+    with (
+        patch.object(Folder, "_look", lambda *_: Stat("a", False)),
+        pytest.raises(InputError) as raised,
+    ):
+        list(Archive.at(Location.parse(tmp_path / "a.csv")).rows(IngestOptions()))
+    assert f"line 4: the path of abfss://{AZURE}/a.png holds credentials" in str(raised.value)
+
+
+def test_the_properties_files_hide_what_a_job_does():
+    for file in ROOT.glob("conf/spark/*.properties"):
+        assert re.search(r"^spark.redaction.regex +(.*)", file.read_text(), re.M)[1] == SECRETS
 
 
 def test_two_containers_are_two_places():

@@ -1,14 +1,19 @@
 """Running the command line inside the test's process, where one Spark session serves every test."""
 
+import csv
 import io
 import json
+import os
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow.parquet as pq
 
 from spark_bovw.cli import main
+from spark_bovw.cluster.executors import Cluster
+from spark_bovw.workflows import predict
 
 ROOT = Path(__file__).parents[2]
 TINY, TOOLBOX = (Path(__file__).with_name(f"{name}.toml") for name in ("tiny", "toolbox"))
@@ -52,6 +57,12 @@ def train(images, out, *settings, command="run", config=TINY, **options):
     return cli(command, *settings, images=images, out=out, config=config, **options)
 
 
+def without_spark(*settings, **options):
+    """A `predict` that fails unless it is short enough to need no Spark."""
+    with patch.object(Cluster, "is_optional", True), patch.object(predict, "_on_spark", None):
+        cli("predict", *settings, **options)
+
+
 def metrics(out):
     return json.loads((out / "metrics.json").read_text("utf-8"))
 
@@ -77,6 +88,16 @@ def rows(file):
     by_id = {row["image_id"]: row for row in listed}
     assert len(by_id) == len(listed)
     return by_id
+
+
+def read_csv(file):
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        return list(csv.DictReader(text))
+
+
+def located(file):
+    """A CSV file's rows, each by the absolute form of its `path`."""
+    return {os.path.normpath(file.parent / row["path"]): row for row in read_csv(file)}
 
 
 class Score(float):

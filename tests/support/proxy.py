@@ -8,8 +8,11 @@ from urllib.parse import unquote
 
 
 @contextmanager
-def proxy(port, server_port, refusal):
-    """`refusal(method, path)` gives (status, headers, body), or None to pass the request on."""
+def proxy(port, server_port, refusal, amend=lambda headers: {}):
+    """`refusal(method, path)` gives (status, headers, body), or None to pass the request on.
+
+    `amend(headers)` gives those that the real service would add to an answer.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
@@ -20,7 +23,7 @@ def proxy(port, server_port, refusal):
             if self.command != "HEAD" or "content-length" not in headers:
                 headers["content-length"] = len(body)
             self.send_response_only(status)
-            for name, value in headers.items():
+            for name, value in (headers | amend(headers)).items():
                 if name not in ("transfer-encoding", "connection"):
                     self.send_header(name, value)
             self.end_headers()

@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import boto3
 import requests
-from azure.storage.blob import ContainerClient
+from azure.storage.blob import ContainerClient, ContentSettings
 from hdfs_native import Client
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
@@ -44,6 +45,8 @@ class Served:
     archive: Callable[[str], object] | None = None
     takes_any_key: bool = False
     forbids: bool = True
+    put_compressed: Callable[[str, bytes], object] | None = None
+    """Stores gzip data with that `Content-Encoding`, where the store then serves it inflated."""
 
 
 @contextmanager
@@ -134,20 +137,33 @@ def gcs(folder):
         is_refused = method == "GET" and FORBIDDEN in path.partition("?")[0]
         return is_refused and error(403, "Caller does not have storage.objects.get access.")
 
-    def put(key, data):
+    def as_transcoded(headers):
+        """Without this mark, the client holds the stored checksum against the inflated data."""
+        is_inflated = headers.get("x-goog-stored-content-encoding") == "gzip"
+        return {"x-guploader-response-body-transformations": "gunzipped"} if is_inflated else {}
+
+    def put(key, data, **more):
         upload = f"http://127.0.0.1:{port}/upload/storage/v1/b/bucket/o"
-        requests.post(upload, data, params={"uploadType": "media", "name": key}).raise_for_status()
+        params = {"uploadType": "media", "name": key, **more}
+        requests.post(upload, data, params=params).raise_for_status()
 
     command = [BUILD / "gcs/fake-gcs-server", "-scheme", "http", "-backend", "memory"]
     command += ["-host", "127.0.0.1", "-port", str(port), "-external-url", url]
     with (
         serving(command, folder / "log", "server started"),
-        proxy(front, port, forbid),
+        proxy(front, port, forbid, as_transcoded),
         proxy(locked, port, lambda *_: error(401, "Invalid Credentials")),
     ):
         requests.post(f"{url}/storage/v1/b", json={"name": "bucket"}).raise_for_status()
         wrong = {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{locked}"}
-        yield Served("gs://bucket", {"STORAGE_EMULATOR_HOST": url}, put, wrong, takes_any_key=True)
+        yield Served(
+            "gs://bucket",
+            {"STORAGE_EMULATOR_HOST": url},
+            put,
+            wrong,
+            takes_any_key=True,
+            put_compressed=partial(put, contentEncoding="gzip"),
+        )
 
 
 @contextmanager
@@ -179,6 +195,9 @@ def azure(folder):
             lambda name, data: client.upload_blob(name, data, overwrite=True),
             wrong={"AZURE_STORAGE_KEY": other},
             archive=lambda name: client.get_blob_client(name).set_standard_blob_tier("Archive"),
+            put_compressed=partial(
+                client.upload_blob, content_settings=ContentSettings(content_encoding="gzip")
+            ),
         )
 
 

@@ -1,6 +1,5 @@
 """Rules, novelty and class floors, on real tiles."""
 
-import csv
 from collections import Counter
 
 import numpy as np
@@ -8,10 +7,10 @@ import pytest
 from PIL import Image
 
 from spark_bovw import Model
-from tests.support.commands import cli, metrics, rows, summary
+from tests.support.commands import cli, located, metrics, rows, summary, train
 from tests.support.images import encoded, write_folder
 
-RULE = ("decision.normal=Free", "decision.max_miss=0.1")
+RULE = ("decision.normal=Free", "decision.max_miss=0.125")
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +22,8 @@ def place(data, tmp_path_factory):
     write_folder(folder / "images", {f"{f.parent.name}/{f.name}": f.read_bytes() for f in chosen})
     settings = ("extract.sample_size=20000", "split.test_fraction=0.4", *RULE)
     outcome = cli("run", *settings, images=folder / "images", out=folder / "run", config="fast")
-    assert "too few examples to promise 10.0% misses of 'Crack'" in outcome.stderr
     assert "Set classifier.class_weight=balanced" in outcome.stderr
     return folder
-
-
-def paths(file):
-    with file.open(encoding="utf-8-sig", newline="") as text:
-        return {row["path"] for row in csv.DictReader(text)}
 
 
 def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_path):
@@ -53,7 +46,7 @@ def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_
     assert passed.count("accept") < len(passed) / 2
     for command in ("export", "review"):
         cli(command, predictions=place / "run", decision="review", out=tmp_path / f"{command}.csv")
-        assert paths(tmp_path / f"{command}.csv") == {
+        assert located(tmp_path / f"{command}.csv").keys() == {
             r["location"] for r in tested if r["decision"] == "review"
         }
     outcome = cli("review", predictions=place / "run", count=2, out=tmp_path / "a.html")
@@ -83,6 +76,7 @@ def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_pat
     [
         (["decision.max_miss.Dent=0.1"], "new", "names 'Dent'"),
         (["decision.max_miss=5"], "new", "max_miss"),
+        (["decision.max_miss=0.1"], "new", "'Crack' needs 9, and there are 7"),
         (["decision.normal=Free"], "new", "needs max_miss"),
         (["classifier.c=1"], "new", "no part of a rule"),
         ([], "run", "belongs to a run"),
@@ -91,6 +85,12 @@ def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_pat
 )
 def test_decide_refuses(place, settings, out, cause):
     assert cause in cli("decide", *settings, model=place / "run", out=place / out, expect=2).stderr
+
+
+def test_a_rule_that_cannot_be_kept_is_refused_before_any_image_is_described(archive, tmp_path):
+    refusal = train(archive, tmp_path, "decision.max_miss=0.05", expect=2)
+    assert "5% misses of 'across' needs 19, and there are 8" in refusal.stderr
+    assert refusal.ran == ["ingest"]
 
 
 @pytest.mark.slow

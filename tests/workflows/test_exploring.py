@@ -1,6 +1,5 @@
 """similar, duplicates, topics and review, on one index of real scenes with copies among them."""
 
-import csv
 import io
 import shutil
 from collections import Counter
@@ -15,7 +14,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks.support.edits import EDITS, edited
 from spark_bovw import Index, InputError, Model
 from tests.support.browser import HOSTILE, opened
-from tests.support.commands import cli, rows, snapshot
+from tests.support.commands import cli, located, read_csv, rows, snapshot
 from tests.support.images import encoded, label_of, write_folder, write_tar
 
 QUICK = ("extract.sample_size=20000", "dictionaries.max_rounds=1")
@@ -40,11 +39,6 @@ def place(scenes, copies, tmp_path_factory):
     return folder
 
 
-def read_csv(file):
-    with file.open(encoding="utf-8-sig", newline="") as text:
-        return list(csv.DictReader(text))
-
-
 def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
     name, vectors = [*scenes][45], rows(place / "index/vectors")
     products = {n: np.dot(row["vector"], vectors[name]["vector"]) for n, row in vectors.items()}
@@ -60,7 +54,7 @@ def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
     assert cli("similar", **options).stdout.split()[1::2] == [n for n, _ in found]
     for ending in ("csv", "html"):
         cli("similar", **options, out=tmp_path / f"found.{ending}")
-    assert read_csv(tmp_path / "found.csv")[0]["path"] == str(image)
+    assert next(iter(located(tmp_path / "found.csv"))) == str(image)
     assert (tmp_path / "found.html").read_text("utf-8").count("data:image/jpeg") == 4
     assert (
         "would alter"
@@ -69,7 +63,7 @@ def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
 
 
 def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tmp_path):
-    with patch("spark_bovw.stages.copies.grouped", side_effect=SystemExit(1)):
+    with patch("spark_bovw.stages.groups.judged", side_effect=SystemExit(1)):
         cli("duplicates", index=place / "index", out=tmp_path, expect=1)
     assert not (tmp_path / "duplicates/_SUCCESS").exists()
     with patch("spark_bovw.stages.copies.verified", side_effect=AssertionError("done twice")):
@@ -78,9 +72,9 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
     twin, blanks = f"{label_of(first)}/{HOSTILE[0]}.jpg", {"blanks.tar!2.png", "blanks.tar!3.png"}
     assert found.keys() == {*copies, *copies.values(), twin, *blanks}
     assert all(found[copy]["group"] == found[name]["group"] for copy, name in copies.items())
-    kept = [name for name, row in found.items() if row["keep"]]
-    assert sorted(kept) == sorted({row["group"] for row in found.values()})
-    assert not any(edit in name for name in kept for edit in ("resized", "cropped", "onerror"))
+    spare = {name for name, row in found.items() if not row["keep"]}
+    mere = {copy for copy in copies if "resized" in copy}
+    assert spare == {*mere, twin, "blanks.tar!3.png"}
     assert {name for name, row in found.items() if row["exact"]} == {first, twin, *blanks}
     with opened(tmp_path / "duplicates.html") as page:
         assert HOSTILE[0] in page.inner_text("body")
@@ -112,7 +106,7 @@ def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scen
     } == {
         "a.jpg": (names[1], False, True),
         names[1]: (names[1], True, True),
-        "b.jpg": (names[2], False, False),
+        "b.jpg": (names[2], True, False),
         names[2]: (names[2], True, False),
     }
     shutil.rmtree(tmp_path / "batch")
@@ -173,16 +167,16 @@ def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, 
     )
     options, run = {"index": place / "index", "images": table}, tmp_path / "run"
     cli("run", "split.test_fraction=0", f"classifier.solver={solver}", **options, out=run)
-    suspects = read_csv(run / "suspect_labels.csv")
+    suspects = [row | {"path": path} for path, row in located(run / "suspect_labels.csv").items()]
     mended = [
         r for r in suspects[:8] if r["suggested"] == classes[paths.index(r["path"])] != r["label"]
     ]
     assert len(mended) >= 3
     cli("review", model=run, suspects=True, count=3, out=tmp_path / "again.csv")
-    again = {row["path"]: row["label"] for row in read_csv(tmp_path / "again.csv")}
+    again = {path: row["label"] for path, row in located(tmp_path / "again.csv").items()}
     assert again == {row["path"]: row["suggested"] for row in suspects[:3]}
     cli("review", index=place / "index", model=run, count=10, out=tmp_path / "next.csv")
-    picked = {row["path"]: row["label"] for row in read_csv(tmp_path / "next.csv")}
+    picked = {path: row["label"] for path, row in located(tmp_path / "next.csv").items()}
     assert (len(picked), picked.keys() & given.keys()) == (10, set())
     assert [*picked.values()] == Model.load(run).predict(picked)
     with (run / "suspect_labels.csv").open("a") as file:
@@ -192,11 +186,8 @@ def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, 
 
 def test_review_serves_a_model_of_other_dictionaries(place, model, tmp_path):
     cli("review", index=place / "index", model=model, count=5, out=tmp_path / "next.csv")
-    picked = {
-        row["path"]: row["label"]
-        for row in read_csv(tmp_path / "next.csv")
-        if "!" not in row["path"]
-    }
+    listed = located(tmp_path / "next.csv").items()
+    picked = {path: row["label"] for path, row in listed if "!" not in path}
     assert [*picked.values()] == Model.load(model).predict(picked) != []
 
 

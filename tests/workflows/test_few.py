@@ -4,22 +4,14 @@ import os
 import random
 import subprocess
 import sys
-from unittest.mock import patch
 
 import pytest
 
-from spark_bovw.cluster.executors import Cluster
-from spark_bovw.workflows import predict
-from tests.support.commands import arguments, cli, rows, snapshot, summary, verdicts
+from tests.support.commands import arguments, cli, rows, snapshot, summary, verdicts, without_spark
 from tests.support.images import collection, write_folder, write_tar
 
 SPARE = [*collection(4, seed=5).values(), b"", b"junk", collection(1)["down/000.png"][:99]]
 SETTINGS = ["predict.top_k=2", "ingest.max_bytes=3000", "predict.keep_earlier=true", "seed=0"]
-
-
-def without_spark(*settings, **options):
-    with patch.object(Cluster, "is_optional", True), patch.object(predict, "_on_spark", None):
-        cli("predict", *settings, **options)
 
 
 def test_any_changes_give_the_same_rows_and_counts_either_way(model, files, tmp_path, cluster):

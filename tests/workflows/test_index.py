@@ -78,9 +78,9 @@ def test_a_new_channel_is_described_alone(indexed):
     )
     assert (found["described"], found["described_channels"]) == (30, ["texture"])
     after = snapshot(out / "_index/encodings")
-    assert len(before.items() & after.items()) == 2  # The vectors are made again.
+    assert before.items() < after.items()
     assert index(archive, out, "channels.texture=false")["described"] == 0
-    assert len(list((out / "_index/encodings").iterdir())) == 3
+    assert snapshot(out / "_index/encodings") == after
 
 
 def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, model, tmp_path):
@@ -121,7 +121,7 @@ def test_an_empty_listing_keeps_the_index(indexed, tmp_path):
 def test_one_image_makes_an_index_whose_vectors_grow_with_it(files, tmp_path):
     archive = write_folder(tmp_path / "images", {"a.png": files["down/000.png"]})
     index(archive, tmp_path / "out", config=TINY)
-    assert np.abs(rows(tmp_path / "out/vectors")["a.png"]["vector"]).tolist() == [1]
+    alone = rows(tmp_path / "out/vectors")["a.png"]["vector"]
     outcome = cli("index", images=write_folder(archive, files), out=tmp_path / "out")
     assert "learned from only 1 images" in outcome.stderr
-    assert len(rows(tmp_path / "out/vectors")["a.png"]["vector"]) == 29
+    assert rows(tmp_path / "out/vectors")["a.png"]["vector"] != alone

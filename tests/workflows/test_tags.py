@@ -76,7 +76,7 @@ def test_a_separator_gives_the_same_tags_to_the_scalable_solver_and_back(montage
     assert metrics(out)["mean_average_precision"] >= 0.8
     cli("predict", model=out, index=run, out=tmp_path / "scored")
     cli("export", predictions=tmp_path / "scored", out=tmp_path / "tags.csv")
-    cli("evaluate", separator, model=out, images=tmp_path / "tags.csv", out=tmp_path / "judged")
+    cli("evaluate", model=out, images=tmp_path / "tags.csv", out=tmp_path / "judged")
     assert (metrics(tmp_path / "judged")["accuracy"], metrics(tmp_path / "judged")["n_test"]) == (
         1,
         100,

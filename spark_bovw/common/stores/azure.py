@@ -27,7 +27,16 @@ from azure.storage.blob import BlobPrefix, ContainerClient
 from requests import Session
 from requests.adapters import HTTPAdapter
 
-from spark_bovw.common.stores.base import ODD_NAMES, THREADS, Opened, ReplacedError, Stat, Store
+from spark_bovw.common.stores.base import (
+    ODD_NAMES,
+    THREADS,
+    Downloaded,
+    Opened,
+    ReplacedError,
+    Stat,
+    Store,
+    read_and_close,
+)
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
 
@@ -66,13 +75,19 @@ class Azure(Store):
                     yield Stat(key[len(prefix) :], False, 0, None)
 
     def open(self, path: str) -> Opened:
-        return _Blob(self._container.get_blob_client(path[1:]))
+        blob = self._container.get_blob_client(path[1:])
+        if _is_compressed(properties := blob.get_blob_properties()):
+            return Downloaded(blob.download_blob().readinto)
+        return _Blob(blob, properties)
 
     def read(self, path: str, at_most: int | None) -> bytes:
         """In one request."""
         try:
             extent = (0, at_most) if at_most else ()
-            return self._container.download_blob(path[1:], *extent).readall()
+            download = self._container.download_blob(path[1:], *extent)
+            if at_most and _is_compressed(download.properties):
+                return read_and_close(self.open(path), at_most)
+            return download.readall()
         except HttpResponseError as error:
             if error.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # It is empty.
                 return b""
@@ -114,8 +129,8 @@ class Azure(Store):
 
 
 class _Blob:
-    def __init__(self, blob: Any) -> None:
-        self._blob, self._properties = blob, blob.get_blob_properties()
+    def __init__(self, blob: Any, properties: Any) -> None:
+        self._blob, self._properties = blob, properties
 
     def size(self) -> int:
         return int(self._properties.size)
@@ -174,6 +189,10 @@ def _credential(account: str, options: dict[str, str]) -> Any:
         return None
     client = options.get("client_id") or os.environ.get("AZURE_CLIENT_ID")
     return DefaultAzureCredential(managed_identity_client_id=client)
+
+
+def _is_compressed(properties: Any) -> bool:
+    return bool(properties.content_settings.content_encoding == "gzip")
 
 
 def _stat(blob: Any) -> Stat:

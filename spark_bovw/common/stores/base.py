@@ -1,12 +1,13 @@
 """What every kind of storage can do."""
 
 import re
+import tempfile
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from posixpath import dirname, join
-from typing import NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
 
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 """The name of a file that is still being written."""
@@ -36,6 +37,28 @@ class Opened(Protocol):
     def read_at(self, count: int, offset: int, /) -> bytes: ...
 
     def close(self) -> None: ...
+
+
+class Downloaded:
+    """An `Opened` copy on local disk, of an object that is stored with `Content-Encoding: gzip`.
+
+    Such an object arrives inflated, so neither its stated size nor its ranges can be used.
+    """
+
+    def __init__(self, download_into: Callable[[IO[bytes]], object]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
+        download_into(self._file)
+        self._size = self._file.tell()
+
+    def size(self) -> int:
+        return self._size
+
+    def read_at(self, count: int, offset: int, /) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(count)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class Store(ABC):

@@ -2,11 +2,14 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any
 from urllib.parse import parse_qsl, urlencode
 
 from spark_bovw.common.stores.arrow import from_uri
-from spark_bovw.common.stores.base import Stat, Store
+from spark_bovw.common.stores.base import Downloaded, Opened, Stat, Store
 from spark_bovw.common.stores.buckets import Bucket
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import InputError
@@ -25,6 +28,14 @@ class Gcs(Bucket):
         """pyarrow's shallow listing leaves out each folder that has no marker object."""
         return self._scan_all_keys(path)
 
+    def open(self, path: str) -> Opened:
+        file: Any = super().open(path)
+        # pyarrow gives a closed file where its first read has failed. The download says why.
+        if file.closed or file.metadata().get("Content-Encoding") == b"gzip":
+            return Downloaded(partial(self._download, path))
+        opened: Opened = file
+        return opened
+
     def read(self, path: str, at_most: int | None) -> bytes:
         """A seekable file takes two requests, and stops all other threads during the second."""
         with self._system.open_input_stream(self._root + path, compression=None) as file:
@@ -39,7 +50,16 @@ class Gcs(Bucket):
                 f"access is denied. Give the driver and the executors {_CREDENTIALS}, with the "
                 "role Storage Object User"
             )
+        if "mismatched hashes" in str(error):
+            return OSError(
+                "what arrived does not match its checksum. If the object is stored with "
+                "Content-Encoding: gzip, upload it uncompressed; otherwise try again"
+            )
         return error
+
+    def _download(self, path: str, target: IO[bytes]) -> None:
+        with self._system.open_input_stream(self._root + path, compression=None) as file:
+            shutil.copyfileobj(file, target)
 
 
 def connect(address: Address) -> Store:

@@ -6,7 +6,7 @@ is as close to the first as that class's own images have often been.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -52,6 +52,29 @@ class DecisionOptions(Options):
         for name in sorted({*self.misses(classes), self.normal or classes[0]} - {*classes}):
             raise InputError(f"decision names {name!r}, which is none of {list(classes[:20])}")
 
+    def require_examples(self, classes: Sequence[str], counts: Integers, which: str) -> None:
+        """Refuse a `max_miss` that so many images of each class cannot support."""
+        short = {
+            name: (share, counts[classes.index(name)])
+            for name, share in self.misses(classes).items()
+            if counts[classes.index(name)] < _needed(share)
+        }
+        if not short:
+            return
+        listed = [
+            f"{100 * share:g}% misses of {name!r} needs {_needed(share):,}, and there are {count:,}"
+            for name, (share, count) in short.items()
+        ]
+        fewest = min(count for _, count in short.values())
+        supported = f", raise max_miss to {math.ceil(1000 / (fewest + 1)) / 1000}" * bool(fewest)
+        raise InputError(
+            f"decision.max_miss cannot be kept with so few {which} images: "
+            f"{'; '.join(listed[:5])}{f'; and {len(listed) - 5} more' * (len(listed) > 5)}. Label "
+            f"more images{supported}, or name only the larger classes in max_miss"
+            + ". The scalable solver holds out only a sample: classifier.solver=exact uses all"
+            * (which == "held-out")
+        )
+
     def misses(self, classes: Sequence[str]) -> dict[str, float]:
         if isinstance(self.max_miss, float):
             return {name: self.max_miss for name in classes if name != self.normal}
@@ -74,6 +97,9 @@ class Record:
         lag = margins.max(axis=1) - margins[np.arange(len(labels)), labels]
         return cls(labels, margins.argmax(axis=1), lead_of(margins), lag)
 
+    def counts(self, classes: int) -> Integers:
+        return np.bincount(self.truth, minlength=classes)
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -82,20 +108,19 @@ class Rule:
     """For each class: an image is reviewed if that class is at most this far behind the first."""
     least_lead: float
     shortfalls: Sequence[str]
-    """Where there were too few examples to support the promise."""
+    """What to tell the user, where the rule can be kept only by reviewing everything."""
 
     @classmethod
     def fit(cls, options: DecisionOptions, record: Record, classes: Sequence[str]) -> "Rule":
         lags, least_lead, shortfalls = [_NEVER] * len(classes), _NEVER, []
+        options.require_examples(classes, record.counts(len(classes)), "held-out")
         is_miss = record.first != record.truth
         if options.normal is not None:
             is_miss &= record.first == classes.index(options.normal)
         for name, share in options.misses(classes).items():
             label = classes.index(name)
             own = np.sort(np.where(is_miss, record.lag, _NEVER)[record.truth == label])
-            if (rank := math.ceil(round((len(own) + 1) * (1 - share), 9))) > len(own):
-                shortfalls.append(_too_few(f"{share:.1%} misses of {name!r}", share, len(own)))
-            lags[label] = float(own[min(rank, len(own)) - 1]) if len(own) else _NEVER
+            lags[label] = float(own[math.ceil(round((len(own) + 1) * (1 - share), 9)) - 1])
         if share := options.max_error or 0:
             least_lead = _least_lead(record, share)
             if least_lead == _ALWAYS:
@@ -104,6 +129,17 @@ class Rule:
                     f"images, so all go to review; at least {_needed(share):,} must be surely right"
                 )
         return cls(options, lags, least_lead, shortfalls)
+
+    def made_safe(self, record: Record, classes: Sequence[str]) -> "Rule":
+        """For a stored rule, which may promise more than its examples support.
+
+        Any image that might be a miss of such a class is then reviewed.
+        """
+        lags, counts = list(self.lags), record.counts(len(classes))
+        for name, share in self.options.misses(classes).items():
+            if counts[label := classes.index(name)] < _needed(share):
+                lags[label] = _ALWAYS
+        return replace(self, lags=lags)
 
     def decide(self, margins: Floats, novelty: Floats | None, classes: Sequence[str]) -> Array:
         first = margins.argmax(axis=1)
@@ -138,10 +174,3 @@ def _least_lead(record: Record, share: float) -> float:
 
 def _needed(share: float) -> int:
     return math.ceil(round(1 / share, 9)) - 1
-
-
-def _too_few(promise: str, share: float, count: int) -> str:
-    return (
-        f"too few examples to promise {promise}: that takes {_needed(share):,} held-out images, "
-        f"and there are {count:,}, which support {1 / (count + 1):.1%}"
-    )

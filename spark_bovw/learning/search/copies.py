@@ -50,11 +50,11 @@ class Cells:
 
 
 def around_the_best(
-    links: Sequence[Sequence[int]], are_copies: Callable[[int, int], bool]
+    links: Sequence[Sequence[int]], are_related: Callable[[int, int], bool]
 ) -> Iterator[list[int]]:
-    """Groups of images, which are numbered from the best. `links` are each one's known copies.
+    """Groups of images, which are numbered from the best. `links` are those known to be related.
 
-    A group spreads along the links, but takes only copies of its first. So no chain forms.
+    A group spreads along the links, but takes only images related to its first, so no chain forms.
     """
     is_free = [True] * len(links)
     for best in (image for image in range(len(links)) if is_free[image]):
@@ -63,5 +63,5 @@ def around_the_best(
             is_free[member] = False
             unseen = [n for n in links[member] if is_free[n] and n not in seen]
             seen.update(unseen)
-            group += [n for n in unseen if are_copies(best, n)]
+            group += [n for n in unseen if are_related(best, n)]
         yield group

@@ -101,8 +101,13 @@ function save() {
   const rows = images.flatMap(({ path }, n) => (work.answers[n] ? [[path, guarded(work.answers[n])]] : []));
   const lines = [["path", "label"], ...rows].map((row) => row.map((cell) => `"${cell.replaceAll('"', '""')}"`) + "\r\n");
   const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  const page = decodeURIComponent(location.pathname.split("/").pop());
-  Object.assign(document.createElement("a"), { href, download: page.replace(/(\.html)?$/i, ".csv") }).click();
+  // The time and the page's id give each file a name of its own, so that none replaces another round's.
+  const page = decodeURIComponent(location.pathname.split("/").pop()).replace(/\.html$/i, "");
+  const now = new Date(), local = new Date(now - 60000 * now.getTimezoneOffset());
+  const time = local.toISOString().slice(0, 19).replace("T", "-").replaceAll(":", "");
+  const download = `${page}-${time}-${id.slice(0, 4)}.csv`;
+  Object.assign(document.createElement("a"), { href, download }).click();
+  Object.assign(byId("saved"), { hidden: false, textContent: `Saved as ${download}. Give that file to spark-bovw run as --labels.` });
 }
 
 // The image that stands above or below the cursor, also across groups.

@@ -1,0 +1,188 @@
+"""Deleting what `duplicates` marks as spare loses no picture."""
+
+import csv
+import json
+import shutil
+import tarfile
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image, ImageFilter, ImageOps
+
+from spark_bovw.common.storage import Location
+from spark_bovw.report import duplicates as report
+from spark_bovw.store.index import IndexFolder
+from tests.support.browser import opened
+from tests.support.commands import TINY, cli, rows, snapshot
+from tests.support.images import encoded, write_folder, write_tar
+from tests.support.pictures import document, faint, glyph, image_of, jpeg, part, photos, written_on
+
+WORSE = {
+    "framed.jpg": lambda image: jpeg(ImageOps.expand(image, 10, "white"), 60),
+    "enlarged.jpg": lambda image: jpeg(ImageOps.scale(image, 2), 70),
+    "marked.jpg": lambda image: jpeg(written_on(image, "PROOF"), 95),
+    "resaved.png": lambda image: encoded(image_of(jpeg(image, 20))),
+    "blurred.png": lambda image: encoded(image.filter(ImageFilter.GaussianBlur(1))),
+    "grey.png": lambda image: encoded(image.convert("L")),
+}
+LAYOUTS = {"page": {}, "slide": {"size": (640, 360), "lines": 4, "banner": 60}}
+LAYOUTS["chat"] = {"size": (360, 760), "lines": 9, "banner": 80}
+
+
+def built():
+    """Bytes by path. Each folder is one kind of trouble, on pictures of its own."""
+    files, supply = {}, iter(photos())
+
+    def pair(name, ending, edit):
+        files[f"{name}.jpg"] = photo = next(supply)
+        files[f"{name}-{ending}"] = edit(image_of(photo))
+
+    for ending, edit in WORSE.items():
+        pair(f"worse/{ending[:-4]}", ending, edit)
+    pair("hue/a", "swapped.jpg", lambda image: jpeg(Image.merge("RGB", image.split()[::-1])))
+    for turn in Image.Transpose:
+        pair(f"turned/{turn.value}", "t.jpg", lambda image, t=turn: jpeg(image.transpose(t)))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    pair("turned/7", "t.jpg", lambda image: jpeg(image.rotate(90, expand=True), 80, exif=exif))
+    for side in (32, 48, 64):
+        pair(f"small/{side}", "s.jpg", lambda image, s=side: jpeg(ImageOps.contain(image, (s, s))))
+    for name, layout in LAYOUTS.items():
+        files |= {f"texts/{name}{n}.png": encoded(document(n, **layout)) for n in range(4)}
+        files[f"texts/{name}2-copy.jpg"] = jpeg(document(2, **layout).reduce(2), 80)
+    files |= {f"parts/{n}.png": encoded(part(n, n % 3 == 0)) for n in range(12)}
+    for colour, letters in (("white", "F&7"), ("black", "Q?x")):
+        files |= {f"glyphs/{colour}{n}.png": encoded(glyph(letters[n], colour)) for n in range(3)}
+        files[f"glyphs/{colour}0-s.png"] = encoded(glyph(letters[0], colour).resize((100, 100)))
+    return files | {"faint/a.jpg": faint(), "faint/b.jpg": faint()}
+
+
+@pytest.fixture(scope="module")
+def place(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spares")
+    cli("index", images=write_folder(folder / "all", built()), out=folder / "index", config=TINY)
+    cli("duplicates", index=folder / "index", out=folder / "out")
+    return folder
+
+
+def groups_in(table, folder):
+    found = {}
+    for name, row in sorted(rows(table).items()):
+        found.setdefault(row["group"], []).append(name)
+    return sorted(names for names in found.values() if any(n.startswith(folder) for n in names))
+
+
+def spare(table):
+    return {name: row["copy_of"] for name, row in rows(table).items() if not row["keep"]}
+
+
+def test_only_mere_copies_are_spare(place):
+    expected = {f"small/{side}-s.jpg": f"small/{side}.jpg" for side in (32, 48, 64)}
+    expected |= {f"texts/{name}2-copy.jpg": f"texts/{name}2.png" for name in LAYOUTS}
+    expected |= {f"glyphs/{name}0-s.png": f"glyphs/{name}0.png" for name in ("white", "black")}
+    assert spare(place / "out/duplicates") == expected | {"faint/b.jpg": "faint/a.jpg"}
+    for name, row in rows(place / "out/duplicates").items():
+        assert row["keep"] == (row["kind"] in ("original", "variant"))
+        assert (row["kind"] == "original") == (row["group"] == name)
+        assert row["copy_of"] in (None, row["group"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "count"), [("worse", 6), ("turned", 8), ("glyphs", 2), ("hue", 0)]
+)
+def test_edited_copies_are_grouped_with_their_originals(place, folder, count):
+    found = groups_in(place / "out/duplicates", folder)
+    assert len(found) == count
+    assert all(copy.startswith(f"{original[:-4]}-") for copy, original in found)
+
+
+def test_faint_images_and_white_drawings_are_not_flat(place):
+    assert {row["detail"] for row in rows(place / "index/images").values()} == {None}
+    vectors = np.array(
+        [rows(place / "index/vectors")[f"glyphs/white{n}.png"]["vector"] for n in range(3)]
+    )
+    assert np.triu(vectors @ vectors.T, 1).max() < 0.99
+
+
+def test_the_csv_file_has_the_tables_rows_and_is_not_replaced_once_edited(place, tmp_path):
+    out = shutil.copytree(place / "out", place / "again")
+    with (out / "duplicates.csv").open(encoding="utf-8-sig", newline="") as text:
+        listed = {row["image_id"]: row for row in csv.DictReader(text)}
+    table = rows(out / "duplicates")
+    assert {n: (r["path"], r["kind"], r["keep"]) for n, r in listed.items()} == {
+        n: (f"../all/{n}", r["kind"], str(r["keep"]).lower()) for n, r in table.items()
+    }
+    with (out / "duplicates.csv").open("a") as file:
+        file.write("checked\n")
+    before = snapshot(out)
+    assert "has been edited" in cli("duplicates", index=place / "index", out=out, expect=2).stderr
+    assert snapshot(out) == before
+
+
+def test_the_page_shows_whole_groups_and_what_deleting_would_free(place):
+    table = rows(place / "out/duplicates")
+    freed = sum((place / "all" / name).stat().st_size for name in spare(place / "out/duplicates"))
+    with opened(place / "out/duplicates.html") as page:
+        for width in (1280, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert f"would free {freed / 1000:.1f} KB" in page.inner_text("body")
+        assert page.locator("img").count() == len(table)
+        assert page.locator("section", has_text="parts/0.png").locator("img").count() == 12
+        caption = page.locator("figure.spare", has_text="small/32-s.jpg").inner_text()
+    assert all(each in caption for each in ("spare · copy", "32 ·", "bytes", "resized"))
+
+
+def test_a_page_takes_the_groups_that_fit_whole():
+    sizes = {"a": 2000, "b": 1500, "huge": 50_000, "c": 900, "d": 100}
+    found = report.groups_that_fit({"group": name, "members": n} for name, n in sizes.items())
+    assert found == ["a", "huge", "c"]
+
+
+def test_no_link_and_no_file_that_is_gone_makes_another_spare(tmp_path):
+    supply, images, out = photos(), tmp_path / "images", tmp_path / "out"
+    halves = [jpeg(image_of(photo).reduce(2)) for photo in supply[:7]]
+    files = {f"originals/{n}.jpg": supply[n] for n in (0, 1, 2, 3, 6)} | {"album/4.jpg": supply[4]}
+    files |= {"originals/0 (copy).jpg": supply[0], "1.jpg": supply[1], "3.jpg": supply[3]}
+    write_folder(images, files | {f"{n}-half.jpg": halves[n] for n in (2, 5, 6)})
+    write_folder(tmp_path, {"outside.jpg": supply[5]})
+    (images / "0.jpg").symlink_to("originals/0.jpg")
+    (images / "5.jpg").symlink_to("../outside.jpg")
+    (images / "a").symlink_to("album")
+    (images / "originals/up").symlink_to("..")
+    with tarfile.open(write_tar(images / "t.tar", {"real.jpg": supply[7]}), "a") as tar:
+        link = tarfile.TarInfo("l.jpg")
+        link.type, link.linkname = tarfile.SYMTYPE, "real.jpg"
+        tar.addfile(link)
+    cli("index", images=images, out=tmp_path / "index", config=TINY)
+    (images / "1.jpg").unlink()
+    (images / "originals/2.jpg").write_bytes(supply[8])
+    outcome = cli("duplicates", index=tmp_path / "index", out=out)
+    assert "run spark-bovw index again" in outcome.stderr
+    always = {"originals/0 (copy).jpg": "originals/0.jpg", "6-half.jpg": "originals/6.jpg"}
+    assert spare(out / "duplicates") == always | {"originals/3.jpg": "3.jpg"}
+    found = rows(out / "duplicates")
+    assert [found[n]["reason"] for n in ("0.jpg", "5.jpg")] == ["a link"] * 2
+    assert {"a/4.jpg", "album/4.jpg", "t.tar!l.jpg", "t.tar!real.jpg"} <= found.keys()
+
+    cli("index", images=images, out=tmp_path / "index")
+    cli("duplicates", index=tmp_path / "index", out=out)
+    (images / "3.jpg").unlink()  # An answer does not outlive a file that it keeps.
+    cli("duplicates", index=tmp_path / "index", out=out)
+    assert spare(out / "duplicates") == always
+
+
+@pytest.mark.slow
+def test_an_index_that_has_no_signatures_finds_the_same(place, tmp_path):
+    index = shutil.copytree(place / "index", tmp_path / "index")
+    for file in index.glob("_index/ledger/part-*"):
+        size = file.stat().st_size
+        pq.write_table(pq.read_table(file).drop(["signature", "levels"]), file)
+        state = index / "_index/ledger/_state.json"
+        state.write_text(state.read_text().replace(f" {size}\n", f" {file.stat().st_size}\n"))
+    values = json.loads((index / "_index/index.json").read_text())
+    values["finished"] = IndexFolder(Location.parse(index)).ledger().id
+    (index / "_index/index.json").write_text(json.dumps(values))
+    cli("duplicates", index=index, out=tmp_path)
+    assert rows(tmp_path / "duplicates") == rows(place / "out/duplicates")
