@@ -108,7 +108,7 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
             if self.isSet(param):
                 saved.set(param, without_secrets(self.getOrDefault(param)))
         if self.isSet(self.overrides):
-            saved.setOverrides([*map(redacted, self.getOverrides())])
+            saved.setOverrides([*map(_without_credentials, self.getOverrides())])
         return DefaultParamsWriter(saved)
 
     def _settings(self, dataset: DataFrame) -> Settings:
@@ -249,6 +249,11 @@ class BovwEncoder(_Learner, _Encoding, Estimator[BovwEncoderModel]):
         model._codebooks = dataframes.fit_codebooks(rows, settings, self.getWorkDir())
         self._copyValues(model)
         return model
+
+
+def _without_credentials(assignment: str) -> str:
+    key, equals, value = assignment.partition("=")
+    return key + equals + redacted(without_secrets(value))  # The value may be one bare URI.
 
 
 def _predictions(predictor: Predictor, labels: list[Any], image: ImageFeatures) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 In each fixture, `run` has every kind of channel and the exact solver, `published` has the scalable
 one, and `scored` holds the latter's predictions. Format 2 adds the `index` that it was trained on.
+`more` has the other kinds of output.
 """
 
 import json
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from spark_bovw import Model
+from spark_bovw import Index, Model
 from spark_bovw.cluster.executors import Cluster
 from spark_bovw.ml import BovwEncoderModel, BovwModel
 from spark_bovw.store.formats import FORMAT
@@ -127,7 +128,9 @@ def test_format_1_outputs_are_ours_to_go_on_with(more):
     assert [len(list((run / "stages" / stage).iterdir())) for stage in STAGES] == [1] * 8
 
 
-def test_format_1_spark_models_give_what_they_did(more):
+@pytest.mark.parametrize("number", [1, 2])
+def test_spark_models_give_what_they_did(number):
+    more = FIXTURES / f"format-{number}/more"
     then = json.loads((more / "ml-results.json").read_text())
     image = [((more / "archive" / then["image"]).read_bytes(),)]
     frame = Cluster().session.createDataFrame(image, "content binary")
@@ -164,3 +167,73 @@ def test_format_2_models_decide_as_they_did(name):
     _, decisions, novelty = zip(*model.decide(files), strict=True)
     assert [*zip(model.tags(files), decisions, strict=True)] == [(*r[:2],) for r in then.values()]
     assert novelty == pytest.approx([row[2] for row in then.values()], abs=0.05)
+
+
+@pytest.fixture
+def later(tmp_path):
+    """The rest of what format 2 stored. Its archive has moved, but the run finds its index."""
+    folder = shutil.copytree(FIXTURES / "format-2/more", tmp_path / "more")
+    file = folder / "borrowing/stages/index/_index/index.json"
+    file.write_text(file.read_text().replace("/tmp/example", str(folder)))
+    return folder
+
+
+def test_a_format_2_index_describes_again_only_what_it_took_for_flat(later):
+    images, index, before = later / "archive", later / "index", rows(later / "index/vectors")
+    odd = {name for name, row in rows(index / "images").items() if row["detail"] == "flat"}
+    cli("index", images=images, out=index)
+    assert (summary(index)["described"], summary(index)["flat"], len(odd)) == (3, 0, 3)
+    after = rows(index / "vectors")
+    assert all(after[name] == before[name] for name in before.keys() - odd)
+    assert before["white0.png"]["vector"] == before["white1.png"]["vector"]
+    assert after["white0.png"]["vector"] != after["white1.png"]["vector"]
+    cli("predict", model=later / "borrowing", index=index, out=later / "scored")
+    assert (
+        Index.load(later / "borrowing").similar([images / "down/001.png"], 1)[0][0][0]
+        == "down/001.png"
+    )
+
+
+def test_a_format_2_index_of_two_images_gains_vectors_that_tell_images_apart(later):
+    images, index = later / "archive", later / "pair-index"
+    pair = {name: (images / name).read_bytes() for name in ("down/000.png", "slant/000.png")}
+    stranger = [images / "across/000.png"]
+    assert Index.load(index).similar(stranger, 1)[0][0][1] == pytest.approx(1)
+    cli("index", images=write_folder(later / "pair", pair), out=index)
+    assert Index.load(index).similar(stranger, 1)[0][0][1] < 0.9
+
+
+@pytest.mark.slow
+def test_format_2_answers_and_evaluations_are_ours_to_go_on_with(later):
+    images, found, run = later / "archive", later / "found", later / "borrowing"
+    cli("index", images=images, out=later / "index")
+    cli("run", images=images, index=later / "index", out=later / "grouped", groups=found)
+    before = verdicts(later / "evaluated/test_predictions.parquet")
+    cli("evaluate", model=run, images=images, out=later / "evaluated")
+    assert verdicts(later / "evaluated/test_predictions.parquet") == before
+    cli("duplicates", index=later / "index", out=found)
+    kinds = {name: row["kind"] for name, row in rows(found / "duplicates").items()}
+    assert (kinds["down/000.png"], kinds["down/twin.png"]) == ("original", "exact")
+    cli("topics", index=later / "index", out=found, count=3)
+    assert rows(found / "topics").keys() == rows(later / "index/vectors").keys()
+    tested = rows(run / "test_predictions.parquet").keys()
+    tables = [later / "scored.csv", later / "tested.csv"]
+    cli(
+        "run",
+        "split.test_fraction=0.34",
+        images=images,
+        index=later / "index",
+        out=run,
+        labels=tables,
+    )
+    assert metrics(run)["label_changes"]["missing"] == 0
+    assert rows(run / "test_predictions.parquet").keys() >= tested
+
+
+def test_a_format_2_rule_that_had_too_few_examples_is_kept_by_reviewing(later):
+    files = sorted(later.glob("archive/*/*"))
+    found = Model.load(later / "history").decide(files)
+    assert [label for label, _, _ in found] == [file.parent.name for file in files]
+    assert "accept" not in {decision for _, decision, _ in found}
+    cli("publish", rollback=True, to=later / "history")
+    assert "accept" in {decision for _, decision, _ in Model.load(later / "history").decide(files)}

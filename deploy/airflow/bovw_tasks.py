@@ -15,7 +15,7 @@ except ImportError:  # Airflow 3.0 has it here.
 
 _SECRET_NAME = re.compile(r"(?i)secret|password|token|(access|account|storage)[._]?key")
 _SECRET_IN_URI = re.compile(
-    r"(?i)://[^/:@\s]*:(?!\d*/)([^@\s]+)@|[?&][\w-]*(?:sig|signature|secret|token|key)=([^&\s'\"]+)"
+    r"(?i)://[^/:@\s]*:([^@\s]+)@|[?&][\w-]*(?:sig|signature|secret|token|key)=([^&\s'\"]+)"
 )
 
 

@@ -16,6 +16,15 @@ Cells = Sequence[str]
 
 EXPORTED, SEPARATOR = "exported_label", "label_separator"
 """Columns of our own tables: the label as we wrote it, and what stands between a tagger's tags."""
+NOT_SHOWN = (
+    f"no {EXPORTED} column shows whether a person changed it. Keep only the corrected rows, and "
+    "only the columns path and label"
+)
+_OF_PREDICTIONS = (
+    {"probability", "runner_up"},
+    {"probability", "score", "true_label"},
+    {"probability", "score", "model_id"},
+)
 
 _PATHS = (
     *("path", "filepath", "filepaths", "imagepath", "imgpath", "location", "filename", "file"),
@@ -99,8 +108,14 @@ class Columns:
 
     def label_of(self, row: Cells) -> str | None:
         """An exported test prediction that nobody has changed gives way to its `true_label`."""
-        is_prediction = self.origin_of(row) == UNTOUCHED
-        label = (is_prediction and self._named(row, "true_label")) or self._label_in(row)
+        origin, label, truth = (
+            self.origin_of(row),
+            self._label_in(row),
+            self._named(row, "true_label"),
+        )
+        if truth and origin == MAYBE_UNTOUCHED and label not in (None, truth):
+            raise InputError(f"its label differs from its true_label, but {NOT_SHOWN}")
+        label = truth if truth and origin == UNTOUCHED else label
         separator = self._named(row, SEPARATOR)
         return as_label(label.split(separator)) if label and separator else label
 
@@ -111,11 +126,10 @@ class Columns:
         label = text_at(row, self.label)
         if EXPORTED in self._places:
             return UNTOUCHED if label == self._named(row, EXPORTED) else None
-        # An export with no such column does not show which of its rows were corrected.
-        is_export = self._places.keys() >= {"probability", "runner_up"}
-        if not is_export or label == self._named(row, "runner_up"):
-            return None
-        return UNTOUCHED if "true_label" in self._places else MAYBE_UNTOUCHED
+        # A table of predictions with no such column does not show which rows were corrected.
+        holds_predictions = any(self._places.keys() >= each for each in _OF_PREDICTIONS)
+        is_chosen = label == self._named(row, "runner_up")
+        return MAYBE_UNTOUCHED if holds_predictions and not is_chosen else None
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -43,33 +43,30 @@ def located(
         tried = {folder: [*pool.map(folder.find, typed)] for folder in folders}
         start = max(folders, key=lambda each: (sum(map(bool, tried[each])), each.has_refused))
         lost = [path for path, hit in zip(typed, tried[start], strict=True) if not hit]
-        has_moved = 2 * len(lost) > len(typed) and not start.has_refused
-        move = find_move(lost, _surroundings(folders), pool.map) if has_moved else None
+        move = None
+        if 2 * len(lost) > len(typed) and not start.has_refused:
+            move = find_move(lost, table.file.parent, base, pool)
+        is_searched = lost == typed and not (move or start.has_refused)
+        is_searched &= not any(isabs(path) or "://" in in_full(path) for path in typed)
         search, rebased = Search(images, table.file.name), _rebaser(start.location, base)
-        is_lost = has_moved and lost == typed and not (move and move.is_plausible)
-        is_lost &= not any(isabs(path) or "://" in in_full(path) for path in typed)
-        moved = move and _rebaser(move.folder.location, base or start.location)
+
+        def look_up(path: str) -> Path | None:
+            """Where it is, or else where it has moved to."""
+            if (found := start.find(path)) or not (move and (found := move.find(path))):
+                return found
+            file = move.folder.location / found[0]
+            return file.path_from(start.location) or str(file), found[1]
+
         while some := list(islice(rows, _ROWS_AT_ONCE)):
             odd = [row.file for row in some if move or not is_plain(row.file)]
-            found = dict(zip(odd, pool.map(start.find, odd), strict=True))
-            absent = [path for path, hit in found.items() if not hit]
-            shifted = dict(zip(absent, pool.map(move.find, absent), strict=True)) if move else {}
+            found = dict(zip(odd, pool.map(look_up, odd), strict=True))
             for row in some:
                 try:
-                    path = search.find(row.file, row.split) if is_lost else None
-                    if not path and moved and (elsewhere := shifted.get(row.file)):
-                        path = moved(elsewhere)
+                    path = search.find(row.file, row.split) if is_searched else None
                     file, member = path or rebased(found.get(row.file) or _as_meant(row.file))
                 except InputError as error:
                     raise InputError(f"{table}, line {row.offset}: {error}") from error
                 yield row._replace(file=file, member=member)
-
-
-def _surroundings(folders: list[Folder]) -> list[Folder]:
-    """The archive's folder first, and then those that a project's other folders would lie in."""
-    places = [each.location for each in reversed(folders)]
-    above = [place.parent for place in places] + [place.parent.parent for place in places]
-    return [*map(Folder, dict.fromkeys(places + above))]
 
 
 def _storable(file: str, start: Location) -> str:

@@ -15,9 +15,11 @@ _URI = re.compile(
     re.DOTALL,
 )
 _ONE_SLASH = re.compile(rf"(file|dbfs|hdfs|viewfs|s3|gs|abfs|{'|'.join(_SAME_STORES)}):/(?!/)")
-_IN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+]{0,30}://\S*[^\s'\",;)]")
-# The password in USER:PASSWORD@HOST may hold a slash. After HOST:PORT/ an @ is part of the path.
-_PASSWORD = re.compile(r"(?<=://)([^/:@\[]*):(?!\d*/)[^@]*@(?:[^/?@]*@)*")
+_START = r"[A-Za-z][A-Za-z0-9+]{0,30}://"
+_IN_TEXT = re.compile(rf"(?<=['\"]){_START}[^'\"\n]*|{_START}\S*[^\s'\",;)]")
+# A password may hold a slash. But after HOST:PORT/, which no bucket has, an @ is part of the path.
+_PASSWORD = r"(?<=://)([^/:@\[]*):{}[^@]*@(?:[^/?@]*@)*"
+_BEFORE_BUCKET, _BEFORE_HOST = (re.compile(_PASSWORD.format(each)) for each in ("", r"(?!\d+/)"))
 _PLAIN_OPTIONS = ("region", "scheme", "endpoint_override", "enable_tls", "credential_kind")
 
 
@@ -36,13 +38,20 @@ def is_uri(text: str) -> bool:
 
 def without_secrets(text: str) -> str:
     """A path or URI that may be stored and shown: with no password, and only harmless options."""
-    if not is_uri(text):
+    store = store_of(text.partition(":")[0].lower())
+    if store == "file" or not is_uri(text):
         return text
     place, *query = re.split(r"\?(?=[\w.%-]+=)", text, maxsplit=1)
-    options = [each for each in "".join(query).split("&") if each.split("=")[0] in _PLAIN_OPTIONS]
+    options = [
+        option
+        for option in "".join(query).split("&")
+        if option.split("=")[0] in _PLAIN_OPTIONS and "@" not in unquote(option)
+    ]
+    password = _BEFORE_BUCKET if store in ("s3", "gs") else _BEFORE_HOST
     # In Azure's ACCOUNT:KEY@CONTAINER, the name before the colon is part of the address.
-    is_azure = store_of(place.partition(":")[0].lower()) == "abfs"
-    place = _PASSWORD.sub(r"\1@" if is_azure else "", place, 1)
+    place = password.sub(r"\1@" if store == "abfs" else "", place, 1)
+    if store.endswith(("http", "https")):  # A token may stand alone before the host.
+        place = re.sub("(?<=://)[^/]*@", "", place, count=1)
     return f"{place}?{'&'.join(options)}" if options else place
 
 
@@ -81,7 +90,8 @@ def split(text: str) -> tuple[str, Address | None]:
         return text, None
     scheme, user, host, path, query = match.groups("")
     scheme, path = scheme.lower(), path.rstrip("/")
-    if "@" in path and re.fullmatch(r"[^\[]*:\d*\D.*", host):
+    has_no_port = store_of(scheme) in ("s3", "gs") or not re.search(r":\d+$", host)
+    if "@" in path and has_no_port and re.match(r"[^\[]*:", host):
         raise InputError(
             f"a key in a {scheme}:// URI has a slash in it; give the key in a variable"
         )

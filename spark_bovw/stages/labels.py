@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from spark_bovw.archive.addresses import FOUND
+from spark_bovw.archive.columns import NOT_SHOWN
 from spark_bovw.archive.entries import (
     IGNORED,
     MAYBE_UNTOUCHED,
@@ -92,8 +93,7 @@ def overlaid(entries: DataFrame, label_tables: Sequence[Listing]) -> tuple[DataF
     both = both.join(stated, "location", "full")
     own, new = sql.col("own"), sql.col("stated")
     gives_way = new["detail"].eqNullSafe(UNTOUCHED) & own["label"].isNotNull()
-    differs = (own["label"] != new["label"]) | (sql.col("first") != new["label"])
-    differs |= sql.col("tables_differ")
+    differs = (sql.coalesce(own["label"], "first") != new["label"]) | sql.col("tables_differ")
     change = (
         sql.when(new.isNull(), None)
         .when(new["reason"] == "missing", "missing")
@@ -120,9 +120,8 @@ def _changes(rows: DataFrame) -> Json:
     counts, examples = Counter({r[0]: r[1] for r in found}), {r[0]: r[2] for r in found}
     if counts["doubtful"]:
         raise InputError(
-            f"--labels has exported rows that differ from known labels ({counts['doubtful']:,}, "
-            f"such as {examples['doubtful']}), but no exported_label column to show which were "
-            "corrected. Keep only the corrected rows, and delete the runner_up column"
+            f"--labels has predictions that differ from known labels ({counts['doubtful']:,}, such "
+            f"as {examples['doubtful']}), but {NOT_SHOWN}"
         )
     counts["unchanged"] += counts["overruled"]
     return {

@@ -66,7 +66,7 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
     return Sketch(
         (long, short) if image.width > image.height else (short, long),
         cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
-        np.asarray(image.resize(_GRID, Image.Resampling.BOX).convert("YCbCr")),
+        np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
         np.array([each.pt for each in found], np.float32).reshape(-1, 2) / _SHRINK,
         descriptors if found else np.empty((0, 32), np.uint8),
     )

@@ -8,30 +8,33 @@ copy differ from the source by much more. A mean over the image would miss a cra
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, JpegImagePlugin
-from PIL.ImageFilter import GaussianBlur
+from PIL.ImageFilter import BoxBlur, GaussianBlur
 from scipy.fft import dctn
 
-from spark_bovw.common.types import Bytes, Floats
+from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import Size, decode, opened, upright_turn
 from spark_bovw.vision.formats import image_format
 
 _BLOCK, _STRIP = 8, 256  # pixels; rows that are held as floats at a time
-_NOISE_GAIN = 1.3  # times the error of our own compression, as encoders differ
-_ROUNDING = 1.0  # grey levels
-_FILTER_GAIN = 0.15  # of a block's finest detail, as resizing filters differ
-_COARSER = 1.25  # the ratio of two JPEG files' steps that tells which was compressed more
+# A block's error may have three independent parts, which add as squares.
+_NOISE_GAIN = 1.05  # times the error of our own compression, as encoders differ
+_ROUNDING = 0.8  # grey levels
+_FILTER_GAINS = 0.08, 0.6  # of its finest detail, at least and at most, as resizing filters differ
+_USUAL_BLOCKS, _FILTER_SPREAD = 0.8, 8  # Within those, so many times this quantile of the blocks.
+_COARSER, _FAR_COARSER = 1.25, 2.0  # ratios of two JPEG files' steps
+_FINE_STEP = 8.0  # A JPEG file with smaller steps, from about quality 93, loses next to nothing.
 _ENLARGED = 1.7  # times the noise of compression, up to which a larger file adds no detail
 _DROPPED = 0.5  # the least share of a JPEG file's error that is in the frequencies that it dropped
 _FITTED_PIXELS, _MIDDLE = 1 << 19, 1024  # Those two tests look at a sample, and at this square.
-_USUAL_JPEG = {"quality": 75}
+_USUAL_JPEG, _POOR_JPEG = {"quality": 75}, {"quality": 30}
+_RIDGE = 0.01  # Keeps the mix from amplifying the filters' rounding.
 _LONGEST_JPEG_SIDE = 65_500
-_FILTERS = ("LANCZOS", "BICUBIC", "BOX", "BILINEAR", "NEAREST")
+_FILTERS = ("LANCZOS", "BICUBIC", "BOX", "BILINEAR", "HAMMING", "NEAREST")
 _UNDO = {
     Image.Transpose.ROTATE_90: Image.Transpose.ROTATE_270,
     Image.Transpose.ROTATE_270: Image.Transpose.ROTATE_90,
@@ -58,7 +61,8 @@ class Version:
             return cls(pixels)
         try:
             return cls._with_header(pixels, kind, data)
-        except (OSError, ValueError, EOFError, SyntaxError):  # Such as a damaged later frame.
+        except (OSError, ValueError, EOFError, SyntaxError, KeyError):
+            # Such as a damaged later frame, or a lossless JPEG, which has no tables.
             return cls(pixels)
 
     @classmethod
@@ -94,37 +98,37 @@ def gives(source: Version, copy: Version) -> bool:
         return False
     if source.pixels.size != copy.pixels.size:
         return _reproduces(source, copy) and not is_enlargement(source, copy)
-    if not _errors(np.asarray(source.pixels), np.asarray(copy.pixels)).any():
+    if not _errors(source.pixels, copy.pixels).any():
         return source.step >= copy.step  # A JPEG file came before its lossless twin.
-    if source.step > _COARSER * copy.step:  # The copy may be the source, saved again more finely.
-        return _reproduces(source, copy) and (bool(copy.step) or not copy.compression)
-    if copy.step <= _COARSER * source.step or (source.compression and not source.step):
-        return False  # Either may have come first.
-    return _reproduces(source, copy) and (
-        not _reproduces(copy, source) if source.step else _has_what_was_dropped(source, copy)
-    )
+    return _is_saved_more_finely(copy, source) or _is_saved_more_coarsely(copy, source)
+
+
+def _is_saved_more_finely(copy: Version, source: Version) -> bool:
+    """A true original would have far more than a much coarser file can account for."""
+    is_finer = copy.step > 0 and source.step >= max(_FAR_COARSER * copy.step, _FINE_STEP)
+    return is_finer and _reproduces(source, copy)
+
+
+def _is_saved_more_coarsely(copy: Version, source: Version) -> bool:
+    """The finer file must show that it was not itself made from the coarser one."""
+    has_unknown_loss = source.compression and not source.step
+    if has_unknown_loss or copy.step <= _COARSER * source.step or not _reproduces(source, copy):
+        return False
+    if source.step and _reproduces(copy, source):
+        return False
+    return source.step >= _FINE_STEP or _has_what_was_dropped(source, copy)
 
 
 def is_enlargement(large: Version, small: Version) -> bool:
-    """Whether the large one is the small one through some filter, but for compression's noise.
-
-    The filter is fitted as a mix of usual ones, so that it may also sharpen or blur.
-    """
-    target, grey = large.pixels.convert("L"), small.pixels.convert("L")
-    smooth = grey.resize(target.size, Image.Resampling.LANCZOS)
-    stride = 1 + 2 * (target.width * target.height // _FITTED_PIXELS)
-
-    def sampled(image: Image.Image) -> Floats:
-        return np.asarray(image).ravel()[::stride].astype(np.float64)
-
-    others = chain(_resized(grey, target.size), map(smooth.filter, map(GaussianBlur, (1, 2))))
-    filters = np.column_stack([*map(sampled, others)])
-    mix = np.linalg.lstsq(filters.T @ filters, filters.T @ sampled(target), rcond=None)[0]
+    """Whether the large one is the small one through some filter, but for compression's noise."""
+    target = large.pixels.convert("L")
+    enlarged = _resized_like(small.pixels.convert("L"), target)
+    usual = _POOR_JPEG if large.compression and not large.step else _USUAL_JPEG
     noise = max(
-        np.linalg.norm(sampled(smooth) - sampled(_compressed(smooth, each)))
-        for each in (large, Version(smooth, compression=_USUAL_JPEG))
+        _errors(enlarged, _compressed(enlarged, each)).mean()
+        for each in (large, Version(enlarged, compression=usual))
     )
-    return bool(np.linalg.norm(sampled(target) - filters @ mix) <= _ENLARGED * noise)
+    return bool(_errors(enlarged, target).mean() <= _ENLARGED**2 * noise)
 
 
 def _has_what_was_dropped(source: Version, copy: Version) -> bool:
@@ -148,30 +152,56 @@ def _stored(version: Version, like: Version) -> Image.Image:
 
 
 def _reproduces(source: Version, copy: Version) -> bool:
-    """Whether some usual filter, and then the copy's compression, accounts for each block."""
-    target, is_resized = np.asarray(copy.pixels), source.pixels.size != copy.pixels.size
-    for resized in _resized(source.pixels, copy.pixels.size):
-        values = np.asarray(resized)
-        allowed: Floats | float = _ROUNDING * (is_resized or bool(copy.step))
-        if copy.compression:  # Compressing does not account for the loss of colour.
-            plain = resized.convert(copy.pixels.mode)
-            allowed += _NOISE_GAIN * _errors(
-                np.asarray(plain), np.asarray(_compressed(plain, copy))
-            )
-        if is_resized:
-            allowed += _FILTER_GAIN * _errors(values, cv2.blur(values, (3, 3)))
-        if (_errors(values, target) <= allowed).all():
-            return True
-    return False
+    """Whether resizing, and then the copy's compression, accounts for each block."""
+    is_resized = source.pixels.size != copy.pixels.size
+    tried = _resized(source.pixels, copy.pixels.size) if is_resized else [source.pixels]
+    excess, resized = min(((_unexplained(each, copy), each) for each in tried), key=_total)
+    allowed: Floats | float = _ROUNDING**2
+    if is_resized:
+        # The copy's own filter may be none of ours. That shows in most blocks, and a flaw in few.
+        detail = _errors(resized, resized.filter(BoxBlur(1)))
+        usual = np.quantile(excess / (detail + _ROUNDING**2), _USUAL_BLOCKS)
+        allowed += np.clip(_FILTER_SPREAD * usual, *np.square(_FILTER_GAINS)) * detail
+    return bool((excess <= allowed).all())
+
+
+def _unexplained(resized: Image.Image, copy: Version) -> Floats:
+    """Each block's error, less that of compressing as the copy was."""
+    plain = resized.convert(copy.pixels.mode)  # Compressing does not account for lost colour.
+    noise = _errors(plain, _compressed(plain, copy))
+    excess: Floats = np.maximum(_errors(resized, copy.pixels) - _NOISE_GAIN**2 * noise, 0)
+    return excess
+
+
+def _total(tried: tuple[Floats, Image.Image]) -> float:
+    return float(tried[0].sum())
+
+
+def _resized_like(image: Image.Image, target: Image.Image) -> Image.Image:
+    """By the mix of usual filters that comes nearest to the target. It may also sharpen or blur."""
+    first, *others = _resized(image, target.size)
+    others += [first.filter(GaussianBlur(radius)) for radius in (1, 2)]
+    stride = 1 + 2 * (target.width * target.height // _FITTED_PIXELS)
+
+    def sampled(each: Image.Image) -> Floats:
+        return np.asarray(each.convert("L")).ravel()[::stride].astype(np.float64)
+
+    # As steps from the first, the weights sum to 1, so that no mix changes the brightness.
+    origin = sampled(first)
+    steps = np.column_stack([sampled(each) - origin for each in others])
+    ridge = _RIDGE * len(steps) * np.eye(len(others))
+    weights = np.linalg.solve(steps.T @ steps + ridge, steps.T @ (sampled(target) - origin))
+    mixed = np.asarray(first) * np.float32(1 - weights.sum())
+    for weight, each in zip(weights, others, strict=True):
+        mixed += np.asarray(each) * np.float32(weight)
+    return Image.fromarray(np.rint(mixed.clip(0, 255)).astype(np.uint8))
 
 
 def _resized(image: Image.Image, size: Size) -> Iterator[Image.Image]:
     """As the usual programs would do it."""
-    if size == image.size:
-        yield image
-        return
     yield from (image.resize(size, Image.Resampling[name]) for name in _FILTERS)
-    for method in (cv2.INTER_LINEAR, cv2.INTER_CUBIC):  # These do not smooth as they reduce.
+    yield image.resize(size, reducing_gap=2)  # as Pillow makes thumbnails
+    for method in (cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC):
         yield Image.fromarray(cv2.resize(np.asarray(image), size, interpolation=method))
     # Reducing by a whole factor rounds the size, so the last pixels stand for more or for less.
     if (factor := round(max(image.size) / max(size))) > 1:
@@ -191,13 +221,13 @@ def _turned(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _errors(first: Bytes, second: Bytes) -> Floats:
-    """The root mean square difference in each block. A grey image stands for its three colours."""
-    rows = []
+def _errors(one: Image.Image, other: Image.Image) -> Floats:
+    """The mean square difference in each block. A grey image stands for its three colours."""
+    first, second, rows = np.asarray(one), np.asarray(other), []
     for top in range(0, len(first), _STRIP):
         a, b = (np.atleast_3d(each[top : top + _STRIP]) for each in (first, second))
         squares = np.square(a.astype(np.float32) - b)
         means = squares.sum(axis=2) / squares.shape[2]
         rows.append(np.asarray(Image.fromarray(means).reduce(_BLOCK)))
-    errors: Floats = np.sqrt(np.vstack(rows))
+    errors: Floats = np.vstack(rows)
     return errors

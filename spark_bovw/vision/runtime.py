@@ -29,7 +29,7 @@ class Graph:
 
 
 def onnx_runtime() -> Any:
-    """The library, with its telemetry off even where the caller's program loaded it first."""
+    """The library. If the caller's program loaded it first, this stops all but its first events."""
     with needing("network"):
         import onnxruntime
 

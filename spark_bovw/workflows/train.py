@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from spark_bovw.archive.census import check_rejections
-from spark_bovw.archive.entries import UNTOUCHED
 from spark_bovw.archive.inspection import inspect
 from spark_bovw.archive.listing import Archive
 from spark_bovw.cluster.executors import Cluster
@@ -43,6 +42,7 @@ from spark_bovw.workflows.delivery import deliver
 from spark_bovw.workflows.restarts import Checkpoints, persistently
 from spark_bovw.workflows.run_index import RunIndex, lender_of
 
+_LABEL_RULES = "2"  # Raise it when the same tables would give other labels, so that ingest reruns.
 _UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
 
 
@@ -192,8 +192,7 @@ def _ingest(
             [each.fingerprint for each in (listing, *label_tables)],
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
             lent and str(lent.root),
-            # The last stands for the rules by which tables are laid over an archive.
-            *filter(None, [grouping, any(levels) and levels.text, tables and UNTOUCHED]),
+            *filter(None, [grouping, any(levels) and levels.text, tables and _LABEL_RULES]),
         ),
         lambda folder: ingest.run(
             listing,

@@ -48,7 +48,10 @@ def test_a_place_is_shown_whole_and_without_secrets(typed, shown):
             "s3://key:hidden@bucket/a@b.png?region=x&secret_key=hidden",
             "s3://bucket/a@b.png?region=x",
         ),
-        ("s3://key:hid/den@bucket/a", "s3://bucket/a"),
+        *((f"s3://key:{start}/den@bucket/a", "s3://bucket/a") for start in ("hid", "", "12")),
+        ("s3://bucket/a?endpoint_override=http://me:hidden@host:9", "s3://bucket/a"),
+        ("https://hidden@host/a", "https://host/a"),
+        ("file:///a/what?x=1/b.png", "file:///a/what?x=1/b.png"),
         ("https://me:hid@den@host:8/a.onnx?X-Amz-Signature=hidden", "https://host:8/a.onnx"),
         (f"abfss://{AZURE}/a?sv=1&sig=hidden", f"abfss://{AZURE}/a"),
         ("abfs://account:hidden@photos/a", "abfs://account@photos/a"),
@@ -59,6 +62,7 @@ def test_a_place_is_shown_whole_and_without_secrets(typed, shown):
 def test_secrets_are_taken_out_of_a_uri_and_of_a_message(typed, plain):
     assert without_secrets(typed) == plain
     assert redacted(f"see '{typed}', and {typed}") == f"see '{plain}', and {plain}"
+    assert redacted("'s3://bucket/my photos?token=hidden'") == "'s3://bucket/my photos'"
 
 
 @pytest.mark.parametrize(
@@ -106,6 +110,7 @@ def test_two_containers_are_two_places():
         ("dbfs:/Volumes/a", "path, /Volumes/a"),
         ("s3:/bucket/a", "write s3://bucket/a"),
         ("s3://key:se/cret@bucket/a", "^a key in a s3:// URI has a slash in it; [a-z ]*$"),
+        ("s3://key:12/cret@bucket/a", "has a slash in it"),
         ("abfss://photos/a", "name the account"),
         ("ftp://host/a", "use s3, gs, abfss or hdfs"),
     ],

@@ -1,7 +1,10 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from spark_bovw import UnreadableImageError
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.derivation import Version, _errors, gives
 from tests.support.images import encoded
@@ -59,6 +62,32 @@ def test_one_digit_or_a_hairline_crack_is_a_difference(save):
     assert given(encoded(part(0, True)), save(part(0, True)))
 
 
+@pytest.mark.parametrize("quality", [50, 75])
+def test_a_scratch_is_a_difference_in_a_busy_photo_too(quality):
+    for photo in photos()[::3]:
+        sound = image_of(photo)
+        scratched = np.array(sound)
+        scratched[60:100, 70] = np.where(scratched[60:100, 70] > 127, 90, 165)
+        assert not given(jpeg(sound, 92), jpeg(Image.fromarray(scratched), quality))
+
+
+@pytest.mark.parametrize("qualities", [(85, 80), (90, 85), (100, 98), (75, 74), (95, 90)])
+def test_a_slightly_coarser_copy_never_gives_its_original(qualities):
+    for photo in photos()[::4]:
+        original = jpeg(scaled(image_of(photo), 0.9), qualities[0])
+        assert not given(jpeg(image_of(original), qualities[1]), original)
+
+
+def test_any_sample_that_decodes_can_be_compared(data):
+    for file in sorted(data.glob("formats/[jp]*/*")):
+        with suppress(UnreadableImageError):
+            version = Version.of(file.read_bytes(), MAX_PIXELS)
+            smaller = Version.of(jpeg(version.pixels.resize((1, 1))), MAX_PIXELS)
+            assert gives(version, version) == version.is_whole
+            assert not gives(smaller, version) or version.pixels.size == (1, 1)
+            gives(version, smaller)
+
+
 def test_more_frames_bits_or_transparency_are_never_given():
     first, second = (image_of(photo).resize((90, 90)).convert("L") for photo in photos()[:2])
     deep = Image.fromarray(np.asarray(first).astype(np.uint16) * 257)
@@ -86,7 +115,9 @@ def test_block_errors_equal_a_loop(shape):
     grey, colour = (random.integers(256, size=each, dtype="B") for each in (shape, (*shape, 3)))
     gaps = colour.astype(float) - grey[..., None]
     expected = [
-        [np.sqrt(np.mean(gaps[y : y + 8, x : x + 8] ** 2)) for x in range(0, shape[1], 8)]
+        [np.mean(gaps[y : y + 8, x : x + 8] ** 2) for x in range(0, shape[1], 8)]
         for y in range(0, shape[0], 8)
     ]
-    assert _errors(grey, colour) == pytest.approx(np.array(expected), rel=1e-4)
+    assert _errors(*map(Image.fromarray, (grey, colour))) == pytest.approx(
+        np.array(expected), rel=1e-4
+    )

@@ -78,12 +78,16 @@ def test_an_export_that_cannot_show_its_corrections_overrides_nothing(archive, t
     doubtful = table(tmp_path / "a.csv", rows_ | {"down/001.png": "down"}, **columns)
     refusal = train(archive, tmp_path / "a", labels=doubtful, expect=2)
     assert "down/000.png), but no exported_label column" in refusal.stderr
-    tested = table(tmp_path / "b.csv", rows_, **columns, true_label="down")
+    for ours in (columns, {"probability": "0.5", "score": "1"}):  # An export, or a run's own table.
+        tested = table(tmp_path / "b.csv", rows_, **ours, true_label="down")
+        assert "line 2: its label differs" in cli("inspect", images=tested, expect=2).stderr
     corrected = table(tmp_path / "c.csv", {"down/002.png": "slant"}, **columns)
     predicted = table(tmp_path / "d.csv", {"down/003.png": "across"}, exported_label="across")
-    labels, messages = ingested(archive, tmp_path / "b", labels=[tested, corrected, predicted])
-    assert [labels[f"down/00{n}.png"] for n in (0, 2, 3)] == ["down", "slant", "down"]
+    labels, messages = ingested(archive, tmp_path / "b", labels=[corrected, predicted])
+    assert [labels[f"down/00{n}.png"] for n in (2, 3)] == ["slant", "down"]
     assert "differ from a known label: 1." in messages
+    confirmed = table(tmp_path / "e.csv", {"down/003.png": "down"})
+    assert "0 relabelled" in ingested(archive, tmp_path / "b", labels=[predicted, confirmed])[1]
 
 
 @pytest.mark.parametrize("is_inspected", [True, False])
@@ -131,10 +135,9 @@ def test_a_project_that_has_moved_keeps_its_labelling(files, tmp_path):
     [
         ("/gone/project/photos/{}", "project", True),
         ("/gone/project/photos/{}", "project/run", False),
-        ("/gone/another name/{}", "project", True),
+        ("/gone/another name/{}", "project/photos", True),
         ("../photos/{}", "Downloads", True),
         ("photos/{}", "Downloads", True),
-        ("another name/{}", "project", True),
     ],
 )
 def test_a_moved_table_finds_its_images_and_no_others(tmp_path, typed, place, as_labels):
@@ -148,6 +151,16 @@ def test_a_moved_table_finds_its_images_and_no_others(tmp_path, typed, place, as
     assert {str(found.base / each.path): each.wanted[0].label for each in read if each.exists} == {
         str(archive / name): name for name in names[:-1]
     }
+
+
+@pytest.mark.parametrize("start", ["may/", "/mnt/unplugged/may/", "../may/"])
+def test_another_folders_labels_are_not_given_to_files_of_the_same_names(tmp_path, start):
+    names = ["a/IMG_1.jpg", "a/IMG_2.jpg", "IMG_3.jpg"]
+    june = Archive.at(Location.parse(write_folder(tmp_path / "june", dict.fromkeys(names, b"x"))))
+    file = Location.parse(table(tmp_path / "t.csv", {start + name: "oak" for name in names}))
+    assert [each.exists for each in june.label_table(file).few_files(IngestOptions())] == [
+        False
+    ] * 3
 
 
 def test_written_paths_are_relative_where_that_is_safe_and_never_formulas(tmp_path):

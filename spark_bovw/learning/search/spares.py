@@ -19,7 +19,7 @@ from spark_bovw.vision.derivation import Version, gives
 ORIGINAL, EXACT, COPY, VARIANT = "original", "exact", "copy", "variant"
 
 _TRIED_SOURCES = 3  # of the kept images, those that look most alike
-_ALIKE = 24  # grey levels, by which the previews of a source and its copy may differ
+_ALIKE = 32  # grey levels, by which the previews of a source and its copy may differ
 
 
 class File(NamedTuple):
