@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 # With either variable set, pytest can spend many minutes on the diff of one failed comparison.
-PYTEST := env -u CI -u BUILD_NUMBER "$(BIN)/python" -m pytest -n 2 --dist loadfile
+PYTEST := env -u CI -u BUILD_NUMBER "$(BIN)/python" -m pytest -n 2 --dist loadfile $(PYTEST_OPTIONS)
 UV := "$(BIN)/uv" --quiet
 SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
-FOR_TESTS := 'pytest>=8' 'scikit-image>=0.22'
+FOR_TESTS := psutil 'pytest>=8' 'scikit-image>=0.22'
 export PATH := $(BIN):$(PATH)
 
 .PHONY: install demo test tools test-cluster lint environment platform-wheel docs benchmark-tools
@@ -49,7 +49,7 @@ benchmark-tools: .venv/.benchmarks build/servers/.installed
 	touch $@
 
 .venv/.dev: .venv/.product
-	$(PIP) --editable '.[dev,heic,network]'
+	$(PIP) --editable '.[connect,dev,heic,network]'
 	touch $@
 
 .venv/.cluster .venv/.benchmarks: .venv/.%: .venv/.dev
@@ -82,13 +82,13 @@ build/hadoop/.installed: tests/cluster/hadoop/pom.xml
 
 build/lowest/.installed: pyproject.toml | .venv/.cluster
 	$(UV) venv --clear --python "$(BIN)/python" $(@D)
-	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[heic,network]' $(FOR_TESTS)
-	$(UV) pip install --python $(@D) flask flask-cors 'moto[s3]' playwright psutil
+	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[connect,heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) flask flask-cors 'moto[s3]' playwright
 	touch $@
 
 build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
 	$(UV) venv --clear --python build/servers/bin/python $(@D)
-	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[connect,heic,network]' $(FOR_TESTS)
 	touch $@
 
 # Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.

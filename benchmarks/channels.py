@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.support import in_memory
 from benchmarks.support.commands import fresh
 from benchmarks.support.data import BOTH, OBJECTS
 from benchmarks.support.experiment import encoded, matrix, outcomes
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import interleave, use_one_core
-from spark_bovw.workflows import in_memory
 
 _SPLITS, _TIMED_IMAGES = 3, 30
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.exploring.indexes import PAGE, classes_of, scenes, training_rows
+from benchmarks.support import in_memory
 from benchmarks.support.commands import fresh, read_json, run_parts, spark_bovw, train
 from benchmarks.support.data import SCENES, TILES, WORK
 from benchmarks.support.experiment import SPLITS
@@ -16,8 +17,7 @@ from benchmarks.support.timing import interleave, use_one_core, with_range
 from spark_bovw.common.types import Integers, Json
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.store.predictions import ranking
-from spark_bovw.workflows import in_memory
+from spark_bovw.train.scoring import ranking
 
 _GOOD = "Free"
 _RULE = (f"decision.normal={_GOOD}", "decision.max_miss=0.1")

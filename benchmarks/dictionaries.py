@@ -13,12 +13,12 @@ from benchmarks.support.data import SCENES
 from benchmarks.support.experiment import encoded
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import duration, interleave, with_range
-from spark_bovw.cluster.java import require_java
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Floats
+from spark_bovw.engine.spark.java import require_java
+from spark_bovw.index import dictionaries
+from spark_bovw.index.descriptors import read_descriptors
 from spark_bovw.learning.vocabulary.fitting import join
-from spark_bovw.stages import dictionaries
-from spark_bovw.store.descriptors import read_descriptors
+from spark_bovw.storage.location import Location
 
 _ROUNDS = 3
 
@@ -53,7 +53,8 @@ def main() -> None:
 
     def with_ours() -> None:
         describer = job.index.folder.describer(Location.parse(SCENES.folder), job.settings)
-        dictionaries.run(job.stages.cluster, folder, extracted, describer, job.settings)
+        with (engine := job.stages.engine).scope():
+            dictionaries.run(engine, folder, extracted, describer, job.settings)
 
     times = interleave(with_ours, with_faiss, with_mllib, rounds=_ROUNDS, warm_up=False)
     yardstick, table = _distortions(sample, found["faiss, 20 iterations"]), []

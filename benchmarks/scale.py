@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks.support.commands import command_line, fresh, read_json
 from benchmarks.support.data import SCENES, as_jpeg, write_files, write_shards
-from benchmarks.support.memory import FIXED_HEAP, Usage, watch
+from benchmarks.support.memory import Usage, watch
 from benchmarks.support.tables import Row, change, publish
 
 _SIZES = {"shards": (100_000, 1_000_000), "loose": (25_000, 250_000)}
@@ -54,7 +54,7 @@ def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
         return {(file, stat.st_mtime_ns, stat.st_size) for file, stat in found}
 
     before = files()
-    usage = watch(command_line(command, *settings, out=out, **options), os.environ | FIXED_HEAP)
+    usage = watch(command_line(command, *settings, out=out, **options))
     after = files()
     counts = read_json(out / ("metrics.json" if command == "run" else "summary.json"))
     print(command, usage, len(after - before), "files written", flush=True)
@@ -108,7 +108,7 @@ def main() -> None:
     for kind in sys.argv[1:] or _WRITERS:
         small, large = (_trial(kind, size) for size in _SIZES[kind])
         fresh("scale")
-        header = ["", "Seconds", "Python driver, MB", "Largest worker, MB", "JVM, MB"]
+        header = ["", "Seconds", "Driver, MB", "Largest worker, MB", "All processes, MB"]
         publish("benchmarks.md", f"scale, {kind}", header, _growth(small, large))
         if kind == "shards":
             header = ["", "Seconds", "Images read", "Share of the bytes written anew"]

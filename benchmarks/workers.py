@@ -17,7 +17,7 @@ _ROUNDS = 3
 def _encode_seconds(workers: int) -> float:
     """The stages before it have started the executors."""
     job = encoded(SCENES, "default", fresh("workers"), {}, f"local-cluster[{workers},1,1024]")
-    job.stages.cluster.context.stop()
+    pyspark.SparkContext.getOrCreate().stop()
     return float(job.stages.manifests["encode"]["seconds"])
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.options import USUAL_LIMITS, IngestOptions
 from spark_bovw.archive.sources import ImageSource
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Floats
+from spark_bovw.index.describer import encoded_batches
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.store.models import load_model, save_model
-from spark_bovw.store.predictions import ranking
-from spark_bovw.workflows.in_memory import USUAL_LIMITS, encoded_batches
+from spark_bovw.storage.location import Location
+from spark_bovw.train.models import load_model, save_model
+from spark_bovw.train.scoring import ranking
 
 
 class Model:

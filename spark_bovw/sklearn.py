@@ -1,4 +1,4 @@
-"""scikit-learn estimators for one machine, with no JVM.
+"""scikit-learn estimators. `fit` runs the same stages as the command line, on the embedded engine.
 
 `X` is a sequence or one column of images, in any form that `Model.predict` takes. `config` is a
 preset or a TOML file, and `overrides` maps dotted keys to values, as `--config` and `--set` do.
@@ -9,9 +9,9 @@ out. Elsewhere its row holds zeros, or equal probabilities and so the first clas
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from itertools import compress, islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,19 +19,25 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.sources import ImageSource, as_list
+from spark_bovw.archive.sources import ImageSource, as_file, as_list, opened
 from spark_bovw.common.types import Array, Floats, Mask
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
-from spark_bovw.errors import InputError
-from spark_bovw.learning.encoding import as_vectors
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.embedded import EmbeddedEngine
+from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.index.describer import encoded_batches
+from spark_bovw.learning.encoding import as_vectors, describe, stack
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.model import Model
 from spark_bovw.networks.preparation import with_weights
-from spark_bovw.workflows import in_memory
+from spark_bovw.train.staging import Staging
 
 __all__ = ["BovwClassifier", "BovwTransformer"]
+
+Fitted = TypeVar("Fitted")
 
 
 class _Configured(BaseEstimator):  # type: ignore[misc]
@@ -53,7 +59,7 @@ class _Configured(BaseEstimator):  # type: ignore[misc]
         if self.unreadable not in ("error", "skip"):
             raise InputError(f"unreadable must be 'error' or 'skip', not {self.unreadable!r}")
         images = as_list(X)
-        errors = in_memory.faults(recipe, images, limits) if self.unreadable == "skip" else {}
+        errors = _faults(recipe, images, limits) if self.unreadable == "skip" else {}
         if errors:
             shown = "; ".join(map(str, islice(errors.values(), 5)))
             warnings.warn(f"skipped {len(errors):,} of {len(images):,}: {shown}", stacklevel=3)
@@ -67,7 +73,9 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
     def fit(self, X: Iterable[ImageSource], y: object = None) -> Self:
         settings = self._settings()
         images, _ = self._usable(X, settings.recipe, settings.ingest)
-        self._codebooks = in_memory.fit_codebooks(settings, images)
+        if not images:
+            raise InputError("there are no images to learn from")
+        self._codebooks = _fitted(Staging.fit_codebooks, settings, images)
         self._limits = settings.ingest
         return self
 
@@ -79,7 +87,7 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
         """(images, values): all channels side by side, with histograms square-rooted."""
         check_is_fitted(self)
         images, rows = self._usable(X, recipe := self._codebooks.recipe, self._limits)
-        encodings = in_memory.encode(self._codebooks, images, self._limits)
+        encodings = stack(encoded_batches(self._codebooks, images, self._limits))
         return _in_rows(as_vectors(recipe, encodings), rows, 0)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
@@ -93,7 +101,7 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
 
 
 class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
-    """The whole method, with the exact solver.
+    """The whole method.
 
     After `fit`, `classes_` holds the labels, and `model_` a `Model` that `save` makes ready for
     `spark-bovw predict`.
@@ -108,13 +116,10 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         classes, labels = np.unique(targets[rows], return_inverse=True)
         if len(classes) < 2:
             raise InputError("there is only one class, and training needs two")
-        settings.decision.check(names := list(map(str, classes)), are_tags=False)
-        settings.decision.require_examples(names, np.bincount(labels), "training")
-        in_memory.require_exact_solver(settings, len(images))
-        hashes = in_memory.hashes_of(images, settings.ingest)
-        codebooks = in_memory.fit_codebooks(settings, images, hashes)
-        encodings = in_memory.encode(codebooks, images, settings.ingest)
-        predictor = in_memory.fit_predictor(settings, codebooks, encodings, labels, names, hashes)
+        names = np.array([*map(_class_name, classes)], object)
+        if "" in names or len({*names}) < len(names):
+            raise InputError("a label is empty, or two differ only in how an accent is encoded")
+        predictor = _fitted(Staging.fit_predictor, settings, images, names[labels])
         self.classes_: Array = classes
         self.model_ = Model(predictor, settings.ingest)
         return self
@@ -139,7 +144,50 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
     ) -> Floats:
         check_is_fitted(self)
         images, rows = self._usable(X, self.model_._predictor.codebooks.recipe, self.model_._limits)
-        return _in_rows(method(self.model_, images), rows, skipped_sum / len(self.classes_))
+        own = {_class_name(name): number for number, name in enumerate(self.model_.classes)}
+        order = [own[_class_name(each)] for each in self.classes_]  # A model sorts labels as text.
+        return _in_rows(
+            method(self.model_, images)[:, order], rows, skipped_sum / len(self.classes_)
+        )
+
+
+def _class_name(label: object) -> str:
+    return composed(str(label))
+
+
+def _fitted(
+    fit: Callable[[Staging, Settings, Engine], Fitted],
+    settings: Settings,
+    images: Sequence[ImageSource],
+    *labels: Iterable[str],
+) -> Fitted:
+    def data(number: int) -> bytes:
+        with opened(images[number], number, settings.ingest) as image:
+            return as_file(image, settings.image.levels)
+
+    strict = settings.ingest.model_copy(
+        update={"max_rejected_fraction": 0, "label_separator": None, "limit": None}
+    )
+    with Staging.below(None) as staging:
+        staging.write(zip(map(data, range(len(images))), *labels, strict=True))
+        try:
+            return fit(staging, settings.model_copy(update={"ingest": strict}), EmbeddedEngine())
+        except InputError as error:  # Name an unreadable image as the caller knows it.
+            raise next(iter(_faults(settings.recipe, images, strict).values()), error) from None
+
+
+def _faults(
+    recipe: Recipe, images: Sequence[ImageSource], limits: IngestOptions
+) -> dict[int, Exception]:
+    """Why each image that cannot be read cannot, by its place."""
+    found: dict[int, Exception] = {}
+    for number, source in enumerate(images):
+        try:
+            with opened(source, number, limits) as image:
+                describe(recipe, image, limits.max_pixels, only=())
+        except (UnreadableImageError, PermissionError) as error:
+            found[number] = error
+    return found
 
 
 def _in_rows(values: Floats, rows: Mask, elsewhere: float) -> Floats:

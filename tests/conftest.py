@@ -1,16 +1,64 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from pyspark.sql import SparkSession
 
-from spark_bovw.cluster.executors import Cluster
+from spark_bovw.engine import choice
+from spark_bovw.engine.spark.java import require_java
+from spark_bovw.engine.spark.session import start_context
+from spark_bovw.errors import SetupError
 from spark_bovw.sklearn import BovwClassifier
+from spark_bovw.storage.location import Location
 from tests.support.commands import PLUG_INS, ROOT, TINY, train
 from tests.support.images import collection, label_of, write_folder
+from tests.support.servers import connect_server
 
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [os.environ.get("PYTHONPATH"), str(ROOT), str(PLUG_INS)])
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=("embedded", "spark", "connect"), default="embedded")
+    parser.addoption(
+        "--require-java", action="store_true", help="fail, and do not skip, without it"
+    )
+
+
+@pytest.fixture(scope="session")
+def java(request):
+    try:
+        require_java()
+    except SetupError as error:
+        if request.config.option.require_java:
+            raise
+        pytest.skip(str(error).partition(":")[0])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def engine_name(request, tmp_path_factory):
+    """Commands find the session that this starts. By default they overlook a test's own."""
+    name = request.config.option.engine
+    with ExitStack() as held:
+        if name == "embedded":
+            held.enter_context(patch.object(choice, "_has_spark_context", bool))
+        elif name == "spark":
+            start_context("local[*]")
+        else:
+            url = held.enter_context(connect_server(tmp_path_factory.mktemp("connect")))
+            held.callback(SparkSession.builder.remote(url).getOrCreate().stop)
+        yield name
+
+
+@pytest.fixture(scope="session")
+def spark(java, engine_name):
+    """A session of the user's. `spark_bovw.ml` runs on it."""
+    if engine_name == "embedded":
+        start_context("local[*]")
+    return SparkSession.builder.getOrCreate()
 
 
 @pytest.fixture(scope="session")
@@ -21,12 +69,12 @@ def data():
 
 
 @pytest.fixture
-def cluster():
-    """For calling stages directly."""
-    started = Cluster()
-    assert started.session
-    with started.scope():
-        yield started
+def engine(tmp_path_factory):
+    """For calling steps directly."""
+    chosen = choice.choose_engine()
+    chosen._folder = Location.parse(tmp_path_factory.mktemp("job"))
+    with chosen.scope():
+        yield chosen
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +106,7 @@ def finished(archive, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def model(files, tmp_path_factory):
-    """A saved model that was trained without Spark."""
+    """A saved model, trained through scikit-learn's interface."""
     folder = tmp_path_factory.mktemp("model")
     BovwClassifier(TINY).fit(files.values(), list(map(label_of, files))).model_.save(folder)
     return folder

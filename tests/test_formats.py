@@ -16,9 +16,8 @@ import pytest
 from PIL import Image
 
 from spark_bovw import Index, Model
-from spark_bovw.cluster.executors import Cluster
 from spark_bovw.ml import BovwEncoderModel, BovwModel
-from spark_bovw.store.formats import FORMAT
+from spark_bovw.storage.formats import FORMAT
 from tests.support.commands import (
     STAGES,
     cli,
@@ -27,7 +26,6 @@ from tests.support.commands import (
     summary,
     train,
     verdicts,
-    without_spark,
 )
 from tests.support.images import spoil, write_folder
 
@@ -100,13 +98,13 @@ def test_format_1_predictions_go_on_without_their_images(more):
     assert not (out / "ledger/all.parquet").exists()
 
 
-def test_a_short_predict_goes_on_from_converted_predictions_of_format_1(more):
+def test_predict_goes_on_from_converted_predictions_of_format_1(more):
     options = {"model": more / "whole-run", "out": more / "incremental"}
     for container in more.glob("archive/**/*.tar"):
         container.unlink()
     cli("predict", images=more / "archive", **options)
     before = verdicts(more / "incremental/predictions")
-    without_spark(images=more / "archive", **options)
+    cli("predict", images=more / "archive", **options)
     assert verdicts(more / "incremental/predictions") == before
 
 
@@ -129,11 +127,11 @@ def test_format_1_outputs_are_ours_to_go_on_with(more):
 
 
 @pytest.mark.parametrize("number", [1, 2])
-def test_spark_models_give_what_they_did(number):
+def test_spark_models_give_what_they_did(spark, number):
     more = FIXTURES / f"format-{number}/more"
     then = json.loads((more / "ml-results.json").read_text())
     image = [((more / "archive" / then["image"]).read_bytes(),)]
-    frame = Cluster().session.createDataFrame(image, "content binary")
+    frame = spark.createDataFrame(image, "content binary")
     for kind, name, column in (
         (BovwModel, "model", "rawPrediction"),
         (BovwEncoderModel, "encoder", "features"),

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
@@ -5,17 +7,19 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import StringIndexer
 from pyspark.ml.tuning import CrossValidator
+from pyspark.sql import SparkSession
 
 from spark_bovw import InputError, Model
-from spark_bovw.cluster.executors import Cluster
 from spark_bovw.ml import BovwClassifier, BovwEncoder, BovwModel
 from tests.support.commands import TINY
 from tests.support.images import collection, label_of
 
+pytestmark = pytest.mark.usefixtures("spark")
+
 
 def frame(seed, extra=()):
     listed = [(data, label_of(path)) for path, data in collection(8, seed=seed).items()]
-    return Cluster().session.createDataFrame([*listed, *extra], "content binary, name string")
+    return SparkSession.active().createDataFrame([*listed, *extra], "content binary, name string")
 
 
 @pytest.mark.parametrize(
@@ -68,8 +72,9 @@ def test_features_are_a_plain_array_on_request():
         model.setOutputType("list")
 
 
-def test_other_columns_pass_unchanged_and_a_stream_is_transformed(model, tmp_path):
-    fitted, session = BovwModel(numericLabels=False), Cluster().session.newSession()
+def test_other_columns_pass_unchanged_and_a_stream_is_transformed(spark, model, tmp_path, request):
+    fitted, session = BovwModel(numericLabels=False), spark
+    request.addfinalizer(partial(spark.conf.unset, "spark.sql.session.timeZone"))
     fitted._predictor = Model.load(model)._predictor
     session.conf.set("spark.sql.session.timeZone", "America/New_York")
     frame(0).write.parquet(folder := str(tmp_path / "images"))

@@ -9,8 +9,8 @@ from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.kinds import installed
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
-from spark_bovw.plugins import Descriptor, Picture
 from spark_bovw.sklearn import BovwTransformer
+from spark_bovw.vision.features import Descriptor, Picture
 from tests.support.commands import PLUG_INS, ROOT, TINY, cli, metrics, train
 from tests.support.extensions import EXTENDED, WITH_NETWORK, register_plug_ins
 from tests.support.pages import blocks

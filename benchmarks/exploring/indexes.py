@@ -9,11 +9,12 @@ import pyarrow as pa
 from benchmarks.support.commands import spark_bovw, train
 from benchmarks.support.data import NETWORKS, SCENES, WORK
 from benchmarks.support.experiment import SPLITS
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Integers
+from spark_bovw.index.folder import Index
+from spark_bovw.index.segments import Sample, segments_of
 from spark_bovw.learning.splitting import ranks_in_class
-from spark_bovw.store.index import Index
-from spark_bovw.store.vectors import Sample, open_finished, shelves_of
+from spark_bovw.storage.location import Location
+from spark_bovw.train.runs import open_finished
 
 PRESETS = ("default", "network-fast")
 PAGE = "benchmarks.md"
@@ -32,8 +33,8 @@ def scenes(preset: str) -> tuple[Index, Sample]:
         index = open_finished(Location.parse(run))
     else:
         index = indexed(SCENES.folder, WORK / f"index-{preset}", preset)
-    (shelf,) = shelves_of(index)
-    return index, shelf.whole().pictures()
+    (segment,) = segments_of(index)
+    return index, segment.whole().pictures()
 
 
 def classes_of(images: pa.Table) -> Integers:

@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.exploring.indexes import PAGE, PRESETS, classes_of, scenes, training_rows
 from benchmarks.support.commands import fresh, spark_bovw
+from benchmarks.support.in_memory import fit_classifier
 from benchmarks.support.tables import percent, publish
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.metrics import mean_class_accuracy
-from spark_bovw.learning.search import picking
-from spark_bovw.workflows.in_memory import fit_classifier
+from spark_bovw.learning.search import centres
 
 _STEPS = (45, 90, 150, 300, 600)
 _SEEDS, _TEST_IMAGES, _WRONG = range(5), 1500, 0.1
@@ -29,9 +29,9 @@ def _curve(preset: str, seed: int, *, is_picked: bool) -> Iterator[float]:
         if not is_picked:
             new = np.arange(count)
         elif margins is None:
-            new = picking.typical(vectors[free], count, seed)
+            new = centres.typical(vectors[free], count, seed)
         else:
-            new = picking.doubtful(vectors[free], margins[free], count, seed)
+            new = centres.doubtful(vectors[free], margins[free], count, seed)
         known, free = np.append(known, free[new]), np.delete(free, new)
         classes, numbers = np.unique(labels[known], return_inverse=True)
         training = select(encodings, known)

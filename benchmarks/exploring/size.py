@@ -1,6 +1,5 @@
 """Search among a million vectors; and duplicates and topics on ten times the images."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -12,14 +11,14 @@ from PIL import Image
 from benchmarks.exploring.indexes import PAGE, PRESETS, indexed, scenes
 from benchmarks.support.commands import command_line, fresh
 from benchmarks.support.data import OBJECTS, SCENES, as_jpeg, write_shards
-from benchmarks.support.memory import FIXED_HEAP, Usage, watch
+from benchmarks.support.memory import Usage, watch
 from benchmarks.support.tables import Row, change, publish
 from benchmarks.support.timing import duration, seconds
-from spark_bovw.cluster.tables import PART_ROWS
 from spark_bovw.common.types import Floats
+from spark_bovw.engine.files import PART_ROWS
+from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search import nearest
-from spark_bovw.learning.unit_length import at_unit_length
-from spark_bovw.workflows.similar import Opened, most_similar, vectors_of
+from spark_bovw.queries.similar import Opened, most_similar, vectors_of
 
 _VECTORS, _QUERIES, _TOP = 1_000_000, 100, 10
 _SIZES, _SIDE = (2500, 25_000), 96
@@ -45,10 +44,10 @@ def _searched(preset: str) -> Row:
     for number, members in enumerate(_blends(np.delete(vectors, asked, axis=0))):
         names = pa.table({"image_id": number * PART_ROWS + np.arange(PART_ROWS)})
         exact.append(Opened(names, partial(nearest.exactly, members)))
-        shards.append(Opened(names, nearest.open_shard(nearest.build_shard(members))))
+        shards.append(Opened(names, nearest.open_faiss(nearest.build_faiss(members))))
 
-    def ask(shelves: list[Opened], file: str) -> set[int]:
-        return {*most_similar(shelves, vectors_of(index, [file]), _TOP)[0]["image_id"].to_pylist()}
+    def ask(segments: list[Opened], file: str) -> set[int]:
+        return {*most_similar(segments, vectors_of(index, [file]), _TOP)[0]["image_id"].to_pylist()}
 
     recall = np.mean([len(ask(exact, file) & ask(shards, file)) / _TOP for file in files])
     times = (np.array([seconds(partial(ask, each, f)) for f in files]) for each in (shards, exact))
@@ -80,7 +79,7 @@ def _usages(preset: str, count: int) -> Iterator[Usage]:
     indexed(folder / "images", folder / "index", preset)
     for question, options in _QUESTIONS.items():
         words = command_line(question.split()[0], index=folder / "index", out=folder, **options)
-        yield (usage := watch(words, os.environ | FIXED_HEAP))
+        yield (usage := watch(words))
         print(preset, count, question, usage, flush=True)
 
 

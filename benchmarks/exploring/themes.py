@@ -7,21 +7,16 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from benchmarks.exploring.indexes import PAGE, PRESETS, classes_of, scenes, training_rows
 from benchmarks.support.tables import Row, publish
-from spark_bovw.cluster import lda
-from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.metrics import mean_class_accuracy
-from spark_bovw.learning.topics.models import STARTS, Parts
-from spark_bovw.stages.topics import Documents
+from spark_bovw.learning.topics.models import Parts
+from spark_bovw.queries.topics import STARTS, Documents
 
 _FEW, _MANY = 15, 60
 
 
-def _shares(cluster: Cluster, method: str, fitted_on: Floats, rows: Floats, count: int) -> Floats:
-    if method != "lda":
-        return STARTS[method](fitted_on, count, 0).shares(rows)[0]
-    with cluster.scope():
-        return lda.as_topics(lda.fit(cluster, fitted_on, count, 0)).shares(rows)[0]
+def _shares(method: str, fitted_on: Floats, rows: Floats, count: int) -> Floats:
+    return STARTS[method](fitted_on, count, 0).shares(rows)[0]
 
 
 def _against_scikit_learn(counts: Floats) -> str:
@@ -30,12 +25,12 @@ def _against_scikit_learn(counts: Floats) -> str:
     return f"{error / theirs.fit(counts).reconstruction_err_ - 1:+.2%}"
 
 
-def _row(cluster: Cluster, preset: str, method: str) -> Row:
+def _row(preset: str, method: str) -> Row:
     index, sample = scenes(preset)
     rows, labels = Documents.of(index, method)(sample), classes_of(sample.images)
-    first = _shares(cluster, method, rows, rows, _FEW).argmax(axis=1)
+    first = _shares(method, rows, rows, _FEW).argmax(axis=1)
     train = training_rows(labels, 0)
-    features = np.sqrt(_shares(cluster, method, rows[train], rows, _MANY))
+    features = np.sqrt(_shares(method, rows[train], rows, _MANY))
     classifier = LogisticRegression(C=30, max_iter=1000).fit(features[train], labels[train])
     truth, found = (np.delete(each, train) for each in (labels, classifier.predict(features)))
     return (
@@ -47,8 +42,6 @@ def _row(cluster: Cluster, preset: str, method: str) -> Row:
 
 
 def topics() -> None:
-    cluster = Cluster()
-    cluster.uses_mllib = True
-    rows = [_row(cluster, preset, method) for preset in PRESETS for method in (*STARTS, "lda")]
+    rows = [_row(preset, method) for preset in PRESETS for method in STARTS]
     header = ["", f"NMI, {_FEW} topics", f"Accuracy, {_MANY} topics", "Error over scikit-learn's"]
     publish(PAGE, "topics", header, rows, timed=False)

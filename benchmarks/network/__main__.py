@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.network import peer
 from benchmarks.speed import workload
 from benchmarks.speed.race import HEADER, Race
+from benchmarks.support import in_memory
 from benchmarks.support.commands import fresh, quietly, read_json, run_parts, spark_bovw, train
 from benchmarks.support.data import BOTH, NETWORKS, ROOT, SCENES, TILES, WORK, write_files
 from benchmarks.support.experiment import SPLITS
@@ -23,10 +24,8 @@ from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw import Model
 from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import load_settings
-from spark_bovw.learning.packing import unpack
-from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.learning.packing import at_unit_length, unpack
 from spark_bovw.native.compiler import HAS_VNNI
-from spark_bovw.workflows import in_memory
 
 _IMAGES, _ROUNDS, _TRAINED, _PREDICTED = 16, 3, 150, 4485
 _PAGE = "networks.md"

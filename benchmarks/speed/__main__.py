@@ -1,4 +1,4 @@
-"""Run every part, or the named ones: loops, images, run, predict, pool."""
+"""Run every part, or the named ones: loops, images, run, engines, predict, pool."""
 
 from pathlib import Path
 
@@ -46,6 +46,11 @@ def time_run() -> None:
     publish("benchmarks.md", "run", HEADER, (jobs.training().row, jobs.first_run().row))
 
 
+def time_engines() -> None:
+    _model(), _model("default")
+    publish("benchmarks.md", "engines", HEADER, (race.row for race in jobs.against_spark()))
+
+
 def time_predict() -> None:
     races = jobs.short_prediction(model := _model("default")), far_store.far_prediction(model)
     publish("benchmarks.md", "predict", HEADER, (race.row for race in races))
@@ -57,4 +62,4 @@ def time_pool() -> None:
 
 if __name__ == "__main__":
     use_one_core()
-    run_parts(time_loops, time_images, time_run, time_predict, time_pool)
+    run_parts(time_loops, time_images, time_run, time_engines, time_predict, time_pool)

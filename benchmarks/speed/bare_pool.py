@@ -13,11 +13,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from benchmarks.support import in_memory
 from benchmarks.support.timing import use_one_core
 from spark_bovw import Model
-from spark_bovw.common.storage import Location
-from spark_bovw.store.models import load_model
-from spark_bovw.workflows import in_memory
+from spark_bovw.storage.location import Location
+from spark_bovw.train.models import load_model
 
 
 def _batches(file: Path) -> Iterator[list[bytes]]:

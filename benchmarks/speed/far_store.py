@@ -16,7 +16,7 @@ from benchmarks.speed.jobs import predictions
 from benchmarks.speed.race import Race
 from benchmarks.support.commands import command_line, fresh, quietly
 from benchmarks.support.data import ROOT, SCENES
-from spark_bovw.common.storage import Location
+from spark_bovw.storage.location import Location
 
 _DELAY, _HOST, _KEY = 0.03, "127.0.0.1", "benchmarks"
 

@@ -13,13 +13,13 @@ from PIL import Image
 from benchmarks.peer import encoding
 from benchmarks.speed import workload
 from benchmarks.speed.race import Race
+from benchmarks.support import in_memory
 from benchmarks.support.commands import quietly
 from benchmarks.support.data import HANDCRAFTED, OBJECTS, ROOT, SCENES, WORK, camera_jpeg
 from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw import Model
 from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import load_settings
-from spark_bovw.workflows import in_memory
 
 _PEER = "VLFeat + faiss, `paper`"
 

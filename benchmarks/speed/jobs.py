@@ -79,6 +79,30 @@ def short_prediction(model: Path) -> Race:
     return predictions(measure, "the same on local Spark", *sides, rounds=_ROUNDS)
 
 
+def against_spark() -> Iterator[Race]:
+    """The default engine, and the same command on local Spark."""
+    split = f"split.train_per_class={SCENES.train_per_class}"
+    jobs = {
+        "`demo`": partial(spark_bovw, "demo"),
+        "`run`, `paper`, Scene-15": partial(
+            spark_bovw, "run", split, images=SCENES.folder, config="paper"
+        ),
+    }
+
+    def timed(job: Callable[..., None], name: str, **options: str) -> None:
+        job(out=fresh(name), **options)
+
+    for measure, job in jobs.items():
+        contestants = (
+            partial(timed, job, "embedded"),
+            partial(timed, job, "spark", master="local[*]"),
+        )
+        times = interleave(*contestants, rounds=2, warm_up=False)
+        ours, theirs = (read_json(WORK / name / "metrics.json") for name in ("embedded", "spark"))
+        agreement = f"accuracy {ours['accuracy']:.2%} and {theirs['accuracy']:.2%}"
+        yield Race(measure, "the same on local Spark", times, agreement)
+
+
 def first_run() -> Race:
     def demo(cache: Path) -> None:
         environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}

@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.peer import encoding, vlfeat
 from benchmarks.speed import limits, workload
 from benchmarks.speed.race import Race
+from benchmarks.support import in_memory
 from benchmarks.support.timing import interleave
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.encoders.base import Bag
@@ -17,7 +18,6 @@ from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.packing import pack, unpack
 from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.features import Picture
-from spark_bovw.workflows import in_memory
 
 
 @dataclass(frozen=True)

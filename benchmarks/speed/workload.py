@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks.support import in_memory
 from benchmarks.support.data import SCENES
 from spark_bovw.common.types import Bytes
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import Codebooks, describe
 from spark_bovw.networks.preparation import with_weights
-from spark_bovw.workflows import in_memory
 
 IMAGES, ROUNDS = 45, 7
 

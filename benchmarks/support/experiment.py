@@ -1,6 +1,6 @@
 """Many splits of one run's encodings, from kernel matrices that are computed only once.
 
-The Spark stages run as far as `encode`. The rest uses the product's own functions in this process.
+The stages run as far as `encode`. The rest uses the product's own functions in this process.
 """
 
 import os
@@ -19,21 +19,21 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.support.commands import fresh
 from benchmarks.support.data import DataSet
-from spark_bovw.cluster.executors import Cluster
 from spark_bovw.common.options import candidates
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
+from spark_bovw.engine.checkpoints import Stages
+from spark_bovw.engine.choice import choose_engine
+from spark_bovw.index.folder import Index
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.fusion import opa
 from spark_bovw.learning.fusion.weighted_sum import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.networks.preparation import with_weights
-from spark_bovw.store.index import Index
-from spark_bovw.store.runs import INVENTORY, open_index
-from spark_bovw.workflows.restarts import Checkpoints
-from spark_bovw.workflows.train import Request, run_stages
+from spark_bovw.storage.location import Location
+from spark_bovw.train.job import Request, run_stages
+from spark_bovw.train.runs import INVENTORY, open_index
 
 SPLITS = 10
 _STRIP = 512  # rows of a matrix at a time
@@ -43,16 +43,18 @@ _STRIP = 512  # rows of a matrix at a time
 class Job:
     data: DataSet
     settings: Settings
-    stages: Checkpoints
+    stages: Stages
 
     @cached_property
     def index(self) -> Index:
-        return open_index(self.stages.out)
+        return open_index(self.stages.root.parent)
 
     @cached_property
     def images(self) -> pa.Table:
         """The labelled ones, by `image_id`."""
-        return (self.stages.out / INVENTORY).read_table().filter(pc.field("split").is_valid())
+        return (
+            (self.stages.root.parent / INVENTORY).read_table().filter(pc.field("split").is_valid())
+        )
 
     @cached_property
     def labels(self) -> Integers:
@@ -77,8 +79,8 @@ def encoded(
 ) -> Job:
     settings = load_settings(config, {"split.train_per_class": data.train_per_class, **overrides})
     settings = with_weights(settings)
-    request = Request(Location.parse(data.folder), Location.parse(out), settings)
-    return Job(data, settings, run_stages(request, Cluster(master), last=last))
+    request = Request(Location.parse(data.folder), Location.parse(out), settings, last=last)
+    return Job(data, settings, run_stages(request, choose_engine(master)))
 
 
 def matrix(job: Job, channel: str) -> Floats:

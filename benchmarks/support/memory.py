@@ -1,4 +1,4 @@
-"""A command's time, and the peak memory of each kind of process under it. Linux only."""
+"""A command's time, and the peak memory of its processes. Linux only."""
 
 import re
 import sys
@@ -10,27 +10,26 @@ from pathlib import Path
 
 import psutil
 
-FIXED_HEAP = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 2g pyspark-shell"}
-
 
 @dataclass(frozen=True)
 class Usage:
     seconds: float
     peaks: dict[str, int]
-    """Resident bytes: of the driver, of the JVM, and of the largest worker."""
+    """Resident bytes: of the driver, of the largest worker, and of all processes at one time."""
 
 
-def watch(command: list[str], environment: dict[str, str]) -> Usage:
-    peaks, started = dict.fromkeys(("driver", "worker", "jvm"), 0), time.perf_counter()
+def watch(command: list[str]) -> Usage:
+    peaks, started = dict.fromkeys(("driver", "worker", "all"), 0), time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
-        driver = psutil.Popen(command, env=environment, stdout=log, stderr=log)
+        driver = psutil.Popen(command, stdout=log, stderr=log)
         while driver.poll() is None:
             with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-                for process in (driver, *driver.children(recursive=True)):
-                    kind = "jvm" if process.name() == "java" else "worker"
-                    kind = "driver" if process is driver else kind
+                processes = [driver, *driver.children(recursive=True)]
+                peaks["all"] = max(peaks["all"], sum(each.memory_info().rss for each in processes))
+                for process in processes:
+                    kind = "driver" if process is driver else "worker"
                     peaks[kind] = max(peaks[kind], _high_water_mark(process.pid))
-            time.sleep(0.5)
+            time.sleep(0.2)
         if driver.returncode:
             log.seek(0)
             sys.exit(log.read())

@@ -6,7 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from spark_bovw.plugins import Bag, Descriptor, Dictionary, Encoder, Kernel, Picture, Pyramid
+from spark_bovw.learning.encoders.base import Bag, Encoder
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.kernels.base import Kernel
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.vision.features import Descriptor, Picture
 
 Array = NDArray[Any]
 

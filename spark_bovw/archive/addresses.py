@@ -7,12 +7,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from spark_bovw.archive import entries
-from spark_bovw.archive.entries import Entry
-from spark_bovw.archive.files import SourceFile
+from spark_bovw.archive.entries import Entry, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
 from spark_bovw.common.randomness import digest
-from spark_bovw.common.storage import Location
+from spark_bovw.storage.location import Location
 
 ADDRESS = pa.schema(
     {
@@ -25,6 +24,13 @@ ADDRESS = pa.schema(
 )
 CONTAINER, FOLDER = 0, -1  # in the place of a number of siblings
 FOUND = pa.schema([*entries.SCHEMA, *ADDRESS, pa.field("should_be_image", pa.bool_())])
+
+
+READING_ORDER = ("file", "offset", "image_id")
+
+
+def in_reading_order(rows: pa.Table) -> pa.Table:
+    return rows.sort_by([(name, "ascending") for name in READING_ORDER])
 
 
 class Origin(NamedTuple):

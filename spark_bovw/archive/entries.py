@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.names import is_named_like_image
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.storage import Location
+from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Integers, Mask
 from spark_bovw.errors import UnreadableImageError
+from spark_bovw.storage.location import Location
 
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
@@ -110,3 +111,36 @@ def chunks(table: pa.Table) -> list[pa.Table]:
 def has_status(table: pa.Table, status: str) -> Mask:
     mask: Mask = pc.equal(table["status"], status).to_numpy()
     return mask
+
+
+class SourceFile(NamedTuple):
+    path: str
+    size: int
+    modified: int | None
+    wanted: tuple[Entry, ...] | None = None
+    """A manifest's rows for this file; without a manifest, everything in it is wanted."""
+
+    @property
+    def exists(self) -> bool:
+        return self.modified is not None
+
+    @property
+    def selection(self) -> str:
+        """Changes with a manifest's choice of members."""
+        members = [entry.member for entry in self.wanted or () if entry.member is not None]
+        return digest(members) if members else ""
+
+
+MARK = "\x1f"  # Before each tag. No one types it, and it sorts before all that they do.
+
+
+def as_label(tags: Iterable[str]) -> str:
+    return MARK + MARK.join(sorted({tag.strip() for tag in tags} - {""}))
+
+
+def tags_of(label: str) -> list[str]:
+    return [tag for tag in label.split(MARK) if tag]
+
+
+def is_tagged(label: str | None) -> bool:
+    return label is not None and label.startswith(MARK)

@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal
 
-from spark_bovw.archive.entries import OK, Entry
-from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.manifest import SUFFIXES, Manifest, parts_of
-from spark_bovw.archive.named import named_files
+from spark_bovw.archive.containers.parquet import image_columns
+from spark_bovw.archive.entries import OK, Entry, SourceFile
+from spark_bovw.archive.label_tables.manifest import SUFFIXES, Manifest, parts_of
+from spark_bovw.archive.label_tables.named import named_files
+from spark_bovw.archive.label_tables.rows import located
+from spark_bovw.archive.layouts.sample_paths import is_likely_image
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.parquet import image_columns
 from spark_bovw.archive.reader import Reader
-from spark_bovw.archive.rows import located
 from spark_bovw.archive.walk import Walk
-from spark_bovw.archive.witnesses import is_likely_image
-from spark_bovw.common.storage import Location
 from spark_bovw.errors import DamagedFileError, InputError, NoSuchColumnError
+from spark_bovw.storage.location import Location
 
 PORTION = 10_000  # files that one process lists before it shares the work
 

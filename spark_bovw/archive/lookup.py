@@ -7,14 +7,13 @@ from contextlib import suppress
 import pyarrow as pa
 
 from spark_bovw.archive.containers import readings_of
-from spark_bovw.archive.entries import OK, Entry
-from spark_bovw.archive.files import SourceFile
+from spark_bovw.archive.entries import OK, Entry, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PLACED
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.storage import Location
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
+from spark_bovw.storage.location import Location
 
 
 def find_image(location: str) -> tuple[Location, str | None]:

@@ -1,16 +1,9 @@
-"""What a name alone says about a file. Whether it is an image is decided by its content."""
+"""What a name alone says about a file, by our rules or by a pattern that the user gives."""
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 
-_DEBRIS = re.compile(
-    r"(^|/)((__MACOSX|@eaDir|@Recycle|@Recently-Snapshot|@tmp|@sharebin|#recycle|[#~]snapshot"
-    r"|\$RECYCLE\.BIN|(?-i:RECYCLER)|System Volume Information|Network Trash Folder"
-    r"|Temporary Items|lost\+found|__pycache__|_temporary|\._[^/]*|\.DS_Store|(eh)?Thumbs\.db"
-    r"|desktop\.ini)(/|$)|\.[^./\d][^/]*/)",  # The last is any hidden folder.
-    re.IGNORECASE,
-)
 IMAGE_ENDING = (
     r"\.(?i:jpe?g|jpe|jfif|png|tiff?|webp|bmp|gif|avif|hei[cf]|jp2|j2k|jxl|jls|p[bgpn]m|tga|psd"
     r"|exr|dcm|dng|cr[23]|nef|arw|orf|raf|rw2)"
@@ -26,11 +19,6 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _JOINED = re.compile(f"({'|'.join(_SPLITS)})({'|'.join(_FILLERS)})?")
 
 
-def is_debris(path: str) -> bool:
-    """Whether an operating system, a file server or a tool left this behind."""
-    return _DEBRIS.search(path) is not None
-
-
 def is_named_like_image(path: str) -> bool:
     return _HOLDS_PICTURES.search(path) is not None
 
@@ -42,18 +30,18 @@ def split_named(word: str) -> str | None:
 
 @lru_cache(4096)
 def split_in(name: str) -> tuple[str | None, tuple[str, ...]]:
-    """The side that a longer name such as `seg_train` holds, and its other words that matter."""
+    """The split that a longer name such as `seg_train` holds, and its other words that matter."""
     words = [word.lower() for word in _WORDS.findall(name)]
-    sides = [_SPLITS[match[1]] for word in words if (match := _JOINED.fullmatch(word))]
+    splits = [_SPLITS[match[1]] for word in words if (match := _JOINED.fullmatch(word))]
     rest = tuple(word for word in words if not _JOINED.fullmatch(word) and word not in _FILLERS)
-    return next(iter(sides), None), rest
+    return next(iter(splits), None), rest
 
 
 def is_filler(name: str, parent: str) -> bool:
     """Whether a folder that stands alone in its parent says nothing of its images' class."""
-    side = split_in(name)[0]
+    split = split_in(name)[0]
     return name.lower() in (*_FILLERS, *_UNKNOWN, parent.lower()) or (
-        side is not None and side == split_in(parent)[0]
+        split is not None and split == split_in(parent)[0]
     )
 
 
@@ -68,3 +56,37 @@ def member_name(name: str) -> str:
         name = name.replace("\\", "/")
     path = "/".join(part for part in name.split("/") if part not in ("", "."))
     return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 255:x}", path)
+
+
+_PARTS = {f"{{{name}}}": f"(?P<{name}>[^/]+?)" for name in ("label", "split", "group")}
+_PARTS |= {"**/": "(?:.*/)?", "*": "[^/]*", "#": r"\d+"}
+_PART = re.compile(f"({'|'.join(map(re.escape, _PARTS))})")
+
+
+def check_pattern(pattern: str) -> str:
+    if re.search("[{}]", _PART.sub("", pattern)):
+        raise ValueError("only {label}, {split} and {group} may stand in braces")
+    if any(pattern.count(name) > 1 for name in _PARTS if "{" in name):
+        raise ValueError("a name in braces may stand only once")
+    if len(_PART.findall(pattern)) > 8:
+        raise ValueError("it may have at most 8 names and wildcards")
+    return pattern
+
+
+def in_path(pattern: str, path: str) -> dict[str, str]:
+    """From the start of the path. A name in braces at the pattern's end is a folder's."""
+    ending = "/" if pattern.rstrip("/").endswith("}") else "(?:/|$)"
+    match = _compiled(pattern.strip("/"), ending).match(path)
+    return match.groupdict() if match else {}
+
+
+def in_name(pattern: str, name: str) -> dict[str, str]:
+    """The pattern may leave out the name's ending."""
+    match = _compiled(pattern, r"(?:\.[A-Za-z]\w*)?$").match(name)
+    return match.groupdict() if match else {}
+
+
+@cache
+def _compiled(pattern: str, ending: str) -> re.Pattern[str]:
+    parts = (_PARTS.get(part) or re.escape(part) for part in _PART.split(pattern))
+    return re.compile("".join(parts) + ending, re.DOTALL | re.IGNORECASE)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from spark_bovw.archive.patterns import check_pattern
+from spark_bovw.archive.names import check_pattern
 from spark_bovw.common.options import Options
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.decode import MAX_PIXELS
@@ -64,3 +64,6 @@ class IngestOptions(Options):
     @property
     def without_labels(self) -> "IngestOptions":
         return self.model_copy(update={"label_field": ""})
+
+
+USUAL_LIMITS = IngestOptions.model_construct()

@@ -9,8 +9,8 @@ from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
+from spark_bovw.storage.location import Location
 
 Result = TypeVar("Result")
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from spark_bovw.archive.lookup import find_image
 from spark_bovw.archive.placed import PlacedReader
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
+from spark_bovw.storage.location import Location
 
 PRESENCE = pa.schema(
     {

@@ -8,13 +8,13 @@ from itertools import chain
 from typing import Self, TypeVar
 
 from spark_bovw.archive.containers import container_kind
-from spark_bovw.archive.entries import OK, Container, Entry
-from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.names import composed, is_debris
+from spark_bovw.archive.entries import OK, Container, Entry, SourceFile
+from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.storage import Location
-from spark_bovw.common.stores.base import THREADS
 from spark_bovw.errors import ArchivedError, InputError, UnreadableImageError
+from spark_bovw.storage.base import THREADS
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import is_debris
 from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_content
 
 Result = TypeVar("Result")

@@ -5,14 +5,13 @@ from itertools import islice
 from posixpath import dirname, join, splitext
 from typing import TypeVar
 
-from spark_bovw.archive import sidecars
-from spark_bovw.archive.entries import UNLISTED, Entry
-from spark_bovw.archive.files import SourceFile
+from spark_bovw.archive.entries import UNLISTED, Entry, SourceFile
+from spark_bovw.archive.label_tables.named import named_files
+from spark_bovw.archive.layouts import sidecars
+from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
 from spark_bovw.archive.listing import Archive
-from spark_bovw.archive.named import named_files
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
-from spark_bovw.archive.witnesses import TABLE_NAMES
 
 Item = TypeVar("Item")
 

@@ -1,5 +1,6 @@
 """Images as Python callers hand them over."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,10 +9,12 @@ import numpy as np
 from PIL import Image
 
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.storage import Location
 from spark_bovw.common.types import Array
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.storage.location import Location
+from spark_bovw.vision.decode import standard_form, upright_turn
+from spark_bovw.vision.levels import Levels
 
 ImageSource = str | os.PathLike[str] | bytes | bytearray | Image.Image | Array
 
@@ -39,6 +42,23 @@ def opened(
         raise UnreadableImageError(
             error.reason, f"{without_secrets(str(name))}: {error.detail}"
         ) from error
+
+
+def as_file(image: bytes | Image.Image, levels: Levels) -> bytes:
+    """Bytes that decode, under these levels, to the same picture."""
+    if isinstance(image, bytes):
+        return image
+    if image.mode.startswith(("I", "F")) or levels.bands:  # Decoding will apply the levels.
+        plain = {"P": "RGB", "1": "L"}.get(image.mode, image.mode)
+        turn, pixels = upright_turn(image), image.convert(plain)
+        Image.fromarray(np.asarray(pixels if turn is None else pixels.transpose(turn))).save(
+            file := io.BytesIO(), "TIFF"
+        )
+    else:
+        standard_form(image, colour=True).save(
+            file := io.BytesIO(), "PNG", compress_level=0, exif=b""
+        )
+    return file.getvalue()
 
 
 def _load(source: ImageSource, options: IngestOptions) -> bytes | Image.Image:

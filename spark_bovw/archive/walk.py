@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from spark_bovw.archive.files import SourceFile
-from spark_bovw.archive.names import is_debris
-from spark_bovw.common.storage import Location
-from spark_bovw.common.stores.base import PARTIAL, THREADS, Stat
+from spark_bovw.archive.entries import SourceFile
+from spark_bovw.storage.base import PARTIAL, THREADS, Stat
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import is_debris
 
 _AHEAD = 256  # children of each folder that a thread fetches; the rest are streamed
 

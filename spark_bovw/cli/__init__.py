@@ -32,7 +32,7 @@ class _Command(TyperCommand):
 
 
 app = typer.Typer(
-    help="Classify images with bags of visual words, on Apache Spark.",
+    help="Classify images with bags of visual words, on this machine or on Apache Spark.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -39,18 +39,19 @@ def similar(
     out: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .html file.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """List the images that are most like any of some examples. No Spark."""
+    """List the images that are most like any of some examples."""
     import numpy as np
 
+    from spark_bovw.archive.label_tables.spreadsheet import as_csv
     from spark_bovw.archive.lookup import find_image, read_image
     from spark_bovw.archive.placed import PLACED
-    from spark_bovw.archive.spreadsheet import as_csv
-    from spark_bovw.common.storage import Location
     from spark_bovw.common.uris import without_secrets
+    from spark_bovw.index.segments import segments_of
+    from spark_bovw.queries.similar import Opened, most_similar, nearest_to_any, vectors_of
     from spark_bovw.report.galleries import similar_page
-    from spark_bovw.store.named_files import write_named
-    from spark_bovw.store.vectors import open_finished, shelves_of
-    from spark_bovw.workflows.similar import Opened, most_similar, nearest_to_any, vectors_of
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.named_files import write_named
+    from spark_bovw.train.runs import open_finished
 
     stored, inputs = open_finished(Location.parse(index)), [find_image(each)[0] for each in image]
     file = out and named_file(out, (".csv", ".html"), *inputs, *stored.folder.places)
@@ -60,8 +61,8 @@ def similar(
             queries.append(vectors_of(stored, [data]))
         except UnreadableImageError as error:
             raise InputError(f"{name}: {error.reason}") from error
-    shelves = (Opened.of(shelf, PLACED.names) for shelf in shelves_of(stored))
-    found = nearest_to_any(most_similar(shelves, np.vstack(queries), top), [*examples], top)
+    segments = (Opened.of(segment, PLACED.names) for segment in segments_of(stored))
+    found = nearest_to_any(most_similar(segments, np.vstack(queries), top), [*examples], top)
     header = ["path", "image_id", "similarity", *["example"] * (len(examples) > 1)]
     rows = [
         (row["location"], row["image_id"], f"{row['similarity']:.4f}", row["example"])[
@@ -87,8 +88,8 @@ def duplicates(
     master: Master = None,
 ) -> None:
     """Group related images, and mark the files that are spare. Nothing is deleted."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.workflows.duplicates import find_duplicates
+    from spark_bovw.queries.duplicates.job import find_duplicates
+    from spark_bovw.storage.location import Location
 
     prepared, folder = prepare(None, set_, master, scoring=True), Location.parse(out)
     other = Location.parse(against) if against else None
@@ -112,11 +113,11 @@ def topics(
     master: Master = None,
 ) -> None:
     """Show what an archive holds, as topics with their most typical images."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.workflows.topics import find_topics
+    from spark_bovw.queries.topics import find_topics
+    from spark_bovw.storage.location import Location
 
-    (settings, cluster), folder = prepare(None, set_, master, scoring=True), Location.parse(out)
-    found = find_topics(Location.parse(index), method.value, count, folder, settings.seed, cluster)
+    (settings, engine), folder = prepare(None, set_, master, scoring=True), Location.parse(out)
+    found = find_topics(Location.parse(index), method.value, count, folder, settings.seed, engine)
     sizes = f"{count}, of {min(found['sizes']):,} to {max(found['sizes']):,} images"
     files = [("table", str(folder / "topics")), ("page", str(folder / "topics.html"))]
     tables.show([("topics", sizes), *files])
@@ -137,16 +138,15 @@ def review(
     overwrite: Overwrite = False,
     set_: Assignments = None,
 ) -> None:
-    """Pick the images most worth labelling, and write a page to label them on. No Spark."""
-    from spark_bovw.common.storage import Location
+    """Pick the images most worth labelling, and write a page to label them on."""
     from spark_bovw.config.loading import load_scoring_settings, parse_assignments
+    from spark_bovw.predict.table import find_predictions
+    from spark_bovw.queries import review as choose
     from spark_bovw.report.review import review_csv, review_page
-    from spark_bovw.store.models import load_model
-    from spark_bovw.store.named_files import write_named
-    from spark_bovw.store.predictions import find_predictions
-    from spark_bovw.store.runs import SUSPECTS, Run
-    from spark_bovw.store.vectors import open_finished
-    from spark_bovw.workflows import review as choose
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.named_files import write_named
+    from spark_bovw.train.models import load_model
+    from spark_bovw.train.runs import SUSPECTS, Run, open_finished
 
     if bool(index) + suspects + bool(predictions) != 1 or (suspects and not model):
         raise InputError("review takes one of --index, --predictions, or --suspects with --model")

@@ -9,10 +9,10 @@ import typer
 from spark_bovw.errors import InputError
 
 if TYPE_CHECKING:
-    from spark_bovw.cluster.executors import Cluster
-    from spark_bovw.common.storage import Location
     from spark_bovw.config.settings import Settings
-    from spark_bovw.store.index import Index
+    from spark_bovw.engine.base import Engine
+    from spark_bovw.index.folder import Index
+    from spark_bovw.storage.location import Location
 
 
 class Decision(StrEnum):
@@ -64,14 +64,19 @@ Groups = Annotated[
     typer.Option(metavar="URI", help="The --out of duplicates. Its groups straddle no split."),
 ]
 Master = Annotated[
-    str | None, typer.Option(metavar="URL", help="Spark's master. Unset: spark-submit's, or local.")
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Spark's master, or sc://HOST:PORT for Spark Connect. "
+        "Unset: spark-submit's, or else this machine's cores without Spark.",
+    ),
 ]
 
 
 def named_file(out: str, endings: tuple[str, ...], *inputs: "Location") -> "Location":
     """The one file that --out names, if it may be written."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.store.ownership import claim_file
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.ownership import claim_file
 
     if not (file := Location.parse(out)).name.lower().endswith(endings):
         raise InputError(f"--out must be the name of a {' or '.join(endings)} file")
@@ -87,22 +92,18 @@ def prepare(
     scoring: bool = False,
     index: Callable[[], "Index | None"] = lambda: None,
     own: Callable[[], "Index | None"] = lambda: None,
-) -> tuple["Settings", "Cluster"]:
-    """The checked settings, and a cluster that has not started unless spark-submit did that.
+) -> tuple["Settings", "Engine"]:
+    """The checked settings, and the engine, which has not started unless spark-submit did that.
 
     `index` gives the one whose settings stand in for the default preset, and `own` a run's.
     """
-    from spark_bovw.cluster import internals, session
-    from spark_bovw.cluster.executors import Cluster
     from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
+    from spark_bovw.engine.choice import choose_engine
     from spark_bovw.networks.preparation import with_weights
 
-    session.check_master(master)
-    # Its properties may be what gives access to the settings file.
-    if session.is_submitted() or internals.running_context():
-        session.start_context(master)
+    engine = choose_engine(master)  # Spark's properties may be what gives access to the settings.
     config, overrides = (
-        config and session.shipped_file(config),
+        config and engine.shipped_file(config),
         parse_assignments(assignments or ()),
     )
     if scoring:
@@ -115,4 +116,5 @@ def prepare(
                 v.codebooks.recipe for each in (found, own()) if each for v in each.versions()
             ]
             settings = with_weights(settings, stored)
-    return settings, Cluster(master, settings.spark.partitions)
+    engine.stated_tasks = settings.spark.partitions
+    return settings, engine

@@ -31,16 +31,16 @@ def predict(
     master: Master = None,
 ) -> None:
     """Label an archive, or an index, with a saved model. A rerun scores only what is new."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.store.models import load_model
-    from spark_bovw.workflows.predict import predict_images, predict_index
+    from spark_bovw.predict.job import predict_images, predict_index
+    from spark_bovw.storage.location import Location
+    from spark_bovw.train.models import load_model
 
     if (images is None) == (index is None):
         raise InputError("predict takes either --images or --index")
-    settings, cluster = prepare(config, set_, master, scoring=True)
+    settings, engine = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out)
     job, source = (predict_images, images) if index is None else (predict_index, index)
-    summary = job(predictor, Location.parse(str(source)), folder, settings, cluster)
+    summary = job(predictor, Location.parse(str(source)), folder, settings, engine)
     rows = [*tables.count_rows(summary, "scored", "dropped"), ("model", summary["model_id"])]
     rows += [("decisions", counted(summary["decisions"]))] * bool(summary["decisions"])
     files = [("predictions", str(folder / "predictions")), ("counts", str(folder / "summary.json"))]
@@ -52,11 +52,11 @@ def decide(
     out: Annotated[str, typer.Option(metavar="URI", help="The folder for the new model.")],
     set_: Assignments = None,
 ) -> None:
-    """Give a model another rule, as in --set decision.max_miss=0.05. No training, and no Spark."""
+    """Give a model another rule, as in --set decision.max_miss=0.05. Nothing is trained."""
     from spark_bovw.common.alarms import warn_of_shortfalls
-    from spark_bovw.common.storage import Location
     from spark_bovw.config.loading import load_rule, parse_assignments
-    from spark_bovw.store import models
+    from spark_bovw.storage.location import Location
+    from spark_bovw.train import models
 
     options, folder = load_rule(parse_assignments(set_ or ())), Location.parse(out)
     predictor = models.load_model(Location.parse(model)).under(options)
@@ -94,10 +94,10 @@ def publish(
     master: Master = None,
 ) -> None:
     """Make a model the current one at a location, or roll back. Earlier models are kept."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.store import models
-    from spark_bovw.store.ownership import claim
-    from spark_bovw.workflows.publish import Gate, parse_floors, require_good_enough
+    from spark_bovw.predict.publish import Gate, parse_floors, require_good_enough
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.ownership import claim
+    from spark_bovw.train import models
 
     if rollback == (model is not None):
         raise InputError("publish takes either --model or --rollback")
@@ -121,12 +121,12 @@ def check(
     out: Annotated[str | None, OUT] = None,
     master: Master = None,
 ) -> None:
-    """Report each executor's Python, packages and CPU, and whether it can reach the data."""
-    from spark_bovw.cluster.check import mismatches, survey
-    from spark_bovw.common.storage import Location
+    """Report each worker's Python, packages and CPU, and whether it can reach the data."""
+    from spark_bovw.engine.check import mismatches, survey
+    from spark_bovw.storage.location import Location
 
-    _, cluster = prepare(None, None, master)
-    findings = survey(cluster, *(Location.parse(uri) if uri else None for uri in (images, out)))
+    _, engine = prepare(None, None, master)
+    findings = survey(engine, *(Location.parse(uri) if uri else None for uri in (images, out)))
     for where, found in findings.items():
         typer.echo(where if where == "driver" else f"\nexecutor {where}")
         tables.show([(f"  {item}", value) for item, value in found.items() if item != "where"])

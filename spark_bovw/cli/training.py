@@ -20,28 +20,26 @@ from spark_bovw.cli.options import (
 from spark_bovw.errors import InputError
 
 
-def demo(out: Out = "demo-output") -> None:
-    """Classify handwritten digits with the real job, on local Spark."""
-    from spark_bovw.cluster.java import require_java
-    from spark_bovw.common.storage import Location
-    from spark_bovw.store.ownership import claim
-    from spark_bovw.workflows.demo import write_digits
+def demo(out: Out = "demo-output", master: Master = None) -> None:
+    """Classify handwritten digits with the real job."""
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.ownership import claim
+    from spark_bovw.train.demo import write_digits
 
-    require_java()
     folder = Location.parse(out)
     claim(folder, "demo")
     claim(folder, "run")
     write_digits(folder / "digits")
-    run(str(folder / "digits"), out)
+    run(str(folder / "digits"), out, master=master)
 
 
 def index(
     images: Images, out: Out, config: Config = None, set_: Assignments = None, master: Master = None
 ) -> None:
     """Describe an archive once, with no labels. A rerun describes only what is new."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.store.index import IMAGES, VECTORS, IndexFolder
-    from spark_bovw.workflows.index import build_index
+    from spark_bovw.index.folder import IMAGES, VECTORS, IndexFolder
+    from spark_bovw.index.job import build_index
+    from spark_bovw.storage.location import Location
 
     folder = Location.parse(out)
     prepared = prepare(
@@ -80,14 +78,14 @@ def evaluate(
         raise InputError(
             "--labels, --index and --groups belong to a run; --images takes a table of labels too"
         )
-    from spark_bovw.common.storage import Location
-    from spark_bovw.store.models import load_model
-    from spark_bovw.store.runs import REPORT
-    from spark_bovw.workflows.evaluate import evaluate_model
+    from spark_bovw.predict.evaluate import evaluate_model
+    from spark_bovw.storage.location import Location
+    from spark_bovw.train.models import load_model
+    from spark_bovw.train.runs import REPORT
 
-    settings, cluster = prepare(config, set_, master, scoring=True)
+    settings, engine = prepare(config, set_, master, scoring=True)
     predictor, folder = load_model(Location.parse(model)), Location.parse(out) if out else None
-    metrics = evaluate_model(predictor, Location.parse(images), folder, settings, cluster)
+    metrics = evaluate_model(predictor, Location.parse(images), folder, settings, engine)
     rows = [
         *tables.accuracy_rows(metrics),
         *tables.recall_rows(metrics),
@@ -107,13 +105,14 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
         master: Master = None,
         groups: Groups = None,
     ) -> None:
-        from spark_bovw.common.storage import Location
-        from spark_bovw.store.index import IN_RUN, IndexFolder
-        from spark_bovw.store.runs import METRICS, MODEL, REPORT, open_index
-        from spark_bovw.workflows.train import Request, run_stages
+        from spark_bovw.index.folder import IN_RUN, IndexFolder
+        from spark_bovw.queries.answers import finished_duplicates
+        from spark_bovw.storage.location import Location
+        from spark_bovw.train.job import Request, run_stages
+        from spark_bovw.train.runs import METRICS, MODEL, REPORT, open_index
 
         folder, lender = Location.parse(out), Location.parse(index) if index else None
-        settings, cluster = prepare(
+        settings, engine = prepare(
             config,
             set_,
             master,
@@ -121,9 +120,11 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
             own=IndexFolder(folder / IN_RUN).read,
         )
         overlays = [*map(Location.parse, labels or ())]
-        copies = Location.parse(groups) if groups else None
-        request = Request(Location.parse(images), folder, settings, overlays, lender, copies)
-        done = run_stages(request, cluster, first, last)
+        copies = finished_duplicates(Location.parse(groups)) if groups else None
+        request = Request(
+            Location.parse(images), folder, settings, overlays, lender, copies, first, last
+        )
+        done = run_stages(request, engine)
         if last == "evaluate":
             times = tables.time_rows(done.manifests, done.ran) if first != last else []
             files = [("model", str(folder / MODEL)), ("report", str(folder / REPORT))]

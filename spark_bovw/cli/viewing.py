@@ -1,4 +1,4 @@
-"""The commands that show an archive or results. None starts Spark."""
+"""The commands that show an archive or results. None needs an engine."""
 
 from typing import Annotated
 
@@ -21,11 +21,11 @@ from spark_bovw.errors import InputError, UnreadableImageError
 def inspect(
     images: Images, labels: Labels = None, config: Config = None, set_: Assignments = None
 ) -> None:
-    """Say how an archive will be read: its layout, sides and classes. No image is opened."""
+    """Say how an archive will be read: its layout, splits and classes. No image is opened."""
     from spark_bovw.archive import inspection
     from spark_bovw.archive.listing import Archive
     from spark_bovw.archive.options import IngestOptions
-    from spark_bovw.common.storage import Location
+    from spark_bovw.storage.location import Location
 
     options = IngestOptions()
     if config or set_:  # The other settings bring in the compiler, which takes a second.
@@ -45,10 +45,10 @@ def inspect(
 
 def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.")]) -> None:
     """Rebuild a run's report.html."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.report.page import write_report
-    from spark_bovw.store.ownership import claim
-    from spark_bovw.store.runs import REPORT, Run
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.ownership import claim
+    from spark_bovw.train.report.page import write_report
+    from spark_bovw.train.runs import REPORT, Run
 
     run = Run.read(Location.parse(out))
     claim(run.out, "run")
@@ -69,10 +69,10 @@ def explain(
 ) -> None:
     """Draw the regions of one image that spoke for and against its label."""
     from spark_bovw.archive.lookup import find_image, read_image
-    from spark_bovw.common.storage import Location
     from spark_bovw.report.explain import explain as draw
-    from spark_bovw.store.models import load_model
-    from spark_bovw.store.named_files import write_named
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.named_files import write_named
+    from spark_bovw.train.models import load_model
 
     file = named_file(out, (".png",), find_image(image)[0])
     try:
@@ -101,11 +101,11 @@ def export(
     decision: Decisions = None,
 ) -> None:
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
-    from spark_bovw.common.storage import Location
-    from spark_bovw.report.export import choose_rows, exported
-    from spark_bovw.store.named_files import write_named
-    from spark_bovw.store.predictions import find_predictions
-    from spark_bovw.store.tables import read_batches
+    from spark_bovw.predict.export import choose_rows, exported
+    from spark_bovw.predict.table import find_predictions
+    from spark_bovw.storage.location import Location
+    from spark_bovw.storage.named_files import write_named
+    from spark_bovw.storage.tables import read_batches
 
     table = find_predictions(Location.parse(predictions))
     file = named_file(out, (".csv",), table)

@@ -1,21 +1,40 @@
 """What this machine has to offer."""
 
 import os
-import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from spark_bovw.common.storage import Location
+import loky
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def memory() -> int:
-    """Bytes of memory: the machine's, or the container's limit if that is lower."""
-    limits = [file.read_text().strip() for file in map(Path, _CONTAINER_LIMITS) if file.exists()]
+    """Bytes of memory: the machine's, or this process's limit if that is lower."""
+    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([installed, *(limit for (limit,) in limits)])
 
 
-def free_space(folder: Location) -> int | None:
-    """Bytes free in a folder that exists; None where the storage is not a local disk."""
-    return None if folder.scheme else shutil.disk_usage(folder.path).free
+def cores() -> int:
+    """The cores that this process may use, by its affinity and by its quota of CPU time."""
+    quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([int(loky.cpu_count()), *(-(-quota // period) for quota, period in quotas)])
+
+
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in some files of this process's control group, and of each group above it.
+
+    Under YARN and systemd a limit is not at the root. Version 2 of cgroups names no controller.
+    """
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for path in (
+            (Path(group), *Path(group).parents) if controller in controllers.split(",") else ()
+        ):
+            with suppress(OSError, ValueError):  # No limit is written as "max", or as -1.
+                folder = _GROUPS / controller / path.relative_to("/")
+                numbers = [int(n) for name in names for n in (folder / name).read_text().split()]
+                if min(numbers) > 0:
+                    yield numbers

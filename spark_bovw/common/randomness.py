@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import xxhash
 
 from spark_bovw.common.types import Array
 
@@ -28,9 +29,16 @@ def content_id(values: object, arrays: Mapping[str, Array]) -> str:
     return digest(values, hashes)
 
 
-def seeded_order(name: str, seed: int) -> str:
-    """Sorting by this shuffles names. Spark computes the same, with `sha2`."""
-    return hashlib.sha256(f"{seed}:{name}".encode()).hexdigest()
+def chained_hash(*values: str | int) -> int:
+    """A signed 64-bit hash with the bits of Spark's `xxhash64`, on which stored splits rest."""
+    state = 42
+    for value in values:
+        if isinstance(value, str):
+            data = value.encode()
+        else:
+            data = (value % (1 << 64)).to_bytes(4 if 0 <= value < 1 << 31 else 8, "little")
+        state = xxhash.xxh64_intdigest(data, state)
+    return state - (state >> 63 << 64)
 
 
 def generator(seed: int, *purpose: object) -> np.random.Generator:

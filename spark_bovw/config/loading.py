@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from spark_bovw.common.storage import Location
 from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.mistakes import explain, suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.decisions.rule import DecisionOptions
+from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import WEIGHT_SETTINGS
 
 PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from spark_bovw.common.types import Array, Integers, Json
+from spark_bovw.common.types import Array, Floats, Integers, Json
 
 _Z = 1.96  # Intervals are of 95%.
 
@@ -101,3 +101,10 @@ def _interval(right: Array, sizes: Array) -> list[float]:
 
 def _ratio(part: int, whole: int) -> float | None:
     return float(part / whole) if whole else None
+
+
+def leads(margins: Floats, labels: Integers) -> tuple[Floats, Integers]:
+    """How far each image's own class is ahead of its best rival, and that rival."""
+    rows, others = np.arange(len(labels)), margins.copy()
+    others[rows, labels] = -np.inf
+    return margins[rows, labels] - others.max(axis=1), others.argmax(axis=1)

@@ -1,7 +1,7 @@
-"""Encodings at rest: two bytes a value, as bfloat16, the upper half of a float32.
+"""Vectors at unit length, and at rest: two bytes a value, as bfloat16.
 
-That keeps float32's range, so one format serves counts and Fisher vectors of any length, with an
-error of at most 0.4% of each value.
+That is the upper half of a float32. It keeps float32's range, so one format serves counts and
+Fisher vectors of any length, with an error of at most 0.4% of each value.
 """
 
 import numpy as np
@@ -20,3 +20,11 @@ def pack(values: Floats) -> Packed:
 
 def unpack(packed: Packed) -> Floats:
     return np.left_shift(packed, 16, dtype=np.uint32).view(np.float32)
+
+
+def at_unit_length(vectors: Floats) -> Floats:
+    """A vector of zeros, which has no direction, is given the first."""
+    vectors = vectors.copy()
+    vectors[np.linalg.norm(vectors, axis=1) < 1e-12, 0] = 1
+    units: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return units

@@ -1,10 +1,9 @@
 """The split's settings; and stratified samples and folds of images that are in memory.
 
-A *unit* is a set of images that must fall on one side: exact duplicates, and the user's groups.
+A *unit* is a set of images that must fall in one split: exact duplicates, and the user's groups.
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,8 +11,6 @@ from pydantic import Field, model_validator
 from spark_bovw.common.options import Options
 from spark_bovw.common.randomness import name_keys, shuffle_keys
 from spark_bovw.common.types import Array, Integers
-
-Number = Any  # an array, or a column of Spark's
 
 FIRST_FEW = 2
 _USUAL_FRACTION = 0.2
@@ -50,17 +47,11 @@ def ranks_in_class(labels: Integers, keys: Array) -> Integers:
     return ranks
 
 
-def sample_priority(rank: Number, size: Number) -> Number:
-    """Beyond the first few of each class, the least priorities hold the classes in proportion."""
-    return (rank + 0.5) / size
-
-
 def stratified_sample(labels: Integers, keys: Array, count: int) -> Integers:
     """Up to `count` sorted row numbers: two of each class first, then each class in proportion."""
     ranks = ranks_in_class(labels, keys)
-    priority = np.where(
-        ranks < FIRST_FEW, ranks - FIRST_FEW, sample_priority(ranks, np.bincount(labels)[labels])
-    )
+    shares = (ranks + 0.5) / np.bincount(labels)[labels]
+    priority = np.where(ranks < FIRST_FEW, ranks - FIRST_FEW, shares)
     return np.sort(np.lexsort((keys, priority))[:count])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from spark_bovw.common.types import Array, Floats, Integers, Json, Mask
 from spark_bovw.learning.metrics import class_figures
-from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.partitions import Sums
 
 _STEPS, _REACH = 2048, 16.0  # Scores are ranked in so many steps, from minus this to plus this.
 

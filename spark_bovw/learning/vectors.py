@@ -14,9 +14,8 @@ import numpy as np
 from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.encoding import as_vectors, select
-from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.packing import Encodings, at_unit_length
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
 DIMENSIONS, SAMPLE_IMAGES = 256, 1024
@@ -50,13 +49,13 @@ def fold(signed: Floats, length: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Shortener:
+class VectorProjection:
     signs: Array
     mean: Floats
     directions: Floats
 
     @classmethod
-    def fit(cls, signs: Array, sample: Floats) -> "Shortener":
+    def fit(cls, signs: Array, sample: Floats) -> "VectorProjection":
         """From `folded` rows, which are centred in place."""
         (count, length), mean = sample.shape, sample.mean(axis=0)
         if count > DIMENSIONS:

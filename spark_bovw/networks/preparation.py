@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, SetupError
 from spark_bovw.learning.recipe import Recipe
+from spark_bovw.storage.location import Location
 from spark_bovw.vision.features import Picture
 from spark_bovw.vision.network import WEIGHT_SETTINGS, Network
 from spark_bovw.vision.runtime import Graph

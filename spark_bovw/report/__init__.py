@@ -1,1 +1,1 @@
-"""What people look at: the HTML report, explanations of one image, and CSV for spreadsheets."""
+"""What pages and pictures are made of. Whatever a user named stays text."""

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from spark_bovw.archive.cells import NOT_SAFE, as_cell
-from spark_bovw.archive.columns import EXPORTED
-from spark_bovw.archive.spreadsheet import as_csv, paths_from
+from spark_bovw.archive.label_tables.columns import EXPORTED
+from spark_bovw.archive.label_tables.spreadsheet import NOT_SAFE, as_cell, as_csv, paths_from
 from spark_bovw.common.randomness import digest
-from spark_bovw.common.storage import Location
 from spark_bovw.config.settings import Settings
 from spark_bovw.report.templating import render
 from spark_bovw.report.thumbnails import thumbnails
+from spark_bovw.storage.location import Location
 
 _SIDE = 400  # What is shown enlarged. A thousand make about 25 MB.
 

@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from spark_bovw.common.storage import Location
+from spark_bovw.common.arrow import padded
 from spark_bovw.errors import InputError
-from spark_bovw.report.export import exported
-from spark_bovw.store.predictions import RANKING
-from spark_bovw.store.tables import padded
+from spark_bovw.predict.export import exported
+from spark_bovw.storage.location import Location
+from spark_bovw.train.scoring import RANKING
 from tests.support.archives import PNG, counts, labels, reading, tree
 from tests.support.images import write_folder, write_tar, write_zip
 

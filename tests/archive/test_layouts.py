@@ -6,10 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from spark_bovw.archive.detection import detect
 from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.layouts.detection import detect
+from spark_bovw.archive.layouts.sample_paths import sample_paths
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.witnesses import witnesses
 from spark_bovw.errors import InputError
 from tests.support import images
 from tests.support.archives import PNG, counts, expanded, labels, reading, tree
@@ -216,9 +216,9 @@ def test_witnesses_of_any_parts_show_the_layout_of_the_whole(seed):
             return "ambiguous"
 
     entries = [entry() for _ in range(draw.randint(1, 60))]
-    shown = [each for start in range(3) for each in witnesses(entries[start::3])]
-    assert layout(witnesses(shown)) == layout(entries)
+    shown = [each for start in range(3) for each in sample_paths(entries[start::3])]
+    assert layout(sample_paths(shown)) == layout(entries)
 
 
 def test_witnesses_are_few():
-    assert len(witnesses(Entry("s.tar", f"all/{n}/{n}.png") for n in range(1000))) == 2
+    assert len(sample_paths(Entry("s.tar", f"all/{n}/{n}.png") for n in range(1000))) == 2

@@ -1,10 +1,10 @@
 import pytest
 
-from spark_bovw.archive.cells import as_cell
+from spark_bovw.archive.label_tables.spreadsheet import as_cell
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError
+from spark_bovw.storage.location import Location
 
 CLEAN = "path,label,split,group\na/1.png,007,train,g\nb/é 2.png,NA,test,\n"
 EXPECTED = [("a/1.png", "007", "train", "g"), ("b/é 2.png", "NA", "test", None)]

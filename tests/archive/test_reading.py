@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_bovw.archive.entries import Entry, chunks, to_table
+from spark_bovw.archive.layouts.sidecars import Sidecars
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.archive.sidecars import Sidecars
-from spark_bovw.common.storage import Location
 from spark_bovw.errors import InputError, StorageError, UnreadableImageError
+from spark_bovw.storage.location import Location
 from tests.support import images
 from tests.support.archives import PNG, reasons, survey
 from tests.support.commands import ROOT
@@ -106,7 +106,7 @@ def test_a_failure_of_storage_is_never_a_rejection(tmp_path, files, monkeypatch)
     def fail(*_):
         raise StorageError("timed out")
 
-    monkeypatch.setattr("spark_bovw.common.storage._Stream.readinto", fail)
+    monkeypatch.setattr("spark_bovw.storage.location._Stream.readinto", fail)
     for write in (write_tar, write_zip, images.write_parquet):
         with pytest.raises(StorageError):
             survey(write(tmp_path / write.__name__.replace("_", "."), files))

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from spark_bovw import Model
-from spark_bovw.store.stage_folders import StageFolder
+from spark_bovw.engine.checkpoints import Checkpoint
 from tests.support.commands import (
     BLOCKS,
     ROOT,
@@ -42,12 +42,12 @@ def twice_at_once(command, **options):
 
 def interrupted(stage, shard, out):
     """With all its files written but the manifest. This spares the start of a JVM."""
-    commit = StageFolder.commit
+    commit = Checkpoint.commit
 
     def commit_others(folder, *facts):
         return sys.exit(1) if folder.stage == stage else commit(folder, *facts)
 
-    with patch.object(StageFolder, "commit", commit_others):
+    with patch.object(Checkpoint, "commit", commit_others):
         train(shard, out, BLOCKS, expect=1)
 
 

@@ -19,17 +19,17 @@ import pytest
 import requests
 
 from spark_bovw import InputError
+from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.listing import Archive
-from spark_bovw.archive.manifest import Manifest
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.cluster.executors import Cluster
-from spark_bovw.common.storage import Location
-from spark_bovw.common.stores import connect
-from spark_bovw.common.stores.arrow import ArrowStore
-from spark_bovw.common.stores.hdfs import Hdfs
+from spark_bovw.engine.spark.internals import running_context
 from spark_bovw.errors import StartAgainError
 from spark_bovw.ml import BovwEncoder
+from spark_bovw.storage import connect
+from spark_bovw.storage.arrow import ArrowStore
+from spark_bovw.storage.hdfs import Hdfs
+from spark_bovw.storage.location import Location
 from tests.support import stores
 from tests.support.commands import TINY, cli, metrics, rows, train
 from tests.support.images import collection
@@ -44,7 +44,8 @@ OPTIONS = IngestOptions()
 @contextmanager
 def environment(values):
     """Sessions and clients keep what they were last given, so both are put back."""
-    with patch.dict(os.environ, values), patch.dict(Cluster().context.environment):
+    context = running_context()
+    with patch.dict(os.environ, values), patch.dict(context.environment if context else {}):
         assert values.items() <= os.environ.items()  # Spark has changed none of them.
         connect.cache_clear()
         yield
@@ -304,10 +305,12 @@ def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):
     assert len(labelled) == len(files) + (not store.forbids)
 
 
-def test_an_estimator_works_there_with_the_properties_of_a_running_session(store, folder, files):
+def test_an_estimator_works_there_with_the_properties_of_a_running_session(
+    spark, store, folder, files
+):
     if not store.wrong or store.takes_any_key:
         pytest.skip("it takes no keys")
-    session = Cluster().session.builder.getOrCreate()
+    session = spark
     ((variable, _),) = store.wrong.items()
     is_s3 = variable.startswith("AWS")
     name = "fs.s3a.secret.key" if is_s3 else "fs.azure.account.key.account.dfs.core.windows.net"

@@ -33,8 +33,8 @@ EVERY_QUERY = [
     "tests/workflows/test_run.py::test_no_test_image_influences_the_model[scalable]",
     "tests/workflows/test_predict.py::test_a_rerun_follows_changes_and_removals",
     "tests/workflows/test_index.py::test_training_and_predicting_on_an_index_open_only_what_it_lacks",
-    "tests/stages/test_splits.py::test_groups_larger_than_the_quota_still_give_each_class_a_test_side",
-    "tests/stages/test_tables.py::test_tasks_list_what_the_driver_does",
+    "tests/engine/test_splits.py::test_groups_larger_than_the_quota_still_give_each_class_a_test_side",
+    "tests/engine/test_tables.py::test_tasks_list_what_the_driver_does",
     "tests/workflows/test_exploring.py::test_copies_are_grouped_and_then_straddle_no_split",
     "tests/workflows/test_tags.py::test_columns_with_several_marks_train_a_tagger",
 ]

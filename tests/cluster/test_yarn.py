@@ -13,7 +13,7 @@ import psutil
 import pytest
 from hdfs_native import Client
 
-from spark_bovw.common.storage import Location
+from spark_bovw.storage.location import Location
 from tests.support.airflow import Airflow
 from tests.support.commands import BLOCKS, ROOT, TINY, arguments, rows, verdicts
 from tests.support.extensions import EXTENDED, WITH_NETWORK

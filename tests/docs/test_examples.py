@@ -10,9 +10,9 @@ import typer.main
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.cli import app, main
-from spark_bovw.common.storage import Location
 from spark_bovw.config.loading import load_settings
-from spark_bovw.workflows.demo import write_digits
+from spark_bovw.storage.location import Location
+from spark_bovw.train.demo import write_digits
 from tests.support.browser import opened, saved
 from tests.support.commands import ROOT, cli, metrics, rows
 from tests.support.images import collection, encoded, label_of, stripes, write_folder
@@ -68,7 +68,7 @@ def test_the_guide_leads_from_no_labels_to_a_model(scenes, tmp_path):
     assert sum(found[name]["label"] == label for name, label in truth.items()) >= 195
 
 
-def test_the_python_interfaces_learn(workplace):
+def test_the_python_interfaces_learn(spark, workplace):
     with chdir(workplace):
         names = executed(ROOT / "docs/python.md")
         for name in ("model", "classifier", "forest"):

@@ -4,9 +4,8 @@ from sklearn.cluster import KMeans as TheirKMeans
 from sklearn.mixture import GaussianMixture
 
 from spark_bovw.errors import InputError
+from spark_bovw.learning.partitions import LocalPartitions, add, on_grid
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.shards import LocalShards
-from spark_bovw.learning.sums import add, on_grid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.fitting import DictionaryOptions, learn_dictionaries
 from spark_bovw.learning.vocabulary.kmeans import KMeans
@@ -27,7 +26,9 @@ def learn(points=POINTS, options=None, **channels):
         {"d": Features(part, np.zeros((len(part), 3), "f"))} for part in np.array_split(points, 4)
     ]
     options = options or DictionaryOptions(batch_size=4000)
-    books, rounds = learn_dictionaries(recipe, LocalShards(shards), {"d": len(points)}, options, 0)
+    books, rounds = learn_dictionaries(
+        recipe, LocalPartitions(shards), {"d": len(points)}, options, 0
+    )
     return books.dictionaries, rounds
 
 

@@ -10,8 +10,8 @@ from spark_bovw.learning.encoders.fisher import Fisher
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.packing import unpack
+from spark_bovw.learning.partitions import LocalPartitions
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.shards import LocalShards
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.fitting import with_idf
 from spark_bovw.vision.features import Features
@@ -93,7 +93,7 @@ def test_tf_idf_weighs_words_by_their_rarity():
     words = np.array([[0] * 24, [50] * 24, [100] * 24], np.uint8)
     images = [{"d": Features(words[:n], np.zeros((n, 3), "f"))} for n in (1, 2, 2, 3)]
     plain = codebooks(Dictionary(words.astype("f")), tf_idf=True, pyramid=["1x1"])
-    books = with_idf(plain, LocalShards([images[:1], images[1:]]))
+    books = with_idf(plain, LocalPartitions([images[:1], images[1:]]))
     idf = np.log([4 / 4, 4 / 3, 4 / 1])
     assert unpack(books.encode(images)["c"])[3] == pytest.approx(idf / idf.sum(), rel=0.005)
 

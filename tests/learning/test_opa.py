@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.support import in_memory
+from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.fusion.opa import (
     WeightOptions,
@@ -8,7 +10,6 @@ from spark_bovw.learning.fusion.opa import (
     draw_triplets,
     learn_weights,
 )
-from spark_bovw.workflows import in_memory
 from tests.references.learning import opa
 
 
@@ -58,13 +59,13 @@ def test_cross_validation_picks_the_aggressiveness_that_orders_most_triplets():
 @pytest.mark.slow
 def test_a_useless_channel_gets_under_a_tenth(data):
     folders = sorted(folder for folder in (data / "scene15").iterdir() if folder.is_dir())
-    images = [file for folder in folders for file in sorted(folder.iterdir())[:30]]
+    images = [file.read_bytes() for folder in folders for file in sorted(folder.iterdir())[:30]]
     settings = load_settings("default", {"extract.sample_size": 30_000})
     encodings = in_memory.encode(in_memory.fit_codebooks(settings, images), images)
     donor = next(iter(settings.channels))
     encodings["useless"] = np.random.default_rng(0).permutation(encodings[donor])
     widened = load_settings("default", {"channels.useless": settings.channels[donor].plain()})
     weights = in_memory.fit_classifier(
-        widened, encodings, np.repeat(np.arange(15), 30), in_memory.hashes_of(images)
+        widened, encodings, np.repeat(np.arange(15), 30), [*map(content_hash, images)]
     )[0].weights
     assert weights["useless"] < 0.1 < weights[donor]

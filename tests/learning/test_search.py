@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from spark_bovw.learning.components import last_connected
-from spark_bovw.learning.search import nearest, picking
+from spark_bovw.engine.components import last_connected
+from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.learning.search import centres, nearest
 from spark_bovw.learning.search.copies import Cells, around_the_best
-from spark_bovw.learning.unit_length import at_unit_length
 
 
 def vectors(seed, count, length=33):
@@ -21,7 +21,7 @@ def test_exact_search_equals_a_sort(monkeypatch):
 
 def test_a_shard_finds_the_nearest_even_with_no_clusters():
     members, queries = vectors(0, 5000), vectors(1, 50)
-    found = nearest.open_shard(nearest.build_shard(members))(queries, 10)
+    found = nearest.open_faiss(nearest.build_faiss(members))(queries, 10)
     expected = nearest.exactly(members, queries, 10)
     assert np.mean(found[1][:, :, None] == expected[1][:, None]) * 10 >= 0.98
     assert found[0][:, 0] == pytest.approx(expected[0][:, 0], abs=1e-3)
@@ -67,9 +67,9 @@ def test_components_equal_the_closure(seed):
 def test_picks_cover_every_cluster_and_are_distinct():
     kinds = np.repeat(np.arange(5), [200, 50, 10, 5, 5])
     points = vectors(0, 5)[kinds] + 0.05 * vectors(1, len(kinds))
-    assert sorted(kinds[picking.typical(points, 5, 0)]) == [*range(5)]
-    assert len({*picking.typical(vectors(0, 5)[kinds], 20, 0)}) == 20
+    assert sorted(kinds[centres.typical(points, 5, 0)]) == [*range(5)]
+    assert len({*centres.typical(vectors(0, 5)[kinds], 20, 0)}) == 20
     is_doubtful = np.isin(np.arange(len(kinds)), [*range(8), 255, 256])
     margins = np.column_stack([np.where(is_doubtful, 0.1, 1), np.zeros(len(kinds))])
-    picked = picking.doubtful(points, margins, 2, 0)
+    picked = centres.doubtful(points, margins, 2, 0)
     assert (is_doubtful[picked].all(), sorted(kinds[picked])) == (True, [0, 2])

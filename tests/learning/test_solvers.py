@@ -14,7 +14,7 @@ from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kernels.products import Linear
 from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
 from spark_bovw.learning.packing import pack, unpack
-from spark_bovw.learning.shards import LocalShards
+from spark_bovw.learning.partitions import LocalPartitions
 
 KERNELS, WEIGHTS = {"a": Intersection(), "b": Linear()}, {"a": 0.7, "b": 0.3}
 
@@ -59,7 +59,7 @@ def solved(encodings, labels, weights=WEIGHTS, **options):
     sample, sizes = select(encodings, slice(200)), as_mask(labels, class_count(labels)).sum(axis=0)
     options = ClassifierOptions(**options)
     return scalable_svm.train(
-        LocalShards(batches), sample, sizes, KERNELS, weights, options, len(labels)
+        LocalPartitions(batches), sample, sizes, KERNELS, weights, options, len(labels)
     )[::2]
 
 

@@ -5,7 +5,7 @@ from sklearn.decomposition import MiniBatchDictionaryLearning, sparse_encode
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoders.sparse import Sparse
-from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.sparse import SparseCoder, sparse_codes
 from tests.references import learning as literal

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
-from sklearn.decomposition import NMF
+from sklearn.decomposition import NMF, LatentDirichletAllocation
 
-from spark_bovw.cluster import lda
 from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.learning.partitions import LocalPartitions
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.shards import LocalShards
 from spark_bovw.learning.topics.counts import LENGTH, word_counts
-from spark_bovw.learning.topics.models import STARTS, Parts, refined
+from spark_bovw.learning.topics.lda import Mixtures
+from spark_bovw.learning.topics.models import Parts, refined
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.queries.topics import STARTS
 from spark_bovw.vision.features import Features
 
 
@@ -29,10 +30,10 @@ def test_nmf_is_within_two_percent_of_scikit_learns_and_sparser(seed):
 
 
 @pytest.mark.parametrize("method", STARTS)
-def test_sums_from_shards_improve_a_start_as_the_whole_would(method):
+def test_sums_from_partitions_improve_a_start_as_the_whole_would(method):
     counts = documents(0) / 100
     start = STARTS[method](counts[:12], 5, 0)
-    whole, parts = (refined(start, LocalShards(np.split(counts, n))) for n in (1, 4))
+    whole, parts = (refined(start, LocalPartitions(np.split(counts, n))) for n in (1, 4))
     assert whole.statistics(counts)["loss"] < 0.95 * start.statistics(counts)["loss"]
     assert parts.shares(counts)[0] == pytest.approx(whole.shares(counts)[0], abs=0.01)
     assert whole.shares(0 * counts)[0].sum(axis=1) == pytest.approx(1)
@@ -53,11 +54,12 @@ def test_counts_are_those_of_the_words_whatever_the_encoding(options):
     assert word_counts(books, encodings)[0] == pytest.approx(np.bincount(used), rel=0.01)
 
 
-@pytest.mark.slow
-def test_our_shares_of_mllibs_topics_equal_its_own(cluster):
-    counts = documents(0, 60) / 10
-    model = lda.fit(cluster, counts, 4, 0)
-    theirs = model.transform(lda.documents(cluster, counts)).select("topicDistribution").collect()
-    expected = np.array([row[0].toArray() for row in theirs])
-    assert lda.as_topics(model).shares(counts)[0] == pytest.approx(expected, abs=0.04)
-    assert expected.max(axis=1).mean() > 0.6
+@pytest.mark.parametrize("seed", range(2))
+def test_lda_explains_the_words_as_well_as_scikit_learns(seed):
+    counts, peer = documents(seed), LatentDirichletAllocation(6, max_iter=30, random_state=0)
+    theirs, ours = peer.fit_transform(counts), Mixtures.start(counts, 6, seed)
+    assert Mixtures(peer.components_).shares(counts)[0] == pytest.approx(theirs, abs=0.02)
+    assert (
+        ours.statistics(counts)["loss"]
+        <= 1.005 * Mixtures(peer.components_).statistics(counts)["loss"]
+    )

@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import as_vectors
 from spark_bovw.learning.packing import pack
-from spark_bovw.learning.vectors import Shortener, draw_signs, folded
+from spark_bovw.learning.vectors import VectorProjection, draw_signs, folded
 
 
 def encodings(words, count=300):
@@ -21,7 +21,7 @@ def encodings(words, count=300):
 def test_cosines_are_those_of_scikit_learns_pca(words, error):
     recipe, found = encodings(words)
     signs = draw_signs(recipe)
-    ours = Shortener.fit(signs, folded(recipe, signs, found))(recipe, found)
+    ours = VectorProjection.fit(signs, folded(recipe, signs, found))(recipe, found)
     theirs = PCA(256).fit_transform(as_vectors(recipe, found))
     theirs /= np.linalg.norm(theirs, axis=1, keepdims=True)
     assert bool(len(signs)) == (words == 4000)
@@ -32,7 +32,7 @@ def test_cosines_are_those_of_scikit_learns_pca(words, error):
 def test_a_pca_of_a_few_images_keeps_the_cosines_of_others_too(count):
     recipe, found = encodings(200, 60)
     whole, signs = as_vectors(recipe, found), draw_signs(recipe)
-    ours = Shortener.fit(signs, whole[:count].copy())(recipe, found)
+    ours = VectorProjection.fit(signs, whole[:count].copy())(recipe, found)
     whole -= whole[:count].sum(axis=0) / (count + 1)
     whole /= np.linalg.norm(whole, axis=1, keepdims=True)
     assert np.abs(ours @ ours.T - whole @ whole.T).mean() < 0.05

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from spark_bovw import Model
-from spark_bovw.cluster.executors import Cluster
 from spark_bovw.learning.attribution import attribute
 from spark_bovw.learning.encoding import describe
 from spark_bovw.ml import BovwEncoder, BovwEncoderModel
@@ -48,8 +47,8 @@ def test_an_index_holds_the_weights_for_all_that_follows(archive, files, tmp_pat
     assert summary(tmp_path / "out")["labels"] == {"across": 10, "down": 10, "slant": 10}
 
 
-def test_spark_ml_saves_the_weights_and_needs_no_dictionary(files, tmp_path):
-    frame = Cluster().session.createDataFrame([(d,) for d in files.values()][:4], "content binary")
+def test_spark_ml_saves_the_weights_and_needs_no_dictionary(spark, files, tmp_path):
+    frame = spark.createDataFrame([(d,) for d in files.values()][:4], "content binary")
     overrides = as_dino(**TINY_DINOV2)
     BovwEncoder(config="network", overrides=[*assignments(overrides)]).fit(frame).save(
         f"{tmp_path}/a"

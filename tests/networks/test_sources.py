@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from spark_bovw.cluster import executors
 from spark_bovw.config.loading import load_settings
 from spark_bovw.networks import sources
 from spark_bovw.networks.preparation import with_weights
@@ -105,7 +104,7 @@ def test_a_given_hash_is_checked_but_an_indexs_is_not_held_against_other_weights
 
 
 @pytest.mark.parametrize(
-    "program", ["import spark_bovw.vision.runtime", "import spark_bovw.cluster.probe"]
+    "program", ["import spark_bovw.vision.runtime", "import spark_bovw.engine.probe"]
 )
 def test_onnx_runtimes_telemetry_is_off_before_it_loads(program):
     program += (
@@ -156,10 +155,10 @@ def folder(tmp_path_factory):
         (DINOV2, {"size": [30, 24]}, "a multiple of 8"),
     ],
 )
-def test_a_misfit_is_refused_before_spark_starts(
+def test_a_misfit_is_refused_before_the_job_starts(
     folder, archive, tmp_path, monkeypatch, source, changes, cause
 ):
-    monkeypatch.delattr(executors, "start_context")
+    monkeypatch.delattr("spark_bovw.engine.base.Engine.run")
     settings = [f"{k}={v!r}" for k, v in as_dino(**convolution(folder / source, **changes)).items()]
     refusal = cli("run", *settings, images=archive, out=tmp_path, config="network", expect=2)
     assert "descriptors.dino: " in refusal.stderr
@@ -177,7 +176,7 @@ def test_without_the_extra_only_a_network_is_refused(archive, tmp_path):
     program = f"""
 import sys
 sys.modules.update(dict.fromkeys(["onnx", "onnxruntime", "huggingface_hub", "safetensors"]))
-import spark_bovw.workflows.train, spark_bovw.sklearn, spark_bovw.cli as cli
+import spark_bovw.train.job, spark_bovw.sklearn, spark_bovw.cli as cli
 cli.main(["index", "--images={archive}", "--out={tmp_path}", "--config=network"])
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

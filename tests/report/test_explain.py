@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spark_bovw.common.storage import Location
 from spark_bovw.learning.attribution import attribute
 from spark_bovw.learning.encoding import describe
 from spark_bovw.report.explain import heat_map
 from spark_bovw.sklearn import BovwClassifier
-from spark_bovw.store.models import load_model
+from spark_bovw.storage.location import Location
+from spark_bovw.train.models import load_model
 from tests.support.commands import TINY, TOOLBOX, cli
 from tests.support.images import label_of, stripes, write_tar
 

@@ -7,7 +7,7 @@ from spark_bovw.archive.inspection import inspect
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.storage import Location
+from spark_bovw.storage.location import Location
 from spark_bovw.vision.prepare import Preparation
 from tests.support.images import encoded, stripes, write_folder
 

@@ -1,4 +1,4 @@
-"""Running the command line inside the test's process, where one Spark session serves every test."""
+"""Running the command line inside the test's process, on the engine that `--engine` names."""
 
 import csv
 import io
@@ -7,13 +7,10 @@ import os
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 import pyarrow.parquet as pq
 
 from spark_bovw.cli import main
-from spark_bovw.cluster.executors import Cluster
-from spark_bovw.workflows import predict
 
 ROOT = Path(__file__).parents[2]
 TINY, TOOLBOX = (Path(__file__).with_name(f"{name}.toml") for name in ("tiny", "toolbox"))
@@ -55,12 +52,6 @@ def cli(command, *settings, expect=0, **options):
 
 def train(images, out, *settings, command="run", config=TINY, **options):
     return cli(command, *settings, images=images, out=out, config=config, **options)
-
-
-def without_spark(*settings, **options):
-    """A `predict` that fails unless it is short enough to need no Spark."""
-    with patch.object(Cluster, "is_optional", True), patch.object(predict, "_on_spark", None):
-        cli("predict", *settings, **options)
 
 
 def metrics(out):

@@ -1,4 +1,4 @@
-"""The command line, killed with its JVM and workers when a file that matches a pattern appears.
+"""The command line, killed with all its processes when a file that matches a pattern appears.
 
 Usage: doomed.py FOLDER PATTERN COMMAND... Start it in a process group of its own.
 """
@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 from spark_bovw.cli import main
-from spark_bovw.store.stage_folders import StageFolder
+from spark_bovw.engine.checkpoints import Checkpoint
 
 folder, pattern, *arguments = sys.argv[1:]
-commit = StageFolder.commit
+commit = Checkpoint.commit
 
 
 def die():
@@ -32,6 +32,6 @@ def commit_unless_doomed(self, *facts):
     return die() if pattern.startswith(f"stages/{self.stage}/") else commit(self, *facts)
 
 
-StageFolder.commit = commit_unless_doomed
+Checkpoint.commit = commit_unless_doomed
 threading.Thread(target=watch, daemon=True).start()
 main(arguments)

@@ -69,3 +69,26 @@ def glyph(letter, colour):
 def faint():
     """Fine stripes of a few grey levels, which a reduced decode averages away."""
     return jpeg(Image.fromarray(np.tile(np.uint8([124, 132]), (400, 200))), 95)
+
+
+def drawn_scenes(per_class=40, seed=0):
+    """JPEG files by path. Each of five classes scatters its own kind of shape, and none repeats."""
+    random, files = np.random.default_rng(seed), {}
+    for kind in ("bars", "discs", "letters", "rays", "rings"):
+        for number in range(per_class):
+            shades = Image.fromarray(random.integers(40, 216, (4, 4), np.uint8))
+            pen = ImageDraw.Draw(image := shades.resize((256, 256), Image.Resampling.BICUBIC))
+            for x, y, width, height, shade in random.integers(0, 256, (60, 5)).tolist():
+                box = (x - 20, y - 20, x - 10 + width // 5, y - 10 + height // 5)
+                if kind == "bars":
+                    pen.rectangle(box, shade)
+                elif kind == "letters":
+                    pen.text(box[:2], f"{width:x}{height}", shade, font_size=14 + width // 20)
+                elif kind == "rays":
+                    pen.line((x, y, width, height), shade, 2)
+                else:
+                    pen.ellipse(box, shade if kind == "discs" else None, shade, 2)
+            files[f"{kind}/scene_{number:04}.jpg"] = encoded(
+                image.filter(ImageFilter.GaussianBlur(0.6)), "JPEG", quality=90
+            )
+    return files

@@ -14,13 +14,13 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from spark_bovw.cluster.java import JAVA_OPTIONS, ONLY_RELAYING
+from spark_bovw.engine.spark.java import JAVA_OPTIONS
 from tests.support.commands import ROOT, arguments
 
 BUILD = ROOT / "build"
 PACKED = BUILD / "environment.tar.gz"
 SPARK_HOME = Path(pyspark.__file__).parent
-QUICK_JVM = " ".join([*JAVA_OPTIONS[1:], ONLY_RELAYING])
+QUICK_JVM = " ".join(JAVA_OPTIONS[1:])
 
 
 def driver_environment(**more):
@@ -83,6 +83,23 @@ def serving(command, log, ready, environment=None):
         yield process
     finally:
         kill(process)
+
+
+@contextmanager
+def connect_server(folder):
+    """The URL of a Spark Connect server."""
+    port, main = free_port(), "org.apache.spark.sql.connect.service.SparkConnectServer"
+    conf = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.ui.enabled": "false",
+        "spark.driver.memory": "2g",
+    }
+    command = [SPARK_HOME / "bin/spark-submit", "--master", "local[2,2]", "--class", main]
+    command += [*properties(conf), "spark-internal"]
+    environment = driver_environment(PYSPARK_PYTHON=sys.executable)
+    with serving(command, folder / "connect.log", "Spark Connect server started", environment):
+        yield f"sc://127.0.0.1:{port}"
 
 
 def signal_python(worker, number):

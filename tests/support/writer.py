@@ -8,7 +8,7 @@ import sys
 import time
 from itertools import cycle
 
-from spark_bovw.common.storage import Location
+from spark_bovw.storage.location import Location
 
 LARGE = 0
 

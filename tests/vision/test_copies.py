@@ -7,7 +7,7 @@ from PIL import Image
 from skimage.data import chelsea
 
 from benchmarks.support.edits import EDITS, edited
-from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.vision.copies import are_related, sketch
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.levels import Levels

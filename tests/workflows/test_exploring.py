@@ -1,4 +1,4 @@
-"""similar, duplicates, topics and review, on one index of real scenes with copies among them."""
+"""similar, duplicates, topics and review, on one index of drawn scenes with copies among them."""
 
 import io
 import shutil
@@ -16,8 +16,14 @@ from spark_bovw import Index, InputError, Model
 from tests.support.browser import HOSTILE, opened
 from tests.support.commands import cli, located, read_csv, rows, snapshot
 from tests.support.images import encoded, label_of, write_folder, write_tar
+from tests.support.pictures import drawn_scenes
 
 QUICK = ("extract.sample_size=20000", "dictionaries.max_rounds=1")
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    return drawn_scenes()
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +69,12 @@ def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
 
 
 def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tmp_path):
-    with patch("spark_bovw.stages.groups.judged", side_effect=SystemExit(1)):
+    with patch("spark_bovw.queries.duplicates.groups.judged", side_effect=SystemExit(1)):
         cli("duplicates", index=place / "index", out=tmp_path, expect=1)
     assert not (tmp_path / "duplicates/_SUCCESS").exists()
-    with patch("spark_bovw.stages.copies.verified", side_effect=AssertionError("done twice")):
+    with patch(
+        "spark_bovw.queries.duplicates.verdicts.verified", side_effect=AssertionError("done twice")
+    ):
         cli("duplicates", index=place / "index", out=tmp_path)
     found, first = rows(tmp_path / "duplicates"), next(iter(scenes))
     twin, blanks = f"{label_of(first)}/{HOSTILE[0]}.jpg", {"blanks.tar!2.png", "blanks.tar!3.png"}
@@ -93,9 +101,8 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
     )
 
 
-@pytest.mark.slow
-def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scenes, data, tmp_path):
-    names, new = [*scenes], sorted((data / "tiles/Free").iterdir())[0].read_bytes()
+def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scenes, tmp_path):
+    names, new = [*scenes], next(iter(drawn_scenes(1, seed=1).values()))
     batch = {"a.jpg": scenes[names[1]], "b.jpg": edited(scenes[names[2]], "cropped")}
     write_folder(tmp_path / "batch", batch | {"c.jpg": new, "d.jpg": new})
     cli("index", *QUICK, images=tmp_path / "batch", out=tmp_path / "index", config="fast")
@@ -113,7 +120,6 @@ def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scen
     assert "run spark-bovw index again" in cli("duplicates", "seed=1", **options, expect=2).stderr
 
 
-@pytest.mark.slow
 def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):
     write_folder(tmp_path / "one", dict([*scenes.items()][:1]))
     cli("index", *QUICK, images=tmp_path / "one", out=tmp_path, config="fast")
@@ -126,9 +132,9 @@ def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):
     assert len(read_csv(tmp_path / "one.csv")) == 1
 
 
-@pytest.mark.parametrize("method", ["kmeans", "nmf", pytest.param("lda", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["kmeans", "nmf", "lda"])
 def test_topics_follow_the_classes(place, scenes, method, tmp_path, monkeypatch):
-    monkeypatch.setattr("spark_bovw.stages.topics.SAMPLE_IMAGES", 150)
+    monkeypatch.setattr("spark_bovw.queries.topics.SAMPLE_IMAGES", 150)
     cli("topics", index=place / "index", count=6, method=method, out=tmp_path)
     found = rows(tmp_path / "topics")
     assert found.keys() == rows(place / "index/vectors").keys()
@@ -153,7 +159,7 @@ def test_queries_replace_no_file_of_the_users(place, tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("solver", ["exact", pytest.param("scalable", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("solver", ["exact", "scalable"])
 def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, solver, tmp_path):
     paths, classes = [str(place / "images" / n) for n in scenes], [*map(label_of, scenes)]
     wrong = {paths[n]: classes[n - 80] for n in range(2, 200, 40)}
@@ -191,7 +197,6 @@ def test_review_serves_a_model_of_other_dictionaries(place, model, tmp_path):
     assert [*picked.values()] == Model.load(model).predict(picked) != []
 
 
-@pytest.mark.slow
 def test_many_versions_are_one_group_and_no_file_is_its_own_copy(scenes, tmp_path):
     photo = Image.open(io.BytesIO(next(iter(scenes.values()))))
     versions = {
@@ -205,6 +210,6 @@ def test_many_versions_are_one_group_and_no_file_is_its_own_copy(scenes, tmp_pat
     cli("duplicates", index=tmp_path / "whole", out=tmp_path)
     assert [*Counter(r["group"] for r in rows(tmp_path / "duplicates").values()).values()] == [11]
     outcome = cli("duplicates", index=tmp_path / "part", against=tmp_path / "whole", out=tmp_path)
-    assert "not taken for originals: 10" in outcome.stderr
+    assert "copies of themselves: 10" in outcome.stderr
     found = rows(tmp_path / "duplicates").values()
     assert [row["group"] for row in found] == [next(iter(scenes))] * 11

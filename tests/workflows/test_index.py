@@ -3,7 +3,6 @@ import shutil
 import numpy as np
 import pytest
 
-from spark_bovw.cluster.executors import Cluster
 from tests.support.commands import TINY, cli, metrics, rows, snapshot, summary, train, verdicts
 from tests.support.images import collection, spoil, write_folder, write_tar
 
@@ -47,7 +46,7 @@ def test_an_index_leaves_what_users_rely_on(indexed):
     assert np.linalg.norm([row["vector"] for row in vectors.values()], axis=1) == pytest.approx(1)
     for name, count in (("images", 32), ("vectors", 31)):
         assert (out / name / "_SUCCESS").exists()
-        assert Cluster().session.read.parquet(str(out / name)).count() == count
+        assert len(rows(out / name)) == count
 
 
 def test_a_rerun_describes_only_new_content_with_the_same_recipe(indexed):

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 from PIL import Image
 
-from spark_bovw.common.storage import Location
 from spark_bovw.errors import StorageError
+from spark_bovw.storage.location import Location
 from tests.support.archives import counts
 from tests.support.commands import TINY, cli, rows, summary, train
 from tests.support.images import collection, encoded, label_of, write_folder

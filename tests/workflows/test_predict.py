@@ -5,7 +5,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_bovw import Model
-from spark_bovw.cluster.executors import Cluster
 from tests.support import images
 from tests.support.commands import cli, metrics, rows, snapshot, summary
 from tests.support.images import collection, label_of, spoil, write_folder, write_tar
@@ -63,7 +62,6 @@ def test_the_output_is_what_users_rely_on(model, files, tmp_path):
     assert summary(tmp_path / "out")["labels"] == {"down": 1, "slant": 1}
     assert summary(tmp_path / "out")["reasons"] == {"empty": 1}
     assert (tmp_path / "out/predictions/_SUCCESS").exists()
-    assert Cluster().session.read.parquet(str(tmp_path / "out/predictions")).count() == 3
     assert "1 of 3 images were rejected" in predict(
         model, tmp_path / "in", tmp_path / "out", expect=2
     )
@@ -72,8 +70,8 @@ def test_the_output_is_what_users_rely_on(model, files, tmp_path):
 def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
     model, files, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("spark_bovw.cluster.tables.PART_ROWS", 48)
-    monkeypatch.setattr("spark_bovw.cluster.ledgers.SMALL_PART", 4)
+    monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 48)
+    monkeypatch.setattr("spark_bovw.index.ledger_table.SMALL_PART", 4)
     archive, out = write_folder(tmp_path / "in", collection(90)), tmp_path / "out"
     write_tar(archive / "shard.tar", files)
     before, times = predict(model, archive, out), snapshot(out / "predictions")

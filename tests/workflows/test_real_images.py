@@ -53,7 +53,7 @@ def test_the_scalable_solver_finds_the_same_weights_from_its_sample_of_pairs(
     )
     assert "warning: the scalable solver stopped at classifier.max_rounds = 4" in outcome.stderr
     assert metrics(tmp_path)["weights"] == pytest.approx(metrics(exact)["weights"], abs=1e-6)
-    monkeypatch.setattr("spark_bovw.stages.kernels.SAMPLE_IMAGES", 50)
+    monkeypatch.setattr("spark_bovw.train.kernels.SAMPLE_IMAGES", 50)
     train(
         folder, tmp_path, "classifier.solver=scalable", "split.repeats=2", index=exact, config=None
     )

@@ -1,9 +1,10 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from spark_bovw.cluster.java import require_java
+from spark_bovw.engine.spark.java import require_java
 from spark_bovw.errors import SetupError
 from tests.support.commands import cli, rows, train
 from tests.support.images import write_folder
@@ -15,8 +16,8 @@ def refusal(*arguments, **options):
     return message
 
 
-def test_mistakes_in_the_command_come_before_spark(archive, tmp_path, monkeypatch):
-    monkeypatch.delattr("spark_bovw.cluster.executors.start_context")
+def test_mistakes_in_the_command_come_before_any_work(archive, tmp_path, monkeypatch):
+    monkeypatch.delattr("spark_bovw.engine.base.Engine.stage")
     assert "split.repeats" in refusal(archive, tmp_path, "split.repeat=2")
     assert "did you mean accurate" in refusal(archive, tmp_path, config="acurate")
     assert "does not exist" in refusal(tmp_path / "nowhere", tmp_path)
@@ -46,7 +47,7 @@ def test_what_cannot_fit_is_refused_before_any_encoding(archive, tmp_path, monke
     with monkeypatch.context() as patch:
         patch.setattr("spark_bovw.common.machine.memory", lambda: 10**8)
         assert "needs 0.54 GB of memory for 24 training images" in refusal(archive, tmp_path)
-    monkeypatch.setattr("spark_bovw.common.machine.free_space", lambda folder: 0)
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=0))
     assert "has 0 GB free" in refusal(archive, tmp_path)
     assert sorted(stage.name for stage in (tmp_path / "stages").iterdir()) == ["index", "ingest"]
 

@@ -22,8 +22,8 @@ def test_a_run_leaves_what_users_rely_on(finished):
     assert {manifest(finished, stage)["format"] for stage in STAGES} == {2}
 
 
-def test_a_second_run_touches_nothing_and_starts_no_spark(archive, finished, monkeypatch):
-    monkeypatch.delattr("spark_bovw.cluster.executors.start_context")
+def test_a_second_run_touches_nothing_and_starts_no_task(archive, finished, monkeypatch):
+    monkeypatch.delattr("spark_bovw.engine.table.Table.apply")
     before = {file: file.stat().st_mtime_ns for file in finished.rglob("*")}
     assert train(archive, finished).stdout.count("skipped") == len(STAGES)
     assert before == {file: file.stat().st_mtime_ns for file in finished.rglob("*")}

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 
-from spark_bovw.common.storage import Location
-from spark_bovw.report import duplicates as report
-from spark_bovw.store.index import IndexFolder
+from spark_bovw.index.folder import IndexFolder
+from spark_bovw.queries.duplicates import page as report
+from spark_bovw.storage.location import Location
 from tests.support.browser import opened
 from tests.support.commands import TINY, cli, rows, snapshot
 from tests.support.images import encoded, write_folder, write_tar

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
+from spark_bovw.archive.label_tables.spreadsheet import as_csv, paths_from
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.spreadsheet import as_csv, paths_from
-from spark_bovw.common.storage import Location
+from spark_bovw.storage.location import Location
 from tests.support.commands import cli, manifest, metrics, read_csv, rows, train
 from tests.support.images import CLASSES, label_of, write_folder
 

@@ -1,7 +1,7 @@
 """The scalable solver: one-vs-rest SVMs in the fused kernel's explicit feature space.
 
 For each class it minimises |w|^2 / 2 + C sum(max(0, 1 - y f(x))^2) by L-BFGS. In a round, every
-shard returns its part of the loss and of the gradient, so the driver holds only the planes. A
+partition returns its part of the loss and of the gradient, so the driver holds only the planes. A
 small sample gives the feature maps, and the few directions in which the features vary most; taking
 shorter steps along those is what keeps the rounds few.
 
@@ -29,8 +29,7 @@ from spark_bovw.learning.classifiers.targets import HeldOut, as_mask, merit
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.packing import Encodings
-from spark_bovw.learning.shards import Shards
-from spark_bovw.learning.sums import Sums
+from spark_bovw.learning.partitions import Partitions, Sums
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
 _SAMPLE_VALUES = 1 << 25  # features of the driver's sample
@@ -82,7 +81,7 @@ class _Space:
 class _Problem:
     """A point is (w, b), for the margin w . (scaled features - mean) + b."""
 
-    data: Shards[TrainingBatch]
+    data: Partitions[TrainingBatch]
     space: _Space
     mean: Floats
     directions: Floats
@@ -136,7 +135,7 @@ def sample_size(features: int) -> int:
 
 
 def train(
-    data: Shards[TrainingBatch],
+    data: Partitions[TrainingBatch],
     sample: Encodings,
     class_sizes: Integers,
     kernels: Mapping[str, AdditiveKernel],

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_bovw.common.types import Array, Floats, Integers
+from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search.centres import closeness, find_centres
-from spark_bovw.learning.unit_length import at_unit_length
 
 CELL_IMAGES = 25_000
 _MOST_CELLS, _PROBES = 4096, 3

@@ -16,7 +16,7 @@ Found = tuple[Floats, Integers]
 Search = Callable[[Floats, int], Found]
 
 _BLOCK_VALUES = 1 << 22
-_SHORTLIST = 200  # of a shard's vectors, which its short codes choose and its full ones rank
+_SHORTLIST = 200  # of a segment's vectors, which its short codes choose and its full ones rank
 _EXACT_MEMBERS = 4096
 _CELL_MEMBERS, _PROBES, _MOST_COMPARED = 200, 12, 4000
 
@@ -39,7 +39,7 @@ def largest(similarities: Floats, places: Any, count: int) -> Found:
     return np.take_along_axis(similarities, order, 1), np.take_along_axis(places, order, 1)
 
 
-def build_shard(members: Floats) -> bytes:
+def build_faiss(members: Floats) -> bytes:
     """Two bits a value, which are all scanned, and sixteen, which rank the best of those.
 
     A scan has no cells to miss, so its recall does not depend on how the vectors cluster. The
@@ -49,16 +49,16 @@ def build_shard(members: Floats) -> bytes:
 
     pairs = -(-members.shape[1] // 2)
     layout = f"RR{2 * pairs},PQ{pairs}x4fs,Refine(SQfp16)"
-    shard = faiss.index_factory(members.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
-    shard.train(members[:: max(1, len(members) // 2048)])
-    shard.add(members)
-    return bytes(faiss.serialize_index(shard))
+    searcher = faiss.index_factory(members.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+    searcher.train(members[:: max(1, len(members) // 2048)])
+    searcher.add(members)
+    return bytes(faiss.serialize_index(searcher))
 
 
-def open_shard(data: bytes) -> Search:
+def open_faiss(data: bytes) -> Search:
     import faiss
 
-    return partial(_in_shard, faiss.deserialize_index(np.frombuffer(data, np.uint8)))
+    return partial(_in_faiss, faiss.deserialize_index(np.frombuffer(data, np.uint8)))
 
 
 def for_many(members: Floats, queries: Floats, count: int) -> Found:
@@ -77,9 +77,9 @@ def for_many(members: Floats, queries: Floats, count: int) -> Found:
     return found
 
 
-def _in_shard(shard: Any, queries: Floats, count: int) -> Found:
+def _in_faiss(searcher: Any, queries: Floats, count: int) -> Found:
     import faiss
 
     wider = faiss.IndexRefineSearchParameters(k_factor=max(2, _SHORTLIST / count))
-    found: Found = shard.search(queries, count, params=wider)
+    found: Found = searcher.search(queries, count, params=wider)
     return found

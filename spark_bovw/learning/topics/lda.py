@@ -1,34 +1,68 @@
-"""An image's shares of LDA's topics, by variational inference (Hoffman, Blei and Bach)."""
+"""Latent Dirichlet allocation, by variational inference (Hoffman, Blei and Bach)."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Floats
+from spark_bovw.learning.partitions import Sums
+from spark_bovw.learning.search.centres import find_centres
 from spark_bovw.learning.topics.models import as_shares
 
 _STEPS, _SETTLED = 100, 1e-2
+_START_ROUNDS, _BATCH_IMAGES, _FORGETTING = 40, 256, 0.51
 
 
 @dataclass(frozen=True)
 class Mixtures:
-    words: Floats
-    """(topics, words): exp E[log p]."""
+    concentrations: Floats
+    """(topics, words): each topic's Dirichlet distribution over the words."""
 
     @classmethod
-    def of(cls, concentrations: Floats) -> "Mixtures":
-        return cls(_expected(concentrations).astype(np.float32))
+    def start(cls, sample: Floats, count: int, seed: int) -> "Mixtures":
+        """From k-means' centres, by online steps on small batches."""
+        centres = np.square(find_centres(np.sqrt(sample), count, seed))
+        model, draws = cls(1 + centres * len(sample) / count), generator(seed, "lda")
+        for number in range(_START_ROUNDS):
+            batch = sample[draws.permutation(len(sample))[:_BATCH_IMAGES]]
+            counts = model.statistics(batch)["counts"] * len(sample) / len(batch)
+            rate, aim = (2 + number) ** -_FORGETTING, model.step({"counts": counts})
+            model = cls((1 - rate) * model.concentrations + rate * aim.concentrations)
+        return model
+
+    def statistics(self, rows: Floats) -> Sums:
+        """How often each topic is expected to have given each word."""
+        words = self._words
+        expected = _expected(self._amounts(rows, words))
+        chances = expected @ words + 1e-30
+        loss = -(rows * np.log(chances)).sum(dtype=np.float64)
+        return {"counts": expected.T @ (rows / chances) * words, "loss": loss}
+
+    def step(self, sums: Sums) -> "Mixtures":
+        return Mixtures(self._prior + sums["counts"])
 
     def shares(self, rows: Floats) -> tuple[Floats, Floats]:
-        prior = np.float32(1 / len(self.words))
-        amounts: Floats = np.ones((len(rows), len(self.words)), np.float32)
+        shares = as_shares(self._amounts(rows, self._words))
+        return shares, shares.max(axis=1)
+
+    @property
+    def _prior(self) -> np.float32:
+        return np.float32(1 / len(self.concentrations))
+
+    @property
+    def _words(self) -> Floats:
+        return _expected(self.concentrations).astype(np.float32)
+
+    def _amounts(self, rows: Floats, words: Floats) -> Floats:
+        """(images, topics): each image's Dirichlet distribution over the topics."""
+        amounts: Floats = np.ones((len(rows), len(words)), np.float32)
         for _ in range(_STEPS):
             earlier, expected = amounts, _expected(amounts)
-            amounts = prior + expected * ((rows / (expected @ self.words + 1e-30)) @ self.words.T)
+            amounts = self._prior + expected * ((rows / (expected @ words + 1e-30)) @ words.T)
             if np.abs(amounts - earlier).mean() < _SETTLED:
                 break
-        shares = as_shares(amounts)
-        return shares, shares.max(axis=1)
+        return amounts
 
 
 def _expected(concentrations: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Topics by k-means and by NMF. Each starts on a sample, and then takes sums from all images."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, Self
@@ -8,10 +7,9 @@ from typing import Protocol, Self
 import numpy as np
 
 from spark_bovw.common.types import Floats
+from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.learning.partitions import Partitions, Sums
 from spark_bovw.learning.search.centres import closeness, find_centres
-from spark_bovw.learning.shards import Shards
-from spark_bovw.learning.sums import Sums
-from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.learning.vocabulary.kmeans import KMeans
 
 _ROUNDS, _TOLERANCE = 10, 1e-3
@@ -24,15 +22,13 @@ class Topics(Protocol):
     def shares(self, rows: Floats) -> tuple[Floats, Floats]:
         """(images, topics), each row summing to 1; and how typical each is of its first topic."""
 
-
-class Learner(Topics, Protocol):
     def statistics(self, rows: Floats) -> Sums:
         """With a `loss`."""
 
     def step(self, sums: Sums) -> Self: ...
 
 
-def refined(model: Learner, data: Shards[Floats]) -> Learner:
+def refined(model: Topics, data: Partitions[Floats]) -> Topics:
     earlier = np.inf
     for _ in range(_ROUNDS):
         sums = data.total(partial(type(model).statistics, model))
@@ -118,12 +114,6 @@ class Parts:
                 amounts[n] = np.maximum(amounts[n] + pulls[n] - gram[n] @ amounts, 0)
             if np.abs(amounts - before).max() <= _SETTLED * amounts.max():
                 return
-
-
-STARTS: dict[str, Callable[[Floats, int, int], Learner]] = {
-    "kmeans": Clusters.start,
-    "nmf": Parts.start,
-}
 
 
 def as_shares(amounts: Floats) -> Floats:

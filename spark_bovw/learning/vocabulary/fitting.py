@@ -1,7 +1,7 @@
-"""Learning every channel's dictionary from a sharded sample of descriptors.
+"""Learning every channel's dictionary from a partitioned sample of descriptors.
 
 The driver takes a small part of the sample and starts each dictionary on it. Then, in each round,
-every shard returns statistics of its share of a batch, for all unfinished dictionaries at once.
+every partition returns statistics of its share of a batch, for all unfinished dictionaries at once.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -18,10 +18,9 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoders.sparse import Sparse
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
+from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.learning.partitions import Partitions, Sums
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.shards import Shards
-from spark_bovw.learning.sums import Sums
-from spark_bovw.learning.unit_length import at_unit_length
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.kmeans import KMeans, kmeans_plus_plus
 from spark_bovw.learning.vocabulary.mixture import Mixture
@@ -80,7 +79,7 @@ class _Run:
 
 def learn_dictionaries(
     recipe: Recipe,
-    sample: Shards[ImageFeatures],
+    sample: Partitions[ImageFeatures],
     sizes: Mapping[str, int],
     options: DictionaryOptions,
     seed: int,
@@ -113,7 +112,7 @@ def _key(channel: Channel) -> Hashable:
 
 
 def _start(
-    recipe: Recipe, sample: Shards[ImageFeatures], sizes: Mapping[str, int], seed: int
+    recipe: Recipe, sample: Partitions[ImageFeatures], sizes: Mapping[str, int], seed: int
 ) -> dict[Hashable, _Run]:
     channels = [c for c in recipe.channels.values() if c.encoder.learns != "nothing"]
     if not channels:
@@ -147,9 +146,10 @@ def _start(
     return runs
 
 
-def _thinned(strides: Mapping[str, int], shard: ImageFeatures) -> ImageFeatures:
+def _thinned(strides: Mapping[str, int], partition: ImageFeatures) -> ImageFeatures:
     return {
-        name: shard[name].take(np.arange(0, len(shard[name]), s)) for name, s in strides.items()
+        name: partition[name].take(np.arange(0, len(partition[name]), s))
+        for name, s in strides.items()
     }
 
 
@@ -157,11 +157,11 @@ def _batch_statistics(
     work: Mapping[Hashable, tuple[Channel, Floats | None, _State]],
     parts: Mapping[str, int],
     round_number: int,
-    shard: ImageFeatures,
+    partition: ImageFeatures,
 ) -> Sums:
     sums: Sums = {}
     for key, (channel, projection, state) in work.items():
-        features, count = shard[channel.descriptor], parts[channel.descriptor]
+        features, count = partition[channel.descriptor], parts[channel.descriptor]
         batch = features.take(np.arange(round_number % count, len(features), count))
         sums[key] = state.statistics(channel.points(batch, projection))
     return sums
@@ -177,7 +177,7 @@ def join(parts: Sequence[ImageFeatures]) -> ImageFeatures:
     }
 
 
-def with_idf(codebooks: Codebooks, images: Shards[Iterable[ImageFeatures]]) -> Codebooks:
+def with_idf(codebooks: Codebooks, images: Partitions[Iterable[ImageFeatures]]) -> Codebooks:
     """Add inverse document frequencies, counted on whole training images, where they are asked."""
     dictionaries = dict(codebooks.dictionaries)
     for name, counts in images.total(partial(_document_counts, codebooks)).items():

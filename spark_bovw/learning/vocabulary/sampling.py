@@ -10,7 +10,7 @@ from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Integers
 from spark_bovw.learning.encoding import ImageFeatures
 
-_LEAST_SHARDS, _SHARD_DESCRIPTORS = 8, 100_000
+_LEAST_PARTITIONS, _PARTITION_DESCRIPTORS = 8, 100_000
 
 
 class ExtractOptions(Options):
@@ -27,9 +27,9 @@ class ExtractOptions(Options):
     def images(self) -> int:
         return min(self.sample_images, self.sample_size)
 
-    def shard_starts(self, images: int) -> Integers:
-        """The sample alone fixes its shards, so that dictionaries do not depend on the cluster."""
-        count = min(images, max(_LEAST_SHARDS, self.sample_size // _SHARD_DESCRIPTORS))
+    def partition_starts(self, images: int) -> Integers:
+        """The sample alone fixes its partitions, so dictionaries do not depend on the engine."""
+        count = min(images, max(_LEAST_PARTITIONS, self.sample_size // _PARTITION_DESCRIPTORS))
         return np.arange(count) * images // count
 
 

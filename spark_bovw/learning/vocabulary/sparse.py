@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_bovw.common.types import Array, Floats, Integers
-from spark_bovw.learning.unit_length import at_unit_length
+from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.kmeans import MEMORY
 from spark_bovw.native.compiler import compiled, inlined

@@ -1,0 +1,149 @@
+"""Parquet files with a binary column, or a Hugging Face image column."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate, count
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spark_bovw.archive.entries import DAMAGED, Entry
+from spark_bovw.archive.label_tables.spreadsheet import as_cell
+from spark_bovw.archive.names import split_named
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.storage.location import Location
+
+NESTED = "\0"  # as text, a cell that holds a list or a record
+
+_BATCH_ROWS = 16  # Readers count rows, not bytes.
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Parquet:
+    def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
+        self._location, self._options = location, options
+        with _as_damage():
+            self._file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        self._groups = [self._file.metadata.row_group(i) for i in range(self._file.num_row_groups)]
+        self._starts = [0, *accumulate(group.num_rows for group in self._groups)]
+        self._column = self._image_column()
+        self._cursor: Iterator[Any] = iter(())
+        self._group, self._row, self._value = -1, -1, pa.scalar(None)
+
+    def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
+        if self._column is None:
+            return
+        names, partition = (self._options.label_field, "split", "group"), _partition(file)
+        for index, group in enumerate(self._groups):
+            columns = [
+                self._texts(index, name) or [partition.get(name.lower())] * group.num_rows
+                for name in names
+            ]
+            size = min(group.total_byte_size // max(group.num_rows, 1), self._options.max_bytes)
+            for row, (label, split, owner) in enumerate(
+                zip(*columns, strict=True), self._starts[index]
+            ):
+                split = split and (split_named(split) or split)
+                yield Entry(file, str(row), size, row, label, split, owner, declared=True)
+
+    def read(self, entry: Entry, at_most: int) -> bytes:
+        group = bisect_right(self._starts, entry.offset) - 1
+        if group != self._group or entry.offset < self._row:
+            batches = self._file.iter_batches(
+                _BATCH_ROWS, [group], [self._column], use_threads=False
+            )
+            self._cursor = (value for batch in batches for value in batch.column(0))
+            self._group, self._row = group, self._starts[group] - 1
+        with _as_damage():
+            while self._row < entry.offset:
+                self._value, self._row = next(self._cursor), self._row + 1
+        value: dict[str, Any] | bytes | None = self._value.as_py()
+        if isinstance(value, dict) and value["bytes"] is None and value.get("path"):
+            return (self._location.parent / str(value["path"])).read(at_most)
+        data: bytes | None = value["bytes"] if isinstance(value, dict) else value
+        if data is None:
+            raise UnreadableImageError("missing", "the row's image is null")
+        return data[:at_most]
+
+    def _image_column(self) -> str | None:
+        names = image_columns(self._file.schema_arrow)
+        wanted = self._options.image_field or (names[0] if len(names) == 1 else "image")
+        if names and wanted not in names:
+            raise InputError(
+                f"{self._location}: set ingest.image_field to one of {', '.join(names)}"
+            )
+        return wanted if names else None
+
+    def _texts(self, group: int, wanted: str) -> list[str | None]:
+        """A column, if it is there."""
+        schema = self._file.schema_arrow
+        name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
+        if name is None or not wanted:
+            return []
+        kind = schema.field(name).type
+        if pa.types.is_nested(kind):
+            raise InputError(
+                f"{self._location}: {name} holds {kind}, but an image has one {wanted}"
+            )
+        with _as_damage():
+            column = self._file.read_row_group(group, [name], use_threads=False)[0]
+            return _as_text(schema, name, column)
+
+
+def image_columns(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if _holds_images(field.type)]
+
+
+def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, list[str]]]:
+    """A table that only names images: its header, and then its numbered rows."""
+    names, numbers = list[str](), count(1)
+    for stream in streams:
+        with stream, _as_damage():
+            file = pq.ParquetFile(stream)
+            if not names:
+                yield 0, (names := file.schema_arrow.names)
+            for batch in file.iter_batches(8192, columns=names, use_threads=False):
+                columns = [_as_text(file.schema_arrow, name, batch[name]) for name in names]
+                for row in zip(*columns, strict=True):
+                    yield next(numbers), [as_cell(text or "") for text in row]
+
+
+def _as_text(schema: pa.Schema, name: str, column: pa.Array) -> list[str | None]:
+    """With Hugging Face's class names for their numbers."""
+    if pa.types.is_nested(column.type):
+        return [NESTED] * len(column)
+    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    classes = info.get("features", {}).get(name, {}).get("names", [])
+    renamed: dict[str | None, str | None] = {str(n): text for n, text in enumerate(classes)}
+    if pa.types.is_floating(column.type):
+        renamed["nan"] = None
+    if classes:
+        renamed["-1"] = None
+    return [renamed.get(text, text) or None for text in column.cast(pa.string()).to_pylist()]
+
+
+def _partition(file: str) -> dict[str, str | None]:
+    """The columns that a partitioned table keeps in its folders' names, as in label=cat/."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)/", file)
+    return {key.lower(): None if text == _HIVE_NULL else unquote(text) for key, text in pairs}
+
+
+def _holds_images(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return bool(kind.get_field_index("bytes") >= 0)
+    binary = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view)
+    return any(test(kind) for test in binary)
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, OSError, StopIteration) as error:  # A failed cursor stops early.
+        raise UnreadableImageError(DAMAGED, f"the Parquet file cannot be read: {error}") from error

@@ -1,0 +1,188 @@
+"""Which of a table's columns holds the path, the label, the split and the group."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from spark_bovw.archive.entries import MAYBE_UNTOUCHED, UNTOUCHED, as_label
+from spark_bovw.archive.label_tables.spreadsheet import from_cell
+from spark_bovw.archive.names import is_named_like_image, split_named
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.errors import InputError, NoSuchColumnError
+
+Cells = Sequence[str]
+
+EXPORTED, SEPARATOR = "exported_label", "label_separator"
+"""Columns of our own tables: the label as we wrote it, and what stands between a tagger's tags."""
+NOT_SHOWN = (
+    f"no {EXPORTED} column shows whether a person changed it. Keep only the corrected rows, and "
+    "only the columns path and label"
+)
+_OF_PREDICTIONS = (
+    {"probability", "runner_up"},
+    {"probability", "score", "true_label"},
+    {"probability", "score", "model_id"},
+)
+
+_PATHS = (
+    *("path", "filepath", "filepaths", "imagepath", "imgpath", "location", "filename", "file"),
+    *("fname", "image", "imagename", "imagefile", "img", "imageid", "imgid", "id", "idcode"),
+)
+_LABELS = ("labels", "class", "classname", "category", "target")
+_SPLITS = ("set", "subset", "dataset", "partition", "phase", "side")
+_MARKS = dict.fromkeys(("1", "1.0", "1,0", "true", "x", "yes"), True)
+_MARKS |= dict.fromkeys(("0", "0.0", "0,0", "false", "", "no"), False)
+
+
+def plain_name(header: str) -> str:
+    return re.sub(r"[\s_-]", "", header).lower()
+
+
+def known_columns(header: Cells, options: IngestOptions) -> int:
+    """How many of these cells are names that we look for."""
+    stated = (plain_name(each) for each in (options.path_field, options.label_field) if each)
+    return len({*map(plain_name, header)} & {*_PATHS, *_LABELS, *stated, "label", "split", "group"})
+
+
+@dataclass(frozen=True)
+class Columns:
+    header: Cells
+    path: int
+    label: int | None
+    split: int | None
+    group: int | None
+    classes: Sequence[int] = ()
+    """In the place of a label, a column for each class."""
+    has_tags: bool = False
+    """Some row marks several. One that marks none is then an image with no tag."""
+
+    @classmethod
+    def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
+        """From the header and the first rows."""
+        names = list(map(plain_name, header))
+        values = [[row[n].strip() for row in first] for n in range(len(header))]
+
+        def place(name: str) -> int | None:
+            if names.count(plain_name(name)) > 1:
+                raise InputError(f"two columns are named {name}")
+            return names.index(plain_name(name)) if plain_name(name) in names else None
+
+        def required(setting: str, name: str | None) -> int:
+            if name is None or (found := place(name)) is None:
+                cause = f"no column is named {name or 'path'}"
+                raise NoSuchColumnError(
+                    f"{cause}; set ingest.{setting} to one of {_listed(header)}"
+                )
+            return found
+
+        path = required("path_field", options.path_field or _path_name(names, values))
+        split, label = place("split"), None
+        if split is None:
+            named = (n for n, name in enumerate(names) if name in _SPLITS)
+            split = next((n for n in named if all(map(split_named, values[n]))), None)
+        if options.label_field not in ("", "label"):
+            label = required("label_field", options.label_field)
+        elif options.label_field and (label := place("label")) is None:
+            if len(alike := [each for each in header if plain_name(each) in _LABELS]) > 1:
+                raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
+            label = place(alike[0]) if alike else None
+        taken = (path, split, place("group"))
+        free = [n for n, name in enumerate(names) if n not in taken and name not in ("", *_PATHS)]
+        classes, has_tags = [], bool(options.label_separator)
+        if options.label_field and label is None:
+            classes = _class_columns(free, values, has_tags)
+        has_tags |= any(sum(_is_marked(row[n]) for n in classes) > 1 for row in first)
+        return cls(
+            [each.strip() for each in header], path, label, split, taken[2], classes, has_tags
+        )
+
+    @property
+    def others(self) -> list[str]:
+        """Where no column gives a label, those that might."""
+        used = (self.path, self.split, self.group)
+        if self.label is not None or self.classes:
+            return []
+        return [name for n, name in enumerate(self.header) if name and n not in used]
+
+    def label_of(self, row: Cells) -> str | None:
+        """An exported test prediction that nobody has changed gives way to its `true_label`."""
+        origin, label, truth = (
+            self.origin_of(row),
+            self._label_in(row),
+            self._named(row, "true_label"),
+        )
+        if truth and origin == MAYBE_UNTOUCHED and label not in (None, truth):
+            raise InputError(f"its label differs from its true_label, but {NOT_SHOWN}")
+        label = truth if truth and origin == UNTOUCHED else label
+        separator = self._named(row, SEPARATOR)
+        return as_label(label.split(separator)) if label and separator else label
+
+    def origin_of(self, row: Cells) -> str | None:
+        """`UNTOUCHED` or `MAYBE_UNTOUCHED`, unless a person gave the label."""
+        if self.label is None or plain_name(self.header[self.label]) != "label":
+            return None
+        label = text_at(row, self.label)
+        if EXPORTED in self._places:
+            return UNTOUCHED if label == self._named(row, EXPORTED) else None
+        # A table of predictions with no such column does not show which rows were corrected.
+        holds_predictions = any(self._places.keys() >= each for each in _OF_PREDICTIONS)
+        is_chosen = label == self._named(row, "runner_up")
+        return MAYBE_UNTOUCHED if holds_predictions and not is_chosen else None
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {re.sub(r"[\s-]", "_", name.lower()): n for n, name in enumerate(self.header)}
+
+    def _named(self, row: Cells, column: str) -> str | None:
+        return text_at(row, self._places.get(column))
+
+    def _label_in(self, row: Cells) -> str | None:
+        marked = []
+        for n in self.classes:
+            if (mark := _MARKS.get(row[n].strip().lower())) is None:
+                raise InputError(f"the class column {self.header[n]} holds {row[n]!r}, not 0 or 1")
+            marked += [from_cell(self.header[n])] * mark
+        if self.classes and self.has_tags:
+            return as_label(marked)
+        if len(marked) > 1:
+            raise InputError(
+                f"both {marked[0]} and {marked[1]} are marked, but no row near the top has two; "
+                "if these are tags, set ingest.label_separator to anything"
+            )
+        return marked[0] if marked else text_at(row, self.label)
+
+
+def text_at(row: Cells, column: int | None) -> str | None:
+    return None if column is None else from_cell(row[column]) or None
+
+
+def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
+    """Of the usual names the likeliest, but a column of images' names before one of ids."""
+    usual = [name for name in _PATHS if name in names]
+    with_images = [
+        name
+        for name, cells in zip(names, values, strict=True)
+        if 2 * sum(map(is_named_like_image, cells)) > len(cells)
+    ]
+    if "path" in names or not with_images:
+        return next(iter(usual), None)
+    usual = [name for name in usual if name in with_images]
+    return usual[0] if usual else with_images[0] if len(with_images) == 1 else None
+
+
+def _class_columns(free: Sequence[int], values: Sequence[Cells], are_tags: bool) -> list[int]:
+    """Those that hold marks, if most rows have one. A stray cell is refused later, by its line."""
+    typed = {n: [cell.lower() in _MARKS for cell in values[n] if cell] for n in free}
+    columns = [n for n in free if all(typed[n]) or 2 * sum(typed[n]) > len(typed[n])]
+    rows = list(zip(*(values[n] for n in columns), strict=True))
+    marked = sum(any(map(_is_marked, row)) for row in rows)
+    return columns if len(columns) > 1 and (are_tags or 2 * marked > len(rows)) else []
+
+
+def _is_marked(cell: str) -> bool:
+    return _MARKS.get(cell.strip().lower(), False)
+
+
+def _listed(names: Cells) -> str:
+    return ", ".join(name.strip() for name in names[:20] if name.strip())

@@ -1,0 +1,65 @@
+"""Finding a table's images after the table, or the project that holds both, has moved.
+
+The paths then start wrongly, and all in the same way. So one start is replaced for the whole table.
+Matching each row by its own tail could take a deleted image for another of the same name.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from posixpath import isabs
+from typing import NamedTuple
+
+from spark_bovw.archive.label_tables.paths import Folder, Path, tidy
+from spark_bovw.common.uris import is_uri
+from spark_bovw.storage.location import Location
+
+_PROPOSING_ROWS = 4
+
+
+class Move(NamedTuple):
+    old_start: str
+    """It ends in a slash."""
+    folder: Folder
+    """Where the rest of each path now starts."""
+
+    def find(self, typed: str) -> Path | None:
+        path = _spelled(typed)
+        is_below = path.startswith(self.old_start)
+        return self.folder.find(path.removeprefix(self.old_start)) if is_below else None
+
+
+def find_move(
+    lost: Sequence[str], table_folder: Location, archive: Location | None, pool: Executor
+) -> Move | None:
+    """The one that finds the most of these paths, if over half; of equals, by the longest tail.
+
+    Cameras number their files alike, so finding the same names in the archive proves nothing. The
+    paths must name its folder too, unless the table lies in it and so has moved with it.
+    """
+    places = list(filter(None, (archive, table_folder)))
+    places += [place.parent for place in places] + [place.parent.parent for place in places]
+    folders, moves = [*map(Folder, dict.fromkeys(places))], list[Move]()
+
+    def is_likely(move: Move, rest: str) -> bool:
+        start, place = move.old_start, move.folder.location
+        if rest.startswith(("/", "../")):
+            return False
+        is_from_outside = isabs(start) or is_uri(start) or start.startswith("../")
+        keeps_a_folder = place != archive and "/" in rest
+        is_named = f"/{start}".endswith(f"/{place.name}/")
+        return is_named or (is_from_outside and (place == table_folder or keeps_a_folder))
+
+    for typed in lost[:: -(-len(lost) // _PROPOSING_ROWS)]:
+        names = _spelled(typed).split("/")
+        for cut in range(1, len(names)):
+            start, rest = "/".join([*names[:cut], ""]), "/".join(names[cut:])
+            tried = (Move(start, folder) for folder in folders)
+            moves += [move for move in tried if is_likely(move, rest) and move.find(typed)]
+    hits = {move: sum(map(bool, pool.map(move.find, lost))) for move in dict.fromkeys(moves)}
+    best = max(hits, key=lambda move: (hits[move], -len(move.old_start)), default=None)
+    return best if best and 2 * hits[best] > len(lost) else None
+
+
+def _spelled(typed: str) -> str:
+    file, member = tidy(typed)
+    return file if member is None else f"{file}!{member}"

@@ -1,0 +1,104 @@
+"""A table's rows as entries, each with the path that a listing would give its image."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import chain, islice
+from posixpath import dirname, isabs, join, normpath
+
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.label_tables.manifest import Manifest
+from spark_bovw.archive.label_tables.moves import find_move
+from spark_bovw.archive.label_tables.paths import Folder, Path, Search, is_plain, tidy
+from spark_bovw.common.uris import in_full, without_secrets
+from spark_bovw.errors import InputError
+from spark_bovw.storage.base import THREADS
+from spark_bovw.storage.location import Location
+
+_TRIED_ROWS, _ROWS_AT_ONCE = 64, 4096
+
+
+def located(
+    table: Manifest,
+    rows: Iterator[Entry],
+    starts: Iterable[Location],
+    images: Callable[[], Iterable[Entry]],
+    base: Location | None,
+) -> Iterator[Entry]:
+    """Paths start where most of the first are found.
+
+    If few are, the table or the archive may have moved, or the table may leave out folders or
+    endings. Its images are then sought among `images`.
+    """
+    if table.member:
+        folder, container = dirname(table.member.member or ""), table.member.file
+        for row in rows:
+            yield row._replace(file=container, member=normpath(join(folder, tidy(row.file)[0])))
+        return
+    first = list(islice(rows, _TRIED_ROWS))
+    rows = chain(first, rows)
+    with ThreadPoolExecutor(THREADS) as pool:
+        typed = [row.file for row in first]
+        folders = [*map(Folder, dict.fromkeys(starts))]
+        tried = {folder: [*pool.map(folder.find, typed)] for folder in folders}
+        start = max(folders, key=lambda each: (sum(map(bool, tried[each])), each.has_refused))
+        lost = [path for path, hit in zip(typed, tried[start], strict=True) if not hit]
+        move = None
+        if 2 * len(lost) > len(typed) and not start.has_refused:
+            move = find_move(lost, table.file.parent, base, pool)
+        is_searched = lost == typed and not (move or start.has_refused)
+        is_searched &= not any(isabs(path) or "://" in in_full(path) for path in typed)
+        search, rebased = Search(images, table.file.name), _rebaser(start.location, base)
+
+        def look_up(path: str) -> Path | None:
+            """Where it is, or else where it has moved to."""
+            if (found := start.find(path)) or not (move and (found := move.find(path))):
+                return found
+            file = move.folder.location / found[0]
+            return file.path_from(start.location) or str(file), found[1]
+
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            odd = [row.file for row in some if move or not is_plain(row.file)]
+            found = dict(zip(odd, pool.map(look_up, odd), strict=True))
+            for row in some:
+                try:
+                    path = search.find(row.file, row.split) if is_searched else None
+                    file, member = path or rebased(found.get(row.file) or _as_meant(row.file))
+                except InputError as error:
+                    raise InputError(f"{table}, line {row.offset}: {error}") from error
+                yield row._replace(file=file, member=member)
+
+
+def _storable(file: str, start: Location) -> str:
+    """A path becomes an `image_id`, which is stored and shown."""
+    if (plain := without_secrets(file)) == file:
+        return file
+    other = Location.parse(file)
+    if (other.scheme, other.host) != (start.scheme, start.host):  # Else the table's own serve.
+        raise InputError(
+            f"the path of {other} holds credentials, which would be stored with its results; "
+            "take them out, and give them in the store's environment variables"
+        )
+    return plain
+
+
+def _as_meant(typed: str) -> Path:
+    if "\n" in typed.strip():
+        raise InputError("a cell spans lines; is a quote left open?")
+    return tidy(typed)
+
+
+def _rebaser(start: Location, base: Location | None) -> Callable[[Path], Path]:
+    """Gives a path from `base` where it leads below that, also through a link."""
+    resolved = lru_cache(4096)(Location.resolved)
+
+    def rebased(path: Path) -> Path:
+        if base is None:
+            return _storable(path[0], start), path[1]
+        file = start / _storable(path[0], start)
+        below = file.path_from(base) or (resolved(file.parent) / file.name).path_from(
+            resolved(base)
+        )
+        return below or str(file), path[1]
+
+    return rebased

@@ -1,0 +1,69 @@
+"""CSV files that people open, correct and give back."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from spark_bovw.storage.location import Location
+
+MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops the rest on saving.
+_NUMBERS = ("probability", "novelty", "similarity", "bytes", "width", "height", "keep", "exact")
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[str | None]], folder: Location) -> bytes:
+    """For a file in `folder`, from locations in `path`. No spreadsheet runs or rewrites a cell."""
+    forms: dict[str, Callable[[str], str]] = dict.fromkeys(_NUMBERS, str)
+    forms["path"] = paths_from(folder)
+    text, guards = io.StringIO(), [forms.get(name, as_cell) for name in header]
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(header)
+    writer.writerows([guard(c or "") for guard, c in zip(guards, row, strict=True)] for row in rows)
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
+
+
+def paths_from(folder: Location) -> Callable[[str], str]:
+    """Gives a location's path from the folder, which stays true when the two move together.
+
+    A location that shares no folder with it, as on another disk or store, stays whole.
+    """
+    ways_up, above, real = list[tuple[str, str]](), folder, folder.resolved()
+    # Above a folder that is a link, the system's `..` leads elsewhere than the path's spelling.
+    while above.path.strip("/") and above.resolved() == real:
+        ways_up.append((f"{above}/", "../" * len(ways_up)))
+        above, real = above.parent, real.parent
+
+    def path(location: str) -> str:
+        for start, steps in ways_up:
+            if location.startswith(start):
+                found = steps + location.removeprefix(start)
+                is_plain = as_cell(found) == found and ":" not in found.partition("/")[0]
+                return found if is_plain else f"./{found}"
+        return location
+
+    return path
+
+
+# What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
+# The review page runs this pattern too, in JavaScript.
+NOT_SAFE = re.compile(
+    r"'*(\s*[=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\.?\d[\d .,:/%e-]*$|(true|false)$)", re.IGNORECASE
+)
+_FRAGILE = re.compile(r"^'*\s|\s'*$|[\r\n]")  # Reading a typed cell would trim or refuse it.
+
+
+def as_cell(text: str) -> str:
+    """`from_cell` undoes this."""
+    if _FRAGILE.search(text):
+        return f"'{text}'"
+    return f"'{text}" if NOT_SAFE.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    if is_wrapped(cell := cell.strip()):
+        return cell[1:-1]
+    return cell[1:] if cell.startswith("'") and NOT_SAFE.match(cell) else cell
+
+
+def is_wrapped(cell: str) -> bool:
+    return cell[:1] == cell[-1:] == "'" and _FRAGILE.search(cell[1:-1]) is not None

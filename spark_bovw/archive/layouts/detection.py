@@ -1,0 +1,172 @@
+"""Finding an archive's layout, or refusing where two readings are plausible."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import count, takewhile
+
+from spark_bovw.archive.containers import container_stem
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.layouts.layout import Folders, Layout, folders_of, split_of_container
+from spark_bovw.archive.layouts.sample_paths import (
+    is_label_table,
+    is_likely_image,
+    is_named_after_container,
+    is_other_table,
+)
+from spark_bovw.archive.names import is_filler, split_in
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.errors import InputError
+
+
+def detect(
+    shown: Sequence[Entry], tables: Sequence[Entry], options: IngestOptions, *, is_overlaid: bool
+) -> Layout:
+    """From the archive's `sample_paths`, and those of its `tables` that give labels."""
+    files = [e for e in shown if not is_label_table(e) and not is_other_table(e)]
+    images = list(filter(is_likely_image, files)) or files
+    layout = Layout(
+        "folder",
+        tables=tuple(tables),
+        other_tables=tuple(entry.image_id for entry in filter(is_other_table, shown)),
+    )
+    if options.label_pattern:
+        layout = replace(layout, labels="name")
+    elif tables or any(entry.label is not None for entry in images):
+        layout = replace(layout, labels="stated")
+    elif options.label_from == "no_folder":
+        layout = replace(layout, labels=None)
+    if options.layout:
+        return layout
+    inner = _wrapper({folders_of(entry)[1] for entry in images if entry.member})
+    layout = replace(layout, inner=len(list(takewhile(lambda n: not split_in(n)[0], inner))))
+    layout = replace(layout, wrapper=_wrapper(_paths(layout, images)))
+    layout = _with_splits(layout, images, needs_classes=options.label_from == "top_folder")
+    if layout.labels != "folder":
+        return layout
+    if not layout.split_level:
+        layout = replace(layout, fillers=_fillers(layout, images))
+    classes = _names(_paths(layout, images), 0)
+    if len(classes) < 2 and _has_container_classes(layout, images):
+        return replace(layout, labels="container")
+    is_lone = is_overlaid and len(classes) == 1 and options.label_from == "top_folder"
+    return replace(layout, labels=None) if is_lone or not classes else layout
+
+
+def _paths(layout: Layout, images: Iterable[Entry]) -> set[Folders]:
+    return {layout.placed(entry)[1] for entry in images}
+
+
+def _names(paths: Iterable[Folders], level: int) -> set[str]:
+    return {path[level] for path in paths if len(path) > level}
+
+
+def _wrapper(paths: Collection[Folders]) -> Folders:
+    """Each level with one name. The last is never a wrapper: it may be the only class."""
+
+    def wraps(level: int) -> bool:
+        holds_images = any(len(path) == level + 1 for path in paths)
+        return len(_names(paths, level)) == 1 and len(_names(paths, level + 1)) > holds_images
+
+    return tuple(_names(paths, level).pop() for level in takewhile(wraps, count()))
+
+
+def _with_splits(layout: Layout, images: Sequence[Entry], *, needs_classes: bool) -> Layout:
+    paths = {path for path in _paths(layout, images) if path}
+    needs_classes &= layout.labels == "folder"
+    for level in range(max(map(len, paths), default=0)):
+        in_splits = {path for path in paths if len(path) > level and split_in(path[level])[0]}
+        if len({split_in(path[level])[0] for path in in_splits}) > 1:
+            if _are_splits(
+                layout, level, in_splits, paths - in_splits, needs_classes=needs_classes
+            ):
+                return replace(layout, split_level=level)
+        elif level == 0 and needs_classes:
+            _check_lone_split(layout, in_splits, paths - in_splits)
+    splits = {split_of_container(entry) for entry in images} - {None}
+    return replace(layout, split_by_name=len(splits) > 1)
+
+
+def _are_splits(
+    layout: Layout,
+    level: int,
+    in_splits: set[Folders],
+    others: set[Folders],
+    *,
+    needs_classes: bool,
+) -> bool:
+    names = sorted(_names(in_splits, level))
+    has_classes = any(len(path) > level + 1 for path in in_splits)
+    rests = {split_in(name)[1] for name in names}  # Those of bullet_train and test_tube differ.
+    are_akin = len(rests - {()} if has_classes or layout.labels != "folder" else rests) <= 1
+    if not are_akin and (level or not has_classes or not needs_classes):
+        return False
+    if are_akin and level == 0:
+        return has_classes or not others or layout.labels != "folder"
+    if not needs_classes or (are_akin and not has_classes and not others):
+        return not others
+    above = ["*" if len(each := _names(in_splits, n)) > 1 else each.pop() for n in range(level)]
+    if has_classes:
+        splits = "/".join([*above, "{split}", "{label}"])
+    else:
+        splits = "/".join([*above[:-1], "{label}", "{split}"])
+    classes = "/".join(["{label}", *above[1:], "{split}"]) if level and not others else "{label}"
+    raise _doubt(
+        layout, f"the folders {', '.join(names)} may or may not be splits", splits, classes
+    )
+
+
+def _check_lone_split(layout: Layout, in_splits: set[Folders], others: set[Folders]) -> None:
+    """A `train` that holds only folders, beside one other folder or only flat ones."""
+    is_train = all(split_in(path[0])[0] == "train" and len(path) > 1 for path in in_splits)
+    is_alone = len(_names(others, 0)) == 1 or all(len(path) == 1 for path in others)
+    if is_train and len(_names(in_splits, 1)) > 1 and others and is_alone:
+        name = min(_names(in_splits, 0))
+        raise _doubt(layout, f"{name} may be a split or a class", f"{name}/{{label}}", "{label}")
+
+
+def _doubt(layout: Layout, doubt: str, *patterns: str) -> InputError:
+    start = "**/" if layout.inner else "".join(f"{name}/" for name in layout.wrapper)
+    choices = " or ".join(f"--set 'ingest.layout={start}{pattern}'" for pattern in patterns)
+    return InputError(f"{doubt}; say which with {choices}")
+
+
+def _fillers(layout: Layout, images: Sequence[Entry]) -> dict[str | None, int]:
+    """Levels that say nothing: as `seg_train/seg_train`, `val/images`, or alike in each split."""
+    by_split = defaultdict[str | None, set[Folders]](set)
+    for entry in images:
+        split, folders = layout.placed(entry)
+        whole = ("", *(name for part in folders_of(entry) for name in part))
+        by_split[split].add((whole[-1 - len(folders)], *folders))
+
+    def says_nothing(paths: set[Folders], level: int) -> bool:
+        deep = [path for path in paths if len(path) > level]
+        return bool(deep) and all(is_filler(path[level], path[level - 1]) for path in deep)
+
+    counts = {
+        split: next(n for n in count() if not says_nothing(paths, n + 1))
+        for split, paths in by_split.items()
+    }
+    shared = _wrapper(_paths(replace(layout, fillers=counts), images))
+    return {split: number + len(shared) for split, number in counts.items()}
+
+
+def _has_container_classes(layout: Layout, images: Sequence[Entry]) -> bool:
+    """Names that differ only in their numbers are those of shards."""
+    members = [e for e in images if e.member and not e.file.lower().endswith(".parquet")]
+    stems = sorted({container_stem(entry.file) for entry in members})
+    if len(stems) < 2 or layout.split_by_name:
+        return False
+    if all(map(is_named_after_container, members)):
+        return True
+    if len({re.sub(r"\d", "", stem) for stem in stems}) < 2:
+        return False
+    for entry in members:
+        if match := re.search(r"([-_ .])\d+$", container_stem(entry.file)):
+            raise InputError(
+                f"the number in {entry.file} may be a shard's, or part of a class; say which with "
+                f"--set 'ingest.layout=**/{{label}}{match[1]}#.*' or "
+                f"--set 'ingest.layout=**/{{label}}{entry.file.rpartition(match[0])[2]}'"
+            )
+    return True

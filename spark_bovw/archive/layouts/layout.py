@@ -1,0 +1,123 @@
+"""Labels and splits from where images lie, once the archive's layout is known.
+
+A container counts as if it were unpacked where it lies. A label that the archive states outright,
+in a column, a table or a label file, comes before any folder's name.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from posixpath import basename
+from typing import Literal
+
+from spark_bovw.archive.containers import container_stem
+from spark_bovw.archive.entries import Entry, as_label, is_tagged, tags_of
+from spark_bovw.archive.names import composed, in_name, in_path, split_in
+from spark_bovw.archive.options import IngestOptions
+
+Folders = tuple[str, ...]
+
+_LABELS = {
+    "folder": "a folder for each class",
+    "container": "a container for each class",
+    "stated": "labels in columns, tables or label files",
+    "name": "labels from file names",
+    None: "no classes in folders",
+}
+_OVERRULED = (
+    "the folders are not classes, as --labels uses none of their names (if they are, set "
+    "'ingest.layout={label}')"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: Literal["folder", "container", "stated", "name"] | None = "stated"
+    inner: int = 0
+    """How many folders wrap everything in the containers."""
+    wrapper: Folders = ()
+    """The folders that wrap everything else."""
+    split_level: int | None = None
+    """Below the wrapper, the level of the folders that name the splits."""
+    split_by_name: bool = False
+    fillers: Mapping[str | None, int] = field(default_factory=dict)
+    """For each split, the folders between it and its classes."""
+    tables: tuple[Entry, ...] = ()
+    """Those that lie beside the images, and label them."""
+    other_tables: tuple[str, ...] = ()
+    """A few that are not read."""
+    is_overruled: bool = False
+    """Label tables have shown that the folders' names are not classes."""
+
+    def may_be_overruled(self, options: IngestOptions) -> bool:
+        """Whether it is only a guess that the folders, or the containers, name classes."""
+        is_guess = options.label_from == "top_folder" and not options.layout
+        return is_guess and self.labels in ("folder", "container")
+
+    def under_tables(self, names: Collection[str], stated: Collection[str]) -> "Layout":
+        """The folders' `names` are not classes if label tables use none of them, as with years.
+
+        `stated` has all the tables' labels; or none, if they label no image in those folders and
+        so say nothing about them.
+        """
+        labels = {tag.strip().casefold() for label in stated for tag in tags_of(label)}
+        folders = {tag.strip().casefold() for name in names for tag in tags_of(name)}
+        if not stated or labels & folders:
+            return self
+        return replace(self, labels=None, is_overruled=True)
+
+    def labelled(self, entry: Entry, options: IngestOptions) -> Entry:
+        """The entry, with what its path says."""
+        if options.layout:
+            found = in_path(options.layout, "/".join(filter(None, (entry.file, entry.member))))
+        else:
+            found = self._found(entry, options)
+        if options.label_pattern:
+            found |= in_name(options.label_pattern, basename(entry.member or entry.file))
+        label, split = found.get("label") or entry.label, found.get("split")
+        label = label and composed(label)
+        if label and options.label_separator and not is_tagged(label):
+            label = as_label(label.split(options.label_separator))
+        return entry._replace(
+            label=label,
+            split=entry.split or (split and (split_in(split)[0] or split)),
+            group=entry.group or found.get("group"),
+        )
+
+    def placed(self, entry: Entry) -> tuple[str | None, Folders]:
+        """The entry's split, and the folders that may name its class."""
+        outside, inside = folders_of(entry)
+        folders, level = (outside + inside[self.inner :])[len(self.wrapper) :], self.split_level
+        split = split_of_container(entry) if self.split_by_name else None
+        if level is not None and len(folders) > level:
+            split, folders = split_in(folders[level])[0], folders[:level] + folders[level + 1 :]
+        return split, folders[self.fillers.get(split, 0) :]
+
+    def summary(self, options: IngestOptions) -> str:
+        if options.layout:
+            return f"as ingest.layout says, {options.layout}"
+        parts = [f"under {'/'.join(self.wrapper)}/"] * bool(self.wrapper)
+        parts += ["splits in folders"] * (self.split_level is not None)
+        parts += ["splits in the containers' names"] * self.split_by_name
+        if self.is_overruled:
+            return "; ".join([*parts, _OVERRULED])
+        named = ", ".join(table.image_id for table in self.tables[:3])
+        return "; ".join([*parts, f"labels in {named}" if named else _LABELS[self.labels]])
+
+    def _found(self, entry: Entry, options: IngestOptions) -> dict[str, str]:
+        split, folders = self.placed(entry)
+        found = {"split": split} if split else {}
+        if self.labels == "folder" and folders:
+            found["label"] = folders[0 if options.label_from == "top_folder" else -1]
+        if self.labels == "container" and entry.member:
+            found["label"] = container_stem(entry.file)
+        return found
+
+
+def folders_of(entry: Entry) -> tuple[Folders, Folders]:
+    """The folders that lead to the file, and those inside it."""
+    return tuple(entry.file.split("/")[:-1]), tuple((entry.member or "").split("/")[:-1])
+
+
+def split_of_container(entry: Entry) -> str | None:
+    """From a shard's name, such as train-00000-of-00002.parquet or cats_test_01.tar."""
+    return None if entry.member is None else split_in(basename(entry.file))[0]

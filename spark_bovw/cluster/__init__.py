@@ -1,1 +1,0 @@
-"""Spark plumbing: the session, functions on executors, and tables in and out."""

@@ -1,0 +1,1 @@
+"""Where tasks and table queries run: on this machine's cores, on Spark or through Spark Connect."""

@@ -1,0 +1,165 @@
+"""Going on where a job stopped.
+
+A job is a chain of stages. Each writes into a folder that is named by its fingerprint, which covers
+its inputs and the stage before, and writes its manifest last. A stage with a matching manifest is
+skipped. Results are deterministic, so two attempts that are alive at once write the same files.
+"""
+
+import re
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+from spark_bovw.common.console import log
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.types import Json
+from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
+from spark_bovw.storage.formats import FORMAT, read_versioned
+from spark_bovw.storage.location import Location
+
+if TYPE_CHECKING:
+    from spark_bovw.engine.base import Engine
+
+Result = TypeVar("Result")
+
+_ATTEMPTS = 4
+_MANIFEST = "manifest.json"
+_FINGERPRINT = re.compile("[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    root: Location
+    stage: str
+    fingerprint: str
+
+    @property
+    def location(self) -> Location:
+        return self.root / self.stage / self.fingerprint
+
+    def __truediv__(self, name: str) -> Location:
+        return self.location / name
+
+    def files(self) -> dict[str, int]:
+        """The size of each whole data file."""
+        return dict(_walk(self.location, ""))
+
+    def manifest(self) -> Json | None:
+        """The manifest, if the stage finished and its files are as it left them."""
+        try:
+            manifest = read_versioned(self / _MANIFEST)
+        except (FileNotFoundError, InputError):
+            return None
+        return manifest if manifest.get("files") == digest(self.files()) else None
+
+    def others(self) -> list[Location]:
+        """The results of other settings or inputs."""
+        names = filter(_FINGERPRINT.fullmatch, (c.name for c in self.location.parent.children()))
+        return [self.location.parent / name for name in names if name != self.fingerprint]
+
+    def begin(self) -> None:
+        """Outdate the others, discard a damaged result, and learn at once if writing will fail."""
+        if (self / _MANIFEST).stat() and not self.manifest():
+            self.location.delete()
+        (self / ".started").write(b"")
+        for other in self.others():
+            (other / _MANIFEST).delete()
+
+    def commit(self, facts: Json, seconds: float) -> Json:
+        files = self.files()
+        manifest = {"format": FORMAT, "stage": self.stage, "fingerprint": self.fingerprint}
+        manifest |= {"seconds": seconds, "files": digest(files), "bytes": sum(files.values())}
+        (self / _MANIFEST).write_json(manifest | facts)
+        return manifest | facts
+
+    def remove_others(self, keep: Collection[Location] = ()) -> None:
+        for other in self.others():
+            if other not in keep:
+                other.delete()
+
+
+@dataclass
+class Stages:
+    """One attempt at a job's chain of stages, whose checkpoints lie in `root`."""
+
+    root: Location
+    engine: "Engine"
+    fingerprint: object = FORMAT
+    """Of all that the next stage builds on."""
+    before_work: Callable[[Checkpoint], object] = bool
+    """Called before a stage that has to run."""
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    manifests: dict[str, Json] = field(default_factory=dict)
+    ran: list[str] = field(default_factory=list)
+
+    def run(
+        self,
+        name: str,
+        depends_on: object,
+        work: Callable[[Location], Json],
+        stands: Callable[[Json], bool] = bool,
+    ) -> Json:
+        """Do the work in the stage's folder, unless it is done. Returns the stage's manifest.
+
+        `stands` says whether what the stage left outside its folder is still there.
+        """
+        checkpoint = Checkpoint(self.root, name, digest(self.fingerprint, depends_on))
+        self.checkpoints[name], manifest = checkpoint, checkpoint.manifest()
+        if manifest is None or not stands(manifest):
+            manifest = self._run(checkpoint, work)
+        else:
+            log.info("%s: skipped, up to date", name)
+        self.manifests[name] = manifest
+        self.fingerprint = checkpoint.fingerprint, manifest.get("result")
+        return manifest
+
+    def folder(self, name: str) -> Location:
+        return self.checkpoints[name].location
+
+    def _run(self, checkpoint: Checkpoint, work: Callable[[Location], Json]) -> Json:
+        self.before_work(checkpoint)
+        log.info("%s: started", name := checkpoint.stage)
+        checkpoint.begin()
+        started = time.monotonic()
+        with self.engine.stage(name):
+            facts = work(checkpoint.location)
+        manifest = checkpoint.commit(facts, round(time.monotonic() - started, 2))
+        if reason := manifest.get("skipped"):
+            log.info("%s: skipped, %s", name, reason)
+        else:
+            log.info("%s: done in %.1f s", name, manifest["seconds"])
+            self.ran.append(name)
+        return manifest
+
+
+def with_retries(
+    job: Callable[[], Result], on_damage: Callable[[], object] | None = None
+) -> Result:
+    """Start again where a file of ours has gone: another attempt has finished, and tidied up.
+
+    That costs little, since whatever either has committed is kept.
+    """
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return job()
+        except DamagedFileError as error:
+            if on_damage is None:
+                raise
+            log.warning("%s", error)
+            on_damage()
+            on_damage = None
+        except (FileNotFoundError, StartAgainError) as error:
+            log.info("starting again: %s", error)
+    try:
+        return job()
+    except FileNotFoundError as error:
+        raise StorageError(f"a file went missing as it was being used: {error}") from error
+
+
+def _walk(folder: Location, prefix: str) -> Iterator[tuple[str, int]]:
+    for child in folder.children():
+        if child.is_folder:
+            yield from _walk(folder / child.name, f"{prefix}{child.name}/")
+        elif child.name != _MANIFEST and not child.name.startswith("."):
+            yield prefix + child.name, child.size

@@ -1,0 +1,51 @@
+"""The connected parts of a graph whose edges are a table.
+
+Each task takes all edges of some nodes, and turns what they connect into stars. A long path then
+shrinks by more in each round, where passing names along it would take a round for each edge.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.common.types import Integers
+from spark_bovw.engine.table import Table, quoted
+
+_TASK_EDGES = 100_000
+_EDGES = pa.schema({"node": pa.string(), "root": pa.string()})
+
+
+def components(edges: Table, count: int) -> Table:
+    """From two columns of names: each `node`, and as `root` the last that it is connected to.
+
+    There are about `count` edges.
+    """
+    tasks = 1 + count // _TASK_EDGES
+    stars = edges.select(node=quoted(edges.columns[0]), root=quoted(edges.columns[1]))
+    while True:
+        both_ways = stars.union(stars.select(node="root", root="node")).in_groups(tasks, "node")
+        stars = both_ways.apply(_contracted, _EDGES).distinct().checkpoint(is_repeated=True)
+        if not stars.group_by("node", roots="count(*)").where("roots > 1").count():
+            return stars
+
+
+def _contracted(edges: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    table = pa.concat_tables([*edges] or [_EDGES.empty_table()])
+    names = pa.chunked_array([c for column in table.columns for c in column.chunks], pa.string())
+    names = names.unique().sort()
+    left, right = (pc.index_in(column, names).to_numpy() for column in table.columns)
+    roots = last_connected(left, right, len(names))
+    yield pa.table([names, names.take(roots)], schema=_EDGES)
+
+
+def last_connected(left: Integers, right: Integers, count: int) -> Integers:
+    """For each of `count` nodes, the highest that the edges connect it with."""
+    roots = np.arange(count)
+    while (roots[left] != roots[right]).any():
+        ends = np.sort([roots[left], roots[right]], axis=0)
+        np.maximum.at(roots, *ends)
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    return roots

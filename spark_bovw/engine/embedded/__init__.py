@@ -1,0 +1,208 @@
+"""The embedded engine: DuckDB for queries, and this machine's cores for tasks. It needs no Java.
+
+Tables pass between the two as temporary files, and DuckDB spills to disk, so that memory does not
+grow with a table's length.
+"""
+
+import math
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from spark_bovw.common import machine
+from spark_bovw.common.console import log
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.embedded.pool import WorkerPool, write_batches
+from spark_bovw.engine.table import Table, quoted
+from spark_bovw.engine.tasks import BATCH_ROWS, WIDE_BATCH_ROWS, OnBatches, Scratch
+from spark_bovw.errors import SetupError
+from spark_bovw.storage.location import Location
+
+Result = TypeVar("Result")
+
+_FIRST_MEMORY = 192 << 20  # It is doubled for a query that cannot spill enough.
+_MOST_THREADS = 4  # Each needs memory of its own, and queries are a small part of a job.
+_TASK_ROWS = 50_000
+_LONG_JOB = 3 * 3600
+# The functions of Spark's that the steps use, and that DuckDB names otherwise.
+_MACROS = {
+    "array_size(list)": "len(list)",
+    "btrim(text, characters)": "trim(text, characters)",
+    "explode(list)": "unnest(list)",
+    "rint(x)": "round_even(x, 0)",
+    "sha2(text, bits)": "sha256(text)",
+    "shiftleft(x, bits)": "x << bits",
+}
+
+
+class EmbeddedEngine(Engine):
+    name, list_type = "embedded", "{}[]"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pool = WorkerPool(self.expect_work)
+        self._opened: tuple[Path, duckdb.DuckDBPyConnection] | None = None
+        self._memory, self._has_advised = _FIRST_MEMORY, False
+
+    @property
+    def description(self) -> str:
+        return f"embedded, on {self.cores} of this machine's cores"
+
+    @property
+    def cores(self) -> int:
+        return self._pool.size
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with super().scope():
+            if self._opened is None:
+                self._open()
+            yield
+
+    def numbers(self, count: int, tasks: int) -> Table:
+        return Table(self, f"SELECT * FROM range({count}) n(id)", ("id",)).in_ranges(tasks, "id")
+
+    def apply(
+        self, function: OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
+    ) -> Table:
+        scratch, size = self.scratch(), WIDE_BATCH_ROWS if are_wide else BATCH_ROWS
+        inputs = self._with_enough_memory(partial(self._share_out, table, size, scratch.folder))
+        outputs = self._pool.run(function, schema, inputs, scratch)
+        relation = self._database.read_parquet(outputs, hive_partitioning=False)
+        return self._named(schema.names, relation.create_view)
+
+    def cache(self, table: Table, *, may_be_long: bool) -> Table:
+        def create(name: str) -> None:
+            self.fetch(f"CREATE TABLE {name} AS {table.query}")
+            self.on_release(partial(self.fetch, f"DROP TABLE {name}"))
+
+        return self._named(table.columns, create)
+
+    def fetch(self, query: str) -> Sequence[Sequence[Any]]:
+        return self._with_enough_memory(
+            lambda: self._database.execute(_in_dialect(query)).fetchall()
+        )
+
+    def scratch(self) -> Scratch:
+        assert self._opened
+        folder = tempfile.TemporaryDirectory(dir=self._opened[0])
+        self.on_release(folder.cleanup)
+        return Scratch(Location(folder.name), is_private=True)
+
+    def expect_work(self, core_seconds: float) -> None:
+        if core_seconds / self.cores > _LONG_JOB and not self._has_advised:
+            self._has_advised = True
+            log.warning(
+                "this will take about %.0f hours on this machine. To use a cluster, stop it and "
+                "give the same options to spark-submit jobs/COMMAND.py, or add --master "
+                "sc://HOST:PORT. The work that is finished will be kept",
+                core_seconds / self.cores / 3600,
+            )
+
+    def task_progress(self) -> tuple[int, int]:
+        return self._pool.progress
+
+    @property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        assert self._opened, "tables exist only inside a scope"
+        return self._opened[1]
+
+    def _open(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="spark-bovw-")
+        self.on_release(folder.cleanup)
+        settings: dict[str, Any] = {
+            "threads": min(self.cores, _MOST_THREADS),
+            "memory_limit": f"{self._memory}B",
+            "temp_directory": str(Path(folder.name, "spilled")),
+            "preserve_insertion_order": False,
+            "default_null_order": "nulls_first_on_asc_last_on_desc",  # as in Spark
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        self._opened = Path(folder.name), duckdb.connect(config=settings)
+        self.on_release(self._close)
+        self.fetch("SET enable_progress_bar = false")
+        self.fetch(";".join(f"CREATE MACRO {name} AS {body}" for name, body in _MACROS.items()))
+
+    def _close(self) -> None:
+        self._database.close()
+        self._opened = None
+
+    def _with_enough_memory(self, work: Callable[[], Result]) -> Result:
+        while True:
+            try:
+                return work()
+            except RuntimeError as error:  # This is how DuckDB reports Ctrl-C.
+                is_stopped = isinstance(error.__context__, KeyboardInterrupt)
+                raise KeyboardInterrupt if is_stopped else error from None
+            except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError.
+                if "Out of Memory" in str(error) and 4 * self._memory <= machine.memory():
+                    self._memory *= 2
+                    self._database.execute(f"SET memory_limit = '{self._memory}B'")
+                elif re.search("Out of Memory|No space left", str(error)):
+                    raise SetupError(
+                        f"this machine has too little memory, or too little room in "
+                        f"{tempfile.gettempdir()}, for a step of the job. Set TMPDIR to a larger "
+                        f"disk, or use a cluster ({str(error).splitlines()[0]})"
+                    ) from error
+                else:
+                    raise
+
+    def _share_out(self, table: Table, batch_rows: int, folder: Location) -> list[str]:
+        """Write each task's rows to a file. There is always one task, even for no rows."""
+        query, keys, share = table.query, tuple[str, ...](), float(_TASK_ROWS)
+        if plan := table.partitioning:
+            keys, share = plan.keys, table.count() / plan.tasks if plan.tasks > 1 else math.inf
+            order = ", ".join(map(quoted, (*keys, *plan.then_by)))
+            query = f"SELECT * FROM ({query}) ORDER BY {order}"
+        reader: pa.RecordBatchReader = self._database.sql(_in_dialect(query)).to_arrow_reader(
+            batch_rows
+        )
+        files = list[str]()
+        for _, batches in groupby(_by_task(reader, keys, share), itemgetter(0)):
+            files.append(str(folder / str(len(files))))
+            write_batches(files[-1], reader.schema, map(itemgetter(1), batches))
+        if not files:
+            files.append(str(folder / "0"))
+            write_batches(files[0], reader.schema, ())
+        return files
+
+
+def _in_dialect(query: str) -> str:
+    return query.replace("`", '"')
+
+
+def _by_task(
+    batches: Iterable[pa.RecordBatch], keys: Sequence[str], share: float
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Sorted rows with the number of their task. A task ends where it has its share of the rows,
+    or else at the next change of key.
+    """
+
+    def key(batch: pa.RecordBatch, row: int) -> object:
+        return [batch[name][row].as_py() for name in keys] if keys else object()
+
+    task, seen, last = 0, 0, None
+    for batch in filter(len, batches):
+        start = 0
+        while (end := max(start, (task + 1) * share - seen)) <= len(batch) - 1:
+            end = math.ceil(end)
+            before = key(batch, end - 1) if end else last
+            while end < len(batch) and key(batch, end) == before:
+                end += 1
+            if end == len(batch):
+                break
+            if end > start:
+                yield task, batch[start:end]
+            task, start = max(task + 1, int((seen + end) / share)), end
+        yield task, batch[start:]
+        seen, last = seen + len(batch), key(batch, len(batch) - 1)

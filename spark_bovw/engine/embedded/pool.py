@@ -1,0 +1,170 @@
+"""The embedded engine's workers. Each task reads one Arrow file, and writes one Parquet file."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Future, as_completed
+from functools import cache, partial
+from pathlib import Path
+
+import loky
+import pyarrow as pa
+import pyarrow.parquet as pq
+from threadpoolctl import ThreadpoolController
+
+from spark_bovw.common import machine
+from spark_bovw.common.console import log
+from spark_bovw.engine.tasks import (
+    OnBatches,
+    Scratch,
+    Stored,
+    freeze_libraries,
+    limit_threads,
+    loaded_once,
+    on_batches,
+    set_variables,
+)
+from spark_bovw.errors import SetupError, StartAgainError, StorageError
+
+_WORKER_MEMORY = 1 << 30
+_ATTEMPTS = 4  # as on Spark
+_IDLE_SECONDS = 300  # Workers outlast a job, so that a program's next one need not start them.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SECONDS_TO_JUDGE = 60  # of work, from which the rest is estimated
+
+# loky replaces a worker that has grown, as one does when it loads a large model. No task is lost.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
+
+
+class WorkerPool:
+    def __init__(self, on_estimate: Callable[[float], object]) -> None:
+        """`on_estimate` hears how many core-seconds the tasks in hand will still take."""
+        # A worker of another pool, as in a parallel grid search, has only its own core.
+        cores = 1 if multiprocessing.parent_process() else machine.cores()
+        self.size = max(1, min(cores, machine.memory() // _WORKER_MEMORY - 1))
+        self.progress, self._on_estimate = (0, 0), on_estimate
+
+    def run(
+        self, function: OnBatches, schema: pa.Schema, inputs: Sequence[str], scratch: Scratch
+    ) -> list[str]:
+        """Run a task for each input file, and return the files that they wrote."""
+        pending, failures, started = list(inputs), 0, time.monotonic()
+        is_here = len(inputs) == 1 or self.size == 1  # Starting workers would only delay it.
+        self.progress = 0, len(inputs)
+        try:
+            while pending:
+                if is_here:
+                    finished = _run_here(function, schema, [*pending])
+                else:
+                    finished = self._run_in_workers(scratch.store(function), schema, [*pending])
+                try:
+                    for file in finished:
+                        pending.remove(file)
+                        Path(file).unlink()
+                        failures = 0
+                        self._note(len(inputs) - len(pending), len(inputs), started)
+                except (BrokenExecutor, StorageError) as error:
+                    _check_retry(error, failures := failures + 1)
+                finally:
+                    finished.close()
+        finally:
+            self.progress = 0, 0
+        return list(map(_output_of, inputs))
+
+    def _note(self, done: int, total: int, started: float) -> None:
+        self.progress, spent = (done, total), time.monotonic() - started
+        if spent > _SECONDS_TO_JUDGE and done >= self.size:
+            self._on_estimate(self.size * spent * (total - done) / done)
+
+    def _run_in_workers(
+        self, function: Stored, schema: pa.Schema, files: Sequence[str]
+    ) -> Generator[str]:
+        workers = loky.get_reusable_executor(
+            self.size, timeout=_IDLE_SECONDS, initializer=_follow_parent, env=_ONE_THREAD
+        )
+        task = partial(_work, function, schema, dict(os.environ) | _ONE_THREAD)
+        futures: dict[Future[None], str] = {}
+        try:
+            # Workers inherit this mask, and so leave Ctrl-C to the driver, even as they start.
+            earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            try:
+                futures = {workers.submit(task, file): file for file in files}
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+            for future in as_completed(futures):
+                future.result()
+                yield futures[future]
+        finally:
+            if not all(future.done() for future in futures):  # None may write after the job's end.
+                workers.shutdown(kill_workers=True)
+
+
+def write_batches(file: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with pa.ipc.new_stream(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _check_retry(error: Exception, failures: int) -> None:
+    """Raise the error unless the unfinished tasks are worth another try."""
+    is_dead = isinstance(error, BrokenExecutor)
+    if is_dead and failures == _ATTEMPTS:
+        raise SetupError(
+            f"a worker process died {failures} times in a row, perhaps for lack of memory. Lower "
+            "ingest.max_pixels, or use fewer workers by setting LOKY_MAX_CPU_COUNT"
+        ) from error
+    if isinstance(error, StartAgainError) or failures == _ATTEMPTS:
+        raise error
+    log.warning("trying the unfinished tasks again: %s", "a worker died" if is_dead else error)
+
+
+def _output_of(file: str) -> str:
+    return f"{file}.parquet"
+
+
+def _run_here(function: OnBatches, schema: pa.Schema, files: Sequence[str]) -> Generator[str]:
+    for file in files:
+        with _libraries().limit(limits=1):  # Then sums are added in the same order as in a worker.
+            _run_task(function, schema, file)
+        yield file
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _work(function: Stored, schema: pa.Schema, variables: Mapping[str, str], file: str) -> None:
+    set_variables(variables, os.environ.keys() - variables.keys())
+    limit_threads(1)
+    _run_task(loaded_once(function), schema, file)
+    freeze_libraries()
+
+
+def _run_task(function: OnBatches, schema: pa.Schema, file: str) -> None:
+    with (
+        pa.OSFile(file) as source,
+        pq.ParquetWriter(
+            _output_of(file), schema, use_dictionary=False, write_statistics=False
+        ) as writer,
+    ):
+        for batch in on_batches(function, schema, pa.ipc.open_stream(source)):
+            writer.write_batch(batch)
+
+
+def _follow_parent() -> None:
+    """End this worker when its driver is killed."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    driver = multiprocessing.parent_process()
+    threading.Thread(
+        target=watch, args=[driver.pid if driver else os.getppid()], daemon=True
+    ).start()

@@ -1,0 +1,116 @@
+"""Tables in and out of Parquet files, and ways to share out their rows."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from spark_bovw.common.arrow import groups, padded, with_columns
+from spark_bovw.common.randomness import content_hash, digest
+from spark_bovw.engine.base import TASKS_PER_CORE, Engine
+from spark_bovw.engine.table import Table, quoted
+from spark_bovw.engine.tasks import OnBatches
+from spark_bovw.storage.formats import SUCCESS
+from spark_bovw.storage.location import Location, as_parquet
+from spark_bovw.storage.tables import files_of, make_room, part_name, remove_parts
+
+PART_ROWS = 50_000
+ONE_FILE_ROWS = 200_000
+_SAMPLES_PER_RANGE = 16
+_WRITTEN = pa.schema({"name": pa.string(), "hash": pa.string()})
+
+
+def read_table(engine: Engine, table: Location, schema: pa.Schema) -> Table:
+    return read_files(engine, files_of(table), schema)
+
+
+def read_files(engine: Engine, files: Sequence[Location], schema: pa.Schema) -> Table:
+    """A column that an earlier release did not write is null."""
+    return engine.produce(partial(_read, schema), files, schema)
+
+
+def write_table(
+    table: Table, rows: int, target: Location, schema: pa.Schema, *, in_parts: bool = False
+) -> str:
+    """Sorted by the first column: one file, or past `ONE_FILE_ROWS` a folder. Gives its digest."""
+    in_parts |= rows > ONE_FILE_ROWS
+    make_room(target, for_parts=in_parts)
+    task, size = partial(_write, target, in_parts), PART_ROWS if in_parts else rows
+    if rows:
+        written = by_range(task, table, schema, rows, size, _WRITTEN, schema.names[0]).collect(
+            _WRITTEN
+        )
+    else:
+        written = next(task(0, schema.empty_table()))
+    if in_parts:
+        remove_parts(target, {*written["name"].to_pylist()})
+        (target / SUCCESS).write(b"")
+    return digest(sorted(zip(*written.to_pydict().values(), strict=True)))
+
+
+def by_chunk(
+    function: OnBatches,
+    table: Table,
+    chunks: int,
+    schema: pa.Schema,
+    per_core: int = TASKS_PER_CORE,
+) -> Table:
+    """The function takes a task's chunks, each as one table of its rows, in no order."""
+    tasks = table.engine.task_count(chunks, per_core)
+    return table.in_ranges(tasks, "chunk").apply(partial(_grouped, function, "chunk"), schema)
+
+
+def by_range(
+    function: Callable[[int, pa.Table], Iterable[pa.Table]],
+    table: Table,
+    columns: pa.Schema,
+    rows: int,
+    size: int,
+    schema: pa.Schema,
+    key: str = "image_id",
+) -> Table:
+    """The function takes runs of about `size` rows in the key's order, each with its number.
+
+    An engine's own ranges may come from a random sample. These depend on the rows alone, so that
+    every attempt on every engine cuts them alike. The function gets the `columns`.
+    """
+    table = table.select(*columns.names)
+    if rows <= size:
+        numbered, count = table.with_columns(range="0"), 1
+    else:
+        limit = int(0xFFFFFFFF * min(1, _SAMPLES_PER_RANGE / size))
+        sampled = table.where(f"md5({quoted(key)}) < '{limit:08x}'").select(key)
+        bounds = sorted(row[0] for row in sampled.rows())[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
+        ranged = columns.append(pa.field("range", pa.int64()))
+        numbered, count = table.apply(partial(_number, key, bounds), ranged), len(bounds) + 1
+    ranges = numbered.in_groups(count, "range", key)
+    return ranges.apply(partial(_each_range, function, columns), schema)
+
+
+def _read(schema: pa.Schema, file: Location) -> Iterator[pa.Table]:
+    return (padded(rows, schema) for rows in file.read_batches(schema.names))
+
+
+def _grouped(function: OnBatches, column: str, tables: Iterator[pa.Table]) -> Iterable[pa.Table]:
+    return function(groups(tables, column))
+
+
+def _number(key: str, bounds: Sequence[str], tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    for table in tables:
+        yield with_columns(table, range=[bisect_right(bounds, v) for v in table[key].to_pylist()])
+
+
+def _each_range(
+    function: Callable[[int, pa.Table], Iterable[pa.Table]],
+    columns: pa.Schema,
+    tables: Iterator[pa.Table],
+) -> Iterator[pa.Table]:
+    for rows in groups(tables, "range"):
+        yield from function(rows["range"][0].as_py(), rows.select(columns.names).cast(columns))
+
+
+def _write(table: Location, in_parts: bool, number: int, rows: pa.Table) -> Iterator[pa.Table]:
+    file, data = table / part_name(number) if in_parts else table, as_parquet(rows.combine_chunks())
+    file.write(data)
+    yield pa.table([[file.name], [content_hash(data)]], schema=_WRITTEN)

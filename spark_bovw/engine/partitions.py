@@ -1,0 +1,111 @@
+"""Results and sums from tasks, on any engine. They travel as pickles in a table's cells."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import pyarrow as pa
+
+from spark_bovw.common.arrow import groups, values_of
+from spark_bovw.engine.tasks import Scratch, Stored
+from spark_bovw.learning.partitions import Sums, add, on_grid
+
+if TYPE_CHECKING:
+    from spark_bovw.engine.base import Engine
+    from spark_bovw.engine.table import Table
+
+Item = TypeVar("Item")
+Partition = TypeVar("Partition")
+Result = TypeVar("Result")
+
+FAN_IN = 8  # sums that one task, or the driver, adds
+_PICKLED = pa.schema({"id": pa.int64(), "value": pa.binary()})
+
+
+@dataclass(frozen=True)
+class Loaded(Generic[Item, Partition]):
+    """Partitions that tasks load from a list of items."""
+
+    engine: "Engine"
+    items: Sequence[Item]
+    load: Callable[[Item], Partition]
+
+    def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
+        return results(
+            self.engine, partial(of_loaded, function, self.load), self.items, self._tasks
+        )
+
+    def total(self, function: Callable[[Partition], Sums]) -> Sums:
+        """Tasks add their sums in a tree, so that the driver gets only a few."""
+        with self.engine.scope():
+            count, task = (
+                self._tasks,
+                partial(_sum, partial(of_loaded, function, self.load), self.items),
+            )
+            sums = self.engine.numbers(len(self.items), count).apply(task, _PICKLED)
+            while count > FAN_IN:
+                count = -(-count // FAN_IN)
+                sums = sums.in_groups(count, "id").apply(_sum_again, _PICKLED, are_wide=True)
+            return reduce(add, (pickle.loads(row.value) for row in sums.rows()), {})
+
+    @property
+    def _tasks(self) -> int:
+        return self.engine.task_count(len(self.items), per_core=1)  # Each returns large sums.
+
+
+def of_loaded(
+    function: Callable[[Partition], Result], load: Callable[[Item], Partition], item: Item
+) -> Result:
+    return function(load(item))
+
+
+def results(
+    engine: "Engine", function: Callable[[Item], Result], items: Sequence[Item], tasks: int
+) -> list[Result]:
+    with engine.scope():
+        found = engine.numbers(len(items), tasks).apply(partial(_each, function, items), _PICKLED)
+        return [pickle.loads(value) for _, value in sorted(found.rows())]
+
+
+def stored(
+    table: "Table", key: str, load: Callable[[pa.Table], Iterable[object]], scratch: Scratch
+) -> list[Stored]:
+    """A file for each partition that `load` gives, in the order of the key."""
+    found = table.apply(partial(_store, key, load, scratch), _PICKLED).rows()
+    return [file for _, files in sorted(pickle.loads(row.value) for row in found) for file in files]
+
+
+def _pickled(number: int, value: object) -> pa.Table:
+    return pa.table([[number], [pickle.dumps(value)]], schema=_PICKLED)
+
+
+def _each(
+    function: Callable[[Item], object], items: Sequence[Item], batches: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    return (_pickled(number, function(items[number])) for number in values_of(batches, "id"))
+
+
+def _sum(
+    function: Callable[[Item], Sums], items: Sequence[Item], batches: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    if numbers := list(values_of(batches, "id")):
+        yield _pickled(numbers[0], reduce(add, (on_grid(function(items[n])) for n in numbers)))
+
+
+def _sum_again(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    number, total = 0, Sums()
+    for row in (row for batch in batches for row in batch.to_pylist()):
+        number, total = row["id"], add(total, pickle.loads(row["value"]))
+    yield _pickled(number, total)
+
+
+def _store(
+    key: str,
+    load: Callable[[pa.Table], Iterable[object]],
+    scratch: Scratch,
+    batches: Iterator[pa.Table],
+) -> Iterator[pa.Table]:
+    for rows in groups(batches, key):
+        yield _pickled(0, (rows[key][0].as_py(), [*map(scratch.store, load(rows))]))

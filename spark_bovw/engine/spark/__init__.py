@@ -1,0 +1,1 @@
+"""The two Spark engines, and what it takes to start them."""

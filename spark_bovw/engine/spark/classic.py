@@ -1,0 +1,141 @@
+"""Spark with a SparkContext. Functions are broadcast, and a learner's rounds run on RDDs."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+from pyspark import RDD, Broadcast, SparkContext, StorageLevel
+from pyspark.sql import SparkSession
+
+from spark_bovw.engine.choice import is_submitted
+from spark_bovw.engine.partitions import FAN_IN, of_loaded
+from spark_bovw.engine.spark.internals import running_context
+from spark_bovw.engine.spark.session import expected_cores, shipped_file, start_context
+from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
+from spark_bovw.engine.table import Table
+from spark_bovw.learning.partitions import Partitions, Sums, add, on_grid
+
+Item = TypeVar("Item")
+Partition = TypeVar("Partition")
+Result = TypeVar("Result")
+
+
+class ClassicEngine(SparkSqlEngine):
+    name = "spark"
+
+    def __init__(self, master: str | None = None) -> None:
+        super().__init__()
+        self._master = master
+        if is_submitted() or running_context():
+            assert self.context  # Its properties may be what gives access to the job's files.
+
+    @cached_property
+    def context(self) -> SparkContext:
+        return start_context(self._master)
+
+    @cached_property
+    def session(self) -> SparkSession:
+        """One for our queries alone, so that its properties reach none of the user's."""
+        assert self.context
+        return SparkSession.builder.getOrCreate().newSession()
+
+    @property
+    def description(self) -> str:
+        return f"spark, with the master {self._master or self.context.master}"
+
+    @property
+    def cores(self) -> int:
+        return expected_cores(self.context.getConf().get, self.present_cores())
+
+    def present_cores(self) -> int:
+        return self.context.defaultParallelism
+
+    @contextmanager
+    def stage(self, title: str) -> Iterator[None]:
+        self.context.setJobDescription(title)
+        with super().stage(title):
+            yield
+
+    def sent(self, function: Task[Any, Any]) -> Sent:
+        shared = self.context.broadcast(function)
+        self.on_release(shared.destroy)
+        return partial(_run_broadcast, shared)
+
+    def checkpoint(self, table: Table, *, is_repeated: bool) -> Table:
+        """A short table forgets how it was made. If its executor is lost, the job starts again."""
+        if not self._is_short and not is_repeated:
+            return table.cache()
+        frame = self.frame(table).repartition(1) if self._is_short else self.frame(table)
+        return self._view(frame.localCheckpoint(eager=False), table.columns)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        spread = self.context.parallelize(items, self.task_count(len(items)))
+        return spread.mapPartitions(self.sent(partial(map, function))).collect()
+
+    def read_each_round(
+        self, items: Sequence[Item], load: Callable[[Item], Result]
+    ) -> Partitions[Result]:
+        tasks = self.task_count(len(items), per_core=1)
+        return _OnExecutors(self, self.context.parallelize(items, tasks), load)
+
+    def read_once(
+        self, table: Table, key: str, load: Callable[[pa.Table], Iterable[Result]]
+    ) -> Partitions[Result]:
+        """Kept on the executors' disks, where the system's cache uses what memory there is."""
+        loaded = self.frame(table).rdd.mapPartitions(self.sent(partial(_loaded, key, load)))
+        self.on_release(loaded.unpersist)
+        return _OnExecutors(self, loaded.persist(StorageLevel.DISK_ONLY), _itself)
+
+    def task_progress(self) -> tuple[int, int]:
+        tracker = self.context.statusTracker()
+        active = [info for n in tracker.getActiveStageIds() if (info := tracker.getStageInfo(n))]
+        return sum(info.numCompletedTasks for info in active), sum(info.numTasks for info in active)
+
+    def shipped_file(self, name: str) -> str:
+        return shipped_file(name)
+
+
+@dataclass(frozen=True)
+class _OnExecutors(Generic[Item, Partition]):
+    engine: ClassicEngine
+    items: "RDD[Item]"
+    load: Callable[[Item], Partition]
+
+    def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
+        with self.engine.scope():
+            task = partial(map, partial(of_loaded, function, self.load))
+            return self.items.mapPartitions(self.engine.sent(task)).collect()
+
+    def total(self, function: Callable[[Partition], Sums]) -> Sums:
+        with self.engine.scope():
+            task = partial(_summed, partial(of_loaded, function, self.load))
+            depth = max(1, math.ceil(math.log(self.items.getNumPartitions(), FAN_IN)))
+            sums: Sums = self.items.mapPartitions(self.engine.sent(task)).treeReduce(add, depth)
+            return sums
+
+
+def _run_broadcast(
+    shared: "Broadcast[Task[Item, Result]]", items: Iterable[Item]
+) -> Iterator[Result]:
+    return run_task(shared.value, items)
+
+
+def _itself(partition: Partition) -> Partition:
+    return partition
+
+
+def _summed(function: Callable[[Item], Sums], items: Iterator[Item]) -> list[Sums]:
+    return [reduce(add, (on_grid(function(item)) for item in items), {})]
+
+
+def _loaded(
+    key: str, load: Callable[[pa.Table], Iterable[Result]], rows: Iterator[Any]
+) -> Iterator[Result]:
+    for _, some in groupby(rows, itemgetter(key)):
+        yield from load(pa.Table.from_pylist([row.asDict() for row in some]))

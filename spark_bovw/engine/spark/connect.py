@@ -1,0 +1,189 @@
+"""Spark through Spark Connect, which has no SparkContext.
+
+A large function is a file in the job's folder, which each worker reads once. Serverless Spark also
+refuses caches and most properties. A cached table is then Parquet files in that folder.
+"""
+
+import pickle
+import re
+import socket
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.connect.session import SparkSession as ConnectSession
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from spark_bovw.engine.spark.session import expected_cores
+from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
+from spark_bovw.engine.table import Table
+from spark_bovw.engine.tasks import TEMPORARY, Stored, loaded_once, set_variables
+from spark_bovw.errors import SetupError
+from spark_bovw.storage import settings
+from spark_bovw.storage.location import Location
+
+Result = TypeVar("Result")
+
+_INLINE_BYTES = 1 << 20  # A smaller function travels in the query.
+_USUAL_PORT, _PATIENCE, _MOST_CORES = 15002, 10, 4096
+_NAMES = pa.schema({"name": pa.string()})
+
+
+class ConnectEngine(SparkSqlEngine):
+    name = "connect"
+
+    def __init__(self, remote: str | None = None, session: SparkSession | None = None) -> None:
+        """On the given session, or a new one at the remote URL, or else the active one."""
+        super().__init__()
+        self._session: Any = session or (_connect(remote) if remote else ConnectSession.active())
+        self._originals: dict[str, str | None] = {}
+        self._variables = share_connect_settings(self.session)
+
+    @property
+    def session(self) -> SparkSession:
+        return cast(SparkSession, self._session)
+
+    @property
+    def description(self) -> str:
+        return f"connect, with the server at {self._session.client.host}"
+
+    @cached_property
+    def cores(self) -> int:
+        return expected_cores(self._property, self.present_cores())
+
+    def present_cores(self) -> int:
+        partitions = self.session.range(_MOST_CORES).selectExpr("spark_partition_id()")
+        return partitions.distinct().count()
+
+    def run(
+        self,
+        attempt: Callable[[], Result],
+        folder: Location | None,
+        on_damage: Callable[[], object] | None = None,
+    ) -> Result:
+        try:
+            result = super().run(attempt, folder, on_damage)
+        finally:
+            self._restore()
+        if folder:
+            (folder / TEMPORARY).delete()  # with what killed jobs left
+        return result
+
+    def sent(self, function: Task[Any, Any]) -> Sent:
+        if self._folder and len(pickle.dumps(function)) > _INLINE_BYTES:
+            function = partial(_run_stored, self.scratch().store(function))
+        return partial(_run_with, self._variables, function)
+
+    def cache(self, table: Table, *, may_be_long: bool) -> Table:
+        return (
+            super().cache(table, may_be_long=may_be_long) if self.can_cache else self._saved(table)
+        )
+
+    def checkpoint(self, table: Table, *, is_repeated: bool) -> Table:
+        return self._saved(table)
+
+    @cached_property
+    def can_cache(self) -> bool:
+        with suppress(PySparkException):
+            self.session.range(1).persist().unpersist()
+            return True
+        return False
+
+    def _saved(self, table: Table) -> Table:
+        """A job that has no folder, such as the gate of `publish`, computes the table each time."""
+        if self._folder is None:
+            return table
+        folder, found = self.scratch().folder, to_arrow_schema(self.frame(table).schema)
+        schema = pa.schema((each.name, _widened(each.type)) for each in found)
+        names = table.apply(partial(_save, folder, schema), _NAMES).rows()
+        return self.produce(Location.read_batches, [folder / row.name for row in names], schema)
+
+    def _view(self, frame: DataFrame, columns: Iterable[str]) -> Table:
+        def create(name: str) -> None:
+            frame.createTempView(name)
+            self.on_release(partial(self.session.catalog.dropTempView, name))
+
+        return self._named(columns, create)
+
+    def _set(self, properties: Mapping[str, str]) -> None:
+        """The session may be the user's, so its properties are put back when the job ends."""
+        for name, value in properties.items():
+            with suppress(PySparkException):
+                original = (
+                    self._originals.get(name) if name in self._originals else self._property(name)
+                )
+                self.session.conf.set(name, value)
+                self._originals[name] = original
+
+    def _restore(self) -> None:
+        for name, value in self._originals.items():
+            if value is None:
+                self.session.conf.unset(name)
+            else:
+                self.session.conf.set(name, value)
+        self._originals, self._is_configured = {}, False
+
+    def _property(self, name: str) -> str | None:
+        with suppress(PySparkException):
+            return self.session.conf.get(name, None)
+        return None
+
+
+def share_connect_settings(session: SparkSession) -> dict[str, str]:
+    """Take on the session's settings for the stores. Returns the variables that tasks need."""
+    properties: Mapping[str, str] = {}
+    with suppress(PySparkException):
+        properties = getattr(session.conf, "getAll", {})  # Spark 3.5 cannot list them.
+    known = {name: each for name, each in properties.items() if re.match(settings.PROPERTIES, name)}
+    set_variables(variables := settings.variables(known))
+    return variables
+
+
+def _connect(remote: str) -> ConnectSession:
+    """pyspark would try a wrong address for ten minutes, in silence."""
+    address = urlsplit(remote)
+    if address.scheme == "sc" and not getproxies().keys() & {"http", "https", "grpc"}:
+        try:
+            socket.create_connection(
+                (address.hostname, address.port or _USUAL_PORT), _PATIENCE
+            ).close()
+        except (OSError, ValueError) as error:
+            raise SetupError(
+                f"no Spark Connect server answers at {address.netloc.partition(';')[0]} ({error}). "
+                "Start it, or correct --master or SPARK_REMOTE"
+            ) from error
+    return cast(ConnectSession, SparkSession.builder.remote(remote).getOrCreate())
+
+
+def _widened(kind: pa.DataType) -> pa.DataType:
+    return (
+        pa.int64()
+        if pa.types.is_integer(kind)
+        else pa.list_(kind.value_type)
+        if pa.types.is_list(kind)
+        else kind
+    )
+
+
+def _run_with(
+    variables: Mapping[str, str], function: Task[Any, Any], items: Iterable[Any]
+) -> Iterator[Any]:
+    set_variables(variables)
+    return run_task(function, items)
+
+
+def _run_stored(function: Stored, items: Iterator[Any]) -> Iterator[Any]:
+    yield from loaded_once(function)(items)
+
+
+def _save(folder: Location, schema: pa.Schema, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    for rows in filter(len, batches):
+        (folder / (name := uuid.uuid4().hex)).write_table(rows.cast(schema))
+        yield pa.table([[name]], schema=_NAMES)

@@ -1,0 +1,44 @@
+"""The parent of the Python workers, in a local session that the command line starts.
+
+Spark puts its zipped pyspark and a jar first on the path. Python compiles the zip's modules at each
+start, and reads both directories again before each task. The installed pyspark costs neither.
+What every worker would import is imported once, here.
+"""
+
+import gc
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+_SHARED_BY_WORKERS = (
+    "pandas",
+    "spark_bovw.train.scoring",
+    "spark_bovw.index.inventory",
+    "spark_bovw.engine.spark.classic",
+)
+
+
+def _serve_quietly(serve: Callable[..., int], *arguments: object) -> int:
+    """Spark hangs up on a worker that was idle for a minute, which is no cause for a traceback."""
+    try:
+        return serve(*arguments)
+    except BrokenPipeError:
+        return 1
+
+
+if __name__ == "__main__":
+    for archive in [entry for entry in sys.path if entry.endswith((".zip", ".jar"))]:
+        sys.path.remove(archive)
+        sys.path_importer_cache.pop(archive, None)
+
+    from pyspark import daemon
+
+    if sys.platform == "linux":  # Elsewhere, system libraries do not survive a fork.
+        for name in _SHARED_BY_WORKERS:
+            import_module(name)
+        import_module("spark_bovw.native.compiler").warm_up()
+        gc.freeze()
+
+    daemon.worker = partial(_serve_quietly, daemon.worker)
+    daemon.manager()

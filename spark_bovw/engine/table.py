@@ -1,0 +1,176 @@
+"""A table that an engine holds, and queries on it.
+
+Expressions are text, in the SQL that both Spark and DuckDB accept. Put a column's name in backticks
+if it is a keyword, such as `group`, and pass any other text through `literal`.
+"""
+
+import re
+from collections import namedtuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+
+from spark_bovw.engine.tasks import OnBatches
+
+if TYPE_CHECKING:
+    from spark_bovw.engine.base import Engine
+
+Row = Any  # a named tuple
+
+_SPECIAL = re.compile(r"""([\x00-\x1f'"`\\$])""")
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """How rows are shared out. Rows with equal keys meet in one task, which gets them sorted."""
+
+    tasks: int
+    keys: tuple[str, ...]
+    then_by: tuple[str, ...] = ()
+    in_ranges: bool = False
+    """Whether each task must get one run of consecutive keys."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """It lasts as long as the engine's scope in which it was made."""
+
+    engine: "Engine"
+    query: str
+    columns: tuple[str, ...]
+    partitioning: Partitioning | None = None
+    """For the `apply` that comes next."""
+
+    def select(self, *names: str, **expressions: str) -> "Table":
+        return self._selected({name: quoted(name) for name in names} | expressions)
+
+    def with_columns(self, **expressions: str) -> "Table":
+        """Add or replace columns. The expressions see only those that were there before."""
+        return self.select(*self.columns, **expressions)
+
+    def drop(self, *names: str) -> "Table":
+        return self.select(*(name for name in self.columns if name not in names))
+
+    def conform(self, schema: pa.Schema) -> "Table":
+        """The schema's columns, with nulls for those that this table lacks."""
+        lacking = [field for field in schema if field.name not in self.columns]
+        nulls = {each.name: self.engine.null(each.type) for each in lacking}
+        return self.select(*schema.names, **nulls)
+
+    def where(self, condition: str) -> "Table":
+        return self._followed_by(f"WHERE {condition}")
+
+    def top(self, count: int, *order: str) -> "Table":
+        """The first rows in an order, which `rows` and `collect` keep if they come next."""
+        return self._followed_by(f"ORDER BY {', '.join(order)} LIMIT {count}")
+
+    def first_of_each(self, keys: Sequence[str], *order: str, count: int = 1) -> "Table":
+        """The first rows among those with equal keys."""
+        rank = f"row_number() OVER (PARTITION BY {_listed(keys)} ORDER BY {', '.join(order)})"
+        return self.with_columns(_rank=rank).where(f"_rank <= {count}").drop("_rank")
+
+    def distinct(self) -> "Table":
+        return self.group_by(*self.columns)
+
+    def group_by(self, *keys: str, **aggregates: str) -> "Table":
+        selected = self.select(*keys, **aggregates)
+        return replace(selected, query=selected.query + f" GROUP BY {_listed(keys)}" * bool(keys))
+
+    def join(
+        self,
+        other: "Table",
+        *keys: str,
+        how: Literal["inner", "left", "full", "semi", "anti"] = "inner",
+    ) -> "Table":
+        """The keys are the only columns that the two may share, except in a semi or anti join."""
+        added = [name for name in other.columns if name not in keys and how not in ("semi", "anti")]
+        columns = (*self.columns, *added)
+        joined = f"({self.query}) a {how} JOIN ({other.query}) b USING ({_listed(keys)})"
+        return Table(self.engine, f"SELECT {_listed(columns)} FROM {joined}", columns)
+
+    def pairs_with(self, short: "Table", condition: str) -> "Table":
+        """A join on any condition, with a table that is short enough to send to every task."""
+        joined = f"({self.query}) a JOIN ({short.query}) b ON {condition}"
+        query = f"SELECT /*+ BROADCAST(b) */ * FROM {joined}"
+        return Table(self.engine, query, (*self.columns, *short.columns))
+
+    def union(self, *others: "Table") -> "Table":
+        """All rows of all the tables, with this one's columns."""
+        queries = (each.select(*self.columns).query for each in (self, *others))
+        return Table(self.engine, " UNION ALL ".join(queries), self.columns)
+
+    def in_ranges(self, tasks: int, *keys: str) -> "Table":
+        """Give each task an even run of the keys. The table is read twice, so cache it first."""
+        return replace(self, partitioning=Partitioning(tasks, keys, in_ranges=True))
+
+    def in_groups(self, tasks: int, key: str, *then_by: str) -> "Table":
+        """Give each task all rows of some values of the key."""
+        return replace(self, partitioning=Partitioning(tasks, (key,), then_by))
+
+    def apply(self, function: OnBatches, schema: pa.Schema, *, are_wide: bool = False) -> "Table":
+        """The rows that the function gives in each task, from that task's batches of rows.
+
+        An engine may put this off until the rows are asked for, and repeat it each time. `are_wide`
+        asks for short batches, where a row holds many kilobytes.
+        """
+        return self.engine.apply(function, self, schema, are_wide=are_wide)
+
+    def cache(self, *, may_be_long: bool = False) -> "Table":
+        """Compute it only once. It `may_be_long` if `Engine.expect` has not heard its length."""
+        return self.engine.cache(self, may_be_long=may_be_long)
+
+    def checkpoint(self, *, is_repeated: bool = False) -> "Table":
+        """`cache` for the result of a long query, so that later ones need not plan it again.
+
+        It `is_repeated` in a loop, where each round's plan would hold all those before it.
+        """
+        return self.engine.checkpoint(self, is_repeated=is_repeated)
+
+    def rows(self) -> list[Row]:
+        """Bring a bounded number of rows to the driver."""
+        row = namedtuple("Row", self.columns)  # type: ignore[misc]
+        return list(map(row._make, self.engine.fetch(self.query)))
+
+    def collect(self, schema: pa.Schema) -> pa.Table:
+        """`rows`, as an Arrow table with some of the columns."""
+        rows = self.rows()
+        return pa.table([[getattr(r, name) for r in rows] for name in schema.names], schema=schema)
+
+    def totals(self, **aggregates: str) -> Row:
+        return self.group_by(**aggregates).rows()[0]
+
+    def count(self) -> int:
+        return int(self.totals(n="count(*)").n)
+
+    def _selected(self, expressions: Mapping[str, str]) -> "Table":
+        named = ", ".join(f"{each} AS {quoted(name)}" for name, each in expressions.items())
+        return Table(self.engine, f"SELECT {named} FROM ({self.query}) t", tuple(expressions))
+
+    def _followed_by(self, clause: str) -> "Table":
+        return Table(self.engine, f"SELECT * FROM ({self.query}) t {clause}", self.columns)
+
+
+def quoted(name: str) -> str:
+    return f"`{name}`"
+
+
+def literal(text: str) -> str:
+    """Any text as an expression. The engines escape differently, so this uses no escapes."""
+    parts = _SPECIAL.split(text)
+    spelled = (f"chr({ord(part)})" if n % 2 else f"'{part}'" for n, part in enumerate(parts))
+    return f"({' || '.join(spelled)})"
+
+
+def equals(column: str, text: str) -> str:
+    """A condition that is false, and not null, where the column is null."""
+    return f"({column} IS NOT DISTINCT FROM {literal(text)})"
+
+
+def count_of(condition: str) -> str:
+    return f"count(if({condition}, 1, NULL))"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))

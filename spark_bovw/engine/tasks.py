@@ -1,0 +1,87 @@
+"""What runs in a worker around each of our functions, on every engine."""
+
+import gc
+import os
+import pickle
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any
+
+import cv2
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from spark_bovw.common.randomness import content_hash
+from spark_bovw.errors import StartAgainError
+from spark_bovw.storage import connect
+from spark_bovw.storage.location import Location
+
+OnBatches = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
+"""A task's function: from its batches of rows, to tables with at least the columns it promised."""
+
+BATCH_ROWS, WIDE_BATCH_ROWS = 10_000, 256
+TEMPORARY = "_temporary"  # Hadoop's name for such a folder, which readers of tables pass over.
+
+
+@dataclass(frozen=True, order=True)
+class Stored:
+    """A value that the job has pickled into a temporary file."""
+
+    file: Location = field(compare=False)
+    name: str
+    checksum: str | None
+
+    def load(self) -> Any:
+        data = self.file.read()
+        if self.checksum and content_hash(data) != self.checksum:  # A pickle can run any code.
+            raise StartAgainError(f"the temporary file {self.file} has been changed")
+        return pickle.loads(data)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    folder: Location
+    is_private: bool
+    """Whether only this user can write to it."""
+
+    def store(self, value: object) -> Stored:
+        data, name = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), uuid.uuid4().hex
+        (self.folder / name).write(data)
+        return Stored(self.folder / name, name, None if self.is_private else content_hash(data))
+
+
+@lru_cache(1)
+def loaded_once(stored: Stored) -> Any:
+    return stored.load()
+
+
+def on_batches(
+    function: OnBatches, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """Engines bind columns by position and cast nothing, so both are done here."""
+    for table in function(pa.Table.from_batches([batch]) for batch in batches):
+        yield from table.select(schema.names).cast(schema).to_batches(BATCH_ROWS)
+
+
+def set_variables(variables: Mapping[str, str], removed: Collection[str] = ()) -> None:
+    """Change this process's environment, and connect to the stores anew if that changed it."""
+    if removed or variables.items() - os.environ.items():
+        os.environ.update(variables)
+        for name in removed:
+            del os.environ[name]
+        connect.cache_clear()
+
+
+@cache
+def limit_threads(cpus: int) -> None:
+    threadpool_limits(cpus)
+    cv2.setNumThreads(cpus)
+
+
+def freeze_libraries() -> None:
+    """Workers collect garbage after each task, which would walk all that numba has imported."""
+    if len(gc.get_objects()) > 20_000:
+        gc.collect()
+        gc.freeze()

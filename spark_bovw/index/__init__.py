@@ -1,0 +1,1 @@
+"""An archive described once, with no labels: inventory, dictionaries, encodings and vectors."""

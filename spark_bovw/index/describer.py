@@ -1,0 +1,97 @@
+"""The descriptors and encodings of images: of an inventory's rows, or of a caller's list."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from spark_bovw.archive.entries import SCHEMA, Entry, from_table
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.placed import PlacedReader
+from spark_bovw.archive.reader import Reader
+from spark_bovw.archive.sources import ImageSource, as_list, opened
+from spark_bovw.common.randomness import content_hash
+from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.index.descriptors import read_descriptors, write_descriptors
+from spark_bovw.index.encodings import POINTER
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
+from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.recipe import Recipe
+from spark_bovw.storage.location import Location
+
+READABLE = pa.schema([*SCHEMA, pa.field("image_id", pa.string()), *POINTER])
+_BATCH = 64
+
+
+def encoded_batches(
+    codebooks: Codebooks, images: Iterable[ImageSource], limits: IngestOptions
+) -> Iterator[Encodings]:
+    """At least one batch."""
+
+    def described(number: int) -> ImageFeatures:
+        with opened(listed[number], number, limits) as image:
+            return describe(codebooks.recipe, image, limits.max_pixels)
+
+    listed = as_list(images)
+    for start in range(0, max(1, len(listed)), _BATCH):
+        yield codebooks.encode(map(described, range(len(listed))[start : start + _BATCH]))
+
+
+def encoded_again(codebooks: Codebooks, reader: PlacedReader, rows: pa.Table) -> Encodings:
+    """Of rows of `PLACED`, under other dictionaries than their index's."""
+
+    def encoded(data: bytes) -> Encodings:
+        return codebooks.encode([describe(codebooks.recipe, data, reader.options.max_pixels)])
+
+    found = reader.results(rows, encoded)
+    if None in found:
+        place = rows["location"][found.index(None)]
+        raise InputError(f"{place} is gone or has changed; run spark-bovw index again")
+    return stack(filter(None, found))
+
+
+@dataclass(frozen=True)
+class Describer:
+    base: Location
+    options: IngestOptions
+    recipe: Recipe
+    kept: Location | None = None
+    """Where all descriptors are stored, a file for each image."""
+
+    def reader(self) -> Reader:
+        return Reader(self.base, self.options)
+
+    def __call__(self, channels: Collection[str], rows: pa.Table) -> Iterator[ImageFeatures]:
+        with self.reader() as reader:
+            yield from self.through(reader, channels, rows)
+
+    def through(
+        self, reader: Reader, channels: Collection[str], rows: pa.Table
+    ) -> Iterator[ImageFeatures]:
+        """What these channels need of each row of `READABLE`, in order."""
+        names = self.recipe.only(channels).used_descriptors.keys()
+        entries = from_table(rows) if self.kept else reader.ahead(from_table(rows))
+        for entry, known in zip(entries, rows["hash"].to_pylist(), strict=True):
+            if self.kept is None:
+                yield self._describe(reader, entry, known, names)
+                continue
+            if (file := self.kept / f"{known}.parquet").stat():
+                features = read_descriptors(file)[known]
+            else:
+                features = self._describe(reader, entry, known, None)
+                write_descriptors(file, [(known, features)])
+            yield {name: features[name] for name in names}
+
+    def _describe(
+        self, reader: Reader, entry: Entry, known: str, only: Collection[str] | None
+    ) -> ImageFeatures:
+        try:
+            data = reader.read(entry)
+            if content_hash(data) != known:
+                raise UnreadableImageError("changed", "its bytes differ")
+            return describe(self.recipe, data, self.options.max_pixels, only)
+        except UnreadableImageError as error:
+            raise InputError(
+                f"{entry.location(self.base)} is not as ingest found it ({error}); run "
+                "again from ingest, and if it was replaced, update its modification time"
+            ) from error

@@ -1,0 +1,173 @@
+"""An archive's files and entries as tables.
+
+The driver lists one portion at most. Past that, tasks walk the folders and hand back those that
+they have not reached; or one task reads the manifest, and many look up its files.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property, partial, reduce
+from itertools import chain, islice
+from operator import xor
+
+import pyarrow as pa
+
+from spark_bovw.archive import entries, listing
+from spark_bovw.archive.addresses import CONTAINER, FOLDER, FOUND, Origin, addressed, listed
+from spark_bovw.archive.entries import CHUNK_IMAGES, SourceFile, from_table, to_table
+from spark_bovw.archive.label_tables.named import named_files
+from spark_bovw.archive.layouts import sidecars
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.common.arrow import groups
+from spark_bovw.common.randomness import chained_hash, digest
+from spark_bovw.common.types import Json
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.table import Table
+from spark_bovw.errors import InputError
+
+_FOLDERS_PER_ITEM = 4
+_COUNTS = pa.schema(
+    dict.fromkeys(("rows", "containers", "sidecars", "existing", "digest"), pa.int64())
+).append(pa.field("example", pa.string()))
+
+
+class Listing:
+    """Use it inside one scope of the cluster."""
+
+    def __init__(self, engine: Engine, archive: Archive, options: IngestOptions) -> None:
+        self.engine, self.archive, self.options = engine, archive, options
+        if (files := None if archive.is_remote_folder else archive.few_files(options)) is None:
+            self._rows = _from_manifest if archive.is_manifest else _from_folders
+            found = self._found.apply(_counted, _COUNTS).collect(_COUNTS)
+            self._counts = _totals(found)
+        else:
+            table = pa.concat_tables([FOUND.empty_table(), *listed(archive.base, options, files)])
+            self._rows = lambda *_: engine.table(table).cache()
+            self._counts = _totals(_counts_of(table)) | {"digest": digest(files)}
+        engine.expect(self._counts["rows"])
+        if archive.role == "beside":  # What it names in vain is reported as missing.
+            return
+        if not self._counts["rows"]:
+            raise InputError(f"{archive.location} holds no images")
+        if archive.is_manifest and not self._counts["existing"]:
+            starts = "its own folder" + " or to --images" * (archive.role == "labels")
+            raise InputError(
+                f"{archive.location}: every image is missing, such as "
+                f"{archive.base / self._counts['example']}. A table's paths are relative to "
+                f"{starts}: move it to where they lead from, or correct them"
+            )
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers every file's name, size and time, and all that a manifest says of it."""
+        return digest(str(self.archive.base), self._counts["digest"])
+
+    @property
+    def has_containers(self) -> bool:
+        return bool(self._counts["containers"])
+
+    @property
+    def has_sidecars(self) -> bool:
+        return bool(self._counts["sidecars"]) and not self.archive.is_manifest
+
+    @property
+    def files(self) -> int:
+        return int(self._counts["rows"])
+
+    def entries(self, known: Table | None = None) -> Table:
+        """Rows of `FOUND`. `known` has all rows of some sources, which are then not opened."""
+        if not self.has_containers:
+            return self._found
+        closed, found = (self._found.where(f"siblings {each} {CONTAINER}") for each in ("=", "!="))
+        if known is not None:
+            found = found.union(known.join(closed, "source", how="semi"))
+            closed = closed.join(known, "source", how="anti")
+        tasks = self.engine.task_count(self._counts["containers"], per_core=2)
+        task = partial(_members, self.archive, self.options)
+        members = closed.cache().in_ranges(tasks, "file").apply(task, FOUND)
+        found = found.union(members).cache(may_be_long=True)
+        self.engine.expect(found.count())
+        return found
+
+    @cached_property
+    def _found(self) -> Table:
+        return self._rows(self.engine, self.archive, self.options)
+
+
+def _from_folders(engine: Engine, archive: Archive, options: IngestOptions) -> Table:
+    folders, count, rounds = engine.table(pa.table({"file": [""]})), 1, list[Table]()
+    while count:
+        tasks = engine.task_count(-(-count // _FOLDERS_PER_ITEM), per_core=2)
+        task = partial(_walk, archive, options, listing.PORTION * (20 if rounds else 1))
+        rounds.append(folders.in_groups(tasks, "file").apply(task, FOUND).cache(may_be_long=True))
+        folders = rounds[-1].where(f"siblings = {FOLDER}").select("file")
+        count = folders.count()
+    return Table.union(*rounds).where(f"siblings != {FOLDER}")
+
+
+def _from_manifest(engine: Engine, archive: Archive, options: IngestOptions) -> Table:
+    rows = engine.produce(partial(_manifest_rows, options), [archive], entries.SCHEMA)
+    rows = rows.cache(may_be_long=True)
+    engine.expect(count := rows.count())
+    shared = rows.in_ranges(engine.task_count(count // (8 * CHUNK_IMAGES)), "file")
+    return shared.apply(partial(_look_up, archive, options), FOUND).cache()
+
+
+def _counted(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    return map(_counts_of, batches)
+
+
+def _counts_of(found: pa.Table) -> pa.Table:
+    columns = found.select(FOUND.names).to_pydict()
+    hashes = (chained_hash(repr(row)) for row in zip(*columns.values(), strict=True))
+    counts = {
+        "rows": len(found),
+        "containers": columns["siblings"].count(CONTAINER),
+        "sidecars": sum(file.lower().endswith(sidecars.ENDINGS) for file in columns["file"]),
+        "existing": len(found) - columns["reason"].count("missing"),
+        "digest": reduce(xor, hashes, 0),
+        "example": min(columns["file"], default=None),
+    }
+    return pa.Table.from_pylist([counts], _COUNTS)
+
+
+def _totals(counts: pa.Table) -> Json:
+    """They do not depend on how the rows were shared out."""
+    columns = counts.to_pydict()
+    example = min(filter(None, columns.pop("example")), default=None)
+    combined = {"example": example, "digest": reduce(xor, columns.pop("digest"), 0)}
+    return combined | {name: sum(values) for name, values in columns.items()}
+
+
+def _walk(
+    archive: Archive, options: IngestOptions, size: int, tables: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    assert archive.walk
+    folders = (folder for table in tables for folder in table["file"].to_pylist())
+    return listed(archive.base, options, archive.walk.portion(folders, size))
+
+
+def _manifest_rows(options: IngestOptions, archive: Archive) -> Iterator[pa.Table]:
+    rows = archive.rows(options)
+    while len(table := to_table(islice(rows, listing.PORTION))):
+        yield table
+
+
+def _look_up(
+    archive: Archive, options: IngestOptions, tables: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    rows = chain.from_iterable(map(from_table, tables))
+    return listed(archive.base, options, named_files(archive.location, archive.base, rows))
+
+
+def _members(
+    archive: Archive, options: IngestOptions, tables: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    with Reader(archive.base, options) as reader:
+        for rows in groups(tables, "file"):
+            first = rows[:1].to_pylist()[0]
+            wanted = tuple(from_table(rows)) if archive.is_manifest else None
+            members = list(reader.entries(SourceFile(first["file"], 0, 0, wanted)))
+            origin = Origin(first["version"], first["source"])
+            yield from addressed(archive.base, ((each, origin, len(members)) for each in members))

@@ -1,0 +1,52 @@
+"""Data in partitions, wherever they are, and the sums that learners take from them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from spark_bovw.common.types import Array
+
+Sums = dict[Hashable, Array]
+
+_GRID = 2.0**20
+
+
+def on_grid(sums: Sums) -> Sums:
+    """Round to multiples of 2^-20 in float64.
+
+    Adding such numbers is exact up to 2^33, so a total does not depend on how the work was
+    partitioned or on which task finished first.
+    """
+    return {
+        key: np.rint(np.multiply(v, _GRID, dtype=np.float64)) / _GRID for key, v in sums.items()
+    }
+
+
+def add(left: Sums, right: Sums) -> Sums:
+    return left | {key: left[key] + value if key in left else value for key, value in right.items()}
+
+
+Partition = TypeVar("Partition", covariant=True)
+Result = TypeVar("Result")
+
+
+class Partitions(Protocol[Partition]):
+    def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
+        """The function's result for each partition, in order."""
+
+    def total(self, function: Callable[[Partition], Sums]) -> Sums:
+        """The sum of the function's results, whatever the order of the work."""
+
+
+@dataclass(frozen=True)
+class LocalPartitions(Generic[Partition]):
+    partitions: Sequence[Partition]
+
+    def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
+        return [function(partition) for partition in self.partitions]
+
+    def total(self, function: Callable[[Partition], Sums]) -> Sums:
+        return reduce(add, (on_grid(function(partition)) for partition in self.partitions), {})

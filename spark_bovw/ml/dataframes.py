@@ -1,0 +1,167 @@
+"""Between DataFrames of images and the stages, for `spark_bovw.ml`."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.types import BinaryType, StringType, StructField, StructType
+
+from spark_bovw.archive.options import USUAL_LIMITS
+from spark_bovw.common.uris import in_full, is_uri, mounted
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.spark.classic import ClassicEngine
+from spark_bovw.engine.spark.internals import on_default_file_system
+from spark_bovw.engine.spark.sql import BATCH_PROPERTY, SparkSqlEngine
+from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.learning.encoding import ImageFeatures, describe
+from spark_bovw.learning.recipe import Recipe
+from spark_bovw.storage.location import Location
+from spark_bovw.train.staging import Staging
+
+Columns = Callable[[ImageFeatures], tuple[Any, ...]]
+
+Fitted = TypeVar("Fitted")
+
+
+def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None:
+    if name not in frame.columns:
+        raise InputError(f"there is no column {name!r}; there are: {', '.join(frame.columns)}")
+    if binary and not isinstance(kind := frame.schema[name].dataType, BinaryType):
+        raise InputError(f"the column {name!r} holds {kind.simpleString()}, not images' bytes")
+
+
+def engine_of(session: SparkSession) -> SparkSqlEngine:
+    """Making it also takes on the session's settings for the stores."""
+    if "connect" in type(session).__module__:
+        from spark_bovw.engine.spark.connect import ConnectEngine
+
+        return ConnectEngine(session=session)
+    return ClassicEngine()
+
+
+def qualified(session: SparkSession, path: str) -> Location:
+    """A path as Spark reads it: one with no scheme is on the cluster's default file system."""
+    engine = engine_of(session)
+    if isinstance(engine, ClassicEngine) and (
+        path.startswith("file:") or not is_uri(in_full(path))
+    ):
+        path = on_default_file_system(engine.context, path)
+    return Location.parse(mounted(path))
+
+
+def fitted(
+    fit: Callable[[Staging, Settings, Engine], Fitted],
+    rows: DataFrame,
+    settings: Settings,
+    work: str,
+) -> Fitted:
+    """From rows of bytes, and perhaps a label."""
+    session, engine = rows.sparkSession, engine_of(rows.sparkSession)
+    engine.stated_tasks = settings.spark.partitions
+    if not work and not (
+        isinstance(engine, ClassicEngine) and str(engine.context.master).startswith("local")
+    ):
+        raise InputError(
+            "on a cluster or Spark Connect, set workDir to a folder that the executors can write"
+        )
+    with Staging.below(qualified(session, work) if work else None) as staging:
+        with engine.scope(), _short_batches(session):
+            task = engine.sent(partial(_stage, staging))
+            numbered = rows.select("*", sql.spark_partition_id())
+            counts = numbered.mapInArrow(lambda batches: task(batches), "count long").collect()
+        if not sum(row[0] for row in counts):
+            raise InputError("the DataFrame holds no images")
+        return fit(staging, settings, engine)
+
+
+@contextmanager
+def _short_batches(session: SparkSession) -> Iterator[None]:
+    """Spark 3.5 would pass 10,000 images at once. Serverless Spark refuses the property."""
+    with ExitStack() as held:
+        with suppress(PySparkException):
+            earlier = str(session.conf.get(BATCH_PROPERTY))
+            session.conf.set(BATCH_PROPERTY, "16")
+            held.callback(session.conf.set, BATCH_PROPERTY, earlier)
+        yield
+
+
+@dataclass(frozen=True)
+class Results:
+    recipe: Recipe
+    columns: Columns
+    fields: Sequence[StructField]
+    """One for each of the columns."""
+    if_unreadable: str
+    """keep, skip or error."""
+
+    def beside(self, frame: DataFrame, image: str, reason: str) -> DataFrame:
+        """Append the fields, and `reason` for an unreadable image; but none that has no name.
+
+        Only the image goes to Python, so other columns stay as they are, and the frame may be a
+        stream. The function takes a row at a time: an Arrow batch has 10,000, whatever their size.
+        """
+        require_column(frame, image, binary=True)
+        added = [*self.fields, StructField(reason, StringType())]
+        named = [field for field in added if field.name]
+        for name, count in Counter([*{*frame.columns}, *(field.name for field in named)]).items():
+            if count > 1:
+                raise InputError(f"the column {name!r} exists already")
+        engine = engine_of(frame.sparkSession)
+        # Spark Connect has no broadcasts, so there the model travels in the query.
+        shared = (
+            engine.context.broadcast(self)
+            if isinstance(engine, ClassicEngine)
+            else SimpleNamespace(value=self)
+        )
+        kind = StructType([StructField(f"_{n}", each.dataType) for n, each in enumerate(added)])
+        # Spark would repeat a deterministic function for each column and filter that uses it.
+        work = sql.udf(
+            lambda data: _row(shared.value, data), kind, useArrow=False
+        ).asNondeterministic()
+        result = f"result_{uuid.uuid4().hex}"
+        rows = frame.withColumn(result, work(frame[f"`{image.replace('`', '``')}`"]))
+        values = [sql.col(result)[name] for name in kind.names]
+        if self.if_unreadable == "skip":
+            rows = rows.where(values[-1].isNull())
+        columns = [
+            value.alias(field.name, metadata=field.metadata)
+            for value, field in zip(values, added, strict=True)
+            if field.name
+        ]
+        return rows.select("*", *columns).drop(result)
+
+
+def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The last column is the partition's number."""
+    rows = (
+        row
+        for batch in batches
+        for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)
+    )
+    for partition, some in groupby(rows, itemgetter(-1)):
+        yield pa.record_batch([[staging.write((row[:-1] for row in some), partition)]], ["count"])
+
+
+def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
+    """The fields' values, and the reason."""
+    try:
+        if data is None:
+            raise UnreadableImageError("missing", "the row's image is null")
+        USUAL_LIMITS.check_bytes(len(data))
+        return *results.columns(describe(results.recipe, bytes(data))), None
+    except UnreadableImageError as error:
+        if results.if_unreadable == "error":
+            raise
+        return *[None] * len(results.fields), error.reason

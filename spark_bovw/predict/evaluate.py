@@ -1,0 +1,133 @@
+"""evaluate --model: score any saved model on any labelled archive."""
+
+from functools import partial
+
+import pyarrow as pa
+
+from spark_bovw.archive.entries import SCHEMA, is_tagged
+from spark_bovw.archive.listing import Archive
+from spark_bovw.common.alarms import review_metrics
+from spark_bovw.common.console import log
+from spark_bovw.common.types import Json
+from spark_bovw.config.mistakes import suggestion
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.files import write_table
+from spark_bovw.engine.table import Table, equals
+from spark_bovw.errors import InputError
+from spark_bovw.index import incremental
+from spark_bovw.index.census import IS_ACCEPTED, census, check_rejections
+from spark_bovw.index.ledger import VERDICT
+from spark_bovw.index.listing import Listing
+from spark_bovw.index.sampling import within_limit
+from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.storage.formats import FORMAT
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import claim, our_names
+from spark_bovw.train import evaluate, labels
+from spark_bovw.train.report.page import write_evaluation
+from spark_bovw.train.report.pictures import MISTAKES
+from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS
+from spark_bovw.train.scoring import TESTED, from_images
+from spark_bovw.train.splits import held_out_split
+from spark_bovw.train.tags import with_tags
+
+_SCORED = pa.unify_schemas([TESTED, VERDICT, SCHEMA])
+
+
+def evaluate_model(
+    predictor: Predictor,
+    images: Location,
+    out: Location | None,
+    settings: Settings,
+    engine: Engine,
+) -> Json:
+    """The metrics. Where the archive has its own split, only the held-out one is scored."""
+    archive = Archive.at(images, out, our_names(out, "evaluation") if out else frozenset())
+    if out:
+        claim(out, "evaluation", images)
+    attempt = partial(_attempt, predictor, archive, out, settings, engine)
+    review_metrics(metrics := engine.run(attempt, out))
+    return metrics
+
+
+def _attempt(
+    predictor: Predictor, archive: Archive, out: Location | None, settings: Settings, engine: Engine
+) -> Json:
+    options, images = settings.ingest, archive.location
+    with engine.stage("evaluate"):
+        entries = with_tags(labels.of_archive(Listing(engine, archive, options))[0].cache()).cache()
+        entries = within_limit(_held_out(entries, images, predictor), options.limit, settings.seed)
+        true_labels = "labels" if predictor.is_tagger else engine.null(TESTED.field("labels").type)
+        work = incremental.backlog(
+            entries.with_columns(
+                true_label="first_tag" if predictor.is_tagger else "label", true_labels=true_labels
+            )
+        )
+        task = partial(from_images, predictor, 1, archive.base, options)
+        rows = incremental.in_chunks(task, work.pending, work.chunks, _SCORED).cache()
+        counts = census(rows, sizes=f"if({IS_ACCEPTED}, true_label, NULL)")
+        check_rejections(counts, options.max_rejected_fraction)
+        tested, count = (
+            rows.where("true_label IS NOT NULL AND label IS NOT NULL"),
+            sum(counts["sizes"].values()),
+        )
+        if unlabelled := counts["images"]["accepted"] - count:
+            log.warning("unlabelled images, left out: %s", f"{unlabelled:,}")
+        sizes = counts.pop("sizes")
+        if predictor.is_tagger:
+            sizes = census(tested.with_columns(tag="explode(true_labels)"), tags="tag")["tags"]
+        tally = evaluate.Tally(
+            predictor.classes, _unknown(sizes, predictor, images), predictor.is_tagger
+        )
+        tally.add(tested)
+        metrics = {
+            "format": FORMAT,
+            "engine": engine.name,
+            "model_id": predictor.model_id,
+            "n_test": count,
+            **counts,
+        }
+        metrics |= {"unlabelled": unlabelled} | tally.figures()
+        if out:
+            write_table(tested, count, out / TEST_PREDICTIONS, TESTED)
+            (out / METRICS).write_json(metrics)
+            wrong = tested.where("label != true_label" if not predictor.is_tagger else "false")
+            surest = wrong.top(MISTAKES, "probability DESC", "image_id")
+            shown = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
+            write_evaluation(out, archive, metrics, surest.collect(_SCORED), shown)
+    return metrics
+
+
+def _held_out(entries: Table, images: Location, predictor: Predictor) -> Table:
+    labelled = entries.where(f"label IS NOT NULL AND {IS_ACCEPTED}")
+    firsts = dict(labelled.group_by("split", first="min(label)").rows())
+    classes = labelled.select(tag="explode(labels)").distinct().count()
+    splits, first = firsts.keys(), min(firsts.values(), default=None)
+    if is_tagged(first) and not predictor.is_tagger:
+        raise InputError(f"{images} gives an image several labels, and the model gives one")
+    if not classes:
+        raise InputError(f"no image in {images} has a label to compare with")
+    if classes > 2 * MAX_CLASSES:
+        raise InputError(
+            f"{images} has {classes:,} classes, and a model has at most {MAX_CLASSES:,}"
+        )
+    if (split := held_out_split(set(splits))) not in splits:
+        return entries
+    log.info("evaluate: the archive has its own split, so only its %s images are scored", split)
+    return entries.where(equals("split", split))
+
+
+def _unknown(sizes: dict[str, int], predictor: Predictor, images: Location) -> list[str]:
+    if sizes.keys().isdisjoint(predictor.classes):
+        raise InputError(
+            f"{images} has none of the model's classes: it has {sorted(sizes)[:5]}, "
+            f"and the model has {list(predictor.classes[:5])}"
+        )
+    unknown = sorted(sizes.keys() - predictor.classes)
+    for label in unknown[:10]:
+        hint = suggestion(label, predictor.classes)
+        fate = "is left out" if predictor.is_tagger else "counts as a class, all wrong"
+        log.warning("unknown label %r %s (%d)%s", label, fate, sizes[label], hint)
+    return unknown

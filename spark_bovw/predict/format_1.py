@@ -1,0 +1,58 @@
+"""Reading `predict`'s ledger of format 1.
+
+It is `all.parquet`, and a table for each chunk that an unfinished job added. A row's `source` is
+SETTINGS:SIZE:TIME[:SELECTION]:PATH.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.addresses import Origin
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.arrow import padded, with_columns
+from spark_bovw.errors import DamagedFileError
+from spark_bovw.index.ledger import Ledger
+from spark_bovw.predict.table import SCORED
+from spark_bovw.storage.location import Location
+
+_TABLE = re.compile(r"(all|[0-9a-f]{16})\.parquet")
+_NEW_FORMATS = r"\.(p[bgpn]m|jp2|j2k|hei[cf]|tiff?)$"  # Format 1 rejected some or all of these.
+_SOURCE = re.compile(r"\w+:(\d+:[-\w]+):(?:([0-9a-f]{16}):)?(.*)", re.DOTALL)
+
+
+def old_tables(ledger: Ledger) -> list[Location]:
+    return [ledger.folder / name for name in ledger.found if _TABLE.fullmatch(name)]
+
+
+def base_of(file: Location) -> str | None:
+    """The folder that the image ids are relative to, where the first row shows it."""
+    with suppress(DamagedFileError):
+        for row in next(file.read_batches(["image_id", "location"]))[:1].to_pylist():
+            if row["location"].endswith(ending := f"/{row['image_id']}"):
+                return str(row["location"].removesuffix(ending))
+    return None
+
+
+def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
+    """With limits of 0, so that files which were too large are tried once more."""
+
+    def origin(row: dict[str, str]) -> Origin:
+        match = _SOURCE.fullmatch(row["source"])
+        assert match, row["source"]
+        stamp, selection, path = match.groups("")
+        location = row["location"].removesuffix(row["image_id"].removeprefix(path))
+        return Origin.of(location, path, stamp, selection, options)
+
+    is_readable_now = (pc.field("status") == "rejected") & pc.match_substring_regex(
+        pc.field("image_id"), _NEW_FORMATS, ignore_case=True
+    )
+    with suppress(DamagedFileError):  # Its images are scored again.
+        for rows in filter(len, (each.filter(~is_readable_now) for each in file.read_batches())):
+            origins = map(origin, rows.select(["image_id", "location", "source"]).to_pylist())
+            versions, sources = map(list, zip(*origins, strict=True))
+            rows = with_columns(rows, version=versions, source=sources, max_pixels=0, max_bytes=0)
+            yield padded(with_columns(rows, siblings=rows["rows_in_source"]), SCORED)

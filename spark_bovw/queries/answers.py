@@ -1,0 +1,88 @@
+"""What a query on a whole index leaves: a table and a page, both named after the query.
+
+The table's folder also holds `_summary.json`, and until the end, the checkpoints of its stages.
+"""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from spark_bovw.common.types import Json
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.checkpoints import Stages
+from spark_bovw.errors import InputError
+from spark_bovw.storage.formats import FORMAT, SUCCESS, read_versioned
+from spark_bovw.storage.location import Location
+
+DUPLICATES = pa.schema(
+    {
+        **dict.fromkeys(("image_id", "group"), pa.string()),
+        **dict.fromkeys(("keep", "exact"), pa.bool_()),
+        **dict.fromkeys(("location", "hash", "kind", "reason", "copy_of"), pa.string()),
+        **dict.fromkeys(("bytes", "width", "height"), pa.int64()),
+        "stamp": pa.string(),  # of the file as it was judged
+    }
+)
+TOPICS = pa.schema(
+    {
+        "image_id": pa.string(),
+        "topic": pa.int64(),
+        "shares": pa.list_(pa.float32()),
+        "location": pa.string(),
+    }
+)
+_SUMMARY = "_summary.json"
+
+
+@dataclass(frozen=True)
+class Answer:
+    out: Location
+    name: str
+    fingerprint: str
+    """Of the index and of the question."""
+
+    @property
+    def table(self) -> Location:
+        return self.out / self.name
+
+    @property
+    def page(self) -> Location:
+        return self.out / f"{self.name}.html"
+
+    def stages(self, engine: Engine) -> Stages:
+        return Stages(self.table / "_stages", engine, self.fingerprint)
+
+    def finished(self) -> Json | None:
+        """The summary, if this very answer is there whole."""
+        if not all(
+            file.stat() for file in (self.table / SUCCESS, self.table / _SUMMARY, self.page)
+        ):
+            return None
+        summary = read_versioned(self.table / _SUMMARY)
+        is_whole = summary["fingerprint"] == self.fingerprint and not summary.get("unread")
+        return summary if is_whole else None
+
+    def begin(self) -> None:
+        (self.table / SUCCESS).delete()
+        (self.table / _SUMMARY).write_json({"format": FORMAT, "fingerprint": None})
+        self.page.delete()
+
+    def finish(self, engine: Engine, counts: Json, page: bytes) -> Json:
+        summary = {
+            "format": FORMAT,
+            "engine": engine.name,
+            "fingerprint": self.fingerprint,
+            **counts,
+        }
+        self.page.write(page)
+        (self.table / _SUMMARY).write_json(summary)
+        self.stages(engine).root.delete()
+        return summary
+
+
+def finished_duplicates(location: Location) -> tuple[Location, str]:
+    """The table in the output of `duplicates`, or that table itself; and its fingerprint."""
+    for table in (location / "duplicates", location):
+        if (table / _SUMMARY).stat() and "groups" in (summary := read_versioned(table / _SUMMARY)):
+            return table, summary["fingerprint"]
+    raise InputError(f"{location} holds no finished groups; spark-bovw duplicates writes them")

@@ -1,0 +1,175 @@
+"""Bringing related files together in tasks, which judge by `learning.search.spares`.
+
+A *meeting* is a connected set of related images, with all their files. One task judges it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+
+import pyarrow as pa
+
+from spark_bovw.archive.placed import PLACED, PlacedReader
+from spark_bovw.archive.presence import PRESENCE, presence
+from spark_bovw.common.arrow import groups
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.components import components
+from spark_bovw.engine.table import Table
+from spark_bovw.learning.search.spares import File, Verdict, judge
+from spark_bovw.queries.answers import DUPLICATES
+from spark_bovw.vision.copies import Sketch, sketch
+from spark_bovw.vision.derivation import Version
+
+_MET = pa.schema(
+    [
+        *PLACED,
+        ("is_reference", pa.bool_()),
+        ("meeting", pa.string()),
+        ("links", pa.list_(pa.string())),
+    ]
+)
+_LINKS = pa.schema(map(_MET.field, ("hash", "links")))
+PRESENT = pa.unify_schemas([_MET, PRESENCE])
+JUDGED = pa.unify_schemas([DUPLICATES, PLACED, pa.schema([_MET.field("is_reference")])])
+
+_TASK_ROWS, _TASK_PAIRS = 256, 100_000
+_LARGEST_GROUP = 10_000  # distinct images, whose sketches a task holds at once
+_HELD_BYTES = 1 << 27  # of files that are read in one pass, in the archive's order
+
+
+def meetings_within(files: Table, related: Table, count: int) -> Table:
+    """The files that have a twin, or are in one of `count` related pairs; with their `meeting`."""
+    pairs = related.select(hash="`left`", link="`right`")
+    links = _links(pairs.union(pairs.select(hash="link", link="hash")), count)
+    roots = components(pairs, count).select("root", hash="node")
+    named = files.group_by("hash", first_id="min(image_id)", n="count(*)")
+    met = named.join(links.join(roots, "hash"), "hash", how="left").where(
+        "n > 1 OR root IS NOT NULL"
+    )
+    met = met.with_columns(root="coalesce(root, hash)")
+    place = "row_number() OVER (PARTITION BY root ORDER BY first_id) - 1"
+    part = f"CAST(CAST(floor(({place}) / {_LARGEST_GROUP}) AS bigint) AS string)"
+    return files.join(met.select("hash", "links", meeting=f"root || {part}"), "hash")
+
+
+def meetings_across(files: Table, references: Table, related: Table, count: int) -> Table:
+    """Each file meets one reference: its twin, or else the largest that it is related to."""
+    sizes = references.select(meeting="hash", bytes="size")
+    matches = related.select(hash="`left`", meeting="`right`").join(sizes, "meeting")
+    nearest = matches.first_of_each(["hash"], "bytes DESC", "meeting DESC").drop("bytes")
+    twins = references.select("hash", meeting="hash").distinct()
+    batch = files.join(nearest.union(twins), "hash")
+    wanted = references.with_columns(meeting="hash").join(batch, "meeting", how="semi")
+    links = _links(nearest.select(hash="meeting", link="hash"), count)
+    return batch.union(wanted).join(links, "hash", how="left")
+
+
+def present(met: Table, sources: Sequence[Settings]) -> Table:
+    """Rows of `PRESENT`. `sources` has the index's settings, and then any reference index's."""
+    met = met.select(*_MET.names, "chunk").cache()
+    tasks = met.engine.task_count(-(-met.count() // _TASK_ROWS))
+    shared = met.in_ranges(tasks, "is_reference", "chunk", "offset", "image_id")
+    return shared.apply(partial(_present, sources), PRESENT).cache()
+
+
+def judged(files: Table, count: int, sources: Sequence[Settings]) -> Table:
+    """Rows of `JUDGED`, from so many rows of `PRESENT`."""
+    tasks = files.engine.task_count(-(-count // _TASK_ROWS))
+    met = files.where("stamp IS NOT NULL").in_groups(tasks, "meeting", "image_id", "is_reference")
+    return met.apply(partial(_judge, sources), JUDGED)
+
+
+def _links(pairs: Table, count: int) -> Table:
+    """Each `hash`, with the sorted list of all that are its `link`."""
+    return pairs.in_groups(1 + count // _TASK_PAIRS, "hash", "link").apply(_as_lists, _LINKS)
+
+
+def _as_lists(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    rows = (row for batch in batches for row in batch.to_pylist())
+    lists = [
+        {"hash": name, "links": [row["link"] for row in some]}
+        for name, some in groupby(rows, itemgetter("hash"))
+    ]
+    yield pa.Table.from_pylist(lists, _LINKS)
+
+
+class _Archives(ExitStack):
+    """Reads each row from the archive of its own index."""
+
+    def __init__(self, sources: Sequence[Settings]) -> None:
+        super().__init__()
+        self._sources, self._held = sources, dict[str, bytes | None]()
+        self.readers = [self.enter_context(PlacedReader(each.ingest)) for each in sources]
+
+    def hold(self, rows: Sequence[Json]) -> None:
+        """Read as many as may be held. To jump about in a compressed tar file is very slow."""
+        wanted, room = list[Json](), _HELD_BYTES
+        for row in {row["hash"]: row for row in rows}.values():
+            if (room := room - row["size"]) >= 0:
+                wanted.append(row)
+        self._held = {}
+        for number, reader in enumerate(self.readers):
+            own = pa.Table.from_pylist(
+                [row for row in wanted if row["is_reference"] == number], PLACED
+            )
+            self._held |= zip(own["hash"].to_pylist(), reader.results(own, bytes), strict=True)
+
+    def sketch(self, row: Json) -> Sketch | None:
+        data, settings = self._read(row), self._sources[row["is_reference"]]
+        return sketch(data, settings.ingest.max_pixels, settings.image.levels) if data else None
+
+    def version(self, row: Json) -> Version | None:
+        data, settings = self._read(row), self._sources[row["is_reference"]]
+        return Version.of(data, settings.ingest.max_pixels) if data else None
+
+    def _read(self, row: Json) -> bytes | None:
+        return self._held.get(row["hash"]) or self.readers[row["is_reference"]].result(row, bytes)
+
+
+def _present(sources: Sequence[Settings], batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    with _Archives(sources) as archives:
+        for rows in (batch.to_pylist() for batch in batches):
+            found = [row | presence(archives.readers[row["is_reference"]], row) for row in rows]
+            yield pa.Table.from_pylist(found, PRESENT)
+
+
+def _judge(sources: Sequence[Settings], batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    with _Archives(sources) as archives:
+        for meetings in _held_together(groups(batches, "meeting")):
+            archives.hold([row for rows in meetings for row in rows])
+            found = [row for rows in meetings for row in _judged_rows(archives, rows)]
+            yield pa.Table.from_pylist(found, JUDGED)
+
+
+def _held_together(meetings: Iterator[pa.Table]) -> Iterator[list[list[Json]]]:
+    some, size = list[list[Json]](), 0
+    for rows in (meeting.to_pylist() for meeting in meetings):
+        own = sum(row["size"] for row in rows)
+        if some and size + own > _HELD_BYTES:
+            yield some
+            some, size = [], 0
+        some.append(rows)
+        size += own
+    yield some
+
+
+def _judged_rows(archives: _Archives, listed: list[Json]) -> Iterator[Json]:
+    def as_file(row: Json) -> File:
+        values = row | {"in_container": row["member"] is not None}
+        return File._make(values[name] for name in File._fields)
+
+    def as_row(verdict: Verdict) -> Json:
+        row, (width, height) = rows[verdict.file], verdict.size
+        sizes = {"size": row["size"], "bytes": row["size"], "width": width, "height": height}
+        return row | verdict._asdict() | sizes | {"keep": verdict.keep}
+
+    rows = {as_file(row): row for row in listed}
+    links = {row["hash"]: row["links"] or () for row in listed}
+    sketch_of, version_of = (
+        lambda f: archives.sketch(rows[f]),
+        lambda f: archives.version(rows[f]),
+    )
+    return map(as_row, judge([*rows], links, sketch_of, version_of))

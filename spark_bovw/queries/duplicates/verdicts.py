@@ -1,0 +1,79 @@
+"""Which candidate pairs are related, by their pixels.
+
+Each image is read once, in the archive's order, and its sketch is sent to all who compare it.
+"""
+
+import pickle
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.placed import PLACED, PlacedReader
+from spark_bovw.common.arrow import with_columns
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.table import Table, quoted
+from spark_bovw.vision.copies import are_related, sketch
+from spark_bovw.vision.levels import Levels
+
+PAIRS = pa.schema({"left": pa.string(), "right": pa.string()})
+VERDICTS = PAIRS.append(pa.field("is_related", pa.bool_()))
+"""Null where an image cannot be read now."""
+
+_SKETCHED = pa.schema(
+    [*PAIRS, ("meeting", pa.string()), ("hash", pa.string()), ("sketch", pa.binary())]
+)
+_TASK_ROWS = 1024
+
+Source = tuple[Table, Settings]
+"""An index's distinct images, and the settings by which they are read."""
+
+
+def verified(pairs: Table, *sources: Source) -> Table:
+    """Rows of `VERDICTS`, from cached pairs. With two sources, the left images are the first's."""
+    count, meeting = pairs.count(), "`left` || `right`"
+    left, right = (pairs.with_columns(meeting=meeting, hash=quoted(end)) for end in PAIRS.names)
+    if len(sources) == 1:
+        sketches = _sketched(left.union(right), 2 * count, sources[0])
+    else:
+        sketches = _sketched(left, count, sources[0]).union(_sketched(right, count, sources[1]))
+    met = sketches.in_groups(
+        pairs.engine.task_count(-(-2 * count // _TASK_ROWS)), "meeting", "hash"
+    )
+    return met.apply(_verdicts, VERDICTS, are_wide=True)
+
+
+def _sketched(wanted: Table, rows: int, source: Source) -> Table:
+    (images, settings), tasks = source, wanted.engine.task_count(-(-rows // _TASK_ROWS))
+    placed = wanted.join(images, "hash").cache().in_ranges(tasks, "chunk", "offset", "hash")
+    return placed.apply(
+        partial(_sketches, settings.ingest, settings.image.levels), _SKETCHED, are_wide=True
+    )
+
+
+def _sketches(
+    options: IngestOptions, levels: Levels, rows: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    def packed(data: bytes) -> bytes:
+        return pickle.dumps(sketch(data, options.max_pixels, levels))
+
+    known: dict[str, bytes | None] = {}
+    with PlacedReader(options) as reader:
+        for table in filter(len, rows):
+            hashes = table["hash"].to_pylist()
+            known = {name: each for name, each in known.items() if name == hashes[0]}
+            for row in table.select(PLACED.names).to_pylist():
+                if row["hash"] not in known:
+                    known[row["hash"]] = reader.result(row, packed)
+            yield with_columns(table, sketch=[known[name] for name in hashes])
+
+
+def _verdicts(sketches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    rows = (row for table in sketches for row in table.to_pylist())
+    found = []
+    for first, second in zip(rows, rows, strict=True):
+        pair = [pickle.loads(each["sketch"]) for each in (first, second) if each["sketch"]]
+        verdict = are_related(*pair) if len(pair) == 2 else None
+        found.append({"left": first["left"], "right": first["right"], "is_related": verdict})
+    yield pa.Table.from_pylist(found, VERDICTS)

@@ -1,0 +1,123 @@
+"""topics: each image's shares of a few topics, which are learned from the index alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from spark_bovw.archive.placed import PLACED
+from spark_bovw.common.arrow import as_lists, with_columns
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.types import Floats, Json
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.files import write_table
+from spark_bovw.engine.table import Table
+from spark_bovw.errors import InputError
+from spark_bovw.index.encodings import EncodingStore
+from spark_bovw.index.folder import Index
+from spark_bovw.index.sampling import distinct_images
+from spark_bovw.index.segments import Sample, Segment, segment_sample, segments_of
+from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.learning.topics.counts import counting_channels, signed_counts, word_counts
+from spark_bovw.learning.topics.lda import Mixtures
+from spark_bovw.learning.topics.models import Clusters, Parts, Topics, refined
+from spark_bovw.queries.answers import TOPICS, Answer
+from spark_bovw.report import galleries
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import claim
+from spark_bovw.train.runs import open_finished
+
+SHARED = pa.schema(
+    [*PLACED, ("topic", pa.int64()), ("shares", pa.list_(pa.float32())), ("typical", pa.float64())]
+)
+SAMPLE_IMAGES = 10_000
+_BATCH = 1024
+STARTS: dict[str, Callable[[Floats, int, int], Topics]] = {
+    "kmeans": Clusters.start,
+    "nmf": Parts.start,
+    "lda": Mixtures.start,
+}
+
+
+@dataclass(frozen=True)
+class Documents:
+    """What a method sees of images: their vectors, or their word counts."""
+
+    method: str
+    codebooks: Codebooks | None
+    store: EncodingStore
+
+    @classmethod
+    def of(cls, index: Index, method: str) -> "Documents":
+        channels = counting_channels(index.settings)
+        return cls(method, index.codebooks.only(channels) if channels else None, index.store)
+
+    def __call__(self, some: Sample) -> Floats:
+        if self.method == "kmeans":
+            return some.vectors
+        if self.codebooks is None:
+            return signed_counts(some.vectors)
+        return word_counts(
+            self.codebooks, self.store.read(some.images, self.codebooks.recipe.channels)
+        )
+
+    def batches(self, segment: Segment) -> Iterator[tuple[pa.Table, Floats]]:
+        return ((some.images, self(some)) for some in segment.whole().by_chunks(_BATCH))
+
+
+def find_topics(
+    location: Location, method: str, count: int, out: Location, seed: int, engine: Engine
+) -> Json:
+    """Write the table and the page, and return the topics' `sizes`."""
+    index = open_finished(location)
+    claim(out, "topics", location)
+    answer = Answer(out, "topics", digest(index.finished, index.vectors, method, count, seed))
+    attempt = partial(_attempt, index, method, count, seed, answer, engine)
+    return answer.finished() or engine.run(attempt, answer.table)
+
+
+def _attempt(
+    index: Index, method: str, count: int, seed: int, answer: Answer, engine: Engine
+) -> Json:
+    engine.expect(index.folder.ledger().rows)
+    with engine.stage("topics"):
+        rows = _shares(engine, index, method, count, seed).cache()
+        found = dict(rows.group_by("topic", size="count(*)").rows())
+        sizes = [found.get(topic, 0) for topic in range(count)]
+        answer.begin()
+        write_table(rows, sum(sizes), answer.table, TOPICS, in_parts=True)
+        order, each = ("typical DESC", "hash"), galleries.per_topic(count)
+        few = distinct_images(rows).first_of_each(["topic"], *order, count=each)
+        shown = few.top(count * each, "topic", *order).collect(SHARED)
+    page = galleries.topics_page(index, method, shown, sizes)
+    return answer.finish(engine, {"method": method, "sizes": sizes}, page)
+
+
+def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) -> Table:
+    """Rows of `SHARED`."""
+    segments, documents = segments_of(index), Documents.of(index, method)
+    chosen = segment_sample(engine, segments, SAMPLE_IMAGES, seed)
+    sample = np.concatenate(engine.map(documents, list(chosen.by_chunks(_BATCH))))
+    if (different := len(np.unique(sample, axis=0))) < count:
+        raise InputError(f"--count is {count}, but there are only {different:,} different images")
+    topics = STARTS[method](sample, count, seed)
+    if sum(segment.rows for segment in segments) > SAMPLE_IMAGES:
+        numbers = engine.numbers(len(segments), engine.task_count(len(segments), per_core=1))
+        topics = refined(
+            topics, engine.read_once(numbers, "id", partial(_rows, documents, segments))
+        )
+    return engine.produce(partial(_shared, documents, topics), segments, SHARED)
+
+
+def _rows(documents: Documents, segments: Sequence[Segment], number: pa.Table) -> Iterator[Floats]:
+    return (rows for _, rows in documents.batches(segments[number["id"][0].as_py()]))
+
+
+def _shared(documents: Documents, topics: Topics, segment: Segment) -> Iterator[pa.Table]:
+    for images, rows in documents.batches(segment):
+        shares, typical = topics.shares(rows)
+        yield with_columns(
+            images, topic=shares.argmax(axis=1), shares=as_lists(shares), typical=typical
+        )

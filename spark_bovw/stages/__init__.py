@@ -1,1 +1,0 @@
-"""A module for each stage, which is handed the few things that it needs."""

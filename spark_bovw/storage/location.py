@@ -1,0 +1,236 @@
+"""Files and folders on any store. No other module touches storage.
+
+A file appears whole or not at all, and nothing here renames a folder.
+"""
+
+import io
+import json
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from posixpath import basename, dirname, join, normpath
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spark_bovw.common import uris
+from spark_bovw.common.types import Array
+from spark_bovw.common.uris import Address
+from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
+from spark_bovw.storage import connect
+from spark_bovw.storage.base import Opened, ReplacedError, Stat, Store
+
+_READ_AHEAD = 1 << 20
+_BATCH_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder. Names are literal: only a `file://` URI is percent-decoded."""
+
+    path: str
+    scheme: str = ""
+    host: str = ""
+    user: str = ""
+    query: str = ""
+
+    @classmethod
+    def parse(cls, text: str | os.PathLike[str]) -> "Location":
+        path, address = uris.split(os.fspath(text))
+        if address:
+            return cls(path, **address._asdict())
+        return cls(normpath(Path(path).expanduser().absolute()))
+
+    def __str__(self) -> str:
+        """The address without credentials or options, so that it may be stored and shown."""
+        return f"{self.scheme}://{self.host}{self.path}" if self.scheme else self.path
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    def __truediv__(self, name: str) -> "Location":
+        """A name below this folder; or, if it is absolute or a URI, that place itself."""
+        if uris.is_uri(name):
+            other = Location.parse(name)
+            same_store = (other.scheme, other.host) == (self.scheme, self.host)
+            return replace(self, path=other.path) if same_store else other
+        return Location(
+            normpath(join(self.path or "/", name)), self.scheme, self.host, self.user, self.query
+        )
+
+    @property
+    def name(self) -> str:
+        return basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return replace(self, path=dirname(self.path))
+
+    def resolved(self) -> "Location":
+        """The one spelling of this place: past every link, and with no credentials or options."""
+        if not self.scheme:
+            return Location(os.path.realpath(self.path))
+        return Location(self.path, uris.store_of(self.scheme), self.host)
+
+    def path_from(self, folder: "Location") -> str | None:
+        """The path that leads here from a folder, as both are spelled; None if this is outside."""
+        whole, start = f"{self}/", f"{str(folder).rstrip('/')}/"
+        return whole[len(start) : -1] if whole.startswith(start) else None
+
+    def stat(self) -> Stat | None:
+        with self._access() as store:
+            return store.stat(self.path)
+
+    def children(self) -> list[Stat]:
+        """What a folder holds, by name; nothing if there is no such folder."""
+        return sorted(self.scan(), key=lambda child: child.name)
+
+    def scan(self) -> Iterator[Stat]:
+        """`children` in any order. A local folder is never held in memory whole."""
+        with suppress(FileNotFoundError), self._access() as store:
+            yield from store.scan(self.path)
+
+    def open(self) -> BinaryIO:
+        """A seekable stream, on which a failure of the storage is never an `OSError`.
+
+        Close it before you trust what it gave: on S3, only that shows that it was one version.
+        """
+        with self._access() as store:
+            file = store.open(self.path)
+            if self.scheme and file.size():  # Only a read shows that an object is archived.
+                file.read_at(1, 0)
+            return io.BufferedReader(_Stream(self, file), _READ_AHEAD)
+
+    def read(self, at_most: int | None = None) -> bytes:
+        with self._access() as store:
+            return store.read(self.path, at_most)
+
+    def write(self, data: bytes | memoryview) -> None:
+        with self._access() as store:
+            store.write(self.path, data)
+
+    def copy_to(self, target: "Location") -> None:
+        """Make `target` hold this file's bytes, and leave it untouched if it does."""
+        data = self.read()
+        if not target.stat() or target.read() != data:
+            target.write(data)
+
+    def delete(self) -> None:
+        """Remove a file, or a folder with all that it holds, if it is there."""
+        if found := self.stat():
+            with suppress(FileNotFoundError), self._access() as store:
+                store.delete(self.path, is_folder=found.is_folder)
+
+    def read_json(self) -> Any:
+        return json.loads(self.read())
+
+    def write_json(self, value: object) -> None:
+        self.write(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode())
+
+    def read_arrays(self) -> dict[str, Array]:
+        return dict(np.load(io.BytesIO(self.read()), allow_pickle=False))
+
+    def write_arrays(self, arrays: Mapping[str, Array]) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)  # type: ignore[arg-type]
+        self.write(buffer.getbuffer())
+
+    def read_table(self, columns: list[str] | None = None) -> pa.Table:
+        with self._parquet() as file:
+            return file.read(columns, use_threads=False)
+
+    def read_batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """A table of any length, a few thousand rows at a time."""
+        with self._parquet() as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
+                yield pa.Table.from_batches([batch])
+
+    def read_schema(self) -> pa.Schema:
+        with self._parquet() as file:
+            return file.schema_arrow
+
+    def write_table(self, table: pa.Table, *, dense: Collection[str] = ()) -> None:
+        self.write(as_parquet(table, dense=dense))
+
+    @contextmanager
+    def _parquet(self) -> Iterator[pq.ParquetFile]:
+        with (
+            self._access() as store,
+            _Stream(self, store.open(self.path)) if self.scheme else pa.OSFile(self.path) as file,
+        ):
+            try:
+                yield pq.ParquetFile(file, pre_buffer=False)
+            except pa.ArrowInvalid as error:
+                raise DamagedFileError(f"{self} is damaged: {error}") from error
+
+    @contextmanager
+    def _access(self) -> Iterator[Store]:
+        store = connect(Address(self.scheme, self.user, self.host, self.query))
+        try:
+            yield store
+        except StorageError:
+            raise
+        except ReplacedError:
+            raise StartAgainError(f"{self} was replaced as it was being read") from None
+        except store.failures as error:
+            found = store.explain(error, self.path)
+            if isinstance(found, NotADirectoryError | FileExistsError):
+                raise InputError(f"{self}: a file stands where a folder should be") from error
+            is_plain = isinstance(found, FileNotFoundError | PermissionError | InputError)
+            if is_plain and found is error and not self.scheme:
+                raise
+            cause = str(found).replace(self.query[1:], "")  # The client's own may show a token.
+            raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from None
+
+
+def as_parquet(table: pa.Table, *, dense: Collection[str] = ()) -> memoryview:
+    """The `dense` columns would shrink too little to repay compressing them."""
+    sink = pa.BufferOutputStream()
+    text = [field.name for field in table.schema if field.type == pa.string()]
+    codec = {name: "none" if name in dense else "zstd" for name in table.schema.names}
+    pq.write_table(table, sink, compression=codec, use_dictionary=text, write_statistics=False)
+    return memoryview(sink.getvalue())
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, location: Location, file: Opened) -> None:
+        self._location, self._file, self._position, self._size = location, file, 0, file.size()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if (count := min(len(buffer), self._size - self._position)) <= 0:
+            return 0
+        with self._access():
+            data = self._file.read_at(count, self._position)
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with self._access():
+                self._file.close()
+
+    @contextmanager
+    def _access(self) -> Iterator[None]:
+        try:
+            with self._location._access():
+                yield
+        except FileNotFoundError as error:
+            raise StartAgainError(str(error)) from error
+        except OSError as error:
+            raise StorageError(str(error)) from error

@@ -1,0 +1,65 @@
+"""A table that is one Parquet file, or at great length a folder of parts under the same name."""
+
+import re
+from collections.abc import Collection, Iterator
+
+import pyarrow as pa
+
+from spark_bovw.storage.formats import SUCCESS
+from spark_bovw.storage.location import Location
+
+_PART = re.compile(r"part-(\d+)\.parquet")
+
+
+def part_name(number: int) -> str:
+    return f"part-{number}.parquet"
+
+
+def files_of(table: Location) -> list[Location]:
+    if (found := table.stat()) is None:
+        raise FileNotFoundError(str(table))
+    if not found.is_folder:
+        return [table]
+    matches = filter(None, (_PART.fullmatch(child.name) for child in table.scan()))
+    return [table / match[0] for match in sorted(matches, key=lambda match: int(match[1]))]
+
+
+def read_batches(table: Location, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    return (batch for file in files_of(table) for batch in file.read_batches(columns))
+
+
+def remove_parts(folder: Location, keep: Collection[str] = ()) -> None:
+    for child in folder.children():
+        if _PART.fullmatch(child.name) and child.name not in keep:
+            (folder / child.name).delete()
+
+
+def remove_table(table: Location) -> None:
+    """A folder goes only if that leaves nothing of anyone else's in it."""
+    if (found := table.stat()) and found.is_folder:
+        (table / SUCCESS).delete()
+        remove_parts(table)
+        if table.children():
+            return
+    table.delete()
+
+
+def make_room(table: Location, *, for_parts: bool) -> None:
+    if (found := table.stat()) and found.is_folder != for_parts:
+        remove_table(table)
+
+
+def copy_table(source: Location, target: Location) -> None:
+    """Make `target` hold the table, and leave it untouched if it does."""
+    files = files_of(source)
+    make_room(target, for_parts=files != [source])
+    if files == [source]:
+        source.copy_to(target)
+        return
+    for file in files:
+        data, copy = file.read(), target / file.name
+        if not copy.stat() or copy.read() != data:
+            (target / SUCCESS).delete()
+            copy.write(data)
+    remove_parts(target, {file.name for file in files})
+    (source / SUCCESS).copy_to(target / SUCCESS)

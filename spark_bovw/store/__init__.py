@@ -1,1 +1,0 @@
-"""What jobs leave on storage, and how it is read back. Nothing here needs Spark."""

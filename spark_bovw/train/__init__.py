@@ -1,0 +1,1 @@
+"""From an index and labels to a model: splits, kernels, weights, the SVM and its evaluation."""

@@ -1,0 +1,160 @@
+"""ingest: a run's first stage, which is `labels`, `inventory` and `splits` together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
+
+import pyarrow as pa
+
+from spark_bovw.archive.inspection import ArchiveSummary
+from spark_bovw.common.alarms import warn_of_flat_images
+from spark_bovw.common.console import counted, log
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.files import read_table, write_table
+from spark_bovw.engine.table import Table, count_of
+from spark_bovw.errors import InputError
+from spark_bovw.index import inventory
+from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, check_rejections
+from spark_bovw.index.folder import INDEXED, IndexFolder
+from spark_bovw.index.ledger_table import LedgerTable
+from spark_bovw.index.listing import Listing
+from spark_bovw.index.sampling import within_limit
+from spark_bovw.storage.location import Location
+from spark_bovw.train import labels, splits
+from spark_bovw.train.inventory import SCHEMA
+from spark_bovw.train.runs import Earlier
+
+_SPLITS = pa.schema(map(SCHEMA.field, ("location", "hash", "split")))
+_COPIES = pa.schema({"hash": pa.string(), "group": pa.string()})
+_COPIES_SHOWN = 4
+
+
+def run(
+    listing: Listing,
+    label_tables: Sequence[Listing],
+    understood: ArchiveSummary | None,
+    settings: Settings,
+    index: IndexFolder,
+    lender: IndexFolder | None,
+    earlier: Earlier | None,
+    copies: Location | None,
+    table: Location,
+) -> Json:
+    """`understood` is what has been said of the whole archive already."""
+    engine, archive, options = listing.engine, listing.archive, settings.ingest
+    own = LedgerTable(engine, index.ledger(), INDEXED)
+    lent = LedgerTable(engine, lender.ledger(), INDEXED) if lender else None
+    known = understood.layout if understood else None
+    entries, layout = labels.of_archive(listing, known, label_tables)
+    changes, overlaid = Json(), None
+    if label_tables:
+        entries, changes = labels.overlaid(entries, label_tables)
+        overlaid = entries.where("is_overlaid")
+    if understood is None:
+        announce(understood := labels.summary_of(listing, layout, entries))
+    entries = within_limit(entries, options.limit, settings.seed)
+    found = inventory.survey(entries, archive.base, settings, index, own, lent)
+    counts = found.counts["images"]
+    if earlier:
+        engine.expect(earlier.run.manifests["ingest"]["images"]["listed"])
+    history = splits.History(
+        read_table(engine, earlier.inventory, _SPLITS) if earlier else None,
+        earlier is not None and _draws_alike(earlier.run.settings, settings),
+        overlaid,
+        read_table(engine, copies, _COPIES) if copies else None,
+    )
+    try:
+        check_rejections(found.counts, options.max_rejected_fraction, table)
+        if not counts["accepted"]:
+            raise InputError(f"{archive.location} holds no images that can be read")
+        rows, split_counts = splits.with_splits(found.rows, settings.split, settings.seed, history)
+    except InputError:  # A refusal is when the list is needed most.
+        write_table(found.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
+        raise
+    rows = rows.select(*SCHEMA.names).checkpoint()
+    facts = found.counts | changes | split_counts | {"duplicates": _exact_copies(rows)}
+    facts["unlabelled"] = counts["accepted"] - facts.pop("labelled")
+    written = write_table(rows, counts["listed"], table, SCHEMA)
+    ledger, _ = inventory.commit(found, index, own, archive.location)
+    return facts | {
+        "ledger": ledger.id,
+        "levels": settings.image.levels.text,
+        "reading": [*understood.rows()],
+        "result": [written, ledger.id],
+    }
+
+
+def announce(summary: ArchiveSummary) -> None:
+    """Say what was understood, and refuse what cannot be trained on."""
+    say(summary.rows())
+    summary.check()
+    if summary.is_whole and summary.counts and not summary.has_labels:
+        raise InputError(summary.without_labels())
+
+
+def say(rows: Iterable[Sequence[str]]) -> None:
+    for name, text in rows:
+        log.info("%s: %s", name, text)
+
+
+def review(facts: Json, table: Location) -> None:
+    """Say what the archive held, whether or not the stage was just run."""
+    log.info("images: %s", counted(facts["images"]))
+    if changes := facts.get("label_changes"):
+        log.info("labels: %s", counted(changes).replace("_", " "))
+        if example := facts["missing_example"]:
+            log.warning("--labels names images that are missing, such as %s", example)
+        if overruled := facts.get("overruled_predictions"):
+            log.warning(
+                "predictions in --labels that nobody changed, and that differ from a known label: "
+                "%s. The known labels stay. To confirm one, empty its exported_label cell",
+                f"{overruled:,}",
+            )
+    if facts["reasons"]:
+        log.warning("rejected: %s; %s lists them", counted(facts["reasons"]), table)
+    warn_of_flat_images(facts)
+    if facts["unlabelled"]:
+        log.warning("unlabelled images, left out of training: %s", f"{facts['unlabelled']:,}")
+    for kind, where in (("two_labels", "under two labels"), ("across_split", "in train and test")):
+        if (found := facts["duplicates"][kind])["sets"]:
+            example = " = ".join(found["examples"][0])
+            log.warning("duplicates %s: %d, such as %s", where, found["sets"], example)
+    for alike in _look_alikes(facts["classes"])[:5]:
+        log.warning("these labels are separate classes: %s", ", ".join(map(repr, alike)))
+    if untrained := facts["untrained"]:
+        log.warning("test classes with no training image count as errors: %s", untrained[:10])
+
+
+def _exact_copies(inventory: Table) -> Json:
+    """Images with the same bytes as another; and the sets of them that should not exist."""
+    kinds, accepted = {"two_labels": "label", "across_split": "split"}, inventory.where(IS_ACCEPTED)
+    differs = {kind: f"min({column}) != max({column})" for kind, column in kinds.items()}
+    sets = accepted.group_by("hash", copies="count(*) - 1", **differs)
+    copies, *counts = sets.totals(copies="sum(copies)", **{kind: count_of(kind) for kind in kinds})
+    found: Json = {"copies": copies}
+    for kind, count in zip(kinds, counts, strict=True):
+        shown = accepted.join(sets.where(kind).top(EXAMPLES, "hash"), "hash", how="semi")
+        firsts = shown.select("hash", "image_id").first_of_each(
+            ["hash"], "image_id", count=_COPIES_SHOWN
+        )
+        by_hash = groupby(sorted(firsts.rows() if count else ()), itemgetter(0))
+        examples = sorted([row.image_id for row in rows] for _, rows in by_hash)
+        found[kind] = {"sets": count, "examples": examples}
+    return found
+
+
+def _draws_alike(earlier: Settings, now: Settings) -> bool:
+    first, second = (
+        (each.seed, each.split.plain("repeats", "train_on_new")) for each in (earlier, now)
+    )
+    return first == second
+
+
+def _look_alikes(classes: Iterable[str]) -> list[list[str]]:
+    """Sets of labels that differ as a typist or a spreadsheet would make them differ."""
+    spellings = defaultdict(list)
+    for label in classes:
+        spellings[label.strip().casefold().lstrip("0")].append(label)
+    return [alike for alike in spellings.values() if len(alike) > 1]

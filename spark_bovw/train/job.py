@@ -1,0 +1,270 @@
+"""run: index the labelled images, and then train, evaluate and report.
+
+Labels and splits decide the stages from `kernels` on. Those before it fill the run's own index,
+and find their work done wherever the images are the same.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from spark_bovw.archive.inspection import inspect
+from spark_bovw.archive.listing import Archive
+from spark_bovw.common.console import log
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.base import Engine
+from spark_bovw.engine.checkpoints import Checkpoint, Stages
+from spark_bovw.engine.files import read_table
+from spark_bovw.engine.table import Table
+from spark_bovw.errors import InputError
+from spark_bovw.index import estimate, inventory
+from spark_bovw.index.census import IS_ACCEPTED, check_rejections
+from spark_bovw.index.folder import IN_RUN, Index, IndexFolder
+from spark_bovw.index.indexer import Indexer, Split
+from spark_bovw.index.listing import Listing
+from spark_bovw.storage.formats import FORMAT
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import claim, our_names
+from spark_bovw.train import compare, evaluate, fit, ingest, kernels, runs
+from spark_bovw.train.estimate import training_cost
+from spark_bovw.train.inventory import SCHEMA, Inventory
+from spark_bovw.train.kernel_sample import KernelSample
+from spark_bovw.train.results import expose_results
+from spark_bovw.train.runs import Earlier, Run, open_index
+from spark_bovw.train.splits import in_repeat
+
+STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
+_LABEL_RULES = "2"  # Raise it when the same tables would give other labels, so that ingest reruns.
+_UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
+
+
+@dataclass(frozen=True)
+class Request:
+    images: Location
+    out: Location
+    settings: Settings
+    labels: Sequence[Location] = ()
+    index: Location | None = None
+    copies: tuple[Location, str] | None = None
+    """The table of `duplicates`, and its fingerprint."""
+    first: str = "ingest"
+    """The stages before it must be finished already."""
+    last: str = "evaluate"
+
+    @property
+    def own_index(self) -> IndexFolder:
+        return IndexFolder(self.out / IN_RUN)
+
+    def wants(self, stage: str) -> bool:
+        return STAGES.index(stage) >= STAGES.index(self.first)
+
+    def earlier(self) -> Earlier | None:
+        return Earlier.in_place(self.out) or (Earlier.elsewhere(self.index) if self.index else None)
+
+
+def run_stages(request: Request, engine: Engine) -> Stages:
+    """Bring the requested stages up to date."""
+    out, index = request.out, request.index
+    archive = Archive.at(request.images, out, our_names(out, "run"))
+    is_in_place = index is not None and index.resolved() == out.resolved()
+    claim(out, "run", request.images, *request.labels, None if is_in_place else index)
+    if (out / runs.RUN).stat() and (earlier := Run.read(out).images) != str(request.images):
+        log.warning("%s holds a run on %s, whose model this one will replace", out, earlier)
+
+    def doubt_encodings() -> None:
+        if own := request.own_index.read():
+            own.saved(finished=None)
+
+    return engine.run(
+        lambda: _Attempt(request, archive, engine).run(), out / "stages", doubt_encodings
+    )
+
+
+class _Attempt:
+    def __init__(self, request: Request, archive: Archive, engine: Engine) -> None:
+        self.request, self.settings, self.archive = request, request.settings, archive
+        self.engine, self.out = engine, request.out
+        self.stages = Stages(self.out / "stages", engine, before_work=self._before_work)
+        self.unannounced: tuple[Indexer, Inventory] | None = None
+
+    def run(self) -> Stages:
+        for name in self._each_stage():
+            earlier = Earlier.in_place(self.out)  # The next evaluation compares with its model.
+            needed = (earlier.inventory.parent, earlier.model.parent) if earlier else ()
+            if self.request.wants(name):
+                self.stages.checkpoints[name].remove_others(needed)
+                expose_results(name, self.stages, self.archive, self.settings)
+            if name == self.request.last:
+                break
+        if name == "ingest":
+            self._announce("extract")
+        if name == "evaluate" and not self.settings.ingest.limit:  # A limit drops no image.
+            inventory.sweep(self.engine, self.request.own_index)
+        return self.stages
+
+    def _each_stage(self) -> Iterator[str]:
+        """Gives each stage's name once it is finished."""
+        request, settings, stages = self.request, self.settings, self.stages
+        lender = _lender_of(request.index, settings) if request.index else None
+        with self.engine.scope():
+            counts = self._ingest(lender)
+        images = Inventory(stages.folder("ingest") / runs.INVENTORY, counts)
+        _check_trainable(images, settings)
+        self.engine.expect(images.rows)
+        rows = self.engine.lazily(
+            lambda: read_table(self.engine, images.table, SCHEMA).where(IS_ACCEPTED).cache()
+        )
+        split = Split(in_repeat("trains", 0), in_repeat("tests", 0), images.training_count())
+        indexer = Indexer(
+            request.own_index, self.archive.base, settings, rows, counts, split, lender
+        )
+        self.unannounced = indexer, images
+        yield "ingest"
+
+        yield from indexer.stages(stages)
+
+        index, solver = indexer.current(), settings.solver_for(images.training_count())
+        triplets = solver == "scalable" and settings.weights.needed
+        kinds = [kernel.plain() for kernel in settings.kernels_by_channel.values()]
+        stages.run(
+            "kernels",
+            (solver, triplets, kinds, settings.kernels.plain()),
+            lambda folder: kernels.run(rows(), images, index.store, settings, solver, folder),
+        )
+        yield "kernels"
+
+        compared = KernelSample.open(stages.folder("kernels"), images.strata, settings)
+        options, folds = settings.weights, settings.classifier.folds
+        learn = partial(fit.learn_weights, compared, images.repeats, options, folds)
+        weighed = stages.run("weights", (options.plain(), folds), lambda _: learn())
+        yield "weights"
+
+        weights = [each["weights"] for each in weighed["repeats"]]
+        stages.run(
+            "train",
+            (settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()),
+            lambda folder: fit.fit_models(
+                rows(), images, compared, index, weights, settings, solver, self.out, folder
+            ),
+        )
+        yield "train"
+
+        stages.run(
+            "evaluate", None, lambda folder: self._evaluate(rows(), images, compared, index, folder)
+        )
+        yield "evaluate"
+
+    def _before_work(self, checkpoint: Checkpoint) -> None:
+        if not self.request.wants(stage := checkpoint.stage):
+            state = "has not been run"
+            if checkpoint.location.parent.children():
+                state = (
+                    "is stale or unfinished: the settings or the images changed, or it was stopped"
+                )
+            raise InputError(
+                f"{self.request.first} needs {stage}, which {state}. "
+                f"Run `spark-bovw {stage}` with the same options, or `spark-bovw run`"
+            )
+        self._announce(stage)
+        runs.set_aside(self.out)
+
+    def _announce(self, stage: str) -> None:
+        """The estimate, once. When `encode` has begun, some of its space is taken already."""
+        if self.unannounced:
+            (indexer, images), self.unannounced = self.unannounced, None
+            costs = [training_cost(self.settings, images)]
+            if stage in ("extract", "dictionaries"):
+                costs.append(indexer.cost())
+            if stage != "encode":
+                estimate.announce(self.engine, self.out, *costs)
+
+    def _ingest(self, lender: Index | None) -> Json:
+        request, settings, archive = self.request, self.settings, self.archive
+        own, tables, understood = (
+            request.own_index,
+            [*map(archive.label_table, request.labels)],
+            None,
+        )
+        if request.wants("ingest") and not archive.base.scheme:  # A store is slow to list.
+            ingest.announce(summary := inspect(archive, tables, settings.ingest))
+            understood = summary if summary.is_whole else None
+        listing, *label_tables = (
+            Listing(self.engine, each, settings.ingest) for each in (archive, *tables)
+        )
+        lent = lender.folder if lender and lender.folder != own else None
+        (copies, grouping), levels = request.copies or (None, None), settings.image.levels
+        inputs = (
+            [each.fingerprint for each in (listing, *label_tables)],
+            [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
+            lent and str(lent.root),
+            *filter(None, [grouping, any(levels) and levels.text, tables and _LABEL_RULES]),
+        )
+
+        def work(folder: Location) -> Json:
+            sources = listing, label_tables, understood, settings, own, lent
+            return ingest.run(*sources, request.earlier(), copies, folder / runs.INVENTORY)
+
+        def stands(found: Json) -> bool:
+            """Where the manifest names no levels, its flat images may be faint ones."""
+            return found["ledger"] == own.ledger().id and ("levels" in found or not found["flat"])
+
+        facts = self.stages.run("ingest", inputs, work, stands)
+        if request.wants("ingest") and not understood and "ingest" not in self.stages.ran:
+            ingest.say(facts.get("reading", ()))
+        return facts
+
+    def _evaluate(
+        self, rows: Table, images: Inventory, compared: KernelSample, index: Index, folder: Location
+    ) -> Json:
+        manifests, earlier = self.stages.manifests, self.request.earlier()
+        models = [runs.model_folder(self.stages.folder("train"), r) for r in images.repeats]
+        saved, weights = (
+            manifests["train"]["repeats"][0],
+            manifests["weights"]["repeats"][0]["weights"],
+        )
+        is_as_encoded_before = earlier and earlier.run.manifests["encode"] == manifests["encode"]
+        metrics = {
+            "format": FORMAT,
+            "engine": self.engine.name,
+            "model_id": saved["model_id"],
+            "n_train": images.training_count(),
+            "n_test": images.test_count(),
+            "weights": weights,
+            "solver": manifests["train"]["solver"],
+            "c": saved["c"],
+            "described": 0 if is_as_encoded_before else manifests["encode"]["described"],
+            **{key: images.counts.get(key) for key in _UNTIDY},
+            **evaluate.run(images, rows, index, models, earlier, folder / runs.TEST_PREDICTIONS),
+        }
+        (folder / runs.METRICS).write_json(metrics)
+        # Channels are compared by accuracy, which needs one label for each image.
+        tests, sample = (
+            rows.where("false" if images.has_tags else in_repeat("tests", 0)),
+            folder / runs.KERNEL_SAMPLE,
+        )
+        return {
+            "comparison": compare.run(
+                compared, tests, index.store, weights, saved["c"], self.settings, sample
+            )
+        }
+
+
+def _lender_of(location: Location, settings: Settings) -> Index:
+    """The index that `--index` names, which must have every channel."""
+    index = open_index(location)
+    for name in (name for name in settings.channels if not index.encodes(settings, name)):
+        raise InputError(
+            f"the recipe is the index's, and {location} has no channel {name!r} with these "
+            "settings; leave out --config, or add the channel to the index first"
+        )
+    return index
+
+
+def _check_trainable(images: Inventory, settings: Settings) -> None:
+    check_rejections(images.counts, settings.ingest.max_rejected_fraction, images.table)
+    if images.has_tags and settings.classifier.class_weight != "none":
+        raise InputError("classifier.class_weight is not for tags, each of which has a threshold")
+    settings.decision.check(images.classes, are_tags=images.has_tags)
+    for repeat in images.repeats:
+        settings.decision.require_examples(images.classes, images.class_sizes(repeat), "training")

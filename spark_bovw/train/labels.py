@@ -1,0 +1,187 @@
+"""labels: what an archive says of its entries, with any label tables laid over that."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+
+import pyarrow as pa
+
+from spark_bovw.archive.addresses import FOUND
+from spark_bovw.archive.entries import (
+    IGNORED,
+    MAYBE_UNTOUCHED,
+    SCHEMA,
+    UNTOUCHED,
+    Entry,
+    from_table,
+    to_table,
+)
+from spark_bovw.archive.inspection import ArchiveSummary, layout_of
+from spark_bovw.archive.label_tables.columns import NOT_SHOWN
+from spark_bovw.archive.layouts.layout import Layout
+from spark_bovw.archive.layouts.sample_paths import sample_paths
+from spark_bovw.archive.layouts.sidecars import Sidecars
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.types import Json
+from spark_bovw.engine.table import Table, equals, quoted
+from spark_bovw.errors import InputError
+from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.listing import Listing
+from spark_bovw.storage.location import Location
+
+CHANGES = ("relabelled", "newly_labelled", "added", "unchanged", "missing")
+
+_SHOWN, _FILES_PER_TASK = 10_000, 10_000
+_MOST_NAMES = 100_000  # of folders or labels that are compared; far more than a model has classes
+
+
+def of_archive(
+    listing: Listing, layout: Layout | None = None, label_tables: Sequence[Listing] = ()
+) -> tuple[Table, Layout]:
+    """Rows of `FOUND`, with their labels and splits. The layout is found, unless it is given.
+
+    The label tables only bear on the layout here. `overlaid` applies them.
+    """
+    engine, archive, options = listing.engine, listing.archive, listing.options
+    entries = _with_sidecars(listing) if listing.has_sidecars else listing.entries()
+    if layout is None and not archive.is_manifest:
+        shown = entries.apply(_sample_paths, SCHEMA).collect(SCHEMA)
+        found = sample_paths(from_table(shown))
+        layout = layout_of(archive, found, options, is_overlaid=bool(label_tables))
+        if label_tables and layout.may_be_overruled(options):
+            layout = _under_tables(listing, layout, entries, label_tables)
+    layout = layout or Layout()
+    entries = entries.apply(partial(_labelled, layout, options), FOUND)
+    if layout.tables:
+        beside = Listing(engine, archive.beside(layout.tables), options)
+        entries = overlaid(entries, [beside])[0].select(*FOUND.names)
+    return entries, layout
+
+
+def summary_of(listing: Listing, layout: Layout, entries: Table) -> ArchiveSummary:
+    """What `inspect` says, of an archive that is too large for it."""
+    images = entries.where(f"{IS_ACCEPTED} AND should_be_image")
+    counts = images.group_by("split", "label", count="count(*)").top(_SHOWN, "label", "split")
+    found = {(split, label): count for split, label, count in counts.rows()}
+    return ArchiveSummary(listing.archive, layout, listing.options, found)
+
+
+def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Json]:
+    """Later tables win, and add the images that the archive lacks. Also gives what changed.
+
+    A prediction that nobody touched only labels an image that has no label yet. Each row gains
+    `is_overlaid`, which is true if only a table gives it a label.
+    """
+    names = [name for name in FOUND.names if name != "location"]
+    is_typed, image = f"NOT {equals('detail', UNTOUCHED)}", "OVER (PARTITION BY location)"
+    by_person = f"if({is_typed}, label, NULL)"
+    stated = _stated(label_tables).with_columns(
+        first_label="first_value(label) OVER (PARTITION BY location ORDER BY number)",
+        tables_differ=f"min({by_person}) {image} != max({by_person}) {image}",
+    )
+    winners = stated.first_of_each(["location"], f"if({is_typed}, -1 - number, number)", "image_id")
+    new = winners.select(
+        "location", "first_label", "tables_differ", **{f"new_{n}": quoted(n) for n in names}
+    )
+    both = entries.select(*FOUND.names).join(new, "location", how="full")
+    gives_way = f"{equals('new_detail', UNTOUCHED)} AND label IS NOT NULL"
+    differs = "(coalesce(label, first_label) != new_label OR tables_differ)"
+    change = f"""CASE
+        WHEN new_image_id IS NULL THEN NULL
+        WHEN new_reason = 'missing' THEN 'missing'
+        WHEN {gives_way} THEN if(label != new_label, 'overruled', 'unchanged')
+        WHEN {differs} AND new_detail = '{MAYBE_UNTOUCHED}' THEN 'doubtful'
+        WHEN {differs} THEN 'relabelled'
+        WHEN image_id IS NULL THEN 'added'
+        WHEN label IS NULL THEN 'newly_labelled'
+        ELSE 'unchanged' END"""
+    is_new = f"image_id IS NULL OR (new_image_id IS NOT NULL AND status = '{IGNORED}')"
+    columns = {name: f"if({is_new}, new_{name}, `{name}`)" for name in names}
+    columns |= {name: f"coalesce(new_{name}, `{name}`)" for name in ("label", "split", "group")}
+    columns["label"] = f"if({gives_way}, label, {columns['label']})"
+    columns["detail"] = f"nullif(nullif({columns['detail']}, '{UNTOUCHED}'), '{MAYBE_UNTOUCHED}')"
+    columns |= {"change": change, "is_overlaid": "new_image_id IS NOT NULL AND label IS NULL"}
+    rows = both.select("location", **columns).cache()
+    return rows, _changes(rows)
+
+
+def _changes(rows: Table) -> Json:
+    found = rows.group_by("change", count="count(*)", example="min(location)").rows()
+    counts = Counter({row.change: row.count for row in found})
+    examples = {row.change: row.example for row in found}
+    if counts["doubtful"]:
+        raise InputError(
+            f"--labels has predictions that differ from known labels ({counts['doubtful']:,}, such "
+            f"as {examples['doubtful']}), but {NOT_SHOWN}"
+        )
+    counts["unchanged"] += counts["overruled"]
+    return {
+        "label_changes": {name: counts[name] for name in CHANGES},
+        "missing_example": examples.get("missing"),
+        "overruled_predictions": counts["overruled"],
+    }
+
+
+def _under_tables(
+    listing: Listing, layout: Layout, entries: Table, label_tables: Sequence[Listing]
+) -> Layout:
+    own, stated = (
+        entries.apply(partial(_labelled, layout, listing.options), FOUND),
+        _stated(label_tables),
+    )
+    own = own.where("should_be_image AND label IS NOT NULL").select("location", "label").cache()
+    if not own.join(stated, "location", how="semi").count():
+        return layout
+    names, labels = (
+        [row.label for row in each.select("label").distinct().top(_MOST_NAMES, "label").rows()]
+        for each in (own, stated)
+    )
+    return layout.under_tables(names, labels)
+
+
+def _stated(label_tables: Sequence[Listing]) -> Table:
+    """The tables' rows, each with the `number` of its table."""
+    tables = (
+        each.entries().apply(partial(_labelled, Layout(), each.options.for_tables), FOUND)
+        for each in label_tables
+    )
+    return Table.union(*(rows.with_columns(number=str(n)) for n, rows in enumerate(tables)))
+
+
+def _with_sidecars(listing: Listing) -> Table:
+    """Each file meets the others whose names are the same up to their first dot."""
+    entries, stem = listing.entries(), "regexp_extract(file, '(?s)^((.*/)?[^./]*)', 1)"
+    loose = entries.where("member IS NULL").with_columns(stem=stem)
+    task = partial(_read_sidecars, listing.archive.base, listing.options)
+    labelled = loose.in_groups(-(-listing.files // _FILES_PER_TASK), "stem", "file").apply(
+        task, FOUND
+    )
+    return labelled.union(entries.where("member IS NOT NULL")).cache()
+
+
+def _read_sidecars(
+    base: Location, options: IngestOptions, entries: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    table = pa.concat_tables([*entries] or [FOUND.empty_table()])
+    with Reader(base, options) as reader:
+        found = Sidecars(options.label_field, reader.raw).applied(list(from_table(table)))
+    yield _with_fields(table, found, "label", "status", "reason")
+
+
+def _sample_paths(entries: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    yield to_table(sample_paths(chain.from_iterable(map(from_table, entries))))
+
+
+def _labelled(
+    layout: Layout, options: IngestOptions, entries: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    for table in entries:
+        found = [layout.labelled(entry, options) for entry in from_table(table)]
+        yield _with_fields(table, found, "label", "split", "group")
+
+
+def _with_fields(table: pa.Table, entries: Sequence[Entry], *names: str) -> pa.Table:
+    return with_columns(table, **{name: [getattr(e, name) for e in entries] for name in names})

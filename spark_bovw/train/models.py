@@ -1,0 +1,130 @@
+"""Models on storage: JSON plus plain arrays, never a pickle.
+
+A model's folder holds `model.json`, written last, which names its arrays' file. A published
+location holds `models/ID/` for each model, and `published.json`, which names the current one.
+"""
+
+import zipfile
+from datetime import UTC, datetime
+from typing import Any
+
+from spark_bovw.common.uris import without_secrets
+from spark_bovw.errors import InputError
+from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.recipe import Recipe
+from spark_bovw.storage.formats import FORMAT, read_versioned
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import claim
+
+
+def save_model(predictor: Predictor, folder: Location) -> None:
+    claim(folder, "model")
+    values, arrays = predictor.to_plain()
+    name = f"arrays-{predictor.model_id}.npz"
+    (folder / name).write_arrays(arrays)
+    _commit(folder, {"format": FORMAT, "model_id": predictor.model_id, "arrays": name, **values})
+
+
+def claim_alone(folder: Location) -> None:
+    """A model in a run's folder or a published location would no longer be what those describe."""
+    holders = (folder, folder.parent, folder.parent.parent)
+    marks = (
+        ("run.json", "published.json"),
+        ("run.json",) * (folder.name == "model"),
+        ("published.json",) * (folder.parent.name == "models"),
+    )
+    for holder, names in zip(holders, marks, strict=True):
+        if any((holder / name).stat() for name in names):
+            raise InputError(f"{folder} belongs to a run or is published; choose another folder")
+
+
+def copy_model(source: Location, target: Location) -> str:
+    """Make `target` hold the model in `source`, unless it does. Returns the model's id."""
+    claim(target, "model")
+    values = read_versioned(source / "model.json")
+    for descriptor in values["recipe"]["descriptors"].values():
+        if descriptor["kind"] == "network":  # A stored model may have credentials in its source.
+            descriptor["source"] = without_secrets(descriptor["source"])
+    arrays, copied = source / values["arrays"], target / values["arrays"]
+    original, copy = arrays.stat(), copied.stat()
+    if not (original and copy and original.size == copy.size):
+        copied.write(arrays.read())
+    _commit(target, values)
+    return str(values["model_id"])
+
+
+def load_model(location: Location) -> Predictor:
+    folder = find_model(location)
+    try:
+        values = read_versioned(folder / "model.json")
+        return Predictor.from_plain(values, (folder / values["arrays"]).read_arrays())
+    except InputError:
+        raise
+    except (FileNotFoundError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"the model in {folder} is incomplete or damaged: {error}") from error
+
+
+def save_codebooks(codebooks: Codebooks, folder: Location) -> None:
+    """The label-free part of a model, in the same form."""
+    (folder / "arrays.npz").write_arrays(codebooks.arrays())
+    _commit(folder, {"format": FORMAT, "arrays": "arrays.npz", "recipe": codebooks.recipe.plain()})
+
+
+def load_codebooks(folder: Location) -> Codebooks:
+    """From a model's folder, or one that `save_codebooks` wrote."""
+    values = read_versioned(folder / "model.json")
+    arrays = (folder / values["arrays"]).read_arrays()
+    return Codebooks.from_arrays(Recipe.model_validate(values["recipe"]), arrays)
+
+
+def find_model(location: Location) -> Location:
+    """The folder of the model in a model's folder, a run's folder or a published location."""
+    location = location.parent if location.name == "model.json" else location
+    if history := published_history(location):
+        return location / "models" / history[-1]["model_id"]
+    for folder in (location, location / "model"):
+        if (folder / "model.json").stat():
+            return folder
+    raise InputError(f"{location} holds no model: expected model.json, model/ or published.json")
+
+
+def publish(model: Location, target: Location) -> str:
+    """Copy a model to a published location, and then make it the current one in one write."""
+    claim(target, "published")
+    source = find_model(model)
+    model_id = copy_model(source, target / "models" / load_model(source).model_id)
+    history = published_history(target)
+    if not history or history[-1]["model_id"] != model_id:
+        entry = {"model_id": model_id, "published": datetime.now(UTC).isoformat(timespec="seconds")}
+        _write_history(target, [*history, entry])
+    return model_id
+
+
+def roll_back(target: Location) -> str:
+    """Make the model before the current one current again. No model is deleted."""
+    history = published_history(target)[:-1]
+    if not history:
+        raise InputError(f"{target} has no earlier model to roll back to")
+    _write_history(target, history)
+    return history[-1]["model_id"]
+
+
+def published_history(location: Location) -> list[dict[str, str]]:
+    """The models that were published and not rolled back, the current one last."""
+    file = location / "published.json"
+    return list(read_versioned(file)["history"]) if file.stat() else []
+
+
+def _write_history(target: Location, history: list[dict[str, str]]) -> None:
+    (target / "published.json").write_json({"format": FORMAT, "history": history})
+
+
+def _commit(folder: Location, values: dict[str, Any]) -> None:
+    """Switch to the new arrays, and drop only those that the folder's last model used."""
+    file = folder / "model.json"
+    earlier = read_versioned(file) if file.stat() else None
+    if earlier != values:
+        file.write_json(values)
+    if earlier and earlier["arrays"] != values["arrays"]:
+        (folder / (folder / earlier["arrays"]).name).delete()

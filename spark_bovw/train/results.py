@@ -1,0 +1,53 @@
+"""The results that users find in a run's folder. A rerun repairs them, and else touches nothing."""
+
+from spark_bovw.archive.listing import Archive
+from spark_bovw.common.alarms import (
+    review_metrics,
+    warn_of_shortfalls,
+    warn_of_small_classes,
+    warn_of_unshared_classes,
+)
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine.checkpoints import Stages
+from spark_bovw.storage.tables import copy_table, remove_table
+from spark_bovw.train import ingest, runs
+from spark_bovw.train.models import copy_model
+from spark_bovw.train.report.page import write_report
+from spark_bovw.train.runs import Run
+
+_EVALUATION = (runs.METRICS, runs.TEST_PREDICTIONS, runs.KERNEL_SAMPLE)
+
+
+def expose_results(stage: str, stages: Stages, archive: Archive, settings: Settings) -> None:
+    """Copy them from the checkpoint of a finished stage, and give its warnings."""
+    folder, out = stages.folder(stage), stages.root.parent
+    if stage == "ingest":
+        ingest.review(stages.manifests[stage], out / runs.INVENTORY)
+        copy_table(folder / runs.INVENTORY, out / runs.INVENTORY)
+    if stage == "train":
+        if not (out / runs.RUN).stat():  # These would describe an earlier model.
+            for name in (*_EVALUATION, runs.REPORT, runs.SUSPECTS):
+                remove_table(out / name)
+        copy_model(runs.model_folder(folder, 0), out / runs.MODEL)
+        warn_of_shortfalls(stages.manifests[stage].get("shortfalls", ()))
+        if (folder / runs.SUSPECTS).stat():
+            (folder / runs.SUSPECTS).copy_to(out / runs.SUSPECTS)
+    if stage == "evaluate":
+        for name in (name for name in _EVALUATION if (folder / name).stat()):
+            copy_table(folder / name, out / name)
+        _finish(Run(out, str(archive.location), archive.base, settings, stages.manifests), stages)
+
+
+def _finish(run: Run, stages: Stages) -> None:
+    record = run.out / runs.RUN
+    if not (record.stat() and record.read_json() == run.plain() and (run.out / runs.REPORT).stat()):
+        write_report(run)
+        record.write_json(run.plain())
+        (run.out / runs.SET_ASIDE).delete()
+        for checkpoint in stages.checkpoints.values():
+            checkpoint.remove_others()
+    tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
+    warn_of_unshared_classes(run.manifests["ingest"]["classes"], tested)
+    review_metrics(run.metrics)
+    if run.settings.classifier.class_weight == "none":
+        warn_of_small_classes(run.metrics)

@@ -1,0 +1,112 @@
+"""A model's labels for a task's chunks, from the images' bytes or from their encodings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
+
+from spark_bovw.archive.entries import FLAT, OK, Entry, from_table, has_status
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.common.arrow import as_lists, distinct, with_columns
+from spark_bovw.index.encodings import EncodingStore
+from spark_bovw.index.ledger import with_verdicts
+from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
+from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.storage.location import Location
+from spark_bovw.vision.decode import is_flat
+
+RANKING = pa.schema(
+    {
+        "label": pa.string(),
+        "score": pa.float64(),
+        "probability": pa.float64(),
+        "top_labels": pa.list_(pa.string()),
+        "top_probabilities": pa.list_(pa.float64()),
+        "novelty": pa.float64(),
+        "decision": pa.string(),
+        "labels": pa.list_(pa.string()),
+    }
+)
+_PROBABILITIES = pa.field("probabilities", pa.list_(pa.float64()))
+TESTED = pa.schema(
+    [
+        *(pa.field(name, pa.string()) for name in ("image_id", "location", "true_label")),
+        *map(RANKING.field, ("label", "score", "probability")),
+        _PROBABILITIES,
+        *map(RANKING.field, ("novelty", "decision", "labels")),
+        pa.field("true_labels", pa.list_(pa.string())),
+    ]
+)
+
+
+def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
+    """The columns of `RANKING`, and every class's `probabilities`."""
+    margins, novelty, decisions = predictor.judge(encodings)
+    order = np.argsort(-margins, axis=1, kind="stable")[:, :top_k]
+    probabilities, names = predictor.probabilities(margins), np.array(predictor.classes, object)
+    shares, nothing = np.take_along_axis(probabilities, order, axis=1), [None] * len(margins)
+    columns = [
+        names[order[:, 0]],
+        margins.max(axis=1).astype(np.float64),
+        shares[:, 0],
+        names[order].tolist(),
+        as_lists(shares),
+        nothing if novelty is None else novelty,
+        nothing if decisions is None else decisions.tolist(),
+        predictor.tags(margins) if predictor.is_tagger else nothing,
+        as_lists(probabilities),
+    ]
+    return pa.table(columns, schema=RANKING.append(_PROBABILITIES))
+
+
+def from_images(
+    predictor: Predictor,
+    top_k: int,
+    base: Location,
+    options: IngestOptions,
+    chunks: Iterator[pa.Table],
+) -> Iterator[pa.Table]:
+    """Each entry gains its verdict and its ranking. Its bytes are read once."""
+    recipe = predictor.codebooks.recipe
+    limit, levels = options.max_pixels, recipe.image.levels
+
+    def decoded(data: bytes) -> tuple[Image.Image, bool]:
+        pixels = recipe.image.pixels(data, colour=recipe.needs_colour, max_pixels=limit)
+        return pixels, is_flat(data, pixels, limit, levels)
+
+    def accepted(chunk: pa.Table, verdicts: list[Entry]) -> Iterator[ImageFeatures]:
+        for entry in reader.ahead(from_table(chunk)):
+            verdict, found = reader.attempt(entry, decoded)
+            verdicts.append(verdict._replace(detail=FLAT) if found and found[1] else verdict)
+            if found:
+                yield describe_pixels(recipe, found[0])
+
+    with Reader(base, options) as reader:
+        for chunk in chunks:
+            verdicts: list[Entry] = []
+            ranked = ranking(
+                predictor, predictor.codebooks.encode(accepted(chunk, verdicts)), top_k
+            )
+            rows = with_verdicts(chunk, verdicts, options, levels)
+            is_ok = has_status(rows, OK)
+            yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
+
+
+def from_encodings(
+    predictor: Predictor, top_k: int, store: EncodingStore, chunks: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    """Each row gains its ranking, which is null where it has no hash."""
+    for chunk in chunks:
+        images = distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash")
+        encodings = store.read(images, predictor.channels) if len(images) else None
+        ranked = ranking(predictor, encodings or predictor.codebooks.encode([]), top_k)
+        yield _beside(chunk, ranked, pc.index_in(chunk["hash"], images["hash"]), predictor)
+
+
+def _beside(rows: pa.Table, ranked: pa.Table, places: pa.Array, predictor: Predictor) -> pa.Table:
+    columns = dict(zip(ranked.column_names, ranked.take(places).columns, strict=True))
+    return with_columns(rows, **columns, model_id=predictor.model_id)

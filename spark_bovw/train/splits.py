@@ -1,0 +1,221 @@
+"""splits: which images train and which test, in each repeat."""
+
+from dataclasses import dataclass
+
+from spark_bovw.archive.entries import MARK, is_tagged
+from spark_bovw.common.console import log
+from spark_bovw.common.types import Json
+from spark_bovw.engine.table import Row, Table, count_of, equals, literal
+from spark_bovw.errors import InputError
+from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
+from spark_bovw.learning.splitting import SplitOptions
+from spark_bovw.train.drawing import draw_splits, with_units
+from spark_bovw.train.inventory import SCHEMA
+from spark_bovw.train.tags import with_strata
+
+_SPLITS = ("train", "test", "validation")
+
+
+@dataclass(frozen=True)
+class History:
+    """What is known of the images from before."""
+
+    earlier: Table | None = None
+    """An earlier run's inventory."""
+    keeps_splits: bool = False
+    overlaid: Table | None = None
+    """The images that have a label only through a label table."""
+    copies: Table | None = None
+    """The `hash` and `group` of near copies."""
+
+
+def with_splits(
+    rows: Table, options: SplitOptions, seed: int, history: History
+) -> tuple[Table, Json]:
+    """The cached rows with `unit`, `trains`, `tests` and the first `split`; and their counts."""
+    usable = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
+    images = _with_history(
+        usable.select("image_id", "location", "hash", "label", "split", "group"), history, options
+    ).cache()
+    classes = _counted(images)
+    if has_tags := bool(classes) and is_tagged(classes[0].label):
+        images = with_strata(images).cache()
+        classes = _counted(images)
+    else:
+        images = images.with_columns(labels=rows.engine.null(SCHEMA.field("labels").type))
+    _check_count(images, classes)
+    labelled, is_linked = sum(each.size for each in classes), any(each.grouped for each in classes)
+    images = with_units(images, labelled, history.copies, linked=is_linked)
+    repeats, is_drawn = 1, False
+    if options.trains_on_everything:
+        splits = images.with_columns(trains="1", tests="0")
+    elif _is_given(classes):
+        splits = _given(images, classes, options)
+        if history.copies is not None:
+            _warn_of_straddling(splits)
+    else:
+        if not has_tags:
+            _check_sizes(classes, options)
+        splits, repeats, is_drawn = draw_splits(images, options, seed), options.repeats, True
+    bits = {name: f"CAST({name} AS bigint)" for name in ("trains", "tests")}
+    splits = splits.select("image_id", "label", "labels", "unit", "pinned", **bits).checkpoint()
+    counts = _counts(splits, repeats, is_drawn and not has_tags) | {"labelled": labelled}
+    if has_tags:
+        tags = _counts(splits.with_columns(label="explode(labels)"), repeats, False)
+        counts |= {"strata": counts["classes"]}
+        counts |= {key: tags[key] for key in ("classes", "untrained", "class_sizes")}
+    splits = splits.select("image_id", "labels", "unit", *bits, stratum="label")
+    rows = rows.join(splits, "image_id", how="left").with_columns(
+        label=f"coalesce(stratum, btrim(label, {literal(MARK)}))",
+        split=f"CASE WHEN {in_repeat('trains', 0)} THEN 'train' "
+        f"WHEN {in_repeat('tests', 0)} THEN 'test' END",
+        **{name: f"coalesce({name}, 0)" for name in bits},
+    )
+    return rows, counts
+
+
+def in_repeat(column: str, repeat: int) -> str:
+    """The condition that `trains` or `tests` has a repeat's bit."""
+    return f"({column} & {1 << repeat}) != 0"
+
+
+def held_out_split(splits: set[str | None]) -> str:
+    """Validation images stand in for a test set only where there is none."""
+    return "test" if "test" in splits else "validation"
+
+
+def _with_history(images: Table, history: History, options: SplitOptions) -> Table:
+    """Adds `pinned`: a split that the image keeps, or "new" for one that must train."""
+    is_overlaid, was = "false", "CAST(NULL AS string)"
+    if history.overlaid is not None:
+        marked, is_overlaid = (
+            history.overlaid.select("image_id", marked="true"),
+            "marked IS NOT NULL",
+        )
+        images = images.join(marked, "image_id", how="left")
+    is_new = is_overlaid
+    if history.earlier is not None:
+        earlier = history.earlier.where("hash IS NOT NULL AND split IS NOT NULL")
+        for key in ("hash", "location"):  # A file may have been moved, or edited.
+            images = images.join(
+                earlier.group_by(key, **{f"by_{key}": "max(split)"}), key, how="left"
+            )
+        was = "coalesce(by_hash, by_location)"
+        is_new = f"{was} IS NULL"
+    pinned = f"CASE WHEN {is_new} AND {options.train_on_new} THEN 'new' "
+    pinned += f"WHEN {history.keeps_splits} THEN {was} END"
+    return images.with_columns(pinned=pinned, is_overlaid=is_overlaid)
+
+
+def _counted(images: Table) -> list[Row]:
+    """Each class's counts. A *stray* is an image that is in none of the usual splits."""
+    is_stray = f"if(split IS NULL, NOT is_overlaid, split NOT IN {_SPLITS})"
+    counts = images.group_by(
+        "label",
+        size="count(*)",
+        example="min(image_id)",
+        grouped="count(`group`)",
+        new=count_of("pinned = 'new'"),
+        stray=f"min(if({is_stray}, image_id, NULL))",
+        stray_split=f"min(if({is_stray}, split, NULL))",
+        **{split: count_of(f"split = '{split}'") for split in _SPLITS},
+    )
+    return counts.top(MAX_CLASSES + 1, "label").rows()
+
+
+def _check_count(images: Table, classes: list[Row]) -> None:
+    if not classes:
+        raise InputError(
+            "no image has a label: put the images in one folder for each class, or name their "
+            "labels in --labels, a manifest, a Parquet column or WebDataset label files. "
+            "spark-bovw index needs no labels"
+        )
+    if len(classes) == 1:
+        raise InputError(
+            f"there is only one class, {classes[0].label!r}, and training needs two: point "
+            "--images at the folder that holds the class folders, or set "
+            "ingest.label_from=parent_folder or ingest.layout"
+        )
+    if len(classes) > MAX_CLASSES:
+        count = images.select("label").distinct().count()
+        raise InputError(f"there are {count:,} classes, and the limit is {MAX_CLASSES:,}")
+
+
+def _is_given(classes: list[Row]) -> bool:
+    """Unless no image has a split, or all are marked to train."""
+    named = {split for each in classes for split in _SPLITS if getattr(each, split)}
+    strays = {each.stray_split for each in classes if each.stray}
+    return named | strays not in (set(), {None}, {"train"})
+
+
+def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
+    if stray := min((each.stray for each in classes if each.stray), default=None):
+        named = images.where(equals("image_id", stray)).totals(split="min(split)").split
+        raise InputError(
+            f"the archive gives a split, but {stray} has {named or 'none'}; "
+            "mark every labelled image as train, test or validation, or none of them. If its "
+            "folders are not splits, state the layout, as in --set 'ingest.layout={label}'"
+        )
+    totals = {split: sum(getattr(each, split) for each in classes) for split in _SPLITS}
+    split = held_out_split({name for name, count in totals.items() if count})
+    trains, tests = "coalesce(split, 'train') = 'train'", equals("split", split)
+    if any(each.grouped for each in classes):
+        grouped = images.where("`group` IS NOT NULL").group_by(
+            "group", in_both=f"max({trains}) AND max({tests})"
+        )
+        for row in grouped.where("in_both").top(1, "`group`").rows():
+            raise InputError(f"the group {row.group!r} is in both train and {split}")
+    log.info("ingest: using the archive's own split, of train and %s", split)
+    if options.plain("train_on_new") != SplitOptions().plain("train_on_new"):
+        log.warning("the archive gives its own split, so the split settings do not apply")
+    if split == "test" and (unused := totals["validation"]):
+        log.warning("%s validation images are not used, as there is a test split", f"{unused:,}")
+    return images.with_columns(trains=trains, tests=tests)
+
+
+def _warn_of_straddling(splits: Table) -> None:
+    leaked = splits.where("tests").join(splits.where("trains"), "unit", how="semi")
+    count, example = leaked.totals(count="count(*)", example="min(image_id)")
+    if count:
+        log.warning("test images with a copy in training: %s, such as %s", f"{count:,}", example)
+
+
+def _check_sizes(classes: list[Row], options: SplitOptions) -> None:
+    needed = (options.train_per_class or 1) + 1
+    if small := [each for each in classes if each.size < needed and not each.new]:
+        listed = ", ".join(f"{each.label!r} has {each.size}" for each in small[:5])
+        remedy = ", or lower split.train_per_class" if needed > 2 else ""
+        raise InputError(
+            f"{len(small)} of {len(classes)} classes are too small for the split, which needs "
+            f"{needed} images in each ({listed}; see {small[0].example}). "
+            f"Correct the labels, remove those classes or add images{remedy}"
+        )
+
+
+def _counts(splits: Table, repeats: int, is_drawn: bool) -> Json:
+    per_repeat = {
+        f"{column}_{r}": count_of(in_repeat(column, r))
+        for column in ("trains", "tests")
+        for r in range(repeats)
+    }
+    rows = splits.group_by("label", **per_repeat, pinned="count(pinned)").rows()
+    found = sorted(
+        (row.label, row[1 : 1 + repeats], row[1 + repeats : -1], row.pinned) for row in rows
+    )
+    for label, trains, tests, pinned in found if is_drawn else ():
+        if not all(trains) or not (all(tests) or pinned):
+            raise InputError(
+                f"the class {label!r} is too small for the split: its images are "
+                "duplicates or in the same groups, which must stay in one split"
+            )
+    trained = [row for row in found if row[1][0]]
+    if len(trained) < 2:
+        raise InputError("the archive's train split holds fewer than two classes")
+    return {
+        "classes": [row[0] for row in trained],
+        "untrained": [row[0] for row in found if row[2][0] and not row[1][0]],
+        "class_sizes": [[row[1][r] for row in trained] for r in range(repeats)],
+        "trains": [sum(row[1][r] for row in trained) for r in range(repeats)],
+        "tests": [sum(row[2][r] for row in found) for r in range(repeats)],
+    }

@@ -1,1 +1,0 @@
-"""Whole jobs. Each reads top to bottom as its stages."""

@@ -1,0 +1,88 @@
+"""What only the embedded engine does: workers that die, Ctrl-C, memory, and no Java."""
+
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import psutil
+import pytest
+
+from spark_bovw.engine import embedded
+from spark_bovw.engine.embedded import EmbeddedEngine
+from spark_bovw.storage.location import Location
+from tests.support.commands import TINY, arguments, cli, metrics, train
+from tests.support.servers import wait_until
+from tests.support.tasks import die_once
+
+needs_workers = pytest.mark.skipif(EmbeddedEngine().cores < 2, reason="one core needs no workers")
+
+WAITING = """
+import sys
+from functools import partial
+from spark_bovw.engine.embedded import EmbeddedEngine
+from spark_bovw.storage.location import Location
+from tests.support.tasks import wait_long
+try:
+    with (engine := EmbeddedEngine()).scope():
+        engine.map(partial(wait_long, Location(sys.argv[1])), range(8))
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@needs_workers
+def test_a_worker_that_dies_costs_a_retry(tmp_path):
+    with (engine := EmbeddedEngine()).scope():
+        assert engine.map(partial(die_once, Location.parse(tmp_path)), range(9)) == [*range(9)]
+    assert (tmp_path / "died").exists()
+
+
+@needs_workers
+@pytest.mark.parametrize("is_ctrl_c", [True, False])
+def test_no_worker_outlives_a_stopped_driver(tmp_path, is_ctrl_c):
+    (temporary := tmp_path / "temporary").mkdir()
+    driver = subprocess.Popen(
+        [sys.executable, "-c", WAITING, tmp_path / "pids"],
+        env=os.environ | {"TMPDIR": str(temporary)},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: len([*tmp_path.glob("pids/[0-9]*")]) >= 2)
+    workers = [psutil.Process(int(file.name)) for file in tmp_path.glob("pids/[0-9]*")]
+    os.killpg(driver.pid, signal.SIGINT) if is_ctrl_c else driver.kill()
+    errors = driver.communicate(timeout=40)[1]
+    assert not [each for each in psutil.wait_procs(workers, 3)[1] if each.status() != "zombie"]
+    if is_ctrl_c:
+        assert (driver.returncode, errors, [*temporary.iterdir()]) == (130, "", [])
+
+
+def test_a_query_that_cannot_spill_gets_more_memory(monkeypatch):
+    monkeypatch.setattr(embedded, "_FIRST_MEMORY", 4 << 20)
+    with (engine := EmbeddedEngine()).scope():
+        texts = engine.numbers(300_000, 1).select(text="md5(CAST(id AS string))").cache()
+        assert texts.first_of_each(["text"], "text").count() == 300_000
+    assert engine._memory > 4 << 20
+
+
+def test_a_long_job_says_once_how_to_use_a_cluster(archive, tmp_path, monkeypatch):
+    assert (
+        "spark-submit" not in cli("index", images=archive, out=tmp_path / "a", config=TINY).stderr
+    )
+    monkeypatch.setattr(embedded, "_LONG_JOB", 0)
+    assert train(archive, tmp_path / "b").stderr.count("spark-submit") == 1
+
+
+def test_a_job_needs_neither_java_nor_pyspark(archive, tmp_path):
+    program = "import sys; sys.modules['py4j'] = None; from spark_bovw.cli import main; main()"
+    words = arguments("run", images=archive, out=tmp_path / "out", config=TINY)
+    without_java = os.environ | {"JAVA_HOME": str(tmp_path)}
+    run = partial(subprocess.run, env=without_java, capture_output=True, text=True, check=False)
+    ended = run([sys.executable, "-c", program, *words])
+    assert (ended.returncode, metrics(tmp_path / "out")["engine"]) == (0, "embedded")
+    assert "engine: embedded, on " in ended.stderr
+    ended = run([sys.executable, "-m", "spark_bovw", *words, "--set=seed=1", "--master=local"])
+    assert (ended.returncode, "Spark needs Java" in ended.stderr) == (1, True)

@@ -1,0 +1,118 @@
+"""What every engine promises the steps."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from spark_bovw.common import machine
+from spark_bovw.common.randomness import chained_hash
+from spark_bovw.engine import embedded
+from spark_bovw.engine.choice import choose_engine
+from spark_bovw.engine.table import count_of, equals, literal
+from spark_bovw.errors import InputError
+from spark_bovw.storage.location import Location
+from tests.support.images import write_folder
+from tests.support.tasks import as_one_row, as_sums, fail_first, load_and_note
+
+pytestmark = pytest.mark.every_engine
+
+TEXTS = ["", "it's", "a\\'b\\", '"`x`"', "${env:HOME}", "\x1f\n", "日本 é😀", "') OR ('1' = '1"]
+
+
+def test_any_text_is_a_literal(engine):
+    texts = engine.table(pa.table({"text": [*TEXTS, None]})).cache()
+    assert texts.totals(
+        **{f"is_{n}": count_of(equals("text", t)) for n, t in enumerate(TEXTS)}
+    ) == (1,) * len(TEXTS)
+    assert [row.text for row in texts.top(99, "text").rows()] == [None, *sorted(TEXTS)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equal_keys_meet_in_one_task_in_order(engine, monkeypatch, seed):
+    monkeypatch.setattr(embedded, "BATCH_ROWS", 7)
+    keys = np.random.default_rng(seed).geometric(0.05 + 0.2 * seed, 200)
+    table, schema = (
+        engine.table(pa.table({"key": keys})).cache(),
+        pa.schema({"keys": pa.list_(pa.int64())}),
+    )
+    ranges, hashed = (
+        sorted(filter(None, (row.keys for row in shared.apply(as_one_row, schema).rows())))
+        for shared in (table.in_ranges(5, "key"), table.in_groups(5, "key"))
+    )
+    assert [key for task in ranges for key in task] == sorted(keys)
+    for tasks in (ranges, hashed):
+        assert 1 < len(tasks) <= 5
+        assert all(task == sorted(task) for task in tasks)
+        assert sum(len({*task}) for task in tasks) == len({*keys})
+        assert sum(map(len, tasks)) == len(keys)
+
+
+def test_results_come_in_order_and_no_items_give_none(engine):
+    assert (engine.map(str, range(40)), engine.map(str, [])) == ([*map(str, range(40))], [])
+
+
+def test_a_large_function_reaches_the_tasks(engine):
+    values = np.arange(1 << 18)
+    assert engine.map(partial(np.take, values), [5, 1 << 17]) == [5, 1 << 17]
+
+
+def test_a_mistake_in_one_task_stops_the_others(tmp_path):
+    engine, folder = choose_engine(), Location.parse(tmp_path)
+    engine.stated_tasks = 200
+    with pytest.raises(InputError, match=r'^a "mistake"\nof yours$'), engine.scope():
+        engine.map(partial(fail_first, folder), range(200))
+    assert len(list(tmp_path.iterdir())) < 100
+
+
+def test_partitions_are_loaded_once_and_summed_in_a_tree(engine, tmp_path):
+    engine.stated_tasks = 10
+    load = partial(load_and_note, Location.parse(tmp_path))
+    partitions = engine.read_once(engine.numbers(20, 10), "id", load)
+    assert [partitions.total(as_sums)["sum"] for _ in range(2)] == [190, 190]
+    assert partitions.collect(str) == [*map(str, range(20))]
+    assert len(list(tmp_path.iterdir())) == 20
+
+
+def test_our_hash_has_the_bits_of_sparks(spark):
+    for text, seed in zip(TEXTS, [0, 7, 2**31 - 1, 2**31, 2**62, 1, 2, 3], strict=True):
+        row = spark.sql(
+            f"SELECT xxhash64('{seed}', 3, {literal(text)}), xxhash64({seed}, 'a')"
+        ).first()
+        assert tuple(row) == (chained_hash(str(seed), 3, text), chained_hash(seed, "a"))
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/a/b",
+            {
+                "a/memory.max": "5000",
+                "a/b/memory.max": "max",
+                "a/b/cpu.max": "50 100",
+                "cpu.max": "max 100",
+            },
+        ),
+        (
+            "3:memory:/a\n2:cpu,cpuacct:/a",
+            {
+                "memory/a/memory.limit_in_bytes": "5000",
+                "cpu/a/cpu.cfs_quota_us": "50",
+                "cpu/a/cpu.cfs_period_us": "100",
+                "cpu/cpu.cfs_quota_us": "-1",
+                "cpu/cpu.cfs_period_us": "100",
+            },
+        ),
+    ],
+)
+def test_limits_are_found_in_the_processs_own_control_group(
+    tmp_path, monkeypatch, membership, files
+):
+    write_folder(
+        tmp_path, {name: text.encode() for name, text in (files | {"own": membership}).items()}
+    )
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "own")
+    assert (machine.memory(), machine.cores()) == (5000, 1)
