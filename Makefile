@@ -38,7 +38,7 @@ platform-wheel: .venv/.product
 	deploy/platform-wheel.sh dist
 
 docs: .venv/.product
-	"$(BIN)/python" -m spark_bovw.config.reference > docs/settings.md
+	"$(BIN)/python" -m tools.settings_reference > docs/settings.md
 
 benchmark-tools: .venv/.benchmarks build/servers/.installed
 

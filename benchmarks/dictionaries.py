@@ -14,9 +14,9 @@ from benchmarks.support.experiment import encoded
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import duration, interleave, with_range
 from spark_bovw.common.types import Floats
-from spark_bovw.engine.spark.java import require_java
+from spark_bovw.engine.spark.session import require_java
 from spark_bovw.index import dictionaries
-from spark_bovw.index.descriptors import read_descriptors
+from spark_bovw.index.describer import read_descriptors
 from spark_bovw.learning.vocabulary.fitting import join
 from spark_bovw.storage.location import Location
 
@@ -54,7 +54,7 @@ def main() -> None:
     def with_ours() -> None:
         describer = job.index.folder.describer(Location.parse(SCENES.folder), job.settings)
         with (engine := job.stages.engine).scope():
-            dictionaries.run(engine, folder, extracted, describer, job.settings)
+            dictionaries.learn(engine, folder, extracted, describer, job.settings)
 
     times = interleave(with_ours, with_faiss, with_mllib, rounds=_ROUNDS, warm_up=False)
     yardstick, table = _distortions(sample, found["faiss, 20 iterations"]), []

@@ -1,5 +1,8 @@
 """The failures that the product explains, rather than showing a stack trace."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """The user's settings or input are at fault. The message names the cause."""
@@ -45,3 +48,15 @@ class StorageError(RuntimeError):
 
 class StartAgainError(StorageError):
     """What a job was building on has gone or changed, and another try will mend that."""
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports of the extra's libraries."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"{error.name} is missing. It comes with the {extra} extra, which executors need too: "
+            f'in the checkout, pip install ".[{extra}]"'
+        ) from error

@@ -71,12 +71,8 @@ class Model:
     def encode(self, images: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side at unit length, histograms square-rooted."""
         codebooks = self._predictor.codebooks
-        return np.vstack(
-            [
-                as_vectors(codebooks.recipe, b)
-                for b in encoded_batches(codebooks, images, self._limits)
-            ]
-        )
+        batches = encoded_batches(codebooks, images, self._limits)
+        return np.vstack([as_vectors(codebooks.recipe, batch) for batch in batches])
 
     def probabilities(self, images: Iterable[ImageSource]) -> Floats:
         """(images, classes): calibrated probabilities, in the order of `classes`."""

@@ -11,7 +11,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from itertools import compress, islice
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,10 +22,10 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sources import ImageSource, as_file, as_list, opened
-from spark_bovw.common.types import Array, Floats, Mask
+from spark_bovw.common.types import Array, Floats, Mask, Result
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine import Engine
 from spark_bovw.engine.embedded import EmbeddedEngine
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
@@ -36,8 +36,6 @@ from spark_bovw.networks.preparation import with_weights
 from spark_bovw.train.staging import Staging
 
 __all__ = ["BovwClassifier", "BovwTransformer"]
-
-Fitted = TypeVar("Fitted")
 
 
 class _Configured(BaseEstimator):  # type: ignore[misc]
@@ -156,11 +154,11 @@ def _class_name(label: object) -> str:
 
 
 def _fitted(
-    fit: Callable[[Staging, Settings, Engine], Fitted],
+    fit: Callable[[Staging, Settings, Engine], Result],
     settings: Settings,
     images: Sequence[ImageSource],
     *labels: Iterable[str],
-) -> Fitted:
+) -> Result:
     def data(number: int) -> bytes:
         with opened(images[number], number, settings.ingest) as image:
             return as_file(image, settings.image.levels)

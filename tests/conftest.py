@@ -7,8 +7,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from spark_bovw.engine import choice
-from spark_bovw.engine.spark.java import require_java
-from spark_bovw.engine.spark.session import start_context
+from spark_bovw.engine.spark.session import require_java, start_context
 from spark_bovw.errors import SetupError
 from spark_bovw.sklearn import BovwClassifier
 from spark_bovw.storage.location import Location
@@ -58,7 +57,7 @@ def spark(java, engine_name):
     """A session of the user's. `spark_bovw.ml` runs on it."""
     if engine_name == "embedded":
         start_context("local[*]")
-    return SparkSession.builder.getOrCreate()
+    return SparkSession.active() if engine_name == "connect" else SparkSession.builder.getOrCreate()
 
 
 @pytest.fixture(scope="session")

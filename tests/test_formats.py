@@ -17,7 +17,7 @@ from PIL import Image
 
 from spark_bovw import Index, Model
 from spark_bovw.ml import BovwEncoderModel, BovwModel
-from spark_bovw.storage.formats import FORMAT
+from spark_bovw.storage.location import FORMAT
 from tests.support.commands import (
     STAGES,
     cli,

@@ -17,6 +17,16 @@ from tests.support.images import collection, label_of
 pytestmark = pytest.mark.usefixtures("spark")
 
 
+@pytest.fixture(autouse=True)
+def work_dir(engine_name, tmp_path_factory, monkeypatch):
+    if engine_name == "connect":  # There it is needed.
+        usual = str(tmp_path_factory.mktemp("work"))
+        for kind in (BovwClassifier, BovwEncoder):
+            monkeypatch.setattr(
+                kind, "getWorkDir", lambda own: own.getOrDefault("workDir") or usual
+            )
+
+
 def frame(seed, extra=()):
     listed = [(data, label_of(path)) for path, data in collection(8, seed=seed).items()]
     return SparkSession.active().createDataFrame([*listed, *extra], "content binary, name string")

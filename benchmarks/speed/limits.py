@@ -10,8 +10,7 @@ from benchmarks.support.timing import interleave
 from spark_bovw.common.types import Array
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products
-from spark_bovw.native.compiler import REGISTER_BYTES, compiled
-from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.compiler import REGISTER_BYTES, aligned_zeros, compiled
 
 _PASSES, _BYTES = 20_000, 16_384
 _WORDS, _HALVES = REGISTER_BYTES, 2 * REGISTER_BYTES  # 32-bit and 16-bit values in four registers

@@ -28,7 +28,7 @@ from spark_bovw.engine.choice import choose_engine
 from spark_bovw.index.folder import Index
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.fusion import opa
-from spark_bovw.learning.fusion.weighted_sum import fuse
+from spark_bovw.learning.kernels.base import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.storage.location import Location

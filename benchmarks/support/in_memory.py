@@ -17,7 +17,7 @@ from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES, Evidence
 from spark_bovw.learning.encoding import Codebooks, stack
 from spark_bovw.learning.fusion.opa import choose_weights, draw_triplets, triplet_pairs
-from spark_bovw.learning.fusion.weighted_sum import fuse
+from spark_bovw.learning.kernels.base import fuse
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.splitting import draw_folds, thinned

@@ -10,20 +10,14 @@ from spark_bovw.archive import entries
 from spark_bovw.archive.entries import Entry, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import digest
 from spark_bovw.storage.location import Location
 
-ADDRESS = pa.schema(
-    {
-        "image_id": pa.string(),
-        "location": pa.string(),
-        "version": pa.string(),
-        "source": pa.string(),
-        "siblings": pa.int64(),  # entries of the same source
-    }
-)
+ADDRESS = schema_of("image_id", "location", "version", "source", siblings=int)
+"""`siblings` counts the entries of the same source."""
 CONTAINER, FOLDER = 0, -1  # in the place of a number of siblings
-FOUND = pa.schema([*entries.SCHEMA, *ADDRESS, pa.field("should_be_image", pa.bool_())])
+FOUND = schema_of(entries.SCHEMA, ADDRESS, should_be_image=bool)
 
 
 READING_ORDER = ("file", "offset", "image_id")

@@ -9,8 +9,7 @@ from typing import Literal
 from spark_bovw.archive.containers.parquet import image_columns
 from spark_bovw.archive.entries import OK, Entry, SourceFile
 from spark_bovw.archive.label_tables.manifest import SUFFIXES, Manifest, parts_of
-from spark_bovw.archive.label_tables.named import named_files
-from spark_bovw.archive.label_tables.rows import located
+from spark_bovw.archive.label_tables.rows import located, named_files
 from spark_bovw.archive.layouts.sample_paths import is_likely_image
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader

@@ -1,25 +1,29 @@
-"""Reading images again, from the rows that an index or an inventory keeps of them."""
+"""Single images by their rows or their `location`: reading them, and whether they have changed."""
 
-from collections.abc import Callable
-from typing import TypeVar
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 
-from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.containers import readings_of
+from spark_bovw.archive.entries import OK, Entry, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.common.types import Json
+from spark_bovw.common.types import Json, Result
+from spark_bovw.common.uris import without_secrets
+from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 
-Result = TypeVar("Result")
-
-PLACED = pa.schema(
-    {
-        **dict.fromkeys(("image_id", "location", "hash", "member"), pa.string()),
-        **dict.fromkeys(("size", "offset"), pa.int64()),
-    }
-)
+PLACED = schema_of("image_id", "location", "hash", "member", size=int, offset=int)
+PRESENCE = schema_of("stamp", "real_path", "inode", modified=int, is_link=bool)
+"""`stamp` is null if the image is gone or has changed. Paths that share a `real_path` or an `inode`
+name one file, so deleting one may delete both. The inode also shows a folder that is mounted twice.
+"""
 
 
 class PlacedReader(Reader):
@@ -47,3 +51,77 @@ def _entry(row: Json) -> Entry:
     member = row["member"]
     file = row["location"] if member is None else row["location"].removesuffix(f"!{member}")
     return Entry(file, member, row["size"], row["offset"], declared=True)
+
+
+def presence(reader: PlacedReader, row: Json) -> Json:
+    """The columns of `PRESENCE` for a row of `PLACED`. The image is read, to check its hash."""
+    stamp = stamp_of(row["location"])
+    if stamp is None or reader.result(row, len) is None:
+        return dict.fromkeys(PRESENCE.names)
+    file, _ = find_image(row["location"])
+    found, inode = file.stat(), 0 if file.scheme else Path(file.path).stat().st_ino
+    return {
+        "stamp": stamp,
+        "modified": found and found.modified,
+        "is_link": _is_link(file),
+        # A link inside a tar file has its target's offset.
+        "real_path": f"{os.fsencode(str(file.resolved()))!r}:{row['offset']}",
+        "inode": f"{inode}:{row['offset']}" if inode else None,
+    }
+
+
+def stamp_of(location: str) -> str | None:
+    """Changes when the image's file is replaced, or gives way to a link. None if it is gone."""
+    with suppress(InputError, PermissionError):
+        file, _ = find_image(location)
+        if found := file.stat():
+            return f"{found.size}:{found.modified}:{_is_link(file):d}"
+    return None
+
+
+def _is_link(file: Location) -> bool:
+    return not file.scheme and Path(file.path).is_symlink()
+
+
+def find_image(location: str) -> tuple[Location, str | None]:
+    """The file, and the member in it."""
+    readings = [(Location.parse(path), member) for path, member in readings_of(location)]
+    for file, member in readings:
+        if (found := file.stat()) and not found.is_folder:
+            return file, member
+    raise InputError(f"{readings[0][0]} is not a file")
+
+
+def read_image(location: str) -> bytes:
+    file, member = find_image(location)
+    with Reader(file.parent, IngestOptions()) as reader:
+        (entry,) = reader.entries(_source(file, [Entry(file.name, member)]))
+        verdict, data = reader.attempt(entry, bytes)
+    if verdict.status != OK or data is None:
+        raise InputError(f"{without_secrets(location)}: {verdict.reason}: {verdict.detail}")
+    return data
+
+
+def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
+    """Rows of `PLACED`, with no hash. Each container is listed once."""
+    files: dict[Location, list[Entry]] = defaultdict(list)
+    found = {location: Entry(location) for location in locations}  # Those that are gone stay so.
+    for location in locations:
+        with suppress(InputError):
+            file, member = find_image(location)
+            files[file].append(Entry(file.name, member))
+    for file, wanted in files.items():
+        with Reader(file.parent, options) as reader:
+            for entry in reader.entries(_source(file, wanted)):
+                found[entry.location(file.parent)] = entry
+    rows = [
+        {**found[location]._asdict(), "image_id": found[location].image_id, "location": location}
+        for location in locations
+    ]
+    return pa.Table.from_pylist(rows, PLACED)
+
+
+def _source(file: Location, wanted: Sequence[Entry]) -> SourceFile:
+    found = file.stat()
+    assert found
+    return SourceFile(file.name, found.size, found.modified, tuple(wanted))

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from itertools import islice
 from posixpath import dirname, join, splitext
-from typing import TypeVar
 
 from spark_bovw.archive.entries import UNLISTED, Entry, SourceFile
-from spark_bovw.archive.label_tables.named import named_files
+from spark_bovw.archive.label_tables.rows import named_files
 from spark_bovw.archive.layouts import sidecars
 from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
-
-Item = TypeVar("Item")
+from spark_bovw.common.types import Item
 
 FILES, MEMBERS = 50_000, 20_000  # Past these, it is a sample.
 _SAMPLE, _FOLDERS, _CONTAINERS = 4000, 1000, 256

@@ -30,6 +30,17 @@ class _Command(TyperCommand):
             raise InputError(f"no option takes {' '.join(strays)}; see {ctx.command_path} --help")
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        """Typer's own parsers would quote a mistaken URI whole, with its credentials."""
+        from spark_bovw.storage.location import Location
+
+        for name in (each.name for each in self.params if each.metavar == "URI"):
+            if isinstance(given := ctx.params[name], str):
+                ctx.params[name] = Location.parse(given)
+            elif given:
+                ctx.params[name] = [*map(Location.parse, given)]
+        return super().invoke(ctx)
+
 
 app = typer.Typer(
     help="Classify images with bags of visual words, on this machine or on Apache Spark.",

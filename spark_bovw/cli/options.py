@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,9 +11,13 @@ from spark_bovw.errors import InputError
 
 if TYPE_CHECKING:
     from spark_bovw.config.settings import Settings
-    from spark_bovw.engine.base import Engine
+    from spark_bovw.engine import Engine
     from spark_bovw.index.folder import Index
     from spark_bovw.storage.location import Location
+
+    Place = Location
+else:
+    Place = str  # A command gets a Location for each `uri`, but --help need not import that.
 
 
 class Decision(StrEnum):
@@ -21,59 +26,47 @@ class Decision(StrEnum):
     UNKNOWN = "unknown"
 
 
-IMAGES = typer.Option(
-    metavar="URI", help="Class folders; tar, zip or Parquet files; or a CSV manifest."
-)
-OUT = typer.Option(metavar="URI", help="The folder for the results.")
-MODEL = typer.Option(metavar="URI", help="A model, a run's folder, or a published location.")
+def option(purpose: str, metavar: str | None = None, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=purpose, **limits)
 
-Images = Annotated[str, IMAGES]
-Out = Annotated[str, OUT]
-ModelUri = Annotated[str, MODEL]
+
+def flag(name: str, purpose: str) -> Any:
+    return option(purpose, None, name)
+
+
+uri = partial(option, metavar="URI")
+
+IMAGES = uri("Class folders; tar, zip or Parquet files; or a CSV manifest.")
+OUT = uri("The folder for the results.")
+MODEL = uri("A model, a run's folder, or a published location.")
+_PRESETS = "paper, default, fast, accurate, surfaces, network, network-fast, or a TOML file. "
+_MASTERS = "Spark's master, or sc://HOST:PORT for Spark Connect. Unset: spark-submit's, or else "
+
+Images = Annotated[Place, IMAGES]
+Out = Annotated[Place, OUT]
+ModelUri = Annotated[Place, MODEL]
 Config = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PRESET|FILE",
-        help="paper, default, fast, accurate, surfaces, network, network-fast, or a TOML file. "
-        "Unset: an index's own, or default.",
-    ),
+    str | None, option(_PRESETS + "Unset: an index's own, or default.", "PRESET|FILE")
 ]
-IndexUri = Annotated[
-    str | None,
-    typer.Option(metavar="URI", help="An index, or a run's folder, to take encodings from."),
-]
+IndexUri = Annotated[Place | None, uri("An index, or a run's folder, to take encodings from.")]
 Labels = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="FILE",
-        help="A CSV of path and label, laid over the archive's labels; may be repeated.",
-    ),
+    list[Place] | None,
+    uri("A CSV of path and label, laid over the archive's labels; may be repeated."),
 ]
 Assignments = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; may be repeated."),
+    list[str] | None, option("Change one setting; may be repeated.", "KEY=VALUE", "--set")
 ]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace --out, even if it was edited or is not ours.")
+    bool, flag("--overwrite", "Replace --out, even if it was edited or is not ours.")
 ]
 Decisions = Annotated[
-    list[Decision] | None, typer.Option(help="Only rows with this decision; may be repeated.")
+    list[Decision] | None, option("Only rows with this decision; may be repeated.")
 ]
-Groups = Annotated[
-    str | None,
-    typer.Option(metavar="URI", help="The --out of duplicates. Its groups straddle no split."),
-]
-Master = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="Spark's master, or sc://HOST:PORT for Spark Connect. "
-        "Unset: spark-submit's, or else this machine's cores without Spark.",
-    ),
-]
+Groups = Annotated[Place | None, uri("The --out of duplicates. Its groups straddle no split.")]
+Master = Annotated[str | None, option(_MASTERS + "this machine's cores without Spark.", "URL")]
 
 
-def named_file(out: str, endings: tuple[str, ...], *inputs: "Location") -> "Location":
+def named_file(out: str, endings: tuple[str, ...], *inputs: Place) -> Place:
     """The one file that --out names, if it may be written."""
     from spark_bovw.storage.location import Location
     from spark_bovw.storage.ownership import claim_file

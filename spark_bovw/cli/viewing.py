@@ -4,37 +4,30 @@ from typing import Annotated
 
 import typer
 
-from spark_bovw.cli import tables
-from spark_bovw.cli.options import (
-    Assignments,
-    Config,
-    Decisions,
-    Images,
-    Labels,
-    ModelUri,
-    Overwrite,
-    named_file,
-)
+from spark_bovw.cli import options, tables
+from spark_bovw.cli.options import Place, flag, named_file, option, uri
 from spark_bovw.errors import InputError, UnreadableImageError
 
 
 def inspect(
-    images: Images, labels: Labels = None, config: Config = None, set_: Assignments = None
+    images: options.Images,
+    labels: options.Labels = None,
+    config: options.Config = None,
+    set_: options.Assignments = None,
 ) -> None:
     """Say how an archive will be read: its layout, splits and classes. No image is opened."""
     from spark_bovw.archive import inspection
     from spark_bovw.archive.listing import Archive
     from spark_bovw.archive.options import IngestOptions
-    from spark_bovw.storage.location import Location
 
-    options = IngestOptions()
+    ingest = IngestOptions()
     if config or set_:  # The other settings bring in the compiler, which takes a second.
         from spark_bovw.config.loading import load_settings, parse_assignments
 
-        options = load_settings(config, parse_assignments(set_ or ())).ingest
-    archive = Archive.at(Location.parse(images))
-    label_tables = [archive.label_table(Location.parse(each)) for each in labels or ()]
-    reading = inspection.inspect(archive, label_tables, options)
+        ingest = load_settings(config, parse_assignments(set_ or ())).ingest
+    archive = Archive.at(images)
+    label_tables = [*map(archive.label_table, labels or ())]
+    reading = inspection.inspect(archive, label_tables, ingest)
     tables.show(list(reading.rows()))
     if not reading.counts:
         raise InputError(f"no file in {archive.location} is named like an image")
@@ -43,14 +36,13 @@ def inspect(
         typer.echo(reading.without_labels())
 
 
-def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.")]) -> None:
+def report(out: Annotated[Place, uri("A run's folder.")]) -> None:
     """Rebuild a run's report.html."""
-    from spark_bovw.storage.location import Location
     from spark_bovw.storage.ownership import claim
     from spark_bovw.train.report.page import write_report
     from spark_bovw.train.runs import REPORT, Run
 
-    run = Run.read(Location.parse(out))
+    run = Run.read(out)
     claim(run.out, "run")
     try:
         write_report(run)
@@ -60,23 +52,22 @@ def report(out: Annotated[str, typer.Option(metavar="URI", help="A run's folder.
 
 
 def explain(
-    model: ModelUri,
-    image: Annotated[str, typer.Option(metavar="URI", help="A file, or a prediction's location.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="The PNG to write.")] = "explanation.png",
-    label: Annotated[str | None, typer.Option(help="Unset: the predicted label.")] = None,
-    hog: Annotated[bool, typer.Option("--hog", help="Also draw the image's HOG cells.")] = False,
-    overwrite: Overwrite = False,
+    model: options.ModelUri,
+    image: Annotated[str, option("A file, or a prediction's location.", "IMAGE")],
+    out: Annotated[str, option("The PNG to write.", "FILE")] = "explanation.png",
+    label: Annotated[str | None, option("Unset: the predicted label.")] = None,
+    hog: Annotated[bool, flag("--hog", "Also draw the image's HOG cells.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Draw the regions of one image that spoke for and against its label."""
-    from spark_bovw.archive.lookup import find_image, read_image
+    from spark_bovw.archive.placed import find_image, read_image
     from spark_bovw.report.explain import explain as draw
-    from spark_bovw.storage.location import Location
-    from spark_bovw.storage.named_files import write_named
+    from spark_bovw.storage.ownership import write_named
     from spark_bovw.train.models import load_model
 
     file = named_file(out, (".png",), find_image(image)[0])
     try:
-        explanation = draw(load_model(Location.parse(model)), read_image(image), label, hog=hog)
+        explanation = draw(load_model(model), read_image(image), label, hog=hog)
     except UnreadableImageError as error:
         raise InputError(f"{image}: {error}") from error
     write_named(file, explanation.png, overwrite=overwrite)
@@ -84,30 +75,21 @@ def explain(
 
 
 def export(
-    predictions: Annotated[
-        str, typer.Option(metavar="URI", help="The --out of predict, run or evaluate.")
-    ],
-    out: Annotated[str, typer.Option(metavar="FILE", help="The CSV file to write.")],
-    label: Annotated[
-        list[str] | None, typer.Option(help="Only this label; may be repeated.")
-    ] = None,
-    least_confident: Annotated[
-        int | None, typer.Option(min=1, help="Only so many of the least sure.")
-    ] = None,
-    below: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Only under this probability.")
-    ] = None,
-    overwrite: Overwrite = False,
-    decision: Decisions = None,
+    predictions: Annotated[Place, uri("The --out of predict, run or evaluate.")],
+    out: Annotated[str, option("The CSV file to write.", "FILE")],
+    label: Annotated[list[str] | None, option("Only this label; may be repeated.")] = None,
+    least_confident: Annotated[int | None, option("Only so many of the least sure.", min=1)] = None,
+    below: Annotated[float | None, option("Only under this probability.", min=0, max=1)] = None,
+    overwrite: options.Overwrite = False,
+    decision: options.Decisions = None,
 ) -> None:
     """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
     from spark_bovw.predict.export import choose_rows, exported
     from spark_bovw.predict.table import find_predictions
-    from spark_bovw.storage.location import Location
-    from spark_bovw.storage.named_files import write_named
+    from spark_bovw.storage.ownership import write_named
     from spark_bovw.storage.tables import read_batches
 
-    table = find_predictions(Location.parse(predictions))
+    table = find_predictions(predictions)
     file = named_file(out, (".csv",), table)
     rows, total = choose_rows(
         read_batches(table), label or (), least_confident, below, [*map(str, decision or ())]

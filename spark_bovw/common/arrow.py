@@ -10,6 +10,24 @@ import pyarrow.compute as pc
 
 from spark_bovw.common.types import Array, Mask
 
+Batches = Iterator[pa.Table]
+
+_TYPES: dict[object, pa.DataType] = {str: pa.string(), bytes: pa.binary(), bool: pa.bool_()}
+_TYPES |= {int: pa.int64(), float: pa.float64(), list[str]: pa.list_(pa.string())}
+
+
+def schema_of(*parts: str | pa.Schema, **typed: object) -> pa.Schema:
+    """Columns of text by their names, those of other schemas, and columns of other types.
+
+    A type is Python's, such as `int` or `list[str]`, or Arrow's. A repeated column counts once.
+    """
+    schemas = [pa.schema({each: pa.string()}) if isinstance(each, str) else each for each in parts]
+    return pa.unify_schemas([*schemas, pa.schema({n: _TYPES.get(t, t) for n, t in typed.items()})])
+
+
+def one_row(schema: pa.Schema, *values: object) -> pa.Table:
+    return pa.table([[value] for value in values], schema=schema)
+
 
 def first_rows(
     tables: Iterable[pa.Table], order: Sequence[tuple[str, str]], count: int

@@ -1,6 +1,6 @@
 """Names for the types that pass between modules."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,3 +11,5 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Json = dict[str, Any]
+Item = TypeVar("Item")
+Result = TypeVar("Result")

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from spark_bovw.config.tables import ANY_NAME, Path, tables
+from spark_bovw.config.settings import ANY_NAME, Path, tables
 from spark_bovw.learning.kinds import kind_of
 
 

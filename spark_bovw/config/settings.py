@@ -1,5 +1,9 @@
 """All settings of a job. Each table is declared beside the code that it governs."""
 
+import json
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin
+
 from pydantic import Field, model_validator
 
 from spark_bovw.archive.options import IngestOptions
@@ -9,8 +13,11 @@ from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.learning.fusion.opa import WeightOptions
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.splitting import SplitOptions
-from spark_bovw.learning.vocabulary.fitting import DictionaryOptions
-from spark_bovw.learning.vocabulary.sampling import ExtractOptions
+from spark_bovw.learning.vocabulary.fitting import DictionaryOptions, ExtractOptions
+
+ANY_NAME = "NAME"
+
+Path = tuple[str, ...]
 
 
 class KernelOptions(Options):
@@ -75,3 +82,34 @@ class Settings(Recipe):
     def recipe(self) -> Recipe:
         """The part that a saved model keeps."""
         return self.only(self.channels)
+
+
+def as_toml(settings: Settings) -> str:
+    return "\n".join(_lines(settings.plain(), ()))
+
+
+def _lines(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
+    nested = {key: value for key, value in table.items() if isinstance(value, dict)}
+    values = {key: v for key, v in table.items() if key not in nested and v is not None}
+    if path and values:
+        yield f"\n[{'.'.join(path)}]"
+    yield from (f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in values.items())
+    for key, value in nested.items():
+        yield from _lines(value, (*path, key))
+
+
+def tables(
+    options: type[Options] = Settings, path: Path = ()
+) -> Iterator[tuple[Path, type[Options]]]:
+    """Each table's dotted path and type. Where a `kind` chooses the type, each is given."""
+    yield path, options
+    for name, field in options.model_fields.items():
+        below = (*path, name, ANY_NAME) if get_origin(field.annotation) is dict else (*path, name)
+        for nested in nested_options(field.annotation):
+            yield from tables(nested, below)
+
+
+def nested_options(annotation: Any) -> list[type[Options]]:
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        return [annotation]
+    return [found for argument in get_args(annotation) for found in nested_options(argument)]

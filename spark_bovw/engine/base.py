@@ -11,13 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from spark_bovw.common.arrow import values_of
+from spark_bovw.common.arrow import Batches, values_of
 from spark_bovw.common.console import log, progress
-from spark_bovw.common.types import Json
+from spark_bovw.common.types import Item, Json, Result
 from spark_bovw.engine import partitions
 from spark_bovw.engine.checkpoints import with_retries
 from spark_bovw.engine.table import Table
@@ -25,19 +25,12 @@ from spark_bovw.engine.tasks import TEMPORARY, OnBatches, Scratch, Stored
 from spark_bovw.learning.partitions import Partitions
 from spark_bovw.storage.location import Location
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Producer = Callable[[Item], Iterable[pa.Table]]
 
 TASKS_PER_CORE = 8  # enough to even out the cores, and few enough to cost nothing
 _MOST_ITEMS_PER_TASK = 64
-_TYPES = {
-    pa.string(): "string",
-    pa.binary(): "binary",
-    pa.bool_(): "boolean",
-    pa.int64(): "bigint",
-    pa.float32(): "float",
-    pa.float64(): "double",
-}
+_TYPES = {pa.string(): "string", pa.binary(): "binary", pa.bool_(): "boolean"}
+_TYPES |= {pa.int64(): "bigint", pa.float32(): "float", pa.float64(): "double"}
 
 
 class Engine(ABC):
@@ -131,12 +124,7 @@ class Engine(ABC):
         usual = max(per_core * self.cores, items // _MOST_ITEMS_PER_TASK)
         return max(1, min(items, self.stated_tasks or usual))
 
-    def produce(
-        self,
-        function: Callable[[Item], Iterable[pa.Table]],
-        items: Sequence[Item],
-        schema: pa.Schema,
-    ) -> Table:
+    def produce(self, function: Producer[Item], items: Sequence[Item], schema: pa.Schema) -> Table:
         """A table of the rows that the function gives for each item."""
         numbers = self.numbers(len(items), self.task_count(len(items)))
         return numbers.apply(partial(_produce, function, items), schema)
@@ -158,9 +146,8 @@ class Engine(ABC):
         self, table: Table, key: str, load: Callable[[pa.Table], Iterable[Result]]
     ) -> Partitions[Result]:
         """The same, kept on disk between rounds. `load` takes the rows of one key, in ranges."""
-        return self.read_each_round(
-            partitions.stored(table, key, load, self.scratch()), Stored.load
-        )
+        files = partitions.stored(table, key, load, self.scratch())
+        return self.read_each_round(files, Stored.load)
 
     def scratch(self) -> Scratch:
         """A new folder that all tasks can reach, and that lasts until the scope ends."""
@@ -202,10 +189,6 @@ class Engine(ABC):
         return Table(self, f"SELECT * FROM {name}", tuple(columns))
 
 
-def _produce(
-    function: Callable[[Item], Iterable[pa.Table]],
-    items: Sequence[Item],
-    batches: Iterator[pa.Table],
-) -> Iterator[pa.Table]:
+def _produce(function: Producer[Item], items: Sequence[Item], batches: Batches) -> Batches:
     for number in values_of(batches, "id"):
         yield from function(items[number])

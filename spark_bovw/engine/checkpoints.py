@@ -9,19 +9,17 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
-from spark_bovw.common.types import Json
+from spark_bovw.common.types import Json, Result
 from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
-from spark_bovw.storage.formats import FORMAT, read_versioned
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, Location, read_versioned
 
 if TYPE_CHECKING:
     from spark_bovw.engine.base import Engine
 
-Result = TypeVar("Result")
 
 _ATTEMPTS = 4
 _MANIFEST = "manifest.json"

@@ -5,9 +5,8 @@ import re
 import sys
 from contextlib import suppress
 
-from spark_bovw.common.extras import needing
 from spark_bovw.engine.base import Engine
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, needing
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\]|-cluster\[.+\])?|yarn|(spark|k8s|sc)://.+")
 
@@ -49,6 +48,6 @@ def _has_connect_session() -> bool:
 def _has_spark_context() -> bool:
     if "pyspark" not in sys.modules:
         return False
-    from spark_bovw.engine.spark.internals import running_context
+    from spark_bovw.engine.spark.session import running_context
 
     return running_context() is not None

@@ -4,17 +4,16 @@ Each task takes all edges of some nodes, and turns what they connect into stars.
 shrinks by more in each round, where passing names along it would take a round for each edge.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.common.arrow import Batches, schema_of
 from spark_bovw.common.types import Integers
 from spark_bovw.engine.table import Table, quoted
 
 _TASK_EDGES = 100_000
-_EDGES = pa.schema({"node": pa.string(), "root": pa.string()})
+_EDGES = schema_of("node", "root")
 
 
 def components(edges: Table, count: int) -> Table:
@@ -31,7 +30,7 @@ def components(edges: Table, count: int) -> Table:
             return stars
 
 
-def _contracted(edges: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _contracted(edges: Batches) -> Batches:
     table = pa.concat_tables([*edges] or [_EDGES.empty_table()])
     names = pa.chunked_array([c for column in table.columns for c in column.chunks], pa.string())
     names = names.unique().sort()

@@ -1,24 +1,23 @@
 """Tables in and out of Parquet files, and ways to share out their rows."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import pyarrow as pa
 
-from spark_bovw.common.arrow import groups, padded, with_columns
+from spark_bovw.common.arrow import Batches, groups, one_row, padded, schema_of, with_columns
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.engine.base import TASKS_PER_CORE, Engine
 from spark_bovw.engine.table import Table, quoted
 from spark_bovw.engine.tasks import OnBatches
-from spark_bovw.storage.formats import SUCCESS
-from spark_bovw.storage.location import Location, as_parquet
+from spark_bovw.storage.location import SUCCESS, Location, as_parquet
 from spark_bovw.storage.tables import files_of, make_room, part_name, remove_parts
 
 PART_ROWS = 50_000
 ONE_FILE_ROWS = 200_000
 _SAMPLES_PER_RANGE = 16
-_WRITTEN = pa.schema({"name": pa.string(), "hash": pa.string()})
+_WRITTEN = schema_of("name", "hash")
 
 
 def read_table(engine: Engine, table: Location, schema: pa.Schema) -> Table:
@@ -82,35 +81,33 @@ def by_range(
         limit = int(0xFFFFFFFF * min(1, _SAMPLES_PER_RANGE / size))
         sampled = table.where(f"md5({quoted(key)}) < '{limit:08x}'").select(key)
         bounds = sorted(row[0] for row in sampled.rows())[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
-        ranged = columns.append(pa.field("range", pa.int64()))
+        ranged = schema_of(columns, range=int)
         numbered, count = table.apply(partial(_number, key, bounds), ranged), len(bounds) + 1
     ranges = numbered.in_groups(count, "range", key)
     return ranges.apply(partial(_each_range, function, columns), schema)
 
 
-def _read(schema: pa.Schema, file: Location) -> Iterator[pa.Table]:
+def _read(schema: pa.Schema, file: Location) -> Batches:
     return (padded(rows, schema) for rows in file.read_batches(schema.names))
 
 
-def _grouped(function: OnBatches, column: str, tables: Iterator[pa.Table]) -> Iterable[pa.Table]:
+def _grouped(function: OnBatches, column: str, tables: Batches) -> Iterable[pa.Table]:
     return function(groups(tables, column))
 
 
-def _number(key: str, bounds: Sequence[str], tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _number(key: str, bounds: Sequence[str], tables: Batches) -> Batches:
     for table in tables:
         yield with_columns(table, range=[bisect_right(bounds, v) for v in table[key].to_pylist()])
 
 
 def _each_range(
-    function: Callable[[int, pa.Table], Iterable[pa.Table]],
-    columns: pa.Schema,
-    tables: Iterator[pa.Table],
-) -> Iterator[pa.Table]:
+    function: Callable[[int, pa.Table], Iterable[pa.Table]], columns: pa.Schema, tables: Batches
+) -> Batches:
     for rows in groups(tables, "range"):
         yield from function(rows["range"][0].as_py(), rows.select(columns.names).cast(columns))
 
 
-def _write(table: Location, in_parts: bool, number: int, rows: pa.Table) -> Iterator[pa.Table]:
+def _write(table: Location, in_parts: bool, number: int, rows: pa.Table) -> Batches:
     file, data = table / part_name(number) if in_parts else table, as_parquet(rows.combine_chunks())
     file.write(data)
-    yield pa.table([[file.name], [content_hash(data)]], schema=_WRITTEN)
+    yield one_row(_WRITTEN, file.name, content_hash(data))

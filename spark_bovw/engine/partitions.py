@@ -1,14 +1,15 @@
 """Results and sums from tasks, on any engine. They travel as pickles in a table's cells."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pyarrow as pa
 
-from spark_bovw.common.arrow import groups, values_of
+from spark_bovw.common.arrow import Batches, groups, one_row, schema_of, values_of
+from spark_bovw.common.types import Item, Result
 from spark_bovw.engine.tasks import Scratch, Stored
 from spark_bovw.learning.partitions import Sums, add, on_grid
 
@@ -16,12 +17,10 @@ if TYPE_CHECKING:
     from spark_bovw.engine.base import Engine
     from spark_bovw.engine.table import Table
 
-Item = TypeVar("Item")
 Partition = TypeVar("Partition")
-Result = TypeVar("Result")
 
 FAN_IN = 8  # sums that one task, or the driver, adds
-_PICKLED = pa.schema({"id": pa.int64(), "value": pa.binary()})
+_PICKLED = schema_of(id=int, value=bytes)
 
 
 @dataclass(frozen=True)
@@ -33,17 +32,14 @@ class Loaded(Generic[Item, Partition]):
     load: Callable[[Item], Partition]
 
     def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
-        return results(
-            self.engine, partial(of_loaded, function, self.load), self.items, self._tasks
-        )
+        task = partial(of_loaded, function, self.load)
+        return results(self.engine, task, self.items, self._tasks)
 
     def total(self, function: Callable[[Partition], Sums]) -> Sums:
         """Tasks add their sums in a tree, so that the driver gets only a few."""
         with self.engine.scope():
-            count, task = (
-                self._tasks,
-                partial(_sum, partial(of_loaded, function, self.load), self.items),
-            )
+            count = self._tasks
+            task = partial(_sum, partial(of_loaded, function, self.load), self.items)
             sums = self.engine.numbers(len(self.items), count).apply(task, _PICKLED)
             while count > FAN_IN:
                 count = -(-count // FAN_IN)
@@ -78,23 +74,19 @@ def stored(
 
 
 def _pickled(number: int, value: object) -> pa.Table:
-    return pa.table([[number], [pickle.dumps(value)]], schema=_PICKLED)
+    return one_row(_PICKLED, number, pickle.dumps(value))
 
 
-def _each(
-    function: Callable[[Item], object], items: Sequence[Item], batches: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _each(function: Callable[[Item], object], items: Sequence[Item], batches: Batches) -> Batches:
     return (_pickled(number, function(items[number])) for number in values_of(batches, "id"))
 
 
-def _sum(
-    function: Callable[[Item], Sums], items: Sequence[Item], batches: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _sum(function: Callable[[Item], Sums], items: Sequence[Item], batches: Batches) -> Batches:
     if numbers := list(values_of(batches, "id")):
         yield _pickled(numbers[0], reduce(add, (on_grid(function(items[n])) for n in numbers)))
 
 
-def _sum_again(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _sum_again(batches: Batches) -> Batches:
     number, total = 0, Sums()
     for row in (row for batch in batches for row in batch.to_pylist()):
         number, total = row["id"], add(total, pickle.loads(row["value"]))
@@ -102,10 +94,7 @@ def _sum_again(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _store(
-    key: str,
-    load: Callable[[pa.Table], Iterable[object]],
-    scratch: Scratch,
-    batches: Iterator[pa.Table],
-) -> Iterator[pa.Table]:
+    key: str, load: Callable[[pa.Table], Iterable[object]], scratch: Scratch, batches: Batches
+) -> Batches:
     for rows in groups(batches, key):
         yield _pickled(0, (rows[key][0].as_py(), [*map(scratch.store, load(rows))]))

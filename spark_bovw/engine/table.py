@@ -6,7 +6,7 @@ if it is a keyword, such as `group`, and pass any other text through `literal`.
 
 import re
 from collections import namedtuple
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -44,7 +44,10 @@ class Table:
     """For the `apply` that comes next."""
 
     def select(self, *names: str, **expressions: str) -> "Table":
-        return self._selected({name: quoted(name) for name in names} | expressions)
+        columns = tuple(dict.fromkeys((*names, *expressions)))
+        # A column that stays gets no alias, since Spark's optimiser can fail to remove one.
+        items = (f"{expressions[n]} AS `{n}`" if n in expressions else quoted(n) for n in columns)
+        return Table(self.engine, f"SELECT {', '.join(items)} FROM ({self.query}) t", columns)
 
     def with_columns(self, **expressions: str) -> "Table":
         """Add or replace columns. The expressions see only those that were there before."""
@@ -143,10 +146,6 @@ class Table:
 
     def count(self) -> int:
         return int(self.totals(n="count(*)").n)
-
-    def _selected(self, expressions: Mapping[str, str]) -> "Table":
-        named = ", ".join(f"{each} AS {quoted(name)}" for name, each in expressions.items())
-        return Table(self.engine, f"SELECT {named} FROM ({self.query}) t", tuple(expressions))
 
     def _followed_by(self, clause: str) -> "Table":
         return Table(self.engine, f"SELECT * FROM ({self.query}) t {clause}", self.columns)

@@ -5,7 +5,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -25,12 +25,11 @@ BATCH_ROWS, WIDE_BATCH_ROWS = 10_000, 256
 TEMPORARY = "_temporary"  # Hadoop's name for such a folder, which readers of tables pass over.
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Stored:
     """A value that the job has pickled into a temporary file."""
 
-    file: Location = field(compare=False)
-    name: str
+    file: Location
     checksum: str | None
 
     def load(self) -> Any:
@@ -47,9 +46,9 @@ class Scratch:
     """Whether only this user can write to it."""
 
     def store(self, value: object) -> Stored:
-        data, name = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), uuid.uuid4().hex
-        (self.folder / name).write(data)
-        return Stored(self.folder / name, name, None if self.is_private else content_hash(data))
+        data, file = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), self.folder / uuid.uuid4().hex
+        file.write(data)
+        return Stored(file, None if self.is_private else content_hash(data))
 
 
 @lru_cache(1)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from spark_bovw.archive.entries import FLAT, IGNORED, OK, REJECTED
 from spark_bovw.common.types import Json
-from spark_bovw.engine.table import Table
+from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
 
 EXAMPLES = 20

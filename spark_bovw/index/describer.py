@@ -1,8 +1,15 @@
-"""The descriptors and encodings of images: of an inventory's rows, or of a caller's list."""
+"""The descriptors and encodings of images: of an inventory's rows, or of a caller's list.
 
+Stored descriptors have a row for each image and descriptor. `values` is the (count, dimensions)
+array's bytes, of type `dtype`. `frames` is (count, 3) float32: each patch's x, y and side, as
+fractions of the image. Bytes are far quicker than nested lists.
+"""
+
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from spark_bovw.archive.entries import SCHEMA, Entry, from_table
@@ -10,17 +17,26 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PlacedReader
 from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.sources import ImageSource, as_list, opened
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.errors import InputError, UnreadableImageError
-from spark_bovw.index.descriptors import read_descriptors, write_descriptors
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.storage.location import Location
+from spark_bovw.vision.features import Features
 
-READABLE = pa.schema([*SCHEMA, pa.field("image_id", pa.string()), *POINTER])
+READABLE = schema_of(SCHEMA, "image_id", POINTER)
 _BATCH = 64
+_SCHEMA = schema_of(
+    "hash",
+    "descriptor",
+    "dtype",
+    dimensions=pa.int32(),
+    values=pa.large_binary(),
+    frames=pa.large_binary(),
+)
 
 
 def encoded_batches(
@@ -95,3 +111,31 @@ class Describer:
                 f"{entry.location(self.base)} is not as ingest found it ({error}); run "
                 "again from ingest, and if it was replaced, update its modification time"
             ) from error
+
+
+def write_descriptors(file: Location, images: Iterable[tuple[str, ImageFeatures]]) -> None:
+    rows = [
+        {
+            "hash": content,
+            "descriptor": name,
+            "dtype": features.values.dtype.name,
+            "dimensions": features.values.shape[1],
+            "values": features.values.tobytes(),
+            "frames": features.frames.tobytes(),
+        }
+        for content, described in images
+        for name, features in described.items()
+    ]
+    file.write_table(pa.Table.from_pylist(rows, _SCHEMA), dense=["values"])
+
+
+def read_descriptors(file: Location) -> dict[str, ImageFeatures]:
+    """By content hash, in the order of writing."""
+    images: dict[str, dict[str, Features]] = defaultdict(dict)
+    for row in file.read_table().to_pylist():
+        # Writable, so that the compiled loops need no second version for read-only arrays.
+        values = np.frombuffer(bytearray(row["values"]), row["dtype"])
+        frames = np.frombuffer(bytearray(row["frames"]), np.float32)
+        features = Features(values.reshape(-1, row["dimensions"]), frames.reshape(-1, 3))
+        images[row["hash"]][row["descriptor"]] = features
+    return dict(images)

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.common.arrow import groups, with_columns
+from spark_bovw.common.arrow import groups, schema_of, with_columns
 from spark_bovw.common.types import Integers
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.learning.packing import Encodings, Packed
 from spark_bovw.storage.location import Location, as_parquet
 
-POINTER = pa.schema({"hash": pa.string(), "chunk": pa.string()})
+POINTER = schema_of("hash", "chunk")
 
 
 @dataclass(frozen=True)

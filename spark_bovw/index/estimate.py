@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from spark_bovw.common.console import log
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.index.describer import Describer
 from spark_bovw.learning.vectors import DIMENSIONS

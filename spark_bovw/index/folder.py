@@ -25,6 +25,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive import entries
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_id, digest
 from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
@@ -33,16 +34,13 @@ from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.ledger import BOOKKEEPING, Ledger
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
-from spark_bovw.storage.formats import FORMAT, read_versioned
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, Location, read_versioned
 
 IMAGES, VECTORS, SUMMARY = "images", "vectors", "summary.json"
 IN_RUN = "stages/index"
 
-_REACHING = ("file", "member", "size", "offset", "declared")
-INDEXED = pa.schema(
-    [*BOOKKEEPING, *map(entries.SCHEMA.field, _REACHING), *POINTER, ("signature", pa.binary())]
-)
+_REACHING = schema_of("file", "member", size=int, offset=int, declared=bool)
+INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, signature=bytes)
 _PUBLIC = ["image_id", "location", "hash", "status", "reason", "detail"]
 
 _OURS = re.compile(r"[0-9a-f]{16}|dictionaries-[0-9a-f]{16}\.npz")

@@ -9,9 +9,8 @@ from spark_bovw.archive.addresses import READING_ORDER
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.checkpoints import Stages
-from spark_bovw.engine.table import Table, equals, quoted
-from spark_bovw.index import dictionaries, encode, estimate, extract, vectors
+from spark_bovw.engine import Stages, Table, equals, quoted
+from spark_bovw.index import dictionaries, encode, estimate
 from spark_bovw.index.describer import READABLE, Describer
 from spark_bovw.index.folder import IMAGES, VECTORS, Index, IndexFolder, Learned, public_rows
 from spark_bovw.index.ledger import PublicTable
@@ -77,15 +76,17 @@ class Indexer:
 
     def _extract(self, sample: Location) -> Json:
         settings, kept = self.settings, [*self._known()]
-        chosen = cache(partial(extract.choose_images, self._learnable, settings))
+        chosen = cache(partial(dictionaries.choose_images, self._learnable, settings))
         if self.split and not self.lender:
             tests = self.rows().where(self.split.tests)
-            kept = extract.still_fair(self._known(), self._learnable, tests, len(chosen()))
+            kept = dictionaries.still_fair(self._known(), self._learnable, tests, len(chosen()))
         facts: Json = {"skipped": "the dictionaries are kept"}
         if lacking := [name for name in settings.channels if name not in kept]:
             engine = self.rows().engine
-            facts = extract.run(engine, chosen(), self._describer, lacking, settings, sample)
-        extract.keep_all(self.rows(), self.counts["chunks"], self._describer)
+            facts = dictionaries.extract_sample(
+                engine, chosen(), self._describer, lacking, settings, sample
+            )
+        dictionaries.keep_all(self.rows(), self.counts["chunks"], self._describer)
         return facts
 
     def _learn(self, sample: Location, extracted: Json) -> Json:
@@ -93,7 +94,7 @@ class Indexer:
         if not self.split:
             self._warn_if_outgrown(vocabulary)
         if not facts["skipped"]:
-            learned, facts["rounds"] = dictionaries.run(
+            learned, facts["rounds"] = dictionaries.learn(
                 self.rows().engine, sample, extracted, self._describer, self.settings
             )
             vocabulary |= learned
@@ -108,10 +109,10 @@ class Indexer:
         tables = {name: PublicTable(self.folder.root / name) for name in names}
         for table in tables.values() if index.finished != ledger.id else ():
             table.mark_unfinished()
-        facts = encode.run(self.rows(), chunks, index, self._describer)
+        facts = encode.encode_images(self.rows(), chunks, index, self._describer)
         learnable = self.split.training_count if self.split else self._accepted
-        index = vectors.with_pca(self._learnable, learnable, index)
-        vectors.run(self.rows(), chunks, index, ledger, tables[VECTORS])
+        index = encode.with_pca(self._learnable, learnable, index)
+        encode.add_vectors(self.rows(), chunks, index, ledger, tables[VECTORS])
         if IMAGES in tables:
             tables[IMAGES].update(self.rows().engine, ledger, public_rows)
         index.saved(finished=ledger.id).tidy()

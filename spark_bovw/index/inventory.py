@@ -1,6 +1,5 @@
 """inventory: check and hash each new file, and give each new image a chunk. It sees no label."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,18 +9,15 @@ from spark_bovw.archive.addresses import FOUND
 from spark_bovw.archive.entries import FLAT, Entry, chunks, from_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.arrow import values_of, with_columns
+from spark_bovw.common.arrow import Batches, schema_of, values_of, with_columns
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import files
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.files import by_range, read_files
-from spark_bovw.engine.table import Table, count_of, literal
-from spark_bovw.index import incremental
+from spark_bovw.engine import Engine, Table, by_range, count_of, files, literal, read_files
 from spark_bovw.index.census import IS_ACCEPTED, census
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.index.folder import INDEXED, IndexFolder
+from spark_bovw.index.incremental import LedgerTable, backlog, completed, in_chunks, journalled
 from spark_bovw.index.ledger import (
     IS_SURELY_DESCRIBED,
     VERDICT,
@@ -30,16 +26,13 @@ from spark_bovw.index.ledger import (
     with_verdicts,
     write_part,
 )
-from spark_bovw.index.ledger_table import LedgerTable
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.decode import is_flat
 from spark_bovw.vision.levels import Levels
 from spark_bovw.vision.signature import glance, signature
 
-_CHECKED = pa.unify_schemas([FOUND, VERDICT, POINTER, pa.schema([INDEXED.field("signature")])])
-_UNPLACED = pa.schema(
-    {"hash": pa.string(), "place": pa.string(), "size": pa.int64(), "status": pa.string()}
-)
+_CHECKED = schema_of(FOUND, VERDICT, POINTER, signature=bytes)
+_UNPLACED = schema_of("hash", "place", "status", size=int)
 
 
 @dataclass(frozen=True)
@@ -74,12 +67,10 @@ def survey(
     ledgers = [each for each in (own, lent) if each and each.ledger.parts]
     known = [*own.known(), *(each.rows.drop("part") for each in ledgers if each is lent)]
     results, stands = ["hash", "signature"], is_current(settings, index)
-    work = incremental.backlog(entries, known, results, stands, wanted=wanted)
-    check = incremental.journalled(
-        own, partial(_check, base, settings.ingest, settings.image.levels)
-    )
-    do = partial(incremental.in_chunks, check, schema=_CHECKED)
-    rows = incremental.completed(work, do, _CHECKED).drop("chunk", "is_new")
+    work = backlog(entries, known, results, stands, wanted=wanted)
+    check = journalled(own, partial(_check, base, settings.ingest, settings.image.levels))
+    do = partial(in_chunks, check, schema=_CHECKED)
+    rows = completed(work, do, _CHECKED).drop("chunk", "is_new")
     counts = census(rows)
     placed = [*map(_placed, ledgers), *_departed(own.engine, index)]
     pointers = _pointers(rows, counts["images"]["accepted"], own.ledger, placed)
@@ -124,22 +115,17 @@ def _departed(engine: Engine, index: IndexFolder) -> list[Table]:
     return [read_files(engine, [index.departed / name for name in names], POINTER)] if names else []
 
 
-def _note(folder: Location, batches: Iterator[pa.Table]) -> list[pa.Table]:
+def _note(folder: Location, batches: Batches) -> list[pa.Table]:
     for rows in filter(len, batches):
         write_part(folder, rows)
     return []
 
 
-def _check(
-    base: Location, options: IngestOptions, levels: Levels, work: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _check(base: Location, options: IngestOptions, levels: Levels, work: Batches) -> Batches:
     def examined(data: bytes) -> tuple[str, bytes, bool]:
         small = glance(data, options.max_pixels, levels)
-        return (
-            content_hash(data),
-            signature(small),
-            is_flat(data, small, options.max_pixels, levels),
-        )
+        is_blank = is_flat(data, small, options.max_pixels, levels)
+        return content_hash(data), signature(small), is_blank
 
     def checked(entry: Entry) -> tuple[Entry, str | None, bytes | None]:
         verdict, found = reader.attempt(entry, examined)
@@ -172,19 +158,16 @@ def _pointers(rows: Table, count: int, own: Ledger, known: list[Table]) -> Table
     return placed.with_columns(is_new="true").union(*found).checkpoint()
 
 
-def _cut(generation: str, number: int, images: pa.Table) -> Iterator[pa.Table]:
+def _cut(generation: str, number: int, images: pa.Table) -> Batches:
     """The names sort in reading order, so that a task goes only forward through a container."""
     for place, chunk in enumerate(chunks(images)):
         name = f"{generation}-{number:06}-{place:05}-{digest(chunk['hash'].to_pylist())[:8]}"
         yield with_columns(chunk, chunk=name)
 
 
-def _remove(index: IndexFolder, unused: Iterator[pa.Table]) -> list[pa.Table]:
-    folders = [
-        index / "encodings" / child.name
-        for child in (index / "encodings").children()
-        if child.is_folder
-    ]
+def _remove(index: IndexFolder, unused: Batches) -> list[pa.Table]:
+    root = index / "encodings"
+    folders = [root / child.name for child in root.children() if child.is_folder]
     for name in values_of(unused, "chunk"):
         for folder in folders:
             (folder / f"{name}.parquet").delete()

@@ -6,19 +6,17 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import warn_of_flat_images
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.checkpoints import Stages
+from spark_bovw.engine import Engine, Stages
 from spark_bovw.errors import InputError
-from spark_bovw.index import estimate, incremental, inventory
+from spark_bovw.index import estimate, inventory
 from spark_bovw.index.census import IS_ACCEPTED, check_rejections
 from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, IndexFolder
+from spark_bovw.index.incremental import LedgerTable, listed_entries
 from spark_bovw.index.indexer import Indexer
-from spark_bovw.index.ledger_table import LedgerTable
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.learning.encoding import Codebooks
-from spark_bovw.storage.formats import FORMAT
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim, our_names
 
 _COUNTS = ("images", "reasons", "rejected_examples", "flat", "dropped")
@@ -68,12 +66,10 @@ def _take_inventory(
 ) -> tuple[Indexer, Stages]:
     options = settings.ingest.without_labels
     with engine.stage("inventory"):
-        listing, own = (
-            Listing(engine, archive, options),
-            LedgerTable(engine, folder.ledger(), INDEXED),
-        )
+        listing = Listing(engine, archive, options)
+        own = LedgerTable(engine, folder.ledger(), INDEXED)
         own.ledger.warn_of_another_archive(str(archive.location))
-        entries = incremental.listed_entries(listing, own, inventory.is_current(settings, folder))
+        entries = listed_entries(listing, own, inventory.is_current(settings, folder))
         wanted = within_limit(entries, options.limit, settings.seed)
         found = inventory.survey(entries, archive.base, settings, folder, own, wanted=wanted)
         # A refusal must leave the index as it was. A first one has nothing to lose, and its

@@ -17,26 +17,19 @@ import pyarrow as pa
 from spark_bovw.archive.addresses import ADDRESS
 from spark_bovw.archive.entries import FLAT, Entry
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.arrow import schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash, digest
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.table import equals
+from spark_bovw.engine import Engine, equals
 from spark_bovw.errors import StartAgainError, StorageError
-from spark_bovw.storage.formats import FORMAT, SUCCESS, read_versioned
-from spark_bovw.storage.location import Location, as_parquet
+from spark_bovw.storage.location import FORMAT, SUCCESS, Location, as_parquet, read_versioned
 from spark_bovw.storage.tables import part_name, remove_parts
 from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
 from spark_bovw.vision.levels import Levels
 
-VERDICT = pa.schema(
-    {
-        **dict.fromkeys(("status", "reason", "detail"), pa.string()),
-        **dict.fromkeys(("max_pixels", "max_bytes"), pa.int64()),  # the limits that then held
-        "levels": pa.string(),  # the `image.bands` and `image.range` that it was decoded with
-    }
-)
-BOOKKEEPING = pa.schema([*ADDRESS, *VERDICT])
+VERDICT = schema_of("status", "reason", "detail", max_pixels=int, max_bytes=int, levels=str)
+"""With the limits that then held, and the `image.bands` and `image.range` of the decoding."""
+BOOKKEEPING = schema_of(ADDRESS, VERDICT)
 
 # These can end while the file's size and time stay the same.
 _MAY_PASS = ("missing", "forbidden", "archived", "missing_band")

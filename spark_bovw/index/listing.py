@@ -4,7 +4,6 @@ The driver lists one portion at most. Past that, tasks walk the folders and hand
 they have not reached; or one task reads the manifest, and many look up its files.
 """
 
-from collections.abc import Iterator
 from functools import cached_property, partial, reduce
 from itertools import chain, islice
 from operator import xor
@@ -14,22 +13,19 @@ import pyarrow as pa
 from spark_bovw.archive import entries, listing
 from spark_bovw.archive.addresses import CONTAINER, FOLDER, FOUND, Origin, addressed, listed
 from spark_bovw.archive.entries import CHUNK_IMAGES, SourceFile, from_table, to_table
-from spark_bovw.archive.label_tables.named import named_files
+from spark_bovw.archive.label_tables.rows import named_files
 from spark_bovw.archive.layouts import sidecars
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.arrow import groups
+from spark_bovw.common.arrow import Batches, groups, schema_of
 from spark_bovw.common.randomness import chained_hash, digest
 from spark_bovw.common.types import Json
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.table import Table
+from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
 
 _FOLDERS_PER_ITEM = 4
-_COUNTS = pa.schema(
-    dict.fromkeys(("rows", "containers", "sidecars", "existing", "digest"), pa.int64())
-).append(pa.field("example", pa.string()))
+_COUNTS = schema_of("example", rows=int, containers=int, sidecars=int, existing=int, digest=int)
 
 
 class Listing:
@@ -114,7 +110,7 @@ def _from_manifest(engine: Engine, archive: Archive, options: IngestOptions) -> 
     return shared.apply(partial(_look_up, archive, options), FOUND).cache()
 
 
-def _counted(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _counted(batches: Batches) -> Batches:
     return map(_counts_of, batches)
 
 
@@ -140,30 +136,24 @@ def _totals(counts: pa.Table) -> Json:
     return combined | {name: sum(values) for name, values in columns.items()}
 
 
-def _walk(
-    archive: Archive, options: IngestOptions, size: int, tables: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _walk(archive: Archive, options: IngestOptions, size: int, tables: Batches) -> Batches:
     assert archive.walk
     folders = (folder for table in tables for folder in table["file"].to_pylist())
     return listed(archive.base, options, archive.walk.portion(folders, size))
 
 
-def _manifest_rows(options: IngestOptions, archive: Archive) -> Iterator[pa.Table]:
+def _manifest_rows(options: IngestOptions, archive: Archive) -> Batches:
     rows = archive.rows(options)
     while len(table := to_table(islice(rows, listing.PORTION))):
         yield table
 
 
-def _look_up(
-    archive: Archive, options: IngestOptions, tables: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _look_up(archive: Archive, options: IngestOptions, tables: Batches) -> Batches:
     rows = chain.from_iterable(map(from_table, tables))
     return listed(archive.base, options, named_files(archive.location, archive.base, rows))
 
 
-def _members(
-    archive: Archive, options: IngestOptions, tables: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _members(archive: Archive, options: IngestOptions, tables: Batches) -> Batches:
     with Reader(archive.base, options) as reader:
         for rows in groups(tables, "file"):
             first = rows[:1].to_pylist()[0]

@@ -1,18 +1,16 @@
 """Seeded samples of tables. A row's chance depends on its own name, not on its place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-import pyarrow as pa
-
-from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import chained_hash
-from spark_bovw.engine.table import Table, count_of
+from spark_bovw.engine import Table, count_of
 from spark_bovw.index.census import IS_LIKELY_IMAGE
 from spark_bovw.learning.splitting import FIRST_FEW
 
-_KEYED = pa.schema({"image_id": pa.string(), "sample_key": pa.int64()})
+_KEYED = schema_of("image_id", sample_key=int)
 
 
 def seeded_order(column: str, seed: int) -> str:
@@ -55,7 +53,7 @@ def within_limit(entries: Table, limit: int | None, seed: int) -> Table:
     return stratified(keyed, ["label", "split"], "sample_key", limit).drop("sample_key")
 
 
-def _keyed(seed: int, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _keyed(seed: int, batches: Batches) -> Batches:
     for rows in batches:
         keys = [chained_hash(seed, name) for name in rows["image_id"].to_pylist()]
         yield with_columns(rows, sample_key=keys)

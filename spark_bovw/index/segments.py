@@ -15,20 +15,20 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import FLAT, OK
 from spark_bovw.archive.placed import PLACED
-from spark_bovw.common.arrow import padded
+from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.randomness import digest, name_keys, shuffle_keys
 from spark_bovw.common.types import Floats, Integers
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
-from spark_bovw.index.folder import INDEXED, VECTORS, Index
+from spark_bovw.index.folder import VECTORS, Index
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.vectors import VectorProjection
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import part_name
 
-PUBLIC = pa.schema({"image_id": pa.string(), "vector": pa.list_(pa.float32())})
-SEGMENT_ROWS = pa.schema([*PLACED, *map(INDEXED.field, ("chunk", "detail"))])
-SIGNED = SEGMENT_ROWS.append(INDEXED.field("signature"))
+PUBLIC = schema_of("image_id", vector=pa.list_(pa.float32()))
+SEGMENT_ROWS = schema_of(PLACED, "chunk", "detail")
+SIGNED = schema_of(SEGMENT_ROWS, signature=bytes)
 
 _SAMPLED_SEGMENTS = 32
 _FROM_ONE_CHUNK = 16  # images of a sample, since their encodings are read a chunk at a time

@@ -1,13 +1,11 @@
 """Data in partitions, wherever they are, and the sums that learners take from them."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from spark_bovw.common.types import Array
+from spark_bovw.common.types import Array, Result
 
 Sums = dict[Hashable, Array]
 
@@ -30,7 +28,6 @@ def add(left: Sums, right: Sums) -> Sums:
 
 
 Partition = TypeVar("Partition", covariant=True)
-Result = TypeVar("Result")
 
 
 class Partitions(Protocol[Partition]):
@@ -39,14 +36,3 @@ class Partitions(Protocol[Partition]):
 
     def total(self, function: Callable[[Partition], Sums]) -> Sums:
         """The sum of the function's results, whatever the order of the work."""
-
-
-@dataclass(frozen=True)
-class LocalPartitions(Generic[Partition]):
-    partitions: Sequence[Partition]
-
-    def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
-        return [function(partition) for partition in self.partitions]
-
-    def total(self, function: Callable[[Partition], Sums]) -> Sums:
-        return reduce(add, (on_grid(function(partition)) for partition in self.partitions), {})

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -18,11 +18,12 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
 from spark_bovw.archive.options import USUAL_LIMITS
+from spark_bovw.common.types import Result
 from spark_bovw.common.uris import in_full, is_uri, mounted
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine import Engine
 from spark_bovw.engine.spark.classic import ClassicEngine
-from spark_bovw.engine.spark.internals import on_default_file_system
+from spark_bovw.engine.spark.session import on_default_file_system
 from spark_bovw.engine.spark.sql import BATCH_PROPERTY, SparkSqlEngine
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.encoding import ImageFeatures, describe
@@ -31,8 +32,6 @@ from spark_bovw.storage.location import Location
 from spark_bovw.train.staging import Staging
 
 Columns = Callable[[ImageFeatures], tuple[Any, ...]]
-
-Fitted = TypeVar("Fitted")
 
 
 def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None:
@@ -54,28 +53,24 @@ def engine_of(session: SparkSession) -> SparkSqlEngine:
 def qualified(session: SparkSession, path: str) -> Location:
     """A path as Spark reads it: one with no scheme is on the cluster's default file system."""
     engine = engine_of(session)
-    if isinstance(engine, ClassicEngine) and (
-        path.startswith("file:") or not is_uri(in_full(path))
-    ):
+    is_plain = path.startswith("file:") or not is_uri(in_full(path))
+    if isinstance(engine, ClassicEngine) and is_plain:
         path = on_default_file_system(engine.context, path)
     return Location.parse(mounted(path))
 
 
 def fitted(
-    fit: Callable[[Staging, Settings, Engine], Fitted],
+    fit: Callable[[Staging, Settings, Engine], Result],
     rows: DataFrame,
     settings: Settings,
     work: str,
-) -> Fitted:
+) -> Result:
     """From rows of bytes, and perhaps a label."""
     session, engine = rows.sparkSession, engine_of(rows.sparkSession)
     engine.stated_tasks = settings.spark.partitions
-    if not work and not (
-        isinstance(engine, ClassicEngine) and str(engine.context.master).startswith("local")
-    ):
-        raise InputError(
-            "on a cluster or Spark Connect, set workDir to a folder that the executors can write"
-        )
+    is_local = isinstance(engine, ClassicEngine) and str(engine.context.master).startswith("local")
+    if not (work or is_local):
+        raise InputError("set workDir to a folder that both this program and the executors reach")
     with Staging.below(qualified(session, work) if work else None) as staging:
         with engine.scope(), _short_batches(session):
             task = engine.sent(partial(_stage, staging))
@@ -118,18 +113,13 @@ class Results:
         for name, count in Counter([*{*frame.columns}, *(field.name for field in named)]).items():
             if count > 1:
                 raise InputError(f"the column {name!r} exists already")
-        engine = engine_of(frame.sparkSession)
-        # Spark Connect has no broadcasts, so there the model travels in the query.
-        shared = (
-            engine.context.broadcast(self)
-            if isinstance(engine, ClassicEngine)
-            else SimpleNamespace(value=self)
-        )
+        shared: Any = SimpleNamespace(value=self)  # On Spark Connect it travels in the query.
+        if isinstance(engine := engine_of(frame.sparkSession), ClassicEngine):
+            shared = engine.context.broadcast(self)
         kind = StructType([StructField(f"_{n}", each.dataType) for n, each in enumerate(added)])
         # Spark would repeat a deterministic function for each column and filter that uses it.
-        work = sql.udf(
-            lambda data: _row(shared.value, data), kind, useArrow=False
-        ).asNondeterministic()
+        work = sql.udf(lambda data: _row(shared.value, data), kind, useArrow=False)
+        work = work.asNondeterministic()
         result = f"result_{uuid.uuid4().hex}"
         rows = frame.withColumn(result, work(frame[f"`{image.replace('`', '``')}`"]))
         values = [sql.col(result)[name] for name in kind.names]
@@ -145,11 +135,8 @@ class Results:
 
 def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The last column is the partition's number."""
-    rows = (
-        row
-        for batch in batches
-        for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)
-    )
+    columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
+    rows = (row for each in columns for row in zip(*each, strict=True))
     for partition, some in groupby(rows, itemgetter(-1)):
         yield pa.record_batch([[staging.write((row[:-1] for row in some), partition)]], ["count"])
 

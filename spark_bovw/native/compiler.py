@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+
+from spark_bovw.common.types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -62,3 +65,12 @@ def warm_up() -> None:
 def inlined(function: Function) -> Function:
     """A step of a compiled loop, merged into it so that vectors stay in registers."""
     return cast(Function, numba.njit(inline="always")(function))
+
+
+@compiled
+def aligned_zeros(rows: int, columns: int, like: Array) -> Array:
+    """Of the type of `like`. It starts on a cache line, so that no vector load straddles two."""
+    memory = np.zeros(rows * columns + 64, like.dtype)
+    start = -np.int64(memory.ctypes.data) % 64 // like.itemsize
+    aligned: Array = memory[start : start + rows * columns].reshape(rows, columns)
+    return aligned

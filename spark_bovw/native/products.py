@@ -11,8 +11,7 @@ from numba import types
 
 from spark_bovw.common.types import Array, Integers
 from spark_bovw.native import vector
-from spark_bovw.native.compiler import TILE_LANES, compiled
-from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.compiler import TILE_LANES, aligned_zeros, compiled
 from spark_bovw.native.vector import instruction, pick, spread
 
 STRIP = 48  # rows

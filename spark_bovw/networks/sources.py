@@ -5,8 +5,7 @@ import re
 from typing import NamedTuple
 
 from spark_bovw.common.console import log
-from spark_bovw.common.extras import needing
-from spark_bovw.errors import InputError, SetupError
+from spark_bovw.errors import InputError, SetupError, needing
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import Network
 from spark_bovw.vision.runtime import Graph

@@ -2,28 +2,24 @@
 
 from functools import partial
 
-import pyarrow as pa
-
 from spark_bovw.archive.entries import SCHEMA, is_tagged
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import review_metrics
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.files import write_table
-from spark_bovw.engine.table import Table, equals
+from spark_bovw.engine import Engine, Table, equals, write_table
 from spark_bovw.errors import InputError
-from spark_bovw.index import incremental
 from spark_bovw.index.census import IS_ACCEPTED, census, check_rejections
+from spark_bovw.index.incremental import backlog, in_chunks
 from spark_bovw.index.ledger import VERDICT
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.storage.formats import FORMAT
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim, our_names
 from spark_bovw.train import evaluate, labels
 from spark_bovw.train.report.page import write_evaluation
@@ -33,15 +29,11 @@ from spark_bovw.train.scoring import TESTED, from_images
 from spark_bovw.train.splits import held_out_split
 from spark_bovw.train.tags import with_tags
 
-_SCORED = pa.unify_schemas([TESTED, VERDICT, SCHEMA])
+_SCORED = schema_of(TESTED, VERDICT, SCHEMA)
 
 
 def evaluate_model(
-    predictor: Predictor,
-    images: Location,
-    out: Location | None,
-    settings: Settings,
-    engine: Engine,
+    predictor: Predictor, images: Location, out: Location | None, settings: Settings, engine: Engine
 ) -> Json:
     """The metrics. Where the archive has its own split, only the held-out one is scored."""
     archive = Archive.at(images, out, our_names(out, "evaluation") if out else frozenset())
@@ -60,19 +52,14 @@ def _attempt(
         entries = with_tags(labels.of_archive(Listing(engine, archive, options))[0].cache()).cache()
         entries = within_limit(_held_out(entries, images, predictor), options.limit, settings.seed)
         true_labels = "labels" if predictor.is_tagger else engine.null(TESTED.field("labels").type)
-        work = incremental.backlog(
-            entries.with_columns(
-                true_label="first_tag" if predictor.is_tagger else "label", true_labels=true_labels
-            )
-        )
+        true_label = "first_tag" if predictor.is_tagger else "label"
+        work = backlog(entries.with_columns(true_label=true_label, true_labels=true_labels))
         task = partial(from_images, predictor, 1, archive.base, options)
-        rows = incremental.in_chunks(task, work.pending, work.chunks, _SCORED).cache()
+        rows = in_chunks(task, work.pending, work.chunks, _SCORED).cache()
         counts = census(rows, sizes=f"if({IS_ACCEPTED}, true_label, NULL)")
         check_rejections(counts, options.max_rejected_fraction)
-        tested, count = (
-            rows.where("true_label IS NOT NULL AND label IS NOT NULL"),
-            sum(counts["sizes"].values()),
-        )
+        tested = rows.where("true_label IS NOT NULL AND label IS NOT NULL")
+        count = sum(counts["sizes"].values())
         if unlabelled := counts["images"]["accepted"] - count:
             log.warning("unlabelled images, left out: %s", f"{unlabelled:,}")
         sizes = counts.pop("sizes")
@@ -82,14 +69,8 @@ def _attempt(
             predictor.classes, _unknown(sizes, predictor, images), predictor.is_tagger
         )
         tally.add(tested)
-        metrics = {
-            "format": FORMAT,
-            "engine": engine.name,
-            "model_id": predictor.model_id,
-            "n_test": count,
-            **counts,
-        }
-        metrics |= {"unlabelled": unlabelled} | tally.figures()
+        metrics = {"format": FORMAT, "engine": engine.name, "model_id": predictor.model_id}
+        metrics |= {"n_test": count, **counts, "unlabelled": unlabelled} | tally.figures()
         if out:
             write_table(tested, count, out / TEST_PREDICTIONS, TESTED)
             (out / METRICS).write_json(metrics)

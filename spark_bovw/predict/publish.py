@@ -8,7 +8,7 @@ from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.predict.evaluate import evaluate_model

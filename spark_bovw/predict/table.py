@@ -1,33 +1,37 @@
-"""The table of predictions, and the folder that holds it."""
+"""The table of predictions, the folder that holds it, and its ledger of format 1.
+
+That ledger is `all.parquet`, and a table for each chunk that an unfinished job added. A row's
+`source` there is SETTINGS:SIZE:TIME[:SELECTION]:PATH.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.addresses import Origin
 from spark_bovw.archive.entries import IGNORED
-from spark_bovw.common.arrow import padded
-from spark_bovw.engine.table import equals
-from spark_bovw.errors import InputError
-from spark_bovw.index.census import IS_ACCEPTED
-from spark_bovw.index.ledger import BOOKKEEPING
-from spark_bovw.storage.formats import SUCCESS
-from spark_bovw.storage.location import Location
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.arrow import padded, schema_of, with_columns
+from spark_bovw.errors import DamagedFileError, InputError
+from spark_bovw.index.ledger import BOOKKEEPING, Ledger
+from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.tables import files_of
 from spark_bovw.train.runs import TEST_PREDICTIONS
 from spark_bovw.train.scoring import RANKING
 
 TABLE, LEDGER, SUMMARY = "predictions", "ledger", "summary.json"
 
-SCORED = pa.schema([*BOOKKEEPING, *RANKING, pa.field("model_id", pa.string())])
+SCORED = schema_of(BOOKKEEPING, RANKING, "model_id")
 COLUMNS = [
     *("image_id", "location", "status", "reason", "label", "score", "model_id"),
     *("detail", "probability", "top_labels", "top_probabilities", "novelty", "decision", "labels"),
 ]
-
-
-def ranking_stands(model_id: str, top_k: int) -> str:
-    """The condition that a known row is as this model would give it."""
-    has_top_k = f"(NOT {IS_ACCEPTED} OR array_size(top_labels) = {top_k})"
-    return f"{equals('model_id', model_id)} AND {has_top_k}"
+_OLD_TABLE = re.compile(r"(all|[0-9a-f]{16})\.parquet")
+_NEW_FORMATS = r"\.(p[bgpn]m|jp2|j2k|hei[cf]|tiff?)$"  # Format 1 rejected some or all of these.
+_SOURCE = re.compile(r"\w+:(\d+:[-\w]+):(?:([0-9a-f]{16}):)?(.*)", re.DOTALL)
 
 
 def public_rows(scored: pa.Table) -> pa.Table:
@@ -47,3 +51,37 @@ def find_predictions(location: Location) -> Location:
     raise InputError(
         f"{location} holds no predictions; predict writes them, as does a run with test images"
     )
+
+
+def old_tables(ledger: Ledger) -> list[Location]:
+    return [ledger.folder / name for name in ledger.found if _OLD_TABLE.fullmatch(name)]
+
+
+def base_of(file: Location) -> str | None:
+    """The folder that the image ids are relative to, where the first row shows it."""
+    with suppress(DamagedFileError):
+        for row in next(file.read_batches(["image_id", "location"]))[:1].to_pylist():
+            if row["location"].endswith(ending := f"/{row['image_id']}"):
+                return str(row["location"].removesuffix(ending))
+    return None
+
+
+def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
+    """With limits of 0, so that files which were too large are tried once more."""
+
+    def origin(row: dict[str, str]) -> Origin:
+        match = _SOURCE.fullmatch(row["source"])
+        assert match, row["source"]
+        stamp, selection, path = match.groups("")
+        location = row["location"].removesuffix(row["image_id"].removeprefix(path))
+        return Origin.of(location, path, stamp, selection, options)
+
+    is_readable_now = (pc.field("status") == "rejected") & pc.match_substring_regex(
+        pc.field("image_id"), _NEW_FORMATS, ignore_case=True
+    )
+    with suppress(DamagedFileError):  # Its images are scored again.
+        for rows in filter(len, (each.filter(~is_readable_now) for each in file.read_batches())):
+            origins = map(origin, rows.select(["image_id", "location", "source"]).to_pylist())
+            versions, sources = map(list, zip(*origins, strict=True))
+            rows = with_columns(rows, version=versions, source=sources, max_pixels=0, max_bytes=0)
+            yield padded(with_columns(rows, siblings=rows["rows_in_source"]), SCORED)

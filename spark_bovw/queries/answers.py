@@ -7,30 +7,18 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Json
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.checkpoints import Stages
+from spark_bovw.engine import Engine, Stages
 from spark_bovw.errors import InputError
-from spark_bovw.storage.formats import FORMAT, SUCCESS, read_versioned
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, SUCCESS, Location, read_versioned
 
-DUPLICATES = pa.schema(
-    {
-        **dict.fromkeys(("image_id", "group"), pa.string()),
-        **dict.fromkeys(("keep", "exact"), pa.bool_()),
-        **dict.fromkeys(("location", "hash", "kind", "reason", "copy_of"), pa.string()),
-        **dict.fromkeys(("bytes", "width", "height"), pa.int64()),
-        "stamp": pa.string(),  # of the file as it was judged
-    }
+DUPLICATES = schema_of(
+    schema_of("image_id", "group", keep=bool, exact=bool),
+    schema_of("location", "hash", "kind", "reason", "copy_of", bytes=int, width=int, height=int),
+    "stamp",  # of the file as it was judged
 )
-TOPICS = pa.schema(
-    {
-        "image_id": pa.string(),
-        "topic": pa.int64(),
-        "shares": pa.list_(pa.float32()),
-        "location": pa.string(),
-    }
-)
+TOPICS = schema_of("image_id", topic=int, shares=pa.list_(pa.float32()), location=str)
 _SUMMARY = "_summary.json"
 
 
@@ -68,12 +56,8 @@ class Answer:
         self.page.delete()
 
     def finish(self, engine: Engine, counts: Json, page: bytes) -> Json:
-        summary = {
-            "format": FORMAT,
-            "engine": engine.name,
-            "fingerprint": self.fingerprint,
-            **counts,
-        }
+        summary = {"format": FORMAT, "engine": engine.name, "fingerprint": self.fingerprint}
+        summary |= counts
         self.page.write(page)
         (self.table / _SUMMARY).write_json(summary)
         self.stages(engine).root.delete()

@@ -1,4 +1,4 @@
-"""review: the images most worth labelling, from a bounded sample of an index."""
+"""review: the images most worth labelling, and the page on which a person labels them."""
 
 import re
 from collections import defaultdict
@@ -10,14 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.label_tables.columns import EXPORTED
 from spark_bovw.archive.label_tables.delimited import delimited_rows
-from spark_bovw.archive.label_tables.spreadsheet import from_cell
-from spark_bovw.archive.lookup import placed
+from spark_bovw.archive.label_tables.spreadsheet import (
+    NOT_SAFE,
+    as_cell,
+    as_csv,
+    from_cell,
+    paths_from,
+)
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PLACED, PlacedReader
+from spark_bovw.archive.placed import PLACED, PlacedReader, placed
 from spark_bovw.common.arrow import padded, with_columns
 from spark_bovw.common.console import log
+from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Floats, Mask
+from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.index.describer import encoded_again
 from spark_bovw.index.folder import Index
@@ -25,6 +33,8 @@ from spark_bovw.index.segments import Sample, quotas, segments_of
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.search.centres import doubtful, find_centres, nearest_centre, typical
 from spark_bovw.predict.export import choose_rows
+from spark_bovw.report import render
+from spark_bovw.report.figures import thumbnails
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS
@@ -34,6 +44,7 @@ _POOL = 10_000
 _POOL_TO_DESCRIBE = 2000  # for a model whose dictionaries are not the index's
 _BATCH = 256
 _ONE_LABEL = "review gives an image one label, so it takes no tagger; correct what export writes"
+_SIDE = 400  # What is shown enlarged. A thousand make about 25 MB.
 
 
 def pick(
@@ -153,3 +164,33 @@ def _scored(
     with PlacedReader(options) as reader:
         for some in pool.thinned(max(count, _POOL_TO_DESCRIBE), seed).by_chunks(_BATCH):
             yield some, predictor.classifier.margins(encoded_again(codebooks, reader, some.images))
+
+
+def review_page(
+    rows: pa.Table, classes: Sequence[str], settings: Settings, folder: Location
+) -> bytes:
+    """From rows of `PLACED` with a `suggested` label or a `cluster`, and perhaps a `label`."""
+    path_of = paths_from(folder)
+    images = [
+        {
+            "name": row["image_id"],
+            "path": path_of(row["location"]),
+            "label": row.get("label"),
+            "suggested": row.get("suggested"),
+            "cluster": row.get("cluster"),
+        }
+        for row in rows.to_pylist()
+    ]
+    data = {
+        "id": digest(images, rows["hash"].to_pylist()),
+        "images": images,
+        "pictures": thumbnails(rows, settings, _SIDE),
+        "cells": [(name, as_cell(name)) for name in classes],
+        "notSafe": NOT_SAFE.pattern,
+    }
+    return render("review.html", data=data)
+
+
+def review_csv(rows: pa.Table, folder: Location) -> bytes:
+    cells = ((row["location"], *[row.get("suggested")] * 2) for row in rows.to_pylist())
+    return as_csv(("path", "label", EXPORTED), cells, folder)

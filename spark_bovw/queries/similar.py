@@ -1,18 +1,19 @@
 """similar: an index's images that are most like some examples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from spark_bovw.archive.placed import PLACED
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.arrow import distinct, with_columns
 from spark_bovw.common.types import Floats, Integers
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
 from spark_bovw.index.folder import Index
-from spark_bovw.index.segments import Segment, load_projection, require_pca
+from spark_bovw.index.segments import Segment, load_projection, require_pca, segments_of
 from spark_bovw.learning.search import nearest
 
 MAX_TOP = 1000
@@ -35,12 +36,18 @@ def vectors_of(index: Index, images: Iterable[ImageSource]) -> Floats:
     return np.vstack([project(codebooks.recipe, batch) for batch in batches])
 
 
-def nearest_to_any(found: Sequence[pa.Table], examples: Sequence[str], top: int) -> pa.Table:
-    """One list from each example's own. An image ranks by the `example` that it is most like."""
-    named = (with_columns(rows, example=name) for rows, name in zip(found, examples, strict=True))
-    return distinct(pa.concat_tables(named).sort_by([("similarity", "descending")]), "image_id")[
-        :top
-    ]
+def nearest_to_any(index: Index, examples: Mapping[str, bytes], top: int) -> pa.Table:
+    """One list for all the named examples. An image ranks by the `example` that it is most like."""
+    queries = []
+    for name, data in examples.items():
+        try:
+            queries.append(vectors_of(index, [data]))
+        except UnreadableImageError as error:
+            raise InputError(f"{name}: {error.reason}") from error
+    segments = (Opened.of(segment, PLACED.names) for segment in segments_of(index))
+    found = zip(most_similar(segments, np.vstack(queries), top), examples, strict=True)
+    named = pa.concat_tables(with_columns(rows, example=name) for rows, name in found)
+    return distinct(named.sort_by([("similarity", "descending")]), "image_id")[:top]
 
 
 def most_similar(segments: Iterable[Opened], queries: Floats, top: int) -> list[pa.Table]:

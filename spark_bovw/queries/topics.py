@@ -8,30 +8,33 @@ import numpy as np
 import pyarrow as pa
 
 from spark_bovw.archive.placed import PLACED
-from spark_bovw.common.arrow import as_lists, with_columns
+from spark_bovw.common.arrow import as_lists, schema_of, with_columns
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Floats, Json
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.files import write_table
-from spark_bovw.engine.table import Table
+from spark_bovw.engine import Engine, Table, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import Index
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.index.segments import Sample, Segment, segment_sample, segments_of
 from spark_bovw.learning.encoding import Codebooks
-from spark_bovw.learning.topics.counts import counting_channels, signed_counts, word_counts
 from spark_bovw.learning.topics.lda import Mixtures
-from spark_bovw.learning.topics.models import Clusters, Parts, Topics, refined
+from spark_bovw.learning.topics.models import (
+    Clusters,
+    Parts,
+    Topics,
+    counting_channels,
+    refined,
+    signed_counts,
+    word_counts,
+)
 from spark_bovw.queries.answers import TOPICS, Answer
 from spark_bovw.report import galleries
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
 from spark_bovw.train.runs import open_finished
 
-SHARED = pa.schema(
-    [*PLACED, ("topic", pa.int64()), ("shares", pa.list_(pa.float32())), ("typical", pa.float64())]
-)
+SHARED = schema_of(PLACED, topic=int, shares=pa.list_(pa.float32()), typical=float)
 SAMPLE_IMAGES = 10_000
 _BATCH = 1024
 STARTS: dict[str, Callable[[Floats, int, int], Topics]] = {

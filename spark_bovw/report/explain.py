@@ -57,10 +57,8 @@ def heat_map(found: Attribution, size: tuple[int, int]) -> Floats:
     centres, reach = found.frames[:, :2] * size, found.frames[:, 2:] * size[0] / 2
     low = np.clip(np.rint(centres - reach).astype(int), 0, np.array(size) - 1)
     high = np.clip(np.rint(centres + reach).astype(int), low + 1, size)
-    density, corners = (
-        found.shares / (high - low).prod(axis=1),
-        np.zeros((size[1] + 1, size[0] + 1)),
-    )
+    density = found.shares / (high - low).prod(axis=1)
+    corners = np.zeros((size[1] + 1, size[0] + 1))
     for y, x, sign in ((low, low, 1), (low, high, -1), (high, low, -1), (high, high, 1)):
         np.add.at(corners, (y[:, 1], x[:, 0]), sign * density)
     return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
@@ -84,10 +82,8 @@ def _hog_cells(recipe: Recipe, picture: Picture, size: tuple[int, int]) -> Image
         *np.unravel_index(np.argsort(cells, None), cells.shape), strict=True
     ):
         angle = np.pi * (bin_ + 0.5) / hog.orientations
-        centre, arm = (
-            pitch * (2 * column + 1, 2 * row + 1),
-            0.9 * pitch * (-np.sin(angle), np.cos(angle)),
-        )
+        centre = pitch * (2 * column + 1, 2 * row + 1)
+        arm = 0.9 * pitch * (-np.sin(angle), np.cos(angle))
         pen.line([*(centre - arm), *(centre + arm)], int(brightness[row, column, bin_]), 2)
     return canvas.reduce(2)
 

@@ -1,17 +1,23 @@
-"""The numbers behind the report's figures. The browser draws them, so that labels stay text."""
+"""Thumbnails, and the numbers behind figures. The browser draws those, so that labels stay text."""
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
+import pyarrow as pa
 from PIL import Image
 
+from spark_bovw.archive.placed import PlacedReader
+from spark_bovw.common.console import log
 from spark_bovw.common.types import Floats, Integers
+from spark_bovw.config.settings import Settings
+from spark_bovw.vision.prepare import Preparation
 
 _MATRIX_CLASSES, _MATRIX_CELLS, _PAIRS, _TABLE_CLASSES = 120, 5000, 12, 300
+SIDE = 200
 
 
 def data_uri(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
@@ -66,3 +72,21 @@ def kernel_picture(kernel: Floats, labels: Integers) -> dict[str, Any]:
 def _largest(counts: Integers, limit: int) -> list[tuple[int, int]]:
     order = np.argsort(-counts, axis=None, kind="stable")[:limit]
     return [divmod(int(place), len(counts)) for place in order if counts.flat[place]]
+
+
+def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
+    small = Preparation(
+        longest_side=side, enlarge_to=min(side, SIDE), **settings.image.levels._asdict()
+    )
+    limit = settings.ingest.max_pixels
+    return lambda data: data_uri(small.pixels(data, colour=True, max_pixels=limit), quality=75)
+
+
+def thumbnails(rows: pa.Table, settings: Settings, side: int = SIDE) -> list[str | None]:
+    """For rows of `PLACED`; None where the image cannot be read now."""
+    with PlacedReader(settings.ingest) as reader:
+        found = reader.results(rows, thumbnailer(settings, side))
+    if missing := found.count(None):
+        example = rows["location"][found.index(None)]
+        log.warning("images that are gone or have changed: %d, such as %s", missing, example)
+    return found

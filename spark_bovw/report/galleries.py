@@ -8,8 +8,8 @@ import pyarrow as pa
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Index
-from spark_bovw.report.templating import percent, render
-from spark_bovw.report.thumbnails import thumbnailer, thumbnails
+from spark_bovw.report import percent, render
+from spark_bovw.report.figures import thumbnailer, thumbnails
 
 _METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}
 

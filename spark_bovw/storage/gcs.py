@@ -10,9 +10,8 @@ from urllib.parse import parse_qsl, urlencode
 
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import InputError
-from spark_bovw.storage.arrow import from_uri
+from spark_bovw.storage.arrow import Bucket, from_uri
 from spark_bovw.storage.base import Downloaded, Opened, Stat, Store
-from spark_bovw.storage.buckets import Bucket
 
 _CREDENTIALS = "a service account, on the machine or in GOOGLE_APPLICATION_CREDENTIALS"
 _WRONG_CREDENTIALS = re.compile(r"UNAUTHENTICATED|OAuth2 access token|credentials file")

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_bovw.common import uris
-from spark_bovw.common.types import Array
+from spark_bovw.common.types import Array, Json
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
 from spark_bovw.storage import connect
@@ -26,6 +26,8 @@ from spark_bovw.storage.base import Opened, ReplacedError, Stat, Store
 
 _READ_AHEAD = 1 << 20
 _BATCH_ROWS = 8192
+FORMAT = 2
+SUCCESS = "_SUCCESS"
 
 
 @dataclass(frozen=True)
@@ -234,3 +236,15 @@ class _Stream(io.RawIOBase):
             raise StartAgainError(str(error)) from error
         except OSError as error:
             raise StorageError(str(error)) from error
+
+
+def read_versioned(file: Location) -> Json:
+    """Read one of our JSON files, and refuse a format from a later version."""
+    try:
+        values = dict(file.read_json())
+        is_newer = values["format"] > FORMAT
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged, or was not written by spark-bovw") from error
+    if is_newer:
+        raise InputError(f"{file} has format {values['format']}; upgrade spark-bovw to read it")
+    return values

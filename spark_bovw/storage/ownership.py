@@ -4,18 +4,22 @@ Each kind of output has a few names in its folder. Before a job writes, whatever
 names must be ours by its content. No marker file is needed, so every release's outputs are known,
 and a file that the user has since put in the place of ours is safe too. Inside a folder of ours,
 jobs remove only names of their own pattern.
+
+A file for people to edit is ours while it has the hash in a hidden file beside it. A page is known
+by its title.
 """
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Literal
 
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.named_files import is_unedited
 
+_OUR_TITLE = b" - spark-bovw</title>"
 Kind = Literal[
     "run",
     "index",
@@ -38,6 +42,40 @@ _DEBRIS = re.compile(
     re.IGNORECASE,
 )
 _DIGEST = "[0-9a-f]{16}"
+
+
+def is_unedited(file: Location) -> bool:
+    if _is_page(file):
+        return _OUR_TITLE in file.read(1024)
+    with suppress(FileNotFoundError):
+        return content_hash(file.read()).encode() in _receipt(file).read().split()
+    return False
+
+
+def write_named(file: Location, data: bytes, *, overwrite: bool = False) -> None:
+    earlier = file.read() if file.stat() else data
+    if earlier != data and not overwrite and not is_unedited(file):
+        raise InputError(
+            f"{file} has been edited, or was not written by spark-bovw, and may hold corrections; "
+            "choose another --out, or add --overwrite to replace it"
+        )
+    if not _is_page(file):  # With both hashes, a write that is killed leaves a file that we know.
+        _receipt(file).write(f"{content_hash(data)}\n{content_hash(earlier)}\n".encode())
+    file.write(data)
+
+
+def remove_named(file: Location) -> None:
+    if file.stat() and is_unedited(file):
+        file.delete()
+        _receipt(file).delete()
+
+
+def _is_page(file: Location) -> bool:
+    return file.name.lower().endswith(".html")
+
+
+def _receipt(file: Location) -> Location:
+    return file.parent / f".{file.name}.spark-bovw"
 
 
 def is_debris(path: str) -> bool:

@@ -8,16 +8,8 @@ from typing import Any
 
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
-from spark_bovw.storage.arrow import as_stat, from_uri
-from spark_bovw.storage.base import (
-    ODD_NAMES,
-    Opened,
-    ReplacedError,
-    Stat,
-    Store,
-    read_and_close,
-)
-from spark_bovw.storage.buckets import Bucket
+from spark_bovw.storage.arrow import Bucket, as_stat, from_uri
+from spark_bovw.storage.base import ODD_NAMES, Opened, ReplacedError, Stat, Store, read_and_close
 
 _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or an instance role"
 _WRONG_CREDENTIALS = re.compile(

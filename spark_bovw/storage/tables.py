@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 
-from spark_bovw.storage.formats import SUCCESS
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import SUCCESS, Location
 
 _PART = re.compile(r"part-(\d+)\.parquet")
 

@@ -1,70 +1,89 @@
 """compare: what each channel is worth, for the report. It fits SVMs on a bounded sample."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Floats, Integers, Json
-from spark_bovw.config.settings import Settings
-from spark_bovw.engine.table import Table
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.sampling import seeded_order, stratified
-from spark_bovw.learning.fusion.comparison import compare_channels
-from spark_bovw.learning.fusion.weighted_sum import fuse
-from spark_bovw.learning.kernels.base import Kernel
+from spark_bovw.learning.classifiers.classifier import ClassifierOptions
+from spark_bovw.learning.classifiers.exact_svm import fit
+from spark_bovw.learning.kernels.base import Kernel, fuse
+from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.storage.location import Location
-from spark_bovw.train.kernel_sample import KernelSample
+from spark_bovw.train.kernel_sample import KernelSample, Training
 
 _CLASSES, _TRAINING, _TESTS = 120, 1500, 1000
 _SHOWN_IMAGES = 480
-_TEST = POINTER.append(pa.field("label", pa.string()))
+_TEST = schema_of(POINTER, "label")
 
 
-def run(
-    compared: KernelSample,
-    tests: Table,
-    store: EncodingStore,
-    weights: dict[str, float],
-    c: float,
-    settings: Settings,
-    kernel_sample: Location,
-) -> Json | None:
-    rows, labels = compared.rows(0), compared.labels
+def run(context: Training, weights: dict[str, float], c: float, picture: Location) -> Json | None:
+    images, index, sample, settings = context
+    # Channels are sample by accuracy, which needs one label for each image.
+    tests = images.rows_in("tests").where(str(not images.has_tags))
+    rows, labels = sample.rows(0), sample.labels
     classes = np.argsort(-np.bincount(labels[rows]), kind="stable")[:_CLASSES]
-    training = compared.thin(rows[np.isin(labels[rows], classes)], _TRAINING)
-    engine, names = tests.engine, pa.table({"label": [compared.classes[n] for n in classes]})
+    training = sample.thin(rows[np.isin(labels[rows], classes)], _TRAINING)
+    engine, names = tests.engine, pa.table({"label": [sample.classes[n] for n in classes]})
     tests = tests.join(engine.table(names), "label", how="semi").select("image_id", *_TEST.names)
-    tested = stratified(tests, ["label"], seeded_order("hash", compared.seed), _TESTS).collect(
-        _TEST
-    )
-    task = partial(_similarities, compared, training, store, tested)
-    similarities = dict(
-        zip(weights, engine.map(task, [*settings.kernels_by_channel.items()]), strict=True)
-    )
-    shown = np.searchsorted(training, compared.thin(training, _SHOWN_IMAGES))
+    chosen = stratified(tests, ["label"], seeded_order("hash", sample.seed), _TESTS)
+    tested = chosen.collect(_TEST)
+    task = partial(_similarities, sample, training, index.store, tested)
+    matrices = engine.map(task, [*settings.kernels_by_channel.items()])
+    similarities = dict(zip(weights, matrices, strict=True))
+    shown = np.searchsorted(training, sample.thin(training, _SHOWN_IMAGES))
     shown = shown[np.argsort(labels[training[shown]], kind="stable")]
     parts = ((name, values[np.ix_(shown, shown)]) for name, values in similarities.items())
     kernel = fuse(parts, weights, (len(shown),) * 2)
-    kernel_sample.write_arrays({"kernel": kernel.astype("f2"), "labels": labels[training[shown]]})
+    picture.write_arrays({"kernel": kernel.astype("f2"), "labels": labels[training[shown]]})
     if not len(tested):
         return None
-    truth = np.append(labels[training], pc.index_in(tested["label"], pa.array(compared.classes)))
+    truth = np.append(labels[training], pc.index_in(tested["label"], pa.array(sample.classes)))
     figures = compare_channels(similarities, truth, weights, c, settings.classifier)
     return figures | {"n_train": len(training), "n_test": len(tested), "classes": len(classes)}
 
 
 def _similarities(
-    compared: KernelSample,
+    sample: KernelSample,
     training: Integers,
     store: EncodingStore,
     tests: pa.Table,
     channel: tuple[str, Kernel],
 ) -> Floats:
     name, kernel = channel
-    columns = kernel.prepare(compared.read(training, [name])[name])
+    columns = kernel.prepare(sample.read(training, [name])[name])
     blocks = [kernel.block(columns, columns)]
     if len(tests):
         blocks.append(kernel.block(kernel.prepare(store.read(tests, [name])[name]), columns))
     return np.vstack(blocks)
+
+
+def compare_channels(
+    similarities: Mapping[str, Floats],
+    labels: Integers,
+    weights: Mapping[str, float],
+    c: float,
+    options: ClassifierOptions,
+) -> dict[str, Any]:
+    """Each channel is (training and then test images, training images), as are the labels."""
+    labels = np.unique(labels, return_inverse=True)[1]
+
+    def accuracy(kernel: Floats) -> float:
+        count = kernel.shape[1]
+        dual = fit(kernel[:count].astype(float), labels[:count], c, options)
+        return mean_class_accuracy(labels[count:], dual.margins(kernel[count:]).argmax(axis=1))
+
+    shape = next(iter(similarities.values())).shape
+    equal = dict.fromkeys(weights, 1 / len(weights))
+    return {
+        "alone": {name: accuracy(values) for name, values in similarities.items()},
+        "equal": accuracy(fuse(similarities.items(), equal, shape)),
+        "learned": accuracy(fuse(similarities.items(), weights, shape)),
+    }

@@ -18,17 +18,13 @@ _LARGEST_MODEL = 2e9  # Every worker holds a copy.
 def training_cost(settings: Settings, images: Inventory) -> Cost:
     """Also names the solver, and refuses one that the driver's memory cannot hold."""
     training, tests, repeats = images.training_count(), images.test_count(), len(images.repeats)
-    options, solver, classes = (
-        settings.classifier,
-        settings.solver_for(training),
-        len(images.classes),
-    )
+    options = settings.classifier
+    solver = settings.solver_for(training)
+    classes = len(images.classes)
     log.info("solver: %s, for %s training images", solver, f"{training:,}")
     compared = training if solver == "exact" else min(training, SAMPLE_IMAGES)
-    images_compared, length = (
-        min(repeats * compared, training + tests),
-        sum(settings.lengths.values()),
-    )
+    images_compared = min(repeats * compared, training + tests)
+    length = sum(settings.lengths.values())
     if solver == "exact":
         _check_memory(settings, training)
         pairs = images_compared**2 / 2

@@ -7,52 +7,52 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Integers, Json
-from spark_bovw.engine.files import by_chunk, read_table, write_table
-from spark_bovw.engine.table import Table
+from spark_bovw.engine import Stages, Table, read_table, write_table
 from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.folder import Index
 from spark_bovw.learning.metrics import accuracies, confusion_of, decision_figures, summarise
 from spark_bovw.learning.partitions import Sums
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.tags import summarise_tags
-from spark_bovw.storage.location import Location
-from spark_bovw.train.inventory import SCHEMA, Inventory
+from spark_bovw.storage.location import FORMAT, Location
+from spark_bovw.train import compare
+from spark_bovw.train.inventory import Inventory
+from spark_bovw.train.kernel_sample import Training
 from spark_bovw.train.models import load_model
-from spark_bovw.train.runs import Earlier
+from spark_bovw.train.runs import KERNEL_SAMPLE, METRICS, TEST_PREDICTIONS, Earlier, model_folder
 from spark_bovw.train.scoring import TESTED, from_encodings
-from spark_bovw.train.splits import in_repeat
 from spark_bovw.train.tags import sums_of
 
-_SCORED = pa.unify_schemas([TESTED, POINTER])
-_SPLITS = pa.schema(map(SCHEMA.field, ("hash", "split")))
+_UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
+_SCORED = schema_of(TESTED, POINTER)
+_SPLITS = schema_of("hash", "split")
 
 
-def run(
-    images: Inventory,
-    rows: Table,
-    index: Index,
-    models: Sequence[Location],
-    earlier: Earlier | None,
-    table: Location,
-) -> Json:
-    """The figures for `metrics.json`. `rows` is the cached inventory."""
-    tally, against = Tally(images.classes, images.untrained, images.has_tags), None
+def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Location) -> Json:
+    """Write `metrics.json` and the test predictions."""
+    images, manifests, against = training.images, stages.manifests, None
+    tally = Tally(images.classes, images.untrained, images.has_tags)
     for repeat in images.repeats if images.test_count() else ():
-        with rows.engine.scope():
-            predictor = load_model(models[repeat])
-            tests = rows.where(in_repeat("tests", repeat)).with_columns(
-                true_label="label", true_labels="labels"
-            )
-            tested = _scored(tests, images, predictor, index.store)
-            tally.add(tested)
+        with stages.engine.scope():
+            predictor = load_model(model_folder(stages.folder("train"), repeat))
+            tests = images.rows_in("tests", repeat)
+            tests = tests.with_columns(true_label="label", true_labels="labels")
+            tally.add(tested := _scored(tests, images, predictor, training.stored.store))
             if repeat == 0:
-                write_table(tested, images.test_count(), table, TESTED)
+                write_table(tested, images.test_count(), folder / TEST_PREDICTIONS, TESTED)
             if repeat == 0 and earlier and not images.has_tags:
-                against = _against(tested, images, index, earlier, predictor.model_id)
-    return tally.figures() | {"earlier": against}
+                against = _against(tested, training, earlier, predictor.model_id)
+    saved, weights = manifests["train"]["repeats"][0], manifests["weights"]["repeats"][0]["weights"]
+    is_as_encoded_before = earlier and earlier.run.manifests["encode"] == manifests["encode"]
+    metrics = {"format": FORMAT, "engine": stages.engine.name, "model_id": saved["model_id"]}
+    metrics |= {"n_train": images.training_count(), "n_test": images.test_count()}
+    metrics |= {"weights": weights, "solver": manifests["train"]["solver"], "c": saved["c"]}
+    metrics["described"] = 0 if is_as_encoded_before else manifests["encode"]["described"]
+    metrics |= {key: images.counts.get(key) for key in _UNTIDY}
+    (folder / METRICS).write_json(metrics | tally.figures() | {"earlier": against})
+    return {"comparison": compare.run(training, weights, saved["c"], folder / KERNEL_SAMPLE)}
 
 
 @dataclass
@@ -69,9 +69,8 @@ class Tally:
         if self.are_tags:
             self.sums.append(sums_of(tested, self.classes))
         else:
-            self.outcomes.append(
-                tested.group_by("true_label", "label", "decision", count="count(*)").rows()
-            )
+            counts = tested.group_by("true_label", "label", "decision", count="count(*)")
+            self.outcomes.append(counts.rows())
 
     def figures(self) -> Json:
         if self.are_tags:
@@ -89,44 +88,30 @@ def confusion(counts: Sequence[Sequence[str | int]], classes: Sequence[str]) -> 
     return confusion_of(truth, predicted, len(classes), np.array([row[-1] for row in counts]))
 
 
-def _scored(
-    tests: Table,
-    images: Inventory,
-    predictor: Predictor,
-    store: EncodingStore,
-) -> Table:
+def _scored(tests: Table, images: Inventory, predictor: Predictor, store: EncodingStore) -> Table:
     task = partial(from_encodings, predictor, 1, store)
     tests = tests.select("image_id", "location", "true_label", "true_labels", *POINTER.names)
-    return by_chunk(task, tests, images.counts["chunks"], _SCORED, per_core=2).cache()
+    return images.by_chunk(task, tests, _SCORED).cache()
 
 
-def _against(
-    tested: Table,
-    images: Inventory,
-    index: Index,
-    earlier: Earlier,
-    model_id: str,
-) -> Json | None:
+def _against(tested: Table, training: Training, earlier: Earlier, model_id: str) -> Json | None:
     """None where the models are one, the index lacks its channels, or no image is fair."""
     rival = load_model(earlier.model)
-    store = index.store_for(rival.codebooks, rival.channels)
+    store = training.stored.store_for(rival.codebooks, rival.channels)
     if store is None or rival.is_tagger or rival.model_id == model_id:
         return None
     trained = read_table(tested.engine, earlier.inventory, _SPLITS).where("split = 'train'")
     fair = tested.join(trained, "hash", how="anti").cache()
-    then = _scored(fair, images, rival, store).select("image_id", was="label")
-    found = (
-        fair.join(then, "image_id").group_by("true_label", "was", "label", count="count(*)").rows()
-    )
+    then = _scored(fair, training.images, rival, store).select("image_id", was="label")
+    outcomes = fair.join(then, "image_id").group_by("true_label", "was", "label", n="count(*)")
+    found = outcomes.rows()
     if not found:
         return None
     classes = sorted({name for row in found for name in row[:3]})
 
     def figures(column: int) -> Json:
         summary = accuracies([confusion([(row[0], row[column], row[3]) for row in found], classes)])
-        return {
-            key: value for key, value in summary.items() if value is not None and key != "repeats"
-        }
+        return {k: value for k, value in summary.items() if value is not None and k != "repeats"}
 
     return {
         "model_id": rival.model_id,

@@ -1,6 +1,6 @@
 """weights and train: the channels' weights, and an SVM on the fused kernel, for each repeat."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -15,25 +15,20 @@ from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.table import Table
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import Index
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.feature_map import feature_count
 from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES, Evidence
-from spark_bovw.learning.fusion.opa import WeightOptions, choose_weights
+from spark_bovw.learning.fusion.opa import choose_weights
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
 from spark_bovw.train import suspects
-from spark_bovw.train.blocks import Blocks
-from spark_bovw.train.inventory import Inventory
-from spark_bovw.train.kernel_sample import KernelSample
+from spark_bovw.train.kernel_sample import Blocks, KernelSample, Training
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECTS, model_folder
-from spark_bovw.train.splits import in_repeat
 
 Weights = Mapping[str, float]
 
@@ -41,111 +36,86 @@ _MOST_FOLDS = 5
 _TRAINING = ("image_id", "hash", "label", "labels", "unit", "chunk")
 
 
-def learn_weights(
-    compared: KernelSample, repeats: Iterable[int], options: WeightOptions, folds: int
-) -> Json:
-    blocks, found = Blocks(compared), []
-    for repeat in repeats:
-        similarities = blocks.look_up(compared.triplet_pairs(repeat, options), compared.channels)
-        triplets = compared.triplets(repeat, options)
-        learned = choose_weights(similarities, triplets, compared.folds(repeat, folds), options)
-        weights = dict(zip(compared.channels, learned.values.tolist(), strict=True))
+def learn_weights(training: Training) -> Json:
+    sample, options, found = training.sample, training.settings.weights, []
+    blocks, fold_count = Blocks(sample), training.settings.classifier.folds
+    for repeat in training.images.repeats:
+        similarities = blocks.look_up(sample.triplet_pairs(repeat, options), sample.channels)
+        triplets = sample.triplets(repeat, options)
+        learned = choose_weights(similarities, triplets, sample.folds(repeat, fold_count), options)
+        weights = dict(zip(sample.channels, learned.values.tolist(), strict=True))
         found.append({"weights": weights, "aggressiveness": learned.aggressiveness})
         if repeat == 0:
-            path = dict(zip(compared.channels, learned.path.T.round(4).tolist(), strict=True))
+            path = dict(zip(sample.channels, learned.path.T.round(4).tolist(), strict=True))
             first = {"triplets": len(triplets), "path": path}
     return first | {"repeats": found}
 
 
-def fit_models(
-    inventory: Table,
-    images: Inventory,
-    compared: KernelSample,
-    index: Index,
-    weights: Sequence[Weights],
-    settings: Settings,
-    solver: str,
-    out: Location,
-    folder: Location,
-) -> Json:
-    repeats, targets, facts = (
-        [],
-        compared.targets(images.classes if images.has_tags else None),
-        Json(),
-    )
+def fit_models(training: Training, weighed: Json, out: Location, folder: Location) -> Json:
+    """`weighed` is the manifest of `weights`."""
+    images, index, sample, settings = training
+    solver, repeats, facts = settings.solver_for(images.training_count()), [], Json()
+    targets = sample.targets(images.classes if images.has_tags else None)
     for repeat in images.repeats:
-        rounds, learned = 0, weights[repeat]
+        rounds, weights = 0, weighed["repeats"][repeat]["weights"]
         if solver == "exact":
-            classifier, held_out = _exact(compared, targets, repeat, learned, settings)
+            classifier, held_out = _exact(sample, targets, repeat, weights, settings)
         else:
-            with inventory.engine.scope():
-                classifier, held_out, rounds = _scalable(
-                    inventory, images, compared, index.store, repeat, learned, settings
-                )
+            with images.accepted().engine.scope():
+                classifier, held_out, rounds = _scalable(training, repeat, weights)
         predictor = Predictor(index.codebooks, classifier, tuple(images.classes))
-        evidence = partial(_evidence, predictor, compared, repeat, are_tags=images.has_tags)
+        evidence = partial(_evidence, predictor, sample, repeat, are_tags=images.has_tags)
         predictor = predictor.completed(targets, held_out, evidence, settings.decision)
         save_model(predictor, model_folder(folder, repeat))
         repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
         if repeat == 0 and not images.has_tags:
-            judged = compared.table.take(held_out.rows), held_out.margins
-            data = suspects.run(inventory, images, index.store, predictor, *judged, solver, out)
-            (folder / SUSPECTS).write(data)
+            (folder / SUSPECTS).write(data := suspects.run(training, predictor, held_out, out))
             assert predictor.rule
             facts = {"suspects": content_hash(data), "shortfalls": predictor.rule.shortfalls}
     return {"solver": solver, "repeats": repeats, **facts}
 
 
 def _evidence(
-    predictor: Predictor, compared: KernelSample, repeat: int, *, are_tags: bool
+    predictor: Predictor, sample: KernelSample, repeat: int, *, are_tags: bool
 ) -> Evidence:
-    rows = compared.thin(compared.rows(repeat), EVIDENCE_IMAGES)
-    found = np.vstack([*map(predictor.summaries, compared.batches(rows, predictor.channels))])
-    return Evidence(
-        rows, found, compared.labels[rows] * (not are_tags), compared.column("unit", rows)
-    )
+    rows = sample.thin(sample.rows(repeat), EVIDENCE_IMAGES)
+    found = np.vstack([*map(predictor.summaries, sample.batches(rows, predictor.channels))])
+    return Evidence(rows, found, sample.labels[rows] * (not are_tags), sample.column("unit", rows))
 
 
 def _exact(
-    compared: KernelSample, targets: Array, repeat: int, weights: Weights, settings: Settings
+    sample: KernelSample, targets: Array, repeat: int, weights: Weights, settings: Settings
 ) -> tuple[Classifier, HeldOut]:
-    rows, options = compared.rows(repeat), settings.classifier
+    rows, options = sample.rows(repeat), settings.classifier
     # Only the first repeat's model is kept. The others need held-out margins only to be judged.
     is_judged = settings.decision.is_stated or options.class_weight != "none" or targets.ndim == 2
     solution = exact_svm.solve(
-        Blocks(compared).fuse(rows, weights),
+        Blocks(sample).fuse(rows, weights),
         targets[rows],
-        compared.folds(repeat, options.folds),
+        sample.folds(repeat, options.folds),
         options,
         calibrate=repeat == 0 or is_judged,
     )
-    batches = compared.batches(rows, [name for name in weights if weights[name]])
+    batches = sample.batches(rows, [name for name in weights if weights[name]])
     classifier = exact_svm.assemble(solution, settings.kernels_by_channel, weights, batches)
     return classifier, solution.held_out._replace(rows=rows[solution.held_out.rows])
 
 
-def _scalable(
-    inventory: Table,
-    images: Inventory,
-    compared: KernelSample,
-    store: EncodingStore,
-    repeat: int,
-    weights: Weights,
-    settings: Settings,
-) -> tuple[Classifier, HeldOut, int]:
-    rows, channels = compared.rows(repeat), [name for name in weights if weights[name]]
+def _scalable(training: Training, repeat: int, weights: Weights) -> tuple[Classifier, HeldOut, int]:
+    images, index, sample, settings = training
+    rows, channels = sample.rows(repeat), [name for name in weights if weights[name]]
     # A fifth of the training images is held out at first, but no more than half the sample.
     folds = max(2, round(_MOST_FOLDS * len(rows) / images.training_count(repeat)))
-    held_out = rows[compared.folds(repeat, folds) == 0]
-    numbers = dict(zip(compared.column("image_id", held_out), held_out.tolist(), strict=True))
-    units = {*compared.column("unit", held_out)}
-    load = _Loader(store, channels, images.classes, images.has_tags, units, numbers)
-    training = inventory.where(in_repeat("trains", repeat)).select(*_TRAINING)
-    tasks = inventory.engine.task_count(images.counts["chunks"], per_core=1)
-    sample = compared.thin(rows, scalable_svm.sample_size(feature_count(settings)))
+    held_out = rows[sample.folds(repeat, folds) == 0]
+    numbers = dict(zip(sample.column("image_id", held_out), held_out.tolist(), strict=True))
+    units = {*sample.column("unit", held_out)}
+    load = _Loader(index.store, channels, images.classes, images.has_tags, units, numbers)
+    table = images.rows_in("trains", repeat).select(*_TRAINING)
+    tasks = table.engine.task_count(images.counts["chunks"], per_core=1)
+    few = sample.thin(rows, scalable_svm.sample_size(feature_count(settings)))
     classifier, judged, progress = scalable_svm.train(
-        inventory.engine.read_once(training.in_ranges(tasks, "chunk"), "chunk", load),
-        compared.read(sample, channels),
+        table.engine.read_once(table.in_ranges(tasks, "chunk"), "chunk", load),
+        sample.read(few, channels),
         images.class_sizes(repeat),
         cast("dict[str, AdditiveKernel]", settings.kernels_by_channel),
         weights,

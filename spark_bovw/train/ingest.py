@@ -5,20 +5,18 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 
-import pyarrow as pa
-
 from spark_bovw.archive.inspection import ArchiveSummary
 from spark_bovw.common.alarms import warn_of_flat_images
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.files import read_table, write_table
-from spark_bovw.engine.table import Table, count_of
+from spark_bovw.engine import Table, count_of, read_table, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index import inventory
 from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, check_rejections
 from spark_bovw.index.folder import INDEXED, IndexFolder
-from spark_bovw.index.ledger_table import LedgerTable
+from spark_bovw.index.incremental import LedgerTable
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.storage.location import Location
@@ -26,8 +24,8 @@ from spark_bovw.train import labels, splits
 from spark_bovw.train.inventory import SCHEMA
 from spark_bovw.train.runs import Earlier
 
-_SPLITS = pa.schema(map(SCHEMA.field, ("location", "hash", "split")))
-_COPIES = pa.schema({"hash": pa.string(), "group": pa.string()})
+_SPLITS = schema_of("location", "hash", "split")
+_COPIES = schema_of("hash", "group")
 _COPIES_SHOWN = 4
 
 

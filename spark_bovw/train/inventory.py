@@ -3,25 +3,30 @@
 `trains` and `tests` have a bit for each repeat. A `unit` is a set of images that stay in one split.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from spark_bovw.archive import entries
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Integers, Json
+from spark_bovw.engine import Engine, OnBatches, Table, by_chunk, read_table
+from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.storage.location import Location
 
-SCHEMA = pa.schema(
-    [
-        *(pa.field(name, pa.string()) for name in ("image_id", "location")),
-        *entries.SCHEMA,
-        *POINTER,
-        pa.field("labels", pa.list_(pa.string())),
-        pa.field("unit", pa.string()),
-        *(pa.field(name, pa.int64()) for name in ("trains", "tests")),
-    ]
+SCHEMA = schema_of(
+    "image_id",
+    "location",
+    entries.SCHEMA,
+    POINTER,
+    labels=list[str],
+    unit=str,
+    trains=int,
+    tests=int,
 )
 
 
@@ -30,10 +35,21 @@ class Inventory:
     table: Location
     counts: Json
     """The manifest of `ingest`."""
+    accepted: Callable[[], Table]
+    """Gives the accepted rows, cached."""
 
-    @property
-    def rows(self) -> int:
-        return int(self.counts["images"]["listed"])
+    @classmethod
+    def open(cls, engine: Engine, table: Location, counts: Json) -> "Inventory":
+        engine.expect(counts["images"]["listed"])
+        rows = engine.lazily(lambda: read_table(engine, table, SCHEMA).where(IS_ACCEPTED).cache())
+        return cls(table, counts, rows)
+
+    def rows_in(self, split: Literal["trains", "tests"], repeat: int = 0) -> Table:
+        return self.accepted().where(in_repeat(split, repeat))
+
+    def by_chunk(self, function: OnBatches, rows: Table, schema: pa.Schema) -> Table:
+        """For quick work on the encodings of some of its rows."""
+        return by_chunk(function, rows, self.counts["chunks"], schema, per_core=2)
 
     @property
     def classes(self) -> list[str]:
@@ -67,3 +83,8 @@ class Inventory:
 
     def test_count(self, repeat: int = 0) -> int:
         return int(self.counts["tests"][repeat])
+
+
+def in_repeat(column: str, repeat: int) -> str:
+    """The condition that `trains` or `tests` has a repeat's bit."""
+    return f"({column} & {1 << repeat}) != 0"

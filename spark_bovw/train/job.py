@@ -13,30 +13,24 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.checkpoints import Checkpoint, Stages
-from spark_bovw.engine.files import read_table
-from spark_bovw.engine.table import Table
+from spark_bovw.engine import Checkpoint, Engine, Stages
 from spark_bovw.errors import InputError
 from spark_bovw.index import estimate, inventory
-from spark_bovw.index.census import IS_ACCEPTED, check_rejections
+from spark_bovw.index.census import check_rejections
 from spark_bovw.index.folder import IN_RUN, Index, IndexFolder
 from spark_bovw.index.indexer import Indexer, Split
 from spark_bovw.index.listing import Listing
-from spark_bovw.storage.formats import FORMAT
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train import compare, evaluate, fit, ingest, kernels, runs
+from spark_bovw.train import evaluate, fit, ingest, kernels, runs
 from spark_bovw.train.estimate import training_cost
-from spark_bovw.train.inventory import SCHEMA, Inventory
-from spark_bovw.train.kernel_sample import KernelSample
+from spark_bovw.train.inventory import Inventory, in_repeat
+from spark_bovw.train.kernel_sample import KernelSample, Training
 from spark_bovw.train.results import expose_results
 from spark_bovw.train.runs import Earlier, Run, open_index
-from spark_bovw.train.splits import in_repeat
 
 STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
 _LABEL_RULES = "2"  # Raise it when the same tables would give other labels, so that ingest reruns.
-_UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
 
 
 @dataclass(frozen=True)
@@ -76,9 +70,8 @@ def run_stages(request: Request, engine: Engine) -> Stages:
         if own := request.own_index.read():
             own.saved(finished=None)
 
-    return engine.run(
-        lambda: _Attempt(request, archive, engine).run(), out / "stages", doubt_encodings
-    )
+    attempt = partial(_Attempt, request, archive, engine)
+    return engine.run(lambda: attempt().run(), out / "stages", doubt_encodings)
 
 
 class _Attempt:
@@ -109,16 +102,11 @@ class _Attempt:
         lender = _lender_of(request.index, settings) if request.index else None
         with self.engine.scope():
             counts = self._ingest(lender)
-        images = Inventory(stages.folder("ingest") / runs.INVENTORY, counts)
+        images = Inventory.open(self.engine, stages.folder("ingest") / runs.INVENTORY, counts)
         _check_trainable(images, settings)
-        self.engine.expect(images.rows)
-        rows = self.engine.lazily(
-            lambda: read_table(self.engine, images.table, SCHEMA).where(IS_ACCEPTED).cache()
-        )
         split = Split(in_repeat("trains", 0), in_repeat("tests", 0), images.training_count())
-        indexer = Indexer(
-            request.own_index, self.archive.base, settings, rows, counts, split, lender
-        )
+        own, base = request.own_index, self.archive.base
+        indexer = Indexer(own, base, settings, images.accepted, counts, split, lender)
         self.unannounced = indexer, images
         yield "ingest"
 
@@ -127,41 +115,28 @@ class _Attempt:
         index, solver = indexer.current(), settings.solver_for(images.training_count())
         triplets = solver == "scalable" and settings.weights.needed
         kinds = [kernel.plain() for kernel in settings.kernels_by_channel.values()]
-        stages.run(
-            "kernels",
-            (solver, triplets, kinds, settings.kernels.plain()),
-            lambda folder: kernels.run(rows(), images, index.store, settings, solver, folder),
-        )
+        work = partial(kernels.run, images, index.store, settings)
+        stages.run("kernels", (solver, triplets, kinds, settings.kernels.plain()), work)
         yield "kernels"
 
-        compared = KernelSample.open(stages.folder("kernels"), images.strata, settings)
-        options, folds = settings.weights, settings.classifier.folds
-        learn = partial(fit.learn_weights, compared, images.repeats, options, folds)
-        weighed = stages.run("weights", (options.plain(), folds), lambda _: learn())
+        sample = KernelSample.open(stages.folder("kernels"), images.strata, settings)
+        training = Training(images, index, sample, settings)
+        weighing = settings.weights.plain(), settings.classifier.folds
+        weighed = stages.run("weights", weighing, lambda _: fit.learn_weights(training))
         yield "weights"
 
-        weights = [each["weights"] for each in weighed["repeats"]]
-        stages.run(
-            "train",
-            (settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()),
-            lambda folder: fit.fit_models(
-                rows(), images, compared, index, weights, settings, solver, self.out, folder
-            ),
-        )
+        fitting = settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()
+        stages.run("train", fitting, partial(fit.fit_models, training, weighed, self.out))
         yield "train"
 
-        stages.run(
-            "evaluate", None, lambda folder: self._evaluate(rows(), images, compared, index, folder)
-        )
+        stages.run("evaluate", None, partial(evaluate.run, training, stages, request.earlier()))
         yield "evaluate"
 
     def _before_work(self, checkpoint: Checkpoint) -> None:
         if not self.request.wants(stage := checkpoint.stage):
             state = "has not been run"
             if checkpoint.location.parent.children():
-                state = (
-                    "is stale or unfinished: the settings or the images changed, or it was stopped"
-                )
+                state = "is stale or unfinished: its settings or images changed, or it was stopped"
             raise InputError(
                 f"{self.request.first} needs {stage}, which {state}. "
                 f"Run `spark-bovw {stage}` with the same options, or `spark-bovw run`"
@@ -181,11 +156,9 @@ class _Attempt:
 
     def _ingest(self, lender: Index | None) -> Json:
         request, settings, archive = self.request, self.settings, self.archive
-        own, tables, understood = (
-            request.own_index,
-            [*map(archive.label_table, request.labels)],
-            None,
-        )
+        own = request.own_index
+        tables = [*map(archive.label_table, request.labels)]
+        understood = None
         if request.wants("ingest") and not archive.base.scheme:  # A store is slow to list.
             ingest.announce(summary := inspect(archive, tables, settings.ingest))
             understood = summary if summary.is_whole else None
@@ -213,41 +186,6 @@ class _Attempt:
         if request.wants("ingest") and not understood and "ingest" not in self.stages.ran:
             ingest.say(facts.get("reading", ()))
         return facts
-
-    def _evaluate(
-        self, rows: Table, images: Inventory, compared: KernelSample, index: Index, folder: Location
-    ) -> Json:
-        manifests, earlier = self.stages.manifests, self.request.earlier()
-        models = [runs.model_folder(self.stages.folder("train"), r) for r in images.repeats]
-        saved, weights = (
-            manifests["train"]["repeats"][0],
-            manifests["weights"]["repeats"][0]["weights"],
-        )
-        is_as_encoded_before = earlier and earlier.run.manifests["encode"] == manifests["encode"]
-        metrics = {
-            "format": FORMAT,
-            "engine": self.engine.name,
-            "model_id": saved["model_id"],
-            "n_train": images.training_count(),
-            "n_test": images.test_count(),
-            "weights": weights,
-            "solver": manifests["train"]["solver"],
-            "c": saved["c"],
-            "described": 0 if is_as_encoded_before else manifests["encode"]["described"],
-            **{key: images.counts.get(key) for key in _UNTIDY},
-            **evaluate.run(images, rows, index, models, earlier, folder / runs.TEST_PREDICTIONS),
-        }
-        (folder / runs.METRICS).write_json(metrics)
-        # Channels are compared by accuracy, which needs one label for each image.
-        tests, sample = (
-            rows.where("false" if images.has_tags else in_repeat("tests", 0)),
-            folder / runs.KERNEL_SAMPLE,
-        )
-        return {
-            "comparison": compare.run(
-                compared, tests, index.store, weights, saved["c"], self.settings, sample
-            )
-        }
 
 
 def _lender_of(location: Location, settings: Settings) -> Index:

@@ -5,7 +5,7 @@ the diagonal, where some repeat trains on images of both; or for the scalable so
 that the triplets name. Each row of the join is a block, which its task computes and writes.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -13,89 +13,71 @@ import pyarrow as pa
 
 from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import cut
-from spark_bovw.common.arrow import distinct, with_columns
+from spark_bovw.common.arrow import Batches, distinct, one_row, schema_of, with_columns
 from spark_bovw.common.types import Integers, Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.table import Table
+from spark_bovw.engine import Table
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.sampling import seeded_order, stratified
 from spark_bovw.learning.fusion.opa import WeightOptions
 from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.storage.location import Location
-from spark_bovw.train import inventory
-from spark_bovw.train.blocks import FOLDER, Block
 from spark_bovw.train.inventory import Inventory
-from spark_bovw.train.kernel_sample import KernelSample
-from spark_bovw.train.splits import in_repeat
+from spark_bovw.train.kernel_sample import FOLDER, SAMPLE_FILE, Block, KernelSample
 
 SAMPLE_IMAGES = 4096  # of each repeat, for the scalable solver
 _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
 
-_IMAGE = pa.schema(
-    map(
-        inventory.SCHEMA.field,
-        ("image_id", "file", "offset", "hash", "chunk", "label", "labels", "unit"),
-    )
+_IMAGE = schema_of(
+    "image_id", "file", offset=int, hash=str, chunk=str, label=str, labels=list[str], unit=str
 )
-_TEXTS = pa.list_(pa.string())
-_STRIPE = pa.schema({"stripe": pa.int64(), "repeats": pa.int64(), "ids": _TEXTS, "hashes": _TEXTS})
-_PAIRS = pa.schema(
-    {"row_stripe": pa.int64(), "column_stripe": pa.int64(), "places": pa.list_(pa.int64())}
-)
-_DONE = pa.schema({"pairs": pa.int64()})
+_STRIPE = schema_of(stripe=int, repeats=int, ids=list[str], hashes=list[str])
+_PAIRS = schema_of(row_stripe=int, column_stripe=int, places=pa.list_(pa.int64()))
+_DONE = schema_of(pairs=int)
 
 
-def run(
-    rows: Table,
-    images: Inventory,
-    store: EncodingStore,
-    settings: Settings,
-    solver: str,
-    folder: Location,
-) -> Json:
-    """`rows` are the inventory's accepted ones, cached."""
-    engine, chosen = rows.engine, _chosen(rows, images, settings.seed, sample=solver == "scalable")
+def run(images: Inventory, store: EncodingStore, settings: Settings, folder: Location) -> Json:
+    is_scalable = settings.solver_for(images.training_count()) == "scalable"
+    engine, chosen = images.accepted().engine, _chosen(images, settings.seed, sample=is_scalable)
     size = min(settings.kernels.block_size, _BLOCK_VALUES // max(settings.lengths.values()))
     count = -(-len(chosen) // size)
     starts = np.arange(count) * len(chosen) // count
     stripe_of = np.searchsorted(starts, np.arange(len(chosen)), "right") - 1
     named = with_columns(chosen, chunk=[_stripe_name(stripe) for stripe in stripe_of])
-    compared = KernelSample.write(folder, named, images.strata, settings)
+    (folder / SAMPLE_FILE).write_table(named)
+    compared = KernelSample.open(folder, images.strata, settings)
     gather = partial(_gather, store, compared.store)
     stripes = engine.produce(gather, [*enumerate(cut(chosen, starts))], _STRIPE).cache()
     down, across = (
         stripes.select(**{f"{each}_{name}": name for name in _STRIPE.names})
         for each in ("row", "column")
     )
-    if solver == "scalable":
+    if is_scalable:
         draw = partial(_pairs, compared, settings.weights, np.append(starts, len(chosen)))
         pairs = engine.produce(draw, [images.repeats], _PAIRS)
         blocks = pairs.join(down, "row_stripe").join(across, "column_stripe")
     else:
-        blocks = down.pairs_with(
-            across, "row_stripe <= column_stripe AND (row_repeats & column_repeats) != 0"
-        )
+        is_needed = "row_stripe <= column_stripe AND (row_repeats & column_repeats) != 0"
+        blocks = down.pairs_with(across, is_needed)
     tasks = engine.task_count(count * (count + 1) // 2)
     compute = partial(_compute, compared.store, settings.kernels_by_channel, folder / FOLDER)
     done = blocks.cache().in_ranges(tasks, "row_stripe", "column_stripe").apply(compute, _DONE)
     return dict(done.totals(blocks="count(*)", pairs="coalesce(sum(pairs), 0)")._asdict())
 
 
-def _chosen(rows: Table, images: Inventory, seed: int, *, sample: bool) -> pa.Table:
+def _chosen(images: Inventory, seed: int, *, sample: bool) -> pa.Table:
     """The images to compare, with `repeats`: a bit for each repeat that compares the image."""
-    chosen = rows.where("trains != 0").select(*_IMAGE.names, repeats="trains")
+    chosen = images.accepted().where("trains != 0").select(*_IMAGE.names, repeats="trains")
     if sample and max(map(images.training_count, images.repeats)) > SAMPLE_IMAGES:
+        sampled = partial(stratified, strata=["label"], key=seeded_order("hash", seed))
         samples = (
-            stratified(
-                chosen.where(in_repeat("repeats", r)),
-                ["label"],
-                seeded_order("hash", seed),
-                SAMPLE_IMAGES,
-            ).with_columns(repeats=str(1 << r))
+            sampled(images.rows_in("trains", r), count=SAMPLE_IMAGES).with_columns(
+                repeats=str(1 << r)
+            )
             for r in images.repeats
         )
         chosen = Table.union(*samples).group_by(*_IMAGE.names, repeats="sum(repeats)")
-    return in_reading_order(chosen.collect(_IMAGE.append(pa.field("repeats", pa.int64()))))
+    return in_reading_order(chosen.collect(schema_of(_IMAGE, repeats=int)))
 
 
 def _stripe_name(stripe: int) -> str:
@@ -104,24 +86,20 @@ def _stripe_name(stripe: int) -> str:
 
 def _gather(
     source: EncodingStore, target: EncodingStore, numbered: tuple[int, pa.Table]
-) -> Iterator[pa.Table]:
+) -> Batches:
     """Left scattered over the index, a stripe's images would cost many reads in each block."""
     stripe, images = numbered
     unique = distinct(images, "hash")
+    renamed = with_columns(unique, chunk=_stripe_name(stripe))
     for channel in target.folders:
-        target.write(
-            with_columns(unique, chunk=_stripe_name(stripe)), source.read(unique, [channel])
-        )
-    repeats = np.bitwise_or.reduce(images["repeats"].to_numpy())
-    yield pa.table(
-        [[stripe], [repeats], [images["image_id"].to_pylist()], [images["hash"].to_pylist()]],
-        schema=_STRIPE,
-    )
+        target.write(renamed, source.read(unique, [channel]))
+    ids, hashes = (images[name].to_pylist() for name in ("image_id", "hash"))
+    yield one_row(_STRIPE, stripe, np.bitwise_or.reduce(images["repeats"].to_numpy()), ids, hashes)
 
 
 def _pairs(
     compared: KernelSample, options: WeightOptions, bounds: Integers, repeats: Iterable[int]
-) -> Iterator[pa.Table]:
+) -> Batches:
     """For each block, the places of the pairs that some repeat's triplets name."""
     pairs = np.unique(np.vstack([compared.triplet_pairs(r, options) for r in repeats]), axis=0)
     stripes = np.searchsorted(bounds, pairs, "right") - 1
@@ -132,11 +110,8 @@ def _pairs(
 
 
 def _compute(
-    store: EncodingStore,
-    kernels: Mapping[str, Kernel],
-    folder: Location,
-    blocks: Iterator[pa.Table],
-) -> Iterator[pa.Table]:
+    store: EncodingStore, kernels: Mapping[str, Kernel], folder: Location, blocks: Batches
+) -> Batches:
     for block in (table[n : n + 1].to_pylist()[0] for table in blocks for n in range(len(table))):
         row, column = block["row_stripe"], block["column_stripe"]
         down, across = (

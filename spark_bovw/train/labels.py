@@ -1,7 +1,7 @@
 """labels: what an archive says of its entries, with any label tables laid over that."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 
@@ -24,9 +24,9 @@ from spark_bovw.archive.layouts.sample_paths import sample_paths
 from spark_bovw.archive.layouts.sidecars import Sidecars
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.arrow import Batches, with_columns
 from spark_bovw.common.types import Json
-from spark_bovw.engine.table import Table, equals, quoted
+from spark_bovw.engine import Table, equals, quoted
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.listing import Listing
@@ -128,10 +128,8 @@ def _changes(rows: Table) -> Json:
 def _under_tables(
     listing: Listing, layout: Layout, entries: Table, label_tables: Sequence[Listing]
 ) -> Layout:
-    own, stated = (
-        entries.apply(partial(_labelled, layout, listing.options), FOUND),
-        _stated(label_tables),
-    )
+    own = entries.apply(partial(_labelled, layout, listing.options), FOUND)
+    stated = _stated(label_tables)
     own = own.where("should_be_image AND label IS NOT NULL").select("location", "label").cache()
     if not own.join(stated, "location", how="semi").count():
         return layout
@@ -162,22 +160,18 @@ def _with_sidecars(listing: Listing) -> Table:
     return labelled.union(entries.where("member IS NOT NULL")).cache()
 
 
-def _read_sidecars(
-    base: Location, options: IngestOptions, entries: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _read_sidecars(base: Location, options: IngestOptions, entries: Batches) -> Batches:
     table = pa.concat_tables([*entries] or [FOUND.empty_table()])
     with Reader(base, options) as reader:
         found = Sidecars(options.label_field, reader.raw).applied(list(from_table(table)))
     yield _with_fields(table, found, "label", "status", "reason")
 
 
-def _sample_paths(entries: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _sample_paths(entries: Batches) -> Batches:
     yield to_table(sample_paths(chain.from_iterable(map(from_table, entries))))
 
 
-def _labelled(
-    layout: Layout, options: IngestOptions, entries: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _labelled(layout: Layout, options: IngestOptions, entries: Batches) -> Batches:
     for table in entries:
         found = [layout.labelled(entry, options) for entry in from_table(table)]
         yield _with_fields(table, found, "label", "split", "group")

@@ -13,8 +13,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.storage.formats import FORMAT, read_versioned
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.storage.ownership import claim
 
 

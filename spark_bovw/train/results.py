@@ -1,14 +1,9 @@
 """The results that users find in a run's folder. A rerun repairs them, and else touches nothing."""
 
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import (
-    review_metrics,
-    warn_of_shortfalls,
-    warn_of_small_classes,
-    warn_of_unshared_classes,
-)
+from spark_bovw.common import alarms
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.checkpoints import Stages
+from spark_bovw.engine import Stages
 from spark_bovw.storage.tables import copy_table, remove_table
 from spark_bovw.train import ingest, runs
 from spark_bovw.train.models import copy_model
@@ -29,7 +24,7 @@ def expose_results(stage: str, stages: Stages, archive: Archive, settings: Setti
             for name in (*_EVALUATION, runs.REPORT, runs.SUSPECTS):
                 remove_table(out / name)
         copy_model(runs.model_folder(folder, 0), out / runs.MODEL)
-        warn_of_shortfalls(stages.manifests[stage].get("shortfalls", ()))
+        alarms.warn_of_shortfalls(stages.manifests[stage].get("shortfalls", ()))
         if (folder / runs.SUSPECTS).stat():
             (folder / runs.SUSPECTS).copy_to(out / runs.SUSPECTS)
     if stage == "evaluate":
@@ -47,7 +42,7 @@ def _finish(run: Run, stages: Stages) -> None:
         for checkpoint in stages.checkpoints.values():
             checkpoint.remove_others()
     tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
-    warn_of_unshared_classes(run.manifests["ingest"]["classes"], tested)
-    review_metrics(run.metrics)
+    alarms.warn_of_unshared_classes(run.manifests["ingest"]["classes"], tested)
+    alarms.review_metrics(run.metrics)
     if run.settings.classifier.class_weight == "none":
-        warn_of_small_classes(run.metrics)
+        alarms.warn_of_small_classes(run.metrics)

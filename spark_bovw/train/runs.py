@@ -12,12 +12,11 @@ import numpy as np
 
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.checkpoints import Checkpoint
+from spark_bovw.engine import Checkpoint
 from spark_bovw.errors import InputError
 from spark_bovw.index.folder import IN_RUN, VECTORS, Index, IndexFolder, hashes_array
 from spark_bovw.learning.metrics import accuracies
-from spark_bovw.storage.formats import FORMAT, SUCCESS, read_versioned
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, SUCCESS, Location, read_versioned
 from spark_bovw.train.models import load_codebooks
 
 RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"

@@ -10,7 +10,7 @@ from PIL import Image
 from spark_bovw.archive.entries import FLAT, OK, Entry, from_table, has_status
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.arrow import as_lists, distinct, with_columns
+from spark_bovw.common.arrow import Batches, as_lists, distinct, schema_of, with_columns
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.ledger import with_verdicts
 from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
@@ -19,27 +19,13 @@ from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.decode import is_flat
 
-RANKING = pa.schema(
-    {
-        "label": pa.string(),
-        "score": pa.float64(),
-        "probability": pa.float64(),
-        "top_labels": pa.list_(pa.string()),
-        "top_probabilities": pa.list_(pa.float64()),
-        "novelty": pa.float64(),
-        "decision": pa.string(),
-        "labels": pa.list_(pa.string()),
-    }
-)
-_PROBABILITIES = pa.field("probabilities", pa.list_(pa.float64()))
-TESTED = pa.schema(
-    [
-        *(pa.field(name, pa.string()) for name in ("image_id", "location", "true_label")),
-        *map(RANKING.field, ("label", "score", "probability")),
-        _PROBABILITIES,
-        *map(RANKING.field, ("novelty", "decision", "labels")),
-        pa.field("true_labels", pa.list_(pa.string())),
-    ]
+_SHARES = pa.list_(pa.float64())
+_BEST = schema_of("label", score=float, probability=float)
+_DECIDED = schema_of(novelty=float, decision=str, labels=list[str])
+RANKING = schema_of(_BEST, schema_of(top_labels=list[str], top_probabilities=_SHARES), _DECIDED)
+_PROBABILITIES = schema_of(probabilities=_SHARES)
+TESTED = schema_of(
+    "image_id", "location", "true_label", _BEST, _PROBABILITIES, _DECIDED, true_labels=list[str]
 )
 
 
@@ -60,16 +46,12 @@ def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
         predictor.tags(margins) if predictor.is_tagger else nothing,
         as_lists(probabilities),
     ]
-    return pa.table(columns, schema=RANKING.append(_PROBABILITIES))
+    return pa.table(columns, schema=schema_of(RANKING, _PROBABILITIES))
 
 
 def from_images(
-    predictor: Predictor,
-    top_k: int,
-    base: Location,
-    options: IngestOptions,
-    chunks: Iterator[pa.Table],
-) -> Iterator[pa.Table]:
+    predictor: Predictor, top_k: int, base: Location, options: IngestOptions, chunks: Batches
+) -> Batches:
     """Each entry gains its verdict and its ranking. Its bytes are read once."""
     recipe = predictor.codebooks.recipe
     limit, levels = options.max_pixels, recipe.image.levels
@@ -88,17 +70,16 @@ def from_images(
     with Reader(base, options) as reader:
         for chunk in chunks:
             verdicts: list[Entry] = []
-            ranked = ranking(
-                predictor, predictor.codebooks.encode(accepted(chunk, verdicts)), top_k
-            )
+            encodings = predictor.codebooks.encode(accepted(chunk, verdicts))
+            ranked = ranking(predictor, encodings, top_k)
             rows = with_verdicts(chunk, verdicts, options, levels)
             is_ok = has_status(rows, OK)
             yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
 
 
 def from_encodings(
-    predictor: Predictor, top_k: int, store: EncodingStore, chunks: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+    predictor: Predictor, top_k: int, store: EncodingStore, chunks: Batches
+) -> Batches:
     """Each row gains its ranking, which is null where it has no hash."""
     for chunk in chunks:
         images = distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash")

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from spark_bovw.archive.entries import MARK, is_tagged
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
-from spark_bovw.engine.table import Row, Table, count_of, equals, literal
+from spark_bovw.engine import Row, Table, count_of, equals, literal
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.splitting import SplitOptions
 from spark_bovw.train.drawing import draw_splits, with_units
-from spark_bovw.train.inventory import SCHEMA
+from spark_bovw.train.inventory import SCHEMA, in_repeat
 from spark_bovw.train.tags import with_strata
 
 _SPLITS = ("train", "test", "validation")
@@ -75,11 +75,6 @@ def with_splits(
     return rows, counts
 
 
-def in_repeat(column: str, repeat: int) -> str:
-    """The condition that `trains` or `tests` has a repeat's bit."""
-    return f"({column} & {1 << repeat}) != 0"
-
-
 def held_out_split(splits: set[str | None]) -> str:
     """Validation images stand in for a test set only where there is none."""
     return "test" if "test" in splits else "validation"
@@ -89,10 +84,8 @@ def _with_history(images: Table, history: History, options: SplitOptions) -> Tab
     """Adds `pinned`: a split that the image keeps, or "new" for one that must train."""
     is_overlaid, was = "false", "CAST(NULL AS string)"
     if history.overlaid is not None:
-        marked, is_overlaid = (
-            history.overlaid.select("image_id", marked="true"),
-            "marked IS NOT NULL",
-        )
+        marked = history.overlaid.select("image_id", marked="true")
+        is_overlaid = "marked IS NOT NULL"
         images = images.join(marked, "image_id", how="left")
     is_new = is_overlaid
     if history.earlier is not None:

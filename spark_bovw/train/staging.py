@@ -10,8 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine import Engine
 from spark_bovw.index.job import learn_codebooks
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
@@ -21,7 +22,7 @@ from spark_bovw.train.job import Request, run_stages
 from spark_bovw.train.models import load_model
 
 _FILE_ROWS, _FILE_BYTES = 256, 1 << 26
-_STAGED = pa.schema({"image": pa.large_binary(), "label": pa.string()})
+_STAGED = schema_of(image=pa.large_binary(), label=str)
 
 Example = Sequence[bytes | str | None]
 """An image's bytes, and perhaps its label."""

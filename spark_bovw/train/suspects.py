@@ -3,78 +3,43 @@
 Test images are left out. Mending only those that a model disputes would flatter its accuracy.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.label_tables.spreadsheet import as_csv
-from spark_bovw.common.arrow import first_rows, with_columns
+from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.types import Floats
-from spark_bovw.engine.files import by_chunk
-from spark_bovw.engine.table import Table
 from spark_bovw.index.encodings import POINTER, EncodingStore
+from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.metrics import leads
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.inventory import Inventory
+from spark_bovw.train.kernel_sample import Training
 from spark_bovw.train.runs import SUSPECT_COLUMNS
-from spark_bovw.train.splits import in_repeat
 
 MOST = 10_000
-SUSPECT = pa.schema(
-    {**dict.fromkeys(("location", "label", "suggested"), pa.string()), "lead": pa.float64()}
-)
-_ORDER = [("lead", "ascending"), ("location", "ascending")]
+SUSPECT = schema_of("location", "label", "suggested", lead=float)
 
 
-def run(
-    inventory: Table,
-    images: Inventory,
-    store: EncodingStore,
-    predictor: Predictor,
-    held_out: pa.Table,
-    margins: Floats,
-    solver: str,
-    out: Location,
-) -> bytes:
-    """The CSV file for `out`. `held_out` has the `image_id` and `label` for each row of margins."""
-    judged = _judged(held_out.select(["image_id", "label"]), margins, images.classes)
-    wrong = judged.filter(pc.field("lead") < 0)
-    if solver == "exact":
-        found = _located(images, wrong)
-    else:
-        found = _fitted_worst(inventory, images, store, predictor, len(wrong) / max(1, len(judged)))
-    return as_csv(SUSPECT_COLUMNS, zip(*found.drop("lead").to_pydict().values(), strict=True), out)
+def run(training: Training, predictor: Predictor, held_out: HeldOut, out: Location) -> bytes:
+    """The CSV file for `out`."""
+    images, index, sample, settings = training
+    rows = images.rows_in("trains").select("image_id", "location", "label", *POINTER.names)
+    judged = _judged(sample.table.take(held_out.rows), held_out.margins, images.classes)
+    wrong = judged.filter(pc.field("lead") < 0).select(["image_id", "suggested", "lead"])
+    if settings.solver_for(images.training_count()) == "exact":
+        found, count = rows.join(rows.engine.table(wrong), "image_id"), MOST
+    else:  # It holds few images out. Their error says how many of all would go to another class.
+        found = images.by_chunk(partial(_scored, predictor, index.store), rows, SUSPECT)
+        count = min(round(len(wrong) / max(1, len(judged)) * images.training_count()), MOST)
+    worst = found.top(count, "lead", "location").rows() if len(wrong) else []
+    return as_csv(SUSPECT_COLUMNS, ((r.location, r.label, r.suggested) for r in worst), out)
 
 
-def _located(images: Inventory, wrong: pa.Table) -> pa.Table:
-    named = (
-        batch.join(wrong, "image_id", join_type="inner", use_threads=False).select(SUSPECT.names)
-        for batch in read_batches(images.table, ["image_id", "location"])
-    )
-    return first_rows(named, _ORDER, MOST)
-
-
-def _fitted_worst(
-    inventory: Table, images: Inventory, store: EncodingStore, predictor: Predictor, error: float
-) -> pa.Table:
-    """For the scalable solver, which holds few images out.
-
-    As many are listed as its held-out `error` says would be given to another class.
-    """
-    training = inventory.where(in_repeat("trains", 0)).select("location", "label", *POINTER.names)
-    task = partial(_scored, predictor, store)
-    judged = by_chunk(task, training, images.counts["chunks"], SUSPECT, per_core=2)
-    count = min(round(error * images.training_count()), MOST)
-    return judged.top(count, "lead", "location").collect(SUSPECT)
-
-
-def _scored(
-    predictor: Predictor, store: EncodingStore, chunks: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _scored(predictor: Predictor, store: EncodingStore, chunks: Batches) -> Batches:
     for chunk in chunks:
         margins = predictor.classifier.margins(store.read(chunk, predictor.channels))
         yield _judged(chunk, margins, predictor.classes)

@@ -1,24 +1,20 @@
 """Tags in tables: the strata that stand for them in a split, and a tagger's figures."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 
-import pyarrow as pa
-
 from spark_bovw.archive.entries import tags_of
-from spark_bovw.common.arrow import mask_of, with_columns
-from spark_bovw.engine.table import Table
+from spark_bovw.common.arrow import Batches, mask_of, one_row, schema_of, with_columns
+from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.partitions import Sums, add
 from spark_bovw.learning.tags import tag_sums
 
-_LISTS = pa.schema(
-    {"label": pa.string(), "labels": pa.list_(pa.string()), "first_tag": pa.string()}
-)
-_STRATA = pa.schema({"label": pa.string(), "stratum": pa.string()})
-_SUMS, _TASKS = pa.schema({"sums": pa.binary()}), 16
+_LISTS = schema_of("label", "first_tag", labels=list[str])
+_STRATA = schema_of("label", "stratum")
+_SUMS, _TASKS = schema_of(sums=bytes), 16
 
 
 def with_tags(images: Table) -> Table:
@@ -46,13 +42,13 @@ def sums_of(tested: Table, tags: Sequence[str]) -> Sums:
     return reduce(add, (pickle.loads(row.sums) for row in found.rows()), {})
 
 
-def _listed(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _listed(batches: Batches) -> Batches:
     for rows in batches:
         lists = [*map(tags_of, rows["label"].to_pylist())]
         yield with_columns(rows, labels=lists, first_tag=[min(tags, default="") for tags in lists])
 
 
-def _rarest(by_size: Sequence[str], batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _rarest(by_size: Sequence[str], batches: Batches) -> Batches:
     ranks = {tag: rank for rank, tag in enumerate(by_size)}
     for rows in batches:
         tags = map(tags_of, rows["label"].to_pylist())
@@ -61,10 +57,10 @@ def _rarest(by_size: Sequence[str], batches: Iterator[pa.Table]) -> Iterator[pa.
         )
 
 
-def _summed(tags: Sequence[str], tested: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _summed(tags: Sequence[str], tested: Batches) -> Batches:
     sums: Sums = {}
     for rows in filter(len, tested):
         shares = rows["probabilities"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
         masks = mask_of(rows["true_labels"], tags), mask_of(rows["labels"], tags)
         sums = add(sums, tag_sums(*masks, shares))
-    yield pa.table([[pickle.dumps(sums)]], schema=_SUMS)
+    yield one_row(_SUMS, pickle.dumps(sums))

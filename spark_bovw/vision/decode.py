@@ -12,8 +12,14 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from spark_bovw.errors import UnreadableImageError
-from spark_bovw.vision.damage import diagnose, is_cut_jpeg
-from spark_bovw.vision.formats import NEEDS_HEIC, image_format, reads_heic, unknown_content
+from spark_bovw.vision.formats import (
+    NEEDS_HEIC,
+    diagnose,
+    image_format,
+    is_cut_jpeg,
+    reads_heic,
+    unknown_content,
+)
 from spark_bovw.vision.levels import Levels
 
 MAX_PIXELS = 420_000_000  # The largest pixel-shift cameras make about 404 million.

@@ -8,7 +8,7 @@ from typing import Any
 
 import cv2
 
-from spark_bovw.common.extras import needing
+from spark_bovw.errors import needing
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.engine.spark.internals import running_context
+from spark_bovw.engine.spark.session import running_context
 from spark_bovw.errors import StartAgainError
 from spark_bovw.ml import BovwEncoder
 from spark_bovw.storage import connect

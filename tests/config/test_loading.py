@@ -1,7 +1,7 @@
 import pytest
 
 from spark_bovw.config.loading import PRESETS, load_settings, parse_assignments
-from spark_bovw.config.writing import as_toml
+from spark_bovw.config.settings import as_toml
 from spark_bovw.errors import InputError
 from tests.support.commands import TOOLBOX
 

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from spark_bovw.config.loading import PRESETS, load_settings
-from spark_bovw.config.reference import reference
 from tests.support.commands import ROOT
 from tests.support.pages import PAGES
+from tools.settings_reference import reference
 
 
 def anchors(page):

@@ -7,7 +7,7 @@ from spark_bovw.learning.classifiers.calibration import tag_probabilities
 from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.decisions.novelty import Evidence, Novelty
 from spark_bovw.learning.decisions.rule import DecisionOptions, Record, Rule
-from spark_bovw.learning.decisions.trade import Trade
+from spark_bovw.learning.metrics import Trade
 from spark_bovw.learning.partitions import add
 from spark_bovw.learning.tags import best_thresholds, summarise_tags, tag_sums
 

@@ -4,7 +4,7 @@ from sklearn.cluster import KMeans as TheirKMeans
 from sklearn.mixture import GaussianMixture
 
 from spark_bovw.errors import InputError
-from spark_bovw.learning.partitions import LocalPartitions, add, on_grid
+from spark_bovw.learning.partitions import add, on_grid
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.fitting import DictionaryOptions, learn_dictionaries
@@ -13,6 +13,7 @@ from spark_bovw.learning.vocabulary.mixture import moments
 from spark_bovw.learning.vocabulary.projection import learn_projection, project
 from spark_bovw.vision.features import Features
 from tests.references.learning import squared_distances
+from tests.support.partitions import LocalPartitions
 
 RANDOM = np.random.default_rng(0)
 CENTRES = RANDOM.uniform(30, 70, (40, 24))

@@ -10,12 +10,12 @@ from spark_bovw.learning.encoders.fisher import Fisher
 from spark_bovw.learning.encoders.pyramid import pyramid_of
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.packing import unpack
-from spark_bovw.learning.partitions import LocalPartitions
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.fitting import with_idf
 from spark_bovw.vision.features import Features
 from tests.references import learning as literal
+from tests.support.partitions import LocalPartitions
 
 GRIDS = ("1x1", "2x2", "3x1")
 

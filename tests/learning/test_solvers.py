@@ -14,7 +14,7 @@ from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kernels.products import Linear
 from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
 from spark_bovw.learning.packing import pack, unpack
-from spark_bovw.learning.partitions import LocalPartitions
+from tests.support.partitions import LocalPartitions
 
 KERNELS, WEIGHTS = {"a": Intersection(), "b": Linear()}, {"a": 0.7, "b": 0.3}
 

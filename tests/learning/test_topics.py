@@ -3,14 +3,13 @@ import pytest
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 
 from spark_bovw.learning.encoding import Codebooks
-from spark_bovw.learning.partitions import LocalPartitions
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.topics.counts import LENGTH, word_counts
 from spark_bovw.learning.topics.lda import Mixtures
-from spark_bovw.learning.topics.models import Parts, refined
+from spark_bovw.learning.topics.models import LENGTH, Parts, refined, word_counts
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.queries.topics import STARTS
 from spark_bovw.vision.features import Features
+from tests.support.partitions import LocalPartitions
 
 
 def documents(seed, count=400):

@@ -7,7 +7,7 @@ from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.loading import load_settings
-from spark_bovw.report.review import review_page
+from spark_bovw.queries.review import review_page
 from spark_bovw.storage.location import Location
 from tests.support.browser import HOSTILE, opened, saved
 from tests.support.images import encoded, stripes

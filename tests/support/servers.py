@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from spark_bovw.engine.spark.java import JAVA_OPTIONS
+from spark_bovw.engine.spark.session import JAVA_OPTIONS
 from tests.support.commands import ROOT, arguments
 
 BUILD = ROOT / "build"

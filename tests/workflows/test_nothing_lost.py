@@ -38,7 +38,7 @@ def test_a_refused_or_failed_update_keeps_the_encodings(indexed, files, model, t
     assert (tmp_path / "scored/predictions/_SUCCESS").exists()
 
     shutil.rmtree(archive / "across")
-    with patch("spark_bovw.index.vectors.run", side_effect=SystemExit(1)):
+    with patch("spark_bovw.index.encode.add_vectors", side_effect=SystemExit(1)):
         cli("index", images=archive, out=out, expect=1)
     cli("index", images=write_folder(archive, files), out=out)
     assert (summary(out)["described"], summary(out)["images"]["accepted"]) == (0, 30)

@@ -71,7 +71,7 @@ def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
     model, files, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 48)
-    monkeypatch.setattr("spark_bovw.index.ledger_table.SMALL_PART", 4)
+    monkeypatch.setattr("spark_bovw.index.incremental.SMALL_PART", 4)
     archive, out = write_folder(tmp_path / "in", collection(90)), tmp_path / "out"
     write_tar(archive / "shard.tar", files)
     before, times = predict(model, archive, out), snapshot(out / "predictions")

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from spark_bovw.engine.spark.java import require_java
+from spark_bovw.engine.spark.session import require_java
 from spark_bovw.errors import SetupError
 from tests.support.commands import cli, rows, train
 from tests.support.images import write_folder

@@ -115,10 +115,8 @@ class Zip:
                 header = self._header(offset)
                 size, end = header.size, self._stream.tell() + header.stored_size
                 if header.method == zipfile.ZIP_DEFLATED and header.flags & _SIZES_FOLLOW:
-                    size, end = (
-                        sum(map(len, self._inflate(self._options.max_bytes + 1))),
-                        self._stream.tell(),
-                    )
+                    size = sum(map(len, self._inflate(self._options.max_bytes + 1)))
+                    end = self._stream.tell()
                 elif header.flags & _SIZES_FOLLOW and not header.name.endswith(b"/"):
                     return  # Nothing says where such a member ends.
             except UnreadableImageError:

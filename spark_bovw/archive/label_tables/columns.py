@@ -107,11 +107,9 @@ class Columns:
 
     def label_of(self, row: Cells) -> str | None:
         """An exported test prediction that nobody has changed gives way to its `true_label`."""
-        origin, label, truth = (
-            self.origin_of(row),
-            self._label_in(row),
-            self._named(row, "true_label"),
-        )
+        origin = self.origin_of(row)
+        label = self._label_in(row)
+        truth = self._named(row, "true_label")
         if truth and origin == MAYBE_UNTOUCHED and label not in (None, truth):
             raise InputError(f"its label differs from its true_label, but {NOT_SHOWN}")
         label = truth if truth and origin == UNTOUCHED else label

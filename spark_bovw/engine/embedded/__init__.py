@@ -10,24 +10,23 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
+from spark_bovw.common.types import Result
 from spark_bovw.engine.base import Engine
-from spark_bovw.engine.embedded.pool import WorkerPool, write_batches
+from spark_bovw.engine.embedded.pool import WorkerPool
 from spark_bovw.engine.table import Table, quoted
 from spark_bovw.engine.tasks import BATCH_ROWS, WIDE_BATCH_ROWS, OnBatches, Scratch
 from spark_bovw.errors import SetupError
 from spark_bovw.storage.location import Location
-
-Result = TypeVar("Result")
 
 _FIRST_MEMORY = 192 << 20  # It is doubled for a query that cannot spill enough.
 _MOST_THREADS = 4  # Each needs memory of its own, and queries are a small part of a job.
@@ -167,14 +166,18 @@ class EmbeddedEngine(Engine):
         reader: pa.RecordBatchReader = self._database.sql(_in_dialect(query)).to_arrow_reader(
             batch_rows
         )
-        files = list[str]()
-        for _, batches in groupby(_by_task(reader, keys, share), itemgetter(0)):
-            files.append(str(folder / str(len(files))))
-            write_batches(files[-1], reader.schema, map(itemgetter(1), batches))
-        if not files:
-            files.append(str(folder / "0"))
-            write_batches(files[0], reader.schema, ())
-        return files
+        tasks = groupby(_by_task(reader, keys, share), itemgetter(0))
+        files = [_written(folder / str(n), reader.schema, batches) for n, batches in tasks]
+        return files or [_written(folder / "0", reader.schema, ())]
+
+
+def _written(
+    file: Location, schema: pa.Schema, batches: Iterable[tuple[int, pa.RecordBatch]]
+) -> str:
+    with pa.ipc.new_stream(file.path, schema) as writer:
+        for _, batch in batches:
+            writer.write_batch(batch)
+    return file.path
 
 
 def _in_dialect(query: str) -> str:
@@ -184,25 +187,13 @@ def _in_dialect(query: str) -> str:
 def _by_task(
     batches: Iterable[pa.RecordBatch], keys: Sequence[str], share: float
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Sorted rows with the number of their task. A task ends where it has its share of the rows,
-    or else at the next change of key.
-    """
-
-    def key(batch: pa.RecordBatch, row: int) -> object:
-        return [batch[name][row].as_py() for name in keys] if keys else object()
-
-    task, seen, last = 0, 0, None
-    for batch in filter(len, batches):
-        start = 0
-        while (end := max(start, (task + 1) * share - seen)) <= len(batch) - 1:
-            end = math.ceil(end)
-            before = key(batch, end - 1) if end else last
-            while end < len(batch) and key(batch, end) == before:
-                end += 1
-            if end == len(batch):
-                break
-            if end > start:
-                yield task, batch[start:end]
-            task, start = max(task + 1, int((seen + end) / share)), end
+    """Sorted rows with their task's number. A task ends at the first new key past its share."""
+    task, seen, last = 0, 0, object()
+    for batch in batches:
+        start, columns = 0, [batch[name].to_pylist() for name in keys]
+        for row, key in enumerate(zip(*columns, strict=True) if keys else repeat(None, len(batch))):
+            if seen // share > task and (key is None or key != last):
+                yield from [(task, batch[start:row])] * (row > start)
+                task, start = int(seen // share), row
+            seen, last = seen + 1, key
         yield task, batch[start:]
-        seen, last = seen + len(batch), key(batch, len(batch) - 1)

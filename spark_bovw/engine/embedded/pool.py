@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, as_completed
 from functools import cache, partial
 from pathlib import Path
@@ -18,16 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
-from spark_bovw.engine.tasks import (
-    OnBatches,
-    Scratch,
-    Stored,
-    freeze_libraries,
-    limit_threads,
-    loaded_once,
-    on_batches,
-    set_variables,
-)
+from spark_bovw.engine import tasks
 from spark_bovw.errors import SetupError, StartAgainError, StorageError
 
 _WORKER_MEMORY = 1 << 30
@@ -49,7 +40,11 @@ class WorkerPool:
         self.progress, self._on_estimate = (0, 0), on_estimate
 
     def run(
-        self, function: OnBatches, schema: pa.Schema, inputs: Sequence[str], scratch: Scratch
+        self,
+        function: tasks.OnBatches,
+        schema: pa.Schema,
+        inputs: Sequence[str],
+        scratch: tasks.Scratch,
     ) -> list[str]:
         """Run a task for each input file, and return the files that they wrote."""
         pending, failures, started = list(inputs), 0, time.monotonic()
@@ -81,7 +76,7 @@ class WorkerPool:
             self._on_estimate(self.size * spent * (total - done) / done)
 
     def _run_in_workers(
-        self, function: Stored, schema: pa.Schema, files: Sequence[str]
+        self, function: tasks.Stored, schema: pa.Schema, files: Sequence[str]
     ) -> Generator[str]:
         workers = loky.get_reusable_executor(
             self.size, timeout=_IDLE_SECONDS, initializer=_follow_parent, env=_ONE_THREAD
@@ -103,12 +98,6 @@ class WorkerPool:
                 workers.shutdown(kill_workers=True)
 
 
-def write_batches(file: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    with pa.ipc.new_stream(file, schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
-
-
 def _check_retry(error: Exception, failures: int) -> None:
     """Raise the error unless the unfinished tasks are worth another try."""
     is_dead = isinstance(error, BrokenExecutor)
@@ -126,7 +115,7 @@ def _output_of(file: str) -> str:
     return f"{file}.parquet"
 
 
-def _run_here(function: OnBatches, schema: pa.Schema, files: Sequence[str]) -> Generator[str]:
+def _run_here(function: tasks.OnBatches, schema: pa.Schema, files: Sequence[str]) -> Generator[str]:
     for file in files:
         with _libraries().limit(limits=1):  # Then sums are added in the same order as in a worker.
             _run_task(function, schema, file)
@@ -138,21 +127,23 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _work(function: Stored, schema: pa.Schema, variables: Mapping[str, str], file: str) -> None:
-    set_variables(variables, os.environ.keys() - variables.keys())
-    limit_threads(1)
-    _run_task(loaded_once(function), schema, file)
-    freeze_libraries()
+def _work(
+    function: tasks.Stored, schema: pa.Schema, variables: Mapping[str, str], file: str
+) -> None:
+    tasks.set_variables(variables, os.environ.keys() - variables.keys())
+    tasks.limit_threads(1)
+    _run_task(tasks.loaded_once(function), schema, file)
+    tasks.freeze_libraries()
 
 
-def _run_task(function: OnBatches, schema: pa.Schema, file: str) -> None:
+def _run_task(function: tasks.OnBatches, schema: pa.Schema, file: str) -> None:
     with (
         pa.OSFile(file) as source,
         pq.ParquetWriter(
             _output_of(file), schema, use_dictionary=False, write_statistics=False
         ) as writer,
     ):
-        for batch in on_batches(function, schema, pa.ipc.open_stream(source)):
+        for batch in tasks.on_batches(function, schema, pa.ipc.open_stream(source)):
             writer.write_batch(batch)
 
 

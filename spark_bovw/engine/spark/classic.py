@@ -13,17 +13,20 @@ import pyarrow as pa
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 from pyspark.sql import SparkSession
 
+from spark_bovw.common.types import Item, Result
 from spark_bovw.engine.choice import is_submitted
 from spark_bovw.engine.partitions import FAN_IN, of_loaded
-from spark_bovw.engine.spark.internals import running_context
-from spark_bovw.engine.spark.session import expected_cores, shipped_file, start_context
+from spark_bovw.engine.spark.session import (
+    expected_cores,
+    running_context,
+    shipped_file,
+    start_context,
+)
 from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
 from spark_bovw.engine.table import Table
 from spark_bovw.learning.partitions import Partitions, Sums, add, on_grid
 
-Item = TypeVar("Item")
 Partition = TypeVar("Partition")
-Result = TypeVar("Result")
 
 
 class ClassicEngine(SparkSqlEngine):

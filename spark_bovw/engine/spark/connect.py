@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
@@ -21,6 +21,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.connect.session import SparkSession as ConnectSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from spark_bovw.common.arrow import Batches, one_row, schema_of
+from spark_bovw.common.types import Result
 from spark_bovw.engine.spark.session import expected_cores
 from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
 from spark_bovw.engine.table import Table
@@ -29,11 +31,9 @@ from spark_bovw.errors import SetupError
 from spark_bovw.storage import settings
 from spark_bovw.storage.location import Location
 
-Result = TypeVar("Result")
-
 _INLINE_BYTES = 1 << 20  # A smaller function travels in the query.
 _USUAL_PORT, _PATIENCE, _MOST_CORES = 15002, 10, 4096
-_NAMES = pa.schema({"name": pa.string()})
+_NAMES = schema_of("name")
 
 
 class ConnectEngine(SparkSqlEngine):
@@ -101,7 +101,8 @@ class ConnectEngine(SparkSqlEngine):
         if self._folder is None:
             return table
         folder, found = self.scratch().folder, to_arrow_schema(self.frame(table).schema)
-        schema = pa.schema((each.name, _widened(each.type)) for each in found)
+        types = {f.name: int if pa.types.is_integer(f.type) else f.type for f in found}
+        schema = schema_of(**types)
         names = table.apply(partial(_save, folder, schema), _NAMES).rows()
         return self.produce(Location.read_batches, [folder / row.name for row in names], schema)
 
@@ -116,11 +117,9 @@ class ConnectEngine(SparkSqlEngine):
         """The session may be the user's, so its properties are put back when the job ends."""
         for name, value in properties.items():
             with suppress(PySparkException):
-                original = (
-                    self._originals.get(name) if name in self._originals else self._property(name)
-                )
+                original = self._property(name)
                 self.session.conf.set(name, value)
-                self._originals[name] = original
+                self._originals.setdefault(name, original)
 
     def _restore(self) -> None:
         for name, value in self._originals.items():
@@ -151,25 +150,14 @@ def _connect(remote: str) -> ConnectSession:
     address = urlsplit(remote)
     if address.scheme == "sc" and not getproxies().keys() & {"http", "https", "grpc"}:
         try:
-            socket.create_connection(
-                (address.hostname, address.port or _USUAL_PORT), _PATIENCE
-            ).close()
+            server = address.hostname, address.port or _USUAL_PORT
+            socket.create_connection(server, _PATIENCE).close()
         except (OSError, ValueError) as error:
             raise SetupError(
                 f"no Spark Connect server answers at {address.netloc.partition(';')[0]} ({error}). "
                 "Start it, or correct --master or SPARK_REMOTE"
             ) from error
     return cast(ConnectSession, SparkSession.builder.remote(remote).getOrCreate())
-
-
-def _widened(kind: pa.DataType) -> pa.DataType:
-    return (
-        pa.int64()
-        if pa.types.is_integer(kind)
-        else pa.list_(kind.value_type)
-        if pa.types.is_list(kind)
-        else kind
-    )
 
 
 def _run_with(
@@ -183,7 +171,7 @@ def _run_stored(function: Stored, items: Iterator[Any]) -> Iterator[Any]:
     yield from loaded_once(function)(items)
 
 
-def _save(folder: Location, schema: pa.Schema, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _save(folder: Location, schema: pa.Schema, batches: Batches) -> Batches:
     for rows in filter(len, batches):
         (folder / (name := uuid.uuid4().hex)).write_table(rows.cast(schema))
-        yield pa.table([[name]], schema=_NAMES)
+        yield one_row(_NAMES, name)

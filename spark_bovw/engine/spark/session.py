@@ -1,20 +1,27 @@
-"""Starting Spark. Under spark-submit, every property that the user has set stands."""
+"""Starting Spark. Under spark-submit, every property that the user has set stands.
+
+No other module uses pyspark's private parts. Its version is bounded, and both ends are tested.
+"""
 
 import os
 import re
+import shutil
+import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
+import pyspark
 from pyspark import SparkConf, SparkContext, SparkFiles
+from pyspark.sql import SparkSession
 
 from spark_bovw.common import machine
 from spark_bovw.engine.choice import is_submitted
-from spark_bovw.engine.spark import internals
-from spark_bovw.engine.spark.java import JAVA_OPTIONS, require_java
 from spark_bovw.engine.tasks import set_variables
+from spark_bovw.errors import SetupError
 from spark_bovw.storage import settings
 
 # Spark hides a property from its event log and web page if the name or the value matches. Its own
@@ -30,10 +37,21 @@ _DEFAULTS = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the stack for each column.
 }
 _UNSTATED_CORES, _MOST_CORES = 64, 4096
+_HERE = Path(__file__).parent
+JAVA_OPTIONS = (
+    f"-Dlog4j2.configurationFile={(_HERE / 'log4j2.properties').as_uri()}",
+    # It only schedules and relays, so its optimising compiler would never repay its CPU time.
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC -Xmn256m",
+    # It loads only Spark's own classes, and verifying those would add two seconds to its start.
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+)
+_OWN = re.compile(r"AWS_|Set by Spark to default values")
 
 
 def start_context(master: str | None) -> SparkContext:
-    if running := internals.running_context():
+    if running := running_context():
         share_storage_settings(running)
         return running
     properties = {"spark.master": master} if master else {}
@@ -42,7 +60,7 @@ def start_context(master: str | None) -> SparkContext:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         properties = _own_properties(master or "local[*]")
     else:
-        internals.connect_to_submitter()
+        connect_to_submitter()
     conf = SparkConf().setAll(list(properties.items()))
     for name, value in _DEFAULTS.items():
         conf.setIfMissing(name, value)
@@ -108,8 +126,58 @@ def _own_properties(master: str) -> dict[str, str]:
 
 def share_storage_settings(context: SparkContext) -> None:
     """Hand Spark's settings for the stores, or else the driver's own, to every process."""
-    found = settings.variables(internals.hadoop_properties(context, settings.PROPERTIES))
+    found = settings.variables(hadoop_properties(context, settings.PROPERTIES))
     set_variables(found)
     for name, value in found.items():
         if not context.getConf().contains(f"spark.executorEnv.{name}"):
             context.environment[name] = value
+
+
+def require_java() -> None:
+    needed = 17 if int(pyspark.__version__.split(".")[0]) >= 4 else 8
+    home = os.environ.get("JAVA_HOME")
+    found = f"JAVA_HOME={home} holds none" if home else "none was found"
+    if java := shutil.which(str(Path(home, "bin", "java")) if home else "java"):
+        answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+        if version := re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout):
+            if int(version[1]) >= needed:
+                return
+            found = f"{java} is Java {version[1]}"
+    raise SetupError(
+        f"Spark needs Java {needed} or later, and {found}: install it (apt install "
+        "openjdk-17-jre-headless, or brew install openjdk@17), set JAVA_HOME to it, or leave "
+        "out --master to work on this machine without Spark"
+    )
+
+
+def running_context() -> SparkContext | None:
+    return SparkContext._active_spark_context
+
+
+def connect_to_submitter() -> None:
+    """Only after this does a `SparkConf` hold the properties that spark-submit was given."""
+    SparkContext._ensure_initialized()
+
+
+def hadoop_properties(context: SparkContext, pattern: str) -> dict[str, str]:
+    """From Hadoop's files, from `spark.hadoop.*`, and from what a program has set since.
+
+    Not Spark's copies of the `AWS_*` variables, which are as old as the JVM; nor the endpoint of
+    Amazon's that Spark 3.5 puts in.
+    """
+    conf = _hadoop_configuration(context)
+    found = dict(conf.getValByRegex(pattern)).items()
+    return {k: v for k, v in found if not _OWN.search(" ".join(conf.getPropertySources(k) or ()))}
+
+
+def on_default_file_system(context: SparkContext, path: str) -> str:
+    java: Any = context._jvm
+    parsed = java.org.apache.hadoop.fs.Path(path)
+    whole = parsed.getFileSystem(_hadoop_configuration(context)).makeQualified(parsed)
+    return str(whole.toString()).removeprefix("file:")
+
+
+def _hadoop_configuration(context: SparkContext) -> Any:
+    if session := SparkSession.getActiveSession():
+        return session._jsparkSession.sessionState().newHadoopConf()
+    return context._jsc.hadoopConfiguration()

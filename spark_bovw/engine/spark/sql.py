@@ -1,12 +1,13 @@
 """What both Spark engines share. A table is a temporary view, and `apply` is `mapInArrow`."""
 
 import json
+import re
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
@@ -15,22 +16,13 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import udf
 
-from spark_bovw.common.types import Json
+from spark_bovw import errors
+from spark_bovw.common.types import Item, Json, Result
 from spark_bovw.engine import probe as probing
+from spark_bovw.engine import tasks
 from spark_bovw.engine.base import Engine
-from spark_bovw.engine.spark.failures import explain_failure, marked_failures
 from spark_bovw.engine.table import Table
-from spark_bovw.engine.tasks import (
-    BATCH_ROWS,
-    WIDE_BATCH_ROWS,
-    OnBatches,
-    freeze_libraries,
-    limit_threads,
-    on_batches,
-)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Task = Callable[[Iterator[Item]], Iterable[Result]]
 Sent = Callable[[Iterable[Any]], Iterator[Any]]
 
@@ -40,7 +32,7 @@ _PROPERTIES = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.execution.topKSortFallbackThreshold": "100000",
-    BATCH_PROPERTY: str(BATCH_ROWS),
+    BATCH_PROPERTY: str(tasks.BATCH_ROWS),
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
     # On long chains of joins and windows, these take longer than small queries do.
     "spark.sql.constraintPropagation.enabled": "false",
@@ -54,6 +46,13 @@ _ROWS_PER_PARTITION = 100_000
 
 # Spark asks for pandas before it passes Arrow batches, but no row of ours goes through it.
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+
+_CARRIED = errors.DamagedFileError, errors.InputError, errors.SetupError, errors.StartAgainError
+_EXPLAINED = *_CARRIED, errors.StorageError, PermissionError, FileNotFoundError
+_MARK = "spark-bovw failure "
+_FAILURE = re.compile(rf"{_MARK}(\[\d+, \".*\"\])")
+_LOST_CHECKPOINT = re.compile(r"Checkpoint block \S+ not found")
+_BAD_ENVIRONMENT = re.compile(r"(No module named|Python in worker has diff|Cannot run program).*")
 
 
 class SparkSqlEngine(Engine):
@@ -83,13 +82,13 @@ class SparkSqlEngine(Engine):
         return Table(self, f"SELECT id FROM range(0, {count}, 1, {tasks})", ("id",))
 
     def apply(
-        self, function: OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
+        self, function: tasks.OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
     ) -> Table:
         frame = self.frame(table)
         if are_wide:  # Spark counts a batch in rows, whatever their size.
-            self.on_release(partial(self._set, {BATCH_PROPERTY: str(BATCH_ROWS)}))
-            self._set({BATCH_PROPERTY: str(WIDE_BATCH_ROWS)})
-        task = self.sent(partial(on_batches, function, schema))
+            self.on_release(partial(self._set, {BATCH_PROPERTY: str(tasks.BATCH_ROWS)}))
+            self._set({BATCH_PROPERTY: str(tasks.WIDE_BATCH_ROWS)})
+        task = self.sent(partial(tasks.on_batches, function, schema))
         columns = ", ".join(f"`{field.name}` {self.sql_type(field.type)}" for field in schema)
         return self._view(frame.mapInArrow(lambda batches: task(batches), columns), schema.names)
 
@@ -107,9 +106,8 @@ class SparkSqlEngine(Engine):
         frame = self._sql(table.query)
         if plan := table.partitioning:
             share_out = frame.repartitionByRange if plan.in_ranges else frame.repartition
-            frame = share_out(plan.tasks, *plan.keys).sortWithinPartitions(
-                *plan.keys, *plan.then_by
-            )
+            frame = share_out(plan.tasks, *plan.keys)
+            frame = frame.sortWithinPartitions(*plan.keys, *plan.then_by)
         return frame
 
     def expect(self, rows: int) -> None:
@@ -155,18 +153,41 @@ class SparkSqlEngine(Engine):
         """Set how later queries are run, by the length of the longest table."""
         rows, is_long = self._rows, not self._is_short
         partitions = max(1 + rows // _ROWS_PER_PARTITION, min(self.cores, -(-rows // _SHORT_ROWS)))
-        properties = {
-            "spark.sql.shuffle.partitions": str(partitions),
-            "spark.sql.codegen.wholeStage": str(is_long).lower(),
-            "spark.sql.codegen.factoryMode": "FALLBACK" if is_long else "NO_CODEGEN",
-        }
-        self._set(properties)
+        self._set({"spark.sql.shuffle.partitions": str(partitions)})
+        self._set({"spark.sql.codegen.wholeStage": str(is_long).lower()})
+        self._set({"spark.sql.codegen.factoryMode": "FALLBACK" if is_long else "NO_CODEGEN"})
 
 
 def run_task(function: Task[Item, Result], items: Iterable[Item]) -> Iterator[Result]:
     """In a Python worker."""
     task = TaskContext.get()
-    limit_threads(max(1, int(task.cpus())) if task else 1)
+    tasks.limit_threads(max(1, int(task.cpus())) if task else 1)
     with marked_failures():
         yield from function(iter(items))
-    freeze_libraries()
+    tasks.freeze_libraries()
+
+
+@contextmanager
+def marked_failures() -> Iterator[None]:
+    """In a task. Spark tries a failed task again first, and then ends the whole job."""
+    try:
+        yield
+    except _EXPLAINED as error:
+        kind = next(n for n, each in enumerate(_EXPLAINED) if isinstance(error, each))
+        raise RuntimeError(_MARK + json.dumps([kind, str(error)])) from error
+
+
+def explain_failure(error: Exception) -> Exception:
+    """A failed job's cause in one line, where it is one that users can mend."""
+    if failure := _FAILURE.search(str(error)):
+        kind, message = json.loads(failure[1])
+        explained: Exception = _EXPLAINED[kind](message)
+        return explained
+    if _LOST_CHECKPOINT.search(str(error)):
+        return errors.StartAgainError("an executor was lost, with a table that it held")
+    if cause := _BAD_ENVIRONMENT.search(str(error)):
+        return errors.SetupError(
+            f"the executors lack the driver's Python environment ({cause[0]}): ship it with "
+            "--archives, set spark.pyspark.python, and try it with spark-bovw check"
+        )
+    return error

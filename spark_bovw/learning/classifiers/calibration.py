@@ -77,10 +77,8 @@ def _balanced(margins: Floats, labels: Integers) -> Calibration:
 
 def _for_tags(margins: Floats, tags: Mask) -> Calibration:
     """Offsets under which each tag is expected as often as it occurs."""
-    offsets, wanted = (
-        np.zeros(tags.shape[1], np.float32),
-        (tags.sum(axis=0) + 0.5) / (len(tags) + 1),
-    )
+    offsets = np.zeros(tags.shape[1], np.float32)
+    wanted = (tags.sum(axis=0) + 0.5) / (len(tags) + 1)
     for _ in range(_ROUNDS):
         duels = np.column_stack([np.zeros(tags.size, np.float32), (margins + offsets).ravel()])
         sharpness = fit_sharpness(duels, tags.ravel().astype(int))

@@ -15,8 +15,7 @@ from pydantic import Field
 from spark_bovw.common.options import Candidates, Options
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
-from spark_bovw.learning.fusion.weighted_sum import fuse
-from spark_bovw.learning.kernels.base import Kernel
+from spark_bovw.learning.kernels.base import Kernel, fuse
 from spark_bovw.learning.packing import Encodings
 
 MAX_CLASSES = 2000

@@ -46,10 +46,8 @@ def minimise(
             usable, curvature / np.maximum(_dot(change, precondition(change)), 1e-30), scale
         )
         better = new_value <= value + _SUFFICIENT_DECREASE * slope
-        point, gradient = (
-            np.where(better, point + step, point),
-            np.where(better, new_gradient, gradient),
-        )
+        point = np.where(better, point + step, point)
+        gradient = np.where(better, new_gradient, gradient)
         value, length = np.where(better, new_value, value), np.where(better, 1, length / 2)
 
 

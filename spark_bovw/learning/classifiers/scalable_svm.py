@@ -120,10 +120,8 @@ class _Problem:
         """Improve the points in place, a group of classes at a time."""
         size, made = max(1, GROUP_VALUES // points.shape[1]), Progress()
         for first in range(0, len(points), size):
-            group, objective = (
-                points[first : first + size],
-                partial(self.evaluate, first, c, everything),
-            )
+            group = points[first : first + size]
+            objective = partial(self.evaluate, first, c, everything)
             group[:], used, left = minimise(objective, group, partial(self.precondition, c), passes)
             made = Progress(made.rounds + used, max(made.shortfall, left))
         return made

@@ -65,10 +65,8 @@ class Novelty:
         known = np.isin(held_out.rows, evidence.rows)
         places = np.searchsorted(evidence.rows, held_out.rows[known])
         margins, folds = held_out.margins[known], _folds(evidence)
-        first, distances = (
-            margins.argmax(axis=1),
-            np.zeros((len(places), evidence.labels.max() + 1)),
-        )
+        first = margins.argmax(axis=1)
+        distances = np.zeros((len(places), evidence.labels.max() + 1))
         for number in np.unique(folds[places]):
             own, shape = folds[places] == number, _shape(evidence, folds != number)
             distances[own] = _distances(*shape, evidence.summaries[places[own]])
@@ -77,10 +75,8 @@ class Novelty:
             1 + np.sum(each != evidence.labels[places])
             for each in (first, distances.argmin(axis=1))
         ]
-        share, parts = (
-            np.clip((errors[0] / errors[1]) ** 2, _LEAST_SHARE, 1),
-            _parts(margins, distances),
-        )
+        share = np.clip((errors[0] / errors[1]) ** 2, _LEAST_SHARE, 1)
+        parts = _parts(margins, distances)
         top, distance = (_standardised(form, parts) for form in np.eye(3)[:2])
         forms = np.array([_standardised(share * distance - top, parts), distance - (0, 0, _ALONE)])
         scores = np.sort((parts @ forms.T).max(axis=1))

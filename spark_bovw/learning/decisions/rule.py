@@ -16,7 +16,7 @@ from spark_bovw.common.options import Options
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.errors import InputError
 
-ACCEPT, REVIEW, UNKNOWN = DECISIONS = ("accept", "review", "unknown")
+ACCEPT, REVIEW, UNKNOWN = "accept", "review", "unknown"
 _NEVER, _ALWAYS = -1.0, 1e30  # as thresholds on a gap between margins
 
 Share = Annotated[float, Field(gt=0, lt=1)]

@@ -42,11 +42,9 @@ def _gradients(sums: Floats, means: Floats, variances: Floats, priors: Floats) -
         by_mean, by_spread = 1 / np.sqrt(variance * prior), 1 / (variance * np.sqrt(prior + prior))
         for cell in range(len(sums)):
             first, second = sums[cell, gaussian], sums[cell, gaussian, dimensions:]
-            out, more, mass = (
-                gradients[cell, gaussian],
-                gradients[cell, gaussian, dimensions:],
-                first[-1],
-            )
+            out = gradients[cell, gaussian]
+            more = gradients[cell, gaussian, dimensions:]
+            mass = first[-1]
             for axis in range(dimensions):
                 centred = first[axis] - mean[axis] * mass
                 spread = second[axis] - mean[axis] * (first[axis] + centred) - variance[axis] * mass

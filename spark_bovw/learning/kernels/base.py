@@ -5,6 +5,7 @@ the common scale on which channels are fused.
 """
 
 from abc import abstractmethod
+from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -42,3 +43,13 @@ class AdditiveKernel(Kernel):
 
     @abstractmethod
     def term(self, x: Floats, y: Floats) -> Floats: ...
+
+
+def fuse(
+    matrices: Iterable[tuple[str, Floats]], weights: Mapping[str, float], shape: tuple[int, ...]
+) -> Floats:
+    """In float64. The channels' matrices are taken one at a time, so they may be made lazily."""
+    fused = np.zeros(shape)
+    for name, matrix in matrices:
+        fused += np.multiply(matrix, weights[name], dtype=float)
+    return fused

@@ -15,8 +15,7 @@ from spark_bovw.common.types import Array, Floats
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.packing import Packed, unpack
 from spark_bovw.native import vector
-from spark_bovw.native.compiler import HAS_AVX512, REGISTER_BYTES, compiled, inlined
-from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.compiler import HAS_AVX512, REGISTER_BYTES, aligned_zeros, compiled, inlined
 
 _ONE = 60_000  # in fixed point; the rest of the 16 bits is room for rounding
 _LONGEST_NARROW = 16_384

@@ -1,4 +1,4 @@
-"""Topics by k-means and by NMF. Each starts on a sample, and then takes sums from all images."""
+"""Topics by k-means and by NMF, and the word counts that NMF and LDA work on."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,8 +7,11 @@ from typing import Protocol, Self
 import numpy as np
 
 from spark_bovw.common.types import Floats
-from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.learning.encoders.pyramid import pyramid_of
+from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.learning.packing import Encodings, at_unit_length, unpack
 from spark_bovw.learning.partitions import Partitions, Sums
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.search.centres import closeness, find_centres
 from spark_bovw.learning.vocabulary.kmeans import KMeans
 
@@ -16,6 +19,7 @@ _ROUNDS, _TOLERANCE = 10, 1e-3
 _SHARPNESS = 10.0  # of k-means' shares, for vectors of unit length
 _PENALTY = 0.02  # of a typical image's norm
 _START_STEPS, _START_SWEEPS, _SWEEPS, _SETTLED = 300, 2, 200, 1e-4
+LENGTH = 200  # words in each image, so that a large image weighs no more than a small one
 
 
 class Topics(Protocol):
@@ -121,3 +125,33 @@ def as_shares(amounts: Floats) -> Floats:
     amounts = np.where(amounts.any(axis=1, keepdims=True), amounts, 1)
     shares: Floats = (amounts / amounts.sum(axis=1, keepdims=True)).astype(np.float32)
     return shares
+
+
+def counting_channels(recipe: Recipe) -> list[str]:
+    return [
+        n
+        for n, c in recipe.channels.items()
+        if c.encoder.is_histogram and getattr(c.encoder, "pooling", "") == "average"
+    ]
+
+
+def word_counts(codebooks: Codebooks, encodings: Encodings) -> Floats:
+    """The channels' words side by side, with the root, the pyramid and tf-idf undone."""
+    parts = []
+    for name, packed in encodings.items():
+        channel, idf = codebooks.recipe.channels[name], codebooks.dictionaries[name].idf
+        cells = np.count_nonzero(pyramid_of(channel.pyramid).levels == 0)
+        values = unpack(packed[:, : cells * channel.words]) ** (2 if channel.sqrt else 1)
+        counts = values.reshape(len(values), cells, -1).sum(axis=1)
+        parts.append(_of_length(counts if idf is None else counts / np.maximum(idf, 1e-6)))
+    return np.hstack(parts) / np.float32(len(parts))
+
+
+def signed_counts(vectors: Floats) -> Floats:
+    """Where no channel has words, each direction of the vector stands for two: up, and down."""
+    return _of_length(np.maximum(np.hstack([vectors, -vectors]), 0))
+
+
+def _of_length(counts: Floats) -> Floats:
+    scaled: Floats = counts * (LENGTH / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12))
+    return scaled

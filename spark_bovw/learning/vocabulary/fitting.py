@@ -7,13 +7,14 @@ every partition returns statistics of its share of a batch, for all unfinished d
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from spark_bovw.common.options import Options
 from spark_bovw.common.randomness import generator
-from spark_bovw.common.types import Array, Floats
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoders.sparse import Sparse
@@ -28,11 +29,41 @@ from spark_bovw.learning.vocabulary.projection import learn_projection
 from spark_bovw.learning.vocabulary.sparse import SparseCoder
 from spark_bovw.vision.features import Features
 
+_LEAST_PARTITIONS, _PARTITION_DESCRIPTORS = 8, 100_000
 _LOCAL_STEPS = 12  # on the driver's part, where a step costs a hundredth of a Spark round
 _START_POINTS, _START_POINTS_PER_WORD = 30_000, 10
 _SMOOTHING = 0.5
 
 _State = KMeans | Mixture | SparseCoder
+
+
+class ExtractOptions(Options):
+    """Which descriptors are stored."""
+
+    keep: Literal["sample", "all"] = "sample"
+    """`all` also stores every descriptor with its position, and `encode` then reads them."""
+    sample_size: int = Field(150_000, ge=1, le=20_000_000)
+    """The most descriptors of each kind in the sample."""
+    sample_images: int = Field(1000, ge=1, le=1_000_000)
+    """The most images that they come from."""
+
+    @property
+    def images(self) -> int:
+        return min(self.sample_images, self.sample_size)
+
+    def partition_starts(self, images: int) -> Integers:
+        """The sample alone fixes its partitions, so dictionaries do not depend on the engine."""
+        count = min(images, max(_LEAST_PARTITIONS, self.sample_size // _PARTITION_DESCRIPTORS))
+        return np.arange(count) * images // count
+
+
+def sample_image(described: ImageFeatures, quota: int, seed: int, name: str) -> ImageFeatures:
+    """At most `quota` descriptors of each kind, in random order."""
+    sample = {}
+    for kind, features in described.items():
+        random = generator(seed, "sample", name)
+        sample[kind] = features.take(random.choice(len(features), min(quota, len(features)), False))
+    return sample
 
 
 class DictionaryOptions(Options):

@@ -8,8 +8,7 @@ from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.kmeans import MEMORY, KMeans
 from spark_bovw.native import vector
-from spark_bovw.native.compiler import REGISTER_BYTES, TILE_LANES, compiled, inlined
-from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.compiler import REGISTER_BYTES, TILE_LANES, aligned_zeros, compiled, inlined
 from spark_bovw.native.products import STRIP, multiply, widened
 
 _NEGLIGIBLE = np.float32(np.log(1e-4))  # A posterior this far under the largest is skipped.

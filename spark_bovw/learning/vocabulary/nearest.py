@@ -15,8 +15,7 @@ import numpy as np
 from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import OPERAND, add_products, finish_products
-from spark_bovw.native.compiler import TILE_LANES, compiled, inlined
-from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.compiler import TILE_LANES, aligned_zeros, compiled, inlined
 from spark_bovw.native.products import LARGEST_HALF, as_pairs, multiply
 
 # A candidate is one int32, (|word|^2 - 2 word . descriptor) * MAX_WORDS + the word's number.
@@ -148,11 +147,9 @@ def _least(products: Floats, squares: Floats, bounds: Array, found: Array, start
         for word in range(bounds[index], bounds[index + 1]):
             row, square, number = products[word], squares[word], np.int32(word - bounds[index])
             for column in range(count):
-                score, least, earlier = (
-                    square - row[column] - row[column],
-                    best[column],
-                    chosen[column],
-                )
+                score = square - row[column] - row[column]
+                least = best[column]
+                earlier = chosen[column]
                 chosen[column] = number if score < least else earlier
                 best[column] = score if score < least else least
         for column in range(count):
@@ -171,14 +168,10 @@ def _least_few(
 ) -> None:
     """An insertion sort with no branch, a descriptor to each lane."""
     count, depth, scale = len(numbers), words.shape[1], np.float32(1) / step
-    tile, products = (
-        aligned_zeros(depth, TILE_LANES, words),
-        aligned_zeros(len(words), TILE_LANES, words),
-    )
-    best, chosen = (
-        aligned_zeros(count, TILE_LANES, scores),
-        aligned_zeros(count, TILE_LANES, numbers),
-    )
+    tile = aligned_zeros(depth, TILE_LANES, words)
+    products = aligned_zeros(len(words), TILE_LANES, words)
+    best = aligned_zeros(count, TILE_LANES, scores)
+    chosen = aligned_zeros(count, TILE_LANES, numbers)
     rounded = np.zeros(2 * depth, np.int16)
     pairs, unit = rounded.view(np.int32), np.float32(2) * step * word_step
     for start in range(0, len(descriptors), TILE_LANES):

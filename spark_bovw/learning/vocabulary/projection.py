@@ -3,8 +3,7 @@
 import numpy as np
 
 from spark_bovw.common.types import Array, Floats
-from spark_bovw.native.compiler import compiled
-from spark_bovw.native.memory import aligned_zeros
+from spark_bovw.native.compiler import aligned_zeros, compiled
 from spark_bovw.native.products import LARGEST_HALF, STRIP, as_pairs, multiply, widened
 from spark_bovw.vision.features import BYTE_NORM
 

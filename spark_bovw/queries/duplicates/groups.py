@@ -11,29 +11,21 @@ from operator import itemgetter
 
 import pyarrow as pa
 
-from spark_bovw.archive.placed import PLACED, PlacedReader
-from spark_bovw.archive.presence import PRESENCE, presence
-from spark_bovw.common.arrow import groups
+from spark_bovw.archive.placed import PLACED, PRESENCE, PlacedReader, presence
+from spark_bovw.common.arrow import Batches, groups, schema_of
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
+from spark_bovw.engine import Table
 from spark_bovw.engine.components import components
-from spark_bovw.engine.table import Table
 from spark_bovw.learning.search.spares import File, Verdict, judge
 from spark_bovw.queries.answers import DUPLICATES
 from spark_bovw.vision.copies import Sketch, sketch
 from spark_bovw.vision.derivation import Version
 
-_MET = pa.schema(
-    [
-        *PLACED,
-        ("is_reference", pa.bool_()),
-        ("meeting", pa.string()),
-        ("links", pa.list_(pa.string())),
-    ]
-)
-_LINKS = pa.schema(map(_MET.field, ("hash", "links")))
-PRESENT = pa.unify_schemas([_MET, PRESENCE])
-JUDGED = pa.unify_schemas([DUPLICATES, PLACED, pa.schema([_MET.field("is_reference")])])
+_MET = schema_of(PLACED, "meeting", is_reference=bool, links=list[str])
+_LINKS = schema_of("hash", links=list[str])
+PRESENT = schema_of(_MET, PRESENCE)
+JUDGED = schema_of(DUPLICATES, PLACED, is_reference=bool)
 
 _TASK_ROWS, _TASK_PAIRS = 256, 100_000
 _LARGEST_GROUP = 10_000  # distinct images, whose sketches a task holds at once
@@ -87,7 +79,7 @@ def _links(pairs: Table, count: int) -> Table:
     return pairs.in_groups(1 + count // _TASK_PAIRS, "hash", "link").apply(_as_lists, _LINKS)
 
 
-def _as_lists(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _as_lists(batches: Batches) -> Batches:
     rows = (row for batch in batches for row in batch.to_pylist())
     lists = [
         {"hash": name, "links": [row["link"] for row in some]}
@@ -129,14 +121,14 @@ class _Archives(ExitStack):
         return self._held.get(row["hash"]) or self.readers[row["is_reference"]].result(row, bytes)
 
 
-def _present(sources: Sequence[Settings], batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _present(sources: Sequence[Settings], batches: Batches) -> Batches:
     with _Archives(sources) as archives:
         for rows in (batch.to_pylist() for batch in batches):
             found = [row | presence(archives.readers[row["is_reference"]], row) for row in rows]
             yield pa.Table.from_pylist(found, PRESENT)
 
 
-def _judge(sources: Sequence[Settings], batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _judge(sources: Sequence[Settings], batches: Batches) -> Batches:
     with _Archives(sources) as archives:
         for meetings in _held_together(groups(batches, "meeting")):
             archives.hold([row for rows in meetings for row in rows])
@@ -144,7 +136,7 @@ def _judge(sources: Sequence[Settings], batches: Iterator[pa.Table]) -> Iterator
             yield pa.Table.from_pylist(found, JUDGED)
 
 
-def _held_together(meetings: Iterator[pa.Table]) -> Iterator[list[list[Json]]]:
+def _held_together(meetings: Batches) -> Iterator[list[list[Json]]]:
     some, size = list[list[Json]](), 0
     for rows in (meeting.to_pylist() for meeting in meetings):
         own = sum(row["size"] for row in rows)
@@ -168,8 +160,7 @@ def _judged_rows(archives: _Archives, listed: list[Json]) -> Iterator[Json]:
 
     rows = {as_file(row): row for row in listed}
     links = {row["hash"]: row["links"] or () for row in listed}
-    sketch_of, version_of = (
-        lambda f: archives.sketch(rows[f]),
-        lambda f: archives.version(rows[f]),
+    found = judge(
+        [*rows], links, lambda f: archives.sketch(rows[f]), lambda f: archives.version(rows[f])
     )
-    return map(as_row, judge([*rows], links, sketch_of, version_of))
+    return map(as_row, found)

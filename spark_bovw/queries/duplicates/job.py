@@ -7,15 +7,13 @@ import pyarrow as pa
 
 from spark_bovw.archive.entries import FLAT
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS
-from spark_bovw.archive.presence import stamp_of
+from spark_bovw.archive.placed import stamp_of
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.checkpoints import Stages
-from spark_bovw.engine.files import read_table, write_table
-from spark_bovw.engine.table import Table, count_of, equals
+from spark_bovw.engine import Engine, Stages, Table, count_of, equals, read_table, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index.folder import Index
 from spark_bovw.index.sampling import distinct_images
@@ -25,22 +23,17 @@ from spark_bovw.queries.answers import DUPLICATES, Answer
 from spark_bovw.queries.duplicates import groups, neighbours, page, verdicts
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.named_files import remove_named, write_named
-from spark_bovw.storage.ownership import claim
+from spark_bovw.storage.ownership import claim, remove_named, write_named
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import open_finished
 
 CSV = "duplicates.csv"
 _TABLE, _FREED = "pairs", "sum(if(keep, 0, bytes))"
-_SHOWN = pa.schema([*groups.JUDGED, ("members", pa.int64()), ("freed", pa.int64())])
+_SHOWN = schema_of(groups.JUDGED, members=int, freed=int)
 
 
 def find_duplicates(
-    location: Location,
-    against: Location | None,
-    out: Location,
-    settings: Settings,
-    engine: Engine,
+    location: Location, against: Location | None, out: Location, settings: Settings, engine: Engine
 ) -> Json:
     """Write the table, the CSV file and the page, and return their counts."""
     indexes = [open_finished(each) for each in (location, against) if each]
@@ -191,11 +184,8 @@ def _examples(rows: Table) -> pa.Table:
     names = page.groups_that_fit(row._asdict() for row in firsts.rows())
     chosen = rows.engine.table(pa.table({"group": pa.array(names, pa.string())}))
     shown = rows.where(f"members <= {page.PAGE_IMAGES} OR place <= {page.OF_A_HUGE_GROUP}")
-    return (
-        shown.join(chosen, "group", how="semi")
-        .top(2 * page.PAGE_IMAGES, *order, "place")
-        .collect(_SHOWN)
-    )
+    shown = shown.join(chosen, "group", how="semi")
+    return shown.top(2 * page.PAGE_IMAGES, *order, "place").collect(_SHOWN)
 
 
 def _write_csv(answer: Answer, counts: Json) -> None:

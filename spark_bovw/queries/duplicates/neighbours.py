@@ -4,7 +4,7 @@ It is done twice: with the index's vectors, which suit edited copies, and with t
 suit mirrored, turned and tiny ones.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,13 +13,11 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PlacedReader
-from spark_bovw.common.arrow import distinct, groups, with_columns
+from spark_bovw.common.arrow import Batches, distinct, groups, schema_of, with_columns
 from spark_bovw.common.randomness import name_keys
 from spark_bovw.common.types import Floats
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.base import Engine
-from spark_bovw.engine.files import by_chunk
-from spark_bovw.engine.table import Table, count_of
+from spark_bovw.engine import Engine, Table, by_chunk, count_of
 from spark_bovw.index.describer import encoded_again
 from spark_bovw.index.encodings import from_column, to_column
 from spark_bovw.index.folder import Index
@@ -43,17 +41,10 @@ NEAREST = 3
 # other's places, and never meet the original.
 _TWINS, _MOST = 0.85, 16
 _BATCH = 8192
-_SIGNATURES = pa.schema({"hash": pa.string(), "signature": pa.binary()})
+_SIGNATURES = schema_of("hash", signature=bytes)
 _BY_SIGNATURE, _ALIKE = 4, 0.8  # neighbours at most, and the least similarity of their signatures
-_DEALT = pa.schema(
-    {
-        "cell": pa.int64(),
-        "hash": pa.string(),
-        "vector": pa.binary(),
-        **dict.fromkeys(("lives", "seeks"), pa.bool_()),
-    }
-)
-_NEAR = pa.schema({"left": pa.string(), "right": pa.string(), "similarity": pa.float64()})
+_DEALT = schema_of("hash", cell=int, vector=bytes, lives=bool, seeks=bool)
+_NEAR = schema_of("left", "right", similarity=float)
 
 
 def within(index: Index, images: Table, seed: int) -> Table:
@@ -94,7 +85,7 @@ def _signed(images: Table, settings: Settings) -> Table:
     return known.union(made.where("signature IS NOT NULL")).cache()
 
 
-def _sign(settings: Settings, chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _sign(settings: Settings, chunks: Batches) -> Batches:
     def signed(data: bytes) -> bytes:
         return signature(glance(data, settings.ingest.max_pixels, settings.image.levels))
 
@@ -119,7 +110,7 @@ def _by_signature(seekers: Table, members: Table, seed: int) -> Table:
     return near.where(f"similarity >= {_ALIKE}e0 AND rank <= {_BY_SIGNATURE}")
 
 
-def _from_signatures(cells: Cells, lives: bool, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _from_signatures(cells: Cells, lives: bool, batches: Batches) -> Batches:
     for rows in filter(len, batches):
         yield from _dealt(cells, lives, not lives, rows["hash"], _as_vectors(rows))
 
@@ -144,19 +135,15 @@ def _joined(dealt: Table, cells: Cells) -> Table:
     return near.where(f"counted <= {NEAREST} AND rank <= {_MOST}")
 
 
-def _from_segment(cells: Cells, lives: bool, seeks: bool, segment: Segment) -> Iterator[pa.Table]:
+def _from_segment(cells: Cells, lives: bool, seeks: bool, segment: Segment) -> Batches:
     images, vectors = segment.whole().pictures()
     for rows in (slice(start, start + _BATCH) for start in range(0, len(images), _BATCH)):
         yield from _dealt(cells, lives, seeks, images["hash"][rows], vectors[rows])
 
 
 def _described(
-    cells: Cells,
-    codebooks: Codebooks,
-    pca: Location,
-    options: IngestOptions,
-    chunks: Iterator[pa.Table],
-) -> Iterator[pa.Table]:
+    cells: Cells, codebooks: Codebooks, pca: Location, options: IngestOptions, chunks: Batches
+) -> Batches:
     with PlacedReader(options) as reader:
         for chunk in chunks:
             vectors = load_projection(pca)(
@@ -167,14 +154,14 @@ def _described(
 
 def _dealt(
     cells: Cells, lives: bool, seeks: bool, hashes: pa.ChunkedArray, vectors: Floats
-) -> Iterator[pa.Table]:
+) -> Batches:
     table = pa.table({"hash": hashes, "vector": to_column(pack(cells.whitened(vectors)))})
     places = cells.of(vectors, name_keys(hashes.to_pylist()))
     for probe, cell in enumerate(places.T[: None if seeks else 1]):
         yield with_columns(table, cell=cell, lives=lives and not probe, seeks=seeks)
 
 
-def _nearest_in_cells(dealt: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _nearest_in_cells(dealt: Batches) -> Batches:
     for cell in groups(dealt, "cell"):
         members, seekers = (
             distinct(cell.filter(cell[role]), "hash") for role in ("lives", "seeks")

@@ -11,8 +11,8 @@ from spark_bovw.common.console import in_bytes
 from spark_bovw.common.types import Json
 from spark_bovw.index.folder import Index
 from spark_bovw.learning.search.spares import ORIGINAL
+from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, gallery_page
-from spark_bovw.report.thumbnails import thumbnails
 from spark_bovw.storage.location import Location
 
 PAGE_IMAGES = 3000

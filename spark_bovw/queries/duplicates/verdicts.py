@@ -4,26 +4,23 @@ Each image is read once, in the archive's order, and its sketch is sent to all w
 """
 
 import pickle
-from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
 
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PLACED, PlacedReader
-from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine.table import Table, quoted
+from spark_bovw.engine import Table, quoted
 from spark_bovw.vision.copies import are_related, sketch
 from spark_bovw.vision.levels import Levels
 
-PAIRS = pa.schema({"left": pa.string(), "right": pa.string()})
-VERDICTS = PAIRS.append(pa.field("is_related", pa.bool_()))
+PAIRS = schema_of("left", "right")
+VERDICTS = schema_of(PAIRS, is_related=bool)
 """Null where an image cannot be read now."""
 
-_SKETCHED = pa.schema(
-    [*PAIRS, ("meeting", pa.string()), ("hash", pa.string()), ("sketch", pa.binary())]
-)
+_SKETCHED = schema_of(PAIRS, "meeting", "hash", sketch=bytes)
 _TASK_ROWS = 1024
 
 Source = tuple[Table, Settings]
@@ -52,9 +49,7 @@ def _sketched(wanted: Table, rows: int, source: Source) -> Table:
     )
 
 
-def _sketches(
-    options: IngestOptions, levels: Levels, rows: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
+def _sketches(options: IngestOptions, levels: Levels, rows: Batches) -> Batches:
     def packed(data: bytes) -> bytes:
         return pickle.dumps(sketch(data, options.max_pixels, levels))
 
@@ -69,7 +64,7 @@ def _sketches(
             yield with_columns(table, sketch=[known[name] for name in hashes])
 
 
-def _verdicts(sketches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _verdicts(sketches: Batches) -> Batches:
     rows = (row for table in sketches for row in table.to_pylist())
     found = []
     for first, second in zip(rows, rows, strict=True):

@@ -1,19 +1,23 @@
 """The report: one HTML file with no script and nothing to fetch, whose size is bounded."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.types import Json
-from spark_bovw.config.settings import Settings
-from spark_bovw.config.writing import as_toml
-from spark_bovw.report import figures
-from spark_bovw.report.templating import render
+from spark_bovw.config.settings import Settings, as_toml
+from spark_bovw.learning.metrics import Trade
+from spark_bovw.report import figures, render
 from spark_bovw.storage.location import Location
+from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.models import load_codebooks
 from spark_bovw.train.report import pictures
-from spark_bovw.train.report.trade import trade_charts
 from spark_bovw.train.runs import KERNEL_SAMPLE, MODEL, REPORT, TEST_PREDICTIONS, Run
+
+_CLASSES = 8  # with the most misses
 
 
 def write_report(run: Run) -> None:
@@ -49,3 +53,23 @@ def _write(
         "report.html", source=source, metrics=metrics, mistakes=mistakes, weakest=weakest, **parts
     )
     (out / REPORT).write(page)
+
+
+def trade_charts(tested: Location, classes: Sequence[str]) -> Json:
+    trade = Trade.of(len(classes))
+    for rows in read_batches(tested, ["true_label", "label", "probability"]):
+        truth = pc.index_in(rows["true_label"], pa.array(classes)).to_numpy()
+        is_right = pc.equal(rows["true_label"], rows["label"]).to_numpy()
+        trade.add(truth, is_right, rows["probability"].to_numpy())
+    reviewed, errors, misses = trade.curves()
+    steps = np.unique(reviewed, return_index=True)[1]
+    worst = np.argsort(-misses[:, 0], kind="stable")[:_CLASSES]
+    return {
+        "errors": np.column_stack([reviewed, errors])[steps].tolist(),
+        "misses": [
+            (classes[n], np.column_stack([reviewed, misses[n]])[steps].tolist())
+            for n in worst
+            if misses[n, 0]
+        ],
+        "reliability": trade.reliability(),
+    }

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,19 +13,15 @@ from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import SCHEMA, from_table
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import first_rows
-from spark_bovw.common.types import Floats, Integers, Json
+from spark_bovw.common.types import Floats, Integers, Json, Result
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, StorageError
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
-from spark_bovw.learning.vocabulary.fitting import join
-from spark_bovw.learning.vocabulary.sampling import sample_image
-from spark_bovw.report.figures import data_uri
-from spark_bovw.report.thumbnails import thumbnailer
+from spark_bovw.learning.vocabulary.fitting import join, sample_image
+from spark_bovw.report.figures import data_uri, thumbnailer
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import INVENTORY, TEST_PREDICTIONS, Run
-
-Result = TypeVar("Result")
 
 MISTAKES = 24
 _CHANNELS, _WORDS, _PATCHES, _PATCH_SIDE = 8, 24, 4, 40

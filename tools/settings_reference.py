@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from spark_bovw.common.options import Options
-from spark_bovw.config.tables import nested_options, tables
+from spark_bovw.config.settings import nested_options, tables
 from spark_bovw.learning.kinds import kind_of
 
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
