@@ -82,13 +82,13 @@ build/hadoop/.installed: tests/cluster/hadoop/pom.xml
 
 build/lowest/.installed: pyproject.toml | .venv/.cluster
 	$(UV) venv --clear --python "$(BIN)/python" $(@D)
-	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[connect,heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[heic,network]' $(FOR_TESTS)
 	$(UV) pip install --python $(@D) flask flask-cors 'moto[s3]' playwright
 	touch $@
 
 build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
 	$(UV) venv --clear --python build/servers/bin/python $(@D)
-	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[connect,heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[heic,network]' $(FOR_TESTS)
 	touch $@
 
 # Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.

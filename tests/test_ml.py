@@ -50,6 +50,7 @@ def test_a_pipeline_is_saved_fitted_saved_again_and_evaluated(learners, tmp_path
     assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(predictions) == 1
 
 
+@pytest.mark.every_engine
 def test_text_labels_unreadable_rows_and_the_saved_model(tmp_path):
     mixed = frame(0, [(b"junk", "down"), (None, "down")])
     estimator = BovwClassifier(config=str(TINY), labelCol="name", workDir=f"{tmp_path}/work")

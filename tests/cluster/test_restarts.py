@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -27,21 +28,24 @@ JOURNAL, ENCODINGS = "ledger/_journal/part-*", "_index/encodings/*/*.parquet"
 
 
 def killed(out, pattern, command, *settings, **options):
-    words = arguments(command, *settings, out=out, master="local[1]", **options)
+    words = arguments(command, *settings, out=out, **options)
     doomed = [sys.executable, ROOT / "tests/support/doomed.py", out, pattern, *words]
-    ended = subprocess.run(doomed, start_new_session=True, capture_output=True, check=False)
+    one_at_a_time = os.environ | {"LOKY_MAX_CPU_COUNT": "1", "TMPDIR": str(out.parent)}
+    ended = subprocess.run(
+        doomed, env=one_at_a_time, start_new_session=True, capture_output=True, check=False
+    )
     assert ended.returncode == -signal.SIGKILL, ended.stderr
 
 
 def twice_at_once(command, **options):
-    words = [sys.executable, "-m", "spark_bovw", *arguments(command, master="local[1]", **options)]
+    words = [sys.executable, "-m", "spark_bovw", *arguments(command, **options)]
     attempts = [subprocess.Popen(words, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     for attempt, (_, log) in [(each, each.communicate()) for each in attempts]:
         assert attempt.returncode == 0, log
 
 
 def interrupted(stage, shard, out):
-    """With all its files written but the manifest. This spares the start of a JVM."""
+    """With all its files written but the manifest."""
     commit = Checkpoint.commit
 
     def commit_others(folder, *facts):
@@ -56,7 +60,8 @@ def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, calm,
     for number, stage in enumerate(STAGES):
         pattern = f"stages/index/{ENCODINGS}" if stage == "encode" else f"stages/{stage}/*/[a-z]*"
         if stage in ("encode", "kernels"):
-            killed(out, pattern, "run", BLOCKS, images=shard, config=TINY)
+            master = "local[1]" if stage == "kernels" else None  # It is finished without Spark.
+            killed(out, pattern, "run", BLOCKS, images=shard, config=TINY, master=master)
         else:
             interrupted(stage, shard, out)
         finished = {file.parts[-3] for file in out.glob("stages/*/*/manifest.json")}
@@ -69,8 +74,11 @@ def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, calm,
 
 def test_a_killed_index_keeps_its_work_and_ends_as_an_undisturbed_one(shard, tmp_path):
     out, calm = tmp_path / "out", tmp_path / "calm"
-    for pattern in (f"_index/{JOURNAL}", "_index/encodings/*/*-00002-*"):
-        killed(out, pattern, "index", images=shard, config=TINY)
+    for pattern, master in (
+        (f"_index/{JOURNAL}", None),
+        ("_index/encodings/*/*-00002-*", "local[1]"),
+    ):
+        killed(out, pattern, "index", images=shard, config=TINY, master=master)
         assert not list(out.glob("*/_SUCCESS"))
     for folder in (out, calm):
         cli("index", images=shard, out=folder, config=TINY)

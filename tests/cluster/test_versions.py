@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -26,17 +27,6 @@ EVERY_LIBRARY = [
     "tests/networks/test_descriptor.py",
     "tests/learning/test_search.py",
     "tests/test_sklearn.py",
-    "tests/test_ml.py::test_text_labels_unreadable_rows_and_the_saved_model",
-]
-EVERY_QUERY = [
-    "tests/workflows/test_run.py::test_two_classes_untidy_files_and_repeats",
-    "tests/workflows/test_run.py::test_no_test_image_influences_the_model[scalable]",
-    "tests/workflows/test_predict.py::test_a_rerun_follows_changes_and_removals",
-    "tests/workflows/test_index.py::test_training_and_predicting_on_an_index_open_only_what_it_lacks",
-    "tests/engine/test_splits.py::test_groups_larger_than_the_quota_still_give_each_class_a_test_side",
-    "tests/engine/test_tables.py::test_tasks_list_what_the_driver_does",
-    "tests/workflows/test_exploring.py::test_copies_are_grouped_and_then_straddle_no_split",
-    "tests/workflows/test_tags.py::test_columns_with_several_marks_train_a_tagger",
 ]
 EVERY_CLIENT = [
     f"tests/cluster/test_stores.py::{name}[{store}]"
@@ -64,15 +54,29 @@ def test_the_lowest_versions_work_together(tmp_path):
         (least,) = (Version(each.version) for each in needed.specifier if each.operator == ">=")
         (found,) = distributions(name=needed.name, path=site)
         assert Version(found.version) == least, needed
-    tests = [*EVERY_LIBRARY, *EVERY_QUERY, *EVERY_CLIENT]
-    run("lowest", "python", "-m", "pytest", "-qm", "", f"--basetemp={tmp_path}", *tests)
+    pytest_there = partial(run, "lowest", "python", "-m", "pytest", f"--basetemp={tmp_path}", "-qm")
+    pytest_there("", *EVERY_LIBRARY, *EVERY_CLIENT)
+    pytest_there("every_engine")
+
+
+def test_the_workflows_run_on_spark_3_5(tmp_path):
+    run(
+        "lowest",
+        "python",
+        "-m",
+        "pytest",
+        "-qm",
+        "every_engine",
+        "--engine=spark",
+        f"--basetemp={tmp_path}",
+    )
 
 
 def test_the_newest_python_runs_the_wheel_outside_the_checkout(tmp_path):
     assert run("newest", "python", "--version").startswith("Python 3.14.")
     run("newest", "spark-bovw", "demo", "--out", "demo", cwd=tmp_path)
     assert metrics(tmp_path / "demo")["accuracy"] >= 0.97
-    run("newest", "python", "-m", "pytest", "-q", f"--basetemp={tmp_path}/t", *EVERY_LIBRARY[:-1])
+    run("newest", "python", "-m", "pytest", "-q", f"--basetemp={tmp_path}/t", *EVERY_LIBRARY)
 
 
 def test_the_wheel_for_a_platform_asks_for_all_but_pyspark(tmp_path):

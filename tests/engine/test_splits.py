@@ -68,6 +68,7 @@ def test_duplicates_and_groups_never_straddle(split, seed):
     assert split.counts["tests"] == [40] * 20
 
 
+@pytest.mark.every_engine
 def test_groups_larger_than_the_quota_still_give_each_class_a_test_side(split):
     rows = split("a" * 12 + "b" * 12, groups=[str(n // 6) for n in range(24)])
     assert Counter((row.label, row.split) for row in rows) == {

@@ -23,6 +23,7 @@ def listed(engine, path):
 
 
 @pytest.mark.parametrize("images", ["all", "list.csv"])
+@pytest.mark.every_engine
 def test_tasks_list_what_the_driver_does(engine, tmp_path, monkeypatch, images):
     names = [f"wide/{n}.png" for n in range(300)] + ["deep/" * n + "a.png" for n in range(60)]
     write_folder(tmp_path / "all", dict.fromkeys(names, b"x"))

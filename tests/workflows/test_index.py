@@ -82,6 +82,7 @@ def test_a_new_channel_is_described_alone(indexed):
     assert snapshot(out / "_index/encodings") == after
 
 
+@pytest.mark.every_engine
 def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, model, tmp_path):
     archive, out = indexed
     run, before = tmp_path / "run", snapshot(out)

@@ -76,6 +76,7 @@ def test_encode_reads_stored_descriptors_when_all_are_kept(archive, finished, tm
 
 
 @pytest.mark.parametrize("solver", ["exact", "scalable"])
+@pytest.mark.every_engine
 def test_no_test_image_influences_the_model(files, tmp_path, solver):
     settings = (
         f"classifier={{solver='{solver}',c=[1,10],max_rounds=4}}",
@@ -94,6 +95,7 @@ def test_no_test_image_influences_the_model(files, tmp_path, solver):
     assert metrics(tmp_path / "again")["accuracy"] < before["accuracy"]
 
 
+@pytest.mark.every_engine
 def test_two_classes_untidy_files_and_repeats(tmp_path):
     files = collection(8, ("007", "NA"))
     odd = {

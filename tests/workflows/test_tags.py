@@ -46,6 +46,7 @@ def run(montages, tmp_path_factory):
     return out
 
 
+@pytest.mark.every_engine
 def test_columns_with_several_marks_train_a_tagger(montages, run):
     (_, tags, truth), tested = montages, rows(run / "test_predictions.parquet")
     assert {n: row["labels"] for n, row in rows(run / "inventory.parquet").items()} == truth

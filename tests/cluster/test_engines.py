@@ -1,0 +1,95 @@
+"""One pipeline: the same tests and the same results on the embedded engine, Spark and Connect."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from benchmarks.support.edits import edited
+from tests.support.commands import ROOT, TINY, arguments, metrics, rows, summary, train
+from tests.support.images import write_folder
+from tests.support.pictures import drawn_scenes
+from tests.support.servers import connect_server, free_port
+
+pytestmark = pytest.mark.slow
+
+# The command line on a session that refuses caches and properties, as serverless Spark does.
+SERVERLESS = """
+from pyspark.errors import PySparkException
+from pyspark.sql.connect import conf, dataframe
+from spark_bovw.cli import main
+
+def refuse(*_):
+    raise PySparkException("not supported on serverless compute")
+
+dataframe.DataFrame.persist = dataframe.DataFrame.localCheckpoint = conf.RuntimeConf.set = refuse
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def remote(tmp_path_factory):
+    with connect_server(tmp_path_factory.mktemp("connect")) as url:
+        yield url
+
+
+def python(*words):
+    ended = subprocess.run(
+        [sys.executable, *words], capture_output=True, text=True, cwd=ROOT, check=False
+    )
+    assert ended.returncode == 0, (ended.stdout + ended.stderr)[-6000:]
+
+
+@pytest.mark.parametrize("name", ["spark", "connect"])
+def test_the_workflows_run_there(name, tmp_path):
+    python("-m", "pytest", "-qm", "every_engine", f"--engine={name}", f"--basetemp={tmp_path}")
+
+
+def test_every_engine_gives_the_same_rows(remote, tmp_path):
+    scenes = drawn_scenes(8)
+    copies = {f"{name}-small.jpg": edited(scenes[name], "resized") for name in [*scenes][::9]}
+    images = write_folder(tmp_path / "images", scenes | copies | {"bars/bad.jpg": b""})
+    script = (
+        "import json, sys; from spark_bovw.cli import main; [*map(main, json.loads(sys.argv[1]))]"
+    )
+    for name, master in (("embedded", None), ("spark", "local[*]"), ("connect", remote)):
+        out, job = tmp_path / name, partial(arguments, master=master)
+        jobs = [
+            job("index", images=images, out=out / "index", config=TINY),
+            job("run", "split.repeats=2", images=images, index=out / "index", out=out / "run"),
+            job("predict", model=out / "run", images=images, out=out / "scored"),
+            job("duplicates", index=out / "index", out=out),
+            job("topics", index=out / "index", count=3, method="lda", out=out),
+            job("check", images=images, out=out / "checked"),
+        ]
+        python("-c", script, json.dumps(jobs))
+        assert summary(out / "index")["engine"] == summary(out / "scored")["engine"] == name
+        assert metrics(out / "run") == metrics(tmp_path / "embedded/run") | {"engine": name}
+        tables = (
+            "index/images",
+            "index/vectors",
+            "run/inventory.parquet",
+            "run/test_predictions.parquet",
+        )
+        for table in (*tables, "scored/predictions", "duplicates", "topics"):
+            assert rows(out / table) == rows(tmp_path / "embedded" / table) != {}, (name, table)
+        assert not [*out.rglob("_temporary")]
+
+
+def test_serverless_spark_needs_no_cache(remote, archive, finished, tmp_path):
+    python(
+        "-c",
+        SERVERLESS,
+        *arguments("run", images=archive, out=tmp_path, config=TINY, master=remote),
+    )
+    assert metrics(tmp_path) == metrics(finished) | {"engine": "connect"}
+
+
+def test_a_server_that_is_not_there_is_named_at_once_without_its_token(archive, tmp_path):
+    refusal = train(
+        archive, tmp_path, master=f"sc://127.0.0.1:{free_port()}/;token=hidden", expect=1
+    )
+    assert "no Spark Connect server answers at 127.0.0.1:" in refusal.stderr
+    assert "hidden" not in refusal.stderr
