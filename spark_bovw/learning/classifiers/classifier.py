@@ -26,7 +26,7 @@ class ClassifierOptions(Options):
     """The SVM."""
 
     solver: Literal["auto", "exact", "scalable"] = "auto"
-    """`exact` holds the kernel matrix on the driver; `scalable` trains on the executors."""
+    """`exact` holds the kernel matrix on the driver; `scalable` trains in tasks."""
     exact_limit: int = Field(10_000, ge=0)
     """The most training images for which `auto` picks `exact`."""
     scheme: Literal["one_vs_rest", "one_vs_one"] = "one_vs_rest"

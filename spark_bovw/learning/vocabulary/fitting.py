@@ -70,9 +70,9 @@ class DictionaryOptions(Options):
     """Mini-batch k-means, EM for Gaussian mixtures, and sparse coding."""
 
     batch_size: int = Field(75_000, ge=1)
-    """Descriptors in one round, over all executors."""
+    """Descriptors in one round, over all tasks."""
     max_rounds: int = Field(30, ge=1)
-    """The most Spark rounds."""
+    """The most rounds, each of which is one pass of tasks."""
     tolerance: float = Field(0.002, ge=0)
     """Stop when a round improves the smoothed distortion by less than this share."""
 
