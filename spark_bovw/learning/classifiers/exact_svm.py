@@ -1,6 +1,5 @@
 """The exact solver: scikit-learn's SVM on the whole fused kernel matrix."""
 
-import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import TypeGuard
 
 import numpy as np
 
+from spark_bovw.common.machine import cores
 from spark_bovw.common.options import candidates
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.classifiers.calibration import Calibration, calibrated
@@ -87,7 +87,7 @@ def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> D
     members = as_mask(targets, classes).T
     bias = np.where(members.any(axis=1), 1, -1).astype(np.float32)  # for a tag on all, or on none
     mixed = np.flatnonzero(members.any(axis=1) & ~members.all(axis=1))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:  # LIBSVM releases the GIL.
+    with ThreadPoolExecutor(min(cores(), 16)) as pool:  # LIBSVM releases the GIL.
         for label, svm in zip(mixed, pool.map(machine, members[mixed]), strict=True):
             coefficients[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
     return Dual(coefficients, labels, bias)
