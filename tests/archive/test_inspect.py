@@ -16,7 +16,7 @@ def test_it_says_the_layout_the_sides_and_the_classes_without_spark(tmp_path):
     command = [sys.executable, "-c", script, "inspect", "--images", tmp_path]
     lines = subprocess.check_output(command, text=True).splitlines()
     assert [" ".join(line.split()) for line in lines] == [
-        "layout under data/; sides in folders; a folder for each class",
+        "layout under data/; splits in folders; a folder for each class",
         "train 4 in 2 classes: a 2, b 2",
         "test 1 in 1 class: a 1",
         "False",

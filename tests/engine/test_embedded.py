@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from functools import partial
+from importlib import import_module
 
 import psutil
 import pytest
@@ -37,6 +38,14 @@ def test_a_worker_that_dies_costs_a_retry(tmp_path):
     with (engine := EmbeddedEngine()).scope():
         assert engine.map(partial(die_once, Location.parse(tmp_path)), range(9)) == [*range(9)]
     assert (tmp_path / "died").exists()
+
+
+def test_workers_find_a_module_that_the_driver_added_after_they_started(tmp_path, monkeypatch):
+    (tmp_path / "added_late.py").write_text("def double(n): return 2 * n")
+    with (engine := EmbeddedEngine()).scope():
+        assert engine.map(abs, [-1, -2]) == [1, 2]
+        monkeypatch.syspath_prepend(tmp_path)
+        assert engine.map(import_module("added_late").double, [1, 2]) == [2, 4]
 
 
 @needs_workers

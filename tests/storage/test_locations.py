@@ -73,7 +73,7 @@ def test_secrets_are_taken_out_of_a_uri_and_of_a_message(typed, plain):
         ["inspect", "--images", "a", "s3://key:hidden@bucket"],
         ["inspect", "--images", "a", "--set", "s3://key:hidden@bucket"],
         ["inspect", "--images", "a", "--set", "seed=s3://key:hidden@bucket"],
-        ["index", "--images", "a", "--out", "b", "--master", "sc://host/;a?token=hidden"],
+        ["index", "--images", "a", "--out", "b", "--master", "sk://host/;a?token=hidden"],
     ],
 )
 def test_no_refusal_shows_a_secret(words, capsys):

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -81,7 +82,7 @@ class WorkerPool:
         workers = loky.get_reusable_executor(
             self.size, timeout=_IDLE_SECONDS, initializer=_follow_parent, env=_ONE_THREAD
         )
-        task = partial(_work, function, schema, dict(os.environ) | _ONE_THREAD)
+        task = partial(_work, function, schema, dict(os.environ) | _ONE_THREAD, sys.path)
         futures: dict[Future[None], str] = {}
         try:
             # Workers inherit this mask, and so leave Ctrl-C to the driver, even as they start.
@@ -128,8 +129,14 @@ def _libraries() -> ThreadpoolController:
 
 
 def _work(
-    function: tasks.Stored, schema: pa.Schema, variables: Mapping[str, str], file: str
+    function: tasks.Stored,
+    schema: pa.Schema,
+    variables: Mapping[str, str],
+    module_path: Sequence[str],
+    file: str,
 ) -> None:
+    """The driver's variables and `sys.path` may have changed since this worker started."""
+    sys.path[:] = module_path
     tasks.set_variables(variables, os.environ.keys() - variables.keys())
     tasks.limit_threads(1)
     _run_task(tasks.loaded_once(function), schema, file)
