@@ -47,6 +47,7 @@ def engine_name(request, tmp_path_factory):
         elif name == "spark":
             start_context("local[*]")
         else:
+            assert name == "connect"
             url = held.enter_context(connect_server(tmp_path_factory.mktemp("connect")))
             held.callback(SparkSession.builder.remote(url).getOrCreate().stop)
         yield name

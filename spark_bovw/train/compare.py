@@ -26,7 +26,7 @@ _TEST = schema_of(POINTER, "label")
 
 def run(context: Training, weights: dict[str, float], c: float, picture: Location) -> Json | None:
     images, index, sample, settings = context
-    # Channels are sample by accuracy, which needs one label for each image.
+    # Channels are compared by accuracy, which needs one label for each image.
     tests = images.rows_in("tests").where(str(not images.has_tags))
     rows, labels = sample.rows(0), sample.labels
     classes = np.argsort(-np.bincount(labels[rows]), kind="stable")[:_CLASSES]
