@@ -1,6 +1,7 @@
 """What runs in a worker around each of our functions, on every engine."""
 
 import gc
+import io
 import os
 import pickle
 import uuid
@@ -22,7 +23,7 @@ OnBatches = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
 """A task's function: from its batches of rows, to tables with at least the columns it promised."""
 
 BATCH_ROWS, WIDE_BATCH_ROWS = 10_000, 256
-TEMPORARY = "_temporary"  # Hadoop's name for such a folder, which readers of tables pass over.
+TEMPORARY = "_bovw_temporary"  # Readers of tables pass over a name that starts so.
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,19 @@ class Stored:
 
     file: Location
     checksum: str | None
+    credentials: tuple[tuple[str, str], ...]
+    """The `user` and `query` of the value's locations, which stay out of the file."""
 
     def load(self) -> Any:
         data = self.file.read()
         if self.checksum and content_hash(data) != self.checksum:  # A pickle can run any code.
             raise StartAgainError(f"the temporary file {self.file} has been changed")
-        return pickle.loads(data)
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(_, found: tuple[int, str, str, str]) -> Location:  # noqa: N805
+                return Location(*found[1:], *self.credentials[found[0]])
+
+        return Unpickler(io.BytesIO(data)).load()
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,18 @@ class Scratch:
     """Whether only this user can write to it."""
 
     def store(self, value: object) -> Stored:
-        data, file = pickle.dumps(value, pickle.HIGHEST_PROTOCOL), self.folder / uuid.uuid4().hex
-        file.write(data)
-        return Stored(file, None if self.is_private else content_hash(data))
+        buffer, numbers = io.BytesIO(), dict[tuple[str, str], int]()
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, each: object) -> object:
+                if not isinstance(each, Location):
+                    return None
+                number = numbers.setdefault((each.user, each.query), len(numbers))
+                return number, each.path, each.scheme, each.host
+
+        Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)
+        (file := self.folder / uuid.uuid4().hex).write(data := buffer.getvalue())
+        return Stored(file, None if self.is_private else content_hash(data), tuple(numbers))
 
 
 @lru_cache(1)

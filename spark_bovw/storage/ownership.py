@@ -37,8 +37,8 @@ _LARGEST_JSON = 1 << 28  # metrics.json, with its confusion matrix, stays far un
 _DEBRIS = re.compile(
     r"(^|/)((__MACOSX|@eaDir|@Recycle|@Recently-Snapshot|@tmp|@sharebin|#recycle|[#~]snapshot"
     r"|\$RECYCLE\.BIN|(?-i:RECYCLER)|System Volume Information|Network Trash Folder"
-    r"|Temporary Items|lost\+found|__pycache__|_temporary|\._[^/]*|\.DS_Store|(eh)?Thumbs\.db"
-    r"|desktop\.ini)(/|$)|\.[^./\d][^/]*/)",  # The last is any hidden folder.
+    r"|Temporary Items|lost\+found|__pycache__|(_bovw)?_temporary|\._[^/]*|\.DS_Store"
+    r"|(eh)?Thumbs\.db|desktop\.ini)(/|$)|\.[^./\d][^/]*/)",  # The last is any hidden folder.
     re.IGNORECASE,
 )
 _DIGEST = "[0-9a-f]{16}"

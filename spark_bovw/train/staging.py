@@ -1,16 +1,15 @@
 """Fitting on images that a Python program holds. They become a temporary archive first."""
 
-import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.temporary import private_folder
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.index.job import learn_codebooks
@@ -36,15 +35,10 @@ class Staging:
     @contextmanager
     def below(cls, parent: Location | None) -> Iterator["Staging"]:
         """In a new folder, which is removed afterwards."""
-        folder = (
-            parent or Location.parse(tempfile.gettempdir())
-        ) / f"spark-bovw-{uuid.uuid4().hex}"
-        if not folder.scheme and parent is None:
-            Path(folder.path).mkdir(0o700)  # Other users share the system's temporary folder.
-        try:
+        with ExitStack() as held:
+            parent = parent or Location.parse(held.enter_context(private_folder()))
+            held.callback((folder := parent / f"spark-bovw-{uuid.uuid4().hex}").delete)
             yield cls(folder)
-        finally:
-            folder.delete()
 
     def write(self, examples: Iterable[Example], partition: int = 0) -> int:
         """Returns their number. The files' names keep their order, on which the triplets rest."""

@@ -56,6 +56,7 @@ def test_every_engine_gives_the_same_rows(remote, tmp_path):
     )
     for name, master in (("embedded", None), ("spark", "local[*]"), ("connect", remote)):
         out, job = tmp_path / name, partial(arguments, master=master)
+        write_folder(out / "index", {"_temporary/0/part-0": b"another program's"})
         jobs = [
             job("index", images=images, out=out / "index", config=TINY),
             job("run", "split.repeats=2", images=images, index=out / "index", out=out / "run"),
@@ -75,7 +76,7 @@ def test_every_engine_gives_the_same_rows(remote, tmp_path):
         )
         for table in (*tables, "scored/predictions", "duplicates", "topics"):
             assert rows(out / table) == rows(tmp_path / "embedded" / table) != {}, (name, table)
-        assert not [*out.rglob("_temporary")]
+        assert [*out.rglob("*_temporary")] == [out / "index/_temporary"]
 
 
 def test_serverless_spark_needs_no_cache(remote, archive, finished, tmp_path):

@@ -4,14 +4,21 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
+from unittest.mock import patch
 
 import psutil
 import pytest
+from threadpoolctl import threadpool_info
 
+from spark_bovw.common.temporary import private_folder
 from spark_bovw.engine import embedded
-from spark_bovw.engine.embedded import EmbeddedEngine
+from spark_bovw.engine.embedded import EmbeddedEngine, pool
+from spark_bovw.engine.tasks import Scratch
+from spark_bovw.errors import SetupError
 from spark_bovw.storage.location import Location
 from tests.support.commands import TINY, arguments, cli, metrics, train
 from tests.support.servers import wait_until
@@ -67,6 +74,44 @@ def test_no_worker_outlives_a_stopped_driver(tmp_path, is_ctrl_c):
     assert not [each for each in psutil.wait_procs(workers, 3)[1] if each.status() != "zombie"]
     if is_ctrl_c:
         assert (driver.returncode, errors, [*temporary.iterdir()]) == (130, "", [])
+        return
+    (mine := temporary / "spark-bovw-mine").mkdir()
+    assert len([*temporary.iterdir()]) == 2
+    with patch("tempfile.tempdir", str(temporary)), private_folder() as a, private_folder() as b:
+        assert {*temporary.iterdir()} == {mine, a, b}
+
+
+def test_ctrl_c_stops_a_query():
+    endless = "SELECT max(md5(CAST(id AS string))) FROM range(1000000000000) n(id)"
+    with (engine := EmbeddedEngine()).scope(), pytest.raises(KeyboardInterrupt):
+        earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+        engine.on_release(partial(signal.signal, signal.SIGALRM, earlier))
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        engine.fetch(endless)
+
+
+def test_a_full_temporary_disk_is_named(monkeypatch):
+    monkeypatch.setattr(pool, "_output_of", lambda _: "/dev/full")
+    with pytest.raises(SetupError, match="Set TMPDIR"), (engine := EmbeddedEngine()).scope():
+        engine.map(abs, [1])
+
+
+def test_jobs_in_threads_leave_the_programs_thread_limits():
+    def job(seconds):
+        with (engine := EmbeddedEngine()).scope():
+            engine.map(time.sleep, [seconds])
+
+    before = threadpool_info()
+    with ThreadPoolExecutor() as threads:
+        [*threads.map(job, (0.2, 0.4, 0.6))]
+    assert threadpool_info() == before
+
+
+def test_a_stored_value_keeps_its_credentials_out_of_the_file(tmp_path):
+    places = [Location.parse(f"s3://key:hidden{n}@bucket/a?sig=hidden") for n in range(2)]
+    stored = Scratch(Location.parse(tmp_path), is_private=False).store({"places": places})
+    assert stored.load() == {"places": places}
+    assert b"hidden" not in stored.file.read()
 
 
 def test_a_query_that_cannot_spill_gets_more_memory(monkeypatch):

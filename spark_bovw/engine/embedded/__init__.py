@@ -5,9 +5,9 @@ grow with a table's length.
 """
 
 import math
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby, repeat
@@ -20,6 +20,7 @@ import pyarrow as pa
 
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
+from spark_bovw.common.temporary import private_folder
 from spark_bovw.common.types import Result
 from spark_bovw.engine.base import Engine
 from spark_bovw.engine.embedded.pool import WorkerPool
@@ -62,10 +63,19 @@ class EmbeddedEngine(Engine):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        with super().scope():
-            if self._opened is None:
-                self._open()
-            yield
+        try:
+            with super().scope():
+                if self._opened is None:
+                    self._open()
+                yield
+        except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError.
+            if "Out of Memory" not in str(error) and "No space left" not in str(error):
+                raise
+            raise SetupError(
+                f"this machine has too little memory, or too little room in "
+                f"{tempfile.gettempdir()}, for a step of the job. Set TMPDIR to a larger disk, "
+                f"or use a cluster ({str(error).splitlines()[0]})"
+            ) from error
 
     def numbers(self, count: int, tasks: int) -> Table:
         return Table(self, f"SELECT * FROM range({count}) n(id)", ("id",)).in_ranges(tasks, "id")
@@ -116,18 +126,17 @@ class EmbeddedEngine(Engine):
         return self._opened[1]
 
     def _open(self) -> None:
-        folder = tempfile.TemporaryDirectory(prefix="spark-bovw-")
-        self.on_release(folder.cleanup)
+        folder = self._held.enter_context(private_folder())
         settings: dict[str, Any] = {
             "threads": min(self.cores, _MOST_THREADS),
             "memory_limit": f"{self._memory}B",
-            "temp_directory": str(Path(folder.name, "spilled")),
+            "temp_directory": str(folder / "spilled"),
             "preserve_insertion_order": False,
             "default_null_order": "nulls_first_on_asc_last_on_desc",  # as in Spark
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
         }
-        self._opened = Path(folder.name), duckdb.connect(config=settings)
+        self._opened = folder, duckdb.connect(config=settings)
         self.on_release(self._close)
         self.fetch("SET enable_progress_bar = false")
         self.fetch(";".join(f"CREATE MACRO {name} AS {body}" for name, body in _MACROS.items()))
@@ -139,22 +148,22 @@ class EmbeddedEngine(Engine):
     def _with_enough_memory(self, work: Callable[[], Result]) -> Result:
         while True:
             try:
-                return work()
-            except RuntimeError as error:  # This is how DuckDB reports Ctrl-C.
-                is_stopped = isinstance(error.__context__, KeyboardInterrupt)
-                raise KeyboardInterrupt if is_stopped else error from None
-            except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError.
-                if "Out of Memory" in str(error) and 4 * self._memory <= machine.memory():
-                    self._memory *= 2
-                    self._database.execute(f"SET memory_limit = '{self._memory}B'")
-                elif re.search("Out of Memory|No space left", str(error)):
-                    raise SetupError(
-                        f"this machine has too little memory, or too little room in "
-                        f"{tempfile.gettempdir()}, for a step of the job. Set TMPDIR to a larger "
-                        f"disk, or use a cluster ({str(error).splitlines()[0]})"
-                    ) from error
-                else:
+                return self._stoppable(work)
+            except (duckdb.Error, OSError) as error:
+                if "Out of Memory" not in str(error) or 4 * self._memory > machine.memory():
                     raise
+                self._memory *= 2
+                self._database.execute(f"SET memory_limit = '{self._memory}B'")
+
+    def _stoppable(self, work: Callable[[], Result]) -> Result:
+        """In the main thread, DuckDB would notice Ctrl-C late, and turn it into another error."""
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(work)
+            try:
+                return running.result()
+            finally:
+                while wait([running], 0.05).not_done:
+                    self._database.interrupt()
 
     def _share_out(self, table: Table, batch_rows: int, folder: Location) -> list[str]:
         """Write each task's rows to a file. There is always one task, even for no rows."""

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, as_completed
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import loky
@@ -27,6 +27,7 @@ _ATTEMPTS = 4  # as on Spark
 _IDLE_SECONDS = 300  # Workers outlast a job, so that a program's next one need not start them.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SECONDS_TO_JUDGE = 60  # of work, from which the rest is estimated
+_IN_DRIVER = threading.RLock()  # A task there changes the thread limits of the whole process.
 
 # loky replaces a worker that has grown, as one does when it loads a large model. No task is lost.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
@@ -118,13 +119,15 @@ def _output_of(file: str) -> str:
 
 def _run_here(function: tasks.OnBatches, schema: pa.Schema, files: Sequence[str]) -> Generator[str]:
     for file in files:
-        with _libraries().limit(limits=1):  # Then sums are added in the same order as in a worker.
+        # On one thread, sums are added in the same order as in a worker.
+        with _IN_DRIVER, _libraries(len(sys.modules)).limit(limits=1):
             _run_task(function, schema, file)
         yield file
 
 
-@cache
-def _libraries() -> ThreadpoolController:
+@lru_cache(1)
+def _libraries(_module_count: int) -> ThreadpoolController:
+    """They are slow to find, so that is done again only after an import."""
     return ThreadpoolController()
 
 
