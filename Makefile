@@ -6,7 +6,7 @@ PIP := "$(BIN)/python" -m pip install --quiet
 PYTEST := env -u CI -u BUILD_NUMBER "$(BIN)/python" -m pytest -n 2 --dist loadfile $(PYTEST_OPTIONS)
 UV := "$(BIN)/uv" --quiet
 SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
-FOR_TESTS := psutil 'pytest>=8' 'scikit-image>=0.22'
+FOR_TESTS := 'psutil>=5.9' 'pytest>=8' 'scikit-image>=0.22'
 export PATH := $(BIN):$(PATH)
 
 .PHONY: install demo test tools test-cluster lint environment platform-wheel docs benchmark-tools

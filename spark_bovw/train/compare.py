@@ -24,30 +24,30 @@ _SHOWN_IMAGES = 480
 _TEST = schema_of(POINTER, "label")
 
 
-def run(context: Training, weights: dict[str, float], c: float, picture: Location) -> Json | None:
-    images, index, sample, settings = context
+def run(training: Training, weights: dict[str, float], c: float, picture: Location) -> Json | None:
+    images, index, sample, settings = training
     # Channels are compared by accuracy, which needs one label for each image.
     tests = images.rows_in("tests").where(str(not images.has_tags))
     rows, labels = sample.rows(0), sample.labels
     classes = np.argsort(-np.bincount(labels[rows]), kind="stable")[:_CLASSES]
-    training = sample.thin(rows[np.isin(labels[rows], classes)], _TRAINING)
+    trained = sample.thin(rows[np.isin(labels[rows], classes)], _TRAINING)
     engine, names = tests.engine, pa.table({"label": [sample.classes[n] for n in classes]})
     tests = tests.join(engine.table(names), "label", how="semi").select("image_id", *_TEST.names)
     chosen = stratified(tests, ["label"], seeded_order("hash", sample.seed), _TESTS)
     tested = chosen.collect(_TEST)
-    task = partial(_similarities, sample, training, index.store, tested)
+    task = partial(_similarities, sample, trained, index.store, tested)
     matrices = engine.map(task, [*settings.kernels_by_channel.items()])
     similarities = dict(zip(weights, matrices, strict=True))
-    shown = np.searchsorted(training, sample.thin(training, _SHOWN_IMAGES))
-    shown = shown[np.argsort(labels[training[shown]], kind="stable")]
+    shown = np.searchsorted(trained, sample.thin(trained, _SHOWN_IMAGES))
+    shown = shown[np.argsort(labels[trained[shown]], kind="stable")]
     parts = ((name, values[np.ix_(shown, shown)]) for name, values in similarities.items())
     kernel = fuse(parts, weights, (len(shown),) * 2)
-    picture.write_arrays({"kernel": kernel.astype("f2"), "labels": labels[training[shown]]})
+    picture.write_arrays({"kernel": kernel.astype("f2"), "labels": labels[trained[shown]]})
     if not len(tested):
         return None
-    truth = np.append(labels[training], pc.index_in(tested["label"], pa.array(sample.classes)))
+    truth = np.append(labels[trained], pc.index_in(tested["label"], pa.array(sample.classes)))
     figures = compare_channels(similarities, truth, weights, c, settings.classifier)
-    return figures | {"n_train": len(training), "n_test": len(tested), "classes": len(classes)}
+    return figures | {"n_train": len(trained), "n_test": len(tested), "classes": len(classes)}
 
 
 def _similarities(

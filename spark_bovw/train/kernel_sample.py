@@ -95,7 +95,7 @@ class Training(NamedTuple):
     """What the stages after `kernels` work from."""
 
     images: Inventory
-    stored: Index
+    index: Index
     sample: KernelSample
     settings: Settings
 
@@ -135,13 +135,13 @@ def places_of(rows: Integers, columns: Integers, pairs: Integers) -> tuple[Integ
 
 
 class Blocks:
-    """All blocks between a compared's rows, read one at a time."""
+    """All blocks between a sample's rows, read one at a time."""
 
-    def __init__(self, compared: KernelSample) -> None:
-        folder = compared.folder / FOLDER
+    def __init__(self, sample: KernelSample) -> None:
+        folder = sample.folder / FOLDER
         self._files = [folder / c.name for c in folder.children() if c.name.startswith("block-")]
         self._row_of = {
-            name: row for row, name in enumerate(compared.table["image_id"].to_pylist())
+            name: row for row, name in enumerate(sample.table["image_id"].to_pylist())
         }
 
     def look_up(self, pairs: Integers, channels: Sequence[str]) -> Floats:

@@ -38,37 +38,37 @@ _DONE = schema_of(pairs=int)
 
 def run(images: Inventory, store: EncodingStore, settings: Settings, folder: Location) -> Json:
     is_scalable = settings.solver_for(images.training_count()) == "scalable"
-    engine, chosen = images.accepted().engine, _chosen(images, settings.seed, sample=is_scalable)
+    engine, chosen = images.accepted().engine, _chosen(images, settings.seed, is_bounded=is_scalable)
     size = min(settings.kernels.block_size, _BLOCK_VALUES // max(settings.lengths.values()))
     count = -(-len(chosen) // size)
     starts = np.arange(count) * len(chosen) // count
     stripe_of = np.searchsorted(starts, np.arange(len(chosen)), "right") - 1
     named = with_columns(chosen, chunk=[_stripe_name(stripe) for stripe in stripe_of])
     (folder / SAMPLE_FILE).write_table(named)
-    compared = KernelSample.open(folder, images.strata, settings)
-    gather = partial(_gather, store, compared.store)
+    sample = KernelSample.open(folder, images.strata, settings)
+    gather = partial(_gather, store, sample.store)
     stripes = engine.produce(gather, [*enumerate(cut(chosen, starts))], _STRIPE).cache()
     down, across = (
         stripes.select(**{f"{each}_{name}": name for name in _STRIPE.names})
         for each in ("row", "column")
     )
     if is_scalable:
-        draw = partial(_pairs, compared, settings.weights, np.append(starts, len(chosen)))
+        draw = partial(_pairs, sample, settings.weights, np.append(starts, len(chosen)))
         pairs = engine.produce(draw, [images.repeats], _PAIRS)
         blocks = pairs.join(down, "row_stripe").join(across, "column_stripe")
     else:
         is_needed = "row_stripe <= column_stripe AND (row_repeats & column_repeats) != 0"
         blocks = down.pairs_with(across, is_needed)
     tasks = engine.task_count(count * (count + 1) // 2)
-    compute = partial(_compute, compared.store, settings.kernels_by_channel, folder / FOLDER)
+    compute = partial(_compute, sample.store, settings.kernels_by_channel, folder / FOLDER)
     done = blocks.cache().in_ranges(tasks, "row_stripe", "column_stripe").apply(compute, _DONE)
     return dict(done.totals(blocks="count(*)", pairs="coalesce(sum(pairs), 0)")._asdict())
 
 
-def _chosen(images: Inventory, seed: int, *, sample: bool) -> pa.Table:
+def _chosen(images: Inventory, seed: int, *, is_bounded: bool) -> pa.Table:
     """The images to compare, with `repeats`: a bit for each repeat that compares the image."""
     chosen = images.accepted().where("trains != 0").select(*_IMAGE.names, repeats="trains")
-    if sample and max(map(images.training_count, images.repeats)) > SAMPLE_IMAGES:
+    if is_bounded and max(map(images.training_count, images.repeats)) > SAMPLE_IMAGES:
         sampled = partial(stratified, strata=["label"], key=seeded_order("hash", seed))
         samples = (
             sampled(images.rows_in("trains", r), count=SAMPLE_IMAGES).with_columns(
@@ -98,10 +98,10 @@ def _gather(
 
 
 def _pairs(
-    compared: KernelSample, options: WeightOptions, bounds: Integers, repeats: Iterable[int]
+    sample: KernelSample, options: WeightOptions, bounds: Integers, repeats: Iterable[int]
 ) -> Batches:
     """For each block, the places of the pairs that some repeat's triplets name."""
-    pairs = np.unique(np.vstack([compared.triplet_pairs(r, options) for r in repeats]), axis=0)
+    pairs = np.unique(np.vstack([sample.triplet_pairs(r, options) for r in repeats]), axis=0)
     stripes = np.searchsorted(bounds, pairs, "right") - 1
     down, across = (pairs - bounds[stripes]).T
     places = down * np.diff(bounds)[stripes[:, 1]] + across

@@ -1,6 +1,7 @@
 """Both ends of what pyproject.toml allows, and the ways to install."""
 
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -28,6 +29,9 @@ EVERY_LIBRARY = [
     "tests/learning/test_search.py",
     "tests/test_sklearn.py",
 ]
+_MARKED = re.compile(r"mark\.every_engine")
+# Other files build their inputs with functions that the lowest versions lack.
+EVERY_ENGINE = [f for f in ROOT.glob("tests/**/test_*.py") if _MARKED.search(f.read_text())]
 EVERY_CLIENT = [
     f"tests/cluster/test_stores.py::{name}[{store}]"
     for store in ("minio", "gcs", "azure", "hdfs")
@@ -56,20 +60,12 @@ def test_the_lowest_versions_work_together(tmp_path):
         assert Version(found.version) == least, needed
     pytest_there = partial(run, "lowest", "python", "-m", "pytest", f"--basetemp={tmp_path}", "-qm")
     pytest_there("", *EVERY_LIBRARY, *EVERY_CLIENT)
-    pytest_there("every_engine")
+    pytest_there("every_engine", *EVERY_ENGINE)
 
 
 def test_the_workflows_run_on_spark_3_5(tmp_path):
-    run(
-        "lowest",
-        "python",
-        "-m",
-        "pytest",
-        "-qm",
-        "every_engine",
-        "--engine=spark",
-        f"--basetemp={tmp_path}",
-    )
+    options = "-qm", "every_engine", "--engine=spark", f"--basetemp={tmp_path}"
+    run("lowest", "python", "-m", "pytest", *options, *EVERY_ENGINE)
 
 
 def test_the_newest_python_runs_the_wheel_outside_the_checkout(tmp_path):
