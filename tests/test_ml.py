@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import LogisticRegression
@@ -10,7 +11,9 @@ from pyspark.ml.tuning import CrossValidator
 from pyspark.sql import SparkSession
 
 from spark_bovw import InputError, Model
+from spark_bovw.config.loading import load_settings
 from spark_bovw.ml import BovwClassifier, BovwEncoder, BovwModel
+from spark_bovw.ml.dataframes import fitted
 from tests.support.commands import TINY
 from tests.support.images import collection, label_of
 
@@ -48,6 +51,15 @@ def test_a_pipeline_is_saved_fitted_saved_again_and_evaluated(learners, tmp_path
     Pipeline.load(f"{tmp_path}/a").fit(training).save(f"{tmp_path}/b c")
     predictions = PipelineModel.load(f"{tmp_path}/b c").transform(frame(1))
     assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(predictions) == 1
+
+
+@pytest.mark.every_engine
+def test_every_row_of_a_local_table_is_fitted_on(tmp_path):
+    def staged(staging, *_):
+        return pq.read_table(staging.folder.path)["label"].to_pylist()
+
+    rows = SparkSession.active().sql("VALUES (X'01', 'a'), (X'02', 'b'), (X'03', 'c')")
+    assert sorted(fitted(staged, rows, load_settings(str(TINY)), str(tmp_path))) == ["a", "b", "c"]
 
 
 @pytest.mark.every_engine

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
@@ -74,8 +73,7 @@ def fitted(
     with Staging.below(qualified(session, work) if work else None) as staging:
         with engine.scope(), _short_batches(session):
             task = engine.sent(partial(_stage, staging))
-            numbered = rows.select("*", sql.spark_partition_id())
-            counts = numbered.mapInArrow(lambda batches: task(batches), "count long").collect()
+            counts = rows.mapInArrow(lambda batches: task(batches), "count long").collect()
         if not sum(row[0] for row in counts):
             raise InputError("the DataFrame holds no images")
         return fit(staging, settings, engine)
@@ -134,11 +132,11 @@ class Results:
 
 
 def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The last column is the partition's number."""
+    """`spark_partition_id` would not do: on a local table it is 0 in every task."""
+    task: Any = TaskContext.get()
     columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
     rows = (row for each in columns for row in zip(*each, strict=True))
-    for partition, some in groupby(rows, itemgetter(-1)):
-        yield pa.record_batch([[staging.write((row[:-1] for row in some), partition)]], ["count"])
+    yield pa.record_batch([[staging.write(rows, task.partitionId())]], ["count"])
 
 
 def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:

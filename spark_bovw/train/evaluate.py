@@ -39,7 +39,7 @@ def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Loc
             predictor = load_model(model_folder(stages.folder("train"), repeat))
             tests = images.rows_in("tests", repeat)
             tests = tests.with_columns(true_label="label", true_labels="labels")
-            tally.add(tested := _scored(tests, images, predictor, training.index.store))
+            tally.add(tested := _scored(tests, images, predictor, training.stored.store))
             if repeat == 0:
                 write_table(tested, images.test_count(), folder / TEST_PREDICTIONS, TESTED)
             if repeat == 0 and earlier and not images.has_tags:
@@ -97,7 +97,7 @@ def _scored(tests: Table, images: Inventory, predictor: Predictor, store: Encodi
 def _against(tested: Table, training: Training, earlier: Earlier, model_id: str) -> Json | None:
     """None where the models are one, the index lacks its channels, or no image is fair."""
     rival = load_model(earlier.model)
-    store = training.index.store_for(rival.codebooks, rival.channels)
+    store = training.stored.store_for(rival.codebooks, rival.channels)
     if store is None or rival.is_tagger or rival.model_id == model_id:
         return None
     trained = read_table(tested.engine, earlier.inventory, _SPLITS).where("split = 'train'")

@@ -95,7 +95,7 @@ class Training(NamedTuple):
     """What the stages after `kernels` work from."""
 
     images: Inventory
-    index: Index
+    stored: Index
     sample: KernelSample
     settings: Settings
 
@@ -140,9 +140,7 @@ class Blocks:
     def __init__(self, sample: KernelSample) -> None:
         folder = sample.folder / FOLDER
         self._files = [folder / c.name for c in folder.children() if c.name.startswith("block-")]
-        self._row_of = {
-            name: row for row, name in enumerate(sample.table["image_id"].to_pylist())
-        }
+        self._row_of = {name: row for row, name in enumerate(sample.table["image_id"].to_pylist())}
 
     def look_up(self, pairs: Integers, channels: Sequence[str]) -> Floats:
         """(pairs, channels): the similarity of each pair of rows (lower, higher)."""

@@ -38,7 +38,10 @@ _DONE = schema_of(pairs=int)
 
 def run(images: Inventory, store: EncodingStore, settings: Settings, folder: Location) -> Json:
     is_scalable = settings.solver_for(images.training_count()) == "scalable"
-    engine, chosen = images.accepted().engine, _chosen(images, settings.seed, is_bounded=is_scalable)
+    engine, chosen = (
+        images.accepted().engine,
+        _chosen(images, settings.seed, is_bounded=is_scalable),
+    )
     size = min(settings.kernels.block_size, _BLOCK_VALUES // max(settings.lengths.values()))
     count = -(-len(chosen) // size)
     starts = np.arange(count) * len(chosen) // count

@@ -79,7 +79,8 @@ class ConnectEngine(SparkSqlEngine):
     def sent(self, function: Task[Any, Any]) -> Sent:
         if self._folder and len(pickle.dumps(function)) > _INLINE_BYTES:
             function = partial(_run_stored, self.scratch().store(function))
-        return partial(_run_with, self._variables, function)
+        # Spark would answer an equal query from its cache, even one that an earlier job left.
+        return partial(_run_with, uuid.uuid4(), self._variables, function)
 
     def cache(self, table: Table, *, may_be_long: bool) -> Table:
         return (
@@ -161,7 +162,7 @@ def _connect(remote: str) -> ConnectSession:
 
 
 def _run_with(
-    variables: Mapping[str, str], function: Task[Any, Any], items: Iterable[Any]
+    _unique: object, variables: Mapping[str, str], function: Task[Any, Any], items: Iterable[Any]
 ) -> Iterator[Any]:
     set_variables(variables)
     return run_task(function, items)
