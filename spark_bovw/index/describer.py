@@ -25,6 +25,7 @@ from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, sta
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.storage.location import Location
+from spark_bovw.vision.decode import Checked
 from spark_bovw.vision.features import Features
 
 READABLE = schema_of(SCHEMA, "image_id", POINTER)
@@ -105,7 +106,7 @@ class Describer:
             data = reader.read(entry)
             if content_hash(data) != known:
                 raise UnreadableImageError("changed", "its bytes differ")
-            return describe(self.recipe, data, self.options.max_pixels, only)
+            return describe(self.recipe, Checked(data), self.options.max_pixels, only)
         except UnreadableImageError as error:
             raise InputError(
                 f"{entry.location(self.base)} is not as ingest found it ({error}); run "

@@ -43,6 +43,10 @@ Size = tuple[int, int]
 warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg)ImagePlugin")  # on bad metadata
 
 
+class Checked(bytes):
+    """Bytes that have been decoded before, and need not be tried for a cut end again."""
+
+
 def decode(
     data: bytes,
     *,
@@ -72,7 +76,7 @@ def decode(
             if "MAX_TEXT" not in str(error):
                 raise
             image = loaded(_without_notes(data))
-        if kind == "JPEG" and is_cut_jpeg(data, image, loaded):
+        if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, image, loaded):
             raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
         if deep := _deep_colour(image, data, levels):
             image, levels = deep, _AS_STORED
