@@ -84,7 +84,13 @@ class Engine(ABC):
         """Run a whole job. It may keep temporary files in `folder`, which all tasks can reach."""
         log.info("engine: %s", self.description)
         self._folder = folder
-        return with_retries(self.scope()(attempt), on_damage)
+        try:
+            result = with_retries(self.scope()(attempt), on_damage)
+        finally:
+            self.restore()
+        if folder:
+            (folder / TEMPORARY).delete()  # with what a killed job left, on any engine
+        return result
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -170,6 +176,9 @@ class Engine(ABC):
 
     def expect_work(self, core_seconds: float) -> None:  # noqa: B027
         """Tell the user if this is the wrong engine for so much work."""
+
+    def restore(self) -> None:  # noqa: B027
+        """Undo what a job changed in a session of the user's."""
 
     def task_progress(self) -> tuple[int, int]:
         """The finished and the total tasks of the work in hand, or zeros."""

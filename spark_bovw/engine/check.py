@@ -35,15 +35,14 @@ def mismatches(findings: Findings) -> list[str]:
         for item, value in found.items():
             if value.startswith("failed") and (item not in probe.PACKAGES or value != driver[item]):
                 problems.append(f"{where}: {item} {value}")
-            elif item not in _MAY_DIFFER and _relevant(item, value) != _relevant(
-                item, driver[item]
-            ):
+            elif _relevant(item, value) != _relevant(item, driver[item]):
                 problems.append(f"{where}: {item} is {value}, but the driver's is {driver[item]}")
     return problems
 
 
 def _relevant(item: str, value: str) -> str:
-    return value.rpartition(".")[0] if item == "python" else value
+    """The part that must be the same in every process."""
+    return value.rpartition(".")[0] if item == "python" else value * (item not in _MAY_DIFFER)
 
 
 def _some_file(images: Location) -> Location:

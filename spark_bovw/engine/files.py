@@ -37,9 +37,8 @@ def write_table(
     make_room(target, for_parts=in_parts)
     task, size = partial(_write, target, in_parts), PART_ROWS if in_parts else rows
     if rows:
-        written = by_range(task, table, schema, rows, size, _WRITTEN, schema.names[0]).collect(
-            _WRITTEN
-        )
+        parts = by_range(task, table, schema, rows, size, _WRITTEN, schema.names[0])
+        written = parts.collect(_WRITTEN)
     else:
         written = next(task(0, schema.empty_table()))
     if in_parts:

@@ -178,10 +178,8 @@ class Index:
         return replace(self, settings=settings, codebooks=codebooks)
 
     def encodes(self, settings: Settings, channel: str) -> bool:
-        own = self.settings
-        return channel in own.channels and own.encoding_settings(
-            channel
-        ) == settings.encoding_settings(channel)
+        own, wanted = self.settings, settings.encoding_settings(channel)
+        return channel in own.channels and own.encoding_settings(channel) == wanted
 
     def store_for(self, codebooks: Codebooks, channels: Collection[str]) -> EncodingStore | None:
         """The encodings under a model's names for them; None unless it would give the same."""

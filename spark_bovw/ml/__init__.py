@@ -113,9 +113,7 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
 
     def _settings(self, dataset: DataFrame) -> Settings:
         dataframes.require_column(dataset, self.getInputCol(), binary=True)
-        dataframes.engine_of(
-            dataset.sparkSession
-        )  # Its properties may give access to the settings.
+        dataframes.engine_of(dataset.sparkSession)  # The settings may need its credentials.
         return with_weights(load_settings(self.getConfig(), parse_assignments(self.getOverrides())))
 
 

@@ -41,6 +41,7 @@ _MACROS = {
     "rint(x)": "round_even(x, 0)",
     "sha2(text, bits)": "sha256(text)",
     "shiftleft(x, bits)": "x << bits",
+    "sort_array(list)": "list_sort(list)",
 }
 
 

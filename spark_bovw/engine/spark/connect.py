@@ -8,7 +8,7 @@ import pickle
 import re
 import socket
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, cast
@@ -22,11 +22,10 @@ from pyspark.sql.connect.session import SparkSession as ConnectSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_bovw.common.arrow import Batches, one_row, schema_of
-from spark_bovw.common.types import Result
 from spark_bovw.engine.spark.session import expected_cores
 from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
 from spark_bovw.engine.table import Table
-from spark_bovw.engine.tasks import TEMPORARY, Stored, loaded_once, set_variables
+from spark_bovw.engine.tasks import Stored, loaded_once, set_variables
 from spark_bovw.errors import SetupError
 from spark_bovw.storage import settings
 from spark_bovw.storage.location import Location
@@ -61,20 +60,6 @@ class ConnectEngine(SparkSqlEngine):
     def present_cores(self) -> int:
         partitions = self.session.range(_MOST_CORES).selectExpr("spark_partition_id()")
         return partitions.distinct().count()
-
-    def run(
-        self,
-        attempt: Callable[[], Result],
-        folder: Location | None,
-        on_damage: Callable[[], object] | None = None,
-    ) -> Result:
-        try:
-            result = super().run(attempt, folder, on_damage)
-        finally:
-            self._restore()
-        if folder:
-            (folder / TEMPORARY).delete()  # with what killed jobs left
-        return result
 
     def sent(self, function: Task[Any, Any]) -> Sent:
         if self._folder and len(pickle.dumps(function)) > _INLINE_BYTES:
@@ -122,7 +107,7 @@ class ConnectEngine(SparkSqlEngine):
                 self.session.conf.set(name, value)
                 self._originals.setdefault(name, original)
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
         for name, value in self._originals.items():
             if value is None:
                 self.session.conf.unset(name)

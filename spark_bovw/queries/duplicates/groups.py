@@ -6,8 +6,6 @@ A *meeting* is a connected set of related images, with all their files. One task
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 
 import pyarrow as pa
 
@@ -23,11 +21,10 @@ from spark_bovw.vision.copies import Sketch, sketch
 from spark_bovw.vision.derivation import Version
 
 _MET = schema_of(PLACED, "meeting", is_reference=bool, links=list[str])
-_LINKS = schema_of("hash", links=list[str])
 PRESENT = schema_of(_MET, PRESENCE)
 JUDGED = schema_of(DUPLICATES, PLACED, is_reference=bool)
 
-_TASK_ROWS, _TASK_PAIRS = 256, 100_000
+_TASK_ROWS = 256
 _LARGEST_GROUP = 10_000  # distinct images, whose sketches a task holds at once
 _HELD_BYTES = 1 << 27  # of files that are read in one pass, in the archive's order
 
@@ -35,7 +32,7 @@ _HELD_BYTES = 1 << 27  # of files that are read in one pass, in the archive's or
 def meetings_within(files: Table, related: Table, count: int) -> Table:
     """The files that have a twin, or are in one of `count` related pairs; with their `meeting`."""
     pairs = related.select(hash="`left`", link="`right`")
-    links = _links(pairs.union(pairs.select(hash="link", link="hash")), count)
+    links = _links(pairs.union(pairs.select(hash="link", link="hash")))
     roots = components(pairs, count).select("root", hash="node")
     named = files.group_by("hash", first_id="min(image_id)", n="count(*)")
     met = named.join(links.join(roots, "hash"), "hash", how="left").where(
@@ -47,7 +44,7 @@ def meetings_within(files: Table, related: Table, count: int) -> Table:
     return files.join(met.select("hash", "links", meeting=f"root || {part}"), "hash")
 
 
-def meetings_across(files: Table, references: Table, related: Table, count: int) -> Table:
+def meetings_across(files: Table, references: Table, related: Table) -> Table:
     """Each file meets one reference: its twin, or else the largest that it is related to."""
     sizes = references.select(meeting="hash", bytes="size")
     matches = related.select(hash="`left`", meeting="`right`").join(sizes, "meeting")
@@ -55,7 +52,7 @@ def meetings_across(files: Table, references: Table, related: Table, count: int)
     twins = references.select("hash", meeting="hash").distinct()
     batch = files.join(nearest.union(twins), "hash")
     wanted = references.with_columns(meeting="hash").join(batch, "meeting", how="semi")
-    links = _links(nearest.select(hash="meeting", link="hash"), count)
+    links = _links(nearest.select(hash="meeting", link="hash"))
     return batch.union(wanted).join(links, "hash", how="left")
 
 
@@ -74,18 +71,9 @@ def judged(files: Table, count: int, sources: Sequence[Settings]) -> Table:
     return met.apply(partial(_judge, sources), JUDGED)
 
 
-def _links(pairs: Table, count: int) -> Table:
+def _links(pairs: Table) -> Table:
     """Each `hash`, with the sorted list of all that are its `link`."""
-    return pairs.in_groups(1 + count // _TASK_PAIRS, "hash", "link").apply(_as_lists, _LINKS)
-
-
-def _as_lists(batches: Batches) -> Batches:
-    rows = (row for batch in batches for row in batch.to_pylist())
-    lists = [
-        {"hash": name, "links": [row["link"] for row in some]}
-        for name, some in groupby(rows, itemgetter("hash"))
-    ]
-    yield pa.Table.from_pylist(lists, _LINKS)
+    return pairs.group_by("hash", links="sort_array(array_agg(link))")
 
 
 class _Archives(ExitStack):

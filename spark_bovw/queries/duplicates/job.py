@@ -70,7 +70,7 @@ def _attempt(indexes: list[Index], answer: Answer, seed: int, engine: Engine) ->
         if len(indexes) == 1:
             met = groups.meetings_within(files[0], related, counts["near_pairs"])
         else:
-            met = groups.meetings_across(files[0], files[1], related, counts["near_pairs"])
+            met = groups.meetings_across(files[0], files[1], related)
         sources = [each.settings for each in indexes]
         present = groups.present(met, sources)
         total, gone = _count_gone(present)
@@ -125,12 +125,10 @@ def _related_pairs(
 
     total = stages.run("neighbours", None, find)["pairs"]
     # Images that could not be read may be back by the next call.
-    counts = stages.run("verdicts", None, verify, lambda last: not last["counts"]["unread"])[
-        "counts"
-    ]
-    _review(counts["unread"], total)
+    checked = stages.run("verdicts", None, verify, lambda last: not last["counts"]["unread"])
+    _review(checked["counts"]["unread"], total)
     rows = read_table(stages.engine, stages.folder("verdicts") / _TABLE, verdicts.VERDICTS)
-    return rows.where("is_related").cache(), counts
+    return rows.where("is_related").cache(), checked["counts"]
 
 
 def _review(unread: int, pairs: int) -> None:
