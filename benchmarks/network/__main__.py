@@ -95,7 +95,9 @@ def predict() -> None:
 
     def ours() -> None:
         out = fresh(str(outs["ours"]))
-        spark_bovw("predict", model=folder / "run", images=folder / "images", out=out)
+        spark_bovw(
+            "predict", model=folder / "run", images=folder / "images", out=out, master="local[*]"
+        )
 
     def theirs() -> None:
         words = folder / "images", folder / "head.npy", side, fresh(str(outs["theirs"]))
