@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
+from unicodedata import normalize
 
 from spark_bovw.archive.inspection import ArchiveSummary
 from spark_bovw.common.alarms import warn_of_flat_images
@@ -154,5 +155,6 @@ def _look_alikes(classes: Iterable[str]) -> list[list[str]]:
     """Sets of labels that differ as a typist or a spreadsheet would make them differ."""
     spellings = defaultdict(list)
     for label in classes:
-        spellings[label.strip().casefold().lstrip("0")].append(label)
+        plain = normalize("NFKC", label).casefold().strip()
+        spellings[plain.rstrip(".").lstrip("0")].append(label)
     return [alike for alike in spellings.values() if len(alike) > 1]

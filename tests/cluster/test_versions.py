@@ -60,7 +60,7 @@ def test_the_lowest_versions_work_together(tmp_path):
         assert Version(found.version) == least, needed
     pytest_there = partial(run, "lowest", "python", "-m", "pytest", f"--basetemp={tmp_path}", "-qm")
     pytest_there("", *EVERY_LIBRARY, *EVERY_CLIENT)
-    pytest_there("every_engine", *EVERY_ENGINE)
+    pytest_there("every_engine", "tests/engine", "tests/workflows/test_exploring.py")
 
 
 def test_the_workflows_run_on_spark_3_5(tmp_path):

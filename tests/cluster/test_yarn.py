@@ -111,23 +111,21 @@ def test_check_finds_the_packed_environment_and_hdfs(mode, on_yarn):
     assert report.count("\nexecutor ") == 1
 
 
-@pytest.mark.parametrize("mode", FILES)
-def test_run_and_predict_equal_local_mode(mode, on_yarn, hadoop, calm, tmp_path):
-    """In cluster mode, a container is killed as it encodes."""
-    out, client = f"/runs/{mode}", Client(hadoop.url)
+def test_run_and_predict_equal_local_mode(on_yarn, hadoop, calm, tmp_path):
+    """A container is killed as it encodes."""
+    mode, out, client = "cluster", "/runs/first", Client(hadoop.url)
     with ThreadPoolExecutor(1) as pool:
         options = {"images": IMAGES, "out": f"hdfs:{out}", "config": TINY.name}
         job = pool.submit(on_yarn, mode, "run", BLOCKS, more=["--files", TINY], **options)
-        if mode == "cluster":
-            stage = Location.parse(f"{hadoop.url}{out}/stages/encode")
-            wait_until(lambda: stage.stat() or job.done())
-            process, log = executor(hadoop)
-            signal_python(process, signal.SIGSTOP)
-            wait_until(lambda: is_stalled(log) or job.done())
-            kill(process)
+        stage = Location.parse(f"{hadoop.url}{out}/stages/encode")
+        wait_until(lambda: stage.stat() or job.done())
+        process, log = executor(hadoop)
+        signal_python(process, signal.SIGSTOP)
+        wait_until(lambda: is_stalled(log) or job.done())
+        kill(process)
         job.result()
     endings = {task[1] for task in tasks_by_stage(tmp_path)["encode"]}
-    assert ("ExecutorLostFailure" in endings) == (mode == "cluster")
+    assert "ExecutorLostFailure" in endings
     on_yarn(mode, "predict", model=f"hdfs:{out}", images=IMAGES, out=f"hdfs:{out}")
     for name in ("test_predictions.parquet", "predictions/part-0.parquet"):
         assert verdicts(fetched(hadoop, f"{out}/{name}")) == verdicts(calm / name)

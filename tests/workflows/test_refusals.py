@@ -6,6 +6,7 @@ import pytest
 
 from spark_bovw.engine.spark.session import require_java
 from spark_bovw.errors import SetupError
+from spark_bovw.train.ingest import _look_alikes
 from tests.support.commands import cli, rows, train
 from tests.support.images import write_folder
 
@@ -83,3 +84,8 @@ def test_labels_that_look_alike_and_a_model_at_risk_are_pointed_out(files, finis
 
 def test_the_version_is_shown():
     assert cli("--version").stdout.startswith("spark-bovw 0.")
+
+
+@pytest.mark.parametrize("typed", ["ASH", "ash.", "ash ", "\uff41\uff53\uff48"])
+def test_a_label_that_was_typed_otherwise_looks_alike(typed):
+    assert _look_alikes(["ash", "oak", typed]) == [["ash", typed]]
