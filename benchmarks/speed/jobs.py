@@ -97,7 +97,7 @@ def against_spark() -> Iterator[Race]:
             partial(timed, job, "embedded"),
             partial(timed, job, "spark", master="local[*]"),
         )
-        times = interleave(*contestants, rounds=2, warm_up=False)
+        times = interleave(*contestants, rounds=_ROUNDS, warm_up=False)
         ours, theirs = (read_json(WORK / name / "metrics.json") for name in ("embedded", "spark"))
         agreement = f"accuracy {ours['accuracy']:.2%} and {theirs['accuracy']:.2%}"
         yield Race(measure, "the same on local Spark", times, agreement)
