@@ -35,14 +35,15 @@ def mismatches(findings: Findings) -> list[str]:
         for item, value in found.items():
             if value.startswith("failed") and (item not in probe.PACKAGES or value != driver[item]):
                 problems.append(f"{where}: {item} {value}")
-            elif _relevant(item, value) != _relevant(item, driver[item]):
+            elif item not in _MAY_DIFFER and _differ(item, value, driver[item]):
                 problems.append(f"{where}: {item} is {value}, but the driver's is {driver[item]}")
     return problems
 
 
-def _relevant(item: str, value: str) -> str:
-    """The part that must be the same in every process."""
-    return value.rpartition(".")[0] if item == "python" else value * (item not in _MAY_DIFFER)
+def _differ(item: str, first: str, second: str) -> bool:
+    if item == "python":  # Only its minor version must be the same.
+        return first.rpartition(".")[0] != second.rpartition(".")[0]
+    return first != second
 
 
 def _some_file(images: Location) -> Location:
