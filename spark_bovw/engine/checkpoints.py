@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 _ATTEMPTS = 4
-_MANIFEST = "manifest.json"
+_MANIFEST, _STARTED = "manifest.json", ".started"
 _FINGERPRINT = re.compile("[0-9a-f]{16}")
 
 
@@ -60,12 +60,14 @@ class Checkpoint:
         """Outdate the others, discard a damaged result, and learn at once if writing will fail."""
         if (self / _MANIFEST).stat() and not self.manifest():
             self.location.delete()
-        (self / ".started").write(b"")
+        (self / _STARTED).write(b"")
         for other in self.others():
             (other / _MANIFEST).delete()
 
     def commit(self, facts: Json, seconds: float) -> Json:
         files = self.files()
+        if not (self / _STARTED).stat():  # The manifest would vouch for what is left.
+            raise StartAgainError(f"another job removed {self.location} as it was being written")
         manifest = {"format": FORMAT, "stage": self.stage, "fingerprint": self.fingerprint}
         manifest |= {"seconds": seconds, "files": digest(files), "bytes": sum(files.values())}
         (self / _MANIFEST).write_json(manifest | facts)

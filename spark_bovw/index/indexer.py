@@ -45,7 +45,12 @@ class Indexer:
         """Bring each stage up to date, and then give its name."""
         settings, borrowed = self.settings, self.lender and self.lender.dictionaries_id
         recipe = dictionaries.fingerprints(settings), settings.extract.keep, borrowed
-        extracted = stages.run("extract", recipe, self._extract)
+
+        def has_sample(manifest: Json) -> bool:
+            folder = stages.folder("extract")
+            return all((folder / name).stat() for name in manifest.get("shards", ()))
+
+        extracted = stages.run("extract", recipe, self._extract, has_sample)
         yield "extract"
 
         learn = partial(self._learn, stages.folder("extract"), extracted)
