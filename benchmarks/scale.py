@@ -19,24 +19,21 @@ from benchmarks.support.memory import Usage, watch
 from benchmarks.support.tables import Row, change, publish
 
 _SIZES = {"shards": (100_000, 1_000_000), "loose": (25_000, 250_000)}
-_ADDED = 1000
 _TEST_SHARE = 0.1
 _SIDE, _CROPS = 32, 4
-_RECIPE = Path(__file__).with_suffix(".toml")
+RECIPE = Path(__file__).with_suffix(".toml")
 _WRITERS = {"shards": write_shards, "loose": write_files}
 
 
 @dataclass(frozen=True)
 class Step:
-    """One command, and the sizes of its output."""
+    """One command, and the size of its output."""
 
     usage: Usage
     stored: int
-    written: int
-    counts: dict[str, int]
 
 
-def _crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
+def crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
     """A few random parts of each of Scene-15's images. A name after its end makes each distinct."""
     random, sources = np.random.default_rng(seed), SCENES.files
     for source, numbers in zip(sources, np.array_split(range(count), len(sources)), strict=True):
@@ -49,31 +46,20 @@ def _crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
-    def files() -> set[tuple[Path, int, int]]:
-        found = ((file, file.stat()) for file in out.rglob("*") if file.is_file())
-        return {(file, stat.st_mtime_ns, stat.st_size) for file, stat in found}
-
-    before = files()
     usage = watch(command_line(command, *settings, out=out, **options))
-    after = files()
-    counts = read_json(out / ("metrics.json" if command == "run" else "summary.json"))
-    print(command, usage, len(after - before), "files written", flush=True)
-    stored, written = (sum(size for *_, size in each) for each in (after, after - before))
-    return Step(usage, stored, written, counts)
+    print(command, usage, flush=True)
+    return Step(usage, sum(file.stat().st_size for file in out.rglob("*") if file.is_file()))
 
 
 def _trial(kind: str, count: int) -> dict[str, Step]:
     folder, steps = fresh("scale"), {}
     images, run = folder / "images", folder / "run"
-    _WRITERS[kind](images, "" if kind == "loose" else "all", _crops(count, 0))
+    _WRITERS[kind](images, "" if kind == "loose" else "all", crops(count, 0))
     split = f"split.test_fraction={_TEST_SHARE}"
-    steps["run"] = _step("run", split, images=images, out=run, config=_RECIPE)
+    steps["run"] = _step("run", split, images=images, out=run, config=RECIPE)
     print({name: stage["seconds"] for name, stage in read_json(run / "run.json")["stages"].items()})
-    for suffix in ("", " again")[: 1 + (count == 1_000_000)]:
-        if suffix:
-            write_shards(images, "more", _crops(_ADDED, 1))
-        steps[f"index{suffix}"] = _step("index", images=images, out=folder / "i", config=_RECIPE)
-        steps[f"predict{suffix}"] = _step("predict", images=images, out=folder / "p", model=run)
+    steps["index"] = _step("index", images=images, out=folder / "i", config=RECIPE)
+    steps["predict"] = _step("predict", images=images, out=folder / "p", model=run)
     return steps
 
 
@@ -82,13 +68,6 @@ def _growth(small: dict[str, Step], large: dict[str, Step]) -> Iterator[Row]:
         before, after = step.usage, large[command].usage
         peaks = (change(before.peaks[kind] / 1e6, after.peaks[kind] / 1e6) for kind in before.peaks)
         yield f"`{command}`", change(before.seconds, after.seconds), *peaks
-
-
-def _additions(steps: dict[str, Step]) -> Iterator[Row]:
-    for command, count in (("index", "described"), ("predict", "scored")):
-        step = steps[f"{command} again"]
-        share = f"{step.written / step.stored:.2%}"
-        yield f"`{command}`", f"{step.usage.seconds:.0f}", f"{step.counts[count]:,}", share
 
 
 def _extrapolated(small: dict[str, Step], large: dict[str, Step], count: int) -> Row:
@@ -111,8 +90,6 @@ def main() -> None:
         header = ["", "Seconds", "Driver, MB", "Largest worker, MB", "All processes, MB"]
         publish("benchmarks.md", f"scale, {kind}", header, _growth(small, large))
         if kind == "shards":
-            header = ["", "Seconds", "Images read", "Share of the bytes written anew"]
-            publish("benchmarks.md", "additions", header, _additions(large))
             header = [f"`{command}`, {unit}" for unit in ("core-hours", "GB") for command in small]
             rows = (_extrapolated(small, large, 10**power) for power in (6, 7, 8, 9))
             publish("operations.md", "sizing", ["Images", *header], rows)

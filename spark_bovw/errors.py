@@ -27,6 +27,10 @@ class NoSuchColumnError(InputError):
     """A table lacks a column that is needed."""
 
 
+class NothingThereError(InputError):
+    """`--only` names nothing that is in the archive, or that the output has rows of."""
+
+
 class DamagedFileError(InputError):
     """A file that a job wrote is not as it left it."""
 
@@ -48,6 +52,10 @@ class StorageError(RuntimeError):
 
 class StartAgainError(StorageError):
     """What a job was building on has gone or changed, and another try will mend that."""
+
+
+class OvertakenError(StartAgainError):
+    """Another job has committed its changes first."""
 
 
 @contextmanager

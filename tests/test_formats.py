@@ -1,21 +1,27 @@
 """What each released format stored still opens, and means what it meant.
 
 In each fixture, `run` has every kind of channel and the exact solver, `published` has the scalable
-one, and `scored` holds the latter's predictions. Format 2 adds the `index` that it was trained on.
+one, and `scored` holds the latter's predictions. Later ones add the `index` that it was trained on.
 `more` has the other kinds of output.
 """
 
 import json
 import os
 import shutil
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 from spark_bovw import Index, Model
+from spark_bovw.archive.addresses import Origin
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.randomness import digest
 from spark_bovw.ml import BovwEncoderModel, BovwModel
 from spark_bovw.storage.location import FORMAT
 from tests.support.commands import (
@@ -27,7 +33,9 @@ from tests.support.commands import (
     train,
     verdicts,
 )
-from tests.support.images import spoil, write_folder
+from tests.support.faults import Killed, failing_after
+from tests.support.images import collection, spoil, write_folder
+from tests.support.watching import opened_in
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -63,12 +71,39 @@ def test_predictions_export_and_can_be_renewed(stored):
     cli("export", predictions=stored / "scored", out=stored / "all.csv")
     assert len((stored / "all.csv").read_text("utf-8").splitlines()) == 1 + 19
     cli("predict", model=stored / "published", images=stored / "images", out=stored / "scored")
+    assert summary(stored / "scored")["labels"] == {"across": 6, "down": 6, "slant": 6}
+
+
+@pytest.mark.parametrize("stored", [1, 2], indirect=True)
+def test_a_model_from_before_decisions_gives_none(stored):
+    cli("predict", model=stored / "published", images=stored / "images", out=stored / "scored")
     renewed = rows(stored / "scored/predictions").values()
     assert {(row["novelty"], row["decision"], row["labels"]) for row in renewed} == {(None,) * 3}
     assert (
         "train it again" in cli("decide", model=stored / "run", out=stored / "new", expect=2).stderr
     )
-    assert summary(stored / "scored")["labels"] == {"across": 6, "down": 6, "slant": 6}
+
+
+@pytest.mark.parametrize("stored", [3], indirect=True)
+def test_format_3_goes_on_from_its_snapshots_after_a_move(stored, monkeypatch):
+    images, index = stored / "images", stored / "index"
+    vectors, scored = rows(index / "vectors"), verdicts(stored / "scored/predictions")
+    (retained,) = index.glob("_index/retained/*")
+    monkeypatch.setattr("spark_bovw.index.retention.now", lambda: int(retained.name[:10]))
+    write_folder(images / "away", collection(1, seed=7))
+    cli("index", images=images, out=index)
+    assert (summary(index)["described"], summary(index)["images"]["accepted"]) == (0, 21)
+    assert rows(index / "vectors").items() > vectors.items()
+    cli("predict", model=stored / "published", index=index, out=stored / "scored")
+    assert summary(stored / "scored")["scored"] == 3 + 1  # The rejected file has no hash.
+    assert verdicts(stored / "scored/predictions").items() > scored.items()
+    for name in ("found", "fresh"):
+        cli("duplicates", index=index, out=stored / name)
+    assert rows(stored / "found/duplicates") == rows(stored / "fresh/duplicates")
+    train(images, stored / "whole-run", "ingest.layout={label}/*.png")
+    assert metrics(stored / "whole-run")["described"] == 3
+    example = [images / "down/001.png"]
+    assert Index.load(stored / "whole-run").similar(example, 1)[0][0][0] == "down/001.png"
 
 
 @pytest.fixture
@@ -147,6 +182,50 @@ def test_a_format_2_index_scores_and_grows(tmp_path):
     vectors = rows(stored / "index/vectors")
     cli("index", images=stored / "images", out=stored / "index")
     assert (summary(stored / "index")["described"], rows(stored / "index/vectors")) == (0, vectors)
+
+
+def test_a_format_2_index_is_upgraded_without_an_image_wherever_that_is_killed(tmp_path):
+    for changes in count(0, 2):
+        stored = shutil.copytree(FIXTURES / "format-2", tmp_path / str(changes))
+        index, images = stored / "index", as_indexed(stored)
+        vectors, is_whole = rows(index / "vectors"), False
+        with opened_in(images) as opened:
+            with suppress(Killed), failing_after(changes, index):
+                is_whole = cli("index", images=images, out=index)
+            cli("predict", model=stored / "published", index=index, out=stored / "new")
+            cli("index", images=images, out=index)
+        assert (opened, rows(index / "vectors")) == (set(), vectors)
+        assert verdicts(stored / "new/predictions") == verdicts(stored / "scored/predictions")
+        if is_whole:
+            break
+    assert changes > 4
+
+
+def test_a_part_of_format_2_stays_as_a_segment(tmp_path, monkeypatch):
+    monkeypatch.setattr("spark_bovw.ledger.changes.ALWAYS_MERGED", 0)
+    stored = shutil.copytree(FIXTURES / "format-2", tmp_path / "stored")
+    images, before = as_indexed(stored), rows(stored / "index/vectors")
+    write_folder(images / "new", {"a.png": (images / "down/000.png").read_bytes()})
+    cli("index", images=images, out=stored / "index", only="new")
+    assert rows(stored / "index/vectors").keys() == {*before, "new/a.png"}
+    assert len([*stored.glob("index/_index/ledger/part-*")]) == 1
+
+
+def as_indexed(stored):
+    """Make the archive the one that the index was written for: its place, and its files' times."""
+    images, state = stored / "images", stored / "index/_index/ledger/_state.json"
+    (part,), values = state.parent.glob("part-*"), json.loads(state.read_text())
+    listed = pq.read_table(part).to_pylist()
+    for row in listed:
+        os.utime(file := images / row["file"], ns=(int(row["version"].split(":")[1]),) * 2)
+        origin = Origin.of(str(file), row["file"], row["version"], "", IngestOptions())
+        row |= {"location": str(file), "source": origin.source}
+    pq.write_table(pa.Table.from_pylist(listed, pq.read_schema(part)), part)
+    values["parts"]["0"][2] = part.stat().st_size
+    state.write_text(json.dumps(values | {"images": str(images)}))
+    described = json.loads((file := stored / "index/_index/index.json").read_text())
+    file.write_text(json.dumps(described | {"finished": digest([(0, values["parts"]["0"])])}))
+    return images
 
 
 def test_a_format_2_run_goes_on_with_its_encodings_and_its_split(tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks.exploring.indexes import PAGE, PRESETS, indexed
 from benchmarks.support.commands import fresh, spark_bovw
-from benchmarks.support.data import OBJECTS, TILES, WORK, write_files
+from benchmarks.support.data import OBJECTS, TILES, write_files
 from benchmarks.support.edits import EDITS, REARRANGED, edited
 from benchmarks.support.tables import Row, publish
 
@@ -83,8 +83,17 @@ def _spares(table: Path) -> dict[str, str]:
 
 
 def _answer(images: Path, name: str, preset: str) -> Path:
-    indexed(images, index := WORK / "copies" / f"{name}-{preset}", preset)
+    indexed(images, index := fresh(f"copies/{name}-{preset}"), preset)
     spark_bovw("duplicates", index=index, out=(out := fresh(f"copies/in-{name}-{preset}")))
+    return out / "duplicates"
+
+
+def _in_two(images: Path) -> Path:
+    """The copies come in a later update than their originals."""
+    index, out = fresh("copies/two-updates"), fresh("copies/in-two-updates")
+    for only in ({"only": "photos"}, {}):
+        spark_bovw("index", images=images, out=index, **only)
+        spark_bovw("duplicates", index=index, out=out)
     return out / "duplicates"
 
 
@@ -95,6 +104,7 @@ def duplicates() -> None:
         table, tiles = _answer(images, "photos", preset), _answer(TILES.folder, "tiles", preset)
         grouped.append(_grouped_row(f"`{preset}`", _grouped(table), copies))
         spare.append(_spare_row(preset, table, copies, tiles))
+    grouped.append(_grouped_row("`default`, in two updates", _grouped(_in_two(images)), copies))
     grouped.append(_grouped_row("pHash", _by_phash(images), copies))
     header = ["", "The first six", *map(str.capitalize, _KINDS), "Other pairs"]
     publish(PAGE, "duplicates", header, grouped, timed=False)

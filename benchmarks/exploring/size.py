@@ -18,7 +18,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.engine.files import PART_ROWS
 from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search import nearest
-from spark_bovw.queries.similar import Opened, most_similar, vectors_of
+from spark_bovw.queries.similar import Opened, most_similar, projector
 
 _VECTORS, _QUERIES, _TOP = 1_000_000, 100, 10
 _SIZES, _SIDE = (2500, 25_000), 96
@@ -40,14 +40,16 @@ def _searched(preset: str) -> Row:
     index, (images, vectors) = scenes(preset)
     asked = np.linspace(0, len(vectors) - 1, _QUERIES, dtype=int)
     files = images["location"].take(asked).to_pylist()
-    exact, shards = [], []
+    exact, shards, vectors_of = [], [], projector(index)
     for number, members in enumerate(_blends(np.delete(vectors, asked, axis=0))):
         names = pa.table({"image_id": number * PART_ROWS + np.arange(PART_ROWS)})
-        exact.append(Opened(names, partial(nearest.exactly, members)))
-        shards.append(Opened(names, nearest.open_faiss(nearest.build_faiss(members))))
+        exact.append(Opened(PART_ROWS, partial(nearest.exactly, members), names.slice))
+        shards.append(
+            Opened(PART_ROWS, nearest.open_faiss(nearest.build_faiss(members)), names.slice)
+        )
 
     def ask(segments: list[Opened], file: str) -> set[int]:
-        return {*most_similar(segments, vectors_of(index, [file]), _TOP)[0]["image_id"].to_pylist()}
+        return {*most_similar(segments, vectors_of([file]), _TOP)[0]["image_id"].to_pylist()}
 
     recall = np.mean([len(ask(exact, file) & ask(shards, file)) / _TOP for file in files])
     times = (np.array([seconds(partial(ask, each, f)) for f in files]) for each in (shards, exact))

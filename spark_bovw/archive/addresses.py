@@ -14,7 +14,7 @@ from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import digest
 from spark_bovw.storage.location import Location
 
-ADDRESS = schema_of("image_id", "location", "version", "source", siblings=int)
+ADDRESS = schema_of("image_id", "location", "version", "source", "tag", siblings=int)
 """`siblings` counts the entries of the same source."""
 CONTAINER, FOLDER = 0, -1  # in the place of a number of siblings
 FOUND = schema_of(entries.SCHEMA, ADDRESS, should_be_image=bool)
@@ -32,6 +32,8 @@ class Origin(NamedTuple):
     """Changes when the file does."""
     source: str
     """Identifies the file, that version of it, and a manifest's choice of its members."""
+    tag: str = ""
+    """What else the store says of this version. It is null in rows from before format 3."""
 
     @classmethod
     def of(
@@ -66,6 +68,7 @@ def listed(
             return [(Entry(file), Origin("", ""), FOLDER)]
         stamp = f"{file.size}:{file.modified}"
         origin = Origin.of(str(base / file.path), file.path, stamp, file.selection, options)
+        origin = origin._replace(tag=file.tag)
         if is_container(file):
             return [(entry, origin, CONTAINER) for entry in file.wanted or [Entry(file.path)]]
         found = list(reader.entries(file))

@@ -13,6 +13,7 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Integers, Mask
 from spark_bovw.errors import UnreadableImageError
+from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
 
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
@@ -91,6 +92,11 @@ def from_table(table: pa.Table) -> Iterator[Entry]:
         yield from map(Entry, *(column.to_pylist() for column in batch.columns))
 
 
+def work_of(images: int, size: int) -> float:
+    """Of describing so many images with so many bytes, as a number of small ones."""
+    return images + size / BYTES_PER_IMAGE
+
+
 def chunk_starts(table: pa.Table) -> Integers:
     """Consecutive runs of about equal work. They depend on the entries alone, not the cluster."""
     sizes = np.clip(table["size"].to_numpy() / BYTES_PER_IMAGE, 0, CHUNK_IMAGES - 1)
@@ -119,6 +125,11 @@ class SourceFile(NamedTuple):
     modified: int | None
     wanted: tuple[Entry, ...] | None = None
     """A manifest's rows for this file; without a manifest, everything in it is wanted."""
+    tag: str = ""
+
+    @classmethod
+    def of(cls, path: str, found: Stat, wanted: tuple[Entry, ...] | None = None) -> "SourceFile":
+        return cls(path, found.size, found.modified, wanted, found.tag)
 
     @property
     def exists(self) -> bool:

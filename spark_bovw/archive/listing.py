@@ -12,6 +12,7 @@ from spark_bovw.archive.label_tables.manifest import SUFFIXES, Manifest, parts_o
 from spark_bovw.archive.label_tables.rows import located, named_files
 from spark_bovw.archive.layouts.sample_paths import is_likely_image
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts import is_below, places_of
 from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.walk import Walk
 from spark_bovw.errors import DamagedFileError, InputError, NoSuchColumnError
@@ -33,6 +34,8 @@ class Archive:
     """Of the tables: they are the archive, or `--labels`, or were found beside its images."""
     labelled: "Archive | None" = None
     """The archive that `--labels` is for."""
+    only: tuple[str, ...] = ()
+    """The places that `--only` names."""
 
     @classmethod
     def at(
@@ -48,6 +51,15 @@ class Archive:
         if found.is_folder:
             return cls(images, images, Walk(images, out and out.resolved(), outputs))
         return cls(images, images.parent)
+
+    def restricted(self, prefixes: Sequence[str]) -> "Archive":
+        """Only some of its folders or files."""
+        if prefixes and not (self.walk or self.is_manifest):
+            raise InputError(
+                f"--only names part of a folder or a table, and {self.location} is neither"
+            )
+        only = places_of(self.base, prefixes)
+        return replace(self, walk=self.walk and replace(self.walk, only=only), only=only)
 
     @property
     def is_manifest(self) -> bool:
@@ -73,7 +85,8 @@ class Archive:
 
     def rows(self, options: IngestOptions) -> Iterator[Entry]:
         """The tables' rows. Of a table that only gives labels, those that have one."""
-        return chain.from_iterable(self._rows(table, options) for table in self.tables)
+        rows = chain.from_iterable(self._rows(table, options) for table in self.tables)
+        return (r for r in rows if not self.only or is_below(r.location(self.base), self.only))
 
     def few_files(self, options: IngestOptions, limit: int = 0) -> list[SourceFile] | None:
         """Every file, by path; or None where they are too many for one process to hold."""
@@ -85,7 +98,7 @@ class Archive:
             return list(named_files(self.location, self.base, rows))
         if self.walk is None:
             found = self.location.stat()
-            return [SourceFile(self.location.name, found.size, found.modified)] if found else []
+            return [SourceFile.of(self.location.name, found)] if found else []
         portion = list(islice(self.walk.portion([""], limit), limit))
         files = [each for each in portion if isinstance(each, SourceFile)]
         return sorted(files) if len(files) == len(portion) < limit else None

@@ -75,7 +75,7 @@ def stamp_of(location: str) -> str | None:
     with suppress(InputError, PermissionError):
         file, _ = find_image(location)
         if found := file.stat():
-            return f"{found.size}:{found.modified}:{_is_link(file):d}"
+            return f"{found.size}:{found.modified}:{found.tag}:{_is_link(file):d}"
     return None
 
 
@@ -124,4 +124,4 @@ def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
 def _source(file: Location, wanted: Sequence[Entry]) -> SourceFile:
     found = file.stat()
     assert found
-    return SourceFile(file.name, found.size, found.modified, tuple(wanted))
+    return SourceFile.of(file.name, found, tuple(wanted))

@@ -61,11 +61,11 @@ def _some_files(archive: Archive) -> list[SourceFile]:
                     level.append(join(folder, child.name))
                 else:
                     path = join(folder, child.name)
-                    files[path] = SourceFile(path, child.size, child.modified)
+                    files[path] = SourceFile.of(path, child)
     endings = {ending for path in files if (ending := splitext(path)[1]) in sidecars.ENDINGS}
     wanted = {splitext(path)[0] + ending for path in files for ending in endings}
     wanted |= {join(folder, name) for folder in {"", *map(dirname, files)} for name in TABLE_NAMES}
     for path in wanted - files.keys():
         if (found := (archive.base / path).stat()) and not found.is_folder:
-            files[path] = SourceFile(path, found.size, found.modified)
+            files[path] = SourceFile.of(path, found)
     return sorted(files.values())

@@ -7,11 +7,13 @@ from itertools import chain, islice
 from pathlib import Path
 
 from spark_bovw.archive.entries import SourceFile
+from spark_bovw.archive.parts import is_below
 from spark_bovw.storage.base import PARTIAL, THREADS, Stat
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import is_debris
 
 _AHEAD = 256  # children of each folder that a thread fetches; the rest are streamed
+_SIGNS = {"stages": "../inventory.parquet", "_index": "ledger", "_memory": "ledger"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Walk:
     """The job's output folder, resolved."""
     outputs: frozenset[str] = frozenset()
     """The names there that are left out."""
+    only: tuple[str, ...] = ()
+    """The places to list, if not all."""
 
     def portion(self, folders: Iterable[str], size: int) -> Iterator[SourceFile | str]:
         """Files below the folders, until `size` are found; and then the folders that are left."""
@@ -34,7 +38,7 @@ class Walk:
                         if child.is_folder:
                             waiting.append(path)
                         else:
-                            yield SourceFile(path, child.size, child.modified)
+                            yield SourceFile.of(path, child)
         yield from waiting
 
     def children(self, folder: str) -> Iterator[Stat]:
@@ -44,7 +48,7 @@ class Walk:
         hidden = self.outputs if location.resolved() == self.out else ()
         children = (
             child
-            for child in location.scan()
+            for child in self._scan(location)
             if child.name not in hidden and not PARTIAL.fullmatch(child.name)
         )
         try:
@@ -53,6 +57,14 @@ class Walk:
             if is_debris(f"{folder}/"):
                 return iter(())
             raise
+
+    def _scan(self, folder: Location) -> Iterator[Stat]:
+        """A folder on the way to the places is not listed, since it may be very long."""
+        if not self.only or is_below(str(folder), self.only):
+            return folder.scan()
+        paths = filter(None, ((folder / place).path_from(folder) for place in self.only))
+        names = sorted({path.partition("/")[0] for path in paths})
+        return filter(None, ((folder / name).stat() for name in names))
 
 
 def _is_loop(folder: Location) -> bool:
@@ -63,6 +75,6 @@ def _is_loop(folder: Location) -> bool:
 
 
 def _holds_working_files(folder: Location) -> bool:
-    """Some run's or index's own tables, which look like archives."""
-    sign = {"stages": "../inventory.parquet", "_index": "index.json"}.get(folder.name)
+    """Some job's own tables, which look like archives."""
+    sign = _SIGNS.get(folder.name)
     return sign is not None and (folder / sign).stat() is not None

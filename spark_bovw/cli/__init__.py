@@ -53,7 +53,7 @@ _add()(training.demo)
 _add("run")(training.run)
 for _command in (viewing.inspect, training.index, serving.predict):
     _add()(_command)
-for _service in (serving.decide, serving.publish, serving.check):
+for _service in (serving.decide, serving.publish, serving.forget, serving.check):
     _add()(_service)
 for _query in (exploring.similar, exploring.duplicates, exploring.topics, exploring.review):
     _add(rich_help_panel="Asking an index")(_query)

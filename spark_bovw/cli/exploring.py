@@ -1,12 +1,18 @@
 """The commands that ask an index: similar, duplicates, topics and review."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from spark_bovw.cli import options, tables
 from spark_bovw.cli.options import Place, flag, named_file, option, prepare, uri
 from spark_bovw.common.console import in_bytes, printable
 from spark_bovw.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from spark_bovw.config.settings import Settings
+    from spark_bovw.index.folder import Index
 
 INDEX = uri("An index, or a run's folder.")
 
@@ -31,12 +37,16 @@ def similar(
     from spark_bovw.queries.similar import nearest_to_any
     from spark_bovw.report.galleries import similar_page
     from spark_bovw.storage.ownership import write_named
-    from spark_bovw.train.runs import open_finished
+    from spark_bovw.train.runs import asking
 
-    stored, inputs = open_finished(index), [find_image(each)[0] for each in image]
-    file = out and named_file(out, (".csv", ".html"), *inputs, *stored.folder.places)
-    examples = {without_secrets(each): read_image(each) for each in image}
-    found = nearest_to_any(stored, examples, top)
+    examples, inputs = dict[str, bytes](), [find_image(each)[0] for each in image]
+
+    def search(stored: "Index") -> tuple["Index", Place | None, "pa.Table"]:
+        file = named_file(out, (".csv", ".html"), *inputs, *stored.folder.places) if out else None
+        examples.update((without_secrets(each), read_image(each)) for each in image)
+        return stored, file, nearest_to_any(stored, examples, top)
+
+    stored, file, found = asking(index, search)
     header = ["path", "image_id", "similarity", *["example"] * (len(examples) > 1)]
     columns = found.to_pydict()
     columns |= {
@@ -110,7 +120,7 @@ def review(
     from spark_bovw.queries.review import review_csv, review_page
     from spark_bovw.storage.ownership import write_named
     from spark_bovw.train.models import load_model
-    from spark_bovw.train.runs import SUSPECTS, Run, open_finished
+    from spark_bovw.train.runs import SUSPECTS, Run, asking
 
     if bool(index) + suspects + bool(predictions) != 1 or (suspects and not model):
         raise InputError("review takes one of --index, --predictions, or --suspects with --model")
@@ -130,10 +140,13 @@ def review(
         if predictor:
             settings = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
     else:
-        stored = open_finished(folders[0])
-        file = named_file(out, endings, *stored.folder.places)
-        rows = choose.pick(stored, predictor, folders, count, settings.seed)
-        settings = stored.settings
+
+        def pick(stored: "Index") -> tuple[Place, "pa.Table", "Settings"]:
+            file = named_file(out, endings, *stored.folder.places)
+            return file, choose.pick(stored, predictor, folders, count, seed), stored.settings
+
+        seed = settings.seed
+        file, rows, settings = asking(folders[0], pick)
     if file.name.lower().endswith(".csv"):
         data = review_csv(rows, file.parent)
     else:

@@ -53,6 +53,10 @@ Labels = Annotated[
     list[Place] | None,
     uri("A CSV of path and label, laid over the archive's labels; may be repeated."),
 ]
+Only = Annotated[
+    list[str] | None,
+    option("List only this folder or file, relative to the archive; may be repeated.", "PREFIX"),
+]
 Assignments = Annotated[
     list[str] | None, option("Change one setting; may be repeated.", "KEY=VALUE", "--set")
 ]

@@ -1,4 +1,4 @@
-"""The commands that put a model to work: predict, publish, and the check of a cluster."""
+"""The commands of daily operation: predict, decide, publish, forget and check."""
 
 from typing import Annotated
 
@@ -15,6 +15,7 @@ def predict(
     out: options.Out,
     images: Annotated[Place | None, options.IMAGES] = None,
     index: options.IndexUri = None,
+    only: options.Only = None,
     config: options.Config = None,
     set_: options.Assignments = None,
     master: options.Master = None,
@@ -27,7 +28,7 @@ def predict(
         raise InputError("predict takes either --images or --index")
     settings, engine = prepare(config, set_, master, scoring=True)
     job = predict_images if images else predict_index
-    summary = job(load_model(model), source, out, settings, engine)
+    summary = job(load_model(model), source, out, settings, engine, only or ())
     rows = [*tables.count_rows(summary, "scored", "dropped"), ("model", summary["model_id"])]
     rows += [("decisions", counted(summary["decisions"]))] * bool(summary["decisions"])
     files = [("predictions", str(out / "predictions")), ("counts", str(out / "summary.json"))]
@@ -93,6 +94,24 @@ def publish(
             require_good_enough(candidate, to, holdout, gate, *prepared)
         current = models.publish(candidate, to)
     tables.show([("published", current), ("at", str(to))])
+
+
+def forget(
+    images: Annotated[Place, uri("A CSV file whose column path names the images.")],
+    from_: Annotated[
+        list[Place],
+        option("An index, a run or any other output; may be repeated.", "URI", "--from"),
+    ],
+    set_: options.Assignments = None,
+    master: options.Master = None,
+) -> None:
+    """Erase some images from indexes, runs and other outputs. Their own files are not deleted."""
+    from spark_bovw.forget.job import forget as erase
+
+    counts = erase(images, from_, *prepare(None, set_, master, scoring=True))
+    tables.show(
+        [("images erased", f"{counts['images']:,}"), ("from outputs", f"{counts['outputs']:,}")]
+    )
 
 
 def check(

@@ -24,6 +24,7 @@ def demo(out: options.Out = _DEMO_OUT, master: options.Master = None) -> None:
 def index(
     images: options.Images,
     out: options.Out,
+    only: options.Only = None,
     config: options.Config = None,
     set_: options.Assignments = None,
     master: options.Master = None,
@@ -33,7 +34,7 @@ def index(
     from spark_bovw.index.job import build_index
 
     prepared = prepare(config, set_, master, index=IndexFolder(out).read)
-    summary = build_index(images, out, *prepared)
+    summary = build_index(images, out, *prepared, only or ())
     files = [("table", str(out / IMAGES)), ("vectors", str(out / VECTORS))]
     tables.show(
         [*tables.image_rows(summary), *tables.count_rows(summary, "described", "dropped"), *files]

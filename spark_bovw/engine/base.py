@@ -9,7 +9,7 @@ import functools
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
@@ -97,7 +97,7 @@ class Engine(ABC):
         """Release the tables and functions that are made inside, when it ends."""
         outer = self._held
         try:
-            with ExitStack() as self._held:
+            with self.explaining(), ExitStack() as self._held:
                 yield
         finally:
             self._held = outer
@@ -105,7 +105,13 @@ class Engine(ABC):
     @contextmanager
     def stage(self, title: str) -> Iterator[None]:
         """A scope whose progress is shown."""
-        with self.scope(), progress(title, self.task_progress):
+        with self.scope(), self.shown(title):
+            yield
+
+    @contextmanager
+    def shown(self, title: str) -> Iterator[None]:
+        """Show the progress of some work, whose tables are needed after it."""
+        with self.explaining(), progress(title, self.task_progress):
             yield
 
     def lazily(self, make: Callable[[], Table]) -> Callable[[], Table]:
@@ -170,6 +176,10 @@ class Engine(ABC):
         return self.list_type.format(self.sql_type(kind.value_type)) if is_list else _TYPES[kind]
 
     # An engine overrides the rest where it has something to add.
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """Turn its own failures, and those of tasks, into ours. Each scope does so."""
+        return nullcontext()
 
     def expect(self, rows: int) -> None:  # noqa: B027
         """Plan later queries for a table of this length."""

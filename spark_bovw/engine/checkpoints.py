@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json, Result
-from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
+from spark_bovw.errors import (
+    DamagedFileError,
+    InputError,
+    OvertakenError,
+    StartAgainError,
+    StorageError,
+)
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 
 if TYPE_CHECKING:
@@ -23,7 +29,7 @@ if TYPE_CHECKING:
 
 _ATTEMPTS = 4
 _MANIFEST, _STARTED = "manifest.json", ".started"
-_FINGERPRINT = re.compile("[0-9a-f]{16}")
+FINGERPRINT = re.compile("[0-9a-f]{16}")
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Checkpoint:
 
     def others(self) -> list[Location]:
         """The results of other settings or inputs."""
-        names = filter(_FINGERPRINT.fullmatch, (c.name for c in self.location.parent.children()))
+        names = filter(FINGERPRINT.fullmatch, (c.name for c in self.location.parent.children()))
         return [self.location.parent / name for name in names if name != self.fingerprint]
 
     def begin(self) -> None:
@@ -140,7 +146,8 @@ def with_retries(
 
     That costs little, since whatever either has committed is kept.
     """
-    for _ in range(_ATTEMPTS - 1):
+    failures = 0
+    while True:
         try:
             return job()
         except DamagedFileError as error:
@@ -150,11 +157,13 @@ def with_retries(
             on_damage()
             on_damage = None
         except (FileNotFoundError, StartAgainError) as error:
-            log.info("starting again: %s", error)
-    try:
-        return job()
-    except FileNotFoundError as error:
-        raise StorageError(f"a file went missing as it was being used: {error}") from error
+            failures += not isinstance(error, OvertakenError)  # Some job is getting on.
+            if failures < _ATTEMPTS:
+                log.info("starting again: %s", error)
+            elif isinstance(error, StartAgainError):
+                raise
+            else:
+                raise StorageError(f"a file went missing as it was being used: {error}") from error
 
 
 def _walk(folder: Location, prefix: str) -> Iterator[tuple[str, int]]:

@@ -1,11 +1,16 @@
 """Counts of what an archive held: accepted, rejected and ignored."""
 
 from collections import Counter
+from collections.abc import Mapping
+
+import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import FLAT, IGNORED, OK, REJECTED
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
+from spark_bovw.ledger import Ledger
+from spark_bovw.ledger.segments import total
 
 EXAMPLES = 20
 _SHOWN = ("image_id", "reason", "detail")
@@ -20,28 +25,56 @@ def census(rows: Table, **tallies: str) -> Json:
     keys = rows.select("status", "reason", flat=f"if(detail = '{FLAT}', detail, NULL)", **named)
     groups = [row._asdict() for row in keys.group_by(*keys.columns, count="count(*)").rows()]
 
-    def tally(column: str, status: str | None = None) -> dict[str, int]:
+    def tally(column: str, status: str | None = None) -> Counter[str]:
         counts: Counter[str] = Counter()
         for row in groups:
             if row[column] is not None and status in (None, row["status"]):
                 counts[row[column]] += row["count"]
-        return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
+        return counts
 
-    statuses, reasons = tally("status"), tally("reason", REJECTED)
-    names = {"accepted": OK, "rejected": REJECTED, "ignored": IGNORED}
-    images = {name: statuses.get(status, 0) for name, status in names.items()}
-    rejected, examples = rows.where(f"status = '{REJECTED}'").select(*_SHOWN), list[Json]()
+    reasons, examples = tally("reason", REJECTED), list[Json]()
     if reasons:
+        rejected = rows.where(f"status = '{REJECTED}'").select(*_SHOWN)
         firsts = rejected.first_of_each(["reason"], "image_id", count=EXAMPLES // len(reasons))
         examples = [row._asdict() for row in firsts.rows()]
+    others = {name: tally(f"tally_{name}") for name in tallies}
+    return _summary(tally("status"), reasons, tally("flat", OK), examples, others)
+
+
+def census_of(ledger: Ledger, **tallies: str) -> Json:
+    """The same, from what its snapshot says. Only a few segments are read, for the examples."""
+    statuses, reasons, details = (total(ledger.segments, n) for n in ("status", "reason", "detail"))
+    examples = []
+    for reason in reasons:
+        first = next(each for each in ledger.segments if reason in each.counts["reason"])
+        rows = (ledger.folder / first.name).read_table(["status", *_SHOWN])
+        rows = rows.filter((pc.field("status") == REJECTED) & (pc.field("reason") == reason))
+        examples += rows.select(_SHOWN)[: EXAMPLES // len(reasons)].to_pylist()
+    others = {name: total(ledger.segments, column) for name, column in tallies.items()}
+    return _summary(statuses, reasons, details, examples, others)
+
+
+def _summary(
+    statuses: Counter[str],
+    reasons: Counter[str],
+    details: Counter[str],
+    examples: list[Json],
+    others: Mapping[str, Counter[str]],
+) -> Json:
+    def commonest_first(counts: Counter[str]) -> dict[str, int]:
+        return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
+
+    names = {"accepted": OK, "rejected": REJECTED, "ignored": IGNORED}
+    images = {name: statuses[status] for name, status in names.items()}
+    order = [*commonest_first(reasons)]
     return {
         "images": {"listed": sum(images.values())} | images,
-        "reasons": reasons,
-        "flat": tally("flat", OK).get(FLAT, 0),
+        "reasons": commonest_first(reasons),
+        "flat": details[FLAT],
         "rejected_examples": sorted(
-            examples, key=lambda row: ([*reasons].index(row["reason"]), row["image_id"])
+            examples, key=lambda row: (order.index(row["reason"]), row["image_id"])
         ),
-    } | {name: tally(f"tally_{name}") for name in tallies}
+    } | {name: commonest_first(counts) for name, counts in others.items()}
 
 
 def check_rejections(counts: Json, limit: float, listed_in: object = None) -> None:

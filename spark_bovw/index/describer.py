@@ -109,8 +109,8 @@ class Describer:
             return describe(self.recipe, Checked(data), self.options.max_pixels, only)
         except UnreadableImageError as error:
             raise InputError(
-                f"{entry.location(self.base)} is not as ingest found it ({error}); run "
-                "again from ingest, and if it was replaced, update its modification time"
+                f"{entry.location(self.base)} is not as ingest found it ({error}); run the job "
+                "again from its start. If the file has kept its size and time on HDFS, touch it"
             ) from error
 
 

@@ -1,6 +1,7 @@
-"""encode: the encodings, short vectors and faiss files that an index lacks."""
+"""encode: the encodings and the short vectors that an index lacks."""
 
-import re
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,21 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.addresses import in_reading_order
-from spark_bovw.archive.entries import OK
-from spark_bovw.common.arrow import Batches, as_lists, distinct, groups, one_row, schema_of
+from spark_bovw.common.arrow import (
+    Batches,
+    distinct,
+    groups,
+    one_row,
+    schema_of,
+    with_columns,
+)
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.types import Array, Json
-from spark_bovw.engine import Engine, Table, by_chunk
+from spark_bovw.engine import Table, by_chunk
 from spark_bovw.index.describer import READABLE, Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.folder import VECTORS, Index
-from spark_bovw.index.ledger import Ledger, PublicTable
 from spark_bovw.index.sampling import seeded_sample
-from spark_bovw.index.segments import PUBLIC, Segment, load_projection, pca_file, segments_of
+from spark_bovw.index.segments import load_projection, pca_file
 from spark_bovw.learning.encoding import Codebooks
-from spark_bovw.learning.packing import at_unit_length, pack, unpack
+from spark_bovw.learning.packing import pack, unpack
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.search.nearest import build_faiss
 from spark_bovw.learning.vectors import (
     FEWEST_DIMENSIONS,
     SAMPLE_IMAGES,
@@ -33,9 +38,6 @@ from spark_bovw.learning.vectors import (
 from spark_bovw.storage.location import Location
 
 _DONE = schema_of(images=int, bytes=int, channels=list[str])
-EXACT_ROWS = 100_000  # Up to here, comparing a query with every vector takes under 20 ms.
-LEAST_VECTORS = 1024
-_FAISS_FILE = re.compile(r"[0-9a-f]{16}\.faiss")
 
 
 def encode_images(images: Table, chunks: int, index: Index, describer: Describer) -> Json:
@@ -56,20 +58,24 @@ def _encode(
     with describer.reader() as reader:
         for chunk in chunks:
             images = distinct(in_reading_order(chunk), "hash")
-            if channels := store.lacking(images):
+            held = {name: store.held(images, [name]) for name in store.folders}
+            wanted = {*images["hash"].to_pylist()}
+            if channels := [name for name, hashes in held.items() if not wanted <= hashes]:
+                images = store.missing(images, channels)
                 encodings = codebooks.only(channels).encode(
                     describer.through(reader, channels, images)
                 )
                 yield one_row(_DONE, len(images), store.write(images, encodings), channels)
 
 
-def with_pca(images: Table, count: int, index: Index) -> Index:
+def with_pca(rows: Callable[[], Table], count: int, index: Index) -> Index:
     """Fit it on a sample of `count` images, unless the index's own saw half as many."""
-    recipe, engine = index.codebooks.recipe, images.engine
+    recipe = index.codebooks.recipe
     if file := pca_file(index):
         stored, least = file.read_arrays(), min(FEWEST_DIMENSIONS, sum(recipe.lengths.values()))
         if 2 * stored["images"] >= min(count, SAMPLE_IMAGES) and len(stored["directions"]) >= least:
             return index
+    engine = (images := rows()).engine
     chosen = seeded_sample(
         images.select("image_id", *POINTER.names), SAMPLE_IMAGES, index.settings.seed
     ).collect(POINTER)
@@ -83,21 +89,15 @@ def with_pca(images: Table, count: int, index: Index) -> Index:
         "images": np.array(len(chosen))
     }
     name = content_id([*index.encodings.values()], arrays)
-    (index.roots[0] / name / "pca.npz").write_arrays(arrays)
-    return index.saved(vectors=name)
+    (index.roots[0].folder / name / "pca.npz").write_arrays(arrays)
+    return replace(index, vectors=name)
 
 
-def add_vectors(
-    images: Table, chunks: int, index: Index, ledger: Ledger, table: PublicTable
-) -> None:
-    """Add the vectors that the chunks lack, and update the users' table and the faiss files."""
+def add_vectors(images: Table, chunks: int, index: Index) -> None:
     file = pca_file(index)
-    assert file and index.vectors
-    store = EncodingStore(index.roots, {VECTORS: index.vectors})
-    task = partial(_shorten, index.codebooks.recipe, file, index.store, store)
+    assert file
+    task = partial(_shorten, index.codebooks.recipe, file, index.store, index.vector_store)
     by_chunk(task, images.select(*POINTER.names), chunks, POINTER).rows()
-    table.update(images.engine, ledger, partial(_public_rows, store), index.vectors)
-    _update_faiss_files(images.engine, index)
 
 
 def _folded(recipe: Recipe, signs: Array, store: EncodingStore, chunks: list[pa.Table]) -> Array:
@@ -109,31 +109,12 @@ def _folded(recipe: Recipe, signs: Array, store: EncodingStore, chunks: list[pa.
 def _shorten(
     recipe: Recipe, pca: Location, encodings: EncodingStore, vectors: EncodingStore, chunks: Batches
 ) -> list[pa.Table]:
-    for chunk in (distinct(chunk.sort_by("hash"), "hash") for chunk in chunks):
-        if vectors.lacking(chunk):
-            projected = load_projection(pca)(recipe, encodings.read(chunk, recipe.channels))
-            vectors.write(chunk, {VECTORS: pack(projected)})
+    for chunk in chunks:
+        if len(vectors.missing(chunk, [VECTORS])):
+            # For all that the chunk holds, so that jobs on different parts of it write the same.
+            hashes = encodings.held(chunk, recipe.channels).union(chunk["hash"].to_pylist())
+            rows = with_columns(pa.table({"hash": sorted(hashes)}), chunk=chunk["chunk"][0].as_py())
+            rows = vectors.missing(rows, [VECTORS])
+            projected = load_projection(pca)(recipe, encodings.read(rows, recipe.channels))
+            vectors.write(rows, {VECTORS: pack(projected)})
     return []
-
-
-def _public_rows(store: EncodingStore, rows: pa.Table) -> pa.Table:
-    if not len(rows := rows.filter(pc.field("status") == OK)):
-        return PUBLIC.empty_table()
-    vectors = at_unit_length(unpack(store.read(rows, [VECTORS])[VECTORS]))
-    return pa.table([rows["image_id"], as_lists(vectors)], schema=PUBLIC)
-
-
-def _update_faiss_files(engine: Engine, index: Index) -> None:
-    segments, folder = segments_of(index), index.folder / "search"
-    is_large = sum(segment.rows for segment in segments) > EXACT_ROWS
-    wanted = {s.faiss_file.name: s for s in segments if is_large and s.rows >= LEAST_VECTORS}
-    present = {child.name for child in folder.children()}
-    if lacking := [segment for name, segment in wanted.items() if name not in present]:
-        engine.map(_build, lacking)
-    for name in filter(_FAISS_FILE.fullmatch, present - wanted.keys()):
-        (folder / name).delete()
-
-
-def _build(segment: Segment) -> None:
-    if len(vectors := segment.vectors()) >= LEAST_VECTORS:
-        segment.faiss_file.write(build_faiss(vectors))

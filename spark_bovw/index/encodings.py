@@ -1,11 +1,15 @@
 """Encodings in Parquet: a folder for each channel, a file for each chunk, a row for each image.
 
 Rows are known by the image's content hash. A cell holds the encoding's bfloat16 values as bytes.
+Row groups are short, and the footer lists the hashes, so that one image is read nearly alone.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +19,40 @@ from spark_bovw.common.arrow import groups, schema_of, with_columns
 from spark_bovw.common.types import Integers
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.learning.packing import Encodings, Packed
+from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location, as_parquet
 
 POINTER = schema_of("hash", "chunk")
+GROWING = "growing"
+
+_GROUP_BYTES, _READ_BYTES = 1 << 15, 1 << 21
+_BATCH_VALUES, _LEAST_BATCH = (
+    1 << 22,
+    32,
+)  # Larger arrays are mapped afresh each time, which is slow.
+_HASHES = b"hashes"
+
+
+@dataclass(frozen=True)
+class Root:
+    """One index's folder of encodings."""
+
+    folder: Location
+    grown: Mapping[str, str] = field(default_factory=dict)
+    """For each chunk that small updates have added to, its present file in `growing/`."""
+
+    def file(self, channel_folder: str, chunk: str) -> Location:
+        name = f"{GROWING}/{self.grown[chunk]}" if chunk in self.grown else f"{chunk}.parquet"
+        return self.folder / channel_folder / name
+
+    def channel_folders(self) -> list[str]:
+        """Under any settings that the index has had."""
+        return [child.name for child in self.folder.children() if child.is_folder]
 
 
 @dataclass(frozen=True)
 class EncodingStore:
-    roots: tuple[Location, ...]
+    roots: tuple[Root, ...]
     """Where to look, in order. Only the first is written."""
     folders: Mapping[str, str]
     """By channel."""
@@ -34,45 +64,89 @@ class EncodingStore:
         numbered = with_columns(rows.select(POINTER.names), row=np.arange(len(rows)))
         chunks = list(groups([numbered.sort_by("chunk")], "chunk"))
         encodings: Encodings = {}
-        for name in channels:
-            for chunk in chunks:
-                if (found := self._find(name, chunk, ["hash", "values"])) is None:
-                    raise DamagedFileError(
-                        f"{self._file(self.roots[-1], name, chunk)} is missing or damaged; run the "
-                        "command that wrote that folder again"
-                    )
-                values = from_column(found[0]["values"])
+
+        def fill(name: str, chunk: pa.Table) -> None:
+            targets = chunk["row"].to_numpy()
+            for some, values in self._values(name, chunk):
                 if name not in encodings:
                     encodings[name] = np.empty((len(rows), values.shape[1]), np.uint16)
-                encodings[name][chunk["row"].to_numpy()] = values[found[1]]
+                encodings[name][targets[some]] = values
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            is_far = any(root.folder.scheme for root in self.roots)
+            for name in channels:
+                fill(name, chunks[0])  # It makes the array, which the threads then share.
+                list((pool.map if is_far else map)(partial(fill, name), chunks[1:]))
         return encodings
 
-    def lacking(self, chunk: pa.Table) -> list[str]:
-        """The channels that do not hold all these rows of one chunk."""
-        return [name for name in self.folders if self._find(name, chunk, ["hash"]) is None]
+    def batches(
+        self, rows: pa.Table, channels: Collection[str], length: int
+    ) -> Iterator[Encodings]:
+        """`read`, for a few rows at a time. `length` is that of the longest encoding."""
+        step = max(_LEAST_BATCH, _BATCH_VALUES // length)
+        return (self.read(rows[start:][:step], channels) for start in range(0, len(rows), step))
+
+    def held(self, chunk: pa.Table, channels: Iterable[str]) -> set[str]:
+        """The hashes in the chunk's files that all these channels have.
+
+        Another root counts only where it has all the chunk's rows.
+        """
+        wanted = {*chunk["hash"].to_pylist()}
+
+        def in_channel(name: str) -> set[str]:
+            found = (hashes_in(self._file(root, name, chunk)) for root in self.roots)
+            own = next(found)
+            return own if wanted <= own else next((each for each in found if wanted <= each), own)
+
+        return set.intersection(*map(in_channel, channels))
+
+    def missing(self, chunk: pa.Table, channels: Iterable[str]) -> pa.Table:
+        """The rows of one chunk that some of the channels lack."""
+        held = pa.array(self.held(chunk, channels), pa.string())
+        return chunk.filter(pc.invert(pc.is_in(chunk["hash"], held)))
 
     def write(self, chunk: pa.Table, encodings: Encodings) -> int:
-        """Returns the number of bytes."""
+        """Add to what the chunk's files hold. Returns the number of bytes."""
         size = 0
         for name, values in encodings.items():
+            file = self._file(self.roots[0], name, chunk)
             table = pa.table({"hash": chunk["hash"], "values": to_column(values)})
-            data = as_parquet(table, dense=() if name in self.sparse else ["values"])
-            self._file(self.roots[0], name, chunk).write(data)
-            size += len(data)
+            with suppress(FileNotFoundError, DamagedFileError):
+                table = pa.concat_tables([_without(file.read_table(), table["hash"]), table])
+            size += _write(file, table, is_sparse=name in self.sparse)
         return size
 
-    def _file(self, root: Location, channel: str, chunk: pa.Table) -> Location:
-        return root / self.folders[channel] / f"{chunk['chunk'][0]}.parquet"
+    def _file(self, root: Root, channel: str, chunk: pa.Table) -> Location:
+        return root.file(self.folders[channel], chunk["chunk"][0].as_py())
 
-    def _find(
-        self, channel: str, chunk: pa.Table, columns: list[str]
-    ) -> tuple[pa.Table, Integers] | None:
+    def _values(self, channel: str, chunk: pa.Table) -> Iterator[tuple[Integers, Packed]]:
         for root in self.roots:
-            with suppress(FileNotFoundError, DamagedFileError):
-                table = self._file(root, channel, chunk).read_table(columns)
-                if not (places := pc.index_in(chunk["hash"], table["hash"])).null_count:
-                    return table, places.to_numpy()
-        return None
+            file = self._file(root, channel, chunk)
+            with suppress(FileNotFoundError, DamagedFileError), file.parquet(ahead=True) as opened:
+                if not (places := pc.index_in(chunk["hash"], _hashes(opened))).null_count:
+                    yield from _rows_at(opened, places.to_numpy())
+                    return
+        raise DamagedFileError(
+            f"{file} is missing or damaged; delete it if it is there, and run the command that "
+            "wrote that folder again, without any --only"
+        )
+
+
+def hashes_in(file: Location) -> set[str]:
+    with suppress(FileNotFoundError, DamagedFileError), file.parquet() as opened:
+        return {*_hashes(opened).to_pylist()}
+    return set()
+
+
+def erase(file: Location, hashes: Collection[str]) -> None:
+    """Take rows out of a chunk's file. Readers of the others notice nothing."""
+    with file.parquet(ahead=True) as opened:
+        rest = _without(opened.read(use_threads=False), pa.array(hashes, pa.string()))
+        is_sparse = opened.metadata.row_group(0).column(1).compression != "UNCOMPRESSED"
+    if len(rest):
+        _write(file, rest, is_sparse=is_sparse)
+    else:
+        file.delete()
 
 
 def to_column(rows: Packed) -> pa.Array:
@@ -83,4 +157,37 @@ def to_column(rows: Packed) -> pa.Array:
 def from_column(column: pa.ChunkedArray) -> Packed:
     cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     length = cells.type.byte_width // 2
-    return np.frombuffer(cells.buffers()[1], np.uint16, len(cells) * length).reshape(-1, length)
+    values = np.frombuffer(cells.buffers()[1], np.uint16, (cells.offset + len(cells)) * length)
+    return values.reshape(-1, length)[cells.offset :]
+
+
+def _without(table: pa.Table, hashes: pa.Array) -> pa.Table:
+    return table.filter(pc.invert(pc.is_in(table["hash"], hashes))).replace_schema_metadata()
+
+
+def _write(file: Location, table: pa.Table, *, is_sparse: bool) -> int:
+    rows = -(-_GROUP_BYTES // table["values"].type.byte_width)
+    footer = {_HASHES: " ".join(table["hash"].to_pylist()).encode()}
+    data = as_parquet(table, dense=() if is_sparse else ["values"], group_rows=rows, footer=footer)
+    file.write(data)
+    return len(data)
+
+
+def _hashes(opened: Any) -> pa.Array:
+    """Format 2 has one row group, and no list in the footer."""
+    if listed := (opened.metadata.metadata or {}).get(_HASHES):
+        return pa.array(listed.decode().split())
+    return opened.read(["hash"], use_threads=False)["hash"].combine_chunks()
+
+
+def _rows_at(opened: Any, places: Integers) -> Iterator[tuple[Integers, Packed]]:
+    """Some of the places at a time, with their rows. Small buffers stay in the CPU's cache."""
+    size, width = opened.metadata.row_group(0).num_rows, opened.schema.column(1).length
+    numbers, ranks = np.unique(places // size, return_inverse=True)
+    step = -(-_READ_BYTES // (size * width))
+    for start in range(0, len(numbers), step):
+        read = opened.read_row_groups(
+            numbers[start:][:step].tolist(), ["values"], use_threads=False
+        )
+        some = np.flatnonzero(ranks // step == start // step)
+        yield some, from_column(read["values"])[(ranks[some] - start) * size + places[some] % size]

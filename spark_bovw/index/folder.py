@@ -1,55 +1,59 @@
 """An index on storage: an archive described once, with no label in any of it.
 
     images/  vectors/  summary.json     for users
-    _index/index.json                   the settings, and the names of what follows
-    _index/dictionaries-ID.npz
     _index/ledger/                      each file's verdict and hash, and the chunk of its encodings
-    _index/departed/                    the chunks of images that have left, until a job succeeds
-    _index/stages/                      the checkpoints of an update, until it succeeds
+    _index/dictionaries-ID.npz
     _index/encodings/ID/                one channel's encodings; or the vectors, with their PCA
+    _index/retained/                    lists of the encodings that no row points to
+    _index/search/                      faiss files
     _index/descriptors/ID/              only with extract.keep = "all"
+    _index/index.json                   format 2's settings; or a mark that keeps that release out
 
-What was described under other settings stays, and `index.json` names it under `earlier`: saved
-models and other runs may need it, and going back to those settings then costs nothing.
+The ledger's snapshot also has the `versions`: each is some settings, with the names of their
+dictionaries and encodings. The first is the index's own. The others stay, since saved models and
+runs may need them, and going back to their settings then costs nothing.
 
-A run keeps its own in `stages/index`. One made with `--index` borrows that index's encodings.
+Its other facts are `is_described`, whether the first version has every image's encodings; `base`;
+`lists`, the archive, once all of it has been listed; `grown`, `tail` and `checked`, for
+`chunks.py`; and in a run, `stands_for`: the index that has the unlabelled images that it left out.
+
+A run keeps its own index in `stages/index`. One made with `--index` borrows that one's encodings.
 """
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from spark_bovw.archive import entries
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_id, digest
 from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.describer import Describer
-from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.ledger import BOOKKEEPING, Ledger
+from spark_bovw.index.encodings import POINTER, EncodingStore, Root
+from spark_bovw.index.verdicts import BOOKKEEPING
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
-from spark_bovw.storage.location import FORMAT, Location, read_versioned
+from spark_bovw.ledger import Ledger
+from spark_bovw.storage.location import Location, read_versioned
 
 IMAGES, VECTORS, SUMMARY = "images", "vectors", "summary.json"
 IN_RUN = "stages/index"
 
-_REACHING = schema_of("file", "member", size=int, offset=int, declared=bool)
-INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, signature=bytes)
-_PUBLIC = ["image_id", "location", "hash", "status", "reason", "detail"]
+_REACHING = schema_of("file", "member", offset=int, declared=bool)
+INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, added=int, signature=bytes)
 
-_OURS = re.compile(r"[0-9a-f]{16}|dictionaries-[0-9a-f]{16}\.npz")
+_VERSION = ("settings", "dictionaries", "lenders", "encodings", "vectors")
+_DICTIONARIES = re.compile(r"dictionaries-[0-9a-f]{16}\.npz")
 
 
 class Learned(NamedTuple):
     dictionary: Dictionary
     seen: Array
-    """The content hashes of the images that it was learned from."""
+    """The content hashes of the images that it was learned from. An erased one is empty."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,26 @@ class IndexFolder:
         """Where no other file may be written."""
         return [self.root / name for name in (IMAGES, VECTORS, "_index")]
 
-    @property
-    def departed(self) -> Location:
-        return self / "departed"
-
     def ledger(self) -> Ledger:
-        return Ledger.open(self / "ledger")
+        """Its facts are those of format 3, whichever the folder has."""
+        ledger = Ledger.open(self / "ledger")
+        if "versions" in ledger.facts or not (self / "index.json").stat():
+            return ledger
+        if "dictionaries" not in (old := read_versioned(self / "index.json")):
+            return Ledger.open(self / "ledger")  # It has just been upgraded.
+        versions = [{key: each[key] for key in _VERSION} for each in (old, *old.get("earlier", ()))]
+        is_described = old["finished"] == ledger.facts.get("format_2_id", "")
+        return replace(ledger, facts={"versions": versions, "is_described": is_described})
+
+    def encodings(self, ledger: Ledger) -> Root:
+        return Root(self / "encodings", ledger.facts.get("grown", {}))
+
+    def dictionary_files(self) -> list[Location]:
+        names = (child.name for child in (self / ".").children())
+        return [self / name for name in filter(_DICTIONARIES.fullmatch, names)]
+
+    def descriptor_folders(self) -> list[Location]:
+        return [self / "descriptors" / child.name for child in (self / "descriptors").children()]
 
     def kept_descriptors(self, settings: Settings) -> Location | None:
         if settings.extract.keep != "all":
@@ -81,94 +99,128 @@ class IndexFolder:
     def describer(self, base: Location, settings: Settings) -> Describer:
         return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))
 
-    def stored_settings(self) -> Settings | None:
-        file = self / "index.json"
-        return Settings.model_validate(read_versioned(file)["settings"]) if file.stat() else None
+    def read(self, ledger: Ledger | None = None) -> "Index | None":
+        """As the latest snapshot has it, or the one given."""
+        ledger = ledger or self.ledger()
+        return self.opened(ledger, found[0]) if (found := ledger.facts.get("versions")) else None
 
-    def read(self) -> "Index | None":
-        file = self / "index.json"
-        return self.opened(read_versioned(file)) if file.stat() else None
-
-    def opened(self, values: Json) -> "Index":
-        settings = Settings.model_validate(values["settings"])
-        arrays = (self / values["dictionaries"]).read_arrays()
+    def opened(self, ledger: Ledger, version: Json) -> "Index":
+        settings = Settings.model_validate(version["settings"])
+        arrays = (self / version["dictionaries"]).read_arrays()
         codebooks = Codebooks.from_arrays(settings.recipe, arrays)
         seen = {name: arrays[f"{name}.seen"] for name in settings.channels}
-        lenders = tuple(self.root / lender for lender in values["lenders"])
-        rest = [values[key] for key in ("encodings", "vectors", "finished")]
-        rest.append(tuple(values.get("earlier", ())))
-        return Index(self, settings, codebooks, seen, lenders, *rest)
+        lenders = tuple(self.root / lender for lender in version["lenders"])
+        names = (version[key] for key in ("dictionaries", "encodings", "vectors"))
+        return Index(self, ledger, settings, codebooks, seen, lenders, *names)
 
 
 @dataclass(frozen=True)
 class Index:
+    """One snapshot of an index, under one of its versions."""
+
     folder: IndexFolder
+    ledger: Ledger
     settings: Settings
     codebooks: Codebooks
     seen: Mapping[str, Array]
     lenders: tuple[Location, ...] = ()
     """Other indexes' folders of encodings."""
+    dictionaries: str = ""
+    """The name of their file."""
     encodings: Mapping[str, str] = field(default_factory=dict)
     """Each channel's folder."""
     vectors: str | None = None
-    finished: str | None = None
-    """The id of the ledger, if all its images are described."""
-    earlier: tuple[Json, ...] = ()
-    """What `index.json` held under other settings, the latest first."""
 
     @classmethod
     def begin(
         cls,
         folder: IndexFolder,
+        ledger: Ledger,
         settings: Settings,
         vocabulary: Mapping[str, Learned],
         lender: "Index | None",
     ) -> "Index":
-        """Commit these dictionaries. A channel that is here or lent keeps its files."""
+        """Store these dictionaries, and commit them as a version that describes no image yet.
+
+        A channel that is here or lent keeps its files.
+        """
         dictionaries = {name: vocabulary[name].dictionary for name in settings.channels}
-        codebooks, earlier = Codebooks(settings.recipe, dictionaries), folder.read()
+        codebooks, earlier = Codebooks(settings.recipe, dictionaries), folder.read(ledger)
         own = list(earlier.versions()) if earlier else []
         sources = [*own, *filter(None, [lender])]
         known = {i: name for each in sources for i, name in each._folders_by_identity().items()}
         identities = {name: codebooks.identity(name) for name in settings.channels}
         encodings = {name: known.get(each, each) for name, each in identities.items()}
-        folders = [*encodings.values()]
-        alike = [each for each in sources if [*each.encodings.values()] == folders]
+        alike = [each for each in sources if each._has(encodings)]
         index = cls(
             folder,
+            ledger,
             settings,
             codebooks,
             {name: vocabulary[name].seen for name in settings.channels},
             lender.lent_to(folder) if lender else earlier.lenders if earlier else (),
+            f"dictionaries-{content_id(None, codebooks.arrays())}.npz",
             encodings,
             next((each.vectors for each in alike if each.vectors), None),
-            earlier.finished if earlier and any(each is earlier for each in alike) else None,
-            tuple(each._described() for each in own if [*each.encodings.values()] != folders),
         )
-        return index.saved()
+        if not (file := folder / index.dictionaries).stat():
+            file.write_arrays(codebooks.arrays() | {f"{n}.seen": s for n, s in index.seen.items()})
+        if any(each._has(encodings) for each in own):
+            return index
+        versions = [*ledger.facts.get("versions", ())]
+        versions.insert(int(ledger.facts.get("is_described", False)), index.version)
+        return replace(index, ledger=ledger.noting(ledger.facts | {"versions": versions}))
+
+    @property
+    def version(self) -> Json:
+        values = self.settings.plain(), self.dictionaries, [*map(str, self.lenders)]
+        return dict(zip(_VERSION, (*values, dict(self.encodings), self.vectors), strict=True))
 
     def versions(self) -> Iterator["Index"]:
-        """Itself, and then itself under its earlier settings, which may lack newer images."""
+        """Itself, and then itself under other settings, which may lack some images."""
         yield self
-        yield from map(self.folder.opened, self.earlier)
+        yield from (self.folder.opened(self.ledger, each) for each in self._others())
+
+    def as_own(self) -> Json:
+        """The facts by which this version is the index's own, and describes all its images."""
+        return {"versions": [self.version, *self._others()], "is_described": True}
+
+    @property
+    def is_described(self) -> bool:
+        """Whether it has the encodings of all its snapshot's images."""
+        facts = self.ledger.facts
+        return bool(facts.get("is_described")) and self._has(facts["versions"][0]["encodings"])
+
+    @property
+    def base(self) -> Location:
+        """The folder that its images' ids are relative to."""
+        return Location.parse(self.ledger.facts.get("base") or str(self.ledger.images))
 
     @property
     def vocabulary(self) -> dict[str, Learned]:
         return {n: Learned(each, self.seen[n]) for n, each in self.codebooks.dictionaries.items()}
 
-    @property
-    def dictionaries_id(self) -> str:
-        return content_id(None, self._arrays())
+    @cached_property
+    def lent(self) -> list[Ledger]:
+        """The lenders' ledgers, as they are now."""
+        return [Ledger.open(lender.parent / "ledger") for lender in self.lenders]
 
     @property
-    def roots(self) -> tuple[Location, ...]:
-        return self.folder / "encodings", *self.lenders
+    def roots(self) -> tuple[Root, ...]:
+        folders = (IndexFolder(lender.parent.parent) for lender in self.lenders)
+        lent = (f.encodings(ledger) for f, ledger in zip(folders, self.lent, strict=True))
+        return self.folder.encodings(self.ledger), *lent
 
     @property
     def store(self) -> EncodingStore:
         channels = self.settings.channels.items()
         sparse = {name for name, channel in channels if channel.encoder.is_histogram}
         return EncodingStore(self.roots, self.encodings, sparse)
+
+    @property
+    def vector_store(self) -> EncodingStore:
+        assert self.vectors
+        return EncodingStore(self.roots, {VECTORS: self.vectors})
 
     def under(self, settings: Settings) -> "Index":
         """With the same dictionaries, for settings that differ only in what follows them."""
@@ -181,6 +233,15 @@ class Index:
         own, wanted = self.settings, settings.encoding_settings(channel)
         return channel in own.channels and own.encoding_settings(channel) == wanted
 
+    def store_under(self, settings: Settings) -> EncodingStore | None:
+        """Of the latest version that has all these settings' channels."""
+        stores = (
+            EncodingStore(self.roots, {name: each.encodings[name] for name in settings.channels})
+            for each in self.versions()
+            if each.encodings and all(each.encodes(settings, name) for name in settings.channels)
+        )
+        return next(stores, None)
+
     def store_for(self, codebooks: Codebooks, channels: Collection[str]) -> EncodingStore | None:
         """The encodings under a model's names for them; None unless it would give the same."""
         folders = self._folders_by_identity()
@@ -190,56 +251,18 @@ class Index:
         return EncodingStore(self.roots, {name: folders[i] for name, i in identities.items()})
 
     def lent_to(self, folder: IndexFolder) -> tuple[Location, ...]:
-        return tuple(root for root in self.roots if root != folder / "encodings")
+        roots = self.folder / "encodings", *self.lenders
+        return tuple(root for root in roots if root != folder / "encodings")
 
-    def is_finished(self) -> bool:
-        return self.finished == self.folder.ledger().id
+    def _has(self, encodings: Mapping[str, str]) -> bool:
+        return [*self.encodings.values()] == [*encodings.values()]
 
-    def saved(self, **changes: str | None) -> "Index":
-        index, file = replace(self, **changes), self.folder / "index.json"  # type: ignore[arg-type]
-        values = index._plain()
-        if not (self.folder / values["dictionaries"]).stat():
-            (self.folder / values["dictionaries"]).write_arrays(self._arrays())
-        if not file.stat() or file.read_json() != values:
-            file.write_json(values)
-        return index
-
-    def tidy(self) -> None:
-        """Remove what no settings name, such as the vectors from before the PCA was refitted."""
-        used = {
-            name
-            for each in (self._described(), *self.earlier)
-            for name in (*each["encodings"].values(), each["vectors"], each["dictionaries"])
-        }
-        for folder in (self.folder / name for name in (".", "encodings")):
-            for child in folder.children():
-                if _OURS.fullmatch(child.name) and child.name not in used:
-                    (folder / child.name).delete()
+    def _others(self) -> list[Json]:
+        return [v for v in self.ledger.facts.get("versions", ()) if not self._has(v["encodings"])]
 
     def _folders_by_identity(self) -> dict[str, str]:
         """Identities are computed afresh, so that they survive settings that later versions add."""
         return {self.codebooks.identity(name): folder for name, folder in self.encodings.items()}
-
-    def _arrays(self) -> dict[str, Array]:
-        return self.codebooks.arrays() | {f"{name}.seen": each for name, each in self.seen.items()}
-
-    def _plain(self) -> Json:
-        earlier = {"earlier": list(self.earlier)} if self.earlier else {}
-        return {"format": FORMAT, **self._described(), **earlier}
-
-    def _described(self) -> Json:
-        return {
-            "settings": self.settings.plain(),
-            "dictionaries": f"dictionaries-{self.dictionaries_id}.npz",
-            "lenders": list(map(str, self.lenders)),
-            "encodings": dict(self.encodings),
-            "vectors": self.vectors,
-            "finished": self.finished,
-        }
-
-
-def public_rows(indexed: pa.Table) -> pa.Table:
-    return indexed.filter(pc.field("status") != entries.IGNORED).select(_PUBLIC)
 
 
 def hashes_array(hashes: Sequence[str]) -> Array:

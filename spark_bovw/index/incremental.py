@@ -1,119 +1,46 @@
-"""Working only on the entries whose result a ledger does not know, and committing the new rows."""
+"""Working only on the entries whose result is not known, from a ledger or from a journal."""
 
 import math
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import count, islice
+from functools import partial
 
 import pyarrow as pa
 
-from spark_bovw.archive.addresses import FOUND, READING_ORDER
-from spark_bovw.archive.entries import BYTES_PER_IMAGE, CHUNK_IMAGES, IGNORED, chunks
-from spark_bovw.common.arrow import Batches, one_row, padded, schema_of, values_of, with_columns
-from spark_bovw.engine import Engine, OnBatches, Table, by_range, count_of, files, quoted
+from spark_bovw.archive.addresses import READING_ORDER
+from spark_bovw.archive.entries import CHUNK_IMAGES, IGNORED, SCHEMA, chunks, from_table, work_of
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.common.arrow import Batches, padded, schema_of, values_of, with_columns
+from spark_bovw.common.randomness import content_hash
+from spark_bovw.engine import Engine, OnBatches, Row, Table, count_of
 from spark_bovw.errors import DamagedFileError
-from spark_bovw.index.census import IS_ACCEPTED, IS_LIKELY_IMAGE, IS_NOT_IGNORED
-from spark_bovw.index.ledger import VERDICT, Ledger, Part, write_part
-from spark_bovw.index.listing import Listing
+from spark_bovw.index.census import IS_ACCEPTED, IS_LIKELY_IMAGE
+from spark_bovw.index.verdicts import VERDICT
 from spark_bovw.storage.location import Location
 
-SMALL_PART = 4096  # Such a part joins the next rows that are written, so that few are ever small.
 _NAMES = schema_of("name")
-_PARTS = schema_of(range=int, name=str, rows=int, size=int)
-_KEY = ["location", "version"]
+_HASHED = schema_of("image_id", "found_hash")
+# Where the store gives no tag, the same size and time say nothing of a file in another place.
+_IS_UNCHANGED = (
+    "version = known_version AND "
+    "if(coalesce(known_tag, '') = '', location = known_location, tag = known_tag)"
+)
 
 
-@dataclass
-class LedgerTable:
-    """Use it inside one scope of the cluster."""
+@dataclass(frozen=True)
+class Known:
+    """Earlier results, and when they serve."""
 
-    engine: Engine
-    ledger: Ledger
-    schema: pa.Schema
-
-    def __post_init__(self) -> None:
-        self.engine.expect(self.ledger.rows)
-
-    @cached_property
-    def rows(self) -> Table:
-        """The committed rows, each with the number of its `part`."""
-        task = partial(_read_part, self.ledger.folder, self.schema)
-        schema = schema_of(self.schema, part=int)
-        return self.engine.produce(task, [*self.ledger.parts.items()], schema).cache()
-
-    def known(self) -> list[Table]:
-        """All that is known: the committed rows, and those that unfinished jobs left."""
-        tables = [self.rows.drop("part")] if self.ledger.parts else []
-        if self.ledger.journal.stat():
-            names = self.engine.produce(_names, [self.ledger.journal], _NAMES)
-            shared = names.in_groups(self.engine.task_count(1 << 10, per_core=1), "name")
-            task = partial(_read_journal, self.ledger.journal, self.schema)
-            tables.append(shared.apply(task, self.schema))
-        return tables
-
-    def commit(self, rows: Table, total: int, images: str | None) -> tuple[Ledger, int]:
-        """Make these cached rows the table. Returns it, and how many images have left it."""
-        kept, dropped = dict(self.ledger.parts), 0
-        if kept:
-            both = self._compared(rows)
-            counts = both.where("part IS NOT NULL").group_by(
-                "part", same=count_of("is_same"), lost=count_of("status IS NULL AND was_image")
-            )
-            found = counts.rows()
-            kept = {row.part: kept[row.part] for row in found if row.same == kept[row.part].rows}
-            dropped = sum(row.lost for row in found)
-            if total > sum(part.rows for part in kept.values()):
-                kept = {n: part for n, part in kept.items() if part.rows >= SMALL_PART}
-            numbers = ", ".join(map(str, [-2, *kept]))
-            rows = both.where(f"status IS NOT NULL AND coalesce(part, -1) NOT IN ({numbers})")
-        if left := total - sum(part.rows for part in kept.values()):
-            task = partial(_write_part, self.ledger.folder)
-            written = by_range(task, rows, self.schema, left, files.PART_ROWS, _PARTS)
-            parts = [Part(*row[1:]) for row in sorted(written.rows())]
-            free = list(islice((n for n in count() if n not in kept), len(parts)))
-            kept |= dict(zip(free, parts, strict=True))
-        return self.ledger.committed(kept, images), dropped
-
-    def _compared(self, rows: Table) -> Table:
-        """The new rows with the `part` that holds their image now; and the rows that are gone."""
-        names = [name for name in self.schema.names if name != "image_id"]
-        old = self.rows.select("image_id", "part", **{f"old_{n}": quoted(n) for n in names})
-        both = rows.select(*self.schema.names).join(old, "image_id", how="full")
-        is_same = " AND ".join(f"(`{name}` IS NOT DISTINCT FROM old_{name})" for name in names)
-        was_image = f"old_status != '{IGNORED}'"
-        return both.select(*self.schema.names, "part", is_same=is_same, was_image=was_image).cache()
-
-
-def _read_part(folder: Location, schema: pa.Schema, numbered: tuple[int, Part]) -> Batches:
-    number, part = numbered
-    batches = (folder / part.name).read_batches()
-    return (with_columns(padded(rows, schema), part=number) for rows in batches)
-
-
-def _names(folder: Location) -> Batches:
-    yield pa.table([[c.name for c in folder.scan() if c.name.startswith("part-")]], schema=_NAMES)
-
-
-def _read_journal(folder: Location, schema: pa.Schema, names: Batches) -> Batches:
-    for name in values_of(names, "name"):
-        with suppress(FileNotFoundError, DamagedFileError):  # Its images are read again.
-            yield padded((folder / name).read_table(), schema)
-
-
-def _write_part(folder: Location, number: int, rows: pa.Table) -> Batches:
-    yield one_row(_PARTS, number, *write_part(folder, rows))
-
-
-def listed_entries(listing: Listing, table: LedgerTable, is_current: str) -> Table:
-    """Every entry. A container is opened only if it has changed, or some entry needs work."""
-    if not (listing.has_containers and table.ledger.parts):
-        return listing.entries()
-    current = table.rows.where(is_current)
-    whole = current.group_by("source", whole="count(*) = max(siblings)").where("whole")
-    known = current.join(whole, "source", how="semi").drop("label")
-    return listing.entries(known.with_columns(should_be_image=IS_NOT_IGNORED).conform(FOUND))
+    tables: Sequence[Table]
+    results: Sequence[str]
+    """The columns that are taken over, beside the verdict and the hash."""
+    is_current: str
+    hasher: OnBatches | None
+    """From `hashing`. None where the entries have a `hash` already."""
+    preferred: str = "true"
 
 
 @dataclass(frozen=True)
@@ -126,16 +53,8 @@ class Backlog:
     has_images: bool
 
 
-def backlog(
-    entries: Table,
-    known: Sequence[Table] = (),
-    results: Sequence[str] = (),
-    is_current: str = "false",
-    *,
-    wanted: Table | None = None,
-    preferred: str = "true",
-) -> Backlog:
-    """Match entries with the `results` columns of known rows for the same version of their file.
+def backlog(entries: Table, known: Known | None = None, wanted: Table | None = None) -> Backlog:
+    """Match entries with known rows for the same bytes.
 
     An entry that is not `wanted` is never worked on, and keeps even a result that is not current.
     """
@@ -143,39 +62,36 @@ def backlog(
     if wanted is not None and wanted is not entries:
         entries = entries.join(wanted.select("image_id", wanted="true"), "image_id", how="left")
         is_wanted = "wanted IS NOT NULL"
-    if known:
-        renamed = {name: f"known_{name}" for name in (*results, *VERDICT.names)}
-        rows = Table.union(*known).select(
-            *_KEY,
-            is_current=f"coalesce({is_current}, false)",
-            is_preferred=preferred,
-            **{new: old for old, new in renamed.items()},
-        )
-        best = rows.first_of_each(_KEY, "is_current DESC", "is_preferred DESC")
-        joined = entries.join(best, *_KEY, how="left").cache()
-        # What a folder's listing passed over is an image, or a loss, once a manifest names it.
-        is_named_now = f"coalesce(declared AND {IS_ACCEPTED} AND known_status = '{IGNORED}', false)"
-        is_due = f"({is_wanted} AND ({is_named_now} OR NOT coalesce(is_current, false)))"
-        pending = joined.where(is_due).select(*columns)
-        kept = joined.where(f"is_current IS NOT NULL AND NOT {is_due}").select(*columns, **renamed)
-    else:
-        kept, pending = None, entries.where(is_wanted).select(*columns).cache()
-    found = pending.totals(rows="count(*)", size="sum(size)", images=count_of(IS_LIKELY_IMAGE))
-    work = found.rows + (found.size or 0) / BYTES_PER_IMAGE
-    return Backlog(
-        kept, pending, min(math.ceil(work / CHUNK_IMAGES), found.rows), bool(found.images)
-    )
+    if not (known and known.tables):
+        pending = entries.where(is_wanted).select(*columns).cache()
+        return _backlog(None, pending, _totals(pending, "true"))
+    taken = {name: f"known_{name}" for name in (*known.results, *VERDICT.names, "hash")}
+    joined = _with_known(entries, known, [*taken])
+    # What a folder's listing passed over is an image, or a loss, once a manifest names it.
+    is_named_now = f"coalesce(declared AND {IS_ACCEPTED} AND known_status = '{IGNORED}', false)"
+    is_due = f"({is_wanted} AND ({is_named_now} OR NOT (is_same AND is_current)))"
+    may_be_same = f"NOT is_same AND {IS_ACCEPTED} AND size = known_size AND known_hash IS NOT NULL"
+    totals = _totals(joined, is_due, doubted=count_of(may_be_same))
+    if known.hasher and totals.doubted:  # As after a copy, a move, or a change of permissions.
+        doubted = joined.where(may_be_same).select("image_id", *SCHEMA.names)
+        hashes = in_chunks(known.hasher, doubted, -(-totals.doubted // CHUNK_IMAGES), _HASHED)
+        is_same = "is_same OR coalesce(found_hash = known_hash, false)"
+        joined = joined.join(hashes, "image_id", how="left").with_columns(is_same=is_same).cache()
+        totals = _totals(joined, is_due)
+    if "hash" in columns:
+        taken["hash"] = "coalesce(hash, known_hash)"
+    kept = joined.where(f"is_same AND NOT {is_due}").select(*columns, **taken)
+    return _backlog(kept, joined.where(is_due).select(*columns), totals)
+
+
+def hashing(base: Location, options: IngestOptions) -> OnBatches:
+    return partial(_hashed, base, options)
 
 
 def in_chunks(function: OnBatches, entries: Table, count: int, schema: pa.Schema) -> Table:
     """The function takes a task's cached entries as chunks, in the order that reads fastest."""
     shared = entries.in_ranges(entries.engine.task_count(count), *READING_ORDER)
     return shared.apply(partial(_chunked, function), schema)
-
-
-def journalled(table: LedgerTable, function: OnBatches) -> OnBatches:
-    """Also keep each table that the function gives, for a job that is killed."""
-    return partial(_journal, table.ledger.journal, table.schema, function)
 
 
 def completed(work: Backlog, do: Callable[[Table, int], Table], schema: pa.Schema) -> Table:
@@ -187,11 +103,91 @@ def completed(work: Backlog, do: Callable[[Table, int], Table], schema: pa.Schem
     return Table.union(*marked).checkpoint()
 
 
+def journalled(journal: Location, schema: pa.Schema, function: OnBatches) -> OnBatches:
+    """Also keep each table that the function gives, for a job that is killed."""
+    return partial(_journal, journal, schema, function)
+
+
+def journal_rows(engine: Engine, journal: Location, schema: pa.Schema) -> list[Table]:
+    """What unfinished jobs left, if they left any."""
+    if not any(journal.scan()):
+        return []
+    names = engine.produce(_names, [journal], _NAMES)
+    shared = names.in_groups(engine.task_count(1 << 10, per_core=1), "name")
+    return [shared.apply(partial(_read_journal, journal, schema), schema)]
+
+
+def _with_known(entries: Table, known: Known, taken: Sequence[str]) -> Table:
+    """Each entry with its best known row, cached."""
+    names = (*taken, "location", "version", "tag", "size")
+    renamed = {f"known_{name}": f"`{name}`" for name in names}
+    rows = Table.union(
+        *(
+            each.select(
+                "image_id", is_current=known.is_current, is_preferred=known.preferred, **renamed
+            )
+            for each in known.tables
+        )
+    )
+    is_same = _IS_UNCHANGED
+    if "hash" in entries.columns:  # They are an index's rows, with its verdicts.
+        is_same = f"status = known_status AND coalesce(hash = known_hash, {is_same})"
+    joined = entries.join(rows, "image_id", how="left").with_columns(
+        is_same=f"coalesce({is_same}, false)",
+        is_current="coalesce(is_current, false)",
+    )
+    if len(known.tables) > 1 or "segment" not in known.tables[0].columns:  # An id may repeat.
+        order = ("is_same DESC", "is_current DESC", "is_preferred DESC")
+        joined = joined.first_of_each(["image_id"], *order)
+    return joined.cache()
+
+
+def _totals(entries: Table, is_due: str, **others: str) -> Row:
+    return entries.totals(
+        rows=count_of(is_due),
+        size=f"sum(if({is_due}, size, 0))",
+        images=count_of(f"{is_due} AND {IS_LIKELY_IMAGE}"),
+        **others,
+    )
+
+
+def _backlog(kept: Table | None, pending: Table, totals: Row) -> Backlog:
+    count = math.ceil(work_of(totals.rows, totals.size or 0) / CHUNK_IMAGES)
+    return Backlog(kept, pending, min(count, totals.rows), bool(totals.images))
+
+
 def _chunked(function: OnBatches, tables: Batches) -> Batches:
     yield from function(chunk for table in tables for chunk in chunks(table))
 
 
-def _journal(folder: Location, schema: pa.Schema, function: OnBatches, chunks: Batches) -> Batches:
-    for rows in function(chunks):
-        write_part(folder, rows.select(schema.names).cast(schema))
+def _hashed(base: Location, options: IngestOptions, work: Batches) -> Batches:
+    with Reader(base, options) as reader:
+        for chunk in work:
+            hashes = [reader.attempt(e, content_hash)[1] for e in reader.ahead(from_table(chunk))]
+            yield with_columns(chunk, found_hash=hashes)
+
+
+def _journal(folder: Location, schema: pa.Schema, function: OnBatches, work: Batches) -> Batches:
+    for rows in function(work):
+        with suppress(FileNotFoundError):  # A job that has finished is removing the folder.
+            file = folder / f"part-{uuid.uuid4().hex}.parquet"
+            file.write_table(rows.select(schema.names).cast(schema))
         yield rows
+
+
+def _names(folder: Location) -> Batches:
+    yield pa.table([[*_paths(folder, "")]], schema=_NAMES)
+
+
+def _paths(folder: Location, start: str) -> Iterator[str]:
+    for child in folder.scan():
+        if child.is_folder:
+            yield from _paths(folder / child.name, f"{child.name}/")
+        elif child.name.startswith("part-"):
+            yield start + child.name
+
+
+def _read_journal(folder: Location, schema: pa.Schema, names: Batches) -> Batches:
+    for name in values_of(names, "name"):
+        with suppress(FileNotFoundError, DamagedFileError):  # Its images are read again.
+            yield padded((folder / name).read_table(), schema)

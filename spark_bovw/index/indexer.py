@@ -1,19 +1,22 @@
 """The stages that describe an inventory's images. Both `index` and `run` go through them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
 from spark_bovw.archive.addresses import READING_ORDER
+from spark_bovw.archive.entries import CHUNK_IMAGES
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Stages, Table, equals, quoted
-from spark_bovw.index import dictionaries, encode, estimate
+from spark_bovw.index import dictionaries, encode, estimate, retention
+from spark_bovw.index.commit import commit, publish
 from spark_bovw.index.describer import READABLE, Describer
-from spark_bovw.index.folder import IMAGES, VECTORS, Index, IndexFolder, Learned, public_rows
-from spark_bovw.index.ledger import PublicTable
+from spark_bovw.index.folder import VECTORS, Index, IndexFolder, Learned
+from spark_bovw.index.segments import pca_file
+from spark_bovw.ledger import Ledger
 from spark_bovw.storage.location import Location
 
 _OUTGROWN = 4  # times the images that the dictionaries saw
@@ -28,22 +31,42 @@ class Split(NamedTuple):
     training_count: int
 
 
-@dataclass(frozen=True)
+class Update(NamedTuple):
+    """What a job changes in the ledger."""
+
+    draft: Ledger
+    stale: Table | None
+    fresh: Table
+    """The rows that replace the `stale` ones."""
+    facts: Json
+
+
+@dataclass
 class Indexer:
     folder: IndexFolder
+    ledger: Ledger
+    """The snapshot that the job builds on."""
     base: Location
     settings: Settings
     rows: Callable[[], Table]
-    """Gives the inventory's accepted rows, cached."""
+    """Gives all accepted rows, cached. It is called only for work that concerns them all."""
+    changed: Callable[[], Table]
+    """Gives those of them that may lack encodings under the index's own settings."""
+    update: Callable[[], Update]
     counts: Json
-    """Those of its `Survey`."""
+    """The census of all rows, and the counts of `Placed`."""
     split: Split | None = None
     lender: Index | None = None
     """Another index, whose dictionaries and encodings are used."""
+    index: Index = field(init=False)
+    """Under these settings, from the stage `dictionaries` on."""
+
+    def __post_init__(self) -> None:
+        self._earlier = self.folder.read(self.ledger)
 
     def stages(self, stages: Stages) -> Iterator[str]:
         """Bring each stage up to date, and then give its name."""
-        settings, borrowed = self.settings, self.lender and self.lender.dictionaries_id
+        settings, borrowed = self.settings, self.lender and self.lender.dictionaries
         recipe = dictionaries.fingerprints(settings), settings.extract.keep, borrowed
 
         def has_sample(manifest: Json) -> bool:
@@ -54,44 +77,45 @@ class Indexer:
         yield "extract"
 
         learn = partial(self._learn, stages.folder("extract"), extracted)
-        stages.run("dictionaries", None, lambda _: learn(), self._has_dictionaries)
+        learned = stages.run("dictionaries", None, lambda _: learn(), self._has_dictionaries)
+        if not hasattr(self, "index"):  # The stage was up to date.
+            self._begin(self._stored(learned["result"]))
         yield "dictionaries"
 
         channels = [settings.encoding_settings(name) for name in settings.channels]
         stages.run("encode", channels, lambda _: self._encode(), self._has_encodings)
         yield "encode"
 
-    def current(self) -> Index:
-        """Under these settings, whose kernels may differ from those that it was saved with."""
-        index = self.folder.read()
-        assert index
-        return index.under(self.settings)
-
     def cost(self) -> estimate.Cost:
         """Of describing the new images; or all, where a channel is new."""
-        index, known, settings = self.lender or self.folder.read(), self._known(), self.settings
+        index, known, settings = self.lender or self._earlier, self._known(), self.settings
         is_kept = all(
             n in known and index and index.encodes(settings, n) for n in settings.channels
         )
         if not (count := self.counts["new"] if is_kept else self._accepted):
             return estimate.Cost(0, 0)
-        rows = self.rows().where(equals("chunk", self.counts["new_chunk"]) if is_kept else "true")
+        is_new = equals("chunk", self.counts["new_chunk"] or "")
+        rows = self.changed().where(is_new) if is_kept else self.rows()
         examples = rows.conform(READABLE).top(estimate.TIMED_IMAGES, *map(quoted, READING_ORDER))
         return estimate.of_describing(settings, self._describer, examples.collect(READABLE), count)
 
     def _extract(self, sample: Location) -> Json:
         settings, kept = self.settings, [*self._known()]
-        chosen = cache(partial(dictionaries.choose_images, self._learnable, settings))
+        chosen = cache(lambda: dictionaries.choose_images(self._learnable(), settings))
         if self.split and not self.lender:
             tests = self.rows().where(self.split.tests)
-            kept = dictionaries.still_fair(self._known(), self._learnable, tests, len(chosen()))
+            kept = dictionaries.still_fair(self._known(), self._learnable(), tests, len(chosen()))
         facts: Json = {"skipped": "the dictionaries are kept"}
         if lacking := [name for name in settings.channels if name not in kept]:
             engine = self.rows().engine
             facts = dictionaries.extract_sample(
                 engine, chosen(), self._describer, lacking, settings, sample
             )
-        dictionaries.keep_all(self.rows(), self.counts["chunks"], self._describer)
+        if stored := self._describer.kept:
+            is_same = (
+                self._earlier and self.folder.kept_descriptors(self._earlier.settings) == stored
+            )
+            dictionaries.keep_all(*self._due(is_enough=bool(is_same)), self._describer)
         return facts
 
     def _learn(self, sample: Location, extracted: Json) -> Json:
@@ -103,34 +127,63 @@ class Indexer:
                 self.rows().engine, sample, extracted, self._describer, self.settings
             )
             vocabulary |= learned
-        index = Index.begin(self.folder, self.settings, vocabulary, self.lender)
-        return facts | {"result": index.dictionaries_id}
+        self._begin(vocabulary)
+        return facts | {"result": self.index.dictionaries}
+
+    def _begin(self, vocabulary: Mapping[str, Learned]) -> None:
+        self.index = Index.begin(self.folder, self.ledger, self.settings, vocabulary, self.lender)
+        self.ledger = self.index.ledger
 
     def _encode(self) -> Json:
-        chunks, ledger = self.counts["chunks"], self.folder.ledger()
-        index = Index.begin(self.folder, self.settings, self.current().vocabulary, self.lender)
-        # A run has an inventory with labels in the place of `images`.
-        names = [VECTORS] if self.split else [VECTORS, IMAGES]
-        tables = {name: PublicTable(self.folder.root / name) for name in names}
-        for table in tables.values() if index.finished != ledger.id else ():
-            table.mark_unfinished()
-        facts = encode.encode_images(self.rows(), chunks, index, self._describer)
+        with self.ledger.building():
+            draft, stale, fresh, changes = self.update()
+        draft = replace(draft, snapshot=self.ledger.snapshot, facts=self.ledger.facts | changes)
+        try:
+            with self.ledger.building(), (engine := fresh.engine).explaining():
+                planned = retention.note(self.folder, stale, fresh)
+                index, facts = self._described(replace(self.index, ledger=draft))
+        except Exception:
+            self.ledger.discard(draft)  # A full disk must not fill further with each attempt.
+            raise
+        draft = replace(draft, facts=draft.facts | index.as_own())
+        self.ledger = commit(engine, self.folder, self.ledger, draft)
+        self.index = replace(index, ledger=self.ledger)
+        for file in planned:
+            file.delete()
+        if self.split:  # A run has its inventory in the place of `images`.
+            publish(engine, self.folder, [VECTORS])
+        return facts | {"encodings": dict(index.encodings), "rows": self.ledger.id}
+
+    def _described(self, index: Index) -> tuple[Index, Json]:
+        """From an index whose ledger is the draft. Also gives what had to be described."""
+        due = self._due(is_enough=index.is_described)
+        facts = encode.encode_images(*due, index, self._describer)
         learnable = self.split.training_count if self.split else self._accepted
         index = encode.with_pca(self._learnable, learnable, index)
-        encode.add_vectors(self.rows(), chunks, index, ledger, tables[VECTORS])
-        if IMAGES in tables:
-            tables[IMAGES].update(self.rows().engine, ledger, public_rows)
-        index.saved(finished=ledger.id).tidy()
-        for table in tables.values():
-            table.mark_finished()
-        return facts | {"encodings": index.encodings}
+        is_same = index.vectors == index.ledger.facts["versions"][0]["vectors"]
+        encode.add_vectors(*self._due(is_enough=index.is_described and is_same), index)
+        return index, facts
+
+    def _due(self, *, is_enough: bool) -> tuple[Table, int]:
+        """The changed rows if those are enough, or else all; and about their number of chunks."""
+        if is_enough:
+            return self.changed(), self.counts["chunks"]
+        return self.rows(), max(self.counts["chunks"], self._accepted // CHUNK_IMAGES)
+
+    def _stored(self, name: str) -> dict[str, Learned]:
+        """The dictionaries in the file of this name, if a version has them."""
+        versions = self._earlier.versions() if self._earlier else ()
+        return next((each.vocabulary for each in versions if each.dictionaries == name), {})
 
     def _has_dictionaries(self, manifest: Json) -> bool:
-        return bool((index := self.folder.read()) and index.dictionaries_id == manifest["result"])
+        return bool(self._stored(manifest["result"]))
 
     def _has_encodings(self, manifest: Json) -> bool:
-        index = self.current()
-        return index.is_finished() and index.encodings == manifest["encodings"]
+        is_same = (self.index.encodings, self.ledger.id) == (
+            manifest["encodings"],
+            manifest["rows"],
+        )
+        return is_same and self.index.is_described and pca_file(self.index) is not None
 
     def _warn_if_outgrown(self, vocabulary: Mapping[str, Learned]) -> None:
         """An index keeps its dictionaries, whatever images have come and gone since."""
@@ -146,13 +199,12 @@ class Indexer:
     def _known(self) -> dict[str, Learned]:
         if self.lender:
             return self.lender.vocabulary
-        return dictionaries.reusable(self.folder.read(), self.settings)
+        return dictionaries.reusable(self._earlier, self.settings)
 
     @property
     def _accepted(self) -> int:
         return int(self.counts["images"]["accepted"])
 
-    @property
     def _learnable(self) -> Table:
         return self.rows().where(self.split.trains) if self.split else self.rows()
 

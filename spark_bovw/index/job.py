@@ -1,31 +1,38 @@
-"""index: describe an archive once, with no labels; and later, only what is new."""
+"""index: describe an archive once, with no labels; and later, only what has changed."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import warn_of_flat_images
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, Stages
-from spark_bovw.errors import InputError
-from spark_bovw.index import estimate, inventory
-from spark_bovw.index.census import IS_ACCEPTED, check_rejections
-from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, IndexFolder
-from spark_bovw.index.incremental import LedgerTable, listed_entries
-from spark_bovw.index.indexer import Indexer
+from spark_bovw.engine import Engine, Stages, Table
+from spark_bovw.errors import InputError, NothingThereError
+from spark_bovw.index import chunks, estimate, inventory, retention
+from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census_of, check_rejections
+from spark_bovw.index.commit import publish
+from spark_bovw.index.difference import difference, opened, warn_of_losses
+from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, VECTORS, Index, IndexFolder
+from spark_bovw.index.indexer import Indexer, Update
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim, our_names
 
-_COUNTS = ("images", "reasons", "rejected_examples", "flat", "dropped")
+_KEPT = f". Their encodings are kept for {retention.DAYS} days, in case they come back"
 
 
-def build_index(images: Location, out: Location, settings: Settings, engine: Engine) -> Json:
-    """Bring the index up to date, and return its summary."""
-    archive, folder = Archive.at(images, out, our_names(out, "index")), IndexFolder(out)
+def build_index(
+    images: Location, out: Location, settings: Settings, engine: Engine, only: Sequence[str] = ()
+) -> Json:
+    """Bring the index up to date, or `only` some parts of it, and return its summary."""
+    archive = Archive.at(images, out, our_names(out, "index")).restricted(only)
     claim(out, "index", images)
+    folder = IndexFolder(out)
     summary = engine.run(partial(_build, archive, folder, settings, engine), folder / ".")
     check_rejections(summary, settings.ingest.max_rejected_fraction, out / IMAGES)
     warn_of_flat_images(summary)
@@ -38,47 +45,99 @@ def learn_codebooks(
     """The stages as far as `dictionaries`, in a new folder."""
 
     def attempt() -> Codebooks:
-        indexer, stages = _take_inventory(Archive.at(images), IndexFolder(out), settings, engine)
+        indexer = _take_inventory(Archive.at(images), IndexFolder(out), settings, engine)
         check_rejections(indexer.counts, settings.ingest.max_rejected_fraction)
-        next(name for name in indexer.stages(stages) if name == "dictionaries")
-        return indexer.current().codebooks
+        next(name for name in indexer.stages(_stages(engine)) if name == "dictionaries")
+        return indexer.index.codebooks
 
     return engine.run(attempt, out)
 
 
+def summary_of(index: Index) -> Json:
+    return {"format": FORMAT, "archive": index.ledger.images, **census_of(index.ledger)}
+
+
 def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine) -> Json:
-    indexer, stages = _take_inventory(archive, folder, settings, engine)
+    try:
+        indexer, stages = _take_inventory(archive, folder, settings, engine), _stages(engine)
+    except NothingThereError:  # The job that dropped its rows may have stopped before the tables.
+        if (index := folder.read()) and index.is_described:
+            publish(engine, folder, [IMAGES, VECTORS])
+        raise
     if (cost := indexer.cost()).seconds:
         estimate.announce(engine, folder.root, cost)
     *_, last = indexer.stages(stages)
+    indexer.ledger.remove_journal(archive.only)
+    (folder / "stages").delete()  # An unfinished job of format 2 left its checkpoints there.
+    with engine.stage("tables"):
+        summary = summary_of(publish(engine, folder, [IMAGES, VECTORS]))
     encoded = stages.manifests[last]
-    summary = {"format": FORMAT, "engine": engine.name, "archive": str(archive.location)}
-    summary |= {key: indexer.counts[key] for key in _COUNTS}
+    summary |= {"engine": engine.name, "dropped": indexer.counts["dropped"]}
     summary |= {"described": encoded["described"], "described_channels": encoded["channels"]}
     (folder.root / SUMMARY).write_json(summary)
-    stages.root.delete()  # The next update then checks every chunk, and mends any that is damaged.
-    inventory.sweep(engine, folder)
     return summary
+
+
+def _stages(engine: Engine) -> Stages:
+    """They are this attempt's own. What is worth keeping, the index itself keeps."""
+    return Stages(engine.scratch().folder, engine)
 
 
 def _take_inventory(
     archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine
-) -> tuple[Indexer, Stages]:
-    options = settings.ingest.without_labels
-    with engine.stage("inventory"):
+) -> Indexer:
+    options, images, stored = settings.ingest.without_labels, str(archive.location), folder.ledger()
+    ledger, index = opened(stored, images, archive.only), folder.read(stored)
+    stands = inventory.is_current(settings, index)
+    with stored.building(), engine.shown("inventory"):
         listing = Listing(engine, archive, options)
-        own = LedgerTable(engine, folder.ledger(), INDEXED)
-        own.ledger.warn_of_another_archive(str(archive.location))
-        entries = listed_entries(listing, own, inventory.is_current(settings, folder))
+        entries, stale = difference(listing, ledger, INDEXED, stands)
+        known, journal = [stale] if stale else [], ledger.journal(archive.only)
         wanted = within_limit(entries, options.limit, settings.seed)
-        found = inventory.survey(entries, archive.base, settings, folder, own, wanted=wanted)
-        # A refusal must leave the index as it was. A first one has nothing to lose, and its
-        # table is the list of what was rejected.
-        if own.ledger.parts or not found.counts["images"]["accepted"]:
-            check_rejections(found.counts, options.max_rejected_fraction)
-        if not found.counts["images"]["accepted"]:
-            raise InputError(f"{archive.location} holds no images that can be read")
-        ledger, dropped = inventory.commit(found, folder, own, archive.location)
-    images = engine.lazily(lambda: LedgerTable(engine, ledger, INDEXED).rows.where(IS_ACCEPTED))
-    indexer = Indexer(folder, archive.base, settings, images, found.counts | {"dropped": dropped})
-    return indexer, Stages(folder / "stages", engine, ledger.id)
+        rows = inventory.checked(entries, archive.base, settings, stands, known, journal, wanted)
+        store = index.store_under(settings) if index else None
+        placed = chunks.place(rows, folder, ledger, store, may_grow=True)
+        draft = replace(rewritten(ledger, stale, placed.rows, INDEXED), images=images)
+        counts = _checked(ledger, draft, settings) | placed.counts | {"dropped": 0}
+        if stale:
+            lost = stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
+            if dropped := lost.count():
+                counts["dropped"], gone = dropped, lost.join(rows, "hash", how="anti")
+                warn_of_losses(gone, listing, ledger, images, _KEPT)
+        due = placed.rows.where(IS_ACCEPTED).select(*INDEXED.names)
+        if index and store and not archive.only:
+            due = _with_unsound(due, index, draft)
+    facts: Json = {"base": str(archive.base)}
+    facts["checked"] = chunks.last_checked(ledger) if archive.only else None
+    if not (archive.only or options.limit):
+        facts["lists"] = images
+    facts |= chunks.grow(folder, ledger, placed.tail) if placed.tail else {}
+    update = Update(draft, stale, placed.rows, facts)
+    everything = engine.lazily(lambda: rows_of(engine, draft, INDEXED).where(IS_ACCEPTED).cache())
+    rows_of_all = everything if ledger.segments else lambda: due
+    return Indexer(
+        folder, stored, archive.base, settings, rows_of_all, lambda: due, lambda: update, counts
+    )
+
+
+def _checked(ledger: Ledger, draft: Ledger, settings: Settings) -> Json:
+    """The draft's census. A refusal leaves the index as it was.
+
+    A first one has nothing to lose, and its table is the list of what was rejected.
+    """
+    counts = census_of(draft)
+    try:
+        if ledger.segments or not draft.accepted:
+            check_rejections(counts, settings.ingest.max_rejected_fraction)
+        if not draft.accepted:
+            raise InputError(f"{draft.images} holds no images that can be read")
+    except InputError:
+        ledger.discard(draft)
+        raise
+    return counts
+
+
+def _with_unsound(due: Table, index: Index, draft: Ledger) -> Table:
+    """Also the images whose encodings may have been damaged, for `encode` to look at."""
+    doubted = chunks.unsound(due.engine, index)
+    return due.union(matching(doubted, INDEXED, draft).where(IS_ACCEPTED)).cache()

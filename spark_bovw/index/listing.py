@@ -4,6 +4,7 @@ The driver lists one portion at most. Past that, tasks walk the folders and hand
 they have not reached; or one task reads the manifest, and many look up its files.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from itertools import chain, islice
 from operator import xor
@@ -25,14 +26,23 @@ from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
 
 _FOLDERS_PER_ITEM = 4
-_COUNTS = schema_of("example", rows=int, containers=int, sidecars=int, existing=int, digest=int)
+_COUNTS = schema_of(
+    "example", rows=int, containers=int, sidecars=int, existing=int, digest=int, tags=int
+)
 
 
 class Listing:
     """Use it inside one scope of the cluster."""
 
-    def __init__(self, engine: Engine, archive: Archive, options: IngestOptions) -> None:
-        self.engine, self.archive, self.options = engine, archive, options
+    def __init__(
+        self,
+        engine: Engine,
+        archive: Archive,
+        options: IngestOptions,
+        recall: Callable[[Table], Table] | None = None,
+    ) -> None:
+        """From a manifest's rows for containers, `recall` gives the entries that it knows."""
+        self.engine, self.archive, self.options, self._recall = engine, archive, options, recall
         if (files := None if archive.is_remote_folder else archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
             found = self._found.apply(_counted, _COUNTS).collect(_COUNTS)
@@ -40,9 +50,10 @@ class Listing:
         else:
             table = pa.concat_tables([FOUND.empty_table(), *listed(archive.base, options, files)])
             self._rows = lambda *_: engine.table(table).cache()
-            self._counts = _totals(_counts_of(table)) | {"digest": digest(files)}
+            self._counts = _totals(_counts_of(table)) | {"digest": digest([f[:-1] for f in files])}
         engine.expect(self._counts["rows"])
-        if archive.role == "beside":  # What it names in vain is reported as missing.
+        archive.base.let_times_pass()
+        if archive.role == "beside" or archive.only:  # What is named in vain is reported later.
             return
         if not self._counts["rows"]:
             raise InputError(f"{archive.location} holds no images")
@@ -60,6 +71,11 @@ class Listing:
         return digest(str(self.archive.base), self._counts["digest"])
 
     @property
+    def tags(self) -> int:
+        """Changes with any file's tag."""
+        return int(self._counts["tags"])
+
+    @property
     def has_containers(self) -> bool:
         return bool(self._counts["containers"])
 
@@ -71,12 +87,32 @@ class Listing:
     def files(self) -> int:
         return int(self._counts["rows"])
 
-    def entries(self, known: Table | None = None) -> Table:
-        """Rows of `FOUND`. `known` has all rows of some sources, which are then not opened."""
+    def sources(self) -> Table:
+        """Each listed file's `source` and `tag`. A manifest may name a container many times."""
+        return self._found.select("source", "tag")
+
+    def paths(self) -> Table:
+        """Each listed file, or for a container some entry in it, as an `image_id`."""
+        return self._found.select(image_id=f"if(siblings = {CONTAINER}, file || '!', file)")
+
+    def entries(self) -> Table:
+        """Rows of `FOUND`."""
+        return self._entries
+
+    def entries_but(self, passed_over: Table, known: Table) -> Table:
+        """Without some sources. `known` has all rows of some others, which are not opened."""
+        return self._opened(self._found.join(passed_over, "source", how="anti"), lambda _: known)
+
+    @cached_property
+    def _entries(self) -> Table:
+        return self._opened(self._found, self._recall if self.archive.is_manifest else None)
+
+    def _opened(self, listed: Table, recall: Callable[[Table], Table] | None) -> Table:
         if not self.has_containers:
-            return self._found
-        closed, found = (self._found.where(f"siblings {each} {CONTAINER}") for each in ("=", "!="))
-        if known is not None:
+            return listed
+        closed, found = (listed.where(f"siblings {each} {CONTAINER}") for each in ("=", "!="))
+        if recall:
+            known = recall(closed)
             found = found.union(known.join(closed, "source", how="semi"))
             closed = closed.join(known, "source", how="anti")
         tasks = self.engine.task_count(self._counts["containers"], per_core=2)
@@ -116,6 +152,7 @@ def _counted(batches: Batches) -> Batches:
 
 def _counts_of(found: pa.Table) -> pa.Table:
     columns = found.select(FOUND.names).to_pydict()
+    tags = map(chained_hash, columns["image_id"], columns.pop("tag"))
     hashes = (chained_hash(repr(row)) for row in zip(*columns.values(), strict=True))
     counts = {
         "rows": len(found),
@@ -123,6 +160,7 @@ def _counts_of(found: pa.Table) -> pa.Table:
         "sidecars": sum(file.lower().endswith(sidecars.ENDINGS) for file in columns["file"]),
         "existing": len(found) - columns["reason"].count("missing"),
         "digest": reduce(xor, hashes, 0),
+        "tags": reduce(xor, tags, 0),
         "example": min(columns["file"], default=None),
     }
     return pa.Table.from_pylist([counts], _COUNTS)
@@ -132,8 +170,8 @@ def _totals(counts: pa.Table) -> Json:
     """They do not depend on how the rows were shared out."""
     columns = counts.to_pydict()
     example = min(filter(None, columns.pop("example")), default=None)
-    combined = {"example": example, "digest": reduce(xor, columns.pop("digest"), 0)}
-    return combined | {name: sum(values) for name, values in columns.items()}
+    combined: Json = {name: reduce(xor, columns.pop(name), 0) for name in ("digest", "tags")}
+    return combined | {"example": example} | {name: sum(values) for name, values in columns.items()}
 
 
 def _walk(archive: Archive, options: IngestOptions, size: int, tables: Batches) -> Batches:
@@ -159,5 +197,5 @@ def _members(archive: Archive, options: IngestOptions, tables: Batches) -> Batch
             first = rows[:1].to_pylist()[0]
             wanted = tuple(from_table(rows)) if archive.is_manifest else None
             members = list(reader.entries(SourceFile(first["file"], 0, 0, wanted)))
-            origin = Origin(first["version"], first["source"])
+            origin = Origin(first["version"], first["source"], first["tag"])
             yield from addressed(archive.base, ((each, origin, len(members)) for each in members))

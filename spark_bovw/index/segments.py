@@ -1,10 +1,8 @@
-"""An index's vectors, as searches and other queries read them.
+"""An index's images and vectors, as queries read them: a segment at a time, or a sample."""
 
-They lie in *segments*. A segment is one part of the ledger, with the same part of `vectors/`, which
-has a row for each of its accepted images, in order. In a large index it also has a faiss file.
-"""
-
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -15,23 +13,21 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import FLAT, OK
 from spark_bovw.archive.placed import PLACED
-from spark_bovw.common.arrow import padded, schema_of
-from spark_bovw.common.randomness import digest, name_keys, shuffle_keys
+from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.randomness import digest, generator
 from spark_bovw.common.types import Floats, Integers
-from spark_bovw.engine import Engine
-from spark_bovw.errors import InputError
+from spark_bovw.errors import DamagedFileError, InputError
+from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.folder import VECTORS, Index
+from spark_bovw.learning.packing import at_unit_length, unpack
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.vectors import VectorProjection
+from spark_bovw.ledger import PublicTable
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.tables import part_name
 
-PUBLIC = schema_of("image_id", vector=pa.list_(pa.float32()))
 SEGMENT_ROWS = schema_of(PLACED, "chunk", "detail")
-SIGNED = schema_of(SEGMENT_ROWS, signature=bytes)
 
-_SAMPLED_SEGMENTS = 32
-_FROM_ONE_CHUNK = 16  # images of a sample, since their encodings are read a chunk at a time
+_RUN = 16  # images that a sample takes together, since their encodings lie side by side
 
 
 class Sample(NamedTuple):
@@ -49,14 +45,6 @@ class Sample(NamedTuple):
         is_flat = pc.equal(details, FLAT).fill_null(False).to_numpy()[rows]
         return self.take(rows if is_flat.all() else rows[~is_flat])
 
-    def thinned(self, count: int, seed: int) -> "Sample":
-        own, chunks = (
-            shuffle_keys(name_keys(self.images[name].to_pylist()), seed, "sample")
-            for name in ("image_id", "chunk")
-        )
-        is_elsewhere = np.isin(chunks, np.unique(chunks)[1 + count // _FROM_ONE_CHUNK :])
-        return self.take(np.sort(np.lexsort((own, is_elsewhere))[:count]))
-
     def by_chunks(self, size: int) -> Iterator["Sample"]:
         """In runs of `size` images, whose encodings lie together."""
         order = pc.sort_indices(self.images["chunk"]).to_numpy()
@@ -69,62 +57,92 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Segment:
-    ledger_part: Location
-    vectors_part: Location
-    faiss_file: Location
+class VectorSegment:
+    """A segment of the ledger, with a vector for each of its accepted images, in their order."""
+
+    file: Location
     rows: int
-    """Of the ledger, so with the files that are no images."""
+    """Those that are accepted."""
+    origin: str
+    """A digest of all that decides the vectors."""
+    store: EncodingStore
+    public: Location
+    faiss_file: Location
+    """This and the part of the users' table only save time. Either may be missing."""
 
     def images(self, columns: Sequence[str] = tuple(SEGMENT_ROWS.names)) -> pa.Table:
-        rows = padded(self.ledger_part.read_table([*columns, "status"]), SIGNED)
+        rows = self.file.read_table([*columns, "status"])
         return rows.filter(pc.field("status") == OK).select(columns)
 
     def vectors(self) -> Floats:
-        column = self.vectors_part.read_table(["vector"])["vector"].combine_chunks()
-        values: Floats = column.flatten().to_numpy()
-        return values.reshape(len(column), len(values) // max(1, len(column)))
+        with suppress(FileNotFoundError, DamagedFileError):
+            column = self.public.read_table(["vector"])["vector"].combine_chunks()
+            values: Floats = column.flatten().to_numpy()
+            return values.reshape(len(column), -1)
+        return vectors_at(self.store, self.images(POINTER.names))
 
     def whole(self) -> Sample:
         return Sample(self.images(), self.vectors())
 
     def search(self) -> nearest.Search:
-        if self.faiss_file.stat():
+        with suppress(FileNotFoundError):
             return nearest.open_faiss(self.faiss_file.read())
         return partial(nearest.exactly, self.vectors())
 
 
-def segments_of(index: Index) -> list[Segment]:
-    folder, ledger = index.folder, index.folder.ledger()
-    return [
-        Segment(
-            ledger.folder / part.name,
-            folder.root / VECTORS / part_name(number),
-            folder / "search" / f"{digest(part.name, index.vectors)}.faiss",
-            part.rows,
+class Share(NamedTuple):
+    """What one segment gives to a sample."""
+
+    segment: VectorSegment
+    runs: Integers
+
+    def read(self) -> Sample:
+        if len(self.runs) * _RUN >= self.segment.rows:
+            return self.segment.whole()
+        images = self.segment.images()
+        order = pc.sort_indices(
+            images, [("chunk", "ascending"), ("offset", "ascending")]
+        ).to_numpy()
+        images = images.take(np.sort(order[np.isin(np.arange(len(order)) // _RUN, self.runs)]))
+        return Sample(images, vectors_at(self.segment.store, images))
+
+
+def segments_of(index: Index) -> list[VectorSegment]:
+    """Those that hold an image."""
+    folder, store, found = index.folder, index.vector_store, []
+    for each in (each for each in index.ledger.segments if each.accepted):
+        origin = digest(each.content, index.vectors)
+        public, searcher = PublicTable(folder.root / VECTORS).part(origin), origin
+        if each.origin and not index.ledger.is_stored:  # as format 2 named them
+            public, searcher = public.parent / each.origin, digest(each.name, index.vectors)
+        file = index.ledger.folder / each.name
+        found.append(
+            VectorSegment(
+                file, each.accepted, origin, store, public, folder / f"search/{searcher}.faiss"
+            )
         )
-        for number, part in sorted(ledger.parts.items())
-    ]
+    return found
 
 
-def quotas(segments: Sequence[Segment], count: int) -> list[tuple[Segment, int]]:
-    """For a sample of about `count` images: some segments, and how many each gives."""
-    chosen = segments[:: -(-len(segments) // _SAMPLED_SEGMENTS)]
-    total = sum(segment.rows for segment in chosen)
-    return [(segment, -(-count * segment.rows // total)) for segment in chosen]
+def shares(segments: Sequence[VectorSegment], count: int, seed: int) -> list[Share]:
+    """A sample of about `count` images, in which every image has the same chance.
+
+    The images are cut into short runs, and those are drawn.
+    """
+    ends = np.cumsum([-(-segment.rows // _RUN) for segment in segments])
+    wanted = math.ceil(ends[-1] * min(1, count / sum(segment.rows for segment in segments)))
+    drawn = np.sort(generator(seed, "sample").choice(ends[-1], wanted, replace=False))
+    parts = zip(segments, np.split(drawn, np.searchsorted(drawn, ends)), [0, *ends], strict=False)
+    return [Share(segment, runs - start) for segment, runs, start in parts if len(runs)]
 
 
-def segment_sample(engine: Engine, segments: Sequence[Segment], count: int, seed: int) -> Sample:
-    """About `count` of an index's images, with their vectors."""
-    return Sample.join(engine.map(partial(_from_segment, seed), quotas(segments, count)))
-
-
-def _from_segment(seed: int, quota: tuple[Segment, int]) -> Sample:
-    return quota[0].whole().thinned(quota[1], seed)
+def vectors_at(store: EncodingStore, rows: pa.Table) -> Floats:
+    """Of one or more rows of `POINTER`."""
+    return at_unit_length(unpack(store.read(rows, [VECTORS])[VECTORS]))
 
 
 def pca_file(index: Index) -> Location | None:
-    files = (root / index.vectors / "pca.npz" for root in index.roots if index.vectors)
+    files = (root.folder / index.vectors / "pca.npz" for root in index.roots if index.vectors)
     return next((file for file in files if file.stat()), None)
 
 

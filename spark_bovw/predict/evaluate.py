@@ -14,9 +14,9 @@ from spark_bovw.engine import Engine, Table, equals, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED, census, check_rejections
 from spark_bovw.index.incremental import backlog, in_chunks
-from spark_bovw.index.ledger import VERDICT
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
+from spark_bovw.index.verdicts import VERDICT
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import FORMAT, Location

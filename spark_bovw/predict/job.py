@@ -1,189 +1,191 @@
 """predict: label an archive or an index with a saved model, scoring only what is new or changed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from posixpath import basename, dirname
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import warn_of_flat_images, warn_of_one_class
-from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, Table, by_chunk, equals
-from spark_bovw.errors import DamagedFileError, InputError
-from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census, check_rejections
-from spark_bovw.index.folder import INDEXED
-from spark_bovw.index.incremental import (
-    LedgerTable,
-    backlog,
-    completed,
-    in_chunks,
-    journalled,
-    listed_entries,
-)
-from spark_bovw.index.ledger import Ledger, PublicTable, verdict_stands
-from spark_bovw.index.listing import Listing
+from spark_bovw.engine import Engine, equals
+from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
+from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, check_rejections
+from spark_bovw.index.difference import opened, warn_of_losses
+from spark_bovw.index.folder import Index
+from spark_bovw.index.incremental import Known, backlog, completed, journal_rows, journalled
 from spark_bovw.index.sampling import within_limit
+from spark_bovw.index.verdicts import verdict_stands
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.ledger import Ledger, PublicTable, mirrored, rewritten
+from spark_bovw.predict.sources import ArchiveSource, IndexSource, Source
 from spark_bovw.predict.table import (
-    COLUMNS,
     LEDGER,
     SCORED,
     SUMMARY,
     TABLE,
     base_of,
     old_tables,
-    public_rows,
+    publish_table,
+    summary_of,
     upgraded_rows,
 )
-from spark_bovw.storage.location import FORMAT, SUCCESS, Location
+from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train.runs import open_finished
-from spark_bovw.train.scoring import RANKING, from_encodings, from_images
+from spark_bovw.train.runs import asking
+from spark_bovw.train.scoring import RANKING
 
 _OLD_ROW_BYTES = 50
 
-Scoring = Callable[[Table, int], Table]
-Source = Callable[[LedgerTable, str], tuple[Table, Scoring]]
-"""Gives the entries, and the way to score some of them."""
-
 
 def predict_images(
-    predictor: Predictor, images: Location, out: Location, settings: Settings, engine: Engine
+    predictor: Predictor,
+    images: Location,
+    out: Location,
+    settings: Settings,
+    engine: Engine,
+    only: Sequence[str] = (),
 ) -> Json:
-    """Write the predictions, and return their summary."""
-    archive = Archive.at(images, out, our_names(out, "predictions"))
+    """Write the predictions, or `only` those for some parts of the archive; give their summary."""
+    archive = Archive.at(images, out, our_names(out, "predictions")).restricted(only)
     claim(out, "predictions", images)
-    options = settings.ingest.without_labels
-    task = partial(from_images, predictor, settings.predict.top_k, archive.base, options)
-
-    def source(table: LedgerTable, is_current: str) -> tuple[Table, Scoring]:
-        entries = listed_entries(Listing(engine, archive, options), table, is_current)
-        return entries, partial(in_chunks, journalled(table, task), schema=SCORED)
-
-    return Prediction(predictor, out, settings, engine).of(source, str(images))
+    return Prediction(predictor, ArchiveSource(archive), out, settings, engine).run()
 
 
 def predict_index(
-    predictor: Predictor, location: Location, out: Location, settings: Settings, engine: Engine
+    predictor: Predictor,
+    location: Location,
+    out: Location,
+    settings: Settings,
+    engine: Engine,
+    only: Sequence[str] = (),
 ) -> Json:
     """The same, from an index's encodings."""
     claim(out, "predictions", None if location.resolved() == out.resolved() else location)
-    index = open_finished(location, with_vectors=False)
-    stores = (each.store_for(predictor.codebooks, predictor.channels) for each in index.versions())
-    age, store = next(((age, store) for age, store in enumerate(stores) if store), (0, None))
-    if store is None:
-        raise InputError(
-            f"the model's dictionaries are not those of {location}; train with "
-            "spark-bovw run --index, or give predict --images"
-        )
-    ledger = index.folder.ledger()
-    limits = index.settings.ingest.model_dump(include={"max_pixels", "max_bytes"})
-    settings = settings.model_copy(update={"ingest": settings.ingest.model_copy(update=limits)})
 
-    def source(table: LedgerTable, _: str) -> tuple[Table, Scoring]:
-        # Files that are no images have no chunk, and are dealt into some of their own.
-        rows, digits = LedgerTable(engine, ledger, INDEXED).rows, len(f"{len(ledger.parts):x}")
-        chunk = f"coalesce(chunk, substr(md5(image_id), 1, {digits}))"
-        entries = rows.with_columns(chunk=chunk, should_be_image=IS_NOT_IGNORED)
-        task = journalled(table, partial(from_encodings, predictor, settings.predict.top_k, store))
-        return entries, partial(by_chunk, task, schema=SCORED)
+    def predict(index: Index) -> Json:
+        stores = (v.store_for(predictor.codebooks, predictor.channels) for v in index.versions())
+        age, store = next(((age, store) for age, store in enumerate(stores) if store), (0, None))
+        if store is None:
+            raise InputError(
+                f"the model's dictionaries are not those of {location}; train with "
+                "spark-bovw run --index, or give predict --images"
+            )
+        limits = index.settings.ingest.model_dump(include={"max_pixels", "max_bytes"})
+        own = settings.model_copy(update={"ingest": settings.ingest.model_copy(update=limits)})
+        try:
+            return Prediction(predictor, IndexSource.of(index, store, only), out, own, engine).run()
+        except DamagedFileError as error:
+            if not age:
+                raise
+            raise InputError(
+                f"{location} has gained images since it had the model's settings. Run spark-bovw "
+                "index with those settings, which describes only the new images; or give predict "
+                "--images"
+            ) from error
 
-    try:
-        return Prediction(predictor, out, settings, engine).of(source, str(ledger.images))
-    except DamagedFileError as error:
-        if not age:
-            raise
-        raise InputError(
-            f"{location} has gained images since it had the model's settings. Run spark-bovw index "
-            "with those settings, which describes only the new images; or give predict --images"
-        ) from error
+    return asking(location, predict)
 
 
 @dataclass(frozen=True)
 class Prediction:
     predictor: Predictor
+    source: Source
     out: Location
     settings: Settings
     engine: Engine
 
-    def of(self, source: Source, images: str) -> Json:
-        summary = self.engine.run(partial(self._attempt, source, images), self.out / LEDGER)
-        check_rejections(summary, self.settings.ingest.max_rejected_fraction, self.out / TABLE)
-        PublicTable(self.out / TABLE).mark_finished()
+    def run(self) -> Json:
+        self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
         warn_of_flat_images(summary)
         warn_of_one_class(summary["labels"], "predictions")
         return summary
 
-    def _attempt(self, source: Source, images: str) -> Json:
-        predictor, out, settings, engine = self.predictor, self.out, self.settings, self.engine
-        is_current, is_own = verdict_stands(settings.ingest), equals("model_id", predictor.model_id)
+    def _finish(self, summary: Json) -> None:
+        check_rejections(summary, self.settings.ingest.max_rejected_fraction, self.out / TABLE)
+        PublicTable(self.out / TABLE).mark_finished()
+
+    def _attempt(self) -> Json:
+        with self.engine.stage("predict"):
+            stored = Ledger.open(self.out / LEDGER)
+            stored = upgraded(self.engine, stored, self.source.images, self.settings)
+            try:
+                with stored.building(), self.engine.explaining():
+                    ledger = opened(stored, self.source.images, self.source.places)
+                    draft, counts = self._draft(ledger)
+            except NothingThereError:  # The job that dropped its rows may have stopped here.
+                if stored.segments:
+                    self._finish(summary_of(publish_table(self.engine, self.out)))
+                raise
+            stored.replaced_by(draft).remove_journal(self.source.places)
+            summary = summary_of(publish_table(self.engine, self.out)) | counts
+        summary |= {"engine": self.engine.name, "model_id": self.predictor.model_id}
+        (self.out / SUMMARY).write_json(summary)
+        return summary
+
+    def _draft(self, ledger: Ledger) -> tuple[Ledger, Json]:
+        """Also gives how many images were `scored` and `dropped`."""
+        settings, source, public = self.settings, self.source, PublicTable(self.out / TABLE)
+        is_current, is_own = (
+            verdict_stands(settings.ingest),
+            equals("model_id", self.predictor.model_id),
+        )
         if not settings.predict.keep_earlier:
-            top_k = min(settings.predict.top_k, len(predictor.classes))
+            top_k = min(settings.predict.top_k, len(self.predictor.classes))
             is_current += (
                 f" AND {is_own} AND (NOT {IS_ACCEPTED} OR array_size(top_labels) = {top_k})"
             )
-        public = PublicTable(out / TABLE)
-        with engine.stage("predict"):
-            table = _upgraded(
-                LedgerTable(engine, Ledger.open(out / LEDGER), SCORED), images, settings
-            )
-            table.ledger.warn_of_another_archive(images)
-            entries, scoring = source(table, is_current)
-            wanted = within_limit(entries, settings.ingest.limit, settings.seed)
-            results = [*RANKING.names, "model_id"]
-            work = backlog(
-                entries, table.known(), results, is_current, wanted=wanted, preferred=is_own
-            )
-            was_finished = (public.folder / SUCCESS).stat()
-            if work.has_images:
-                public.mark_unfinished()
-            rows = completed(work, scoring, SCORED)
-            scored = f"if(is_new AND {IS_NOT_IGNORED}, 'new', NULL)"
-            counts = census(rows, labels="label", decisions="decision", scored=scored)
-            try:
-                listed = _checked(counts, images, table.ledger, settings)["images"]["listed"]
-            except InputError:
-                if was_finished:
-                    public.mark_finished()
-                raise
-            ledger, dropped = table.commit(rows, listed, images)
-            public.update(engine, ledger, public_rows, digest(COLUMNS))
-        summary = {
-            "format": FORMAT,
-            "engine": engine.name,
-            "model_id": predictor.model_id,
-            **counts,
-        }
-        summary |= {"scored": counts["scored"].get("new", 0), "dropped": dropped}
-        (out / SUMMARY).write_json(summary)
-        return summary
+        due, journal = (
+            source.due(self.engine, ledger, settings, is_current),
+            ledger.journal(source.places),
+        )
+        tables = [*filter(None, [due.stale]), *journal_rows(self.engine, journal, SCORED)]
+        known = Known(tables, [*RANKING.names, "model_id"], is_current, due.hasher, is_own)
+        wanted = within_limit(due.entries, settings.ingest.limit, settings.seed)
+        work, was_finished = backlog(due.entries, known, wanted), (public.folder / SUCCESS).stat()
+        if work.has_images:
+            public.mark_unfinished()
+        task = journalled(journal, SCORED, source.scorer(self.predictor, settings))
+        rows = completed(work, partial(source.share_out, task, schema=SCORED), SCORED)
+        if due.origins is None:
+            draft = rewritten(ledger, due.stale, rows, SCORED)
+        else:
+            placed = rows.join(due.entries.select("image_id", "segment"), "image_id")
+            draft = mirrored(ledger, placed, due.origins, SCORED)
+        try:
+            self._check(summary_of(draft), ledger)
+        except InputError:
+            ledger.discard(draft)
+            if was_finished:
+                public.mark_finished()
+            raise
+        counts = {"scored": rows.where(f"is_new AND {IS_NOT_IGNORED}").count(), "dropped": 0}
+        if due.stale:
+            lost = due.stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
+            if dropped := lost.count():
+                counts["dropped"] = dropped
+                warn_of_losses(lost, due.listing, ledger, source.images)
+        return replace(draft, images=source.images, facts={}), counts
+
+    def _check(self, counts: Json, earlier: Ledger) -> None:
+        """A refusal leaves earlier rows alone. With none, the table lists what was rejected."""
+        if counts["images"]["listed"] == counts["images"]["ignored"]:
+            raise InputError(f"{self.source.images} holds no images")
+        if earlier.segments:
+            check_rejections(counts, self.settings.ingest.max_rejected_fraction)
 
 
-def _checked(counts: Json, images: str, earlier: Ledger, settings: Settings) -> Json:
-    """A refusal leaves earlier rows alone. With none, the table lists what was rejected."""
-    if counts["images"]["listed"] == counts["images"]["ignored"]:
-        raise InputError(f"{images} holds no images")
-    if earlier.parts:
-        check_rejections(counts, settings.ingest.max_rejected_fraction)
-    return counts
-
-
-def _upgraded(table: LedgerTable, images: str, settings: Settings) -> LedgerTable:
+def upgraded(engine: Engine, ledger: Ledger, images: str, settings: Settings) -> Ledger:
     """A ledger of format 1 is rewritten once. No image is read for that."""
-    engine, ledger = table.engine, table.ledger
-    if not (files := old_tables(ledger)):
-        return table
-    if not ledger.parts:
+    if (files := old_tables(ledger)) and not ledger.segments:
         engine.expect(sum(stat.size for file in files if (stat := file.stat())) // _OLD_ROW_BYTES)
         found = engine.produce(partial(upgraded_rows, settings.ingest), files, SCORED)
-        rows = found.first_of_each(["image_id"], "version DESC", "model_id DESC").cache(
-            may_be_long=True
-        )
+        rows = found.first_of_each(["image_id"], "version DESC", "model_id DESC")
         base = base_of(files[0])  # That of a manifest or a container is its folder.
         is_same = base in (None, images) or (base == dirname(images) and "." in basename(images))
-        ledger = table.commit(rows, rows.count(), images if is_same else base)[0]
+        draft = rewritten(ledger, None, rows.cache(may_be_long=True), SCORED)
+        ledger = ledger.replaced_by(replace(draft, images=images if is_same else base))
     for file in files:
         file.delete()
-    return LedgerTable(engine, ledger, SCORED)
+    return ledger

@@ -7,6 +7,7 @@ That ledger is `all.parquet`, and a table for each chunk that an unfinished job 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,9 +16,14 @@ from spark_bovw.archive.addresses import Origin
 from spark_bovw.archive.entries import IGNORED
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import padded, schema_of, with_columns
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.types import Json
+from spark_bovw.engine import Engine
 from spark_bovw.errors import DamagedFileError, InputError
-from spark_bovw.index.ledger import BOOKKEEPING, Ledger
-from spark_bovw.storage.location import SUCCESS, Location
+from spark_bovw.index.census import census_of
+from spark_bovw.index.verdicts import BOOKKEEPING
+from spark_bovw.ledger import Ledger, PublicTable
+from spark_bovw.storage.location import FORMAT, SUCCESS, Location
 from spark_bovw.storage.tables import files_of
 from spark_bovw.train.runs import TEST_PREDICTIONS
 from spark_bovw.train.scoring import RANKING
@@ -34,8 +40,24 @@ _NEW_FORMATS = r"\.(p[bgpn]m|jp2|j2k|hei[cf]|tiff?)$"  # Format 1 rejected some 
 _SOURCE = re.compile(r"\w+:(\d+:[-\w]+):(?:([0-9a-f]{16}):)?(.*)", re.DOTALL)
 
 
-def public_rows(scored: pa.Table) -> pa.Table:
-    return padded(scored, SCORED).filter(pc.field("status") != IGNORED).select(COLUMNS)
+def publish_table(engine: Engine, out: Location) -> Ledger:
+    """Bring the users' table up to date, but for its `_SUCCESS`. Gives the ledger that it shows."""
+    while True:
+        ledger = Ledger.open(out / LEDGER)
+        parts = zip(ledger.segments, ledger.files(), strict=True)
+        makers = {digest(each.digest, COLUMNS): partial(_public_rows, file) for each, file in parts}
+        PublicTable(out / TABLE).update(engine, makers)
+        if ledger.is_latest():  # Or else this job may have undone some of another's work.
+            return ledger
+
+
+def summary_of(ledger: Ledger) -> Json:
+    return {"format": FORMAT, **census_of(ledger, labels="label", decisions="decision")}
+
+
+def _public_rows(segment: Location) -> pa.Table:
+    rows = padded(segment.read_table(COLUMNS), SCORED)
+    return rows.filter(pc.field("status") != IGNORED).select(COLUMNS)
 
 
 def find_predictions(location: Location) -> Location:
@@ -54,7 +76,8 @@ def find_predictions(location: Location) -> Location:
 
 
 def old_tables(ledger: Ledger) -> list[Location]:
-    return [ledger.folder / name for name in ledger.found if _OLD_TABLE.fullmatch(name)]
+    names = (child.name for child in ledger.folder.children())
+    return [ledger.folder / name for name in filter(_OLD_TABLE.fullmatch, names)]
 
 
 def base_of(file: Location) -> str | None:
@@ -82,6 +105,6 @@ def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
     with suppress(DamagedFileError):  # Its images are scored again.
         for rows in filter(len, (each.filter(~is_readable_now) for each in file.read_batches())):
             origins = map(origin, rows.select(["image_id", "location", "source"]).to_pylist())
-            versions, sources = map(list, zip(*origins, strict=True))
+            versions, sources, _ = map(list, zip(*origins, strict=True))
             rows = with_columns(rows, version=versions, source=sources, max_pixels=0, max_bytes=0)
             yield padded(with_columns(rows, siblings=rows["rows_in_source"]), SCORED)

@@ -1,6 +1,6 @@
 """What a query on a whole index leaves: a table and a page, both named after the query.
 
-The table's folder also holds `_summary.json`, and until the end, the checkpoints of its stages.
+The table's folder also holds `_summary.json`, and in `_memory` whatever spares the next call work.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Json
-from spark_bovw.engine import Engine, Stages
+from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import FORMAT, SUCCESS, Location, read_versioned
 
@@ -37,8 +37,9 @@ class Answer:
     def page(self) -> Location:
         return self.out / f"{self.name}.html"
 
-    def stages(self, engine: Engine) -> Stages:
-        return Stages(self.table / "_stages", engine, self.fingerprint)
+    @property
+    def memory(self) -> Location:
+        return self.table / "_memory"
 
     def finished(self) -> Json | None:
         """The summary, if this very answer is there whole."""
@@ -60,7 +61,7 @@ class Answer:
         summary |= counts
         self.page.write(page)
         (self.table / _SUMMARY).write_json(summary)
-        self.stages(engine).root.delete()
+        (self.table / "_stages").delete()  # An unfinished job of format 2 left its steps there.
         return summary
 
 

@@ -23,13 +23,13 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.placed import PLACED, PlacedReader, placed
 from spark_bovw.common.arrow import padded, with_columns
 from spark_bovw.common.console import log
-from spark_bovw.common.randomness import digest
+from spark_bovw.common.randomness import digest, generator
 from spark_bovw.common.types import Floats, Mask
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.index.describer import encoded_again
 from spark_bovw.index.folder import Index
-from spark_bovw.index.segments import Sample, quotas, segments_of
+from spark_bovw.index.segments import Sample, segments_of, shares
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.search.centres import doubtful, find_centres, nearest_centre, typical
 from spark_bovw.predict.export import choose_rows
@@ -56,8 +56,9 @@ def pick(
     """
     if predictor and predictor.is_tagger:
         raise InputError(_ONE_LABEL)
-    parts = [s.whole().pictures().thinned(n, seed) for s, n in quotas(segments_of(index), _POOL)]
-    pool = Sample.join(parts).pictures()
+    pool = Sample.join(
+        [share.read() for share in shares(segments_of(index), _POOL, seed)]
+    ).pictures()
     is_known = _is_labelled(pool.images["hash"], runs)
     fresh, known = (pool.take(np.flatnonzero(mask)) for mask in (~is_known, is_known))
     picked = _picked(index, predictor, fresh, count, seed) if len(fresh.images) else None
@@ -162,7 +163,8 @@ def _scored(
     log.info("the model was not trained with this --index, so some images are described again")
     options, codebooks = index.settings.ingest, predictor.codebooks
     with PlacedReader(options) as reader:
-        for some in pool.thinned(max(count, _POOL_TO_DESCRIBE), seed).by_chunks(_BATCH):
+        order = generator(seed, "to describe").permutation(len(pool.images))
+        for some in pool.take(order[: max(count, _POOL_TO_DESCRIBE)]).by_chunks(_BATCH):
             yield some, predictor.classifier.margins(encoded_again(codebooks, reader, some.images))
 
 

@@ -16,7 +16,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import Index
 from spark_bovw.index.sampling import distinct_images
-from spark_bovw.index.segments import Sample, Segment, segment_sample, segments_of
+from spark_bovw.index.segments import Sample, Share, VectorSegment, segments_of, shares
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.topics.lda import Mixtures
 from spark_bovw.learning.topics.models import (
@@ -32,7 +32,7 @@ from spark_bovw.queries.answers import TOPICS, Answer
 from spark_bovw.report import galleries
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
-from spark_bovw.train.runs import open_finished
+from spark_bovw.train.runs import asking
 
 SHARED = schema_of(PLACED, topic=int, shares=pa.list_(pa.float32()), typical=float)
 SAMPLE_IMAGES = 10_000
@@ -66,7 +66,7 @@ class Documents:
             self.codebooks, self.store.read(some.images, self.codebooks.recipe.channels)
         )
 
-    def batches(self, segment: Segment) -> Iterator[tuple[pa.Table, Floats]]:
+    def batches(self, segment: VectorSegment) -> Iterator[tuple[pa.Table, Floats]]:
         return ((some.images, self(some)) for some in segment.whole().by_chunks(_BATCH))
 
 
@@ -74,17 +74,20 @@ def find_topics(
     location: Location, method: str, count: int, out: Location, seed: int, engine: Engine
 ) -> Json:
     """Write the table and the page, and return the topics' `sizes`."""
-    index = open_finished(location)
-    claim(out, "topics", location)
-    answer = Answer(out, "topics", digest(index.finished, index.vectors, method, count, seed))
-    attempt = partial(_attempt, index, method, count, seed, answer, engine)
-    return answer.finished() or engine.run(attempt, answer.table)
+
+    def find(index: Index) -> Json:
+        claim(out, "topics", location)
+        answer = Answer(out, "topics", digest(index.ledger.id, index.vectors, method, count, seed))
+        attempt = partial(_attempt, index, method, count, seed, answer, engine)
+        return answer.finished() or engine.run(attempt, answer.table)
+
+    return asking(location, find)
 
 
 def _attempt(
     index: Index, method: str, count: int, seed: int, answer: Answer, engine: Engine
 ) -> Json:
-    engine.expect(index.folder.ledger().rows)
+    engine.expect(index.ledger.rows)
     with engine.stage("topics"):
         rows = _shares(engine, index, method, count, seed).cache()
         found = dict(rows.group_by("topic", size="count(*)").rows())
@@ -101,7 +104,7 @@ def _attempt(
 def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) -> Table:
     """Rows of `SHARED`."""
     segments, documents = segments_of(index), Documents.of(index, method)
-    chosen = segment_sample(engine, segments, SAMPLE_IMAGES, seed)
+    chosen = Sample.join(engine.map(Share.read, shares(segments, SAMPLE_IMAGES, seed)))
     sample = np.concatenate(engine.map(documents, list(chosen.by_chunks(_BATCH))))
     if (different := len(np.unique(sample, axis=0))) < count:
         raise InputError(f"--count is {count}, but there are only {different:,} different images")
@@ -114,13 +117,15 @@ def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) ->
     return engine.produce(partial(_shared, documents, topics), segments, SHARED)
 
 
-def _rows(documents: Documents, segments: Sequence[Segment], number: pa.Table) -> Iterator[Floats]:
+def _rows(
+    documents: Documents, segments: Sequence[VectorSegment], number: pa.Table
+) -> Iterator[Floats]:
     return (rows for _, rows in documents.batches(segments[number["id"][0].as_py()]))
 
 
-def _shared(documents: Documents, topics: Topics, segment: Segment) -> Iterator[pa.Table]:
+def _shared(documents: Documents, topics: Topics, segment: VectorSegment) -> Iterator[pa.Table]:
     for images, rows in documents.batches(segment):
-        shares, typical = topics.shares(rows)
+        parts, typical = topics.shares(rows)
         yield with_columns(
-            images, topic=shares.argmax(axis=1), shares=as_lists(shares), typical=typical
+            images, topic=parts.argmax(axis=1), shares=as_lists(parts), typical=typical
         )

@@ -11,7 +11,7 @@ def render(template: str, **values: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"percent": percent, "count": "{:,}".format, "clip": _clip}
+    pages.filters |= {"percent": percent, "count": "{:,}".format, "clip": clip}
     return pages.get_template(template).render(**values).encode()
 
 
@@ -19,6 +19,6 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.1f}%"
 
 
-def _clip(text: str, length: int = 120) -> str:
+def clip(text: str, length: int = 120) -> str:
     """Keep both ends, as that is where names differ."""
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

@@ -67,7 +67,7 @@ def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str])
 def gallery_page(
     title: str, index: Index, lead: str, groups: Sequence[Group], *, packed: bool = False
 ) -> bytes:
-    source = index.folder.ledger().images
+    source = index.ledger.images
     return render(
         "gallery.html", title=title, source=source, lead=lead, groups=groups, packed=packed
     )

@@ -198,7 +198,8 @@ def _is_compressed(properties: Any) -> bool:
 def _stat(blob: Any) -> Stat:
     if (blob.metadata or {}).get("hdi_isfolder") == "true":
         return Stat(basename(blob.name), True)
-    return Stat(basename(blob.name), False, blob.size, int(blob.last_modified.timestamp()) * 10**9)
+    modified = int(blob.last_modified.timestamp()) * 10**9
+    return Stat(basename(blob.name), False, blob.size, modified, blob.etag.strip('"'))
 
 
 def _prefix(path: str) -> str:

@@ -27,6 +27,8 @@ class Stat(NamedTuple):
     size: int = 0
     modified: int | None = 0
     """In nanoseconds; None for a file that is named but cannot be reached."""
+    tag: str = ""
+    """Changes when the file is replaced, even if its size and time do not. A store may lack it."""
 
 
 class Opened(Protocol):
@@ -65,6 +67,8 @@ class Store(ABC):
     """Paths start with a slash, or are empty for the root. Failures are the client library's."""
 
     failures: tuple[type[Exception], ...] = (OSError,)
+    time_step: float = 0
+    """Seconds within which two versions of a file get the same time, if it has no tags."""
 
     @abstractmethod
     def stat(self, path: str) -> Stat | None: ...

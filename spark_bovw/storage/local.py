@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pyarrow import fs
@@ -13,6 +14,13 @@ from spark_bovw.storage.base import Stat, Store
 
 
 class Local(ArrowStore):
+    def stat(self, path: str) -> Stat | None:
+        if (found := super().stat(path)) is None or found.is_folder:
+            return found
+        with suppress(FileNotFoundError):
+            return _of_file(found.name, Path(path).stat())
+        return None
+
     def scan(self, path: str) -> Iterator[Stat]:
         """pyarrow leaves out broken links, and raises on a name that is not UTF-8."""
         with os.scandir(path) as entries:
@@ -32,8 +40,11 @@ def _stat(entry: os.DirEntry[str]) -> Stat | None:
         return Stat(name, False, 0, None)
     if entry.is_dir():
         return Stat(name, True)
-    try:
-        status = entry.stat()
-    except FileNotFoundError:
-        return None
-    return Stat(name, False, status.st_size, status.st_mtime_ns)
+    with suppress(FileNotFoundError):
+        return _of_file(name, entry.stat())
+    return None
+
+
+def _of_file(name: str, status: os.stat_result) -> Stat:
+    """No program can set the inode's change time, as it can the modification time."""
+    return Stat(name, False, status.st_size, status.st_mtime_ns, f"{status.st_ctime_ns:x}")

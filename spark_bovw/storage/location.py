@@ -6,6 +6,7 @@ A file appears whole or not at all, and nothing here renames a folder.
 import io
 import json
 import os
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from spark_bovw.storage.base import Opened, ReplacedError, Stat, Store
 
 _READ_AHEAD = 1 << 20
 _BATCH_ROWS = 8192
-FORMAT = 2
+FORMAT = 3
 SUCCESS = "_SUCCESS"
 
 
@@ -96,6 +97,11 @@ class Location:
         with suppress(FileNotFoundError), self._access() as store:
             yield from store.scan(self.path)
 
+    def let_times_pass(self) -> None:
+        """Call it between listing and reading. Any later version of a file then has a new time."""
+        with self._access() as store:
+            time.sleep(store.time_step)
+
     def open(self) -> BinaryIO:
         """A seekable stream, on which a failure of the storage is never an `OSError`.
 
@@ -142,32 +148,34 @@ class Location:
         self.write(buffer.getbuffer())
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
-        with self._parquet() as file:
+        with self.parquet() as file:
             return file.read(columns, use_threads=False)
 
     def read_batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """A table of any length, a few thousand rows at a time."""
-        with self._parquet() as file:
+        with self.parquet() as file:
             for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
                 yield pa.Table.from_batches([batch])
 
     def read_schema(self) -> pa.Schema:
-        with self._parquet() as file:
+        with self.parquet() as file:
             return file.schema_arrow
 
     def write_table(self, table: pa.Table, *, dense: Collection[str] = ()) -> None:
         self.write(as_parquet(table, dense=dense))
 
     @contextmanager
-    def _parquet(self) -> Iterator[pq.ParquetFile]:
-        with (
-            self._access() as store,
-            _Stream(self, store.open(self.path)) if self.scheme else pa.OSFile(self.path) as file,
-        ):
-            try:
-                yield pq.ParquetFile(file, pre_buffer=False)
-            except pa.ArrowInvalid as error:
-                raise DamagedFileError(f"{self} is damaged: {error}") from error
+    def parquet(self, *, ahead: bool = False) -> Iterator[pq.ParquetFile]:
+        """Read `ahead` to fetch many short row groups from a store in few requests."""
+        with self._access() as store:
+            file: Any = (
+                _Stream(self, store.open(self.path)) if self.scheme else pa.OSFile(self.path)
+            )
+            with io.BufferedReader(file, _READ_AHEAD) if self.scheme and ahead else file as stream:
+                try:
+                    yield pq.ParquetFile(stream, pre_buffer=False)
+                except pa.ArrowInvalid as error:
+                    raise DamagedFileError(f"{self} is damaged: {error}") from error
 
     @contextmanager
     def _access(self) -> Iterator[Store]:
@@ -189,12 +197,23 @@ class Location:
             raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from None
 
 
-def as_parquet(table: pa.Table, *, dense: Collection[str] = ()) -> memoryview:
+def as_parquet(
+    table: pa.Table,
+    *,
+    dense: Collection[str] = (),
+    group_rows: int | None = None,
+    footer: Mapping[bytes, bytes] | None = None,
+) -> memoryview:
     """The `dense` columns would shrink too little to repay compressing them."""
     sink = pa.BufferOutputStream()
     text = [field.name for field in table.schema if field.type == pa.string()]
     codec = {name: "none" if name in dense else "zstd" for name in table.schema.names}
-    pq.write_table(table, sink, compression=codec, use_dictionary=text, write_statistics=False)
+    with pq.ParquetWriter(
+        sink, table.schema, compression=codec, use_dictionary=text, write_statistics=False
+    ) as writer:
+        writer.write_table(table, group_rows)
+        if footer:
+            writer.add_key_value_metadata(footer)
     return memoryview(sink.getvalue())
 
 

@@ -17,7 +17,7 @@ from typing import Literal
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import PARTIAL
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import SUCCESS, Location
 
 _OUR_TITLE = b" - spark-bovw</title>"
 Kind = Literal[
@@ -125,7 +125,7 @@ def _folder(members: Mapping[str, Test]) -> Test:
         for name in (child.name for child in place.scan()):
             if any(re.fullmatch(p, name) and test(place / name) for p, test in members.items()):
                 return True
-            is_empty &= is_debris(name) or PARTIAL.fullmatch(name) is not None
+            is_empty &= name == SUCCESS or is_debris(name) or PARTIAL.fullmatch(name) is not None
         return is_empty
 
     return is_ours
@@ -154,10 +154,10 @@ def _is_as_trained(file: Location) -> bool:
 
 _MODEL = {r"model\.json": _json("arrays", "recipe"), rf"arrays-{_DIGEST}\.npz": _named}
 _STAGE = _folder({_DIGEST: _folder({r"\.started": _named, r"manifest\.json": _json("stage")})})
-_INTERNALS = _folder({r"index\.json": _json("settings"), "ledger": _named})
+_INTERNALS = _folder({r"index\.json": _json("settings"), "ledger|retained|_bovw_temporary": _named})
 _STAGES = "ingest|extract|dictionaries|encode|kernels|weights|train|evaluate"
-_LEDGER = {r"_state\.json": _json("parts"), "_journal": _named}
-_LEDGER[rf"(all|(part-)?{_DIGEST})\.parquet"] = _columns("image_id", "source")
+_LEDGER = {r"_state\.json": _json("parts"), "_journal|_snapshots": _named}
+_LEDGER[rf"(all|(part-|\d{{10}}-)?{_DIGEST})\.parquet"] = _columns("image_id", "source")
 _TEST_PREDICTIONS = _table("image_id", "location", "true_label", "label", "score")
 _REPORT = _opens_with(b"<title>Image classification report</title>")
 _ANSWER = _folder({r"_summary\.json": _json("fingerprint")})
@@ -177,7 +177,9 @@ NAMES: dict[Kind, dict[str, Test]] = {
     "index": {
         "_index": _INTERNALS,
         "images": _parts("image_id", "location", "hash", "status", "reason"),
-        "vectors": _folder({r"_parts\.json": _json("parts")}),
+        "vectors": _folder(
+            {r"_parts\.json": _json("parts"), r"part-\d{20}\.parquet": _columns("vector")}
+        ),
         "summary.json": _json("described"),
     },
     "predictions": {
@@ -242,6 +244,13 @@ def claim_file(file: Location, *inputs: Location) -> None:
 def our_names(out: Location, kind: Kind) -> frozenset[str]:
     """What a listing leaves out where the output lies in the archive. All else there is input."""
     return frozenset(NAMES[kind]).union(*(_ours(out, other) for other in NAMES if other != "demo"))
+
+
+def our_names_among(out: Location, names: Collection[str]) -> frozenset[str]:
+    """Those of these names in the folder that hold results of ours."""
+    tests = (each for kind in NAMES if kind != "demo" for each in NAMES[kind].items())
+    found = (name for name, is_ours in tests if name in names and is_ours(out / name))
+    return frozenset(found)
 
 
 def _ours(out: Location, kind: Kind) -> Collection[str]:

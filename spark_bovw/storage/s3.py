@@ -24,6 +24,8 @@ _LOST_REFUSAL = "Failed to flush response stream"
 
 
 class S3(Bucket):
+    time_step = 1  # pyarrow's listing leaves out the ETags, but only S3 can set an object's time.
+
     def scan(self, path: str) -> Iterator[Stat]:
         listed = self._listed(path)
         # pyarrow gives the prefix `a//` as the folder `a` itself.

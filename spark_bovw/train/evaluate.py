@@ -21,13 +21,13 @@ from spark_bovw.train import compare
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_sample import Training
 from spark_bovw.train.models import load_model
-from spark_bovw.train.runs import KERNEL_SAMPLE, METRICS, TEST_PREDICTIONS, Earlier, model_folder
+from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS, Earlier, model_folder
 from spark_bovw.train.scoring import TESTED, from_encodings
 from spark_bovw.train.tags import sums_of
 
 _UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
 _SCORED = schema_of(TESTED, POINTER)
-_SPLITS = schema_of("hash", "split")
+_SPLITS = schema_of("image_id", "hash", "split")
 
 
 def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Location) -> Json:
@@ -52,7 +52,7 @@ def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Loc
     metrics["described"] = 0 if is_as_encoded_before else manifests["encode"]["described"]
     metrics |= {key: images.counts.get(key) for key in _UNTIDY}
     (folder / METRICS).write_json(metrics | tally.figures() | {"earlier": against})
-    return {"comparison": compare.run(training, weights, saved["c"], folder / KERNEL_SAMPLE)}
+    return {"comparison": compare.run(training, weights, saved["c"], earlier, folder)}
 
 
 @dataclass
@@ -100,9 +100,15 @@ def _against(tested: Table, training: Training, earlier: Earlier, model_id: str)
     store = training.stored.store_for(rival.codebooks, rival.channels)
     if store is None or rival.is_tagger or rival.model_id == model_id:
         return None
-    trained = read_table(tested.engine, earlier.inventory, _SPLITS).where("split = 'train'")
-    fair = tested.join(trained, "hash", how="anti").cache()
-    then = _scored(fair, training.images, rival, store).select("image_id", was="label")
+    inventory = read_table(tested.engine, earlier.inventory, _SPLITS).cache()
+    fair = tested.join(inventory.where("split = 'train'"), "hash", how="anti").cache()
+    unscored, known = fair, []
+    for stage in (each for each in earlier.stages("evaluate") if (each / TEST_PREDICTIONS).stat()):
+        then = read_table(tested.engine, stage / TEST_PREDICTIONS, schema_of("image_id", "label"))
+        then = then.join(inventory, "image_id").group_by("hash", was="min(label)").cache()
+        unscored, known = fair.join(then, "hash", how="anti"), [fair.join(then, "hash")]
+    scored = _scored(unscored, training.images, rival, store).select("image_id", was="label")
+    then = scored.union(*known)
     outcomes = fair.join(then, "image_id").group_by("true_label", "was", "label", n="count(*)")
     found = outcomes.rows()
     if not found:

@@ -26,7 +26,7 @@ from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
 from spark_bovw.train import suspects
-from spark_bovw.train.kernel_sample import Blocks, KernelSample, Training
+from spark_bovw.train.kernel_sample import KernelSample, Training
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECTS, model_folder
 
@@ -38,7 +38,7 @@ _TRAINING = ("image_id", "hash", "label", "labels", "unit", "chunk")
 
 def learn_weights(training: Training) -> Json:
     sample, options, found = training.sample, training.settings.weights, []
-    blocks, fold_count = Blocks(sample), training.settings.classifier.folds
+    blocks, fold_count = sample.blocks(), training.settings.classifier.folds
     for repeat in training.images.repeats:
         similarities = blocks.look_up(sample.triplet_pairs(repeat, options), sample.channels)
         triplets = sample.triplets(repeat, options)
@@ -90,7 +90,7 @@ def _exact(
     # Only the first repeat's model is kept. The others need held-out margins only to be judged.
     is_judged = settings.decision.is_stated or options.class_weight != "none" or targets.ndim == 2
     solution = exact_svm.solve(
-        Blocks(sample).fuse(rows, weights),
+        sample.blocks().fuse(rows, weights),
         targets[rows],
         sample.folds(repeat, options.folds),
         options,

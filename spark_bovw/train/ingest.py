@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from unicodedata import normalize
 
 from spark_bovw.archive.inspection import ArchiveSummary
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.alarms import warn_of_flat_images
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
@@ -14,75 +17,109 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, count_of, read_table, write_table
 from spark_bovw.errors import InputError
-from spark_bovw.index import inventory
-from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, check_rejections
+from spark_bovw.index import chunks, inventory
+from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, census, check_rejections
 from spark_bovw.index.folder import INDEXED, IndexFolder
-from spark_bovw.index.incremental import LedgerTable
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
+from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.train import labels, splits
+from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.inventory import SCHEMA
 from spark_bovw.train.runs import Earlier
+
+FOR_THE_INDEX = "indexed.parquet"
+"""Beside the inventory: the rows that `encode` commits to the run's own index."""
 
 _SPLITS = schema_of("location", "hash", "split")
 _COPIES = schema_of("hash", "group")
 _COPIES_SHOWN = 4
 
 
+@dataclass(frozen=True)
+class Inputs:
+    listing: Listing | None
+    """The archive's, unless the index stands in for it."""
+    label_tables: Sequence[Listing]
+    understood: ArchiveSummary | None
+    """What has been said of the whole archive already."""
+    loan: Loan | None
+    earlier: Earlier | None
+    copies: Location | None
+
+
 def run(
-    listing: Listing,
-    label_tables: Sequence[Listing],
-    understood: ArchiveSummary | None,
-    settings: Settings,
-    index: IndexFolder,
-    lender: IndexFolder | None,
-    earlier: Earlier | None,
-    copies: Location | None,
-    table: Location,
+    archive: Archive, inputs: Inputs, settings: Settings, folder: IndexFolder, table: Location
 ) -> Json:
-    """`understood` is what has been said of the whole archive already."""
-    engine, archive, options = listing.engine, listing.archive, settings.ingest
-    own = LedgerTable(engine, index.ledger(), INDEXED)
-    lent = LedgerTable(engine, lender.ledger(), INDEXED) if lender else None
-    known = understood.layout if understood else None
-    entries, layout = labels.of_archive(listing, known, label_tables)
-    changes, overlaid = Json(), None
-    if label_tables:
-        entries, changes = labels.overlaid(entries, label_tables)
-        overlaid = entries.where("is_overlaid")
-    if understood is None:
-        announce(understood := labels.summary_of(listing, layout, entries))
-    entries = within_limit(entries, options.limit, settings.seed)
-    found = inventory.survey(entries, archive.base, settings, index, own, lent)
-    counts = found.counts["images"]
+    options, earlier = settings.ingest, inputs.earlier
+    entries, overlaid, facts = _labelled(archive, inputs, options)
+    engine, entries = entries.engine, within_limit(entries, options.limit, settings.seed).cache()
+    placed = _placed(entries, archive, settings, folder, inputs.loan)
+    counts = (found := census(placed.rows))["images"]
     if earlier:
         engine.expect(earlier.run.manifests["ingest"]["images"]["listed"])
     history = splits.History(
         read_table(engine, earlier.inventory, _SPLITS) if earlier else None,
         earlier is not None and _draws_alike(earlier.run.settings, settings),
         overlaid,
-        read_table(engine, copies, _COPIES) if copies else None,
+        read_table(engine, inputs.copies, _COPIES) if inputs.copies else None,
     )
     try:
-        check_rejections(found.counts, options.max_rejected_fraction, table)
+        check_rejections(found, options.max_rejected_fraction, table)
         if not counts["accepted"]:
             raise InputError(f"{archive.location} holds no images that can be read")
-        rows, split_counts = splits.with_splits(found.rows, settings.split, settings.seed, history)
+        rows, split_counts = splits.with_splits(placed.rows, settings.split, settings.seed, history)
     except InputError:  # A refusal is when the list is needed most.
-        write_table(found.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
+        write_table(placed.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
         raise
     rows = rows.select(*SCHEMA.names).checkpoint()
-    facts = found.counts | changes | split_counts | {"duplicates": _exact_copies(rows)}
+    facts |= found | placed.counts | split_counts | {"duplicates": _exact_copies(rows)}
     facts["unlabelled"] = counts["accepted"] - facts.pop("labelled")
-    written = write_table(rows, counts["listed"], table, SCHEMA)
-    ledger, _ = inventory.commit(found, index, own, archive.location)
-    return facts | {
-        "ledger": ledger.id,
-        "levels": settings.image.levels.text,
-        "reading": [*understood.rows()],
-        "result": [written, ledger.id],
-    }
+    if inputs.loan and not inputs.listing:
+        labelled = rows.where(f"{IS_ACCEPTED} AND {labels.IS_IN_ARCHIVE}").count()
+        facts["unlabelled"] = max(0, inputs.loan.accepted - labelled)
+    written = [
+        write_table(rows, counts["listed"], table, SCHEMA),
+        write_table(placed.rows, counts["listed"], table.parent / FOR_THE_INDEX, INDEXED),
+    ]
+    return facts | {"result": written}
+
+
+def _labelled(
+    archive: Archive, inputs: Inputs, options: IngestOptions
+) -> tuple[Table, Table | None, Json]:
+    """The entries; those that only a table labels; and what was understood, and changed."""
+    understood, tables = inputs.understood, inputs.label_tables
+    if inputs.listing:
+        entries, layout = labels.of_archive(
+            inputs.listing, understood.layout if understood else None, tables
+        )
+    else:
+        assert inputs.loan
+        layout = inputs.loan.layout
+        entries = labels.named_in_archive(tables, layout, options)
+    facts, overlaid = Json(), None
+    if tables:
+        entries, facts = labels.overlaid(entries, tables)
+        overlaid = entries.where("is_overlaid")
+    if understood is None:
+        announce(understood := labels.summary_of(archive, options, layout, entries))
+    return entries, overlaid, facts | {"reading": [*understood.rows()]}
+
+
+def _placed(
+    entries: Table, archive: Archive, settings: Settings, folder: IndexFolder, loan: Loan | None
+) -> chunks.Placed:
+    """Files that the run's own index knows are not opened, nor those that a lender knows."""
+    stored = folder.ledger()
+    ledger, index = stored.mended(), folder.read(stored)
+    known = [rows_of(entries.engine, ledger, INDEXED)] if ledger.segments else []
+    known += [loan.rows_for(entries)] if loan else []
+    stands = inventory.is_current(settings, index)
+    rows = inventory.checked(entries, archive.base, settings, stands, known, ledger.journal())
+    store = index.store_under(settings) if index else None
+    return chunks.place(rows, folder, ledger, store, loan.ledgers if loan else ())
 
 
 def announce(summary: ArchiveSummary) -> None:

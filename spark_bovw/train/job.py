@@ -5,7 +5,7 @@ and find their work done wherever the images are the same.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from spark_bovw.archive.inspection import inspect
@@ -13,16 +13,18 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Checkpoint, Engine, Stages
+from spark_bovw.engine import Checkpoint, Engine, Stages, read_table
 from spark_bovw.errors import InputError
-from spark_bovw.index import estimate, inventory
+from spark_bovw.index import estimate
 from spark_bovw.index.census import check_rejections
-from spark_bovw.index.folder import IN_RUN, Index, IndexFolder
-from spark_bovw.index.indexer import Indexer, Split
+from spark_bovw.index.folder import IN_RUN, INDEXED, Index, IndexFolder
+from spark_bovw.index.indexer import Indexer, Split, Update
 from spark_bovw.index.listing import Listing
+from spark_bovw.ledger import Ledger, rewritten, rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
 from spark_bovw.train import evaluate, fit, ingest, kernels, runs
+from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.estimate import training_cost
 from spark_bovw.train.inventory import Inventory, in_repeat
 from spark_bovw.train.kernel_sample import KernelSample, Training
@@ -30,7 +32,6 @@ from spark_bovw.train.results import expose_results
 from spark_bovw.train.runs import Earlier, Run, open_index
 
 STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
-_LABEL_RULES = "2"  # Raise it when the same tables would give other labels, so that ingest reruns.
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ def run_stages(request: Request, engine: Engine) -> Stages:
         log.warning("%s holds a run on %s, whose model this one will replace", out, earlier)
 
     def doubt_encodings() -> None:
-        if own := request.own_index.read():
-            own.saved(finished=None)
+        if (ledger := request.own_index.ledger()).facts.get("is_described"):
+            ledger.noting(ledger.facts | {"is_described": False})
 
     attempt = partial(_Attempt, request, archive, engine)
     return engine.run(lambda: attempt().run(), out / "stages", doubt_encodings)
@@ -92,8 +93,6 @@ class _Attempt:
                 break
         if name == "ingest":
             self._announce("extract")
-        if name == "evaluate" and not self.settings.ingest.limit:  # A limit drops no image.
-            inventory.sweep(self.engine, self.request.own_index)
         return self.stages
 
     def _each_stage(self) -> Iterator[str]:
@@ -105,21 +104,24 @@ class _Attempt:
         images = Inventory.open(self.engine, stages.folder("ingest") / runs.INVENTORY, counts)
         _check_trainable(images, settings)
         split = Split(in_repeat("trains", 0), in_repeat("tests", 0), images.training_count())
-        own, base = request.own_index, self.archive.base
-        indexer = Indexer(own, base, settings, images.accepted, counts, split, lender)
+        own, rows = request.own_index, images.accepted
+        update = partial(self._update, ledger := own.ledger(), images)
+        base = self.archive.base
+        indexer = Indexer(own, ledger, base, settings, rows, rows, update, counts, split, lender)
         self.unannounced = indexer, images
         yield "ingest"
 
         yield from indexer.stages(stages)
+        ledger.remove_journal()
 
-        index, solver = indexer.current(), settings.solver_for(images.training_count())
+        index, solver = indexer.index, settings.solver_for(images.training_count())
         triplets = solver == "scalable" and settings.weights.needed
         kinds = [kernel.plain() for kernel in settings.kernels_by_channel.values()]
-        work = partial(kernels.run, images, index.store, settings)
+        work = partial(kernels.run, images, index.store, settings, request.earlier())
         stages.run("kernels", (solver, triplets, kinds, settings.kernels.plain()), work)
         yield "kernels"
 
-        sample = KernelSample.open(stages.folder("kernels"), images.strata, settings)
+        sample = KernelSample.open(stages.folder("kernels"), images.strata, index.store, settings)
         training = Training(images, index, sample, settings)
         weighing = settings.weights.plain(), settings.classifier.folds
         weighed = stages.run("weights", weighing, lambda _: fit.learn_weights(training))
@@ -154,38 +156,60 @@ class _Attempt:
             if stage != "encode":
                 estimate.announce(self.engine, self.out, *costs)
 
+    def _update(self, stored: Ledger, images: Inventory) -> Update:
+        """The run's own index has the inventory's rows."""
+        ledger, engine = stored.mended(), self.engine
+        stale = rows_of(engine, ledger, INDEXED).cache() if ledger.segments else None
+        fresh = read_table(engine, images.table.parent / ingest.FOR_THE_INDEX, INDEXED).cache()
+        draft = replace(rewritten(ledger, stale, fresh, INDEXED), images=str(self.archive.location))
+        whole = images.counts["stands_for"]
+        lists = None if whole or self.settings.ingest.limit else draft.images
+        facts = {"base": str(self.archive.base), "lists": lists, "stands_for": whole}
+        return Update(draft, stale, fresh, facts)
+
     def _ingest(self, lender: Index | None) -> Json:
         request, settings, archive = self.request, self.settings, self.archive
-        own = request.own_index
-        tables = [*map(archive.label_table, request.labels)]
-        understood = None
-        if request.wants("ingest") and not archive.base.scheme:  # A store is slow to list.
-            ingest.announce(summary := inspect(archive, tables, settings.ingest))
-            understood = summary if summary.is_whole else None
-        listing, *label_tables = (
-            Listing(self.engine, each, settings.ingest) for each in (archive, *tables)
+        own, tables = request.own_index, [*map(archive.label_table, request.labels)]
+        loan = Loan.of(lender, own) if lender else None
+        listed = partial(
+            Listing, self.engine, options=settings.ingest, recall=loan.recall if loan else None
         )
-        lent = lender.folder if lender and lender.folder != own else None
+        label_tables, listing, understood = [*map(listed, tables)], None, None
+        if stand_in := loan and loan.standing_in(archive, label_tables, settings.ingest):
+            loan = stand_in
+        else:
+            if request.wants("ingest") and not archive.base.scheme:  # A store is slow to list.
+                ingest.announce(summary := inspect(archive, tables, settings.ingest))
+                understood = summary if summary.is_whole else None
+            listing = listed(archive)
+        listings = [*filter(None, [listing]), *label_tables]
         (copies, grouping), levels = request.copies or (None, None), settings.image.levels
-        inputs = (
-            [each.fingerprint for each in (listing, *label_tables)],
+        inputs = ingest.Inputs(listing, label_tables, understood, loan, request.earlier(), copies)
+        depends_on = (
+            [each.fingerprint for each in listings],
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
-            lent and str(lent.root),
-            *filter(None, [grouping, any(levels) and levels.text, tables and _LABEL_RULES]),
+            lender and lender.folder != own and str(lender.folder.root),
+            [grouping, levels.text],
         )
+        facts: Json = {
+            "tags": [each.tags for each in listings],
+            "stands_for": stand_in and stand_in.whole,
+        }
+
+        facts["options"] = [word for table in request.labels for word in ("--labels", str(table))]
+        facts["options"] += ["--groups", str(copies)] * bool(copies)
 
         def work(folder: Location) -> Json:
-            sources = listing, label_tables, understood, settings, own, lent
-            return ingest.run(*sources, request.earlier(), copies, folder / runs.INVENTORY)
+            return ingest.run(archive, inputs, settings, own, folder / runs.INVENTORY) | facts
 
         def stands(found: Json) -> bool:
-            """Where the manifest names no levels, its flat images may be faint ones."""
-            return found["ledger"] == own.ledger().id and ("levels" in found or not found["flat"])
+            """Tags also change with permissions, so only a job that may run ingest minds them."""
+            return found["tags"] == facts["tags"] or not request.wants("ingest")
 
-        facts = self.stages.run("ingest", inputs, work, stands)
+        found = self.stages.run("ingest", depends_on, work, stands)
         if request.wants("ingest") and not understood and "ingest" not in self.stages.ran:
-            ingest.say(facts.get("reading", ()))
-        return facts
+            ingest.say(found.get("reading", ()))
+        return found
 
 
 def _lender_of(location: Location, settings: Settings) -> Index:

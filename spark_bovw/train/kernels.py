@@ -1,11 +1,11 @@
 """kernels: each channel's similarities between training images, where a join puts them.
 
-Tasks gather the images' encodings into stripes. Those are joined with themselves, on and above
-the diagonal, where some repeat trains on images of both; or for the scalable solver, with the pairs
+The images are cut into runs, called stripes. Those are joined with themselves, on and above the
+diagonal, where some repeat trains on images of both; or for the scalable solver, with the pairs
 that the triplets name. Each row of the join is a block, which its task computes and writes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -13,17 +13,18 @@ import pyarrow as pa
 
 from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import cut
-from spark_bovw.common.arrow import Batches, distinct, one_row, schema_of, with_columns
+from spark_bovw.common.arrow import Batches, one_row, schema_of
 from spark_bovw.common.types import Integers, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.sampling import seeded_order, stratified
 from spark_bovw.learning.fusion.opa import WeightOptions
-from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.storage.location import Location
 from spark_bovw.train.inventory import Inventory
-from spark_bovw.train.kernel_sample import FOLDER, SAMPLE_FILE, Block, KernelSample
+from spark_bovw.train.kernel_blocks import FOLDER, BlockWriter
+from spark_bovw.train.kernel_sample import SAMPLE_FILE, KernelSample
+from spark_bovw.train.runs import Earlier
 
 SAMPLE_IMAGES = 4096  # of each repeat, for the scalable solver
 _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
@@ -31,12 +32,20 @@ _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
 _IMAGE = schema_of(
     "image_id", "file", offset=int, hash=str, chunk=str, label=str, labels=list[str], unit=str
 )
-_STRIPE = schema_of(stripe=int, repeats=int, ids=list[str], hashes=list[str])
+_LISTED = ("image_id", "hash", "chunk")
+_STRIPE = schema_of(stripe=int, repeats=int, **dict.fromkeys(_LISTED, list[str]))
 _PAIRS = schema_of(row_stripe=int, column_stripe=int, places=pa.list_(pa.int64()))
 _DONE = schema_of(pairs=int)
 
 
-def run(images: Inventory, store: EncodingStore, settings: Settings, folder: Location) -> Json:
+def run(
+    images: Inventory,
+    store: EncodingStore,
+    settings: Settings,
+    earlier: Earlier | None,
+    folder: Location,
+) -> Json:
+    """`pairs` counts those that had to be computed."""
     is_scalable = settings.solver_for(images.training_count()) == "scalable"
     engine, chosen = (
         images.accepted().engine,
@@ -45,12 +54,11 @@ def run(images: Inventory, store: EncodingStore, settings: Settings, folder: Loc
     size = min(settings.kernels.block_size, _BLOCK_VALUES // max(settings.lengths.values()))
     count = -(-len(chosen) // size)
     starts = np.arange(count) * len(chosen) // count
-    stripe_of = np.searchsorted(starts, np.arange(len(chosen)), "right") - 1
-    named = with_columns(chosen, chunk=[_stripe_name(stripe) for stripe in stripe_of])
-    (folder / SAMPLE_FILE).write_table(named)
-    sample = KernelSample.open(folder, images.strata, settings)
-    gather = partial(_gather, store, sample.store)
-    stripes = engine.produce(gather, [*enumerate(cut(chosen, starts))], _STRIPE).cache()
+    (folder / SAMPLE_FILE).write_table(chosen)
+    sample = KernelSample.open(folder, images.strata, store, settings)
+    stripes = engine.table(
+        pa.concat_tables(map(_stripe, range(count), cut(chosen, starts)))
+    ).cache()
     down, across = (
         stripes.select(**{f"{each}_{name}": name for name in _STRIPE.names})
         for each in ("row", "column")
@@ -63,7 +71,10 @@ def run(images: Inventory, store: EncodingStore, settings: Settings, folder: Loc
         is_needed = "row_stripe <= column_stripe AND (row_repeats & column_repeats) != 0"
         blocks = down.pairs_with(across, is_needed)
     tasks = engine.task_count(count * (count + 1) // 2)
-    compute = partial(_compute, sample.store, settings.kernels_by_channel, folder / FOLDER)
+    writer = BlockWriter(store, settings.kernels_by_channel, sample.longest)
+    compute = partial(
+        _compute, writer.reusing(earlier.stages("kernels") if earlier else ()), folder
+    )
     done = blocks.cache().in_ranges(tasks, "row_stripe", "column_stripe").apply(compute, _DONE)
     return dict(done.totals(blocks="count(*)", pairs="coalesce(sum(pairs), 0)")._asdict())
 
@@ -83,21 +94,9 @@ def _chosen(images: Inventory, seed: int, *, is_bounded: bool) -> pa.Table:
     return in_reading_order(chosen.collect(schema_of(_IMAGE, repeats=int)))
 
 
-def _stripe_name(stripe: int) -> str:
-    return f"side-{stripe:05}"
-
-
-def _gather(
-    source: EncodingStore, target: EncodingStore, numbered: tuple[int, pa.Table]
-) -> Batches:
-    """Left scattered over the index, a stripe's images would cost many reads in each block."""
-    stripe, images = numbered
-    unique = distinct(images, "hash")
-    renamed = with_columns(unique, chunk=_stripe_name(stripe))
-    for channel in target.folders:
-        target.write(renamed, source.read(unique, [channel]))
-    ids, hashes = (images[name].to_pylist() for name in ("image_id", "hash"))
-    yield one_row(_STRIPE, stripe, np.bitwise_or.reduce(images["repeats"].to_numpy()), ids, hashes)
+def _stripe(number: int, images: pa.Table) -> pa.Table:
+    repeats = np.bitwise_or.reduce(images["repeats"].to_numpy())
+    return one_row(_STRIPE, number, repeats, *(images[name].to_pylist() for name in _LISTED))
 
 
 def _pairs(
@@ -112,23 +111,14 @@ def _pairs(
         yield pa.table([*block[:, None], [places[(stripes == block).all(axis=1)]]], schema=_PAIRS)
 
 
-def _compute(
-    store: EncodingStore, kernels: Mapping[str, Kernel], folder: Location, blocks: Batches
-) -> Batches:
+def _compute(writer: BlockWriter, folder: Location, blocks: Batches) -> Batches:
     for block in (table[n : n + 1].to_pylist()[0] for table in blocks for n in range(len(table))):
-        row, column = block["row_stripe"], block["column_stripe"]
         down, across = (
-            with_columns(pa.table({"hash": block[f"{each}_hashes"]}), chunk=_stripe_name(stripe))
-            for each, stripe in (("row", row), ("column", column))
+            pa.table({name: block[f"{side}_{name}"] for name in _LISTED})
+            for side in ("row", "column")
         )
-        places, values = np.array(block["places"]) if "places" in block else None, {}
-        for name, kernel in kernels.items():
-            left = kernel.prepare(store.read(down, [name])[name])
-            right = left if row == column else kernel.prepare(store.read(across, [name])[name])
-            if places is None:
-                values[name] = kernel.block(left, right)
-            else:
-                values[name] = kernel.pairs(left, right, *np.divmod(places, len(across)))
-        file = folder / f"block-{row:04}-{column:04}.parquet"
-        Block(block["row_ids"], block["column_ids"], values, places).write(file)
-        yield pa.table({"pairs": [len(down) * len(across) if places is None else len(places)]})
+        file = (
+            folder / FOLDER / f"block-{block['row_stripe']:04}-{block['column_stripe']:04}.parquet"
+        )
+        places = np.array(block["places"]) if "places" in block else None
+        yield one_row(_DONE, writer.write(file, down, across, places))

@@ -22,6 +22,7 @@ from spark_bovw.archive.label_tables.columns import NOT_SHOWN
 from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.layouts.sample_paths import sample_paths
 from spark_bovw.archive.layouts.sidecars import Sidecars
+from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, with_columns
@@ -33,6 +34,8 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.storage.location import Location
 
 CHANGES = ("relabelled", "newly_labelled", "added", "unchanged", "missing")
+
+IS_IN_ARCHIVE = "image_id != location"
 
 _SHOWN, _FILES_PER_TASK = 10_000, 10_000
 _MOST_NAMES = 100_000  # of folders or labels that are compared; far more than a model has classes
@@ -48,11 +51,9 @@ def of_archive(
     engine, archive, options = listing.engine, listing.archive, listing.options
     entries = _with_sidecars(listing) if listing.has_sidecars else listing.entries()
     if layout is None and not archive.is_manifest:
-        shown = entries.apply(_sample_paths, SCHEMA).collect(SCHEMA)
-        found = sample_paths(from_table(shown))
-        layout = layout_of(archive, found, options, is_overlaid=bool(label_tables))
+        layout = layout_of(archive, shown_by(entries), options, is_overlaid=bool(label_tables))
         if label_tables and layout.may_be_overruled(options):
-            layout = _under_tables(listing, layout, entries, label_tables)
+            layout = under_tables(layout, options, entries, entries, label_tables)
     layout = layout or Layout()
     entries = entries.apply(partial(_labelled, layout, options), FOUND)
     if layout.tables:
@@ -61,12 +62,29 @@ def of_archive(
     return entries, layout
 
 
-def summary_of(listing: Listing, layout: Layout, entries: Table) -> ArchiveSummary:
+def shown_by(entries: Table) -> list[Entry]:
+    """Their `sample_paths`."""
+    return sample_paths(from_table(entries.apply(_sample_paths, SCHEMA).collect(SCHEMA)))
+
+
+def named_in_archive(
+    label_tables: Sequence[Listing], layout: Layout, options: IngestOptions
+) -> Table:
+    """The entries that the tables name, as an archive with no labels would list them."""
+    named = _stated(label_tables).where(f"{IS_IN_ARCHIVE} AND NOT {equals('reason', 'missing')}")
+    blank = dict.fromkeys(("label", "split", "group"), named.engine.null(pa.string()))
+    entries = named.first_of_each(["location"], "number").with_columns(**blank)
+    return entries.select(*FOUND.names).apply(partial(_labelled, layout, options), FOUND)
+
+
+def summary_of(
+    archive: Archive, options: IngestOptions, layout: Layout, entries: Table
+) -> ArchiveSummary:
     """What `inspect` says, of an archive that is too large for it."""
     images = entries.where(f"{IS_ACCEPTED} AND should_be_image")
     counts = images.group_by("split", "label", count="count(*)").top(_SHOWN, "label", "split")
     found = {(split, label): count for split, label, count in counts.rows()}
-    return ArchiveSummary(listing.archive, layout, listing.options, found)
+    return ArchiveSummary(archive, layout, options, found)
 
 
 def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Json]:
@@ -125,13 +143,25 @@ def _changes(rows: Table) -> Json:
     }
 
 
-def _under_tables(
-    listing: Listing, layout: Layout, entries: Table, label_tables: Sequence[Listing]
+def under_tables(
+    layout: Layout,
+    options: IngestOptions,
+    entries: Table,
+    met: Table,
+    label_tables: Sequence[Listing],
 ) -> Layout:
-    own = entries.apply(partial(_labelled, layout, listing.options), FOUND)
-    stated = _stated(label_tables)
-    own = own.where("should_be_image AND label IS NOT NULL").select("location", "label").cache()
-    if not own.join(stated, "location", how="semi").count():
+    """`entries` has some from each folder, and `met` all those that the tables name."""
+
+    def in_classes(rows: Table) -> Table:
+        labelled = rows.apply(partial(_labelled, layout, options), FOUND)
+        return labelled.where("should_be_image AND label IS NOT NULL").select("location", "label")
+
+    own, stated = in_classes(entries).cache(), _stated(label_tables)
+    if (
+        not (own if met is entries else in_classes(met))
+        .join(stated, "location", how="semi")
+        .count()
+    ):
         return layout
     names, labels = (
         [row.label for row in each.select("label").distinct().top(_MOST_NAMES, "label").rows()]

@@ -4,19 +4,21 @@
 next run in that folder is under way, it is set aside as `stages/earlier.json`.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from spark_bovw.common.types import Json
+from spark_bovw.common.types import Json, Result
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Checkpoint
-from spark_bovw.errors import InputError
-from spark_bovw.index.folder import IN_RUN, VECTORS, Index, IndexFolder, hashes_array
+from spark_bovw.engine.checkpoints import with_retries
+from spark_bovw.errors import DamagedFileError, InputError, StorageError
+from spark_bovw.index.folder import IN_RUN, Index, IndexFolder, hashes_array
 from spark_bovw.learning.metrics import accuracies
-from spark_bovw.storage.location import FORMAT, SUCCESS, Location, read_versioned
+from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.train.models import load_codebooks
 
 RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"
@@ -86,6 +88,11 @@ class Earlier:
     def elsewhere(cls, out: Location) -> "Earlier | None":
         return cls(Run.read(out), out / INVENTORY, out / MODEL) if (out / RUN).stat() else None
 
+    def stages(self, *names: str) -> list[Location]:
+        """The folders of those of its stages that are still there."""
+        folders = (self.run.stage_folder(name) for name in names if name in self.run.manifests)
+        return [folder for folder in folders if folder.stat()]
+
 
 def model_folder(train_stage: Location, repeat: int) -> Location:
     return train_stage / f"repeat-{repeat}"
@@ -110,15 +117,39 @@ def open_index(location: Location) -> Index:
         raise InputError(f"{location} holds no index; spark-bovw index or run writes one")
     codebooks = load_codebooks(run.model)
     seen = dict.fromkeys(codebooks.dictionaries, hashes_array([]))
-    return Index(folder, run.run.settings, codebooks, seen)
+    return Index(folder, folder.ledger(), run.run.settings, codebooks, seen)
 
 
-def open_finished(location: Location, *, with_vectors: bool = True) -> Index:
-    """What `--index` names, for a query."""
+def open_finished(location: Location) -> Index:
+    """What `--index` names, for a query. A run gives the index that it `stands_for`, if any."""
     index = open_index(location)
-    lacks_vectors = with_vectors and not (index.folder.root / VECTORS / SUCCESS).stat()
-    if lacks_vectors or not index.is_finished():
+    if whole := index.ledger.facts.get("stands_for"):
+        place = index.folder.root / whole
+        if not (place / "_index").stat():
+            raise InputError(
+                f"{location} needs the index at {whole}; give its new place as --index"
+            )
+        index = IndexFolder(place).read() or index
+    if not index.is_described:
         raise InputError(
             f"{location} is unfinished or has no encodings; run the command that wrote it again"
         )
+    if not index.ledger.accepted:
+        raise InputError(f"{location} holds no images; spark-bovw index adds some")
     return index
+
+
+def asking(location: Location, question: Callable[[Index], Result]) -> Result:
+    """Ask the latest snapshot; and a later one, if updates remove its files in the meantime."""
+    while True:
+        index = with_retries(partial(open_finished, location))
+        try:
+            return question(index)
+        except (FileNotFoundError, DamagedFileError, StorageError) as error:
+            if not all(each.is_latest() for each in (index.ledger, *index.lent)):
+                continue
+            if isinstance(error, FileNotFoundError):
+                raise DamagedFileError(
+                    f"{location} lacks a file; run the command that wrote it again ({error})"
+                ) from error
+            raise

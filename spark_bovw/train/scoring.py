@@ -11,8 +11,9 @@ from spark_bovw.archive.entries import FLAT, OK, Entry, from_table, has_status
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, as_lists, distinct, schema_of, with_columns
+from spark_bovw.common.randomness import content_hash
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.ledger import with_verdicts
+from spark_bovw.index.verdicts import with_verdicts
 from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
@@ -56,23 +57,26 @@ def from_images(
     recipe = predictor.codebooks.recipe
     limit, levels = options.max_pixels, recipe.image.levels
 
-    def decoded(data: bytes) -> tuple[Image.Image, bool]:
+    def decoded(data: bytes) -> tuple[Image.Image, bool, str]:
         pixels = recipe.image.pixels(data, colour=recipe.needs_colour, max_pixels=limit)
-        return pixels, is_flat(data, pixels, limit, levels)
+        return pixels, is_flat(data, pixels, limit, levels), content_hash(data)
 
-    def accepted(chunk: pa.Table, verdicts: list[Entry]) -> Iterator[ImageFeatures]:
+    def accepted(
+        chunk: pa.Table, verdicts: list[Entry], hashes: list[str | None]
+    ) -> Iterator[ImageFeatures]:
         for entry in reader.ahead(from_table(chunk)):
             verdict, found = reader.attempt(entry, decoded)
             verdicts.append(verdict._replace(detail=FLAT) if found and found[1] else verdict)
+            hashes.append(found[2] if found else None)
             if found:
                 yield describe_pixels(recipe, found[0])
 
     with Reader(base, options) as reader:
         for chunk in chunks:
-            verdicts: list[Entry] = []
-            encodings = predictor.codebooks.encode(accepted(chunk, verdicts))
+            verdicts, hashes = list[Entry](), list[str | None]()
+            encodings = predictor.codebooks.encode(accepted(chunk, verdicts, hashes))
             ranked = ranking(predictor, encodings, top_k)
-            rows = with_verdicts(chunk, verdicts, options, levels)
+            rows = with_columns(with_verdicts(chunk, verdicts, options, levels), hash=hashes)
             is_ok = has_status(rows, OK)
             yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
 
@@ -83,8 +87,10 @@ def from_encodings(
     """Each row gains its ranking, which is null where it has no hash."""
     for chunk in chunks:
         images = distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash")
-        encodings = store.read(images, predictor.channels) if len(images) else None
-        ranked = ranking(predictor, encodings or predictor.codebooks.encode([]), top_k)
+        longest = max(predictor.codebooks.recipe.lengths.values())
+        batches = store.batches(images, predictor.channels, longest)
+        parts = batches if len(images) else [predictor.codebooks.encode([])]
+        ranked = pa.concat_tables(ranking(predictor, each, top_k) for each in parts)
         yield _beside(chunk, ranked, pc.index_in(chunk["hash"], images["hash"]), predictor)
 
 

@@ -42,9 +42,11 @@ def python(*words):
     assert ended.returncode == 0, (ended.stdout + ended.stderr)[-6000:]
 
 
-@pytest.mark.parametrize("name", ["spark", "connect"])
-def test_the_workflows_run_there(name, tmp_path):
-    python("-m", "pytest", "-qm", "every_engine", f"--engine={name}", f"--basetemp={tmp_path}")
+@pytest.mark.parametrize(("name", "folder"), [("spark", "tests/engine"), ("connect", "tests")])
+def test_the_workflows_run_there(name, folder, tmp_path):
+    """`test_versions.py` runs them all on the engine `spark`, with Spark 3.5."""
+    options = "-qm", "every_engine", f"--engine={name}", f"--basetemp={tmp_path}"
+    python("-m", "pytest", *options, folder)
 
 
 def test_every_engine_gives_the_same_rows(remote, tmp_path):

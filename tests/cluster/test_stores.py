@@ -299,10 +299,32 @@ def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):
     summary = (out / "summary.json").read_json()
     assert (summary["scored"], summary["dropped"]) == (2, 1)
     assert summary["reasons"] == ({"forbidden": 1} if store.forbids else {})
-    predictions = rows((out / "predictions/part-0.parquet").open())
+    predictions = rows(out / "predictions")
     labelled = {name: row["label"] for name, row in predictions.items() if row["label"]}
     assert labelled == {name: name.split("/")[0] for name in labelled}
     assert len(labelled) == len(files) + (not store.forbids)
+
+
+def test_an_index_is_copied_there_updated_and_made_to_forget(store, folder, archive, tmp_path):
+    if store.archive and store.takes_any_key:
+        pytest.skip("MinIO runs these for S3")
+    cli("index", images=archive / "down", out=tmp_path / "index", config=TINY)
+    for name, root in (("images", archive / "down"), ("index", tmp_path / "index")):
+        found = (file for file in root.rglob("*") if file.is_file())
+        folder.put({f"{name}/{file.relative_to(root)}": file.read_bytes() for file in found})
+    images, index = folder.location / "images", folder.location / "index"
+
+    def described(**options):
+        cli("index", images=images, out=index, **options)
+        return (index / "summary.json").read_json()["described"]
+
+    assert described() == 0
+    for name in ("slant/000.png", "slant/001.png"):  # of one size, and as soon as can be
+        folder.put({"images/new/a.png": (archive / name).read_bytes().ljust(9000, b"\0")})
+        assert described(only="new") == 1
+    (tmp_path / "gone.csv").write_text("path\nnew/a.png\n")
+    cli("forget", images=tmp_path / "gone.csv", **{"from": index})
+    assert rows(index / "vectors").keys() == rows(tmp_path / "index/vectors").keys()
 
 
 def test_an_estimator_works_there_with_the_properties_of_a_running_session(

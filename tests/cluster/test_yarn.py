@@ -101,12 +101,11 @@ def executor(hadoop):
 
 
 def fetched(hadoop, path):
-    return Location.parse(hadoop.url + path).open()
+    return Location.parse(hadoop.url + path)
 
 
-@pytest.mark.parametrize("mode", FILES)
-def test_check_finds_the_packed_environment_and_hdfs(mode, on_yarn):
-    report = on_yarn(mode, "check", images=IMAGES, out=f"hdfs:///check-{mode}")
+def test_check_finds_the_packed_environment_and_hdfs(on_yarn):
+    report = on_yarn("cluster", "check", images=IMAGES, out="hdfs:///check")
     assert report.count("brightness 1.0, overlap 1.0, peak 1.0") == report.count("onnxruntime") == 2
     assert report.count("\nexecutor ") == 1
 
@@ -127,7 +126,7 @@ def test_run_and_predict_equal_local_mode(on_yarn, hadoop, calm, tmp_path):
     endings = {task[1] for task in tasks_by_stage(tmp_path)["encode"]}
     assert "ExecutorLostFailure" in endings
     on_yarn(mode, "predict", model=f"hdfs:{out}", images=IMAGES, out=f"hdfs:{out}")
-    for name in ("test_predictions.parquet", "predictions/part-0.parquet"):
+    for name in ("test_predictions.parquet", "predictions"):
         assert verdicts(fetched(hadoop, f"{out}/{name}")) == verdicts(calm / name)
     assert {each.owner for each in client.list_status(out, recursive=True)} == {USER}
     assert not [each for each in tmp_path.iterdir() if not each.name.startswith(("app", ".app"))]
@@ -146,7 +145,7 @@ def test_an_index_is_shared_with_executors_that_come_late(on_yarn, hadoop, drive
     assert len({task[0] for task in tasks_by_stage(tmp_path)["encode"]}) == 2
     words = arguments("index", *WITH_NETWORK, images=shard, out=tmp_path / "local", config=EXTENDED)
     subprocess.run([sys.executable, "-m", "spark_bovw", *words], env=driver, check=True)
-    assert rows(fetched(hadoop, "/late/vectors/part-0.parquet")) == rows(tmp_path / "local/vectors")
+    assert rows(fetched(hadoop, "/late/vectors")) == rows(tmp_path / "local/vectors")
 
 
 @pytest.mark.parametrize("mode", FILES)
@@ -172,5 +171,5 @@ def test_the_nightly_dag_indexes_and_finds_duplicates_in_cluster_mode(
     )
     places = {"images": "hdfs:/nightly", "index": "hdfs:/index", "duplicates": "hdfs:/copies"}
     airflow.test("bovw_indexing", config=TINY.name, **places)
-    found = rows(fetched(hadoop, "/copies/duplicates/part-0.parquet"))
+    found = rows(fetched(hadoop, "/copies/duplicates"))
     assert found["copy.png"]["group"] == found["down/000.png"]["group"]

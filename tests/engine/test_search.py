@@ -16,7 +16,7 @@ def test_a_long_path_is_one_component_across_partitions(engine):
 
 @pytest.mark.slow
 def test_faiss_files_grow_with_the_index_and_answer_as_exact_search_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("spark_bovw.index.incremental.SMALL_PART", 1)
+    monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 2000)
     first, second = (collection(350, seed=seed) for seed in (0, 1))
     options = {"images": tmp_path / "images", "out": tmp_path / "index", "config": TINY}
     faiss_files, examples = tmp_path / "index/_index/search", [*first.values()][::100]
@@ -30,7 +30,7 @@ def test_faiss_files_grow_with_the_index_and_answer_as_exact_search_does(tmp_pat
     write_tar(tmp_path / "images/a.tar", first)
     exact = answers()
     assert not faiss_files.exists()
-    monkeypatch.setattr("spark_bovw.index.encode.EXACT_ROWS", 1000)
+    monkeypatch.setattr("spark_bovw.index.commit.EXACT_ROWS", 1000)
     assert answers() == exact
     before = snapshot(faiss_files)
     write_tar(tmp_path / "images/b.tar", second)

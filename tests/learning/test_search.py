@@ -4,7 +4,7 @@ import pytest
 from spark_bovw.engine.components import last_connected
 from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search import centres, nearest
-from spark_bovw.learning.search.copies import Cells, around_the_best
+from spark_bovw.learning.search.copies import ONE, Cells, around_the_best, nearest_by_age
 
 
 def vectors(seed, count, length=33):
@@ -27,11 +27,22 @@ def test_a_shard_finds_the_nearest_even_with_no_clusters():
     assert found[0][:, 0] == pytest.approx(expected[0][:, 0], abs=1e-3)
 
 
-def test_many_queries_find_their_copies_among_thousands_of_blanks():
-    members = np.vstack([vectors(0, 5000), np.repeat(vectors(1, 1), 5000, axis=0)])
-    places = nearest.for_many(members, at_unit_length(members + 0.4 * vectors(2, 10_000)), 1)[1]
-    assert np.mean(places[:5000, 0] == np.arange(5000)) >= 0.97
-    assert places[5000:].min() >= 5000
+@pytest.mark.parametrize("seed", range(3))
+def test_neighbours_by_age_equal_a_sort_of_each_seekers_own(seed, monkeypatch):
+    monkeypatch.setattr("spark_bovw.learning.search.copies._BLOCK", 16)
+    random = np.random.default_rng(seed)
+    whole = Cells.fit(vectors(0, 50), 50, 0).whitened(
+        vectors(seed, 30)[random.integers(30, size=70)]
+    )
+    added = random.integers(4, size=70)
+    similarities, places = nearest_by_age(whole[:50], added[:50], whole[50:], added[50:], 5)
+    for n, products in enumerate(whole[50:].astype(int) @ whole[:50].T.astype(int)):
+        for side, is_allowed in enumerate(
+            [added[:50] < added[50 + n], added[:50] == added[50 + n]]
+        ):
+            best = sorted(np.flatnonzero(is_allowed), key=lambda m, p=products: -p[m])[:5]
+            assert places[n, side].tolist() == best + [-1] * (5 - len(best))
+            assert (similarities[n, side, : len(best)] * ONE**2).tolist() == products[best].tolist()
 
 
 def test_a_crowded_cell_is_cut_and_no_other(monkeypatch):

@@ -11,6 +11,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from spark_bovw.cli import main
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.tables import read_batches
 
 ROOT = Path(__file__).parents[2]
 TINY, TOOLBOX = (Path(__file__).with_name(f"{name}.toml") for name in ("tiny", "toolbox"))
@@ -75,7 +77,10 @@ def manifest(out, stage):
 
 def rows(file):
     """A table's rows by image id, each of which must occur once."""
-    listed = pq.read_table(file).to_pylist()
+    if isinstance(file, Location):
+        listed = [row for batch in read_batches(file) for row in batch.to_pylist()]
+    else:
+        listed = pq.read_table(file).to_pylist()
     by_id = {row["image_id"]: row for row in listed}
     assert len(by_id) == len(listed)
     return by_id

@@ -1,6 +1,7 @@
 """similar, duplicates, topics and review, on one index of drawn scenes with copies among them."""
 
 import io
+import json
 import shutil
 from collections import Counter
 from unittest.mock import patch
@@ -73,10 +74,8 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
     with patch("spark_bovw.queries.duplicates.groups.judged", side_effect=SystemExit(1)):
         cli("duplicates", index=place / "index", out=tmp_path, expect=1)
     assert not (tmp_path / "duplicates/_SUCCESS").exists()
-    with patch(
-        "spark_bovw.queries.duplicates.verdicts.verified", side_effect=AssertionError("done twice")
-    ):
-        cli("duplicates", index=place / "index", out=tmp_path)
+    cli("duplicates", index=place / "index", out=tmp_path)
+    assert json.loads((tmp_path / "duplicates/_summary.json").read_text())["compared"] == 0
     found, first = rows(tmp_path / "duplicates"), next(iter(scenes))
     twin, blanks = f"{label_of(first)}/{HOSTILE[0]}.jpg", {"blanks.tar!2.png", "blanks.tar!3.png"}
     assert found.keys() == {*copies, *copies.values(), twin, *blanks}
@@ -119,7 +118,10 @@ def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scen
         names[2]: (names[2], True, False),
     }
     shutil.rmtree(tmp_path / "batch")
-    assert "run spark-bovw index again" in cli("duplicates", "seed=1", **options, expect=2).stderr
+    assert "run spark-bovw index again" in cli("duplicates", **options).stderr
+    assert rows(tmp_path / "duplicates") == {}
+    options["out"] = tmp_path / "fresh"
+    assert "run spark-bovw index again" in cli("duplicates", **options, expect=2).stderr
 
 
 def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):

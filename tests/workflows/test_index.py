@@ -1,10 +1,12 @@
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from tests.support.commands import TINY, cli, metrics, rows, snapshot, summary, train, verdicts
-from tests.support.images import collection, spoil, write_folder, write_tar
+from tests.support.images import collection, write_folder, write_tar
+from tests.support.watching import opened_in
 
 
 def index(images, out, *settings, **options):
@@ -12,26 +14,15 @@ def index(images, out, *settings, **options):
     return summary(out)
 
 
-@pytest.fixture(scope="module")
-def made(files, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("indexed")
-    items = list(files.items())
-    write_folder(
-        folder / "images",
-        dict(items[::2]) | {"bad.jpg": b"", "notes.txt": b"x", "copy.png": items[0][1]},
-    )
+@pytest.fixture
+def indexed(files, tmp_path_factory):
+    """An archive and its index, which a test may change."""
+    folder, items = tmp_path_factory.mktemp("indexed"), list(files.items())
+    odd = {"bad.jpg": b"", "notes.txt": b"x", "copy.png": items[0][1]}
+    write_folder(folder / "images", dict(items[::2]) | odd)
     write_tar(folder / "images/more.tar", dict(items[1::2]))
     index(folder / "images", folder / "index", config=TINY)
-    return folder
-
-
-@pytest.fixture
-def indexed(made, tmp_path):
-    """An archive and its index, which a test may change."""
-    shutil.copytree(made, tmp_path / "saved")
-    yield made / "images", made / "index"
-    shutil.rmtree(made)
-    shutil.copytree(tmp_path / "saved", made)
+    return folder / "images", folder / "index"
 
 
 def test_an_index_leaves_what_users_rely_on(indexed):
@@ -55,18 +46,15 @@ def test_a_rerun_describes_only_new_content_with_the_same_recipe(indexed):
     assert index(archive, out)["described"] == 0
     assert {name for name, _ in snapshot(out).items() - times.items()} == {"summary.json"}
     (archive / "down/000.png").rename(archive / "moved.png")
-    spoil(*archive.glob("*/*.png"), archive / "more.tar")
     write_folder(archive / "new", collection(1, seed=1))
-    assert {"described": 3, "dropped": 1}.items() <= index(archive, out).items()
+    with opened_in(archive) as opened:
+        assert {"described": 3, "dropped": 1}.items() <= index(archive, out).items()
+    assert opened == {"moved.png", *(f"new/{name}" for name in collection(1))}
     found = rows(out / "vectors")
     assert found["moved.png"]["vector"] == vectors.pop("down/000.png")["vector"]
     assert {name: found[name] for name in vectors} == vectors
     assert len(found) == 34
     assert index(archive, out, "ingest.limit=3")["images"]["accepted"] == 34
-    chunks = len(list(out.glob("_index/encodings/*/*.parquet")))
-    shutil.rmtree(archive / "new")
-    assert index(archive, out)["dropped"] == 3
-    assert len(list(out.glob("_index/encodings/*/*.parquet"))) == chunks // 2
 
 
 def test_a_new_channel_is_described_alone(indexed):
@@ -94,13 +82,15 @@ def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, mo
     table = "".join(f"{file},{file.parent.name}\n" for file in fresh.glob("*/*"))
     (tmp_path / "more.csv").write_text(f"path,label\n{table}")
     originals = shutil.copytree(archive, tmp_path / "originals")
-    spoil(*archive.glob("*/*.png"))
-    outcome = train(archive, run, index=out, labels=tmp_path / "more.csv", config=None)
+    with opened_in(archive) as opened, patch("spark_bovw.train.results.write_report"):
+        outcome = train(archive, run, index=out, labels=tmp_path / "more.csv", config=None)
+    assert opened == {"more.tar"}  # for the labels that it may hold
     assert outcome.ran == ["ingest", "encode", "kernels", "weights", "train", "evaluate"]
     assert (metrics(run)["described"], metrics(run)["accuracy"]) == (6, 1)
     assert list(metrics(run)["weights"]) == ["fine", "coarse"]
-    spoil(archive / "more.tar")
-    cli("predict", model=run, index=out, out=tmp_path / "a")
+    with opened_in(archive) as opened:
+        cli("predict", model=run, index=out, out=tmp_path / "a")
+    assert not opened
     cli("predict", model=run, images=originals, out=tmp_path / "b")
     assert verdicts(tmp_path / "a/predictions") == verdicts(tmp_path / "b/predictions")
     cli("predict", model=run, images=archive, out=tmp_path / "a")

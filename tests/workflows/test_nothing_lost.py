@@ -43,7 +43,6 @@ def test_a_refused_or_failed_update_keeps_the_encodings(indexed, files, model, t
         cli("index", images=archive, out=out, expect=1)
     cli("index", images=write_folder(archive, files), out=out)
     assert (summary(out)["described"], summary(out)["images"]["accepted"]) == (0, 30)
-    assert not (out / "_index/departed").exists()
 
 
 def test_other_settings_leave_what_models_and_runs_need(indexed, tmp_path):

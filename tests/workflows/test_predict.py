@@ -7,7 +7,8 @@ import pytest
 from spark_bovw import Model
 from tests.support import images
 from tests.support.commands import cli, metrics, rows, snapshot, summary
-from tests.support.images import collection, label_of, spoil, write_folder, write_tar
+from tests.support.images import collection, label_of, write_folder, write_tar
+from tests.support.watching import opened_in
 
 FORMS = {
     "folder": write_folder,
@@ -71,16 +72,17 @@ def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
     model, files, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 48)
-    monkeypatch.setattr("spark_bovw.index.incremental.SMALL_PART", 4)
+    monkeypatch.setattr("spark_bovw.ledger.changes.ALWAYS_MERGED", 4)
     archive, out = write_folder(tmp_path / "in", collection(90)), tmp_path / "out"
     write_tar(archive / "shard.tar", files)
     before, times = predict(model, archive, out), snapshot(out / "predictions")
     assert len(times) > 6
-    spoil(*archive.rglob("*.*"))
     new = {f"{path}.new": data for path, data in collection(1, seed=1).items()}
     write_folder(archive, new)
     (archive / "down/050.png").unlink()
-    after = predict(model, archive, out)
+    with opened_in(archive) as opened:
+        after = predict(model, archive, out)
+    assert opened == {*new}
     del before["down/050.png"]
     assert {name: row for name, row in after.items() if name not in new} == before
     assert [after[name]["label"] for name in new] == list(map(label_of, new))
@@ -118,9 +120,9 @@ def test_another_archive_is_pointed_out_and_its_rows_are_counted(model, archive,
 
 def test_a_damaged_ledger_or_table_is_mended(model, archive, tmp_path):
     before = predict(model, archive, tmp_path)
-    (tmp_path / "predictions/part-0.parquet").unlink()
+    next(tmp_path.glob("predictions/part-*")).unlink()
     assert (predict(model, archive, tmp_path), summary(tmp_path)["scored"]) == (before, 0)
-    next(tmp_path.glob("ledger/part-*")).write_bytes(b"cut short")
+    next(tmp_path.glob("ledger/*.parquet")).write_bytes(b"cut short")
     assert (predict(model, archive, tmp_path), summary(tmp_path)["scored"]) == (before, 30)
 
 

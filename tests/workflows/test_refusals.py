@@ -55,11 +55,14 @@ def test_what_cannot_fit_is_refused_before_any_encoding(archive, tmp_path, monke
 
 def test_an_image_that_changes_unseen_is_caught(archive, tmp_path):
     copy = shutil.copytree(archive, tmp_path / "images")
-    train(copy, tmp_path / "out", command="ingest")
+    for stage in ("ingest", "extract", "dictionaries"):
+        train(copy, tmp_path / "out", command=stage)
     file, before = copy / "slant/009.png", (copy / "slant/009.png").stat()
     file.write_bytes(file.read_bytes()[:-1] + b"!")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "slant/009.png is not as ingest found it" in refusal(copy, tmp_path / "out")
+    assert "slant/009.png is not as ingest found it" in refusal(
+        copy, tmp_path / "out", command="encode"
+    )
 
 
 @pytest.mark.parametrize(("version", "cause"), [(None, "none was found"), ("1.7.0", "is Java 7")])

@@ -1,10 +1,12 @@
 import shutil
+from unittest.mock import patch
 
 import pytest
 
 from spark_bovw import Model
-from tests.support.commands import metrics, rows, train
-from tests.support.images import collection, spoil, write_folder, write_tar
+from tests.support.commands import cli, manifest, metrics, rows, train
+from tests.support.images import collection, write_folder, write_tar
+from tests.support.watching import opened_in
 
 
 def table(file, *lines):
@@ -75,9 +77,12 @@ def test_a_corrected_run_opens_no_image_keeps_its_sides_and_meets_the_earlier(fi
         tmp_path / "2",
     )
     train(archive, first, "split.test_fraction=0.4")
-    spoil(*archive.glob("*/*"))
     labels = table(tmp_path / "review.csv", *(f"{file},slant" for file in archive.glob("down/x*")))
-    outcome = train(archive, second, index=first, labels=labels, config=None)
+    with opened_in(archive) as opened, patch("spark_bovw.train.results.write_report"):
+        outcome = train(archive, second, index=first, labels=labels, config=None)
+    assert not opened
+    cli("report", out=second)
+    assert manifest(second, "kernels")["pairs"] == 0
     found, tested = metrics(second), rows(first / "test_predictions.parquet")
     assert (found["described"], found["label_changes"]["relabelled"]) == (0, 7)
     assert inventory(second, "split") == inventory(first, "split")

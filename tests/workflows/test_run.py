@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 
 from spark_bovw import Model
+from spark_bovw.storage.location import FORMAT
 from tests.support.commands import STAGES, TOOLBOX, cli, manifest, metrics, rows, train, verdicts
-from tests.support.images import collection, encoded, spoil, stripes, write_folder, write_tar
+from tests.support.images import collection, encoded, stripes, write_folder, write_tar
+from tests.support.watching import opened_in
 
 
 def test_a_run_leaves_what_users_rely_on(finished):
@@ -19,7 +21,7 @@ def test_a_run_leaves_what_users_rely_on(finished):
     assert sum(found["weights"].values()) == pytest.approx(1)
     assert Model.load(finished / "model").weights == found["weights"]
     assert (finished / "report.html").stat().st_size > 10_000
-    assert {manifest(finished, stage)["format"] for stage in STAGES} == {2}
+    assert {manifest(finished, stage)["format"] for stage in STAGES} == {FORMAT}
 
 
 def test_a_second_run_touches_nothing_and_starts_no_task(archive, finished, monkeypatch):
@@ -70,8 +72,10 @@ def test_encode_reads_stored_descriptors_when_all_are_kept(archive, finished, tm
     copy, out = shutil.copytree(archive, tmp_path / "images"), tmp_path / "out"
     for stage in STAGES[:2]:
         train(copy, out, "extract.keep=all", command=stage)
-    spoil(*copy.rglob("*.png"))
-    train(copy, out, "extract.keep=all")
+    with opened_in(copy) as opened:
+        for stage in STAGES[2:-1]:
+            train(copy, out, "extract.keep=all", command=stage)
+    assert not opened
     assert Model.load(out).model_id == Model.load(finished).model_id
 
 

@@ -4,19 +4,19 @@ import csv
 import json
 import shutil
 import tarfile
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 
-from spark_bovw.index.folder import IndexFolder
 from spark_bovw.queries.duplicates import page as report
-from spark_bovw.storage.location import Location
 from tests.support.browser import opened
 from tests.support.commands import TINY, cli, rows, snapshot
 from tests.support.images import encoded, write_folder, write_tar
 from tests.support.pictures import document, faint, glyph, image_of, jpeg, part, photos, written_on
+from tests.support.watching import opened_in
 
 WORSE = {
     "framed.jpg": lambda image: jpeg(ImageOps.expand(image, 10, "white"), 60),
@@ -173,16 +173,38 @@ def test_no_link_and_no_file_that_is_gone_makes_another_spare(tmp_path):
     assert spare(out / "duplicates") == always
 
 
+def test_after_each_update_only_new_pairs_are_compared_and_the_rows_are_a_fresh_run_s(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("spark_bovw.learning.search.copies.CELL_IMAGES", 8)
+    images, supply = tmp_path / "images", photos()
+    halves = {f"{n}-half.jpg": jpeg(image_of(supply[n]).reduce(2)) for n in (0, 1, 2, 30)}
+    write_folder(
+        images, {f"{n}.jpg": supply[n] for n in range(20)} | {"2-half.jpg": halves["2-half.jpg"]}
+    )
+    nights = [{}, {n: halves[n] for n in ("0-half.jpg", "30-half.jpg")}, {"30.jpg": supply[30]}, {}]
+    compared = []
+    for night, added in enumerate(nights):
+        if night == 3:
+            (images / "0.jpg").unlink()
+        cli("index", images=write_folder(images, added), out=tmp_path / "index", config=TINY)
+        with opened_in(images) as read:
+            cli("duplicates", index=tmp_path / "index", out=tmp_path / "out")
+        compared.append(
+            json.loads((tmp_path / "out/duplicates/_summary.json").read_text())["compared"]
+        )
+        with patch("spark_bovw.queries.duplicates.neighbours.FEW_SEEKERS", 0):  # by a join
+            cli("duplicates", index=tmp_path / "index", out=tmp_path / str(night))
+        assert rows(tmp_path / "out/duplicates") == rows(tmp_path / f"{night}/duplicates")
+        assert night == 0 or len(read) < 20
+    assert spare(tmp_path / "out/duplicates") == {"2-half.jpg": "2.jpg", "30-half.jpg": "30.jpg"}
+    assert max(compared[1:]) < compared[0] / 2
+
+
 @pytest.mark.slow
 def test_an_index_that_has_no_signatures_finds_the_same(place, tmp_path):
     index = shutil.copytree(place / "index", tmp_path / "index")
-    for file in index.glob("_index/ledger/part-*"):
-        size = file.stat().st_size
-        pq.write_table(pq.read_table(file).drop(["signature", "levels"]), file)
-        state = index / "_index/ledger/_state.json"
-        state.write_text(state.read_text().replace(f" {size}\n", f" {file.stat().st_size}\n"))
-    values = json.loads((index / "_index/index.json").read_text())
-    values["finished"] = IndexFolder(Location.parse(index)).ledger().id
-    (index / "_index/index.json").write_text(json.dumps(values))
+    for file in index.glob("_index/ledger/*.parquet"):
+        pq.write_table(pq.read_table(file).drop(["signature", "levels", "added"]), file)
     cli("duplicates", index=index, out=tmp_path)
     assert rows(tmp_path / "duplicates") == rows(place / "out/duplicates")

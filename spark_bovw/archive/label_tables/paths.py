@@ -51,7 +51,7 @@ class Folder:
             for file, member in map(_normal, readings_of(spelling)):
                 if max(map(len, file.encode().split(b"/"))) > _LONGEST_NAME:
                     continue
-                for path in (file, self._respelled(file)):
+                for path in (file, self.respelled(file)):
                     if (found := self._stat(path)) and not found.is_folder:
                         return path, member
         return None
@@ -63,7 +63,7 @@ class Folder:
         self.has_refused = True
         return None
 
-    def _respelled(self, file: str) -> str:
+    def respelled(self, file: str) -> str:
         names = file.split("/")
         for level, name in enumerate(names):
             if not name.isascii():

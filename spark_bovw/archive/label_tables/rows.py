@@ -132,4 +132,4 @@ def _examine(manifest: Location, base: Location, rows: list[Entry]) -> SourceFil
         raise InputError(f"{manifest}: {path} is a folder; each row must name one image")
     if container_kind(path) and wanted[0].member is None:
         raise InputError(f"{manifest}: {path} holds many files; name one as {path}!NAME")
-    return SourceFile(path, found.size, found.modified, wanted)
+    return SourceFile.of(path, found, wanted)

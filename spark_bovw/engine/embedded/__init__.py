@@ -64,11 +64,15 @@ class EmbeddedEngine(Engine):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        with super().scope():
+            if self._opened is None:
+                self._open()
+            yield
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
         try:
-            with super().scope():
-                if self._opened is None:
-                    self._open()
-                yield
+            yield
         except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError.
             if "Out of Memory" not in str(error) and "No space left" not in str(error):
                 raise

@@ -30,7 +30,7 @@ _SECONDS_TO_JUDGE = 60  # of work, from which the rest is estimated
 _IN_DRIVER = threading.RLock()  # A task there changes the thread limits of the whole process.
 
 # loky replaces a worker that has grown, as one does when it loads a large model. No task is lost.
-warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
+warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs", UserWarning)
 
 
 class WorkerPool:

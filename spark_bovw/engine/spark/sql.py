@@ -71,10 +71,9 @@ class SparkSqlEngine(Engine):
         """A small function that calls this one, which each worker gets only once."""
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
+    def explaining(self) -> Iterator[None]:
         try:
-            with super().scope():
-                yield
+            yield
         except (Py4JJavaError, PySparkException) as error:
             raise explain_failure(error) from error
 

@@ -8,15 +8,22 @@ import numpy as np
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search.centres import closeness, find_centres
+from spark_bovw.native.compiler import compiled
 
 CELL_IMAGES = 25_000
+ONE = 2048  # the length of a vector in whole numbers
+_BLOCK = 1024
 _MOST_CELLS, _PROBES = 4096, 3
 _CROWDED = 400_000  # images in a cell, past which it is cut at random so that a task can hold it
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Regions of the vectors' space. An image lives in one, and is sought in its nearest few."""
+    """Regions of the vectors' space. An image lives in one, and is sought in its nearest few.
+
+    Vectors become whole numbers whose dot products are exact in float32. So no result depends on
+    which images were compared together.
+    """
 
     scales: Floats
     centres: Floats
@@ -24,7 +31,7 @@ class Cells:
 
     @staticmethod
     def sample_size(images: int) -> int:
-        return max(5000, 20 * min(images // CELL_IMAGES, _MOST_CELLS))
+        return max(1000, 20 * min(images // CELL_IMAGES, _MOST_CELLS))
 
     @classmethod
     def fit(cls, sample: Floats, images: int, seed: int) -> "Cells":
@@ -33,20 +40,55 @@ class Cells:
         count = min(-(-images // CELL_IMAGES), _MOST_CELLS)
         centres = sample[:1] if count <= _PROBES else find_centres(sample, count, seed)
         shares = np.bincount(closeness(sample, centres).argmax(axis=1), minlength=len(centres))
-        return cls(scales, centres, 1 + shares * images // (len(sample) * _CROWDED))
+        return cls(scales, np.rint(ONE * centres), 1 + shares * images // (len(sample) * _CROWDED))
 
-    def whitened(self, vectors: Floats) -> Floats:
+    def whitened(self, vectors: Floats) -> Array:
         """The first components tell the kind of picture, and copies agree in the others too.
 
         Only by half: with no more images than components, whole whitening makes all equally far.
         """
-        return at_unit_length(vectors * self.scales)
+        whole: Array = np.rint(ONE * at_unit_length(vectors * self.scales)).astype(np.int16)
+        return whole
 
     def of(self, vectors: Floats, keys: Array) -> Integers:
         """(images, probes): cells, the image's own first. `keys` are random numbers."""
-        near = np.argsort(-closeness(vectors, self.centres), axis=1)[:, :_PROBES]
+        order = np.argsort(-closeness(np.rint(ONE * vectors), self.centres), axis=1, kind="stable")
+        near = order[:, :_PROBES]
         cells: Integers = near + _MOST_CELLS * ((keys[:, None] >> 1).astype(int) % self.cuts[near])
         return cells
+
+
+def nearest_by_age(
+    members: Array, members_added: Integers, seekers: Array, seekers_added: Integers, count: int
+) -> tuple[Floats, Integers]:
+    """(seekers, 2, count): the most similar older members, and those of the seeker's own age.
+
+    They are `whitened`. Gives similarities and places, padded by -1. Of equals, the first is taken.
+    """
+    products = np.full((len(seekers), 2, count), -np.inf, np.float32)
+    places, down = np.full(products.shape, -1), seekers.astype(np.float32)
+    for start in range(0, len(members), _BLOCK):
+        across, added = members[start : start + _BLOCK].astype(np.float32), members_added[start:]
+        for rows in (slice(top, top + _BLOCK) for top in range(0, len(seekers), _BLOCK)):
+            if seekers_added[rows].max() >= added[:_BLOCK].min():
+                block = down[rows] @ across.T
+                _insert(block, start, added, seekers_added[rows], products[rows], places[rows])
+    return products / ONE**2, places
+
+
+@compiled
+def _insert(
+    block: Floats, start: int, added: Integers, own: Integers, best: Floats, places: Integers
+) -> None:
+    for row in range(len(block)):
+        for column in range(block.shape[1]):
+            side, value, at = int(added[column] == own[row]), block[row, column], best.shape[2] - 1
+            if value > best[row, side, at] and added[column] <= own[row]:
+                while at and value > best[row, side, at - 1]:
+                    best[row, side, at] = best[row, side, at - 1]
+                    places[row, side, at] = places[row, side, at - 1]
+                    at -= 1
+                best[row, side, at], places[row, side, at] = value, start + column
 
 
 def around_the_best(

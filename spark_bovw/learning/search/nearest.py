@@ -17,8 +17,6 @@ Search = Callable[[Floats, int], Found]
 
 _BLOCK_VALUES = 1 << 22
 _SHORTLIST = 200  # of a segment's vectors, which its short codes choose and its full ones rank
-_EXACT_MEMBERS = 4096
-_CELL_MEMBERS, _PROBES, _MOST_COMPARED = 200, 12, 4000
 
 
 def exactly(members: Floats, queries: Floats, count: int) -> Found:
@@ -59,22 +57,6 @@ def open_faiss(data: bytes) -> Search:
     import faiss
 
     return partial(_in_faiss, faiss.deserialize_index(np.frombuffer(data, np.uint8)))
-
-
-def for_many(members: Floats, queries: Floats, count: int) -> Found:
-    """At a bounded cost for each query, even where all members are alike."""
-    if len(members) <= _EXACT_MEMBERS or len(queries) <= _EXACT_MEMBERS:
-        return exactly(members, queries, count)
-    import faiss
-
-    layout = f"IVF{len(members) // _CELL_MEMBERS},Flat"
-    cells = faiss.index_factory(members.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
-    cells.cp.max_points_per_centroid = 50
-    cells.train(members)
-    cells.add(members)
-    limits = faiss.SearchParametersIVF(nprobe=_PROBES, max_codes=_MOST_COMPARED)
-    found: Found = cells.search(queries, count, params=limits)
-    return found
 
 
 def _in_faiss(searcher: Any, queries: Floats, count: int) -> Found:

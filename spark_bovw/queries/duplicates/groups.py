@@ -4,26 +4,33 @@ A *meeting* is a connected set of related images, with all their files. One task
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 
-from spark_bovw.archive.placed import PLACED, PRESENCE, PlacedReader, presence
-from spark_bovw.common.arrow import Batches, groups, schema_of
+from spark_bovw.archive.placed import PLACED, PRESENCE, PlacedReader, presence, stamp_of
+from spark_bovw.common.arrow import Batches, groups, schema_of, with_columns
+from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table
 from spark_bovw.engine.components import components
 from spark_bovw.learning.search.spares import File, Verdict, judge
 from spark_bovw.queries.answers import DUPLICATES
+from spark_bovw.storage.base import THREADS
 from spark_bovw.vision.copies import Sketch, sketch
 from spark_bovw.vision.derivation import Version
 
 _MET = schema_of(PLACED, "meeting", is_reference=bool, links=list[str])
-PRESENT = schema_of(_MET, PRESENCE)
-JUDGED = schema_of(DUPLICATES, PLACED, is_reference=bool)
+STAMPED = schema_of(_MET, "chunk", "state")
+"""`state` is a digest of all that a meeting's verdicts rest on."""
+PRESENT = schema_of(_MET, PRESENCE, "state")
+JUDGED = schema_of(DUPLICATES, PLACED, "state", is_reference=bool)
 
+_JUDGED_BY = ["image_id", "location", "hash", "links", "is_reference"]
 _TASK_ROWS = 256
 _LARGEST_GROUP = 10_000  # distinct images, whose sketches a task holds at once
 _HELD_BYTES = 1 << 27  # of files that are read in one pass, in the archive's order
@@ -56,9 +63,17 @@ def meetings_across(files: Table, references: Table, related: Table) -> Table:
     return batch.union(wanted).join(links, "hash", how="left")
 
 
+def stamped(met: Table) -> Table:
+    """Rows of `STAMPED`, cached. The store is asked about each file, but none is read."""
+    met = met.select(*_MET.names, "chunk").cache()
+    tasks = met.engine.task_count(-(-met.count() // (16 * _TASK_ROWS)))
+    shared = met.in_groups(tasks, "meeting", "image_id", "is_reference")
+    return shared.apply(_stamp, STAMPED).cache()
+
+
 def present(met: Table, sources: Sequence[Settings]) -> Table:
     """Rows of `PRESENT`. `sources` has the index's settings, and then any reference index's."""
-    met = met.select(*_MET.names, "chunk").cache()
+    met = met.cache()
     tasks = met.engine.task_count(-(-met.count() // _TASK_ROWS))
     shared = met.in_ranges(tasks, "is_reference", "chunk", "offset", "image_id")
     return shared.apply(partial(_present, sources), PRESENT).cache()
@@ -107,6 +122,18 @@ class _Archives(ExitStack):
 
     def _read(self, row: Json) -> bytes | None:
         return self._held.get(row["hash"]) or self.readers[row["is_reference"]].result(row, bytes)
+
+
+def _stamp(batches: Batches) -> Batches:
+    meetings = groups(batches, "meeting")
+    with ThreadPoolExecutor(THREADS) as pool:
+        while some := list(islice(meetings, _TASK_ROWS)):
+            rows = pa.concat_tables(some)
+            stamps, states = pool.map(stamp_of, rows["location"].to_pylist()), list[str]()
+            for each in some:
+                facts = each.select(_JUDGED_BY).to_pydict(), [*islice(stamps, len(each))]
+                states += [digest(*facts)] * len(each)
+            yield with_columns(rows, state=states)
 
 
 def _present(sources: Sequence[Settings], batches: Batches) -> Batches:

@@ -1,11 +1,12 @@
 """duplicates: the related images in an index, or those of another index's; and which are spare."""
 
+import uuid
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pyarrow as pa
 
-from spark_bovw.archive.entries import FLAT
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS
 from spark_bovw.archive.placed import stamp_of
 from spark_bovw.common.arrow import schema_of
@@ -13,22 +14,24 @@ from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, Stages, Table, count_of, equals, read_table, write_table
+from spark_bovw.engine import Engine, Table, count_of, equals, read_table, write_table
 from spark_bovw.errors import InputError
+from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Index
-from spark_bovw.index.sampling import distinct_images
-from spark_bovw.index.segments import SIGNED, Segment, segments_of
+from spark_bovw.index.segments import SEGMENT_ROWS
 from spark_bovw.learning.search.spares import ORIGINAL
+from spark_bovw.ledger import rows_of
 from spark_bovw.queries.answers import DUPLICATES, Answer
-from spark_bovw.queries.duplicates import groups, neighbours, page, verdicts
+from spark_bovw.queries.duplicates import groups, neighbours, page, pairs
 from spark_bovw.storage.base import THREADS
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.ownership import claim, remove_named, write_named
 from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.runs import open_finished
+from spark_bovw.train.runs import asking
 
 CSV = "duplicates.csv"
-_TABLE, _FREED = "pairs", "sum(if(keep, 0, bytes))"
+_FREED = "sum(if(keep, 0, bytes))"
+_FILES = schema_of(SEGMENT_ROWS, "status", added=int, signature=bytes)
 _SHOWN = schema_of(groups.JUDGED, members=int, freed=int)
 
 
@@ -36,17 +39,22 @@ def find_duplicates(
     location: Location, against: Location | None, out: Location, settings: Settings, engine: Engine
 ) -> Json:
     """Write the table, the CSV file and the page, and return their counts."""
-    indexes = [open_finished(each) for each in (location, against) if each]
-    if against and indexes[0].folder.root.resolved() == indexes[1].folder.root.resolved():
-        raise InputError("--against names the index itself; leave it out")
-    claim(out, "duplicates", location, against)
-    states = [(each.finished, each.vectors) for each in indexes]
-    answer = Answer(out, "duplicates", digest(states, settings.seed, DUPLICATES.names))
-    if (counts := answer.finished()) and _has_its_files(answer.table):
-        if not (out / CSV).stat():
-            _write_csv(answer, counts)
-        return counts
-    return engine.run(partial(_attempt, indexes, answer, settings.seed, engine), answer.table)
+
+    def find(*indexes: Index) -> Json:
+        if against and indexes[0].folder.root.resolved() == indexes[1].folder.root.resolved():
+            raise InputError("--against names the index itself; leave it out")
+        claim(out, "duplicates", location, against)
+        states = [(each.ledger.id, each.vectors) for each in indexes]
+        answer = Answer(out, "duplicates", digest(states, settings.seed, DUPLICATES.names))
+        if (counts := answer.finished()) and _has_its_files(answer.table):
+            if not (out / CSV).stat():
+                write_csv(answer, counts["images"])
+            return counts
+        return engine.run(partial(_attempt, indexes, answer, settings.seed, engine), answer.table)
+
+    return asking(
+        location, lambda one: asking(against, partial(find, one)) if against else find(one)
+    )
 
 
 def _has_its_files(table: Location) -> bool:
@@ -58,37 +66,62 @@ def _has_its_files(table: Location) -> bool:
         )
 
 
-def _attempt(indexes: list[Index], answer: Answer, seed: int, engine: Engine) -> Json:
+def _attempt(indexes: Sequence[Index], answer: Answer, seed: int, engine: Engine) -> Json:
     answer.begin()
     remove_named(answer.out / CSV)
-    engine.expect(neighbours.NEAREST * sum(each.folder.ledger().rows for each in indexes))
+    engine.expect(neighbours.NEAREST * sum(each.ledger.rows for each in indexes))
     files = [_files(engine, each, is_reference=bool(n)) for n, each in enumerate(indexes)]
     if len(indexes) > 1:
         files[1] = _without_shared(files[1], files[0]).cache()
-    related, counts = _related_pairs(indexes, files, answer.stages(engine), seed)
+    with engine.shown("pairs"):
+        related, counts = pairs.related(indexes, files, answer.memory / "ledger", seed)
     with engine.stage("groups"):
         if len(indexes) == 1:
             met = groups.meetings_within(files[0], related, counts["near_pairs"])
         else:
             met = groups.meetings_across(files[0], files[1], related)
-        sources = [each.settings for each in indexes]
-        present = groups.present(met, sources)
-        total, gone = _count_gone(present)
-        rows = groups.judged(present, total, sources).cache()
+        rows, gone = _judged(groups.stamped(met), [each.settings for each in indexes], answer)
         counts |= _tally(rows) | {"unread": counts["unread"] + gone}
         write_table(rows, counts["images"], answer.table, DUPLICATES, in_parts=True)
         shown = _examples(rows)
-    _write_csv(answer, counts)
+        _remember(rows, counts["images"], answer)
+    write_csv(answer, counts["images"])
     return answer.finish(engine, counts, page.duplicates_page(indexes, shown, counts))
 
 
+def _judged(met: Table, sources: Sequence[Settings], answer: Answer) -> tuple[Table, int]:
+    """Rows of `JUDGED`, and how many files are gone. A meeting that is as it was is not read."""
+    kept = []
+    for table in [table for table in _remembered(answer) if (table / SUCCESS).stat()][:1]:
+        earlier = (
+            read_table(met.engine, table, groups.JUDGED).join(met, "state", how="semi").cache()
+        )
+        kept, met = [earlier], met.join(earlier, "state", how="anti")
+    present = groups.present(met, sources)
+    total, gone = _count_gone(present)
+    rows = groups.judged(present, total, sources)
+    # Where a file could not be read, the next call must try again.
+    doubted = present.where("stamp IS NULL").select("state", is_doubted="true").distinct()
+    rows = rows.join(doubted, "state", how="left").with_columns(state="if(is_doubted, NULL, state)")
+    return rows.drop("is_doubted").union(*kept).checkpoint(), gone
+
+
+def _remembered(answer: Answer) -> list[Location]:
+    folder = answer.memory / "groups"
+    return [folder / child.name for child in folder.children()]
+
+
+def _remember(rows: Table, count: int, answer: Answer) -> None:
+    earlier, table = _remembered(answer), answer.memory / "groups" / uuid.uuid4().hex
+    write_table(rows, count, table, groups.JUDGED, in_parts=True)
+    for each in earlier:
+        (each / SUCCESS).delete()
+        each.delete()
+
+
 def _files(engine: Engine, index: Index, *, is_reference: bool) -> Table:
-    rows = engine.produce(_images, segments_of(index), SIGNED)
-    return rows.with_columns(is_reference=str(is_reference)).cache()
-
-
-def _images(segment: Segment) -> list[pa.Table]:
-    return [segment.images(SIGNED.names)]
+    rows = rows_of(engine, index.ledger, _FILES).where(IS_ACCEPTED).drop("segment", "status")
+    return rows.with_columns(is_reference=str(is_reference), added="coalesce(added, 0)").cache()
 
 
 def _without_shared(originals: Table, batch: Table) -> Table:
@@ -98,48 +131,6 @@ def _without_shared(originals: Table, batch: Table) -> Table:
             f"{shared:,}",
         )
     return originals.join(batch, "location", how="anti")
-
-
-def _related_pairs(
-    indexes: list[Index], files: list[Table], stages: Stages, seed: int
-) -> tuple[Table, Json]:
-    """Of the pairs whose vectors or signatures are near, those that their pixels confirm."""
-    sources = [(distinct_images(rows), i.settings) for rows, i in zip(files, indexes, strict=True)]
-
-    def find(folder: Location) -> Json:
-        pictures = [rows.where(f"NOT {equals('detail', FLAT)}") for rows, _ in sources]
-        if len(indexes) == 1:
-            pairs = neighbours.within(indexes[0], pictures[0].cache(), seed).cache()
-        else:
-            new, known = pictures[0].join(files[1], "hash", how="anti").cache(), pictures[1].cache()
-            pairs = neighbours.across(indexes[0], new, indexes[1], known, seed).cache()
-        write_table(pairs, count := pairs.count(), folder / _TABLE, verdicts.PAIRS, in_parts=True)
-        return {"pairs": count}
-
-    def verify(folder: Location) -> Json:
-        pairs = read_table(stages.engine, stages.folder("neighbours") / _TABLE, verdicts.PAIRS)
-        rows = verdicts.verified(pairs.cache(), *sources).cache()
-        write_table(rows, total, folder / _TABLE, verdicts.VERDICTS, in_parts=True)
-        found = rows.totals(compared="count(is_related)", near_pairs=count_of("is_related"))
-        return {"counts": found._asdict() | {"unread": total - found.compared}}
-
-    total = stages.run("neighbours", None, find)["pairs"]
-    # Images that could not be read may be back by the next call.
-    checked = stages.run("verdicts", None, verify, lambda last: not last["counts"]["unread"])
-    _review(checked["counts"]["unread"], total)
-    rows = read_table(stages.engine, stages.folder("verdicts") / _TABLE, verdicts.VERDICTS)
-    return rows.where("is_related").cache(), checked["counts"]
-
-
-def _review(unread: int, pairs: int) -> None:
-    if unread:
-        message = (
-            f"{unread:,} of {pairs:,} pairs could not be compared, as their images are gone or "
-            "have changed; run spark-bovw index again"
-        )
-        if unread == pairs:
-            raise InputError(message)
-        log.warning("%s", message)
 
 
 def _count_gone(present: Table) -> tuple[int, int]:
@@ -186,8 +177,8 @@ def _examples(rows: Table) -> pa.Table:
     return shown.top(2 * page.PAGE_IMAGES, *order, "place").collect(_SHOWN)
 
 
-def _write_csv(answer: Answer, counts: Json) -> None:
-    if counts["images"] > MAX_ROWS:
+def write_csv(answer: Answer, rows: int) -> None:
+    if rows > MAX_ROWS:
         log.warning("%s is not written, as a spreadsheet holds only %s rows", CSV, f"{MAX_ROWS:,}")
         return
     write_named(answer.out / CSV, page.duplicates_csv(read_batches(answer.table), answer.out))

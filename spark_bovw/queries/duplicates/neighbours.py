@@ -1,179 +1,226 @@
-"""Each image's nearest few, by a join on the cell that their vectors fall in.
+"""Each picture's nearest few among the older ones, and among those that came with it.
 
-It is done twice: with the index's vectors, which suit edited copies, and with the signatures, which
-suit mirrored, turned and tiny ones.
+They are sought twice: by the index's vectors, which suit edited copies, and by the signatures,
+which suit mirrored, turned and tiny ones. Many seekers meet the others by a join on the cell that
+they fall in. A few are sent to each task instead. Both ways give the same pairs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.entries import CHUNK_IMAGES
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PlacedReader
-from spark_bovw.common.arrow import Batches, distinct, groups, schema_of, with_columns
-from spark_bovw.common.randomness import name_keys
-from spark_bovw.common.types import Floats
+from spark_bovw.archive.placed import PLACED, PlacedReader
+from spark_bovw.common.arrow import Batches, groups, schema_of, with_columns
+from spark_bovw.common.randomness import content_id, name_keys
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, Table, by_chunk, count_of
+from spark_bovw.engine import OnBatches, Table, by_chunk, count_of
 from spark_bovw.index.describer import encoded_again
 from spark_bovw.index.encodings import from_column, to_column
 from spark_bovw.index.folder import Index
 from spark_bovw.index.sampling import seeded_order
-from spark_bovw.index.segments import (
-    Segment,
-    load_projection,
-    require_pca,
-    segment_sample,
-    segments_of,
-)
+from spark_bovw.index.segments import load_projection, require_pca, vectors_at
 from spark_bovw.learning.encoding import Codebooks
-from spark_bovw.learning.packing import at_unit_length, pack, unpack
-from spark_bovw.learning.search import nearest
-from spark_bovw.learning.search.copies import Cells
+from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.learning.search.copies import Cells, nearest_by_age
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.signature import as_rows, glance, signature
 
 NEAREST = 3
+FEW_SEEKERS = 20_000
 # Neighbours as similar as this do not count, or a few versions of a thumbnail would take each
 # other's places, and never meet the original.
 _TWINS, _MOST = 0.85, 16
-_BATCH = 8192
-_SIGNATURES = schema_of("hash", signature=bytes)
 _BY_SIGNATURE, _ALIKE = 4, 0.8  # neighbours at most, and the least similarity of their signatures
-_DEALT = schema_of("hash", cell=int, vector=bytes, lives=bool, seeks=bool)
-_NEAR = schema_of("left", "right", similarity=float)
+_HELD = 50_000  # vectors that a task compares with a few seekers at a time
+_SIGNATURES = schema_of("hash", signature=bytes)
+_SAMPLED = schema_of("hash", vector=bytes)
+_DEALT = schema_of(_SAMPLED, added=int, cell=int, seeks=bool)
+_NEAR = schema_of("left", "right", is_peer=bool, similarity=float)
+
+Reading = Callable[[pa.Table], Floats]
+"""Gives the vectors of one chunk's pictures."""
 
 
-def within(index: Index, images: Table, seed: int) -> Table:
-    """Pairs of hashes, `left` and `right`, each once. `images` has the index's distinct ones."""
-    engine, segments = images.engine, segments_of(index)
-    cells = _cells(engine, segments, seed)
-    dealt = engine.produce(partial(_from_segment, cells, True, True), segments, _DEALT)
-    signed = _signed(images, index.settings)
-    near = _joined(dealt, cells).union(_by_signature(signed, signed, seed))
-    return near.select(left="least(`left`, `right`)", right="greatest(`left`, `right`)").distinct()
+@dataclass(frozen=True)
+class Source:
+    """How tasks get some pictures' vectors."""
+
+    columns: Sequence[str]
+    read: Reading
+
+    def apply(self, function: OnBatches, pictures: Table, count: int, schema: pa.Schema) -> Table:
+        """The function takes about so many pictures, a chunk at a time."""
+        rows = pictures.select("hash", "chunk", "added", *self.columns)
+        return by_chunk(function, rows, -(-count // CHUNK_IMAGES), schema, per_core=2)
 
 
-def across(index: Index, images: Table, other: Index, originals: Table, seed: int) -> Table:
-    """Pairs of a `left` hash among cached images of the index, and a `right` among the other's."""
-    engine, segments = images.engine, segments_of(other)
-    cells = _cells(engine, segments, seed)
-    if index.vectors == other.vectors:
-        task = partial(_from_segment, cells, False, True)
-        seekers = engine.produce(task, segments_of(index), _DEALT).join(images, "hash", how="semi")
-    else:  # Vectors from other dictionaries cannot be compared.
-        encode = partial(
-            _described, cells, other.codebooks, require_pca(other), index.settings.ingest
+@dataclass(frozen=True)
+class Space:
+    members: Table
+    count: int
+    of_members: Source
+    of_seekers: Source
+    cells: Cells
+
+    @classmethod
+    def of(
+        cls, members: Table, of_members: Source, of_seekers: Source, seed: int
+    ) -> "Space | None":
+        """The cells are learned from the first updates, which brought half the pictures or more.
+
+        So they stay as they are until the index has doubled, or one of their sample has left.
+        """
+        sizes = sorted(members.group_by("added", size="count(*)").rows())
+        if not (count := sum(row.size for row in sizes)):
+            return None
+        power = 1 << count.bit_length() - 1
+        totals = zip(sizes, accumulate(row.size for row in sizes), strict=True)
+        early = members.where(f"added <= {next(row.added for row, n in totals if n >= power)}")
+        size = Cells.sample_size(expected := power * 3 // 2)
+        chosen = early.top(size, seeded_order("hash", seed)).cache()
+        found = of_members.apply(partial(_sampled, of_members.read), chosen, count, _SAMPLED).rows()
+        sample = np.array([np.frombuffer(row.vector, np.float32) for row in sorted(found)])
+        return cls(members, count, of_members, of_seekers, Cells.fit(sample, expected, seed))
+
+    def near(self, seekers: Table) -> Table:
+        """Rows of `_NEAR`, each with its `rank` among the seeker's older neighbours or peers."""
+        count, cells = seekers.count(), self.cells
+        deal = partial(_dealt, cells, self.of_seekers.read, True)
+        seeking = self.of_seekers.apply(deal, seekers, count, _DEALT)
+        deal = partial(_dealt, cells, self.of_members.read, False)
+        if count <= FEW_SEEKERS:
+            task = partial(_nearest_to_few, seeking.collect(_DEALT), deal)
+            near = self.of_members.apply(
+                task, self.members.where(str(count > 0)), self.count, _NEAR
+            )
+        else:
+            dealt = self.of_members.apply(deal, self.members, self.count, _DEALT).union(seeking)
+            tasks = seekers.engine.task_count(int(cells.cuts.sum()))
+            near = dealt.in_groups(tasks, "cell").apply(_nearest_in_cells, _NEAR)
+        in_order = "OVER (PARTITION BY `left`, is_peer ORDER BY similarity DESC, `right`)"
+        near = near.with_columns(
+            rank=f"row_number() {in_order}",
+            counted=f"{count_of(f'similarity < {_TWINS}e0')} {in_order}",
         )
-        seekers = by_chunk(encode, images, images.select("chunk").distinct().count(), _DEALT)
-    members = engine.produce(partial(_from_segment, cells, True, False), segments, _DEALT)
-    near = _joined(members.join(originals, "hash", how="semi").union(seekers), cells)
-    signed = _signed(images, index.settings), _signed(originals, other.settings)
-    return near.union(_by_signature(*signed, seed)).select("left", "right").distinct()
+        return near.where(f"counted <= {NEAREST} AND rank <= {_MOST}")
 
 
-def _signed(images: Table, settings: Settings) -> Table:
-    """Rows of `_SIGNATURES`. Images that were indexed without one are read for it."""
-    lacking = images.where("signature IS NULL")
-    known = images.where("signature IS NOT NULL").select(*_SIGNATURES.names)
+@dataclass(frozen=True)
+class Search:
+    by_vector: Space | None
+    by_signature: Space | None
+    other: Index | None
+    """The index whose pictures are sought, if it is not the seekers' own."""
+    vectors: str | None
+
+    @classmethod
+    def of(cls, indexes: Sequence[Index], pictures: Sequence[Table], seed: int) -> "Search":
+        """`pictures` has those of each index, cached."""
+        index, last, members = indexes[0], indexes[-1], pictures[-1]
+        stored, own = (Source((), partial(vectors_at, each.vector_store)) for each in (last, index))
+        if index.vectors != last.vectors:  # Vectors from other dictionaries cannot be compared.
+            options = index.settings.ingest
+            own = Source(
+                PLACED.names, partial(_described, last.codebooks, require_pca(last), options)
+            )
+        if other := last if last is not index else None:
+            members = members.with_columns(added="CAST(-1 AS bigint)")
+        signatures = Source(["signature"], _signatures)
+        return cls(
+            Space.of(members, stored, own, seed),
+            Space.of(members.where("signature IS NOT NULL"), signatures, signatures, seed),
+            other,
+            last.vectors,
+        )
+
+    @property
+    def id(self) -> str:
+        """While it stays the same, so do the neighbours of a picture that has lost none."""
+        spaces = enumerate(filter(None, (self.by_vector, self.by_signature)))
+        arrays = {f"{n}.{k}": array for n, each in spaces for k, array in vars(each.cells).items()}
+        return content_id([self.vectors, self.other and self.other.ledger.id], arrays)
+
+    def near(self, seekers: Table) -> Table:
+        """Pairs of hashes: a `left` among the cached seekers, and a `right` that it is near."""
+        found = [seekers.select(left="hash", right="hash").where("false")]
+        if self.by_vector:
+            found.append(self.by_vector.near(seekers))
+        if self.by_signature:
+            near = self.by_signature.near(seekers.where("signature IS NOT NULL"))
+            found.append(near.where(f"similarity >= {_ALIKE}e0 AND rank <= {_BY_SIGNATURE}"))
+        return Table.union(*found).distinct()
+
+
+def signed(pictures: Table, settings: Settings) -> Table:
+    """Cached, and each with a signature. Those that were indexed without one are read for it."""
+    lacking = (pictures := pictures.cache()).where("signature IS NULL")
     if not (chunks := lacking.select("chunk").distinct().count()):
-        return known
+        return pictures
     made = by_chunk(partial(_sign, settings), lacking, chunks, _SIGNATURES)
-    return known.union(made.where("signature IS NOT NULL")).cache()
+    both = pictures.join(made.select("hash", made="signature"), "hash", how="left")
+    return both.with_columns(signature="coalesce(signature, made)").drop("made").cache()
 
 
 def _sign(settings: Settings, chunks: Batches) -> Batches:
-    def signed(data: bytes) -> bytes:
+    def of(data: bytes) -> bytes:
         return signature(glance(data, settings.ingest.max_pixels, settings.image.levels))
 
     with PlacedReader(settings.ingest) as reader:
         for chunk in chunks:
-            yield with_columns(chunk, signature=reader.results(chunk, signed))
+            yield with_columns(chunk, signature=reader.results(chunk, of))
 
 
-def _by_signature(seekers: Table, members: Table, seed: int) -> Table:
-    count = members.count()
-    sample = members.top(Cells.sample_size(count), seeded_order("hash", seed))
-    vectors = _as_vectors(sample.collect(_SIGNATURES))
-    # With no member, any one vector gives the one cell.
-    cells = Cells.fit(
-        vectors if count else np.ones((1, vectors.shape[1]), "f"), max(count, 1), seed
-    )
-    dealt = [
-        rows.apply(partial(_from_signatures, cells, lives), _DEALT)
-        for lives, rows in ((True, members), (False, seekers))
-    ]
-    near = _joined(dealt[0].union(dealt[1]), cells)
-    return near.where(f"similarity >= {_ALIKE}e0 AND rank <= {_BY_SIGNATURE}")
-
-
-def _from_signatures(cells: Cells, lives: bool, batches: Batches) -> Batches:
-    for rows in filter(len, batches):
-        yield from _dealt(cells, lives, not lives, rows["hash"], _as_vectors(rows))
-
-
-def _as_vectors(rows: pa.Table) -> Floats:
-    return at_unit_length(as_rows(rows["signature"].to_pylist()))
-
-
-def _cells(engine: Engine, segments: Sequence[Segment], seed: int) -> Cells:
-    images = sum(segment.rows for segment in segments)
-    sample = segment_sample(engine, segments, Cells.sample_size(images), seed).pictures()
-    return Cells.fit(sample.vectors, images, seed)
-
-
-def _joined(dealt: Table, cells: Cells) -> Table:
-    met = dealt.in_groups(dealt.engine.task_count(int(cells.cuts.sum())), "cell", "hash")
-    in_order = "OVER (PARTITION BY `left` ORDER BY similarity DESC, `right`)"
-    near = met.apply(_nearest_in_cells, _NEAR).with_columns(
-        rank=f"row_number() {in_order}",
-        counted=f"{count_of(f'similarity < {_TWINS}e0')} {in_order}",
-    )
-    return near.where(f"counted <= {NEAREST} AND rank <= {_MOST}")
-
-
-def _from_segment(cells: Cells, lives: bool, seeks: bool, segment: Segment) -> Batches:
-    images, vectors = segment.whole().pictures()
-    for rows in (slice(start, start + _BATCH) for start in range(0, len(images), _BATCH)):
-        yield from _dealt(cells, lives, seeks, images["hash"][rows], vectors[rows])
+def _signatures(chunk: pa.Table) -> Floats:
+    return at_unit_length(as_rows(chunk["signature"].to_pylist()))
 
 
 def _described(
-    cells: Cells, codebooks: Codebooks, pca: Location, options: IngestOptions, chunks: Batches
-) -> Batches:
+    codebooks: Codebooks, pca: Location, options: IngestOptions, chunk: pa.Table
+) -> Floats:
     with PlacedReader(options) as reader:
-        for chunk in chunks:
-            vectors = load_projection(pca)(
-                codebooks.recipe, encoded_again(codebooks, reader, chunk)
-            )
-            yield from _dealt(cells, False, True, chunk["hash"], vectors)
+        return load_projection(pca)(codebooks.recipe, encoded_again(codebooks, reader, chunk))
 
 
-def _dealt(
-    cells: Cells, lives: bool, seeks: bool, hashes: pa.ChunkedArray, vectors: Floats
-) -> Batches:
-    table = pa.table({"hash": hashes, "vector": to_column(pack(cells.whitened(vectors)))})
-    places = cells.of(vectors, name_keys(hashes.to_pylist()))
-    for probe, cell in enumerate(places.T[: None if seeks else 1]):
-        yield with_columns(table, cell=cell, lives=lives and not probe, seeks=seeks)
+def _sampled(read: Reading, chunks: Batches) -> Batches:
+    return (with_columns(chunk, vector=[*map(bytes, read(chunk))]) for chunk in chunks)
+
+
+def _dealt(cells: Cells, read: Reading, seeks: bool, chunks: Batches) -> Batches:
+    for chunk in chunks:
+        vectors, rows = read(chunk), chunk.select(["hash", "added"])
+        rows = with_columns(rows, vector=to_column(cells.whitened(vectors).view(np.uint16)))
+        places = cells.of(vectors, name_keys(chunk["hash"].to_pylist()))
+        for cell in places.T[: None if seeks else 1]:
+            yield with_columns(rows, cell=cell, seeks=seeks).select(_DEALT.names).cast(_DEALT)
+
+
+def _nearest_to_few(seeking: pa.Table, deal: OnBatches, chunks: Batches) -> Batches:
+    dealt = iter(deal(chunks))
+    while some := list(islice(dealt, _HELD // CHUNK_IMAGES)):
+        yield from _nearest_in_cells(iter([pa.concat_tables([*some, seeking]).sort_by("cell")]))
 
 
 def _nearest_in_cells(dealt: Batches) -> Batches:
     for cell in groups(dealt, "cell"):
-        members, seekers = (
-            distinct(cell.filter(cell[role]), "hash") for role in ("lives", "seeks")
-        )
-        if len(members) and len(seekers):
-            similarities, places = nearest.for_many(_vectors(members), _vectors(seekers), _MOST + 1)
-            counted = np.cumsum(similarities < _TWINS, axis=1)
-            rows, columns = np.nonzero((places >= 0) & (counted <= NEAREST))
-            pairs = [seekers["hash"].take(rows), members["hash"].take(places[rows, columns])]
-            found = pa.table([*pairs, similarities[rows, columns]], names=_NEAR.names)
-            yield found.filter(pc.field("left") != pc.field("right"))
+        members = cell.filter(pc.invert(cell["seeks"])).sort_by("hash")
+        if len(members) and len(seekers := cell.filter(cell["seeks"])):
+            similarities, places = nearest_by_age(*_arrays(members), *_arrays(seekers), _MOST + 1)
+            itself = pc.index_in(seekers["hash"], members["hash"]).fill_null(-1).to_numpy()
+            is_other = (places >= 0) & (places != itself[:, None, None])
+            counted = np.cumsum(is_other & (similarities < _TWINS), axis=2)
+            found = np.nonzero(is_other & (counted <= NEAREST))
+            ends = seekers["hash"].take(found[0]), members["hash"].take(places[found])
+            yield pa.table([*ends, found[1] == 1, similarities[found]], names=_NEAR.names)
 
 
-def _vectors(rows: pa.Table) -> Floats:
-    return unpack(from_column(rows["vector"].cast(pa.binary(len(rows["vector"][0].as_py())))))
+def _arrays(rows: pa.Table) -> tuple[Array, Array]:
+    vectors = from_column(rows["vector"].cast(pa.binary(len(rows["vector"][0].as_py()))))
+    return vectors.view(np.int16), np.array(rows["added"])

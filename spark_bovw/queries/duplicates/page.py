@@ -53,7 +53,7 @@ def duplicates_page(indexes: Sequence[Index], rows: pa.Table, counts: Json) -> b
         "resizing or recompressing. A variant is related, and is kept.",
     ]
     if len(indexes) > 1:
-        lead.append(f"The originals are those of {indexes[1].folder.ledger().images}.")
+        lead.append(f"The originals are those of {indexes[1].ledger.images}.")
     if len(groups) < counts["groups"]:
         lead.append(f"These {len(groups):,} groups free the most space. The table has them all.")
     return gallery_page("Duplicate images", indexes[0], " ".join(lead), groups, packed=True)

@@ -1,0 +1,164 @@
+"""Giving each image a chunk: the one that has its encodings already, or a new one.
+
+A small update adds to the last small chunk, so that many such updates leave as few files as one
+build. It does so in a copy of that chunk's files, which the next snapshot names.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.entries import CHUNK_IMAGES, chunks, work_of
+from spark_bovw.common.arrow import Batches, schema_of, with_columns
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.types import Json
+from spark_bovw.engine import Engine, Table, by_chunk, by_range, count_of, files, literal
+from spark_bovw.errors import DamagedFileError
+from spark_bovw.index import retention
+from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.encodings import GROWING, POINTER, EncodingStore, Root
+from spark_bovw.index.folder import Index, IndexFolder
+from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
+from spark_bovw.ledger import Ledger, matching
+from spark_bovw.storage.location import Location
+
+_UNPLACED = schema_of("hash", "place", "status", size=int)
+_CHUNKS = schema_of("chunk")
+_PLACED = schema_of(POINTER, "detail", "levels", added=int)
+
+
+@dataclass(frozen=True)
+class Placed:
+    rows: Table
+    """Each with its `chunk`, and as `added` the number of the update that brought its content."""
+    counts: Json
+    """The number of `chunks` and of `new` images, and a `new_chunk` of those."""
+    tail: tuple[str, float] | None
+    """The small chunk that gains the new images, and the work that it then holds."""
+
+
+def place(
+    rows: Table,
+    folder: IndexFolder,
+    ledger: Ledger,
+    store: EncodingStore | None,
+    lent: Sequence[Ledger] = (),
+    *,
+    may_grow: bool = False,
+) -> Placed:
+    """`rows` is cached. `store` has the encodings under the job's settings, if there are any."""
+    update = 1 + max((segment.newest for segment in ledger.segments), default=0)
+    position = "file || chr(1) || lpad(CAST(`offset` AS string), 20, '0') || hash"
+    images = rows.where(IS_ACCEPTED).group_by(
+        "hash", "status", place=f"min({position})", size="min(size)"
+    )
+    images, found = images.cache(), []
+    if known := _known(images.select("hash"), folder, ledger, store, lent):
+        ranked = Table.union(*(each.with_columns(rank=str(n)) for n, each in enumerate(known)))
+        first = ranked.first_of_each(["hash"], "rank", "chunk")
+        both = images.join(first, "hash", how="left").cache()
+        found = [both.where("chunk IS NOT NULL").with_columns(is_new="false")]
+        images = both.where("chunk IS NULL")
+    count, size = images.totals(count="count(*)", size="coalesce(sum(size), 0)")
+    tail = _tail(ledger, update, work_of(count, size)) if may_grow and count else None
+    if tail or not count:
+        new = images.select("hash", chunk=literal(tail[0] if tail else ""))
+    else:
+        new = by_range(
+            partial(_cut, update), images, _UNPLACED, count, files.PART_ROWS, POINTER, "place"
+        )
+    pointers = new.conform(schema_of(POINTER, added=int)).with_columns(is_new="true").union(*found)
+    pointers = pointers.with_columns(added=f"coalesce(added, {update})").checkpoint()
+    counts = pointers.totals(
+        chunks="count(DISTINCT chunk)",
+        new=count_of("is_new"),
+        new_chunk="min(if(is_new, chunk, NULL))",
+    )
+    placed = rows.join(pointers.drop("is_new"), "hash", how="left").checkpoint()
+    return Placed(placed, counts._asdict(), tail)
+
+
+def grow(folder: IndexFolder, ledger: Ledger, tail: tuple[str, float]) -> Json:
+    """Copy the small chunk's files for this job. Returns the facts that name the copies."""
+    before = folder.encodings(ledger)
+    grown = {**before.grown, tail[0]: ledger.new_name()}
+    for name in before.channel_folders() if tail[0] in before.grown else ():
+        with suppress(FileNotFoundError):
+            before.file(name, tail[0]).copy_to(before.folder / name / GROWING / grown[tail[0]])
+    return {"grown": grown, "tail": list(tail)}
+
+
+def last_checked(ledger: Ledger) -> int:
+    """The store's time at the last snapshot from a whole update."""
+    written = ledger.snapshot_file.stat()
+    return ledger.facts.get("checked") or (written and written.modified) or 0
+
+
+def unsound(engine: Engine, index: Index) -> Table:
+    """Each `chunk` that has a file which is missing, or has changed since the last whole update."""
+    folders = [*filter(None, (*index.encodings.values(), index.vectors))]
+    task = partial(_sound, index.roots[0], last_checked(index.ledger))
+    listed = engine.produce(task, folders, _CHUNKS).group_by("chunk", n="count(*)")
+    used = engine.produce(_used, index.ledger.files(), _CHUNKS)
+    return used.join(listed.where(f"n = {len(folders)}"), "chunk", how="anti")
+
+
+def _known(
+    hashes: Table,
+    folder: IndexFolder,
+    ledger: Ledger,
+    store: EncodingStore | None,
+    lent: Sequence[Ledger],
+) -> list[Table]:
+    """Pointers for some of the hashes, the best source first."""
+    names, known = (*POINTER.names, "added"), []
+    for each in (each for each in (ledger, *lent) if each.segments):
+        rows = matching(hashes, _PLACED, each).where(f"chunk IS NOT NULL AND {IS_SURELY_DESCRIBED}")
+        added = "coalesce(added, 0)" if each is ledger else hashes.engine.null(pa.int64())
+        known.append(rows.select(*names, added=added))
+    if store and (kept := retention.current_files(folder)):
+        rows = matching(hashes, POINTER, files=kept).select(*POINTER.names).distinct().cache()
+        count = rows.select("chunk").distinct().count()
+        # Computed again, it would also find the chunks that this job has written since.
+        held = by_chunk(partial(_held, store), rows, count, POINTER).checkpoint(is_repeated=True)
+        known.append(held.conform(schema_of(POINTER, added=int)))
+    return known
+
+
+def _held(store: EncodingStore, chunks: Batches) -> Batches:
+    """A job may have been killed before it wrote a chunk, or may be writing it now."""
+    for chunk in chunks:
+        held = pa.array(store.held(chunk, store.folders), pa.string())
+        yield chunk.filter(pc.is_in(chunk["hash"], held))
+
+
+def _tail(ledger: Ledger, update: int, work: float) -> tuple[str, float] | None:
+    if work > CHUNK_IMAGES / 2:
+        return None
+    name, before = ledger.facts.get("tail", ("", CHUNK_IMAGES))
+    return (name, before + work) if before + work <= CHUNK_IMAGES else (f"{update:06}-small", work)
+
+
+def _cut(update: int, number: int, images: pa.Table) -> Batches:
+    """The names sort in reading order, so that a task goes only forward through a container."""
+    for position, chunk in enumerate(chunks(images)):
+        name = f"{update:06}-{number:06}-{position:05}-{digest(chunk['hash'].to_pylist())[:8]}"
+        yield with_columns(chunk, chunk=name)
+
+
+def _used(segment: Location) -> Batches:
+    with suppress(FileNotFoundError, DamagedFileError):  # Its rows are being made again.
+        yield pa.table({"chunk": segment.read_table(["chunk"])["chunk"].unique().drop_null()})
+
+
+def _sound(root: Root, latest: int, folder: str) -> Batches:
+    chunks_by_file = {name: chunk for chunk, name in root.grown.items()}
+    children = chain(*((root.folder / folder / each).scan() for each in (".", GROWING)))
+    names = (child.name for child in children if (child.modified or 0) <= latest)
+    found = [chunks_by_file.get(name, name.removesuffix(".parquet")) for name in names]
+    yield pa.table({"chunk": pa.array(found, pa.string())})

@@ -1,0 +1,105 @@
+"""Making a draft the index, and then bringing up to date all that is derived from its snapshot."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.entries import IGNORED
+from spark_bovw.common.arrow import as_lists, schema_of
+from spark_bovw.engine import Engine
+from spark_bovw.errors import OvertakenError
+from spark_bovw.index import retention
+from spark_bovw.index.encodings import GROWING
+from spark_bovw.index.folder import IMAGES, VECTORS, Index, IndexFolder
+from spark_bovw.index.segments import VectorSegment, segments_of
+from spark_bovw.learning.search.nearest import build_faiss
+from spark_bovw.ledger import Ledger, PublicTable
+from spark_bovw.storage.location import FORMAT, Location
+
+EXACT_ROWS = 100_000  # Up to here, comparing a query with every vector takes under 20 ms.
+LEAST_VECTORS = 1024
+
+_IMAGES = ["image_id", "location", "hash", "status", "reason", "detail"]
+_VECTORS = schema_of("image_id", vector=pa.list_(pa.float32()))
+
+
+def commit(
+    engine: Engine, folder: IndexFolder, base: Ledger, draft: Ledger, *, erasing: bool = False
+) -> Ledger:
+    """It also erases the encodings that have been retained for long enough."""
+    erasing |= bool(expired := retention.expired_files(folder))
+    new = base.replaced_by(draft, erasing=erasing)
+    if new.snapshot != base.snapshot:
+        _remove_unused(folder, new, base, [new] if erasing else [new, base])
+        retention.sweep(engine, folder, new, expired)
+    return new
+
+
+def publish(engine: Engine, folder: IndexFolder, names: Collection[str]) -> Index:
+    """Write the users' tables of these names, and the faiss files. Returns what they show."""
+    while True:
+        index = folder.read()
+        assert index
+        with suppress(OvertakenError), index.ledger.building():
+            _publish(engine, index, names)
+        if index.ledger.is_latest():  # Or else this job may have undone some of another's work.
+            for name in names:
+                PublicTable(folder.root / name).mark_finished()
+            return index
+
+
+def _publish(engine: Engine, index: Index, names: Collection[str]) -> None:
+    ledger, segments = index.ledger, segments_of(index)
+    images = zip(ledger.segments, ledger.files(), strict=True)
+    makers = {
+        IMAGES: {each.digest: partial(_images, file) for each, file in images},
+        VECTORS: {each.origin: partial(_vectors, each) for each in segments},
+    }
+    for name in names:
+        PublicTable(index.folder.root / name).update(engine, makers[name])
+    _update_faiss_files(engine, index.folder / "search", segments)
+
+
+def _remove_unused(folder: IndexFolder, new: Ledger, base: Ledger, kept: Sequence[Ledger]) -> None:
+    """Such as the vectors from before the PCA was fitted again."""
+    mark = {"format": FORMAT, "settings": {}}
+    if not (file := folder / "index.json").stat() or file.read_json() != mark:
+        file.write_json(mark)
+    for key, parent in (("dictionaries", folder / "."), ("vectors", folder / "encodings")):
+        before, now = ({each[key] for each in n.facts.get("versions", ())} for n in (base, new))
+        for name in before - now - {None}:
+            (parent / name).delete()
+    root, used = (
+        folder.encodings(new),
+        {n for k in kept for n in folder.encodings(k).grown.values()},
+    )
+    for name in root.channel_folders():
+        new.remove_unused(root.folder / name / GROWING, used)
+
+
+def _images(segment: Location) -> pa.Table:
+    return segment.read_table(_IMAGES).filter(pc.field("status") != IGNORED).select(_IMAGES)
+
+
+def _vectors(segment: VectorSegment) -> pa.Table:
+    ids = segment.images(["image_id"])["image_id"]
+    return pa.table([ids, as_lists(segment.vectors())], schema=_VECTORS)
+
+
+def _update_faiss_files(
+    engine: Engine, folder: Location, segments: Sequence[VectorSegment]
+) -> None:
+    is_large = sum(segment.rows for segment in segments) > EXACT_ROWS
+    wanted = {s.faiss_file.name: s for s in segments if is_large and s.rows >= LEAST_VECTORS}
+    present = {child.name for child in folder.children() if child.name.endswith(".faiss")}
+    if lacking := [segment for name, segment in wanted.items() if name not in present]:
+        engine.map(_build, lacking)
+    for name in present - wanted.keys():
+        (folder / name).delete()
+
+
+def _build(segment: VectorSegment) -> None:
+    segment.faiss_file.write(build_faiss(segment.vectors()))

@@ -1,0 +1,128 @@
+"""What differs between an archive's listing and a ledger. All later steps see only that."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from spark_bovw.archive.addresses import FOUND
+from spark_bovw.archive.containers import readings_of
+from spark_bovw.archive.parts import are_below, is_below
+from spark_bovw.common.arrow import Batches, schema_of, values_of
+from spark_bovw.common.console import log, printable
+from spark_bovw.engine import Table, count_of
+from spark_bovw.errors import InputError, NothingThereError
+from spark_bovw.index.census import IS_NOT_IGNORED
+from spark_bovw.index.listing import Listing
+from spark_bovw.index.verdicts import VERDICT
+from spark_bovw.ledger import Ledger, matching, rows_of
+from spark_bovw.storage.location import Location
+
+_BRIEF = {"source", "tag", "siblings", *VERDICT.names, "model_id", "top_labels"}
+_FOLDERS = schema_of("folder", "parent")
+_LOCATIONS = schema_of("location")
+_NAMED_FOLDERS = 10
+
+
+class Difference(NamedTuple):
+    entries: Table
+    """Those of the files that are new, have changed, or have a result that is not current."""
+    stale: Table | None
+    """The ledger's rows for those files and for the ones that are gone, cached."""
+
+
+def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
+    """The ledger, for a job that will bring it up to date with an archive, or with part of one."""
+    if places and ledger.images not in (None, images):
+        raise InputError(
+            f"--only updates part of the archive that the output has rows of, {ledger.images}. "
+            f"If that has moved to {images}, run the command once without --only"
+        )
+    return ledger if places else ledger.mended()
+
+
+def difference(listing: Listing, ledger: Ledger, schema: pa.Schema, is_current: str) -> Difference:
+    """A container is opened only if it has changed, or some entry in it needs work."""
+    archive, places = listing.archive, listing.archive.only
+    if not (ledger := ledger.near(places)).segments:
+        _require_places(listing, None)
+        return Difference(listing.entries(), None)
+    if archive.is_manifest:  # What a folder's listing passed over counts once a table names it.
+        is_current += f" AND {IS_NOT_IGNORED}"
+    brief = pa.schema(field for field in schema if field.name in _BRIEF)
+    is_whole = f"{count_of(is_current)} = max(siblings)"
+    known = rows_of(listing.engine, ledger, brief, places)
+    sources = known.group_by("source", "tag", is_whole=is_whole).cache()
+    whole, listed = sources.where("is_whole"), listing.sources()
+    # A limit takes its sample from all the entries.
+    settled = whole.join(listed, "source", "tag", how="semi").where(str(not listing.options.limit))
+    stale = matching(sources.join(settled, "source", how="anti").select("source"), schema, ledger)
+    _require_places(listing, stale := stale.cache())
+    now = listed.select("source", now="tag").join(whole, "source").where("coalesce(tag, now) = now")
+    recalled = stale.drop("tag", "label").join(now.select("source", tag="now").distinct(), "source")
+    recalled = recalled.with_columns(should_be_image=IS_NOT_IGNORED).conform(FOUND)
+    return Difference(listing.entries_but(settled, recalled), stale)
+
+
+def warn_of_losses(
+    lost: Table, listing: Listing | None, ledger: Ledger, images: str, comfort: str = ""
+) -> None:
+    """Name the folders that have lost all their files."""
+    if ledger.images != images:
+        log.warning(
+            "the output holds rows of %s; those not in %s are dropped", ledger.images, images
+        )
+    if ledger.images != images or listing is None:
+        return
+    task = partial(_folders, listing.archive.base, listing.archive.only)
+    folders, left = (
+        each.select("image_id").apply(task, _FOLDERS).distinct() for each in (lost, listing.paths())
+    )
+    gone = folders.join(left, "folder", how="anti").cache()
+    outermost = gone.join(gone.select(parent="folder"), "parent", how="anti").select("folder")
+    if names := [
+        printable(row.folder) for row in outermost.top(_NAMED_FOLDERS + 1, "folder").rows()
+    ]:
+        listed = ", ".join(names[:_NAMED_FOLDERS]) + " and others" * (len(names) > _NAMED_FOLDERS)
+        log.warning("these are gone or empty, and their images are dropped: %s%s", listed, comfort)
+
+
+def has_rows_in(rows: Table | None, place: str) -> bool:
+    return bool(rows and rows.select("location").apply(partial(_below, place), _LOCATIONS).count())
+
+
+def _below(place: str, batches: Batches) -> Batches:
+    return (rows.filter(are_below(rows["location"], [place]))[:1] for rows in batches)
+
+
+def review_absent(absent: Sequence[str], places: Sequence[str]) -> None:
+    """A mistyped `--only` must not pass for a night with no new image."""
+    if absent and len(absent) == len(places):
+        raise NothingThereError(f"there is nothing at {', '.join(absent)}; correct --only")
+    if absent:
+        log.warning("there is nothing at %s", ", ".join(absent))
+
+
+def _require_places(listing: Listing, stale: Table | None) -> None:
+    base, places = listing.archive.base, listing.archive.only
+    review_absent([p for p in places if not ((base / p).stat() or has_rows_in(stale, p))], places)
+
+
+def _folders(base: Location, places: Sequence[str], batches: Batches) -> Batches:
+    """The folders and the container that each image is in, as far as those were listed."""
+    inner = {_innermost(image_id) for image_id in values_of(batches, "image_id")}
+    pairs = {pair for folder in inner - {""} for pair in _with_parents(folder)}
+    listed = (pair for pair in pairs if not places or is_below(str(base / pair[0]), places))
+    yield pa.Table.from_pylist([{"folder": f, "parent": p} for f, p in listed], _FOLDERS)
+
+
+def _innermost(image_id: str) -> str:
+    file, member = readings_of(image_id)[0]
+    return file.rpartition("/")[0] if member is None else file
+
+
+def _with_parents(folder: str) -> Iterator[tuple[str, str]]:
+    paths = accumulate(folder.split("/"), lambda path, name: f"{path}/{name}")
+    return ((path, path.rpartition("/")[0]) for path in paths if path)

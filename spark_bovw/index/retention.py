@@ -1,0 +1,145 @@
+"""Encodings that no row points to are kept for 30 days, and then erased.
+
+They are those of images that have left, and those that an unfinished job has made. Files in
+`_index/retained/` list them, and are named by the time at which they were written. An image that
+comes back, or a job that starts again, finds its encodings there.
+"""
+
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from time import time as now
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.common.arrow import Batches, one_row, schema_of, values_of
+from spark_bovw.engine import Engine, Table, by_chunk, read_files
+from spark_bovw.index.encodings import POINTER, Root, erase, hashes_in
+from spark_bovw.index.folder import IndexFolder
+from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
+from spark_bovw.ledger import Ledger, matching
+from spark_bovw.storage.location import Location
+
+DAYS = 30
+RETAINED = schema_of("image_id", "location", POINTER)
+
+_DAY = 24 * 3600
+_FILE = re.compile(r"(\d+)-[0-9a-f]{32}\.parquet")
+_NOTED = schema_of("name", is_planned=bool)
+_SMALL_FILE, _FILES_OF_A_DAY = 1 << 20, 4
+
+
+def all_files(folder: IndexFolder) -> list[Location]:
+    found = (folder / "retained").children()
+    return [folder / "retained" / child.name for child in found if _FILE.fullmatch(child.name)]
+
+
+def current_files(folder: IndexFolder) -> list[Location]:
+    return [file for file in all_files(folder) if not _has_expired(file)]
+
+
+def expired_files(folder: IndexFolder) -> list[Location]:
+    return list(filter(_has_expired, all_files(folder)))
+
+
+def note(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Location]:
+    """Call it before describing. It returns the files to remove once the job has committed."""
+    key, placed = ("image_id", *POINTER.names), "chunk IS NOT NULL"
+    rows = fresh.where(placed).select(*RETAINED.names, is_planned="true")
+    if stale is not None:
+        old = stale.where(f"{placed} AND {IS_SURELY_DESCRIBED}")
+        old = old.select(*RETAINED.names, is_planned="false")
+        rows = rows.join(old, *key, how="anti").union(old.join(rows, *key, how="anti"))
+    noted = rows.apply(partial(_note, folder / "retained", int(now())), _NOTED).rows()
+    return [folder / "retained" / row.name for row in noted if row.is_planned]
+
+
+def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence[Location]) -> None:
+    """Only for the job that committed the ledger, after it had found that the files expired."""
+    if expired:
+        old = read_files(engine, expired, POINTER).distinct().cache()
+        others = [file for file in all_files(folder) if file not in expired]
+        used = matching(old.select("hash"), POINTER, ledger, files=others).cache()
+        unused = old.join(used, *POINTER.names, how="anti").cache()
+        task = partial(_erase, folder.encodings(ledger))
+        by_chunk(task, unused, unused.select("chunk").distinct().count(), POINTER).rows()
+        gone = old.select("hash").join(used, "hash", how="anti").cache()
+        remove_descriptors(folder, gone)
+        unsee(engine, folder, lambda seen: seen.join(gone, "hash", how="semi"))
+        for file in expired:
+            file.delete()
+    _merge(current_files(folder))
+
+
+def remove_descriptors(folder: IndexFolder, hashes: Table) -> None:
+    if kept := folder.descriptor_folders():
+        hashes.apply(partial(_remove_descriptors, kept), POINTER).rows()
+
+
+def unsee(engine: Engine, folder: IndexFolder, choose: Callable[[Table], Table]) -> None:
+    """Blank the hashes that `choose` takes from a table of those that the dictionaries saw."""
+    for file in folder.dictionary_files():
+        arrays = file.read_arrays()
+        names = [name for name in arrays if name.endswith(".seen")]
+        seen = np.unique(np.concatenate([arrays[name] for name in names])).astype(str)
+        table = engine.table(pa.table({"hash": pa.array(seen[seen != ""], pa.string())}))
+        if chosen := [row.hash.encode() for row in choose(table).rows()]:
+            for name in names:
+                arrays[name][np.isin(arrays[name], chosen)] = b""
+            file.write_arrays(arrays)
+
+
+def _time_of(file: Location) -> int:
+    return int(file.name.partition("-")[0])
+
+
+def _has_expired(file: Location) -> bool:
+    return now() - _time_of(file) > DAYS * _DAY
+
+
+def _write(folder: Location, seconds: int, rows: pa.Table) -> str:
+    (folder / (name := f"{seconds}-{uuid.uuid4().hex}.parquet")).write_table(rows)
+    return name
+
+
+def _note(folder: Location, seconds: int, batches: Batches) -> Batches:
+    for rows in filter(len, batches):
+        for is_planned in rows["is_planned"].unique().to_pylist():
+            chosen = rows.filter(pc.field("is_planned") == is_planned).select(RETAINED.names)
+            yield one_row(_NOTED, _write(folder, seconds, chosen.cast(RETAINED)), is_planned)
+
+
+def _merge(current: Sequence[Location]) -> None:
+    """Many small updates on one day leave few files. Two jobs may do this at once."""
+    days = defaultdict(list)
+    for file in current:
+        days[_time_of(file) // _DAY].append(file)
+    for some in (some for some in days.values() if len(some) > _FILES_OF_A_DAY):
+        small = [file for file in some if (found := file.stat()) and found.size < _SMALL_FILE]
+        if len(small := small[: 2 * _FILES_OF_A_DAY]) > _FILES_OF_A_DAY:
+            with suppress(FileNotFoundError):
+                rows = pa.concat_tables(file.read_table() for file in small)
+                _write(small[0].parent, max(map(_time_of, small)), rows)
+                for file in small:
+                    file.delete()
+
+
+def _erase(root: Root, chunks: Batches) -> list[pa.Table]:
+    folders = root.channel_folders()
+    for chunk in chunks:
+        for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
+            if unused := hashes_in(file).intersection(chunk["hash"].to_pylist()):
+                erase(file, unused)
+    return []
+
+
+def _remove_descriptors(folders: Collection[Location], hashes: Batches) -> list[pa.Table]:
+    for name in values_of(hashes, "hash"):
+        for folder in folders:
+            (folder / f"{name}.parquet").delete()
+    return []

@@ -1,0 +1,48 @@
+"""The tables that users read, which are made from a ledger, a part for each segment.
+
+A part is named by what it was made from, so it never changes, and a listing shows what is lacking.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from spark_bovw.engine import Engine
+from spark_bovw.storage.location import SUCCESS, Location
+from spark_bovw.storage.tables import remove_parts
+
+Maker = Callable[[], pa.Table]
+
+
+@dataclass(frozen=True)
+class PublicTable:
+    folder: Location
+
+    def part(self, origin: str) -> Location:
+        """From a digest of all that decides the part's rows."""
+        return self.folder / f"part-{int(origin, 16):020}.parquet"
+
+    def update(self, engine: Engine, makers: Mapping[str, Maker]) -> None:
+        """Make it hold the parts of these origins. If it must change, it is left unfinished."""
+        wanted = {self.part(origin).name: make for origin, make in makers.items()}
+        present = {child.name for child in self.folder.scan() if child.name.startswith("part-")}
+        if present != wanted.keys():
+            self.mark_unfinished()
+            if lacking := [
+                (self.folder / n, make) for n, make in wanted.items() if n not in present
+            ]:
+                engine.map(_write, lacking)
+            remove_parts(self.folder, wanted.keys())
+            (self.folder / "_parts.json").delete()  # Format 2 listed its parts there.
+
+    def mark_unfinished(self) -> None:
+        (self.folder / SUCCESS).delete()
+
+    def mark_finished(self) -> None:
+        if not (self.folder / SUCCESS).stat():
+            (self.folder / SUCCESS).write(b"")
+
+
+def _write(part: tuple[Location, Maker]) -> None:
+    part[0].write_table(part[1](), dense=["vector"])

@@ -1,0 +1,71 @@
+"""A segment: a Parquet file of rows in the order of `image_id`, and what a snapshot says of it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.entries import FLAT, OK, REJECTED
+from spark_bovw.common.arrow import padded, schema_of
+from spark_bovw.common.randomness import digest
+
+DESCRIBED = schema_of(
+    "image_id", "location", "hash", "status", "reason", "detail", "label", "decision", added=int
+)
+_COUNTED = {
+    "status": pc.scalar(True),
+    "reason": pc.field("status") == REJECTED,
+    "detail": (pc.field("status") == OK) & (pc.field("detail") == FLAT),
+    "label": pc.scalar(True),
+    "decision": pc.scalar(True),
+}
+
+
+class Segment(NamedTuple):
+    name: str
+    size: int
+    rows: int
+    digest: str
+    """Of its bytes."""
+    content: str
+    """A digest of its images' ids and hashes, which stays when the archive moves."""
+    first: str
+    last: str
+    """With `first`, the range of its locations."""
+    newest: int
+    """The highest `added` among its rows."""
+    counts: dict[str, dict[str, int]]
+    """Of the values in a few columns, so that a summary reads no row."""
+    origin: str | None = None
+    """What its rows were made from, if that is one segment of another ledger."""
+
+    @classmethod
+    def of(cls, name: str, size: int, bytes_digest: str, rows: pa.Table) -> "Segment":
+        rows = padded(rows, DESCRIBED).select(DESCRIBED.names)
+        content = digest(rows["image_id"].to_pylist(), rows["hash"].to_pylist())
+        first, last = pc.min_max(rows["location"]).as_py().values()
+        counts = {name: _counted(rows.filter(each)[name]) for name, each in _COUNTED.items()}
+        newest = pc.max(rows["added"]).as_py() or 0
+        return cls(name, size, len(rows), bytes_digest, content, first, last, newest, counts)
+
+    @property
+    def accepted(self) -> int:
+        return self.counts["status"].get(OK, 0)
+
+    def may_hold(self, starts: Sequence[str]) -> bool:
+        """Whether a location in it may have one of these starts."""
+        return any(self.first[: len(start)] <= start <= self.last for start in starts)
+
+
+def total(segments: Iterable[Segment], column: str) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for segment in segments:
+        counts.update(segment.counts[column])
+    return counts
+
+
+def _counted(values: pa.ChunkedArray) -> dict[str, int]:
+    found = pc.value_counts(values.drop_null()).to_pylist()
+    return dict(sorted((each["values"], each["counts"]) for each in found))

@@ -1,0 +1,96 @@
+"""Where `predict` finds what has changed, and how it scores that: in an archive, or in an index."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.parts import places_of
+from spark_bovw.common.randomness import digest
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine import Engine, OnBatches, Table, by_chunk
+from spark_bovw.index.census import IS_NOT_IGNORED
+from spark_bovw.index.difference import difference, has_rows_in, review_absent
+from spark_bovw.index.encodings import EncodingStore
+from spark_bovw.index.folder import INDEXED, Index
+from spark_bovw.index.incremental import hashing, in_chunks
+from spark_bovw.index.listing import Listing
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.ledger import Ledger, rows_of
+from spark_bovw.predict.table import SCORED
+from spark_bovw.train.scoring import from_encodings, from_images
+
+
+class Due(NamedTuple):
+    entries: Table
+    stale: Table | None
+    """With `entries`, as in a `Difference`."""
+    listing: Listing | None = None
+    hasher: OnBatches | None = None
+    origins: Mapping[str, str] | None = None
+    """For `mirrored`, where the entries are whole segments of an index."""
+
+
+@dataclass(frozen=True)
+class ArchiveSource:
+    archive: Archive
+
+    share_out = staticmethod(in_chunks)
+
+    @property
+    def images(self) -> str:
+        return str(self.archive.location)
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        return self.archive.only
+
+    def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
+        listing = Listing(engine, self.archive, options := settings.ingest.without_labels)
+        entries, stale = difference(listing, ledger, SCORED, is_current)
+        return Due(entries, stale, listing, hashing(self.archive.base, options))
+
+    def scorer(self, predictor: Predictor, settings: Settings) -> OnBatches:
+        top_k, options = settings.predict.top_k, settings.ingest.without_labels
+        return partial(from_images, predictor, top_k, self.archive.base, options)
+
+
+@dataclass(frozen=True)
+class IndexSource:
+    """The predictions have a segment for each of the index's, so only its new ones are read."""
+
+    indexed: Ledger
+    store: EncodingStore
+    images: str
+    places: tuple[str, ...]
+
+    share_out = staticmethod(by_chunk)
+
+    @classmethod
+    def of(cls, index: Index, store: EncodingStore, only: Sequence[str]) -> "IndexSource":
+        places = places_of(index.base, only) if only else ()
+        return cls(index.ledger, store, str(index.ledger.images), places)
+
+    def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
+        new, old, origins = self.indexed.segments, ledger.segments, None
+        if not (self.places or settings.ingest.limit):
+            origins = {each.name: digest(each.digest, is_current) for each in new}
+            reached = {each.origin for each in old}.intersection(origins.values())
+            new = tuple(each for each in new if origins[each.name] not in reached)
+            old = tuple(each for each in old if each.origin not in reached)
+        rows = rows_of(engine, replace(self.indexed, segments=new), INDEXED, self.places).cache()
+        earlier = replace(ledger, segments=old)
+        stale = rows_of(engine, earlier, SCORED, self.places).cache() if old else None
+        absent = [p for p in self.places if not (has_rows_in(rows, p) or has_rows_in(stale, p))]
+        review_absent(absent, self.places)
+        # Files that are no images have no chunk, and are dealt into some of their own.
+        chunk = f"coalesce(chunk, substr(md5(image_id), 1, {len(f'{len(new):x}')}))"
+        entries = rows.with_columns(chunk=chunk, should_be_image=IS_NOT_IGNORED)
+        return Due(entries, stale, origins=origins)
+
+    def scorer(self, predictor: Predictor, settings: Settings) -> OnBatches:
+        return partial(from_encodings, predictor, settings.predict.top_k, self.store)
+
+
+Source = ArchiveSource | IndexSource

@@ -1,0 +1,134 @@
+"""What a run takes from the index that `--index` names, at a cost that grows with its labels alone.
+
+Its images are looked up there by their locations. And where only `--labels` labels the archive
+that the index is of, the index stands in for a listing of it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import islice
+
+import numpy as np
+import pyarrow.compute as pc
+
+from spark_bovw.archive.addresses import FOUND
+from spark_bovw.archive.entries import IGNORED, OK, from_table
+from spark_bovw.archive.inspection import layout_of
+from spark_bovw.archive.layouts import sidecars
+from spark_bovw.archive.layouts.layout import Layout
+from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
+from spark_bovw.archive.listing import PORTION, Archive
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.arrow import Batches, padded, schema_of, with_columns
+from spark_bovw.common.console import log
+from spark_bovw.engine import Table
+from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.folder import INDEXED, Index, IndexFolder
+from spark_bovw.index.listing import Listing
+from spark_bovw.ledger import Ledger, matching
+from spark_bovw.storage.location import Location
+from spark_bovw.train import labels
+
+_REACHED = schema_of("location", "version", "tag", "status", size=int, offset=int)
+# An index reads neither label files nor the other columns of Parquet shards.
+_MAY_HOLD_LABELS = " OR ".join(
+    [
+        *(f"lower(image_id) LIKE '%{ending}'" for ending in sidecars.ENDINGS),
+        "(lower(file) LIKE '%.parquet' AND member IS NOT NULL)",
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Loan:
+    ledgers: Sequence[Ledger]
+    """The lender's, and those that it borrows from."""
+    whole: str | None
+    """The index that has all the images of the lender's archive, unless that is the run's own."""
+    layout: Layout = field(default_factory=Layout)
+    """The archive's, where the index stands in for it."""
+
+    @classmethod
+    def of(cls, lender: Index, own: IndexFolder) -> "Loan | None":
+        ledgers = [each for each in (lender.ledger, *lender.lent) if each.folder != own / "ledger"]
+        whole = lender.ledger.facts.get("stands_for")
+        whole = whole or (None if lender.folder == own else str(lender.folder.root))
+        return cls(ledgers, whole) if any(each.segments for each in ledgers) else None
+
+    def rows_for(self, entries: Table) -> Table:
+        """What is known of these entries, under their ids here."""
+        rows = matching(entries.select("location"), INDEXED, *self.ledgers)
+        return rows.drop("image_id", "segment").join(
+            entries.select("image_id", "location"), "location"
+        )
+
+    def recall(self, named: Table) -> Table:
+        """For a `Listing`: the entries of each container whose named members are all known."""
+        known = matching(named.select("location"), _REACHED, *self.ledgers).where(IS_ACCEPTED)
+        known = known.select("location", "version", "size", "offset", known_tag="tag").distinct()
+        rows = named.drop("size", "offset").join(known, "location", "version", how="left")
+        rows = rows.with_columns(is_known="size IS NOT NULL AND coalesce(known_tag, tag) = tag")
+        rows = rows.first_of_each(["image_id"], "is_known DESC").with_columns(
+            siblings="count(*) OVER (PARTITION BY source)",
+            is_whole="min(is_known) OVER (PARTITION BY source)",
+            declared="true",
+            should_be_image="true",
+        )
+        return rows.where("is_whole").select(*FOUND.names).cache()
+
+    def standing_in(
+        self, archive: Archive, label_tables: Sequence[Listing], options: IngestOptions
+    ) -> "Loan | None":
+        """Itself with the archive's layout, if the index shows that the archive gives no label."""
+        ledger = self._ledger_of_all()
+        if not (label_tables and ledger and ledger.images == str(archive.location)):
+            return None
+        if archive.is_manifest or options.layout or options.label_pattern:
+            return None
+        kinds = label_tables[0].engine.produce(_one_of_each_kind, ledger.files(), FOUND).cache()
+        if kinds.where(f"status != '{IGNORED}' AND ({_MAY_HOLD_LABELS})").count():
+            return None
+        if ledger.facts.get("lists") != ledger.images and not _has_each_folder(kinds, archive):
+            return None
+        layout = layout_of(archive, labels.shown_by(kinds), options, is_overlaid=True)
+        if layout.may_be_overruled(options):
+            named = labels.named_in_archive(label_tables, Layout(), options)
+            layout = labels.under_tables(layout, options, kinds, named, label_tables)
+        if layout.labels:
+            return None
+        log.info("only --labels labels the images in the index, so the archive is not listed again")
+        return replace(self, layout=layout)
+
+    @property
+    def accepted(self) -> int:
+        """The images of the whole archive."""
+        return ledger.accepted if (ledger := self._ledger_of_all()) else 0
+
+    def _ledger_of_all(self) -> Ledger | None:
+        return next(
+            (each for each in self.ledgers if str(each.folder.parent.parent) == self.whole), None
+        )
+
+
+def _has_each_folder(kinds: Table, archive: Archive) -> bool:
+    """Whether an index that only ever listed parts knows all that lies at the archive's root."""
+    children = islice(archive.walk.children(""), PORTION) if archive.walk else ()
+    names = [child.name for child in children]
+    known = kinds.select(name="regexp_extract(file, '^([^/]*)', 1)").distinct().top(PORTION, "name")
+    return len(names) < PORTION and {*names} <= {row.name for row in known.rows()}
+
+
+def _one_of_each_kind(segment: Location) -> Batches:
+    """Of the files in each folder with each ending, the first; and all tables of labels."""
+    ids = segment.read_table(["image_id"])["image_id"]
+    kinds = pc.replace_substring_regex(
+        ids, r"[^/!]*(\.[^./!]*)$|[^./!]*$", r"\1", max_replacements=1
+    )
+    is_table = reduce(pc.or_, (pc.ends_with(ids, name) for name in TABLE_NAMES))
+    rows = np.union1d(pc.index_in(kinds.unique(), kinds), np.flatnonzero(is_table))
+    found = padded(segment.read_table(FOUND.names).take(rows), FOUND)
+    # The index has verdicts, where a listing has ignored only debris.
+    is_debris = pc.equal(found["reason"], "debris").fill_null(False)
+    found = with_columns(found, status=pc.if_else(is_debris, IGNORED, OK))
+    yield with_columns(found, should_be_image=[e.should_be_image for e in from_table(found)])

@@ -1,0 +1,346 @@
+"""Updates and questions cost what changed, and survive whatever happens in between."""
+
+import os
+import shutil
+from collections import Counter
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+from spark_bovw import Index
+from spark_bovw.index import encode
+from spark_bovw.index.segments import VectorSegment, shares
+from spark_bovw.queries import similar
+from tests.support.commands import (
+    TINY,
+    cli,
+    manifest,
+    metrics,
+    read_csv,
+    rows,
+    snapshot,
+    summary,
+    train,
+    verdicts,
+)
+from tests.support.faults import Killed, failing_after, in_one_process
+from tests.support.images import collection, label_of, write_folder, write_tar
+from tests.support.watching import opened_in
+
+NEW = collection(1, seed=1)
+
+
+def index(archive, out, **options):
+    cli("index", images=archive, out=out, **options)
+    return summary(out)
+
+
+@pytest.fixture
+def indexed(files, tmp_path):
+    archive = write_folder(tmp_path / "images/day1", files).parent
+    index(archive, tmp_path / "index", config=TINY)
+    return archive, tmp_path / "index"
+
+
+@pytest.fixture
+def small_segments(monkeypatch):
+    monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 16)
+    monkeypatch.setattr("spark_bovw.ledger.changes.ALWAYS_MERGED", 0)
+
+
+def found_in(out):
+    return {name for name, _ in Index.load(out).similar([NEW["down/000.png"]], 1000)[0]}
+
+
+@pytest.mark.parametrize(("command", "table"), [("index", "images"), ("predict", "predictions")])
+def test_only_lists_that_part_and_leaves_the_rest(command, table, model, files, tmp_path):
+    archive, out = write_folder(tmp_path / "images/day1", files).parent, tmp_path / "out"
+    options = {"images": archive, "out": out}
+    options |= {"config": TINY} if command == "index" else {"model": model}
+    cli(command, **options)
+    before = rows(out / table)
+    for night in ("day", "day2", "day20"):
+        write_folder(archive / night, NEW)
+    write_tar(archive / "day3.tar", NEW)
+    shutil.rmtree(archive / "day1/down")
+    with opened_in(archive, folders=True) as listed:
+        cli(command, only=["./day2/", f"{archive}/day3.tar", "day\\down", "day2/down"], **options)
+    assert {name.partition("/")[0] for name in listed} == {"day", "day2"}
+    added = {f"{start}{name}" for name in NEW for start in ("day2/", "day3.tar!")}
+    assert rows(out / table).keys() == before.keys() | added | {"day/down/000.png"}
+    assert (summary(out)["dropped"], summary(out)["images"]["accepted"]) == (0, 37)
+    (archive / "day3.tar").unlink()
+    outcome = cli(command, only=["day1/down", "day3.tar", "day4"], **options)
+    assert f"warning: there is nothing at {archive}/day4" in outcome.stderr
+    assert "their images are dropped: day1/down, day3.tar" in outcome.stderr
+    assert summary(out)["dropped"] == 13
+    for typed, cause in (("day9", "nothing at"), ("../a", "leads outside"), (" ", "is empty")):
+        assert cause in cli(command, only=typed, expect=2, **options).stderr
+    options["images"] = archive / "day2"
+    assert "once without --only" in cli(command, only="down", expect=2, **options).stderr
+    assert len(rows(out / table)) == 24
+
+
+def test_the_tables_are_finished_after_a_job_that_dropped_a_folder_and_stopped(indexed):
+    archive, out = indexed
+    shutil.rmtree(archive / "day1/down")
+    with patch("spark_bovw.index.job.publish", side_effect=SystemExit(1)):
+        cli("index", images=archive, out=out, only="day1/down", expect=1)
+    cli("index", images=archive, out=out, only="day1/down", expect=2)
+    assert len(rows(out / "images")) == 20
+
+
+def test_only_takes_part_of_a_manifest_and_of_an_index(indexed, tmp_path):
+    archive, out = indexed
+    names = [str(file.relative_to(archive)) for file in sorted(archive.glob("*/*/*"))]
+    (archive / "all.csv").write_text("\n".join(["path", *names]))
+    index(archive / "all.csv", tmp_path / "part", only="day1/down", config=TINY)
+    assert rows(tmp_path / "part/images").keys() == {name for name in names if "down" in name}
+    train(archive, tmp_path / "run", index=out)
+    options = {"model": tmp_path / "run", "index": out, "out": tmp_path / "scored"}
+    for only, scored in (("day1/down", 10), (None, 20), ("day1", 0), (None, 0)):
+        cli("predict", only=only, **options)
+        assert summary(tmp_path / "scored")["scored"] == scored
+    assert "nothing at" in cli("predict", only="day9", expect=2, **options).stderr
+
+
+def test_a_folder_that_was_away_is_named_and_not_described_again(indexed, tmp_path):
+    archive, out = indexed
+    vectors = rows(out / "vectors")
+    write_folder(archive / "day2", NEW)
+    index(archive, out)
+    (archive / "day1").rename(tmp_path / "away")
+    (archive / "day1").mkdir()
+    warning = cli("index", images=archive, out=out).stderr
+    assert "their images are dropped: day1. Their encodings are kept for 30 days" in warning
+    assert found_in(out) == {f"day2/{name}" for name in NEW}
+    (tmp_path / "away").rename(archive / "day1")
+    assert index(archive, out)["described"] == 0
+    assert rows(out / "vectors").items() >= vectors.items()
+
+
+def test_an_archive_and_its_index_can_be_copied_elsewhere(indexed, model, tmp_path):
+    archive, out = indexed
+    write_tar(archive / "more.tar", NEW)
+    index(archive, out)
+    cli("predict", model=model, images=archive, out=tmp_path / "scored")
+    copies = [tmp_path / "copy" / each.name for each in indexed]
+    for source, copy in zip(indexed, copies, strict=True):
+        shutil.copytree(source, copy, copy_function=shutil.copy)
+    shutil.rmtree(archive)
+    parts = snapshot(copies[1] / "vectors")
+    assert {"described": 0, "dropped": 0}.items() <= index(*copies).items()
+    assert snapshot(copies[1] / "vectors") == parts
+    located = {name: row["location"] for name, row in rows(copies[1] / "images").items()}
+    assert located == {name: f"{copies[0]}/{name}" for name in rows(out / "images")}
+    cli("predict", model=model, images=copies[0], out=tmp_path / "scored")
+    assert summary(tmp_path / "scored")["scored"] == 0
+
+
+def test_a_file_replaced_with_the_same_size_and_time_is_noticed(files, model, tmp_path):
+    archive = write_folder(tmp_path / "images", {n: d.ljust(9000, b"\0") for n, d in files.items()})
+    file, jobs = archive / "down/000.png", {"index": {"config": TINY}, "predict": {"model": model}}
+    jobs["run"] = jobs["index"]
+
+    def update():
+        for command, options in jobs.items():
+            cli(command, images=archive, out=tmp_path / command, **options)
+        counts = summary(tmp_path / "index")["described"], summary(tmp_path / "predict")["scored"]
+        return *counts, metrics(tmp_path / "run")["described"]
+
+    update()
+    before = file.stat()
+    file.write_bytes(NEW["slant/000.png"].ljust(9000, b"\0"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    (archive / "down/001.png").chmod(0o600)
+    assert update() == (1, 1, 1)
+    assert rows(tmp_path / "predict/predictions")["down/000.png"]["label"] == "slant"
+
+
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_questions_work_wherever_an_update_stops(indexed, disk_is_full):
+    archive, out = indexed
+    before, seen = found_in(out), []
+    write_folder(archive / "day2", NEW)
+    shutil.rmtree(archive / "day1/down")
+    after = {name for name in before if "down" not in name} | {f"day2/{name}" for name in NEW}
+    for changes in range(0, 100, 2):
+        try:
+            with failing_after(changes, out, disk_is_full=disk_is_full):
+                cli("index", images=archive, out=out, expect=int(disk_is_full))
+        except (Killed, AssertionError) as stop:
+            if isinstance(stop, AssertionError):  # It had room enough.
+                break
+        else:
+            if not disk_is_full:
+                break
+        seen.append(found_in(out))
+        assert not (out / "images/_SUCCESS").exists() or {*rows(out / "images")} in (before, after)
+    assert {*map(frozenset, seen)} == {frozenset(before), frozenset(after)}
+    assert rows(out / "images").keys() == rows(out / "vectors").keys() == after
+
+
+@pytest.mark.parametrize("count", [1, 50])
+def test_an_update_that_is_overtaken_loses_nothing(indexed, count):
+    archive, out = indexed
+    write_folder(archive / "slow", collection(count, seed=2))
+    write_folder(archive / "quick", NEW)
+    add_vectors, others = encode.add_vectors, ["quick"]
+
+    def overtaken(*arguments):
+        if others:
+            index(archive, out, only=others.pop())
+        add_vectors(*arguments)
+
+    with patch.object(encode, "add_vectors", overtaken):
+        described = index(archive, out, only="slow")["described"]
+    assert described == (0 if count > 1 else 3)  # A small chunk's copy is the job's own.
+    assert len(found_in(out)) == len(rows(out / "vectors")) == 33 + 3 * count
+
+
+def test_a_question_outlasts_updates_that_remove_its_snapshot(indexed, tmp_path):
+    archive, out = indexed
+    most_similar, nights = similar.most_similar, ["day2", "day3"]
+
+    def delayed(*arguments):
+        while nights:
+            index(write_folder(archive / nights.pop(), NEW).parent, out)
+        return most_similar(*arguments)
+
+    with patch.object(similar, "most_similar", delayed):
+        cli(
+            "similar",
+            index=out,
+            image=archive / "day1/down/000.png",
+            top=99,
+            out=tmp_path / "a.csv",
+        )
+    assert len(read_csv(tmp_path / "a.csv")) == 36
+
+
+def test_many_small_updates_leave_few_files_and_borrowers_whole(indexed, tmp_path):
+    (archive, out), counts = indexed, []
+    train(archive, tmp_path / "run", index=out)
+    with in_one_process():
+        for night, data in enumerate(collection(6, seed=4).values()):
+            write_folder(archive, {"day2/latest.png": data, f"day2/{night}.png": data + b"!"})
+            (archive / f"day2/{night - 1}.png").unlink(missing_ok=True)
+            index(archive, out, only="day2")
+            counts.append(len(snapshot(out)))
+    assert max(counts[9:]) <= max(counts[:9])
+    assert len(found_in(tmp_path / "run")) == 30
+
+
+def test_damaged_encodings_are_mended_by_a_whole_update(indexed, monkeypatch):
+    monkeypatch.setattr("spark_bovw.ledger.changes.to_merge", lambda _: [])
+    archive, out = indexed
+    write_folder(archive / "day2", collection(50, seed=2))
+    index(archive, out)
+    vectors, damaged = rows(out / "vectors"), sorted(out.glob("_index/encodings/*/0*.parquet"))
+    damaged[0].unlink()
+    damaged[1].write_bytes(b"cut short")
+    index(write_folder(archive / "day3", NEW).parent, out, only="day3")
+    shutil.rmtree(archive / "day3")
+    assert index(archive, out)["described"] == 150
+    shutil.rmtree(out / "vectors")
+    assert (index(archive, out)["described"], rows(out / "vectors")) == (0, vectors)
+
+
+@pytest.mark.usefixtures("small_segments")
+def test_predict_reads_only_the_segments_of_an_index_that_changed(indexed, tmp_path):
+    (archive, out), scored = indexed, tmp_path / "scored"
+    index(write_folder(archive / "day2", collection(20, seed=2)).parent, out)
+    train(archive / "day1", tmp_path / "run", index=out)
+    cli("predict", model=tmp_path / "run", index=out, out=scored)
+    old = {file.name for file in out.glob("_index/ledger/*.parquet")}
+    write_folder(archive / "day3", NEW)
+    (archive / "day1/down/000.png").unlink()
+    index(archive, out)
+    with opened_in(out / "_index/ledger") as opened:
+        cli("predict", model=tmp_path / "run", index=out, out=scored)
+    assert len(old) > 3
+    assert opened.isdisjoint(old)
+    assert (summary(scored)["scored"], summary(scored)["dropped"]) == (3, 1)
+    cli("predict", model=tmp_path / "run", index=out, out=tmp_path / "fresh")
+    assert verdicts(scored / "predictions") == verdicts(tmp_path / "fresh/predictions")
+    assert summary(scored)["labels"] == summary(tmp_path / "fresh")["labels"]
+
+
+@pytest.mark.parametrize("place", ["2023/{}.png", "{}.png", "shard.tar!{}.png"])
+def test_a_round_of_labelling_lists_nothing_and_reuses_its_kernels(place, tmp_path):
+    named = {place.format(n): item for n, item in enumerate(collection(12).items())}
+    archive, out, run = tmp_path / "images", tmp_path / "index", tmp_path / "run"
+    if "!" in place:
+        write_tar(archive / "shard.tar", {n.partition("!")[2]: d for n, (_, d) in named.items()})
+    else:
+        write_folder(archive, {name: data for name, (_, data) in named.items()})
+    write_folder(archive / "2024", {"other.png": NEW["down/000.png"]})
+    index(archive, out, config=TINY)
+    lines = [f"images/{name},{label_of(path)}" for name, (path, _) in named.items()]
+    options = {"index": out, "labels": tmp_path / "labels.csv"}
+    for some in (lines[::2], lines[::2] + lines[1:6:2]):
+        options["labels"].write_text("\n".join(["path,label", *some]))
+        with (
+            opened_in(archive) as opened,
+            opened_in(archive, folders=True) as listed,
+            patch("spark_bovw.train.results.write_report"),
+        ):
+            train(archive, run, "split.test_fraction=0", **options)
+        assert not opened | listed
+    assert (metrics(run)["n_train"], metrics(run)["unlabelled"]) == (21, 16)
+    assert manifest(run, "kernels")["pairs"] == 21**2 - 18**2
+    assert len(found_in(run)) == 37
+    train(archive, tmp_path / "fresh", "split.test_fraction=0", **options)
+    assert metrics(run)["model_id"] == metrics(tmp_path / "fresh")["model_id"]
+
+
+@pytest.mark.parametrize(
+    "own", [{"down/a.png": 0, "slant/b.png": 0}, {"a.png": 0, "a.cls": b"down"}]
+)
+def test_an_archive_that_gives_labels_itself_is_still_listed(own, files, tmp_path):
+    loose = {name.replace("/", "-"): data for name, data in files.items()}
+    more = {name: data or NEW["down/000.png"] + name.encode() for name, data in own.items()}
+    index(
+        archive := write_folder(tmp_path / "images", loose | more), tmp_path / "index", config=TINY
+    )
+    lines = (f"{name},{name.partition('-')[0]}" for name in loose)
+    (tmp_path / "a.csv").write_text("\n".join(["path,label", *lines]))
+    options = {"index": tmp_path / "index", "labels": tmp_path / "a.csv", "command": "ingest"}
+    train(archive, tmp_path / "run", **options)
+    labelled = rows(tmp_path / "run/inventory.parquet")
+    assert all(labelled[name]["label"] for name in own if name.endswith(".png"))
+
+
+@pytest.mark.parametrize(("only", "is_listed"), [("day1", True), (["day1", "day2"], False)])
+def test_an_index_of_parts_stands_in_only_if_it_has_every_folder(only, is_listed, files, tmp_path):
+    archive = write_folder(tmp_path / "images/day1", files).parent
+    index(write_folder(archive / "day2", NEW).parent, tmp_path / "index", only=only, config=TINY)
+    lines = (f"day1/{name},kind {label_of(name)}" for name in files)
+    (tmp_path / "a.csv").write_text("\n".join(["path,label", *lines]))
+    options = {"index": tmp_path / "index", "labels": tmp_path / "a.csv", "command": "ingest"}
+    train(archive, tmp_path / "run", **options)
+    assert len(rows(tmp_path / "run/inventory.parquet")) == 30 + 3 * is_listed
+
+
+def test_every_image_has_the_same_chance_in_a_sample():
+    sizes = [50_000] * 40 + [3, 20, 1000] * 40
+    segments = [VectorSegment(n, rows, "", None, None, None) for n, rows in enumerate(sizes)]
+    drawn, trials = Counter(), 1000
+    for seed in range(trials):
+        for segment, runs in shares(segments, 10_000, seed):
+            drawn[segment.rows] += np.minimum(16, segment.rows - 16 * runs).sum()
+    chances = {rows: drawn[rows] / (40 * rows * trials) for rows in sizes}
+    assert chances == pytest.approx(dict.fromkeys(sizes, 10_000 / sum(sizes)), rel=0.15)
+
+
+@pytest.mark.usefixtures("small_segments")
+def test_review_draws_from_every_part_of_an_index(tmp_path, monkeypatch):
+    monkeypatch.setattr("spark_bovw.queries.review._POOL", 40)
+    monkeypatch.setattr("spark_bovw.index.segments._RUN", 2)
+    files, picked = collection(30), set()
+    index(write_folder(tmp_path / "images", files), tmp_path / "index", config=TINY)
+    for seed in range(14):
+        cli("review", f"seed={seed}", index=tmp_path / "index", out=tmp_path / "a.csv")
+        picked |= {row["path"].removeprefix("images/") for row in read_csv(tmp_path / "a.csv")}
+    assert picked == files.keys()
