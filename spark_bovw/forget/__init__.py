@@ -1,0 +1,1 @@
+"""forget: erase some images from indexes, runs and all other outputs."""

@@ -1,0 +1,88 @@
+"""Erasing images from an index.
+
+All that no row and no retained image accounts for goes too. So a `forget` that was killed can be
+repeated, and what earlier releases left of deleted images, under no name, is erased as well.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+
+from spark_bovw.common.arrow import Batches, schema_of
+from spark_bovw.engine import Engine, Table, by_chunk, read_files
+from spark_bovw.errors import DamagedFileError
+from spark_bovw.forget import files
+from spark_bovw.forget.identity import Images
+from spark_bovw.index import retention
+from spark_bovw.index.commit import commit, publish
+from spark_bovw.index.encodings import GROWING, POINTER, Root, erase, hashes_in
+from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder
+from spark_bovw.index.job import summary_of
+from spark_bovw.ledger import edited
+from spark_bovw.storage.base import PARTIAL
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.tables import remove_parts
+
+_CHUNKS, _HASHES = schema_of("chunk"), schema_of("hash")
+
+
+def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> None:
+    for file in retention.all_files(folder):
+        files.from_table(images, file)
+    base = folder.ledger()
+    ledger = commit(engine, folder, base, edited(engine, base, images.without), erasing=True)
+    root = folder.encodings(ledger)
+    # In this order, since an update lists its chunks as retained before it writes them, and until
+    # it has committed.
+    chunks = (
+        engine.produce(partial(_chunks, root), root.channel_folders(), _CHUNKS).distinct().cache()
+    )
+    described = engine.produce(_descriptors, folder.descriptor_folders(), _HASHES).cache()
+    count, _ = chunks.count(), described.count()
+    retained = read_files(engine, retention.all_files(folder), POINTER).cache()
+    retained.count()
+    used = retained.union(read_files(engine, folder.ledger().files(), POINTER)).cache()
+    by_chunk(partial(_scrub, root), chunks.join(used, "chunk", how="left"), count, POINTER).rows()
+
+    def unused(hashes: Table) -> Table:
+        return hashes.join(used, "hash", how="anti")
+
+    retention.remove_descriptors(folder, unused(described))
+    retention.unsee(engine, folder, unused)
+    with suppress(DamagedFileError):  # as where a run's lender has gone
+        if (index := folder.read()) and index.is_described:
+            names = [name for name in (IMAGES, VECTORS) if (folder.root / name).stat()]
+            summary = summary_of(publish(engine, folder, names))
+            if (file := folder.root / SUMMARY).stat() and "described" in (old := file.read_json()):
+                file.write_json(old | summary)
+            return
+    (folder / "search").delete()  # Queries can do without these.
+    remove_parts(folder.root / VECTORS)
+
+
+def _chunks(root: Root, channel_folder: str) -> Batches:
+    folder = root.folder / channel_folder
+    _stems(folder / GROWING)
+    yield pa.table([[*root.grown, *_stems(folder)]], schema=_CHUNKS)
+
+
+def _descriptors(folder: Location) -> Batches:
+    yield pa.table([_stems(folder)], schema=_HASHES)
+
+
+def _stems(folder: Location) -> list[str]:
+    """Of its Parquet files. It also removes those that a killed job left half written."""
+    names = [child.name for child in folder.scan()]
+    for name in filter(PARTIAL.fullmatch, names):
+        (folder / name).delete()
+    return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet")]
+
+
+def _scrub(root: Root, chunks: Batches) -> list[pa.Table]:
+    folders = root.channel_folders()
+    for chunk in chunks:
+        for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
+            if unused := hashes_in(file).difference(chunk["hash"].to_pylist()):
+                erase(file, unused)
+    return []

@@ -1,0 +1,138 @@
+"""The job: find the images in each output, erase them there, and say what is out of reach."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, partial
+
+from spark_bovw.common.console import log, printable
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine import Engine
+from spark_bovw.forget import files, models, results
+from spark_bovw.forget.identity import Identified, Images, identify, typed_paths
+from spark_bovw.forget.indexes import erase_from_index
+from spark_bovw.forget.outputs import Output, is_in_a_ledger, is_leftover, outputs_in
+from spark_bovw.index.folder import IN_RUN, IndexFolder
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import is_unedited, write_named
+from spark_bovw.train.runs import RUN
+
+_SHOWN = 10
+_SUMMARY = re.compile(r"(summary|metrics|run|earlier|manifest)\.json")
+_TABLE = re.compile(r"(part-\d+|inventory|indexed|test_predictions)\.parquet")
+
+
+def forget(
+    table: Location, folders: Sequence[Location], settings: Settings, engine: Engine
+) -> Json:
+    """Returns how many of the `images` were found, and how many `outputs` held some."""
+    typed, outputs = typed_paths(table, settings.ingest), outputs_in(folders)
+    indexes = [folder for output in outputs for folder in _index_folders(output)]
+    stored = [*filter(None, (folder.read() for folder in indexes))]
+
+    @cache  # Once some are erased, less can be found.
+    def identified() -> Identified:
+        found = identify(engine, typed, table.parent, outputs, settings.ingest)
+        for warning in models.warnings(outputs, found, stored, settings.ingest):
+            log.warning("%s", warning)
+        return found
+
+    def attempt() -> Identified:
+        found = identified()
+        for output in outputs:
+            _erase_from_loose([file for file in output.loose if file != table], found.images)
+        # Indexes come last: while they know the images, a job that was killed can be repeated.
+        for number in sorted(range(len(outputs)), key=lambda n: "_index" in outputs[n].names):
+            _erase(engine, outputs[number], found, number, settings)
+        return found
+
+    found = engine.run(attempt, folders[0])
+    named = {(folder / "encodings").resolved() for folder in indexes}
+    for lender in {each.resolved() for index in stored for each in index.lenders} - named:
+        log.warning(
+            "a run here takes encodings from %s; give that as --from too", lender.parent.parent
+        )
+    _review(found, table)
+    return {
+        "images": len({*typed} - {*found.unknown}),
+        "outputs": len({r.output for r in found.rows}),
+    }
+
+
+def _index_folders(output: Output) -> list[IndexFolder]:
+    roots = {"_index": output.folder, "stages": output.folder / IN_RUN}
+    folders = (IndexFolder(root) for name, root in roots.items() if name in output.names)
+    return [folder for folder in folders if (folder / "ledger").stat()]
+
+
+def _erase(
+    engine: Engine, output: Output, found: Identified, number: int, settings: Settings
+) -> None:
+    rows, images = found.in_output(number), found.images
+    with engine.stage("forget"):
+        for file in output.files():
+            if is_leftover(file, output):
+                file.delete()
+        is_run = bool(rows and output.names & {"stages", RUN})
+        if is_run:
+            results.from_run(output, images)
+        results.from_pages(output, images)
+        if "ledger" in output.names:
+            results.from_predictions(engine, output.folder, images, settings)
+        if "duplicates" in output.names:
+            results.from_duplicates(engine, output, images, is_held=bool(rows))
+        for folder in _index_folders(output):
+            erase_from_index(engine, folder, images)
+        left = [file for file in output.files() if not is_in_a_ledger(file, output)]
+        for file in (file for file in left if _SUMMARY.fullmatch(file.name)):
+            files.from_json(images, file)
+        tables = [file for file in left if rows and _TABLE.fullmatch(file.name)]
+        engine.map(partial(files.from_table, images), tables)
+        if is_run:
+            results.report_again(output.folder)
+
+
+def _erase_from_loose(loose: Sequence[Location], images: Images) -> None:
+    for file in (file for file in loose if file.stat()):
+        if not is_unedited(file):
+            if files.mentions(images, file):
+                log.warning("%s names some of the images, but is yours, and so is left alone", file)
+        elif not file.name.lower().endswith(".html"):
+            if data := files.csv_without(images, file, file.parent):
+                write_named(file, data)
+        elif files.mentions(images, file):
+            file.delete()
+            log.info("%s showed some of the images, and is removed", file)
+
+
+def _review(found: Identified, table: Location) -> None:
+    def listed(names: Sequence[str]) -> str:
+        shown = ", ".join(map(printable, sorted(names)[:_SHOWN]))
+        return f"{len(names):,}, such as {shown}" if len(names) > _SHOWN else shown
+
+    if found.unknown:
+        log.warning(
+            "nothing was found for these paths, which lead from %s or from an archive: %s",
+            table.parent,
+            listed(found.unknown),
+        )
+    if copies := found.copies:
+        log.info(
+            "these are or were files with the same bytes, and are erased too: %s", listed([*copies])
+        )
+    if found.spared:
+        log.warning(
+            "these hold other pictures that were once at those paths, and are kept; name them too "
+            "if they must go: %s",
+            listed([*found.spared]),
+        )
+    if found.present:
+        log.warning(
+            "forget deletes no image. Delete these files, or the next update will describe them "
+            "again: %s",
+            listed([*found.present]),
+        )
+    log.info(
+        "out of reach: the averages that dictionaries, PCAs and models have learned; pages, "
+        "pictures and tables saved elsewhere; and the images' own files"
+    )
