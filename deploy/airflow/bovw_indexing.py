@@ -2,12 +2,13 @@
 
 import bovw_site as site
 from airflow.sdk import DAG, Context, Param
-from bovw_tasks import settings_param, submit
+from bovw_tasks import only_param, parts_to_list, settings_param, submit
 
 
 def index_options(context: Context) -> dict[str, object]:
     params = context["params"]
-    return {"images": params["images"], "out": params["index"], "config": params["config"]}
+    places = {"images": params["images"], "only": parts_to_list(context), "out": params["index"]}
+    return places | {"config": params["config"]}
 
 
 def duplicates_options(context: Context) -> dict[str, object]:
@@ -23,6 +24,7 @@ with DAG(
     max_active_runs=1,
     params={
         "images": Param(site.NEW_IMAGES, type="string"),
+        "only": only_param(),
         "index": Param(site.INDEX, type="string"),
         "config": Param(None, type=["string", "null"], description="Unset: the index's own"),
         "settings": settings_param(),

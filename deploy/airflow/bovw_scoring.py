@@ -2,11 +2,12 @@
 
 import bovw_site as site
 from airflow.sdk import DAG, Context, Param
-from bovw_tasks import settings_param, submit
+from bovw_tasks import only_param, parts_to_list, settings_param, submit
 
 
 def options(context: Context) -> dict[str, object]:
-    return {name: context["params"][name] for name in ("model", "images", "out")}
+    places = {name: context["params"][name] for name in ("model", "images", "out")}
+    return places | {"only": parts_to_list(context)}
 
 
 with DAG(
@@ -18,6 +19,7 @@ with DAG(
     params={
         "model": Param(site.PUBLISHED, type="string"),
         "images": Param(site.NEW_IMAGES, type="string"),
+        "only": only_param(),
         "out": Param(site.PREDICTIONS, type="string"),
         # Without this, a newly published model would label the whole archive again.
         "settings": settings_param("predict.keep_earlier=true"),

@@ -6,6 +6,9 @@ import os
 TRAINING_IMAGES = "s3://my-bucket/labelled"
 HOLDOUT_IMAGES = "s3://my-bucket/holdout"  # fixed, and never trained on
 NEW_IMAGES = "s3://my-bucket/incoming"
+# The folder in NEW_IMAGES that each day's images go to, as a pattern for strftime in UTC, such as
+# "%Y/%m/%d". A scheduled run then lists only the latest days. With None, it lists all.
+DAILY_FOLDER: str | None = os.environ.get("SPARK_BOVW_DAILY_FOLDER")
 
 RUNS = "s3://my-bucket/bovw/runs"
 PUBLISHED = "s3://my-bucket/bovw/published"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 import bovw_site as site
@@ -39,6 +40,27 @@ def settings_param(*defaults: str) -> Param:
     return Param(list(defaults), type=["array", "null"], description="KEY=VALUE, as for --set")
 
 
+def only_param() -> Param:
+    return Param(None, type=["array", "string", "null"], description="Folders, as for --only")
+
+
+def parts_to_list(context: Context) -> str | list[str] | None:
+    """Those that the run was given; or for a scheduled one, the latest daily folders.
+
+    They start a week before the last success, for files that came late and for quiet days.
+    """
+    given, run, last = (
+        context["params"]["only"],
+        context["dag_run"],
+        context["prev_start_date_success"],
+    )
+    if given or not (site.DAILY_FOLDER and run.run_type == "scheduled" and last):
+        return given or None
+    first, today = last.date() - timedelta(7), run.run_after.date()
+    days = (first + timedelta(number) for number in range((today - first).days + 1))
+    return sorted({day.strftime(site.DAILY_FOLDER) for day in days})
+
+
 def submit(
     job: str,
     options: Callable[[Context], dict[str, object]],
@@ -49,9 +71,8 @@ def submit(
     """A task for jobs/JOB.py. `options` gives its flags' values from the task's context."""
 
     def arguments(context: Context, jinja_env: object) -> list[str]:
-        flags = [
-            f"--{name}={value}" for name, value in options(context).items() if value is not None
-        ]
+        values = {k: v if isinstance(v, list) else [v] for k, v in options(context).items()}
+        flags = [f"--{k}={v}" for k, some in values.items() for v in some if v is not None]
         settings = context["params"]["settings"] if with_settings else None
         words = flags + [f"--set={setting}" for setting in settings or ()]
         for secret in _secrets({**site.SUBMIT, "arguments": words}):

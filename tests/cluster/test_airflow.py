@@ -16,6 +16,16 @@ dags = (module.dag for module in (bovw_indexing, bovw_scoring, bovw_training))
 tasks = {dag.dag_id: [[t.task_id, t.retries] for t in dag.topological_sort()] for dag in dags}
 print(json.dumps([airflow.__version__, tasks]))
 """
+NIGHTS = """
+import json, types, bovw_indexing
+from datetime import datetime
+context = {
+    "params": bovw_indexing.dag.params.dump(),
+    "dag_run": types.SimpleNamespace(run_type="scheduled", run_after=datetime(2026, 1, 1, 2)),
+}
+nights = (context | {"prev_start_date_success": last} for last in (None, datetime(2025, 12, 30, 2)))
+print(json.dumps([bovw_indexing.index_options(each)["only"] for each in nights]))
+"""
 
 
 def test_the_dags_import_on_the_oldest_airflow(tmp_path):
@@ -61,5 +71,13 @@ def test_from_training_through_the_gate_to_scheduled_scoring(archive, tmp_path):
         assert SECRET[::-1] not in text
     assert metrics(run)["c"] == 5
     assert Model.load(published).model_id == metrics(run)["model_id"]
-    airflow.test("bovw_scoring", model=published, images=unseen, out=tmp_path / "scored")
-    assert len(rows(tmp_path / "scored/predictions")) == 12
+    places = {"model": published, "images": unseen, "out": tmp_path / "scored"}
+    airflow.test("bovw_scoring", only=["down", "slant"], **places)
+    assert len(rows(tmp_path / "scored/predictions")) == 8
+
+
+def test_a_nightly_run_lists_the_days_from_a_week_before_the_last_success(tmp_path):
+    more = {"PYTHONPATH": str(ROOT / "deploy/airflow"), "SPARK_BOVW_DAILY_FOLDER": "%Y/%m/%d"}
+    printed = Airflow(tmp_path, "yarn", **more).run("python", "-c", NIGHTS)
+    days = [*(f"2025/12/{day}" for day in range(23, 32)), "2026/01/01"]
+    assert json.loads(printed.splitlines()[-1]) == [None, days]
