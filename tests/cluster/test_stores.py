@@ -320,7 +320,7 @@ def test_an_index_is_copied_there_updated_and_made_to_forget(store, folder, arch
 
     assert described() == 0
     for name in ("slant/000.png", "slant/001.png"):  # of one size, and as soon as can be
-        folder.put({"images/new/a.png": (archive / name).read_bytes().ljust(9000, b"\0")})
+        (images / "new/a.png").write((archive / name).read_bytes().ljust(9000, b"\0"))
         assert described(only="new") == 1
     (tmp_path / "gone.csv").write_text("path\nnew/a.png\n")
     cli("forget", images=tmp_path / "gone.csv", **{"from": index})

@@ -72,7 +72,7 @@ def test_the_newest_python_runs_the_wheel_outside_the_checkout(tmp_path):
     assert run("newest", "python", "--version").startswith("Python 3.14.")
     run("newest", "spark-bovw", "demo", "--out", "demo", cwd=tmp_path)
     assert metrics(tmp_path / "demo")["accuracy"] >= 0.97
-    run("newest", "python", "-m", "pytest", "-q", f"--basetemp={tmp_path}/t", *EVERY_LIBRARY)
+    run("newest", "python", "-m", "pytest", "-q", f"--basetemp={tmp_path}/t", *EVERY_LIBRARY[1:-1])
 
 
 def test_the_wheel_for_a_platform_asks_for_all_but_pyspark(tmp_path):

@@ -15,7 +15,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks.support.edits import EDITS, edited
 from spark_bovw import Index, InputError, Model
 from tests.support.browser import HOSTILE, opened
-from tests.support.commands import cli, located, read_csv, rows, snapshot
+from tests.support.commands import TINY, cli, located, read_csv, rows, snapshot
 from tests.support.images import encoded, label_of, write_folder, write_tar
 from tests.support.pictures import drawn_scenes
 
@@ -117,6 +117,13 @@ def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scen
         "b.jpg": (names[2], True, False),
         names[2]: (names[2], True, False),
     }
+
+
+def test_a_batch_that_has_gone_is_left_out_or_refused(place, scenes, tmp_path):
+    write_folder(tmp_path / "batch", {"b.jpg": edited([*scenes.values()][2], "cropped")})
+    cli("index", images=tmp_path / "batch", out=tmp_path / "index", config=TINY)
+    options = {"index": tmp_path / "index", "against": place / "index", "out": tmp_path}
+    cli("duplicates", **options)
     shutil.rmtree(tmp_path / "batch")
     assert "run spark-bovw index again" in cli("duplicates", **options).stderr
     assert rows(tmp_path / "duplicates") == {}

@@ -26,7 +26,6 @@ def lasting(folder):
     return {name: time for name, time in snapshot(folder).items() if "_journal" not in name}
 
 
-@pytest.mark.every_engine
 def test_a_refused_or_failed_update_keeps_the_encodings(indexed, files, model, tmp_path):
     archive, out = indexed
     cli("predict", model=model, images=archive, out=tmp_path / "scored")

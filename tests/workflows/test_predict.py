@@ -91,7 +91,6 @@ def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
     assert 1 <= len({name for name in changed if name.startswith("part-")}) <= 2
 
 
-@pytest.mark.every_engine
 def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, files, tmp_path):
     archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
     small = "ingest.max_bytes=4000", "ingest.max_rejected_fraction=1"

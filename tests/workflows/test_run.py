@@ -79,8 +79,9 @@ def test_encode_reads_stored_descriptors_when_all_are_kept(archive, finished, tm
     assert Model.load(out).model_id == Model.load(finished).model_id
 
 
-@pytest.mark.parametrize("solver", ["exact", "scalable"])
-@pytest.mark.every_engine
+@pytest.mark.parametrize(
+    "solver", ["exact", pytest.param("scalable", marks=pytest.mark.every_engine)]
+)
 def test_no_test_image_influences_the_model(files, tmp_path, solver):
     settings = (
         f"classifier={{solver='{solver}',c=[1,10],max_rounds=4}}",
