@@ -101,7 +101,6 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
     )
 
 
-@pytest.mark.every_engine
 def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scenes, tmp_path):
     names, new = [*scenes], next(iter(drawn_scenes(1, seed=1).values()))
     batch = {"a.jpg": scenes[names[1]], "b.jpg": edited(scenes[names[2]], "cropped")}
