@@ -16,7 +16,7 @@ from spark_bovw.forget import files
 from spark_bovw.forget.identity import Images
 from spark_bovw.index import retention
 from spark_bovw.index.commit import commit, publish
-from spark_bovw.index.encodings import GROWING, POINTER, Root, erase, hashes_in
+from spark_bovw.index.encodings import GROWING, POINTER, Root
 from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder
 from spark_bovw.index.job import summary_of
 from spark_bovw.ledger import edited
@@ -43,7 +43,8 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
     retained = read_files(engine, retention.all_files(folder), POINTER).cache()
     retained.count()
     used = retained.union(read_files(engine, folder.ledger().files(), POINTER)).cache()
-    by_chunk(partial(_scrub, root), chunks.join(used, "chunk", how="left"), count, POINTER).rows()
+    scrub = partial(retention.erase_rows, root, set.difference)
+    by_chunk(scrub, chunks.join(used, "chunk", how="left"), count, POINTER).rows()
 
     def unused(hashes: Table) -> Table:
         return hashes.join(used, "hash", how="anti")
@@ -77,12 +78,3 @@ def _stems(folder: Location) -> list[str]:
     for name in filter(PARTIAL.fullmatch, names):
         (folder / name).delete()
     return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet")]
-
-
-def _scrub(root: Root, chunks: Batches) -> list[pa.Table]:
-    folders = root.channel_folders()
-    for chunk in chunks:
-        for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
-            if unused := hashes_in(file).difference(chunk["hash"].to_pylist()):
-                erase(file, unused)
-    return []

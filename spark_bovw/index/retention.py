@@ -66,7 +66,7 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
         others = [file for file in all_files(folder) if file not in expired]
         used = matching(old.select("hash"), POINTER, ledger, files=others).cache()
         unused = old.join(used, *POINTER.names, how="anti").cache()
-        task = partial(_erase, folder.encodings(ledger))
+        task = partial(erase_rows, folder.encodings(ledger), set.intersection)
         by_chunk(task, unused, unused.select("chunk").distinct().count(), POINTER).rows()
         gone = old.select("hash").join(used, "hash", how="anti").cache()
         remove_descriptors(folder, gone)
@@ -74,6 +74,18 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
         for file in expired:
             file.delete()
     _merge(current_files(folder))
+
+
+def erase_rows(
+    root: Root, choose: Callable[[set[str], list[str]], set[str]], chunks: Batches
+) -> list[pa.Table]:
+    """From each file of the chunks, what `choose` makes of the file's hashes and the rows'."""
+    folders = root.channel_folders()
+    for chunk in chunks:
+        for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
+            if unused := choose(hashes_in(file), chunk["hash"].to_pylist()):
+                erase(file, unused)
+    return []
 
 
 def remove_descriptors(folder: IndexFolder, hashes: Table) -> None:
@@ -127,15 +139,6 @@ def _merge(current: Sequence[Location]) -> None:
                 _write(small[0].parent, max(map(_time_of, small)), rows)
                 for file in small:
                     file.delete()
-
-
-def _erase(root: Root, chunks: Batches) -> list[pa.Table]:
-    folders = root.channel_folders()
-    for chunk in chunks:
-        for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
-            if unused := hashes_in(file).intersection(chunk["hash"].to_pylist()):
-                erase(file, unused)
-    return []
 
 
 def _remove_descriptors(folders: Collection[Location], hashes: Batches) -> list[pa.Table]:

@@ -28,9 +28,13 @@ def number_of(name: str) -> int:
     return int(name[: len(NONE)])
 
 
+def latest_name(folder: Location) -> str:
+    return _highest(folder, "json")
+
+
 def latest(folder: Location) -> tuple[str, Json] | None:
     """Its name and its content."""
-    if (name := _highest(folder, "json")) == NONE:
+    if (name := latest_name(folder)) == NONE:
         return None
     return name, read_versioned(folder / f"{name}.json")
 
@@ -46,7 +50,7 @@ def commit(folder: Location, base: str, values: Json) -> str:
         number = number_of(_highest(folder, "json", "intent")) + 1
         name = f"{number:010}-{uuid.uuid4().hex[:8]}"
         (folder / f"{name}.intent").write(b"")
-        if _highest(folder, "json") != base:
+        if latest_name(folder) != base:
             raise OvertakenError(f"another job has changed {folder.parent}")
         (folder / f"{name}.json").write_json(values)
         if is_settled(folder, base := name):

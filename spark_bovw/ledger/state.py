@@ -102,8 +102,7 @@ class Ledger:
             self.journal(places).delete()
 
     def is_latest(self) -> bool:
-        found = snapshots.latest(self._snapshots)
-        return (found[0] if found else snapshots.NONE) == self.snapshot
+        return snapshots.latest_name(self._snapshots) == self.snapshot
 
     @contextmanager
     def building(self) -> Iterator[None]:
