@@ -6,7 +6,7 @@ PIP := "$(BIN)/python" -m pip install --quiet
 PYTEST := env -u CI -u BUILD_NUMBER "$(BIN)/python" -m pytest -n 2 --dist loadfile $(PYTEST_OPTIONS)
 UV := "$(BIN)/uv" --quiet
 SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
-FOR_TESTS := 'psutil>=5.9' 'pytest>=8' 'scikit-image>=0.22'
+FOR_TESTS := 'psutil>=5.9' 'pytest>=8' 'scikit-image>=0.22' 'odfpy>=1.4' 'openpyxl>=3.1'
 export PATH := $(BIN):$(PATH)
 
 .PHONY: install demo test tools test-cluster lint environment platform-wheel docs benchmark-tools
@@ -49,7 +49,7 @@ benchmark-tools: .venv/.benchmarks build/servers/.installed
 	touch $@
 
 .venv/.dev: .venv/.product
-	$(PIP) --editable '.[connect,dev,heic,network]'
+	$(PIP) --editable '.[connect,dev,dicom,hdfs,heic,network]'
 	touch $@
 
 .venv/.cluster .venv/.benchmarks: .venv/.%: .venv/.dev
@@ -82,13 +82,13 @@ build/hadoop/.installed: tests/cluster/hadoop/pom.xml
 
 build/lowest/.installed: pyproject.toml | .venv/.cluster
 	$(UV) venv --clear --python "$(BIN)/python" $(@D)
-	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[heic,network]' $(FOR_TESTS)
-	$(UV) pip install --python $(@D) flask flask-cors 'moto[s3]' playwright
+	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[dicom,hdfs,heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) azure-storage-blob flask flask-cors 'moto[s3]' playwright
 	touch $@
 
 build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
 	$(UV) venv --clear --python build/servers/bin/python $(@D)
-	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[dicom,hdfs,heic,network]' $(FOR_TESTS)
 	touch $@
 
 # Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.

@@ -23,6 +23,10 @@ class UnreadableImageError(InputError):
         return f"{self.reason}: {self.detail}"
 
 
+class NotAnImageError(UnreadableImageError):
+    """The content is no picture at all. Unless its name says otherwise, the file is a stray."""
+
+
 class NoSuchColumnError(InputError):
     """A table lacks a column that is needed."""
 
@@ -37,6 +41,10 @@ class DamagedFileError(InputError):
 
 class ArchivedError(PermissionError):
     """An object is in cold storage, and cannot be read until it is restored."""
+
+
+class UnreachableError(PermissionError):
+    """A URL's host fails or misbehaves. That costs the one file, and not the job."""
 
 
 class SetupError(RuntimeError):

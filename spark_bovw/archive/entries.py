@@ -19,6 +19,7 @@ from spark_bovw.storage.location import Location
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
 UNLISTED = "unlisted"  # the rest of a container, of which only the start was wanted
+MASK = "mask"  # the reason for ignoring a segmentation mask
 FLAT = "flat"  # the detail of an accepted image that shows nothing
 # The details of a table's row whose label is a prediction that nobody changed, or may be one.
 UNTOUCHED, MAYBE_UNTOUCHED = "untouched", "maybe_untouched"

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from spark_bovw.archive.entries import OK, UNTOUCHED, Entry, is_tagged, tags_of
+from spark_bovw.archive.entries import DAMAGED, MASK, OK, UNTOUCHED, Entry, is_tagged, tags_of
 from spark_bovw.archive.layouts.detection import detect
 from spark_bovw.archive.layouts.layout import Layout
+from spark_bovw.archive.layouts.mask_samples import are_mostly_masks, confirmed_hints
 from spark_bovw.archive.layouts.sample_paths import (
     is_label_table,
     is_likely_image,
@@ -14,7 +15,9 @@ from spark_bovw.archive.layouts.sample_paths import (
     splits_in,
 )
 from spark_bovw.archive.listing import Archive, gives_labels
+from spark_bovw.archive.masks import beside_photos, hint
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.sample import sample
 from spark_bovw.common.alarms import warn_of_one_class, warn_of_unshared_classes
 from spark_bovw.common.console import log, printable
@@ -25,6 +28,14 @@ Counts = Mapping[tuple[str | None, str | None], int]
 
 _ORDER = ("train", "validation", "test")
 _TRIED_TABLES = 20
+_UNNAMED = "unnamed"
+_LEFT_OUT = {
+    "missing": ("missing", "that are named but not there"),
+    MASK: ("masks", "are left out; to use them as images, set ingest.masks=keep"),
+    "debris": ("debris", "hidden files, thumbnails or files in recycle bins are left out"),
+    DAMAGED: ("damaged", "containers are cut short or damaged; what can be read of them is used"),
+    _UNNAMED: ("other files", "are not named like images; each is used if its content is one"),
+}
 
 
 def layout_of(
@@ -35,17 +46,21 @@ def layout_of(
     tried = archive.beside(tables[:_TRIED_TABLES]).tables if tables else ()
     if not any(gives_labels(table, options) for table in tried):
         tables = []
-    return detect(shown, tables, options, is_overlaid=is_overlaid)
+    images = [entry for entry in shown if is_likely_image(entry) and entry.status == OK]
+    found = confirmed_hints(archive.base, images, options)
+    photos = [entry for entry in shown if not (is_likely_image(entry) and hint(entry) in found)]
+    return replace(detect(photos, tables, options, is_overlaid=is_overlaid), masks=found)
 
 
 def inspect(
     archive: Archive, label_tables: Sequence[Archive], options: IngestOptions
 ) -> "ArchiveSummary":
-    """In this process, opening no image."""
+    """In this process. It opens only a few files, if they may be masks."""
     entries, is_whole = sample(archive, options)
     layout = Layout()
     if not archive.is_manifest:
         layout = layout_of(archive, sample_paths(entries), options, is_overlaid=bool(label_tables))
+        entries = _with_twins_judged(archive, entries, options)
     beside = [archive.beside(layout.tables)] if layout.tables else []
     samples = [sample(table, options) for table in (*beside, *label_tables)]
     is_whole &= all(has_all for _, has_all in samples)
@@ -65,9 +80,22 @@ def inspect(
             found[row.image_id] = row._replace(split=split)
     usable = [entry for entry in found.values() if entry.status == OK]
     images = list(filter(is_likely_image, usable)) or [e for e in usable if e.label is not None]
-    missing = sum(entry.reason == "missing" for entry in found.values())
+    others = Counter(entry.reason or _UNNAMED for entry in {*found.values()} - {*images})
+    folders = {layout.unlabelled_folder(e, options) for e in images if e.label is None}
     counts = Counter((entry.split, entry.label) for entry in images)
-    return ArchiveSummary(archive, layout, options, counts, is_whole, missing)
+    return ArchiveSummary(
+        archive, layout, options, counts, is_whole, others, sorted(filter(None, folders))
+    )
+
+
+def _with_twins_judged(
+    archive: Archive, entries: list[Entry], options: IngestOptions
+) -> list[Entry]:
+    """With the PNG files ignored, if they are the masks of the JPEG files of the same names."""
+    twins = beside_photos(entries)
+    with Reader(archive.base, options) as reader:
+        is_so = are_mostly_masks(reader, sorted(twins, key=lambda entry: entry.file))
+    return [e.ignored(MASK) if is_so and e in twins else e for e in entries]
 
 
 @dataclass(frozen=True)
@@ -78,7 +106,9 @@ class ArchiveSummary:
     counts: Counts
     """Of the files that are named like images, before any is decoded."""
     is_whole: bool = True
-    missing: int = 0
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """By the reason."""
+    unlabelled_folders: Sequence[str] = ()
 
     @property
     def has_labels(self) -> bool:
@@ -99,8 +129,12 @@ class ArchiveSummary:
             parts = [f"{images:,} {kinds}: {', '.join(listed)}"]
             parts = parts * bool(classes) + [f"{unlabelled:,} unlabelled"] * bool(unlabelled)
             yield split or ("no split" if len(splits) > 1 else "images"), "; ".join(parts)
-        if self.missing:
-            yield "missing", f"{self.missing:,} that are named but not there"
+        if self.unlabelled_folders and self.layout.labels in ("folder", "container"):
+            names = ", ".join(map(printable, self.unlabelled_folders))
+            yield "no class", f"{names}; if that is a class, set 'ingest.unlabelled_folders=[]'"
+        for reason, (name, text) in _LEFT_OUT.items():
+            if count := self.left_out.get(reason):
+                yield name, f"{count:,} {text}"
         if self.has_labels and not any(map(self._classes, _ORDER[1:])):
             yield (
                 "split",

@@ -8,7 +8,7 @@ from typing import Literal
 
 from spark_bovw.archive.containers.parquet import image_columns
 from spark_bovw.archive.entries import OK, Entry, SourceFile
-from spark_bovw.archive.label_tables.manifest import SUFFIXES, Manifest, parts_of
+from spark_bovw.archive.label_tables.manifest import EXPORTS, SUFFIXES, Manifest, parts_of
 from spark_bovw.archive.label_tables.rows import located, named_files
 from spark_bovw.archive.layouts.sample_paths import is_likely_image
 from spark_bovw.archive.options import IngestOptions
@@ -19,8 +19,6 @@ from spark_bovw.errors import DamagedFileError, InputError, NoSuchColumnError
 from spark_bovw.storage.location import Location
 
 PORTION = 10_000  # files that one process lists before it shares the work
-
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,9 @@ class Archive:
         if out and images.resolved() == out.resolved():
             raise InputError("--out must differ from --images")
         if _is_table(images, is_folder=found.is_folder):
-            return cls(images, images.parent, None, (Manifest(images),), "manifest")
+            is_apart = images.name.endswith(EXPORTS) and images.parent.name == "annotations"
+            base = images.parent.parent if is_apart else images.parent  # as COCO lays them out
+            return cls(images, base, None, (Manifest(images),), "manifest")
         if found.is_folder:
             return cls(images, images, Walk(images, out and out.resolved(), outputs))
         return cls(images, images.parent)
@@ -64,11 +64,6 @@ class Archive:
     @property
     def is_manifest(self) -> bool:
         return self.role is not None
-
-    @property
-    def is_remote_folder(self) -> bool:
-        """A store gives a folder in one piece, however wide it is, so the driver lists none."""
-        return bool(self.walk and self.base.scheme and not self.is_manifest)
 
     def label_table(self, table: Location) -> "Archive":
         """The images that a table labels, in this archive or outside it."""
@@ -104,7 +99,7 @@ class Archive:
         return sorted(files) if len(files) == len(portion) < limit else None
 
     def _rows(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
-        starts = [table.file.parent]
+        starts = [self.base if self.role == "manifest" else table.file.parent]
         if self.role == "labels":
             options, starts = _for_labels(table, options), [*starts, self.base]
         elif self.role == "beside" and not gives_labels(table, options):
@@ -152,8 +147,8 @@ def _for_labels(table: Manifest, options: IngestOptions) -> IngestOptions:
 
 def _is_table(place: Location, *, is_folder: bool) -> bool:
     name = place.name.lower()
-    if name.endswith(_WORKBOOKS) and not is_folder:
-        raise InputError(f'{place} is a workbook; save it as "CSV UTF-8"')
+    if name.endswith(".numbers"):
+        raise InputError(f'{place} is a Numbers file; export it to Excel, or to "CSV UTF-8"')
     if name.endswith(".parquet") and (parts := parts_of(place)):
         with suppress(DamagedFileError):  # It is then a damaged container.
             return not image_columns(parts[0].read_schema())

@@ -6,7 +6,8 @@ from functools import cache, lru_cache
 
 IMAGE_ENDING = (
     r"\.(?i:jpe?g|jpe|jfif|png|tiff?|webp|bmp|gif|avif|hei[cf]|jp2|j2k|jxl|jls|p[bgpn]m|tga|psd"
-    r"|exr|dcm|dng|cr[23]|nef|arw|orf|raf|rw2)"
+    r"|exr|dcm|dicom|dng|cr[23w]|nef|nrw|arw|orf|raf|rw2|pef|srw|x3f|3fr|iiq|dds|qoi|pcx|ico|svg"
+    r"|jxr|wdp|xcf|fits|nii|nii\.gz|nrrd|svs|ndpi|czi|nd2|pam|pfm|sgi|ras|xbm|xpm|icns|emf|wmf)"
 )
 # With such a name, a file that cannot be decoded is a loss to report, not a stray to ignore.
 _HOLDS_PICTURES = re.compile(rf"({IMAGE_ENDING}|\.(?i:zip|tar|tgz|tar\.\w+|7z|rar|parquet))$")
@@ -15,6 +16,10 @@ _SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
 _FILLERS = ("images", "image", "imgs", "img", "data", "dataset", "set", "sets", "split", "files")
 _UNKNOWN = ("unknown", "unlabeled", "unlabelled")
+_UNLABELLED = re.compile(
+    r"(un|not|non)(labell?ed|tagged|annotated|sorted|classified|categori[sz]ed|assigned)"
+    r"|no(labels?|tags?|class)|(to|tobe|needs?)(label|labell?ed|labell?ing|sort|sorted|annotate)"
+)
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _JOINED = re.compile(f"({'|'.join(_SPLITS)})({'|'.join(_FILLERS)})?")
 
@@ -35,6 +40,12 @@ def split_in(name: str) -> tuple[str | None, tuple[str, ...]]:
     splits = [_SPLITS[match[1]] for word in words if (match := _JOINED.fullmatch(word))]
     rest = tuple(word for word in words if not _JOINED.fullmatch(word) and word not in _FILLERS)
     return next(iter(splits), None), rest
+
+
+@lru_cache(4096)
+def is_unlabelled(folder: str) -> bool:
+    """Whether its name says that nobody has labelled its images. `unknown` is often a class."""
+    return bool(_UNLABELLED.fullmatch("".join(split_in(folder)[1])))
 
 
 def is_filler(name: str, parent: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from spark_bovw.archive.names import check_pattern
+from spark_bovw.archive.names import check_pattern, is_unlabelled
 from spark_bovw.common.options import Options
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.decode import MAX_PIXELS
@@ -42,6 +42,10 @@ class IngestOptions(Options):
     """The code page of names in a zip or tar that are not UTF-8, such as `cp932`."""
     image_field: str | None = None
     """The Parquet column that holds the image. Needed only where several could."""
+    unlabelled_folders: tuple[str, ...] | None = None
+    """The folders that are no class. Unless set, [usual names](inputs.md#layouts) for them."""
+    masks: Literal["auto", "ignore", "keep"] = "auto"
+    """Whether [segmentation masks](inputs.md#masks) are left out. `auto` asks if unsure."""
     limit: int | None = Field(None, ge=1)
     """Use a seeded, stratified sample of this many images, for a first try."""
     max_rejected_fraction: float = Field(0.25, ge=0, le=1)
@@ -55,6 +59,10 @@ class IngestOptions(Options):
         if size > self.max_bytes:
             detail = f"more than the limit of {self.max_bytes:,} bytes"
             raise UnreadableImageError("oversized", detail)
+
+    def is_unlabelled(self, folder: str) -> bool:
+        stated = self.unlabelled_folders
+        return is_unlabelled(folder) if stated is None else folder in stated
 
     @property
     def for_tables(self) -> "IngestOptions":

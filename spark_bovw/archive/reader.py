@@ -8,10 +8,17 @@ from itertools import chain
 from typing import Self, TypeVar
 
 from spark_bovw.archive.containers import container_kind
-from spark_bovw.archive.entries import OK, Container, Entry, SourceFile
+from spark_bovw.archive.entries import MASK, OK, Container, Entry, SourceFile
+from spark_bovw.archive.masks import is_mask
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.errors import ArchivedError, InputError, UnreadableImageError
+from spark_bovw.errors import (
+    ArchivedError,
+    InputError,
+    NotAnImageError,
+    UnreachableError,
+    UnreadableImageError,
+)
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import is_debris
@@ -24,10 +31,7 @@ _AHEAD_BYTES = 1 << 26
 _MISSING = UnreadableImageError(
     "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
 )
-
-
-class NotAnImageError(UnreadableImageError):
-    """The content starts as no supported image does."""
+_REFUSALS: dict[type, str] = {ArchivedError: "archived", UnreachableError: "unreachable"}
 
 
 def is_container(file: SourceFile) -> bool:
@@ -102,7 +106,7 @@ class Reader:
     def _read(self, entry: Entry) -> bytes:
         limit = self._options.max_bytes
         if entry.size == 0 and entry.member is None:  # A pipe has no size, and would never end.
-            raise NotAnImageError(*unknown_content(b"").args)
+            raise unknown_content(b"")
         data = self.raw(
             entry, SIGNATURE_BYTES if entry.size > min(limit, _READ_BLINDLY) else limit + 1
         )
@@ -110,7 +114,7 @@ class Reader:
         if is_image or entry.should_be_image:
             self._options.check_bytes(max(entry.size, len(data)))
         if not is_image:
-            raise NotAnImageError(*unknown_content(data).args)
+            raise unknown_content(data)
         return self.raw(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
 
     def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> tuple[Entry, Result | None]:
@@ -123,6 +127,20 @@ class Reader:
             if isinstance(error, NotAnImageError) and not entry.should_be_image:
                 return entry.ignored("not_an_image"), None
             return entry.rejected(error), None
+
+    def screened(
+        self, entry: Entry, work: Callable[[bytes], Result]
+    ) -> tuple[Entry, Result | None]:
+        """`attempt`, for an entry that nothing has judged yet, and that may be a mask."""
+
+        def unless_mask(data: bytes) -> Result | None:
+            is_left_out = self._options.masks != "keep" and is_mask(
+                entry, data, self._options, self._read
+            )
+            return None if is_left_out else work(data)
+
+        verdict, found = self.attempt(entry, unless_mask)
+        return verdict.ignored(MASK) if verdict.status == OK and found is None else verdict, found
 
     def _members(self, file: SourceFile, enough: int | None) -> Iterator[Entry]:
         seen: Counter[str | None] = Counter()
@@ -169,5 +187,4 @@ def _access_errors() -> Iterator[None]:
     except FileNotFoundError as error:
         raise UnreadableImageError(*_MISSING.args) from error
     except PermissionError as error:
-        reason = "archived" if isinstance(error, ArchivedError) else "forbidden"
-        raise UnreadableImageError(reason, str(error)) from error
+        raise UnreadableImageError(_REFUSALS.get(type(error), "forbidden"), str(error)) from error

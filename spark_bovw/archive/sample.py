@@ -1,6 +1,5 @@
 """An archive's entries in one process: all of them, or of a large one a sample from all over."""
 
-from collections.abc import Sequence
 from itertools import islice
 from posixpath import dirname, join, splitext
 
@@ -11,7 +10,7 @@ from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
-from spark_bovw.common.types import Item
+from spark_bovw.common.sequences import evenly
 
 FILES, MEMBERS = 50_000, 20_000  # Past these, it is a sample.
 _SAMPLE, _FOLDERS, _CONTAINERS = 4000, 1000, 256
@@ -29,7 +28,7 @@ def sample(archive: Archive, options: IngestOptions) -> tuple[list[Entry], bool]
         if archive.is_manifest:
             return [*loose, *(row for file in containers for row in file.wanted or ())], is_whole
         entries = sidecars.Sidecars(options.label_field, reader.raw).applied(loose)
-        for file in (opened := _evenly(containers, _CONTAINERS)):
+        for file in (opened := evenly(containers, _CONTAINERS)):
             share = max(1, MEMBERS * file.size // max(1, sum(each.size for each in opened)))
             limit = max(share, MEMBERS // len(opened))
             members = list(islice(reader.entries(file, limit), limit + 1))
@@ -38,14 +37,8 @@ def sample(archive: Archive, options: IngestOptions) -> tuple[list[Entry], bool]
     return entries, is_whole and len(opened) == len(containers)
 
 
-def _evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
-    return items if len(items) <= count else [items[n * len(items) // count] for n in range(count)]
-
-
 def _some_rows(archive: Archive, options: IngestOptions) -> list[SourceFile]:
-    rows = sorted(
-        _evenly(list(islice(archive.rows(options), FILES)), _SAMPLE), key=lambda r: r.file
-    )
+    rows = sorted(evenly(list(islice(archive.rows(options), FILES)), _SAMPLE), key=lambda r: r.file)
     return list(named_files(archive.location, archive.base, rows))
 
 
@@ -54,7 +47,7 @@ def _some_files(archive: Archive) -> list[SourceFile]:
     assert archive.walk
     level, files = [""], dict[str, SourceFile]()
     while level:
-        folders, level = _evenly(sorted(level), _FOLDERS), []
+        folders, level = evenly(sorted(level), _FOLDERS), []
         for folder in folders:
             for child in islice(archive.walk.children(folder), max(16, _SAMPLE // len(folders))):
                 if child.is_folder:

@@ -15,7 +15,7 @@ def inspect(
     config: options.Config = None,
     set_: options.Assignments = None,
 ) -> None:
-    """Say how an archive will be read: its layout, splits and classes. No image is opened."""
+    """Say how an archive will be read: its layout, splits and classes, and what is left out."""
     from spark_bovw.archive import inspection
     from spark_bovw.archive.listing import Archive
     from spark_bovw.archive.options import IngestOptions

@@ -23,7 +23,13 @@ def warn_of_one_class(counts: Mapping[str, int], of: str) -> None:
         _alarm(f"one class has nearly all {of}: {counts[label]:,} of {total:,} are {label!r}")
 
 
-def warn_of_flat_images(census: Json) -> None:
+def review_images(census: Json) -> None:
+    if masks := census.get("masks"):
+        log.info("%s masks are left out; to use them, set ingest.masks=keep", f"{masks:,}")
+    _warn_of_flat_images(census)
+
+
+def _warn_of_flat_images(census: Json) -> None:
     flat, accepted = census.get("flat", 0), census["images"]["accepted"]
     if flat and flat >= 0.8 * accepted:
         _alarm(
@@ -35,7 +41,7 @@ def warn_of_flat_images(census: Json) -> None:
 def review_metrics(metrics: Json) -> None:
     claimed = map(sum, zip(*metrics.get("confusion_matrix", ()), strict=True))
     warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=False)), "predictions")
-    warn_of_flat_images(metrics)
+    _warn_of_flat_images(metrics)
 
 
 def warn_of_small_classes(metrics: Json) -> None:

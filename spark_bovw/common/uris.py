@@ -7,6 +7,8 @@ from urllib.parse import unquote
 
 from spark_bovw.errors import InputError
 
+WEB = ("http", "https")
+
 _SAME_STORES = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _SAME_STORES |= dict.fromkeys(("abfss", "wasb", "wasbs"), "abfs")
 _URI = re.compile(
@@ -21,6 +23,12 @@ _IN_TEXT = re.compile(rf"(?<=['\"]){_START}[^'\"\n]*|{_START}\S*[^\s'\",;)]")
 _PASSWORD = r"(?<=://)([^/:@\[]*):{}[^@]*@(?:[^/?@]*@)*"
 _BEFORE_BUCKET, _BEFORE_HOST = (re.compile(_PASSWORD.format(each)) for each in ("", r"(?!\d+/)"))
 _PLAIN_OPTIONS = ("region", "scheme", "endpoint_override", "enable_tls", "credential_kind")
+_URL = re.compile(r"(?i)(https?)://([^/?#]*@)?([^/?#]*)([^?#]*)(\?[^#]*)?(?:#.*)?", re.DOTALL)
+# Any other query of a URL is part of the file's name, as in /photo?id=7.
+_SECRET_QUERY = re.compile(
+    r"(?i)[?&]([\w.-]*(signature|token|secret|password|credential|[_-]key|apikey|accesskey\w*)"
+    r"|sig|key|auth|authorization|pwd|jwt)="
+)
 
 
 class Address(NamedTuple):
@@ -36,11 +44,18 @@ def is_uri(text: str) -> bool:
     return "://" in text and bool(_URI.fullmatch(text))
 
 
+def is_url(text: str) -> bool:
+    return bool(_URL.fullmatch(text))
+
+
 def without_secrets(text: str) -> str:
     """A path or URI that may be stored and shown: with no password, and only harmless options."""
     store = store_of(text.partition(":")[0].lower())
     if store == "file" or not is_uri(text):
         return text
+    if store in WEB and not _SECRET_QUERY.search(text) and "?" in text:
+        place, mark, rest = text.partition("?")
+        return without_secrets(place) + mark + rest
     place, *query = re.split(r"\?(?=[\w.%-]+=)", text, maxsplit=1)
     options = [
         option
@@ -86,6 +101,10 @@ def split(text: str) -> tuple[str, Address | None]:
         return unquote(re.sub(r"^file:(//(localhost)?)?", "", text)), None
     if text.startswith("dbfs:/"):
         raise InputError(f"{text}: only the JVM reads dbfs; give its mounted path, {mounted(text)}")
+    if url := _URL.fullmatch(text):
+        scheme, user, host, path, query = url.groups("")
+        kept, secret = ("", query) if _SECRET_QUERY.search(query) else (query, "")
+        return (path or "/") + kept, Address(scheme.lower(), user, host, secret)
     if not (match := _URI.fullmatch(in_full(text))):
         return text, None
     scheme, user, host, path, query = match.groups("")

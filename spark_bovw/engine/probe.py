@@ -54,9 +54,10 @@ def _outcome(attempt: Callable[..., str], *arguments: object) -> str:
 def _codecs() -> str:
     from PIL import features
 
-    from spark_bovw.vision.formats import reads_heic
+    from spark_bovw.vision.formats import readable_formats
 
-    return " ".join([*filter(features.check, _CODECS), *["heic"] * reads_heic()])
+    extras = sorted({"HEIC", "DICOM"}.intersection(readable_formats()))
+    return " ".join([*filter(features.check, _CODECS), *map(str.lower, extras)])
 
 
 def _instructions() -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import FLAT, IGNORED, OK, REJECTED
+from spark_bovw.archive.entries import FLAT, IGNORED, MASK, OK, REJECTED
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
@@ -38,20 +38,21 @@ def census(rows: Table, **tallies: str) -> Json:
         firsts = rejected.first_of_each(["reason"], "image_id", count=EXAMPLES // len(reasons))
         examples = [row._asdict() for row in firsts.rows()]
     others = {name: tally(f"tally_{name}") for name in tallies}
-    return _summary(tally("status"), reasons, tally("flat", OK), examples, others)
+    masks = {"masks": tally("reason", IGNORED)[MASK]}
+    return _summary(tally("status"), reasons, tally("flat", OK), examples, others) | masks
 
 
 def census_of(ledger: Ledger, **tallies: str) -> Json:
     """The same, from what its snapshot says. Only a few segments are read, for the examples."""
     statuses, reasons, details = (total(ledger.segments, n) for n in ("status", "reason", "detail"))
-    examples = []
+    examples, masks = [], {"masks": reasons.pop(MASK, 0)}
     for reason in reasons:
         first = next(each for each in ledger.segments if reason in each.counts["reason"])
         rows = (ledger.folder / first.name).read_table(["status", *_SHOWN])
         rows = rows.filter((pc.field("status") == REJECTED) & (pc.field("reason") == reason))
         examples += rows.select(_SHOWN)[: EXAMPLES // len(reasons)].to_pylist()
     others = {name: total(ledger.segments, column) for name, column in tallies.items()}
-    return _summary(statuses, reasons, details, examples, others)
+    return _summary(statuses, reasons, details, examples, others) | masks
 
 
 def _summary(

@@ -19,7 +19,7 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.sources import ImageSource, as_list, opened
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.errors import InputError, StartAgainError, UnreadableImageError
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
 from spark_bovw.learning.packing import Encodings
@@ -108,7 +108,8 @@ class Describer:
                 raise UnreadableImageError("changed", "its bytes differ")
             return describe(self.recipe, Checked(data), self.options.max_pixels, only)
         except UnreadableImageError as error:
-            raise InputError(
+            # A link that has just died is a rejected row of the next attempt.
+            raise (StartAgainError if (self.base / entry.file).is_web else InputError)(
                 f"{entry.location(self.base)} is not as ingest found it ({error}); run the job "
                 "again from its start. If the file has kept its size and time on HDFS, touch it"
             ) from error

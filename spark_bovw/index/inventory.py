@@ -70,7 +70,7 @@ def _check(base: Location, options: IngestOptions, levels: Levels, work: Batches
         return content_hash(data), signature(small), is_blank
 
     def judged(entry: Entry) -> tuple[Entry, str | None, bytes | None]:
-        verdict, found = reader.attempt(entry, examined)
+        verdict, found = reader.screened(entry, examined)
         if found is None:
             return verdict, None, None
         return verdict._replace(detail=FLAT) if found[2] else verdict, found[0], found[1]

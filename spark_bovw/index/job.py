@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import warn_of_flat_images
+from spark_bovw.common.alarms import review_images
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Stages, Table
@@ -35,7 +35,7 @@ def build_index(
     folder = IndexFolder(out)
     summary = engine.run(partial(_build, archive, folder, settings, engine), folder / ".")
     check_rejections(summary, settings.ingest.max_rejected_fraction, out / IMAGES)
-    warn_of_flat_images(summary)
+    review_images(summary)
     return summary
 
 

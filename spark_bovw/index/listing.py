@@ -43,7 +43,7 @@ class Listing:
     ) -> None:
         """From a manifest's rows for containers, `recall` gives the entries that it knows."""
         self.engine, self.archive, self.options, self._recall = engine, archive, options, recall
-        if (files := None if archive.is_remote_folder else archive.few_files(options)) is None:
+        if (files := archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
             found = self._found.apply(_counted, _COUNTS).collect(_COUNTS)
             self._counts = _totals(found)
@@ -52,7 +52,6 @@ class Listing:
             self._rows = lambda *_: engine.table(table).cache()
             self._counts = _totals(_counts_of(table)) | {"digest": digest([f[:-1] for f in files])}
         engine.expect(self._counts["rows"])
-        archive.base.let_times_pass()
         if archive.role == "beside" or archive.only:  # What is named in vain is reported later.
             return
         if not self._counts["rows"]:
@@ -62,7 +61,8 @@ class Listing:
             raise InputError(
                 f"{archive.location}: every image is missing, such as "
                 f"{archive.base / self._counts['example']}. A table's paths are relative to "
-                f"{starts}: move it to where they lead from, or correct them"
+                f"{starts}: move it to where they lead from, or correct them. If they are from "
+                "another machine, put the table in the folder that holds the images"
             )
 
     @property

@@ -5,33 +5,45 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import ADDRESS
-from spark_bovw.archive.entries import FLAT, Entry
+from spark_bovw.archive.entries import FLAT, MASK, Entry
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import schema_of, with_columns
+from spark_bovw.common.randomness import digest
 from spark_bovw.engine import equals
-from spark_bovw.vision.formats import NEEDS_HEIC, reads_heic
+from spark_bovw.vision.formats import readable_formats
 from spark_bovw.vision.levels import Levels
 
-VERDICT = schema_of("status", "reason", "detail", max_pixels=int, max_bytes=int, levels=str)
-"""With the limits that then held, and the `image.bands` and `image.range` of the decoding."""
+VERDICT = schema_of(
+    "status", "reason", "detail", max_pixels=int, max_bytes=int, levels=str, reading=str
+)
+"""With the limits that then held, and the `image.bands` and `image.range` of the decoding.
+
+`reading` stands for the formats that could be read, and says if masks were kept.
+"""
 BOOKKEEPING = schema_of(ADDRESS, VERDICT, "hash", size=int)
 
 # These can end while the file stays the same.
-_MAY_PASS = ("missing", "forbidden", "archived", "missing_band")
+_MAY_PASS = ("missing", "forbidden", "archived", "unreachable", "missing_band")
+_WITH_MASKS = " and masks"
 
 IS_SURELY_DESCRIBED = f"(NOT {equals('detail', FLAT)} OR coalesce(levels, '') != '')"
 """False for a `flat` row that has no `levels`: it may be faint, or a white drawing."""
 
 
 def verdict_stands(options: IngestOptions) -> str:
-    """The condition that a known row's file would not be accepted now, if it was rejected then."""
+    """The condition that a known row's file would get the same verdict now."""
     was_no_stricter = f"max_pixels >= {options.max_pixels} AND max_bytes >= {options.max_bytes}"
     conditions = [
         f"(NOT {equals('reason', 'oversized')} OR {was_no_stricter})",
         IS_SURELY_DESCRIBED,
     ]
     conditions += [f"NOT {equals('reason', each)}" for each in _MAY_PASS]
-    conditions += [f"NOT {equals('detail', NEEDS_HEIC)}"] * reads_heic()
+    may_be_read_now = "coalesce(reason, '') IN ('unsupported', 'not_an_image')"
+    conditions += [f"(NOT {may_be_read_now} OR {equals('reading', _reading(options))})"]
+    if options.masks == "keep":
+        conditions += [f"NOT {equals('reason', MASK)}"]
+    else:
+        conditions += [f"coalesce(reading, '') NOT LIKE '%{_WITH_MASKS}'"]
     return " AND ".join(conditions)
 
 
@@ -40,4 +52,8 @@ def with_verdicts(
 ) -> pa.Table:
     found = {name: [getattr(e, name) for e in verdicts] for name in ("status", "reason", "detail")}
     limits = {"max_pixels": options.max_pixels, "max_bytes": options.max_bytes}
-    return with_columns(rows, **found, **limits, levels=levels.text)
+    return with_columns(rows, **found, **limits, levels=levels.text, reading=_reading(options))
+
+
+def _reading(options: IngestOptions) -> str:
+    return digest(readable_formats())[:8] + _WITH_MASKS * (options.masks == "keep")

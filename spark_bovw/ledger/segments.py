@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import FLAT, OK, REJECTED
+from spark_bovw.archive.entries import FLAT, MASK, OK, REJECTED
 from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.randomness import digest
 
@@ -16,7 +16,7 @@ DESCRIBED = schema_of(
 )
 _COUNTED = {
     "status": pc.scalar(True),
-    "reason": pc.field("status") == REJECTED,
+    "reason": (pc.field("status") == REJECTED) | (pc.field("reason") == MASK),
     "detail": (pc.field("status") == OK) & (pc.field("detail") == FLAT),
     "label": pc.scalar(True),
     "decision": pc.scalar(True),

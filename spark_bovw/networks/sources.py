@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from typing import NamedTuple
+import tempfile
+from typing import Any, NamedTuple
 
 from spark_bovw.common.console import log
 from spark_bovw.errors import InputError, SetupError, needing
@@ -13,7 +14,7 @@ from spark_bovw.vision.runtime import Graph
 with needing("network"):
     import onnx
     import safetensors.numpy
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError, Message
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     from spark_bovw.networks.dinov2 import dinov2_graph
@@ -64,10 +65,24 @@ def _users_graph(file: Location) -> bytes:
     """With the weights that an exporter has put in a file beside it."""
     try:
         model = onnx.load_from_string(_read(file))
-        onnx.load_external_data_for_model(model, file.parent.path)
+        with tempfile.TemporaryDirectory() as folder:  # onnx reads them only from a disk.
+            for name in _weights_files(model):
+                if (copy := Location(folder) / name).path_from(Location(folder)) is None:
+                    raise ValueError(f"its weights, {name}, lie outside its folder")
+                copy.write(_read(file.parent / name))
+            onnx.load_external_data_for_model(model, folder)
         return bytes(model.SerializeToString())
-    except (DecodeError, onnx.checker.ValidationError, ValueError) as error:
+    except (DecodeError, onnx.checker.ValidationError, ValueError, FileNotFoundError) as error:
         raise InputError(f"{file} is not a whole ONNX model: {error}") from error
+
+
+def _weights_files(message: Any) -> set[str]:
+    """Those that any tensor names, at any depth of the model."""
+    if isinstance(message, onnx.TensorProto):
+        return {each.value for each in message.external_data if each.key == "location"}
+    fields = (value for field, value in message.ListFields() if field.message_type)
+    parts = (part for each in fields for part in ([each] if isinstance(each, Message) else each))
+    return {name for part in parts for name in _weights_files(part)}
 
 
 def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:

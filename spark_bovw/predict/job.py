@@ -6,7 +6,7 @@ from functools import partial
 from posixpath import basename, dirname
 
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import warn_of_flat_images, warn_of_one_class
+from spark_bovw.common.alarms import review_images, warn_of_one_class
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, equals
@@ -98,7 +98,7 @@ class Prediction:
 
     def run(self) -> Json:
         self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
-        warn_of_flat_images(summary)
+        review_images(summary)
         warn_of_one_class(summary["labels"], "predictions")
         return summary
 

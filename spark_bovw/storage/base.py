@@ -1,18 +1,15 @@
 """What every kind of storage can do."""
 
 import re
-import tempfile
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from posixpath import dirname, join
-from typing import IO, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 """The name of a file that is still being written."""
-ODD_NAMES = ("", ".", "..")
-"""A key may hold these between its slashes, but clients tidy them out of a request."""
 THREADS = 32  # for work that waits on storage, not on the CPU
 _READS = 20
 
@@ -32,7 +29,7 @@ class Stat(NamedTuple):
 
 
 class Opened(Protocol):
-    """One version of a file. If that goes, `read_at` raises, or at the latest `close` does."""
+    """One version of a file. If that goes, `read_at` raises."""
 
     def size(self) -> int: ...
 
@@ -41,34 +38,10 @@ class Opened(Protocol):
     def close(self) -> None: ...
 
 
-class Downloaded:
-    """An `Opened` copy on local disk, of an object that is stored with `Content-Encoding: gzip`.
-
-    Such an object arrives inflated, so neither its stated size nor its ranges can be used.
-    """
-
-    def __init__(self, download_into: Callable[[IO[bytes]], object]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
-        download_into(self._file)
-        self._size = self._file.tell()
-
-    def size(self) -> int:
-        return self._size
-
-    def read_at(self, count: int, offset: int, /) -> bytes:
-        self._file.seek(offset)
-        return self._file.read(count)
-
-    def close(self) -> None:
-        self._file.close()
-
-
 class Store(ABC):
     """Paths start with a slash, or are empty for the root. Failures are the client library's."""
 
     failures: tuple[type[Exception], ...] = (OSError,)
-    time_step: float = 0
-    """Seconds within which two versions of a file get the same time, if it has no tags."""
 
     @abstractmethod
     def stat(self, path: str) -> Stat | None: ...
@@ -81,8 +54,10 @@ class Store(ABC):
 
     def read(self, path: str, at_most: int | None) -> bytes:
         for _ in range(_READS):
-            with suppress(ReplacedError):
-                return read_and_close(self.open(path), at_most)
+            with suppress(ReplacedError), closing(self.open(path)) as file:
+                return file.read_at(
+                    file.size() if at_most is None else min(at_most, file.size()), 0
+                )
         raise ReplacedError
 
     @abstractmethod
@@ -99,11 +74,6 @@ class Store(ABC):
         whole store is; or else itself, as a failure that may pass.
         """
         return error
-
-
-def read_and_close(file: Opened, at_most: int | None) -> bytes:
-    with closing(file):
-        return file.read_at(file.size() if at_most is None else min(at_most, file.size()), 0)
 
 
 def partial_beside(path: str) -> str:

@@ -1,71 +1,123 @@
-"""Google Cloud Storage."""
+"""Google Cloud Storage, by its JSON API. google-auth finds the credentials."""
 
+import json
 import os
-import re
-import shutil
+import threading
 from collections.abc import Iterator
-from functools import partial
-from typing import IO, Any
-from urllib.parse import parse_qsl, urlencode
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import parse_qsl, quote
 
+import google.auth
+from google.auth.exceptions import GoogleAuthError, TransportError
+from google.auth.transport.requests import Request as TokenRequest
+
+from spark_bovw.common.types import Json
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import InputError
-from spark_bovw.storage.arrow import Bucket, from_uri
-from spark_bovw.storage.base import Downloaded, Opened, Stat, Store
+from spark_bovw.storage.base import Stat, Store
+from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, with_query
+from spark_bovw.storage.http import Request, Response, exchange, is_served
+from spark_bovw.storage.retries import AbsentError, BusyError
 
 _CREDENTIALS = "a service account, on the machine or in GOOGLE_APPLICATION_CREDENTIALS"
-_WRONG_CREDENTIALS = re.compile(r"UNAUTHENTICATED|OAuth2 access token|credentials file")
-_RETRY_SECONDS = 60  # Its own limit is a quarter of an hour.
+_WRONG_CREDENTIALS = f"the credentials are missing or wrong. Give {_CREDENTIALS}"
+_SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
+_FIELDS = "items(name,size,updated,generation),prefixes,nextPageToken"
 
 
 class Gcs(Bucket):
-    def stat(self, path: str) -> Stat | None:
-        """To ask about the bucket itself takes more than a role for its objects."""
-        return super().stat(path) if path else Stat("", True)
+    version_header = "x-goog-generation"
 
-    def scan(self, path: str) -> Iterator[Stat]:
-        """pyarrow's shallow listing leaves out each folder that has no marker object."""
-        return self._scan_all_keys(path)
+    def __init__(self, name: str, server: str, credentials: Any) -> None:
+        self._name, self._server, self._credentials = name, server, credentials
+        self._objects_path = f"/storage/v1/b/{name}/o"
+        self._token_request, self._renewing = TokenRequest(), threading.Lock()
 
-    def open(self, path: str) -> Opened:
-        file: Any = super().open(path)
-        # pyarrow gives a closed file where its first read has failed. The download says why.
-        if file.closed or file.metadata().get("Content-Encoding") == b"gzip":
-            return Downloaded(partial(self._download, path))
-        opened: Opened = file
-        return opened
+    def target(self, path: str) -> str:
+        return f"{self._resource(path)}?alt=media"
 
-    def read(self, path: str, at_most: int | None) -> bytes:
-        """A seekable file takes two requests, and stops all other threads during the second."""
-        with self._system.open_input_stream(self._root + path, compression=None) as file:
-            data: bytes = file.read(at_most)
-        return data
+    def head(self, path: str) -> Stat:
+        return _stat(self._json(self._resource(path)))
 
-    def explain(self, error: Exception, path: str) -> Exception:
-        if _WRONG_CREDENTIALS.search(str(error)):
-            return InputError(f"the credentials are missing or wrong. Give {_CREDENTIALS}")
-        if "PERMISSION_DENIED" in str(error):
+    def page(self, prefix: str, token: str | None, *, deep: bool, size: int | None) -> Page:
+        options = {"prefix": prefix, "pageToken": token, "maxResults": size, "fields": _FIELDS}
+        options["delimiter"] = None if deep else "/"
+        try:
+            listing = self._json(with_query(self._objects_path, options))
+        except FileNotFoundError as error:
+            raise InputError(f"there is no bucket named {self._name}") from error
+        folders = [Stat(name, True) for name in listing.get("prefixes", ())]
+        return Page([*map(_stat, listing.get("items", ())), *folders], listing.get("nextPageToken"))
+
+    def write(self, path: str, data: bytes | memoryview) -> None:
+        options = {"uploadType": "media", "name": path[1:]}
+        target = with_query(f"/upload{self._objects_path}", options)
+        headers = {"Content-Type": "application/octet-stream"}
+        self.ask(Request("POST", target, headers, bytes(data)), body_of)
+
+    def remove(self, path: str) -> None:
+        self.ask(Request("DELETE", self._resource(path)), body_of)
+
+    @contextmanager
+    def answer(self, request: Request) -> Iterator[Response]:
+        headers = dict(request.headers)
+        if self._credentials:
+            with self._renewing, _finding_credentials():
+                self._credentials.before_request(
+                    self._token_request, request.method, self._server, headers
+                )
+        with exchange(self._server, request._replace(headers=headers)) as response:
+            if not is_served(response):
+                raise _refusal(response)
+            yield response
+
+    def _resource(self, path: str) -> str:
+        return f"{self._objects_path}/{quote(path[1:], safe='')}"
+
+    def _json(self, target: str) -> Json:
+        return dict(json.loads(self.ask(Request("GET", target), body_of)))
+
+
+def _stat(item: Json) -> Stat:
+    modified = iso_nanoseconds(item["updated"])
+    return Stat(item["name"], False, int(item.get("size", 0)), modified, item["generation"])
+
+
+def _refusal(response: Response) -> Exception:
+    match response.status:
+        case HTTPStatus.NOT_FOUND:
+            return FileNotFoundError("there is no such object")
+        case HTTPStatus.UNAUTHORIZED:
+            return InputError(_WRONG_CREDENTIALS)
+        case HTTPStatus.FORBIDDEN:
             return PermissionError(
                 f"access is denied. Give the driver and the executors {_CREDENTIALS}, with the "
                 "role Storage Object User"
             )
-        if "mismatched hashes" in str(error):
-            return OSError(
-                "what arrived does not match its checksum. If the object is stored with "
-                "Content-Encoding: gzip, upload it uncompressed; otherwise try again"
-            )
-        return error
+    text = " ".join(body_of(response).decode(errors="replace").split())
+    return OSError(f"the server answers {response.status}: {text[:300]}")
 
-    def _download(self, path: str, target: IO[bytes]) -> None:
-        with self._system.open_input_stream(self._root + path, compression=None) as file:
-            shutil.copyfileobj(file, target)
+
+@contextmanager
+def _finding_credentials() -> Iterator[None]:
+    try:
+        yield
+    except GoogleAuthError as error:
+        if error.retryable or isinstance(error, TransportError):
+            kind = BusyError if error.retryable else AbsentError
+            raise kind(f"no access token could be had: {error}") from error
+        raise InputError(f"{_WRONG_CREDENTIALS} ({error})") from error
 
 
 def connect(address: Address) -> Store:
-    options: dict[str, object] = {"retry_limit_seconds": _RETRY_SECONDS}
-    if emulator := os.environ.get("STORAGE_EMULATOR_HOST"):
-        scheme, _, host = emulator.rpartition("://")
-        options |= {"scheme": scheme or "http", "endpoint_override": host}
-        address = address._replace(user="anonymous@")
-    query = urlencode(options | dict(parse_qsl(address.query[1:])))
-    return Gcs(*from_uri(address._replace(query=f"?{query}"), "check the URI's options"))
+    """A URI's own options, which are named as pyarrow names them, come first."""
+    options, emulator = dict(parse_qsl(address.query[1:])), os.environ.get("STORAGE_EMULATOR_HOST")
+    server = options.get("endpoint_override") or emulator or "storage.googleapis.com"
+    if "://" not in server:
+        server = f"{options.get('scheme', 'http' if emulator else 'https')}://{server}"
+    with _finding_credentials():
+        is_anonymous = emulator or address.user == "anonymous@"
+        credentials = None if is_anonymous else google.auth.default([_SCOPE])[0]
+    return Gcs(address.host, server.rstrip("/"), credentials)

@@ -2,19 +2,25 @@
 in one step."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
 from posixpath import basename
 
-from hdfs_native import Client, FileReader, FileStatus
-
+from spark_bovw.common.types import Result
 from spark_bovw.common.uris import Address
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, needing
 from spark_bovw.storage.base import Opened, ReplacedError, Stat, Store, partial_beside
+from spark_bovw.storage.retries import BusyError, with_retries
 from spark_bovw.storage.settings import DEFAULT_FS
 
+with needing("hdfs"):
+    from hdfs_native import Client, FileReader, FileStatus
+
 _REMEDY = "name the name node, as in hdfs://HOST:8020/PATH, or set HADOOP_CONF_DIR"
+_BUSY = re.compile("RetriableException|StandbyException|SafeModeException|[Ss]erver too busy")
 
 
 class Hdfs(Store):
@@ -25,16 +31,23 @@ class Hdfs(Store):
 
     def stat(self, path: str) -> Stat | None:
         with suppress(FileNotFoundError):
-            return _stat(self._client.get_file_info(path or "/"))
+            return _stat(_patiently(partial(self._client.get_file_info, path or "/")))
         return None
 
     def scan(self, path: str) -> Iterator[Stat]:
-        return map(_stat, self._client.list_status(path or "/"))
+        def started() -> Iterator[FileStatus]:
+            children = iter(self._client.list_status(path or "/"))
+            return chain([*islice(children, 1)], children)
+
+        return map(_stat, _patiently(started))
 
     def open(self, path: str) -> Opened:
-        return _File(partial(self._client.read, path))
+        return _File(partial(_patiently, partial(self._client.read, path)))
 
     def write(self, path: str, data: bytes | memoryview) -> None:
+        _patiently(partial(self._write, path, data))
+
+    def _write(self, path: str, data: bytes | memoryview) -> None:
         hidden = partial_beside(path)
         try:
             with self._client.create(hidden) as file:
@@ -46,7 +59,7 @@ class Hdfs(Store):
             raise
 
     def delete(self, path: str, *, is_folder: bool) -> None:
-        self._client.delete(path, recursive=is_folder)
+        _patiently(partial(self._client.delete, path, recursive=is_folder))
 
     def explain(self, error: Exception, path: str) -> Exception:
         text = str(error)
@@ -77,6 +90,20 @@ class _File:
             with self._open_file() as latest:
                 _range(latest, count, offset)
             raise ReplacedError from error
+
+
+def _patiently(call: Callable[[], Result]) -> Result:
+    """A name node asks its clients to wait when it is overloaded, starting or failing over."""
+
+    def attempt() -> Result:
+        try:
+            return call()
+        except Hdfs.failures as error:
+            if _BUSY.search(str(error)):
+                raise BusyError(str(error)) from error
+            raise
+
+    return with_retries(attempt)
 
 
 def _range(file: FileReader, count: int, offset: int) -> bytes:

@@ -6,13 +6,13 @@ A file appears whole or not at all, and nothing here renames a folder.
 import io
 import json
 import os
-import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 from typing import Any, BinaryIO
+from urllib.parse import quote, urljoin
 
 import numpy as np
 import pyarrow as pa
@@ -60,10 +60,16 @@ class Location:
         if uris.is_uri(name):
             other = Location.parse(name)
             same_store = (other.scheme, other.host) == (self.scheme, self.host)
-            return replace(self, path=other.path) if same_store else other
+            return replace(self, path=other.path) if same_store and not other.is_web else other
+        if self.is_web:
+            return Location.parse(urljoin(f"{self}/", quote(name)))
         return Location(
             normpath(join(self.path or "/", name)), self.scheme, self.host, self.user, self.query
         )
+
+    @property
+    def is_web(self) -> bool:
+        return self.scheme in uris.WEB
 
     @property
     def name(self) -> str:
@@ -97,21 +103,10 @@ class Location:
         with suppress(FileNotFoundError), self._access() as store:
             yield from store.scan(self.path)
 
-    def let_times_pass(self) -> None:
-        """Call it between listing and reading. Any later version of a file then has a new time."""
-        with self._access() as store:
-            time.sleep(store.time_step)
-
     def open(self) -> BinaryIO:
-        """A seekable stream, on which a failure of the storage is never an `OSError`.
-
-        Close it before you trust what it gave: on S3, only that shows that it was one version.
-        """
+        """A seekable stream of one version, on which a failure of the storage is no `OSError`."""
         with self._access() as store:
-            file = store.open(self.path)
-            if self.scheme and file.size():  # Only a read shows that an object is archived.
-                file.read_at(1, 0)
-            return io.BufferedReader(_Stream(self, file), _READ_AHEAD)
+            return io.BufferedReader(_Stream(self, store.open(self.path)), _READ_AHEAD)
 
     def read(self, at_most: int | None = None) -> bytes:
         with self._access() as store:

@@ -1,100 +1,131 @@
-"""Amazon S3, and servers that speak as it does."""
+"""Amazon S3, and servers that speak as it does. botocore finds the credentials, and signs."""
 
+import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, unquote_plus
+from xml.etree import ElementTree
+
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.configprovider import ConfiguredEndpointProvider
+from botocore.credentials import Credentials
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.session import Session
 
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
-from spark_bovw.storage.arrow import Bucket, as_stat, from_uri
-from spark_bovw.storage.base import ODD_NAMES, Opened, ReplacedError, Stat, Store, read_and_close
+from spark_bovw.storage.base import Stat, Store
+from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, with_query
+from spark_bovw.storage.http import Request, Response, exchange, is_served, ranged
+from spark_bovw.storage.retries import BusyError
 
 _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or an instance role"
-_WRONG_CREDENTIALS = re.compile(
-    r"INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|ExpiredToken|InvalidToken|INVALID_CLIENT_TOKEN"
-)
-_WRONG_REGION = re.compile(r"HTTP status 301|PermanentRedirect|AuthorizationHeaderMalformed")
-_DENIED = re.compile(r"ACCESS_DENIED|HTTP status 403")
-# The client reads a refusal back from the buffer that was meant for the object, and loses it unless
-# that is long enough and clean. So no read is shorter than this, unless the object is.
-_LEAST_READ = 4096
-_LOST_REFUSAL = "Failed to flush response stream"
+_WRONG_CREDENTIALS = re.compile(r"InvalidAccessKeyId|SignatureDoesNotMatch|\w*Token\w*")
+_MAY_PASS = ("RequestTimeout", "OperationAborted", "IncompleteBody")
 
 
 class S3(Bucket):
-    time_step = 1  # pyarrow's listing leaves out the ETags, but only S3 can set an object's time.
+    def __init__(self, name: str, server: str | None, region: str, credentials: Any) -> None:
+        self._name, self._server, self._region = name, server, region
+        self._credentials = credentials
 
-    def scan(self, path: str) -> Iterator[Stat]:
-        listed = self._listed(path)
-        # pyarrow gives the prefix `a//` as the folder `a` itself.
-        if any(info.path[len(self._root + path) + 1 :] in ODD_NAMES for info in listed):
-            return self._scan_all_keys(path)
-        return map(as_stat, listed)
+    def target(self, path: str) -> str:
+        return quote(path)
 
-    def open(self, path: str) -> Opened:
-        return _CheckedObject(partial(super().open, path))
+    def page(self, prefix: str, token: str | None, *, deep: bool, size: int | None) -> Page:
+        options = {"list-type": 2, "encoding-type": "url", "prefix": prefix, "max-keys": size}
+        options |= {"continuation-token": token, "delimiter": None if deep else "/"}
+        listing = ElementTree.fromstring(
+            self.ask(Request("GET", with_query("/", options)), body_of)
+        )
+        decoded = unquote_plus if listing.findtext("{*}EncodingType") == "url" else str
+        objects = [
+            Stat(
+                decoded(each.findtext("{*}Key", "")),
+                False,
+                int(each.findtext("{*}Size", "")),
+                iso_nanoseconds(each.findtext("{*}LastModified", "")),
+                each.findtext("{*}ETag", "").strip('"'),
+            )
+            for each in listing.iterfind("{*}Contents")
+        ]
+        folders = listing.iterfind("{*}CommonPrefixes/{*}Prefix")
+        objects += [Stat(decoded(each.text or ""), True) for each in folders]
+        return Page(objects, listing.findtext("{*}NextContinuationToken"))
 
-    def read(self, path: str, at_most: int | None) -> bytes:
-        """An image is spared the check: if one is replaced, the next job reads it again."""
-        if at_most is None:
-            return super().read(path, None)
-        return read_and_close(_Object(super().open(path)), at_most)
+    @contextmanager
+    def answer(self, request: Request) -> Iterator[Response]:
+        origin, root = self._address(region := self._region)
+        with exchange(origin, self._signed(origin, root, request, region)) as response:
+            if is_served(response):
+                yield response
+                return
+            right_region = response.headers.get("x-amz-bucket-region", region)
+            status, text = response.status, body_of(response).decode(errors="replace")
+        if right_region != region:
+            self._region = right_region
+            raise BusyError(f"the bucket is in {right_region}; add ?region= and that to its URI")
+        if request.method == "HEAD" and status != HTTPStatus.NOT_FOUND:
+            self.ask_once(ranged(request.target, 1, 0), body_of)  # Only a body gives the cause.
+        raise self._refusal(status, text)
 
-    def explain(self, error: Exception, path: str) -> Exception:
-        text = str(error)
-        if re.search(r"(ACCESS_DENIED|HTTP status 40[03]\)?) during Head", text):
-            try:  # An answer to HEAD has no body, to say whose fault it is. A listing's has.
-                self._listed(f"{path}/-")
-            except OSError as other:
-                text += str(other)
-        if "NO_SUCH_BUCKET" in text:
-            return InputError(f"there is no bucket named {self._root}")
-        if cause := _WRONG_CREDENTIALS.search(text):
-            return InputError(f"the credentials are wrong ({cause[0]}). Give {_CREDENTIALS}")
-        if _WRONG_REGION.search(text):
-            return InputError("the bucket is in another region; add ?region=NAME to its URI")
-        if re.search(
-            r"INVALID_OBJECT_STATE|not valid for the object's (storage class|access tier)", text
-        ):
+    def _address(self, region: str) -> tuple[str, str]:
+        """The server, and the bucket's path there. No certificate covers a name with dots."""
+        amazon = f"s3.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}"
+        if self._server or not re.fullmatch(r"[a-z0-9-]+", self._name):
+            return (self._server or f"https://{amazon}").rstrip("/"), f"/{self._name}"
+        return f"https://{self._name}.{amazon}", ""
+
+    def _signed(self, origin: str, root: str, request: Request, region: str) -> Request:
+        target = root + request.target
+        unsigned = AWSRequest(request.method, origin + target, request.headers, request.body)
+        if self._credentials:
+            with _finding_credentials():
+                keys = self._credentials.get_frozen_credentials()
+            S3SigV4Auth(keys, "s3", region).add_auth(unsigned)
+        return request._replace(target=target, headers=dict(unsigned.headers))
+
+    def _refusal(self, status: int, text: str) -> Exception:
+        code, message = ("".join(re.findall(f"<{n}>(.*?)</", text)) for n in ("Code", "Message"))
+        if code == "NoSuchBucket":
+            return InputError(f"there is no bucket named {self._name}")
+        if status == HTTPStatus.NOT_FOUND:
+            return FileNotFoundError("there is no such object")
+        if _WRONG_CREDENTIALS.fullmatch(code):
+            return InputError(f"the credentials are wrong ({code}). Give {_CREDENTIALS}")
+        if code == "InvalidObjectState":
             return ArchivedError("it is in Glacier; restore it")
-        if _DENIED.search(text) or _LOST_REFUSAL in text:
+        if status == HTTPStatus.FORBIDDEN and code != "RequestTimeTooSkewed":
             return PermissionError(
                 f"access is denied. Give the driver and the executors {_CREDENTIALS}"
             )
-        return error
+        kind = BusyError if code in _MAY_PASS else OSError
+        return kind(f"the server answers {status} {code}: {message}")
 
 
-class _Object:
-    def __init__(self, file: Any) -> None:
-        self._file, self.size = file, file.size
-
-    def read_at(self, count: int, offset: int, /) -> bytes:
-        start = max(0, min(offset, self.size() - _LEAST_READ))
-        buffer = bytearray(min(max(count, _LEAST_READ), self.size() - start))
-        self._file.seek(start)
-        found = self._file.readinto(buffer) if buffer else 0
-        return bytes(memoryview(buffer)[offset - start : found][:count])
-
-    def close(self) -> None:
-        self._file.close()
-
-
-class _CheckedObject(_Object):
-    """pyarrow takes each range from whichever version is there, so one more request compares."""
-
-    def __init__(self, open_file: Callable[[], Any]) -> None:
-        super().__init__(open_file())
-        self._open_file, self._version = open_file, self._file.metadata().get("ETag")
-
-    def close(self) -> None:
-        super().close()
-        with suppress(FileNotFoundError), self._open_file() as latest:
-            if latest.metadata().get("ETag") != self._version:
-                raise ReplacedError
+@contextmanager
+def _finding_credentials() -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError, RuntimeError) as error:
+        raise InputError(f"the credentials are unusable ({error}). Give {_CREDENTIALS}") from error
 
 
 def connect(address: Address) -> Store:
-    remedy = "check the bucket's name; for a server other than Amazon's, set AWS_ENDPOINT_URL"
-    return S3(*from_uri(address._replace(scheme="s3"), remedy))
+    """A URI's own keys and options, which are named as pyarrow names them, come first."""
+    options, session = dict(parse_qsl(address.query[1:])), Session()
+    key, _, secret = map(unquote, address.user.removesuffix("@").partition(":"))
+    with _finding_credentials():
+        profile = session.get_scoped_config()
+        server = ConfiguredEndpointProvider(session.full_config, profile, "s3").provide()
+        credentials = Credentials(key, secret) if key else session.get_credentials()
+    server = options.get("endpoint_override") or server
+    if server and "://" not in server:
+        server = f"{options.get('scheme', 'https')}://{server}"
+    region = options.get("region") or os.environ.get("AWS_REGION")
+    region = region or session.get_config_variable("region") or "us-east-1"
+    return S3(address.host, server, region, credentials)

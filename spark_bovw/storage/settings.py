@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 
-DEFAULT_FS = "SPARK_BOVW_DEFAULT_FS"
+DEFAULT_FS, RETRY_SECONDS = "SPARK_BOVW_DEFAULT_FS", "SPARK_BOVW_RETRY_SECONDS"
 
 _VARIABLES = {
     "fs.s3a.access.key": "AWS_ACCESS_KEY_ID",
     "fs.s3a.secret.key": "AWS_SECRET_ACCESS_KEY",
     "fs.s3a.session.token": "AWS_SESSION_TOKEN",
-    "fs.s3a.endpoint": "AWS_ENDPOINT_URL",
+    "fs.s3a.endpoint": "AWS_ENDPOINT_URL_S3",
     "fs.s3a.endpoint.region": "AWS_REGION",
     "fs.gs.auth.service.account.json.keyfile": "GOOGLE_APPLICATION_CREDENTIALS",
     "google.cloud.auth.service.account.json.keyfile": "GOOGLE_APPLICATION_CREDENTIALS",
@@ -22,7 +22,8 @@ _USES_TLS = "fs.s3a.connection.ssl.enabled"
 _FOR_AN_ACCOUNT = re.compile(r"(fs\.azure\..+)\.(\w+)\.(?:dfs|blob)\.core\..+")
 # Not those that name a file, which the executors may lack.
 _HANDED_ON = re.compile(
-    r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|ENDPOINT_URL|REGION|EC2_METADATA_DISABLED)"
+    r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|ENDPOINT_URL(_S3|_STS)?|(DEFAULT_)?REGION)"
+    rf"|AWS_EC2_METADATA_DISABLED|{RETRY_SECONDS}"
     r"|AZURE_(STORAGE_\w+|CLIENT_ID|CLIENT_SECRET|TENANT_ID)|STORAGE_EMULATOR_HOST|HADOOP_USER_NAME"
 )
 
@@ -40,7 +41,7 @@ def variables(properties: Mapping[str, str]) -> dict[str, str]:
     for name, value in properties.items():
         account = _FOR_AN_ACCOUNT.fullmatch(name)
         variable = _VARIABLES.get(account[1] if account else name)
-        if variable == "AWS_ENDPOINT_URL" and value and "://" not in value:
+        if variable == "AWS_ENDPOINT_URL_S3" and value and "://" not in value:
             value = f"{'http' if properties.get(_USES_TLS) == 'false' else 'https'}://{value}"
         if variable == DEFAULT_FS and not value.startswith(("hdfs:", "viewfs:")):
             continue

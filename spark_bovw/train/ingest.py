@@ -10,7 +10,7 @@ from unicodedata import normalize
 from spark_bovw.archive.inspection import ArchiveSummary
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.alarms import warn_of_flat_images
+from spark_bovw.common.alarms import review_images
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
 from spark_bovw.common.types import Json
@@ -150,7 +150,7 @@ def review(facts: Json, table: Location) -> None:
             )
     if facts["reasons"]:
         log.warning("rejected: %s; %s lists them", counted(facts["reasons"]), table)
-    warn_of_flat_images(facts)
+    review_images(facts)
     if facts["unlabelled"]:
         log.warning("unlabelled images, left out of training: %s", f"{facts['unlabelled']:,}")
     for kind, where in (("two_labels", "under two labels"), ("across_split", "in train and test")):

@@ -84,7 +84,8 @@ def summary_of(
     images = entries.where(f"{IS_ACCEPTED} AND should_be_image")
     counts = images.group_by("split", "label", count="count(*)").top(_SHOWN, "label", "split")
     found = {(split, label): count for split, label, count in counts.rows()}
-    return ArchiveSummary(archive, layout, options, found)
+    left_out = entries.where("reason IS NOT NULL").group_by("reason", count="count(*)").rows()
+    return ArchiveSummary(archive, layout, options, found, left_out=dict(map(tuple, left_out)))
 
 
 def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Json]:
@@ -204,7 +205,7 @@ def _sample_paths(entries: Batches) -> Batches:
 def _labelled(layout: Layout, options: IngestOptions, entries: Batches) -> Batches:
     for table in entries:
         found = [layout.labelled(entry, options) for entry in from_table(table)]
-        yield _with_fields(table, found, "label", "split", "group")
+        yield _with_fields(table, found, "label", "split", "group", "status", "reason")
 
 
 def _with_fields(table: pa.Table, entries: Sequence[Entry], *names: str) -> pa.Table:

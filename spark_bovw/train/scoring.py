@@ -65,7 +65,7 @@ def from_images(
         chunk: pa.Table, verdicts: list[Entry], hashes: list[str | None]
     ) -> Iterator[ImageFeatures]:
         for entry in reader.ahead(from_table(chunk)):
-            verdict, found = reader.attempt(entry, decoded)
+            verdict, found = reader.screened(entry, decoded)
             verdicts.append(verdict._replace(detail=FLAT) if found and found[1] else verdict)
             hashes.append(found[2] if found else None)
             if found:

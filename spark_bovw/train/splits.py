@@ -1,5 +1,6 @@
 """splits: which images train and which test, in each repeat."""
 
+import re
 from dataclasses import dataclass
 
 from spark_bovw.archive.entries import MARK, is_tagged
@@ -186,6 +187,15 @@ def _check_sizes(classes: list[Row], options: SplitOptions) -> None:
         )
 
 
+def _pooling(splits: Table) -> str:
+    """Advice for an inspection set, whose defects are all among the test images."""
+    ((path, label),) = splits.select("image_id", "label").top(1, "image_id").rows()
+    if label not in (folders := re.split("[/!]", path)[:-1]):
+        return ""
+    pattern = "*/" * folders.index(label) + "{label}"
+    return f". To pool its splits and draw a new one, add --set 'ingest.layout={pattern}'"
+
+
 def _counts(splits: Table, repeats: int, is_drawn: bool) -> Json:
     per_repeat = {
         f"{column}_{r}": count_of(in_repeat(column, r))
@@ -204,7 +214,9 @@ def _counts(splits: Table, repeats: int, is_drawn: bool) -> Json:
             )
     trained = [row for row in found if row[1][0]]
     if len(trained) < 2:
-        raise InputError("the archive's train split holds fewer than two classes")
+        raise InputError(
+            f"the archive's train split holds fewer than two classes{_pooling(splits)}"
+        )
     return {
         "classes": [row[0] for row in trained],
         "untrained": [row[0] for row in found if row[2][0] and not row[1][0]],

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import cv2
 import numpy as np
@@ -13,11 +14,10 @@ from PIL import ExifTags, Image
 
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.formats import (
-    NEEDS_HEIC,
     diagnose,
     image_format,
     is_cut_jpeg,
-    reads_heic,
+    require_extra,
     unknown_content,
 )
 from spark_bovw.vision.levels import Levels
@@ -58,6 +58,7 @@ def decode(
     """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`."""
     if (kind := image_format(data)) is None:
         raise unknown_content(data)
+    require_extra(kind)
 
     def loaded(data: bytes) -> Image.Image:
         image = opened(kind, data)
@@ -67,8 +68,8 @@ def decode(
         return image
 
     try:
-        if kind == "TIFF":
-            image, left = _tiff(data, max_pixels, levels)
+        if kind in _NOT_BY_PILLOW:
+            image, left = _NOT_BY_PILLOW[kind](data, max_pixels, levels)
             return standard_form(image, colour=colour, levels=left)
         try:
             image = loaded(data)
@@ -137,8 +138,6 @@ def _opaque(image: Image.Image) -> Image.Image:
 def opened(kind: str, data: bytes) -> Image.Image:
     """Not by `Image.open`, whose limit on pixels real cameras exceed."""
     if kind == "HEIC":
-        if not reads_heic():
-            raise UnreadableImageError("unsupported", NEEDS_HEIC)
         from pillow_heif import HeifImageFile
 
         image: Image.Image = HeifImageFile(io.BytesIO(data))
@@ -175,6 +174,22 @@ def _tiff(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Le
     with _room_for(image.width * image.height):
         image.load()
     return image, levels
+
+
+def _dicom(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
+    from spark_bovw.vision import dicom
+
+    return dicom.picture(data, levels, partial(_check_size, limit=max_pixels)), _AS_STORED
+
+
+def _jpeg_xl(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
+    from spark_bovw.vision import jpeg_xl
+
+    _check_size(*jpeg_xl.stated_size(data), max_pixels)
+    return jpeg_xl.picture(data, levels), _AS_STORED
+
+
+_NOT_BY_PILLOW = {"TIFF": _tiff, "DICOM": _dicom, "JXL": _jpeg_xl}
 
 
 @contextmanager

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
 from PIL import Image
 
-from spark_bovw.errors import UnreadableImageError
+from spark_bovw.errors import NotAnImageError, UnreadableImageError
 
-SIGNATURE_BYTES = 32
-NEEDS_HEIC = 'HEIC needs an extra: pip install "spark-bovw[heic]"'
+SIGNATURE_BYTES = 132
 
+_EXTRAS = {"HEIC": ("heic", "pillow_heif"), "DICOM": ("dicom", "pydicom")}
 _SIGNATURES = {
+    "DICOM": rb".{128}DICM|\x08\0[\0\x05\x08]\0(CS|UL|.\0\0\0)|\x02\0\0\0UL",
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG",
     "TIFF": rb"II[*+]\0|MM\0[*+]",
@@ -23,7 +25,16 @@ _SIGNATURES = {
     "HEIC": rb".{4}ftyp(.{4})*he[iv][cxms]",
     "PPM": rb"P[1-6]\s+(#|\d+\s+[#\d])",
     "JPEG2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "JXL": rb"\0\0\0\x0cJXL |\xff\x0a",
 }
+# Pictures that we cannot read: Radiance, OpenEXR, Photoshop, GIMP, DDS, QOI, FITS, JPEG XR, BPG,
+# farbfeld, PAM, PFM, NIfTI, NRRD, SVG, and the raw files of Canon, Fujifilm, Olympus and Panasonic.
+_UNSUPPORTED = re.compile(
+    rb"#\?R(ADIANCE|GBE)|v/1\x01|8BPS|gimp xcf|DDS \|\0|qoif|SIMPLE  =|II\xbc|BPG\xfb|farbfeld"
+    rb"|P7\nWIDTH|P[Ff]\n\d|\x5c\x01\0\0\0{8}|NRRD000|(<\?xml[^>]*>\s*)?<svg"
+    rb"|.{4}ftypcrx |FUJIFILMCCD|IIR[OS]\x08\0|IIU\0",
+    re.DOTALL,
+)
 _SIGNATURE = re.compile(
     b"|".join(b"(?P<%s>%s)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
     re.DOTALL,
@@ -42,12 +53,21 @@ def image_format(head: bytes) -> str | None:
 def unknown_content(head: bytes) -> UnreadableImageError:
     """Why a file that starts with no known signature is of no use."""
     if not head:
-        return UnreadableImageError("empty", "the file has no bytes")
-    return UnreadableImageError("unsupported", f"the content is none of {', '.join(_SIGNATURES)}")
+        return NotAnImageError("empty", "the file has no bytes")
+    kind = UnreadableImageError if _UNSUPPORTED.match(head) else NotAnImageError
+    return kind("unsupported", f"the content is none of {', '.join(_SIGNATURES)}")
 
 
-def reads_heic() -> bool:
-    return find_spec("pillow_heif") is not None
+@cache
+def readable_formats() -> tuple[str, ...]:
+    """Those whose extra is installed, if they need one."""
+    return tuple(n for n in _SIGNATURES if n not in _EXTRAS or find_spec(_EXTRAS[n][1]))
+
+
+def require_extra(kind: str) -> None:
+    if kind not in readable_formats():
+        remedy = f'pip install "spark-bovw[{_EXTRAS[kind][0]}]"'
+        raise UnreadableImageError("unsupported", f"{kind} needs an extra: {remedy}")
 
 
 def diagnose(kind: str, data: bytes, error: Exception) -> UnreadableImageError:

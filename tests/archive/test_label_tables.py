@@ -71,8 +71,7 @@ def test_a_manifest_in_parquet(tmp_path, name):
     columns = {"path": ["1.png", "2.png"], "label": ["007", "'=b"], "boxes": [[1], []]}
     pq.write_table(pa.table(columns), tmp_path / name)
     assert counts(tmp_path / "m.parquet") == {"/007": 1, "/'=b": 1}
-    with pytest.raises(InputError, match="boxes holds a list"):
-        counts(tmp_path / "m.parquet", label_field="boxes")
+    assert counts(tmp_path / "m.parquet", label_field="boxes") == {"/1": 1, "/": 1}
 
 
 @pytest.mark.parametrize(("stored", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])

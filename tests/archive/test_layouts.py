@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.entries import Entry, as_label
 from spark_bovw.archive.layouts.detection import detect
 from spark_bovw.archive.layouts.sample_paths import sample_paths
 from spark_bovw.archive.options import IngestOptions
@@ -77,10 +77,9 @@ def test_partition_folders_count_as_columns(tmp_path):
     assert list(labels(tmp_path).values()) == expected
 
 
-def test_many_labels_an_image_are_refused_only_where_labels_are_read(tmp_path):
+def test_a_list_of_labels_is_tags_where_labels_are_read(tmp_path):
     pq.write_table(pa.table({"image": [PNG], "labels": [["a", "b"]]}), tmp_path / "d.parquet")
-    with pytest.raises(InputError, match="an image has one label"):
-        labels(tmp_path)
+    assert labels(tmp_path) == {"d.parquet!0": (as_label("ab"), None)}
     assert labels(tmp_path, label_field="") == {"d.parquet!0": (None, None)}
 
 

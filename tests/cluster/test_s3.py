@@ -25,7 +25,7 @@ def test_a_failure_is_tried_again_and_never_rejects_an_image(failures, files, mo
         ended = submit(
             "predict",
             spark=["--master", "local[2]", *properties(conf)],
-            environment=driver_environment(**served.environment),
+            environment=driver_environment(**served.environment, SPARK_BOVW_RETRY_SECONDS="2"),
             model=model,
             images="s3://bucket/faulty",
             out=tmp_path,

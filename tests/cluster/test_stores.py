@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -11,45 +10,36 @@ import time
 import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
-import requests
+from urllib3 import PoolManager
 
 from spark_bovw import InputError
 from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.engine.spark.session import running_context
 from spark_bovw.errors import StartAgainError
 from spark_bovw.ml import BovwEncoder
-from spark_bovw.storage import connect
+from spark_bovw.networks.sources import read_graph
 from spark_bovw.storage.arrow import ArrowStore
 from spark_bovw.storage.hdfs import Hdfs
 from spark_bovw.storage.location import Location
+from spark_bovw.vision.network import Network
 from tests.support import stores
 from tests.support.commands import TINY, cli, metrics, rows, train
+from tests.support.extensions import convolution, write_convolution
 from tests.support.images import collection
+from tests.support.stores import environment
 from tests.support.writer import LARGE, version, version_in
 
 pytestmark = pytest.mark.slow
 
 IMAGE = collection(1)["down/000.png"]
 OPTIONS = IngestOptions()
-
-
-@contextmanager
-def environment(values):
-    """Sessions and clients keep what they were last given, so both are put back."""
-    context = running_context()
-    with patch.dict(os.environ, values), patch.dict(context.environment if context else {}):
-        assert values.items() <= os.environ.items()  # Spark has changed none of them.
-        connect.cache_clear()
-        yield
-    connect.cache_clear()
 
 
 @pytest.fixture(scope="module", params=["local", "minio", "moto", "gcs", "azure", "hdfs"])
@@ -148,6 +138,14 @@ def test_what_is_missing_is_absent_and_no_failure(folder):
     assert folder.outcomes("list.csv") == {"here.png": IMAGE, "gone.png": "missing"}
 
 
+def test_a_network_with_its_weights_in_a_second_file(folder, tmp_path):
+    apart = {"save_as_external_data": True, "location": "a.data", "size_threshold": 0}
+    write_convolution(file := tmp_path / "a.onnx", **apart)
+    folder.put({each.name: each.read_bytes() for each in tmp_path.iterdir()})
+    found = read_graph(Network(**convolution(f"{folder.location}/a.onnx")))
+    assert found.sha256 == read_graph(Network(**convolution(str(file)))).sha256
+
+
 def test_files_are_written_read_and_removed(folder):
     table, inner = pa.table({"n": range(50_000)}), folder.location / "a"
     (inner / "b/table.parquet").write_table(table)
@@ -232,10 +230,9 @@ def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
 @pytest.mark.parametrize("versions", [(LARGE, 1), (1, 8)], ids=["shrinks", "grows"])
 def test_a_file_that_is_replaced_after_the_first_request_is_read_whole(folder, versions):
     (file := folder.location / "current").write(version(versions[0]))
-    if file.scheme == "gs":
-        pytest.skip("its client sends one request, from C++")
-    steps = {"abfss": (requests.Session, "send"), "hdfs": (Hdfs, "open")}
-    owner, name = steps.get(file.scheme, (ArrowStore, "open"))
+    owner, name = {"": (ArrowStore, "open"), "hdfs": (Hdfs, "open")}.get(
+        file.scheme, (PoolManager, "urlopen")
+    )
     step, waiting = getattr(owner, name), [versions[1]]
 
     def then_replace(*arguments, **options):

@@ -112,7 +112,7 @@ def test_two_containers_are_two_places():
         ("s3://key:se/cret@bucket/a", "^a key in a s3:// URI has a slash in it; [a-z ]*$"),
         ("s3://key:12/cret@bucket/a", "has a slash in it"),
         ("abfss://photos/a", "name the account"),
-        ("ftp://host/a", "use s3, gs, abfss or hdfs"),
+        ("ftp://host/a", "use s3, gs, abfss, hdfs or https"),
     ],
 )
 def test_no_uri_becomes_a_local_folder(typed, remedy):
@@ -127,8 +127,8 @@ def test_a_token_is_in_no_message(monkeypatch):
         monkeypatch.setenv("AZURE_STORAGE_SERVICE_ENDPOINT_SHUT", url)
         monkeypatch.setenv("AZURE_STORAGE_SAS_TOKEN_SHUT", "sv=1&sig=secret")
         monkeypatch.setenv("AZURE_STORAGE_KEY", "for another account")
-        monkeypatch.setattr("time.sleep", bool)
-        with pytest.raises(StorageError, match=r"sig=\.\.\.") as raised:
+        monkeypatch.setenv("SPARK_BOVW_RETRY_SECONDS", "0.2")
+        with pytest.raises(StorageError, match="cannot connect to") as raised:
             Location.parse("abfss://photos@shut.dfs.core.windows.net/a").read()
     assert "secret" not in "".join(traceback.format_exception(raised.value))
 
@@ -161,5 +161,5 @@ def test_properties_come_before_the_drivers_variables(monkeypatch):
         }
     )
     expected = {"AWS_REGION": "own", "AWS_ACCESS_KEY_ID": "given", "AZURE_STORAGE_KEY_MINE": "key"}
-    assert found.items() >= (expected | {"AWS_ENDPOINT_URL": "http://host:9000"}).items()
+    assert found.items() >= (expected | {"AWS_ENDPOINT_URL_S3": "http://host:9000"}).items()
     assert not found.keys() & {DEFAULT_FS, "GOOGLE_APPLICATION_CREDENTIALS"}

@@ -8,22 +8,21 @@ from urllib.parse import unquote
 
 
 @contextmanager
-def proxy(port, server_port, refusal, amend=lambda headers: {}):
-    """`refusal(method, path)` gives (status, headers, body), or None to pass the request on.
-
-    `amend(headers)` gives those that the real service would add to an answer.
-    """
+def proxy(port, server_port, refusal):
+    """`refusal(method, path)` gives (status, headers, body), or None to pass the request on."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
         def relay(self):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if len(sent) < int(self.headers.get("Content-Length", 0)):  # The client has died.
+                raise ConnectionResetError
             status, headers, body = refusal(self.command, unquote(self.path)) or self.asked(sent)
             if self.command != "HEAD" or "content-length" not in headers:
                 headers["content-length"] = len(body)
             self.send_response_only(status)
-            for name, value in (headers | amend(headers)).items():
+            for name, value in headers.items():
                 if name not in ("transfer-encoding", "connection"):
                     self.send_header(name, value)
             self.end_headers()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from unittest.mock import patch
 
 import boto3
 import requests
@@ -17,6 +18,8 @@ from hdfs_native import Client
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
+from spark_bovw.engine.spark.session import running_context
+from spark_bovw.storage import connect
 from tests.support.hadoop import USER, mini_cluster
 from tests.support.images import write_folder
 from tests.support.proxy import proxy
@@ -46,7 +49,18 @@ class Served:
     takes_any_key: bool = False
     forbids: bool = True
     put_compressed: Callable[[str, bytes], object] | None = None
-    """Stores gzip data with that `Content-Encoding`, where the store then serves it inflated."""
+    """Stores gzip data with that `Content-Encoding`."""
+
+
+@contextmanager
+def environment(values):
+    """Sessions and clients keep what they were last given, so both are put back."""
+    context = running_context()
+    with patch.dict(os.environ, values), patch.dict(context.environment if context else {}):
+        assert values.items() <= os.environ.items()  # Spark has changed none of them.
+        connect.cache_clear()
+        yield
+    connect.cache_clear()
 
 
 @contextmanager
@@ -116,6 +130,9 @@ def moto(_, faults=None):
             lambda key, data: client.put_object(Bucket="bucket", Key=key, Body=data),
             wrong={"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""},
             archive=archive,
+            put_compressed=lambda key, data: client.put_object(
+                Bucket="bucket", Key=key, Body=data, ContentEncoding="gzip"
+            ),
             takes_any_key=True,
             forbids=False,
         )
@@ -137,11 +154,6 @@ def gcs(folder):
         is_refused = method == "GET" and FORBIDDEN in path.partition("?")[0]
         return is_refused and error(403, "Caller does not have storage.objects.get access.")
 
-    def as_transcoded(headers):
-        """Without this mark, the client holds the stored checksum against the inflated data."""
-        is_inflated = headers.get("x-goog-stored-content-encoding") == "gzip"
-        return {"x-guploader-response-body-transformations": "gunzipped"} if is_inflated else {}
-
     def put(key, data, **more):
         upload = f"http://127.0.0.1:{port}/upload/storage/v1/b/bucket/o"
         params = {"uploadType": "media", "name": key, **more}
@@ -151,7 +163,7 @@ def gcs(folder):
     command += ["-host", "127.0.0.1", "-port", str(port), "-external-url", url]
     with (
         serving(command, folder / "log", "server started"),
-        proxy(front, port, forbid, as_transcoded),
+        proxy(front, port, forbid),
         proxy(locked, port, lambda *_: error(401, "Invalid Credentials")),
     ):
         requests.post(f"{url}/storage/v1/b", json={"name": "bucket"}).raise_for_status()

@@ -14,7 +14,7 @@ LARGE = 0
 
 
 def version(number):
-    """Its first byte says what all of it must be. One in eight takes S3 several parts."""
+    """Its first byte says what all of it must be. One in eight is long."""
     size = 64 << 20 if number == LARGE else 1000 + number if number % 8 else 12 << 20
     return bytes([number]) * size
 

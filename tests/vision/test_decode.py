@@ -166,7 +166,7 @@ def test_a_png_may_hold_megabytes_of_text_or_profile():
 
 
 def test_heic_without_its_extra_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr("spark_bovw.vision.decode.reads_heic", lambda: False)
+    monkeypatch.setattr("spark_bovw.vision.formats.readable_formats", tuple)
     with pytest.raises(UnreadableImageError, match=r"spark-bovw\[heic\]"):
         pixels(encoded(PHOTO, "HEIF"))
 

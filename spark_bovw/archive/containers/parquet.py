@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, count
 from typing import Any, BinaryIO
@@ -12,14 +12,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_bovw.archive.entries import DAMAGED, Entry
-from spark_bovw.archive.label_tables.spreadsheet import as_cell
+from spark_bovw.archive.entries import DAMAGED, Entry, as_label
 from spark_bovw.archive.names import split_named
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.storage.location import Location
-
-NESTED = "\0"  # as text, a cell that holds a list or a record
 
 _BATCH_ROWS = 16  # Readers count rows, not bytes.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -87,20 +84,23 @@ class Parquet:
         if name is None or not wanted:
             return []
         kind = schema.field(name).type
-        if pa.types.is_nested(kind):
+        is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+        holds_tags = is_list and wanted == self._options.label_field
+        if pa.types.is_nested(kind.value_type if holds_tags else kind):
             raise InputError(
                 f"{self._location}: {name} holds {kind}, but an image has one {wanted}"
             )
         with _as_damage():
             column = self._file.read_row_group(group, [name], use_threads=False)[0]
-            return _as_text(schema, name, column)
+        values = _as_values(schema, name, column)
+        return [as_label(map(str, v)) if isinstance(v, list) else v for v in values]
 
 
 def image_columns(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if _holds_images(field.type)]
 
 
-def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, list[str]]]:
+def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, Sequence[object]]]:
     """A table that only names images: its header, and then its numbered rows."""
     names, numbers = list[str](), count(1)
     for stream in streams:
@@ -109,18 +109,23 @@ def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, list[str]]]
             if not names:
                 yield 0, (names := file.schema_arrow.names)
             for batch in file.iter_batches(8192, columns=names, use_threads=False):
-                columns = [_as_text(file.schema_arrow, name, batch[name]) for name in names]
+                columns = [_as_values(file.schema_arrow, name, batch[name]) for name in names]
                 for row in zip(*columns, strict=True):
-                    yield next(numbers), [as_cell(text or "") for text in row]
+                    yield next(numbers), row
 
 
-def _as_text(schema: pa.Schema, name: str, column: pa.Array) -> list[str | None]:
-    """With Hugging Face's class names for their numbers."""
-    if pa.types.is_nested(column.type):
-        return [NESTED] * len(column)
+def _as_values(schema: pa.Schema, name: str, column: pa.Array) -> list[Any]:
+    """Text, or lists and records. Hugging Face's class numbers become their names."""
     info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
-    classes = info.get("features", {}).get(name, {}).get("names", [])
+    feature = info.get("features", {}).get(name, {})
+    feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+    classes = feature.get("names", [])
     renamed: dict[str | None, str | None] = {str(n): text for n, text in enumerate(classes)}
+    if pa.types.is_nested(column.type):
+        return [
+            [renamed.get(str(each), each) for each in cell] if isinstance(cell, list) else cell
+            for cell in column.to_pylist()
+        ]
     if pa.types.is_floating(column.type):
         renamed["nan"] = None
     if classes:

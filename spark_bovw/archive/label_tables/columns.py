@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from spark_bovw.archive.entries import MAYBE_UNTOUCHED, UNTOUCHED, as_label
+from spark_bovw.archive.label_tables.lists import labels_in
 from spark_bovw.archive.label_tables.spreadsheet import from_cell
 from spark_bovw.archive.names import is_named_like_image, split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.uris import is_url
 from spark_bovw.errors import InputError, NoSuchColumnError
 
 Cells = Sequence[str]
 
 EXPORTED, SEPARATOR = "exported_label", "label_separator"
 """Columns of our own tables: the label as we wrote it, and what stands between a tagger's tags."""
+NOT_TEXT = "\x1d"
+"""Before a workbook's cell that holds a date or a time."""
 NOT_SHOWN = (
     f"no {EXPORTED} column shows whether a person changed it. Keep only the corrected rows, and "
     "only the columns path and label"
@@ -28,8 +33,13 @@ _OF_PREDICTIONS = (
 _PATHS = (
     *("path", "filepath", "filepaths", "imagepath", "imgpath", "location", "filename", "file"),
     *("fname", "image", "imagename", "imagefile", "img", "imageid", "imgid", "id", "idcode"),
+    *("url", "imageurl", "imgurl", "uri", "link"),
 )
 _LABELS = ("labels", "class", "classname", "category", "target")
+_RARER_LABELS = ("choice", "choices", "tag", "tags")
+_OF_LABEL_STUDIO = (
+    *("annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),
+)
 _SPLITS = ("set", "subset", "dataset", "partition", "phase", "side")
 _MARKS = dict.fromkeys(("1", "1.0", "1,0", "true", "x", "yes"), True)
 _MARKS |= dict.fromkeys(("0", "0.0", "0,0", "false", "", "no"), False)
@@ -55,7 +65,7 @@ class Columns:
     classes: Sequence[int] = ()
     """In the place of a label, a column for each class."""
     has_tags: bool = False
-    """Some row marks several. One that marks none is then an image with no tag."""
+    """Some row marks or lists several. One that has none is then an image with no tag."""
 
     @classmethod
     def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
@@ -84,7 +94,7 @@ class Columns:
         if options.label_field not in ("", "label"):
             label = required("label_field", options.label_field)
         elif options.label_field and (label := place("label")) is None:
-            if len(alike := [each for each in header if plain_name(each) in _LABELS]) > 1:
+            if len(alike := _label_names(header, path)) > 1:
                 raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
             label = place(alike[0]) if alike else None
         taken = (path, split, place("group"))
@@ -93,6 +103,8 @@ class Columns:
         if options.label_field and label is None:
             classes = _class_columns(free, values, has_tags)
         has_tags |= any(sum(_is_marked(row[n]) for n in classes) > 1 for row in first)
+        if label is not None:
+            has_tags |= any(map(_holds_several, values[label]))
         return cls(
             [each.strip() for each in header], path, label, split, taken[2], classes, has_tags
         )
@@ -148,11 +160,30 @@ class Columns:
                 f"both {marked[0]} and {marked[1]} are marked, but no row near the top has two; "
                 "if these are tags, set ingest.label_separator to anything"
             )
-        return marked[0] if marked else text_at(row, self.label)
+        if marked or self.label is None:
+            return marked[0] if marked else None
+        if (listed := labels_in(row[self.label])) is None:
+            return text_at(row, self.label)
+        return as_label(listed) if self.has_tags or len(listed) > 1 else next(iter(listed), None)
 
 
 def text_at(row: Cells, column: int | None) -> str | None:
     return None if column is None else from_cell(row[column]) or None
+
+
+def _holds_several(cell: str) -> bool:
+    with suppress(InputError):  # It is refused later, by its line.
+        return len(labels_in(cell) or ()) > 1
+    return False
+
+
+def _label_names(header: Cells, path: int) -> list[str]:
+    """Where no column is named `label`. Label Studio names its own after the project's control."""
+    names = {plain_name(each): each for each in header if each != header[path]}
+    if names.keys() >= {"annotationid", "annotator"}:
+        return [each for name, each in names.items() if name not in (*_OF_LABEL_STUDIO, "id", "")]
+    found = ([each for each in header if plain_name(each) in u] for u in (_LABELS, _RARER_LABELS))
+    return next(filter(None, found), [])
 
 
 def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
@@ -163,8 +194,9 @@ def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
         for name, cells in zip(names, values, strict=True)
         if 2 * sum(map(is_named_like_image, cells)) > len(cells)
     ]
+    links = [name for name in usual if any(map(is_url, values[names.index(name)]))]
     if "path" in names or not with_images:
-        return next(iter(usual), None)
+        return next(iter(usual if "path" in names else links or usual), None)
     usual = [name for name in usual if name in with_images]
     return usual[0] if usual else with_images[0] if len(with_images) == 1 else None
 

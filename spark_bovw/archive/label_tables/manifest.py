@@ -1,27 +1,36 @@
-"""A table that names images: CSV, JSON Lines or Parquet, on storage or inside a container."""
+"""A table that names images: in any of our formats, on storage or inside a container."""
 
 import io
-import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import BinaryIO
 
-from spark_bovw.archive.containers.parquet import NESTED, parquet_rows
+from spark_bovw.archive.containers.parquet import parquet_rows
 from spark_bovw.archive.entries import Entry
-from spark_bovw.archive.label_tables.columns import Cells, Columns, text_at
-from spark_bovw.archive.label_tables.delimited import Rows, delimited_rows, text_lines
-from spark_bovw.archive.label_tables.spreadsheet import as_cell, from_cell, is_wrapped
+from spark_bovw.archive.label_tables.columns import NOT_TEXT, Cells, Columns, text_at
+from spark_bovw.archive.label_tables.delimited import Rows, delimited_rows
+from spark_bovw.archive.label_tables.lists import is_written_list
+from spark_bovw.archive.label_tables.records import (
+    cvat_rows,
+    json_lines_rows,
+    json_rows,
+    stored_cell,
+)
+from spark_bovw.archive.label_tables.spreadsheet import from_cell, is_wrapped
+from spark_bovw.archive.label_tables.workbooks import workbook_rows
 from spark_bovw.archive.names import split_named
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.errors import InputError, NoSuchColumnError
 from spark_bovw.storage.location import Location
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
+EXPORTS, _WORKBOOKS = (".json", ".xml"), (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", *EXPORTS, *_WORKBOOKS)
 
 _FIRST_ROWS = 1000
+_LARGEST_DOCUMENT, _LARGEST_WORKBOOK = 500_000_000, 100_000_000  # bytes; these are held in memory
 
 
 @dataclass(frozen=True)
@@ -64,11 +73,22 @@ class Manifest:
     def _cells(self, options: IngestOptions) -> Rows:
         name = str(self).lower()
         if name.endswith(".parquet"):
-            yield from parquet_rows(self._streams(options))
+            for number, row in parquet_rows(self._streams(options)):
+                yield number, [*map(stored_cell if number else str, row)]
         elif name.endswith((".jsonl", ".ndjson")):
-            yield from _json_rows(next(self._streams(options)))
+            yield from json_lines_rows(next(self._streams(options)))
+        elif name.endswith(EXPORTS):
+            read = json_rows if name.endswith(".json") else cvat_rows
+            yield from read(self._whole(_LARGEST_DOCUMENT))
+        elif name.endswith(_WORKBOOKS):
+            yield from workbook_rows(self._whole(_LARGEST_WORKBOOK), options)
         else:
             yield from delimited_rows(next(self._streams(options)), options)
+
+    def _whole(self, limit: int) -> bytes:
+        if (found := self.file.stat()) and found.size > limit:
+            raise InputError(f"such a file may have {limit:,} bytes; give its labels as CSV")
+        return self.file.read()
 
     def _streams(self, options: IngestOptions) -> Iterator[BinaryIO]:
         if self.member is None:
@@ -94,41 +114,20 @@ def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
     split, group = (text_at(cells, column) for column in (columns.split, columns.group))
     if not typed.strip():
         raise InputError("the path is empty")
-    for column in (n for n in (columns.label, columns.split, columns.group) if n is not None):
-        if cells[column] == NESTED:
+    for column in (n for n in (columns.path, columns.label) if n is not None):
+        if cells[column].startswith(NOT_TEXT):
             raise InputError(
-                f"{columns.header[column]} holds a list; join it, and set ingest.label_separator"
+                f"{columns.header[column]} holds the date or time {cells[column][1:]}, which the "
+                "spreadsheet may have made of what was typed. Format the column as text, and "
+                "type it again"
             )
-        if "\n" in cells[column].strip() and not is_wrapped(cells[column]):
+    for column in (n for n in (columns.label, columns.split, columns.group) if n is not None):
+        if "\n" in (cell := cells[column].strip()) and not (
+            is_wrapped(cell) or is_written_list(cell)
+        ):
             raise InputError("a cell spans lines; is a quote left open?")
     if split and not split_named(split):
         raise InputError(f"the split is {split!r}; it must be train, test or validation")
     path = typed if (plain := from_cell(typed)) == typed.strip() else plain
     split, origin = split and split_named(split), columns.origin_of(cells)
     return Entry(path, None, 0, line, label, split, group, declared=True, detail=origin)
-
-
-def _json_rows(stream: BinaryIO) -> Rows:
-    def parsed() -> Iterator[tuple[int, dict[str, object]]]:
-        for number, line in enumerate(text_lines(stream), 1):
-            try:
-                if isinstance(values := json.loads(line.strip() or "{}"), dict):
-                    yield from [(number, values)] * bool(values)
-                    continue
-            except (ValueError, RecursionError):
-                pass
-            raise InputError(f"line {number}: not a JSON object")
-
-    def text(value: object) -> str:
-        if isinstance(value, list | dict):
-            return NESTED
-        return as_cell(value) if isinstance(value, str) else "" if value is None else str(value)
-
-    records = parsed()
-    first = list(islice(records, _FIRST_ROWS))
-    header = list(dict.fromkeys(key for _, values in first for key in values))
-    if "label" not in map(str.lower, header) and len(first) == _FIRST_ROWS:
-        header.append("label")  # Only later rows may have one.
-    yield 0, header
-    for number, values in chain(first, records):
-        yield number, [text(values.get(key)) for key in header]

@@ -2,28 +2,19 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import lru_cache
 from posixpath import normpath
 
 from spark_bovw.archive.containers import readings_of
-from spark_bovw.archive.entries import Entry
-from spark_bovw.archive.layouts.sample_paths import splits_in
-from spark_bovw.archive.names import IMAGE_ENDING, composed
-from spark_bovw.common.uris import in_full
-from spark_bovw.errors import InputError
+from spark_bovw.archive.names import composed
+from spark_bovw.common.uris import in_full, is_url
 from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
 
 Path = tuple[str, str | None]
 """A file, and a member of it."""
 
-SEARCHED = 1_000_000
-
-_ENDING = re.compile(rf"{IMAGE_ENDING}$")
 _LONGEST_NAME = 255
 
 
@@ -47,6 +38,8 @@ class Folder:
 
     def find(self, typed: str) -> Path | None:
         """The first reading that is there: as typed, or tidied; in any spelling of its accents."""
+        if is_url(typed.strip()):  # It has one reading, and its host is not to be probed.
+            return tidy(typed)
         for spelling in dict.fromkeys((typed, typed.strip(), typed.strip().replace("\\", "/"))):
             for file, member in map(_normal, readings_of(spelling)):
                 if max(map(len, file.encode().split(b"/"))) > _LONGEST_NAME:
@@ -73,50 +66,6 @@ class Folder:
         return "/".join(names)
 
 
-class Search:
-    """For a table that leaves out its images' folders or endings."""
-
-    def __init__(self, images: Callable[[], Iterable[Entry]], table: str) -> None:
-        self._images, self._splits = images, splits_in(table)
-        self._by_tail = lru_cache(4)(self._tails)
-
-    def find(self, typed: str, split: str | None) -> Path | None:
-        """Of several, the one in the row's split, or in the split that the table is named for."""
-        tail = composed(tidy(typed)[0])
-        found = self._by_tail(tail.count("/") + 1).get(tail, [])
-        if len(found) > 1:
-            splits = {split} if split else self._splits
-            found = [path for path in found if splits & splits_in(_joined(path))] or found
-        if len(found) > 1:
-            raise InputError(
-                f"{typed.strip()} may be {_joined(found[0])} or {_joined(found[1])}; write whole "
-                "paths, or give the right folder as --images and this table as --labels"
-            )
-        return found[0] if found else None
-
-    @cached_property
-    def _paths(self) -> list[Path]:
-        paths = [(entry.file, entry.member) for entry in islice(self._images(), SEARCHED + 1)]
-        if len(paths) > SEARCHED:
-            raise InputError(
-                f"its first paths are not there, and only {SEARCHED:,} images are searched for "
-                "them; write each path with its folder and its ending"
-            )
-        return sorted(paths, key=_joined)
-
-    def _tails(self, length: int) -> dict[str, list[Path]]:
-        tails = defaultdict(list)
-        for path in self._paths:
-            tail = composed("/".join(_joined(path).split("/")[-length:]))
-            for key in {tail, _ENDING.sub("", tail)}:
-                tails[key].append(path)
-        return tails
-
-
 def _normal(path: Path) -> Path:
     file = in_full(path[0])
     return file if "://" in file else normpath(file), path[1]
-
-
-def _joined(path: Path) -> str:
-    return "/".join(filter(None, path))

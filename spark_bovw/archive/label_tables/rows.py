@@ -10,7 +10,8 @@ from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import Entry, SourceFile
 from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.label_tables.moves import find_move
-from spark_bovw.archive.label_tables.paths import Folder, Path, Search, is_plain, tidy
+from spark_bovw.archive.label_tables.paths import Folder, Path, is_plain, tidy
+from spark_bovw.archive.label_tables.search import Search, as_served, is_foreign
 from spark_bovw.common.uris import in_full, without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import THREADS
@@ -28,14 +29,15 @@ def located(
 ) -> Iterator[Entry]:
     """Paths start where most of the first are found.
 
-    If few are, the table or the archive may have moved, or the table may leave out folders or
-    endings. Its images are then sought among `images`.
+    If few are, the table or the archive may have moved. Or the table may leave out folders or
+    endings, or be from another machine; its images are then sought among `images`.
     """
     if table.member:
         folder, container = dirname(table.member.member or ""), table.member.file
         for row in rows:
             yield row._replace(file=container, member=normpath(join(folder, tidy(row.file)[0])))
         return
+    rows = (row._replace(file=as_served(row.file)) for row in rows)
     first = list(islice(rows, _TRIED_ROWS))
     rows = chain(first, rows)
     with ThreadPoolExecutor(THREADS) as pool:
@@ -48,8 +50,20 @@ def located(
         if 2 * len(lost) > len(typed) and not start.has_refused:
             move = find_move(lost, table.file.parent, base, pool)
         is_searched = lost == typed and not (move or start.has_refused)
-        is_searched &= not any(isabs(path) or "://" in in_full(path) for path in typed)
+        is_inside = base is None or table.file.path_from(base) is not None
         search, rebased = Search(images, table.file.name), _rebaser(start.location, base)
+
+        def sought(row: Entry) -> Path | None:
+            """Cameras number their files alike, so a path that leads elsewhere needs a reason."""
+            path = row.file.strip()
+            if is_foreign(path):
+                return search.find(path, row.split, may_start_elsewhere=True)
+            if not is_searched or "://" in in_full(path):
+                return None
+            if not isabs(path):
+                return search.find(path, row.split, may_start_elsewhere=False)
+            is_elsewhere = is_inside and not Location.parse(path).path_from(start.location)
+            return search.find(path, row.split, may_start_elsewhere=True) if is_elsewhere else None
 
         def look_up(path: str) -> Path | None:
             """Where it is, or else where it has moved to."""
@@ -59,11 +73,13 @@ def located(
             return file.path_from(start.location) or str(file), found[1]
 
         while some := list(islice(rows, _ROWS_AT_ONCE)):
-            odd = [row.file for row in some if move or not is_plain(row.file)]
+            odd = [
+                row.file for row in some if move or is_foreign(row.file) or not is_plain(row.file)
+            ]
             found = dict(zip(odd, pool.map(look_up, odd), strict=True))
             for row in some:
                 try:
-                    path = search.find(row.file, row.split) if is_searched else None
+                    path = None if found.get(row.file) else sought(row)
                     file, member = path or rebased(found.get(row.file) or _as_meant(row.file))
                 except InputError as error:
                     raise InputError(f"{table}, line {row.offset}: {error}") from error
@@ -75,6 +91,11 @@ def _storable(file: str, start: Location) -> str:
     if (plain := without_secrets(file)) == file:
         return file
     other = Location.parse(file)
+    if other.is_web:
+        raise InputError(
+            f"the URL of {other} holds a password, a token or a signature, which would be stored "
+            "with its results; name the images by their bucket's URIs, or download them first"
+        )
     if (other.scheme, other.host) != (start.scheme, start.host):  # Else the table's own serve.
         raise InputError(
             f"the path of {other} holds credentials, which would be stored with its results; "

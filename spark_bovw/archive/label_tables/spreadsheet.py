@@ -45,9 +45,11 @@ def paths_from(folder: Location) -> Callable[[str], str]:
 
 
 # What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
+# And what we would read as a list.
 # The review page runs this pattern too, in JavaScript.
 NOT_SAFE = re.compile(
-    r"'*(\s*[=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\.?\d[\d .,:/%e-]*$|(true|false)$)", re.IGNORECASE
+    r"'*(\s*[=+\-@\t\r[{]|\(\s*['\"]|(?!(0|[1-9]\d{0,10})$)\.?\d[\d .,:/%e-]*$|(true|false)$)",
+    re.IGNORECASE,
 )
 _FRAGILE = re.compile(r"^'*\s|\s'*$|[\r\n]")  # Reading a typed cell would trim or refuse it.
 

@@ -25,7 +25,7 @@ def detect(
 ) -> Layout:
     """From the archive's `sample_paths`, and those of its `tables` that give labels."""
     files = [e for e in shown if not is_label_table(e) and not is_other_table(e)]
-    images = list(filter(is_likely_image, files)) or files
+    images = _without_unlabelled(list(filter(is_likely_image, files)) or files, options)
     layout = Layout(
         "folder",
         tables=tuple(tables),
@@ -52,6 +52,17 @@ def detect(
         return replace(layout, labels="container")
     is_lone = is_overlaid and len(classes) == 1 and options.label_from == "top_folder"
     return replace(layout, labels=None) if is_lone or not classes else layout
+
+
+def _without_unlabelled(images: Sequence[Entry], options: IngestOptions) -> list[Entry]:
+    """A folder such as `no_label` says nothing of the layout, unless it stands alone."""
+
+    def steps(entry: Entry) -> list[tuple[Folders, bool]]:
+        names = sum(folders_of(entry), ())
+        return [(names[:level], options.is_unlabelled(name)) for level, name in enumerate(names)]
+
+    has_others = {above for entry in images for above, is_one in steps(entry) if not is_one}
+    return [e for e in images if not any(is_one and up in has_others for up, is_one in steps(e))]
 
 
 def _paths(layout: Layout, images: Iterable[Entry]) -> set[Folders]:

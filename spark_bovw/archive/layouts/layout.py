@@ -10,7 +10,8 @@ from posixpath import basename
 from typing import Literal
 
 from spark_bovw.archive.containers import container_stem
-from spark_bovw.archive.entries import Entry, as_label, is_tagged, tags_of
+from spark_bovw.archive.entries import MASK, OK, Entry, as_label, is_tagged, tags_of
+from spark_bovw.archive.masks import hint
 from spark_bovw.archive.names import composed, in_name, in_path, split_in
 from spark_bovw.archive.options import IngestOptions
 
@@ -47,6 +48,8 @@ class Layout:
     """A few that are not read."""
     is_overruled: bool = False
     """Label tables have shown that the folders' names are not classes."""
+    masks: frozenset[str] = frozenset()
+    """The hints in a path, such as `masks/`, that have proved to stand for masks."""
 
     def may_be_overruled(self, options: IngestOptions) -> bool:
         """Whether it is only a guess that the folders, or the containers, name classes."""
@@ -67,8 +70,12 @@ class Layout:
 
     def labelled(self, entry: Entry, options: IngestOptions) -> Entry:
         """The entry, with what its path says."""
+        if self.masks and entry.status == OK and hint(entry) in self.masks:
+            return entry.ignored(MASK)
         if options.layout:
             found = in_path(options.layout, "/".join(filter(None, (entry.file, entry.member))))
+            if options.is_unlabelled(found.get("label", "")):
+                del found["label"]
         else:
             found = self._found(entry, options)
         if options.label_pattern:
@@ -92,6 +99,15 @@ class Layout:
             split, folders = split_in(folders[level])[0], folders[:level] + folders[level + 1 :]
         return split, folders[self.fillers.get(split, 0) :]
 
+    def unlabelled_folder(self, entry: Entry, options: IngestOptions) -> str | None:
+        """Such as `no_label`, at or above the place of its class. `cats/unsorted` holds cats."""
+        names, below = sum(folders_of(entry), ()), len(self.placed(entry)[1])
+        if self.labels == "container":
+            names = (container_stem(entry.file),)
+        elif below > 1 and options.label_from == "top_folder":
+            names = names[: 1 - below]
+        return next((n for n in names if n not in self.wrapper and options.is_unlabelled(n)), None)
+
     def summary(self, options: IngestOptions) -> str:
         if options.layout:
             return f"as ingest.layout says, {options.layout}"
@@ -106,6 +122,8 @@ class Layout:
     def _found(self, entry: Entry, options: IngestOptions) -> dict[str, str]:
         split, folders = self.placed(entry)
         found = {"split": split} if split else {}
+        if self.unlabelled_folder(entry, options):
+            return found
         if self.labels == "folder" and folders:
             found["label"] = folders[0 if options.label_from == "top_folder" else -1]
         if self.labels == "container" and entry.member:

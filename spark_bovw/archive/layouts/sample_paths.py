@@ -13,13 +13,16 @@ from posixpath import basename, dirname
 from spark_bovw.archive.containers import container_stem
 from spark_bovw.archive.entries import IGNORED, Entry
 from spark_bovw.archive.layouts.layout import folders_of, split_of_container
-from spark_bovw.archive.names import is_filler, split_in
+from spark_bovw.archive.masks import hint
+from spark_bovw.archive.names import is_filler, is_unlabelled, split_in
 from spark_bovw.errors import InputError
 
 TABLE_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv")
 
 _MOST_TABLES, _OTHER_TABLES = 10_000, 5
-_MAY_BE_TABLE = re.compile(r"(?i)(?<!readme)(?<!licen[sc]e)\.(csv|tsv|txt|jsonl)$")
+_MAY_BE_TABLE = re.compile(
+    r"(?i)(?<!readme)(?<!licen[sc]e)\.(csv|tsv|txt|jsonl|xlsx|ods)$|(annotations|\.coco|export|labels)\.(json|xml)$"
+)
 
 
 def sample_paths(entries: Iterable[Entry]) -> list[Entry]:
@@ -68,14 +71,23 @@ def splits_in(path: str) -> set[str]:
 
 def _place(entry: Entry) -> Hashable:
     where = (entry.file, dirname(entry.member)) if entry.member else dirname(entry.file)
-    return where, entry.label is None, is_likely_image(entry), is_named_after_container(entry)
+    return (
+        where,
+        entry.label is None,
+        is_likely_image(entry),
+        is_named_after_container(entry),
+        hint(entry),
+    )
 
 
 def _names(entry: Entry) -> Iterator[tuple[Hashable, str]]:
     """Each name that the entry may be kept for, with its kind and its level."""
     outside, inside = folders_of(entry)
     stem = container_stem(entry.file) if entry.member else ""
-    looks = [(split_in(b)[0], is_filler(b, a)) for a, b in pairwise(("", *outside, *inside))]
+    looks = [
+        (split_in(b)[0], is_filler(b, a), is_unlabelled(b))
+        for a, b in pairwise(("", *outside, *inside))
+    ]
     container = bool(stem), split_of_container(entry), stem[-1:].isdigit()
     kind = (*looks, len(outside), container, _place(entry)[1:])  # type: ignore[index]
     for level, name in enumerate((*outside, *inside, stem, re.sub(r"\d", "", stem))):

@@ -1,0 +1,71 @@
+"""Several labels in one cell, as JSON, Python, NumPy, Spark and Label Studio write them."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+
+from spark_bovw.errors import InputError
+
+_QUOTED = r"'[^'\\]*'|\"[^\"\\]*\""
+_NUMPY = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s+)+(?:{_QUOTED})\s*\]")
+_BARE = re.compile(r"\[[^\[\]{}]*\]|\{[^\[\]{}:]*\}")
+_STARTS = re.compile(r"[\[{]\s*[\[{'\"]|\(\s*['\"]")
+_KEYS = ("choices", "taxonomy", "labels", "label", "tags", "name", "class")
+
+
+def is_written_list(text: str) -> bool:
+    """Whether no one would mean it as a single label."""
+    return bool(_STARTS.match(text))
+
+
+def labels_in(cell: str) -> list[str] | None:
+    """None where the cell holds no list, and so one label as it stands."""
+    cell = cell.strip()
+    if not (is_written_list(cell) or _BARE.fullmatch(cell)):
+        return None
+    labels = [label for label in map(str.strip, labels_of(_parsed(cell))) if label]
+    are_scores = all(re.fullmatch(r"[01]|[01]?\.\d*|True|False", label) for label in labels)
+    if are_scores and (len({*labels}) < len(labels) or any("." in each for each in labels[1:])):
+        raise InputError(
+            f"the label {cell[:60]} looks like a mark for each class; give each class a column "
+            "of its own, or list the classes' names"
+        )
+    return list(dict.fromkeys(labels))
+
+
+def labels_of(value: object) -> Iterator[str]:
+    """Of a record, the labels that it names. A path in a taxonomy is one label, as `tree/oak`."""
+    if isinstance(value, list | tuple | set):
+        yield from (label for each in value for label in labels_of(each))
+    elif isinstance(value, dict):
+        keys = [key for key in _KEYS if key in value]
+        keys += [key for key in value if str(key).endswith("labels")]  # of boxes and other shapes
+        if keys[:1] == ["taxonomy"] and isinstance(value["taxonomy"], list):
+            yield from ("/".join(labels_of(path)) for path in value["taxonomy"])
+        elif keys:
+            yield from labels_of(value[keys[0]])
+        elif value:
+            raise InputError(
+                f"the label is a record of {', '.join(map(str, value))[:60]}; it must be a name, "
+                "a list of names, or a record with one of those under label"
+            )
+    elif value is not None:
+        yield str(value)
+
+
+def _parsed(cell: str) -> object:
+    if _NUMPY.fullmatch(cell):  # It writes no commas, and Python would join the names.
+        return [name[1:-1] for name in re.findall(_QUOTED, cell)]
+    if not is_written_list(cell):
+        inner = cell[1:-1]
+        return inner.split() if re.fullmatch(r"[\d.\s]+", inner) else inner.split(",")
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(cell)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    raise InputError(
+        f'the label {cell[:60]} starts as a list, but is not one; write it as ["a", "b"], or '
+        "put an apostrophe before a label that is meant so"
+    )

@@ -1,0 +1,128 @@
+"""Tables whose rows are records: JSON Lines, and the JSON and XML that labelling tools export."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, BinaryIO
+from xml.etree import ElementTree
+
+from spark_bovw.archive.label_tables.delimited import Rows, text_lines
+from spark_bovw.archive.label_tables.lists import is_written_list
+from spark_bovw.archive.label_tables.spreadsheet import as_cell
+from spark_bovw.common.types import Json
+from spark_bovw.errors import InputError
+
+_FIRST_RECORDS = 1000
+_OF_THE_WHOLE_IMAGE = ("choices", "taxonomy")
+
+
+def stored_cell(value: object) -> str:
+    """A value of JSON or Parquet, as the cell that a CSV file would have for it."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str)
+    if isinstance(value, str):
+        return value if is_written_list(value) else as_cell(value)
+    return "" if value is None else str(value)
+
+
+def json_lines_rows(stream: BinaryIO) -> Rows:
+    def parsed(number: int, line: str) -> tuple[int, Json]:
+        try:
+            if isinstance(values := json.loads(line.strip() or "{}"), dict):
+                return number, values
+        except (ValueError, RecursionError):
+            pass
+        raise InputError(f"line {number}: not a JSON object")
+
+    return _rows(parsed(*each) for each in enumerate(text_lines(stream), 1))
+
+
+def json_rows(data: bytes) -> Rows:
+    """COCO's, Label Studio's in either form, or any list of records."""
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"it is not JSON ({error}). With a record on each line, name it .jsonl"
+        ) from error
+    try:
+        if isinstance(document, dict):
+            records = [*_coco(document)]
+        else:
+            records = [row for each in document for row in _label_studio(each) or [dict(each)]]
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            "it is not a list of records with a path and a label, nor a whole export of Label "
+            "Studio, nor COCO's images, annotations and categories"
+        ) from error
+    return _rows(enumerate(records, 1))
+
+
+def cvat_rows(data: bytes) -> Rows:
+    """ "CVAT for images": each image's tags; or in a file with no tag, the labels of its shapes."""
+    try:
+        images = ElementTree.fromstring(data).findall("image[@name]")
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(f"it is not XML ({error})") from error
+    if not images:
+        raise InputError('it names no image; from CVAT, export "CVAT for images"')
+    marks = "tag[@label]" if any(each.find("tag") is not None for each in images) else "*[@label]"
+    records = (
+        {
+            "path": image.get("name"),
+            "label": [mark.get("label") for mark in image.iterfind(marks)] or None,
+            "subset": image.get("subset"),
+        }
+        for image in images
+    )
+    return _rows(enumerate(records, 1))
+
+
+def _coco(document: Json) -> Iterator[Json]:
+    """An image has the categories of its annotations. One with no annotation is unlabelled."""
+    names = {each["id"]: each["name"] for each in document["categories"]}
+    ids = Counter(image["id"] for image in document["images"])
+    if repeated := [each for each, count in ids.items() if count > 1]:
+        raise InputError(f"two images have the id {repeated[0]}")
+    labels = defaultdict(list)
+    for each in document.get("annotations", ()):
+        if each["image_id"] not in ids or each["category_id"] not in names:
+            raise InputError(
+                f"an annotation is of image {each['image_id']!r} and category "
+                f"{each['category_id']!r}, and the file does not list both"
+            )
+        labels[each["image_id"]].append(names[each["category_id"]])
+    for image in document["images"]:
+        yield {"path": image["file_name"], "label": [*dict.fromkeys(labels[image["id"]])] or None}
+
+
+def _label_studio(task: Json) -> list[Json]:
+    """A row for each annotation that a person gave. A model's predictions are no labels."""
+    if not (isinstance(task.get("data"), dict) and "annotations" in task):
+        return []
+    given = (each["result"] for each in task["annotations"] if not each.get("was_cancelled"))
+    paths = {key: text for key, text in task["data"].items() if key.lower() != "label"}
+    return [
+        paths | {"label": label or None} for label in [*filter(None, map(_chosen, given))] or [[]]
+    ]
+
+
+def _chosen(results: list[Json]) -> list[Any]:
+    """The choices for the whole image; or where there are none, the labels of its shapes."""
+    values = [each.get("value", {}) for each in results]
+    whole = [each for each in values if each.keys() & {*_OF_THE_WHOLE_IMAGE} and "x" not in each]
+    return whole or [each for each in values if any(key.endswith("labels") for key in each)]
+
+
+def _rows(numbered: Iterable[tuple[int, Json]]) -> Rows:
+    records = (each for each in numbered if each[1])
+    first = list(islice(records, _FIRST_RECORDS))
+    header = list(dict.fromkeys(key for _, values in first for key in values))
+    if "label" not in map(str.lower, header) and len(first) == _FIRST_RECORDS:
+        header.append("label")  # Only later rows may have one.
+    yield 0, header
+    for number, values in chain(first, records):
+        yield number, [stored_cell(values.get(key)) for key in header]

@@ -1,0 +1,121 @@
+"""Finding a table's images by the ends of their paths, where the starts are absent or foreign."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from itertools import islice, product
+from urllib.parse import unquote
+
+from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.label_tables.paths import Path, tidy
+from spark_bovw.archive.layouts.sample_paths import splits_in
+from spark_bovw.archive.names import IMAGE_ENDING, composed
+from spark_bovw.errors import InputError
+
+SEARCHED = 1_000_000
+
+_ENDING = re.compile(rf"{IMAGE_ENDING}$")
+_WINDOWS = re.compile(r"\s*(file:/*)?([A-Za-z]:[\\/]|\\\\)")
+_LABEL_STUDIO = re.compile(r"\s*(?:https?://[^/]*)?(/data/(?:upload/|local-files/?\?d=).*)")
+_UPLOADED = re.compile(r"^(/data/upload/(?:\d+/)?)[0-9a-f]{8}-")
+
+
+def as_served(typed: str) -> str:
+    """Label Studio's links to its own files as paths. Any other text stays as it is."""
+    if not (link := _LABEL_STUDIO.fullmatch(typed)):
+        return typed
+    return unquote(re.sub(r"/?\?d=/*", "/", link[1].strip(), count=1))
+
+
+def is_foreign(typed: str) -> bool:
+    """Whether it is surely a path on another machine: on Windows, or inside Label Studio."""
+    return bool(_WINDOWS.match(typed) or typed.startswith(("/data/upload/", "/data/local-files/")))
+
+
+class Search:
+    def __init__(self, images: Callable[[], Iterable[Entry]], table: str) -> None:
+        self._images, self._splits = images, splits_in(table)
+        self._by_tail = cache(self._tails)
+        self._claimed: dict[Path, str] = {}
+
+    def find(self, typed: str, split: str | None, *, may_start_elsewhere: bool) -> Path | None:
+        """The image with the longest tail in common with the path.
+
+        Of several, it is the one in the row's split, or in the split that the table is named for.
+        """
+        whole = composed(_joined(tidy(typed)))
+        found = self._longest(whole, may_start_elsewhere)
+        if not found and (plain := _UPLOADED.sub(r"\1", whole)) != whole:
+            found = self._longest(plain, may_start_elsewhere)
+        if len(found) > 1:
+            splits = {split} if split else self._splits
+            found = [path for path in found if splits & splits_in(_joined(path))] or found
+        remedy = (
+            "write whole paths, or give the right folder as --images and this table as --labels"
+        )
+        if len(found) > 1:
+            first, second = map(_joined, found[:2])
+            raise InputError(f"{typed.strip()} may be {first} or {second}; {remedy}")
+        if not found:
+            return None
+        other, folder = self._claimed.setdefault(found[0], whole), whole.rpartition("/")[0]
+        if may_start_elsewhere and _are_rivals(other.rpartition("/")[0], folder):
+            raise InputError(f"{_joined(found[0])} may be {other} or {whole}; {remedy}")
+        return found[0]
+
+    def _longest(self, whole: str, may_start_elsewhere: bool) -> list[Path]:
+        """A tail does not count if the folder before it is here, and lacks the file."""
+        names = [name for name in whole.split("/") if name not in ("", "..")]
+        lengths = range(min(len(names), self._depth), 0, -1)
+        for length, spelled in product(lengths, (composed, _loosely)):
+            found = self._by_tail(length, spelled).get(spelled("/".join(names[-length:])), [])
+            if found and length == len(names):
+                return found
+            if found:
+                before = names[-length - 1]
+                is_elsewhere = may_start_elsewhere and before not in self._folders
+                sides = splits_in("/".join(names[-length - 1 : -1]))
+                fits = (p for p in found if not sides or splits_in(_joined(p)) <= sides)
+                return [*fits] if is_elsewhere else []
+        return []
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        paths = [(entry.file, entry.member) for entry in islice(self._images(), SEARCHED + 1)]
+        if len(paths) > SEARCHED:
+            raise InputError(
+                f"its paths are not there, and only {SEARCHED:,} images are searched for them; "
+                "write each path from the table's folder, with its ending"
+            )
+        return sorted(paths, key=_joined)
+
+    @cached_property
+    def _depth(self) -> int:
+        return max((_joined(path).count("/") + 1 for path in self._paths), default=0)
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {name for path in self._paths for name in composed(_joined(path)).split("/")[:-1]}
+
+    def _tails(self, length: int, spelled: Callable[[str], str]) -> dict[str, list[Path]]:
+        tails = defaultdict(list)
+        for path in self._paths:
+            tail = composed("/".join(_joined(path).split("/")[-length:]))
+            for key in {spelled(tail), spelled(_ENDING.sub("", tail))}:
+                tails[key].append(path)
+        return tails
+
+
+def _are_rivals(one: str, other: str) -> bool:
+    """Whether two folders cannot be the same one, as two machines reach it."""
+    return one != other and one.split("/")[:2] == other.split("/")[:2]
+
+
+def _loosely(path: str) -> str:
+    """Windows ignores letter case, and Label Studio rewrites the spaces and marks of an upload."""
+    return re.sub(r"[^\w./-]", "", path.replace(" ", "_")).casefold()
+
+
+def _joined(path: Path) -> str:
+    return "/".join(filter(None, path))

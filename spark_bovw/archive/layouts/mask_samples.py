@@ -1,0 +1,43 @@
+"""Finding out from a few files which names in an archive stand for masks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from spark_bovw.archive import masks
+from spark_bovw.archive.entries import MASK, Entry
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.reader import Reader
+from spark_bovw.common.sequences import evenly
+from spark_bovw.errors import InputError
+from spark_bovw.storage.location import Location
+from spark_bovw.vision.masks import looks_like_mask
+
+_OPENED = 7  # files for each hint
+
+
+def confirmed_hints(
+    base: Location, images: Sequence[Entry], options: IngestOptions
+) -> frozenset[str]:
+    """Each `masks.hint` under which most of the files are masks."""
+    groups = defaultdict(list)
+    for entry in images:
+        groups[masks.hint(entry)].append(entry)
+    with Reader(base, options) as reader:
+
+        def is_drawing(entry: Entry) -> bool | None:
+            return reader.attempt(entry, lambda d: looks_like_mask(masks.picture(d, options)))[1]
+
+        found = frozenset(h for h, some in groups.items() if h and are_mostly_masks(reader, some))
+        others = evenly([entry for entry in images if masks.hint(entry) not in found], _OPENED)
+        if found and options.masks == "auto" and all(map(is_drawing, others)):
+            raise InputError(
+                f"{groups[min(found)][0].image_id} looks like a segmentation mask, but so do the "
+                "other images. To use them all, add --set ingest.masks=keep; to leave out those "
+                "that are named like masks, --set ingest.masks=ignore"
+            )
+    return found
+
+
+def are_mostly_masks(reader: Reader, entries: Sequence[Entry]) -> bool:
+    verdicts = [reader.screened(entry, len)[0] for entry in evenly(entries, _OPENED)]
+    return 2 * sum(each.reason == MASK for each in verdicts) > len(verdicts)

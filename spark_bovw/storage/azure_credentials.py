@@ -1,0 +1,81 @@
+"""The three ways in which a request to Azure says who sends it."""
+
+import base64
+import binascii
+import hmac
+import os
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from spark_bovw.errors import InputError
+from spark_bovw.storage.http import Request
+
+Signer = Callable[[str, Request], Request]
+"""From the server's URL and a request, to the request as it is sent."""
+
+CREDENTIALS = "AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, or a managed identity"
+
+_PRINCIPAL = ("tenant_id", "client_id", "client_secret")
+_SCOPE = "https://storage.azure.com/.default"
+
+
+def signer(account: str, options: dict[str, str]) -> Signer:
+    """A URI's own `options` come first, and then the variables for this account."""
+    if "sig" in options:
+        return partial(_with_token, urlencode(options))
+    if options.keys() >= {*_PRINCIPAL}:
+        return _as_identity(options)
+    for ending in (f"_{account.upper()}", ""):
+        if key := os.environ.get(f"AZURE_STORAGE_KEY{ending}"):
+            return partial(_with_key, account, key)
+        if token := os.environ.get(f"AZURE_STORAGE_SAS_TOKEN{ending}"):
+            return partial(_with_token, token.removeprefix("?"))
+    if options.get("credential_kind") == "anonymous":
+        return lambda _, request: request
+    return _as_identity(options)
+
+
+def _with_token(token: str, _: str, request: Request) -> Request:
+    return request._replace(target=request.target + ("&" if "?" in request.target else "?") + token)
+
+
+def _with_key(account: str, key: str, server: str, request: Request) -> Request:
+    """Azure's Shared Key. Of its eleven standard headers, we send only the third and the last."""
+    url, headers = urlsplit(server + request.target), request.headers
+    lines = [request.method, "", "", str(len(request.body or b"") or ""), *[""] * 7]
+    lines += [headers.get("Range", "")]
+    lines += [f"{name}:{headers[name]}" for name in sorted(headers) if name.startswith("x-ms-")]
+    lines += [f"/{account}{url.path}", *map(":".join, sorted(parse_qsl(url.query)))]
+    try:
+        signature = hmac.digest(base64.b64decode(key), "\n".join(lines).encode(), "sha256")
+    except binascii.Error as error:
+        raise InputError("AZURE_STORAGE_KEY is not a whole key; copy it again") from error
+    return _authorized(request, f"SharedKey {account}:{base64.b64encode(signature).decode()}")
+
+
+def _as_identity(options: dict[str, str]) -> Signer:
+    from azure import identity
+    from azure.core.exceptions import AzureError
+
+    client = options.get("client_id") or os.environ.get("AZURE_CLIENT_ID")
+    token = identity.get_bearer_token_provider(
+        identity.ClientSecretCredential(*(options[name] for name in _PRINCIPAL))
+        if options.keys() >= {*_PRINCIPAL}
+        else identity.DefaultAzureCredential(managed_identity_client_id=client),
+        _SCOPE,
+    )
+
+    def sign(server: str, request: Request) -> Request:
+        if not server.startswith("https:"):
+            raise InputError(f"an identity's token is only sent over HTTPS. Give {CREDENTIALS}")
+        try:
+            return _authorized(request, f"Bearer {token()}")
+        except AzureError as error:
+            raise InputError(f"the credentials are missing or wrong. Give {CREDENTIALS}") from error
+
+    return sign
+
+
+def _authorized(request: Request, authorization: str) -> Request:
+    return request._replace(headers={**request.headers, "Authorization": authorization})

@@ -1,0 +1,37 @@
+"""Waiting for a busy store: exponential back-off with jitter, as S3, GCS and Azure all ask."""
+
+import os
+import random
+import time
+from collections.abc import Callable
+
+from spark_bovw.common.types import Result
+from spark_bovw.storage.settings import RETRY_SECONDS
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 15
+_USUAL_SECONDS, _SECONDS_IF_ABSENT = 300, 10
+_jitter = random.SystemRandom()  # Workers that share a seed must not share their pauses.
+
+
+class BusyError(OSError):
+    """The server is throttling or failing, or it broke off its answer."""
+
+
+class AbsentError(BusyError):
+    """Nothing answers at the address. That is often a mistake in it, so we give up sooner."""
+
+
+def with_retries(attempt: Callable[[], Result], seconds: float | None = None) -> Result:
+    """Call `attempt` until it raises no `BusyError`, for about so many seconds."""
+    start, pause = time.monotonic(), _FIRST_PAUSE
+    while True:
+        try:
+            return attempt()
+        except BusyError as error:
+            limit = seconds or float(os.environ.get(RETRY_SECONDS, _USUAL_SECONDS))
+            if isinstance(error, AbsentError):
+                limit = min(limit, _SECONDS_IF_ABSENT)
+            if (spent := time.monotonic() - start) + pause / 2 > limit:
+                raise type(error)(f"{error} (tried for {spent:.0f} seconds)") from error
+        time.sleep(_jitter.uniform(pause / 2, pause))
+        pause = min(2 * pause, _LONGEST_PAUSE)

@@ -1,0 +1,95 @@
+"""DICOM, as a viewer shows it. Only the pixels leave this module.
+
+A header holds the patient's details, and pydicom quotes values in its warnings and errors. So none
+of those is passed on.
+"""
+
+import io
+import logging
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import Image, ImageChops
+from pydicom import Dataset, dcmread, pixels, uid
+
+from spark_bovw.common.types import Array
+from spark_bovw.errors import NotAnImageError, UnreadableImageError
+from spark_bovw.vision.levels import Levels
+
+_PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_LOSSLESS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
+_JPEG_LS = (uid.JPEGLSLossless, uid.JPEGLSNearLossless)
+# pydicom asks a module of decoders for this and for `is_available`.
+DECODER_DEPENDENCIES = dict.fromkeys((*_LOSSLESS, *_JPEG_LS), ("imagecodecs",))
+
+logging.getLogger("pydicom").propagate = False
+warnings.filterwarnings("ignore", module="pydicom")
+
+
+def picture(data: bytes, levels: Levels, check_size: Callable[[int, int], None]) -> Image.Image:
+    """Its first frame, 8 bits deep."""
+    try:
+        scan = dcmread(io.BytesIO(data), force=True)
+        if not any(name in scan for name in _PIXEL_DATA):
+            if "Rows" in scan:
+                raise UnreadableImageError("truncated", "the DICOM data ends before its pixels")
+            raise NotAnImageError("unsupported", "this DICOM file holds no picture")
+        if scan.get("BurnedInAnnotation") == "YES":
+            detail = "it says that the patient's details are in its pixels; de-identify it first"
+            raise UnreadableImageError("unsupported", detail)
+        check_size(scan.Columns, scan.Rows)
+        scan.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+        return _shown(scan, pixels.pixel_array(scan, index=0), levels)
+    except (UnreadableImageError, MemoryError):
+        raise
+    except (RuntimeError, NotImplementedError):
+        raise UnreadableImageError(
+            "unsupported", "its DICOM compression cannot be decoded"
+        ) from None
+    except Exception:  # The parser raises many types on malformed input.
+        raise UnreadableImageError("corrupt", "the DICOM data is damaged or cut short") from None
+
+
+def _shown(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
+    """Rescaled, and then in its first window, unless `image.range` gives another."""
+    kind = scan.PhotometricInterpretation
+    if kind == "PALETTE COLOR":
+        values = pixels.apply_color_lut(values, scan)[:, :, :3]
+    if values.ndim == 3:
+        return levels.picture(values)
+    _lift_first_frames_settings(scan)
+    values = pixels.apply_modality_lut(values, scan)
+    if not levels.range and (scan.get("WindowWidth") or scan.get("VOILUTSequence")):
+        ends = pixels.apply_voi_lut(np.array([-(1 << 30), 1 << 30]), scan)
+        whole = np.rint(values).astype(np.int32) if scan.get("VOILUTSequence") else values
+        values = pixels.apply_voi_lut(whole, scan).astype(np.float32)
+        levels = levels._replace(range=(float(ends.min()), float(ends.max())))
+    image = levels.picture(np.atleast_3d(values))
+    return ImageChops.invert(image) if kind == "MONOCHROME1" else image
+
+
+def _lift_first_frames_settings(scan: Dataset) -> None:
+    """An "enhanced" file keeps its rescaling and its window in functional groups."""
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+            if scan.get(groups) and scan[groups][0].get(name):
+                scan.update(scan[groups][0][name][0])
+
+
+def is_available(syntax: str) -> bool:
+    return syntax in DECODER_DEPENDENCIES
+
+
+def decode_frame(frame: bytes, runner: Any) -> bytes:
+    """The lossless JPEGs that scanners write, for which pydicom has no decoder of its own."""
+    is_jpeg_ls = runner.transfer_syntax in _JPEG_LS
+    values = (imagecodecs.jpegls_decode if is_jpeg_ls else imagecodecs.jpeg8_decode)(frame)
+    runner.set_option("planar_configuration", 0)
+    return values.astype(f"<u{runner.bits_allocated // 8}").tobytes()
+
+
+for syntax in DECODER_DEPENDENCIES:
+    pixels.get_decoder(syntax).add_plugin("spark-bovw", (__name__, "decode_frame"))
