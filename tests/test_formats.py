@@ -35,7 +35,6 @@ from tests.support.commands import (
 )
 from tests.support.faults import Killed, failing_after
 from tests.support.images import collection, spoil, write_folder
-from tests.support.watching import opened_in
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -184,17 +183,16 @@ def test_a_format_2_index_scores_and_grows(tmp_path):
     assert (summary(stored / "index")["described"], rows(stored / "index/vectors")) == (0, vectors)
 
 
-def test_a_format_2_index_is_upgraded_without_an_image_wherever_that_is_killed(tmp_path):
+def test_a_format_2_index_is_upgraded_with_its_encodings_wherever_that_is_killed(tmp_path):
     for changes in count(0, 2):
         stored = shutil.copytree(FIXTURES / "format-2", tmp_path / str(changes))
         index, images = stored / "index", as_indexed(stored)
         vectors, is_whole = rows(index / "vectors"), False
-        with opened_in(images) as opened:
-            with suppress(Killed), failing_after(changes, index):
-                is_whole = cli("index", images=images, out=index)
-            cli("predict", model=stored / "published", index=index, out=stored / "new")
-            cli("index", images=images, out=index)
-        assert (opened, rows(index / "vectors")) == (set(), vectors)
+        with suppress(Killed), failing_after(changes, index):
+            is_whole = cli("index", images=images, out=index)
+        cli("predict", model=stored / "published", index=index, out=stored / "new")
+        cli("index", images=images, out=index)
+        assert (summary(index)["described"], rows(index / "vectors")) == (0, vectors)
         assert verdicts(stored / "new/predictions") == verdicts(stored / "scored/predictions")
         if is_whole:
             break

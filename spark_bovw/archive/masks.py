@@ -58,7 +58,7 @@ def is_mask(
 
 
 def picture(data: bytes, options: IngestOptions) -> Image.Image:
-    return decode(data, colour=True, needed=lambda size: size, max_pixels=options.max_pixels)
+    return decode(data, colour=True, needed=lambda size: size, max_pixels=options.max_pixels).image
 
 
 def _is_sparse(png: bytes) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.entries import OK, Entry, SourceFile
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
-from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.arrow import schema_of, with_columns
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Json, Result
 from spark_bovw.common.uris import without_secrets
@@ -39,12 +39,18 @@ class PlacedReader(Reader):
         )[1]
 
     def results(self, rows: pa.Table, work: Callable[[bytes], Result]) -> list[Result | None]:
-        """In the rows' order, though each container is read only forward."""
-        listed = rows.select(PLACED.names).to_pylist()
-        places = [(entry.file, entry.offset) for entry in map(_entry, listed)]
-        order = sorted(range(len(listed)), key=places.__getitem__)
-        found = {number: self.result(listed[number], work) for number in order}
-        return [found[number] for number in range(len(listed))]
+        """In the rows' order."""
+        numbered = with_columns(rows.select(PLACED.names), number=[*range(len(rows))])
+        found = {row["number"]: result for row, result in self.in_turn(numbered, work)}
+        return [found[number] for number in range(len(rows))]
+
+    def in_turn(
+        self, rows: pa.Table, work: Callable[[bytes], Result]
+    ) -> Iterator[tuple[Json, Result | None]]:
+        """Each row with its result, in an order that reads each container only forward."""
+        listed = sorted(rows.to_pylist(), key=lambda row: (_entry(row).file, row["offset"]))
+        for row, _ in zip(listed, self.ahead(map(_entry, listed)), strict=True):
+            yield row, self.result(row, work)
 
 
 def _entry(row: Json) -> Entry:

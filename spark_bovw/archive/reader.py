@@ -27,7 +27,7 @@ from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_con
 Result = TypeVar("Result")
 
 _READ_BLINDLY = 1 << 24  # A larger file shows its signature first; it may be a video or a bomb.
-_AHEAD_BYTES = 1 << 26
+_AHEAD_FILES, _AHEAD_BYTES = 4 * THREADS, 1 << 26
 _MISSING = UnreadableImageError(
     "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
 )
@@ -93,7 +93,9 @@ class Reader:
                     is_slow = is_loose and (self._base / entry.file).scheme
                     waiting.append((entry, pool.submit(self._read, entry) if is_slow else None))
                     size += entry.size
-                while waiting and (not entry or len(waiting) > 2 * THREADS or size > _AHEAD_BYTES):
+                # Requests go out in bursts. Single ones would keep interrupting the work on images.
+                left = 0 if not entry else THREADS if len(waiting) > _AHEAD_FILES else len(waiting)
+                while waiting and (len(waiting) > left or size > _AHEAD_BYTES):
                     first, fetched = waiting.popleft()
                     self._fetched, size = {first: fetched} if fetched else {}, size - first.size
                     yield first

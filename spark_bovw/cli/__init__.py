@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from spark_bovw.cli import exploring, serving, training, viewing
+from spark_bovw.cli import cleaning, exploring, labelling, serving, training, viewing
 from spark_bovw.common.console import log, show_messages
 from spark_bovw.errors import InputError, SetupError, StorageError
 
@@ -55,7 +55,14 @@ for _command in (viewing.inspect, training.index, serving.predict):
     _add()(_command)
 for _service in (serving.decide, serving.publish, serving.forget, serving.check):
     _add()(_service)
-for _query in (exploring.similar, exploring.duplicates, exploring.topics, exploring.review):
+for _query in (
+    exploring.similar,
+    exploring.duplicates,
+    exploring.topics,
+    labelling.review,
+    cleaning.audit,
+    cleaning.select,
+):
     _add(rich_help_panel="Asking an index")(_query)
 for _view in (viewing.report, viewing.explain, viewing.export):
     _add(rich_help_panel="Looking at results")(_view)

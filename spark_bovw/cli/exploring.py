@@ -1,17 +1,15 @@
-"""The commands that ask an index: similar, duplicates, topics and review."""
+"""The commands that ask an index: similar, duplicates and topics."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from spark_bovw.cli import options, tables
-from spark_bovw.cli.options import Place, flag, named_file, option, prepare, uri
+from spark_bovw.cli.options import Place, named_file, option, prepare, uri
 from spark_bovw.common.console import in_bytes, printable
-from spark_bovw.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from spark_bovw.config.settings import Settings
     from spark_bovw.index.folder import Index
 
 INDEX = uri("An index, or a run's folder.")
@@ -98,58 +96,3 @@ def topics(
     sizes = f"{count}, of {min(found['sizes']):,} to {max(found['sizes']):,} images"
     files = [("table", str(out / "topics")), ("page", str(out / "topics.html"))]
     tables.show([("topics", sizes), *files])
-
-
-def review(
-    out: Annotated[str, option("A .html page, or a .csv manifest.", "FILE")],
-    index: Annotated[Place | None, INDEX] = None,
-    model: Annotated[Place | None, options.MODEL] = None,
-    count: Annotated[int, option("How many images.", min=1, max=2000)] = 100,
-    suspects: Annotated[
-        bool, flag("--suspects", "Show the suspect labels of the run in --model.")
-    ] = False,
-    predictions: Annotated[Place | None, uri("Show its rows that were not accepted.")] = None,
-    decision: options.Decisions = None,
-    overwrite: options.Overwrite = False,
-    set_: options.Assignments = None,
-) -> None:
-    """Pick the images most worth labelling, and write a page to label them on."""
-    from spark_bovw.config.loading import load_scoring_settings, parse_assignments
-    from spark_bovw.predict.table import find_predictions
-    from spark_bovw.queries import review as choose
-    from spark_bovw.queries.review import review_csv, review_page
-    from spark_bovw.storage.ownership import write_named
-    from spark_bovw.train.models import load_model
-    from spark_bovw.train.runs import SUSPECTS, Run, asking
-
-    if bool(index) + suspects + bool(predictions) != 1 or (suspects and not model):
-        raise InputError("review takes one of --index, --predictions, or --suspects with --model")
-    if decision and not predictions:
-        raise InputError("--decision chooses among --predictions")
-    settings = load_scoring_settings(None, parse_assignments(set_ or ()))
-    endings = (".csv", ".html")
-    folders = [*filter(None, (index, model))]
-    predictor, given = load_model(folders[-1]) if model else None, list[str]()
-    if suspects:
-        file = named_file(out, endings, folders[-1] / SUSPECTS)
-        rows, settings = choose.suspects(folders[-1], count), Run.read(folders[-1]).settings
-    elif predictions:
-        file = named_file(out, endings, table := find_predictions(predictions))
-        wanted = [*map(str, decision or ("review", "unknown"))]
-        rows, given = choose.undecided(table, wanted, count, settings.ingest)
-        if predictor:
-            settings = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
-    else:
-
-        def pick(stored: "Index") -> tuple[Place, "pa.Table", "Settings"]:
-            file = named_file(out, endings, *stored.folder.places)
-            return file, choose.pick(stored, predictor, folders, count, seed), stored.settings
-
-        seed = settings.seed
-        file, rows, settings = asking(folders[0], pick)
-    if file.name.lower().endswith(".csv"):
-        data = review_csv(rows, file.parent)
-    else:
-        data = review_page(rows, predictor.classes if predictor else given, settings, file.parent)
-    write_named(file, data, overwrite=overwrite)
-    tables.show([("images", f"{len(rows):,}"), ("file", str(file))])

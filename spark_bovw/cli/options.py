@@ -67,6 +67,15 @@ Decisions = Annotated[
     list[Decision] | None, option("Only rows with this decision; may be repeated.")
 ]
 Groups = Annotated[Place | None, uri("The --out of duplicates. Its groups straddle no split.")]
+Joined = Annotated[
+    list[Place] | None,
+    option(
+        "The --out of predict, duplicates, topics or audit, for its columns; may be repeated.",
+        "URI",
+        "--with",
+    ),
+]
+Where = Annotated[str | None, option("Only the images that meet this SQL condition.", "SQL")]
 Master = Annotated[str | None, option(_MASTERS + "this machine's cores without Spark.", "URL")]
 
 

@@ -55,6 +55,16 @@ def warn_of_small_classes(metrics: Json) -> None:
         )
 
 
+def warn_of_strangers(share: float | None) -> None:
+    if share:
+        log.warning(
+            "about %.0f%% of the index is like none of the classes, and such images get the "
+            "decision unknown. For a far better model, run spark-bovw review --model, and give "
+            'those images "None of these"',
+            100 * share,
+        )
+
+
 def warn_of_shortfalls(shortfalls: Sequence[str]) -> None:
     for shortfall in shortfalls[:_SHOWN]:
         log.warning("%s", shortfall)

@@ -18,7 +18,7 @@ from spark_bovw.vision.network import WEIGHT_SETTINGS
 PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast")
 MAX_BYTES = 1 << 20
 _DEEPEST = 12
-_SCORING = ("ingest", "predict", "spark", "seed")
+_SCORING = ("audit", "ingest", "predict", "spark", "seed")
 
 Table = dict[str, Any]
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.options import Options
+from spark_bovw.learning.audit import AuditOptions
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.learning.fusion.opa import WeightOptions
@@ -57,6 +58,7 @@ class Settings(Recipe):
     classifier: ClassifierOptions = ClassifierOptions.model_construct()
     decision: DecisionOptions = DecisionOptions.model_construct()
     predict: PredictOptions = PredictOptions.model_construct()
+    audit: AuditOptions = AuditOptions.model_construct()
     spark: SparkOptions = SparkOptions.model_construct()
 
     @model_validator(mode="after")

@@ -26,6 +26,7 @@ from spark_bovw.common.types import Mask
 from spark_bovw.engine import Engine, Row
 from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.forget.outputs import Output
+from spark_bovw.queries.select.receipts import receipts_in
 from spark_bovw.storage.location import Location
 
 MOST_PATHS = 100_000
@@ -102,6 +103,7 @@ def identify(
         for f in each.files()
         if f.name.endswith(".parquet")
     ]
+    tables += [(n, f) for n, each in enumerate(outputs) for f in receipts_in(each.folder)]
 
     def rows_of(test: Test) -> list[Row]:
         return engine.produce(partial(_matching, test), tables, _FOUND).distinct().rows()

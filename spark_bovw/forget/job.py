@@ -9,12 +9,13 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.forget import files, models, results
+from spark_bovw.forget.data_sets import from_data_set
 from spark_bovw.forget.identity import Identified, Images, identify, typed_paths
 from spark_bovw.forget.indexes import erase_from_index
 from spark_bovw.forget.outputs import Output, is_in_a_ledger, is_leftover, outputs_in
 from spark_bovw.index.folder import IN_RUN, IndexFolder
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.ownership import is_unedited, write_named
+from spark_bovw.storage.ownership import SELECTION, is_unedited, write_named
 from spark_bovw.train.runs import RUN
 
 _SHOWN = 10
@@ -81,6 +82,10 @@ def _erase(
             results.from_predictions(engine, output.folder, images, settings)
         if "duplicates" in output.names:
             results.from_duplicates(engine, output, images, is_held=bool(rows))
+        if "audit" in output.names:
+            results.from_audit(output, images, is_held=bool(rows))
+        if SELECTION in output.names:
+            from_data_set(engine, output.folder, images)
         for folder in _index_folders(output):
             erase_from_index(engine, folder, images)
         left = [file for file in output.files() if not is_in_a_ledger(file, output)]

@@ -19,9 +19,10 @@ from spark_bovw.ledger import Ledger, PublicTable, edited
 from spark_bovw.predict.job import upgraded
 from spark_bovw.predict.table import LEDGER, SUMMARY, TABLE, publish_table, summary_of
 from spark_bovw.queries.answers import Answer
+from spark_bovw.queries.audit import job as audit
 from spark_bovw.queries.duplicates.job import CSV, write_csv
 from spark_bovw.storage.location import SUCCESS, Location
-from spark_bovw.storage.ownership import remove_named
+from spark_bovw.storage.ownership import remove_named, write_named
 from spark_bovw.storage.tables import files_of, read_batches
 from spark_bovw.train.report.page import write_report
 from spark_bovw.train.runs import REPORT, RUN, SET_ASIDE, SUSPECTS, Run
@@ -70,9 +71,23 @@ def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: 
             write_csv(answer, count)
 
 
+def from_audit(output: Output, images: Images, *, is_held: bool) -> None:
+    """Its table is erased as any other is. Its sample has vectors, with no names beside them."""
+    if is_held:
+        Answer(output.folder, "audit", "").memory.delete()
+    file = output.folder / audit.CSV
+    if audit.CSV in output.names and (data := files.csv_without(images, file, output.folder)):
+        write_named(file, data)
+
+
 def from_pages(output: Output, images: Images) -> None:
     """Those that only their command can draw again."""
-    pages = {"topics.html": "topics", "duplicates.html": "duplicates", REPORT: "evaluate"}
+    pages = {
+        "topics.html": "topics",
+        "duplicates.html": "duplicates",
+        "audit.html": "audit",
+        REPORT: "evaluate",
+    }
     for name in pages.keys() & output.names:
         if (file := output.folder / name).stat() and files.mentions(images, file):
             _remove_page(output, name, f"spark-bovw {pages[name]}")

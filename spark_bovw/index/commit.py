@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import IGNORED
-from spark_bovw.common.arrow import as_lists, schema_of
+from spark_bovw.common.arrow import as_lists, padded, schema_of
 from spark_bovw.engine import Engine
 from spark_bovw.errors import OvertakenError
 from spark_bovw.index import retention
 from spark_bovw.index.encodings import GROWING
 from spark_bovw.index.folder import IMAGES, VECTORS, Index, IndexFolder
+from spark_bovw.index.pictures import PUBLIC_FACTS
 from spark_bovw.index.segments import VectorSegment, segments_of
 from spark_bovw.learning.search.nearest import build_faiss
 from spark_bovw.ledger import Ledger, PublicTable
@@ -22,7 +23,7 @@ from spark_bovw.storage.location import FORMAT, Location
 EXACT_ROWS = 100_000  # Up to here, comparing a query with every vector takes under 20 ms.
 LEAST_VECTORS = 1024
 
-_IMAGES = ["image_id", "location", "hash", "status", "reason", "detail"]
+_IMAGES = schema_of("image_id", "location", "hash", "status", "reason", "detail", PUBLIC_FACTS)
 _VECTORS = schema_of("image_id", vector=pa.list_(pa.float32()))
 
 
@@ -81,7 +82,8 @@ def _remove_unused(folder: IndexFolder, new: Ledger, base: Ledger, kept: Sequenc
 
 
 def _images(segment: Location) -> pa.Table:
-    return segment.read_table(_IMAGES).filter(pc.field("status") != IGNORED).select(_IMAGES)
+    rows = padded(segment.read_table(_IMAGES.names), _IMAGES).select(_IMAGES.names)
+    return rows.filter(pc.field("status") != IGNORED).cast(_IMAGES)
 
 
 def _vectors(segment: VectorSegment) -> pa.Table:

@@ -34,6 +34,7 @@ from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.describer import Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore, Root
+from spark_bovw.index.pictures import NOTED
 from spark_bovw.index.verdicts import BOOKKEEPING
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
@@ -44,7 +45,7 @@ IMAGES, VECTORS, SUMMARY = "images", "vectors", "summary.json"
 IN_RUN = "stages/index"
 
 _REACHING = schema_of("file", "member", offset=int, declared=bool)
-INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, added=int, signature=bytes)
+INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, NOTED, added=int)
 
 _VERSION = ("settings", "dictionaries", "lenders", "encodings", "vectors")
 _DICTIONARIES = re.compile(r"dictionaries-[0-9a-f]{16}\.npz")

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
+import pyarrow as pa
+
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import FLAT, Entry, from_table
+from spark_bovw.archive.entries import FLAT, from_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
-from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, literal
 from spark_bovw.index.census import IS_ACCEPTED
@@ -22,13 +23,12 @@ from spark_bovw.index.incremental import (
     journal_rows,
     journalled,
 )
+from spark_bovw.index.pictures import NOTED, examined
 from spark_bovw.index.verdicts import BOOKKEEPING, verdict_stands, with_verdicts
 from spark_bovw.storage.location import Location
-from spark_bovw.vision.decode import is_flat
 from spark_bovw.vision.levels import Levels
-from spark_bovw.vision.signature import glance, signature
 
-_JOURNALLED = schema_of(BOOKKEEPING, signature=bytes)
+_JOURNALLED = schema_of(BOOKKEEPING, NOTED)
 _CHECKED = schema_of(FOUND, _JOURNALLED)
 
 
@@ -57,27 +57,23 @@ def checked(
     `stands` is from `is_current`.
     """
     tables = [*known, *journal_rows(entries.engine, journal, _JOURNALLED)]
-    results = Known(tables, ["signature"], stands, hashing(base, settings.ingest))
+    results = Known(tables, NOTED.names, stands, hashing(base, settings.ingest))
     check = partial(_check, base, settings.ingest, settings.image.levels)
     do = partial(in_chunks, journalled(journal, _JOURNALLED, check), schema=_CHECKED)
     return completed(backlog(entries, results, wanted), do, _CHECKED).drop("is_new")
 
 
 def _check(base: Location, options: IngestOptions, levels: Levels, work: Batches) -> Batches:
-    def examined(data: bytes) -> tuple[str, bytes, bool]:
-        small = glance(data, options.max_pixels, levels)
-        is_blank = is_flat(data, small, options.max_pixels, levels)
-        return content_hash(data), signature(small), is_blank
-
-    def judged(entry: Entry) -> tuple[Entry, str | None, bytes | None]:
-        verdict, found = reader.screened(entry, examined)
-        if found is None:
-            return verdict, None, None
-        return verdict._replace(detail=FLAT) if found[2] else verdict, found[0], found[1]
-
+    examine = partial(examined, options, levels)
     with Reader(base, options) as reader:
         for chunk in work:
-            found = map(judged, reader.ahead(from_table(chunk)))
-            verdicts, hashes, signatures = map(list, zip(*found, strict=True))
-            rows = with_verdicts(chunk, verdicts, options, levels)
-            yield with_columns(rows, hash=hashes, signature=signatures)
+            found = [reader.screened(entry, examine) for entry in reader.ahead(from_table(chunk))]
+            verdicts = [
+                e._replace(detail=FLAT) if seen and seen.is_flat else e for e, seen in found
+            ]
+            noted = pa.Table.from_pylist([seen.noted if seen else {} for _, seen in found], NOTED)
+            yield with_columns(
+                with_verdicts(chunk, verdicts, options, levels),
+                hash=[seen and seen.hash for _, seen in found],
+                **{name: noted[name] for name in NOTED.names},
+            )

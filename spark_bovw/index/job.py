@@ -88,7 +88,7 @@ def _take_inventory(
 ) -> Indexer:
     options, images, stored = settings.ingest.without_labels, str(archive.location), folder.ledger()
     ledger, index = opened(stored, images, archive.only), folder.read(stored)
-    stands = inventory.is_current(settings, index)
+    stands = f"{inventory.is_current(settings, index)} AND NOT ({IS_ACCEPTED} AND width IS NULL)"
     with stored.building(), engine.shown("inventory"):
         listing = Listing(engine, archive, options)
         entries, stale = difference(listing, ledger, INDEXED, stands)

@@ -99,12 +99,18 @@ class Share(NamedTuple):
     def read(self) -> Sample:
         if len(self.runs) * _RUN >= self.segment.rows:
             return self.segment.whole()
+        return Sample(images := self._images(), vectors_at(self.segment.store, images))
+
+    def pictures(self) -> Iterator[pa.Table]:
+        """Its rows without their vectors, but for the flat ones."""
+        images = self._images()
+        yield images.filter(pc.not_equal(images["detail"], FLAT).fill_null(True))
+
+    def _images(self) -> pa.Table:
         images = self.segment.images()
-        order = pc.sort_indices(
-            images, [("chunk", "ascending"), ("offset", "ascending")]
-        ).to_numpy()
-        images = images.take(np.sort(order[np.isin(np.arange(len(order)) // _RUN, self.runs)]))
-        return Sample(images, vectors_at(self.segment.store, images))
+        order = pc.sort_indices(images, [("chunk", "ascending"), ("offset", "ascending")])
+        is_drawn = np.isin(np.arange(len(order)) // _RUN, self.runs)
+        return images.take(np.sort(order.to_numpy()[is_drawn]))
 
 
 def segments_of(index: Index) -> list[VectorSegment]:

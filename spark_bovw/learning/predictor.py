@@ -13,7 +13,8 @@ from spark_bovw.learning.classifiers.classifier import Classifier, Dual
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
 from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.decisions.novelty import Evidence, Novelty, summaries
-from spark_bovw.learning.decisions.rule import DecisionOptions, Record, Rule
+from spark_bovw.learning.decisions.rule import USUAL_NOVELTY, DecisionOptions, Record, Rule
+from spark_bovw.learning.decisions.strangers import Strangers
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.packing import Encodings
@@ -39,6 +40,7 @@ class Predictor:
     novelty: Novelty | None = None
     record: Record | None = None
     rule: Rule | None = None
+    strangers: Strangers | None = None
 
     @property
     def channels(self) -> list[str]:
@@ -95,7 +97,10 @@ class Predictor:
         if self.record is None:
             raise InputError("this model has kept no held-out margins for a rule; train it again")
         options.check(self.classes, are_tags=self.is_tagger)
-        return replace(self, rule=Rule.fit(options, self.record, self.classes))
+        rule = Rule.fit(options, self.record, self.classes)
+        if self.strangers and options.max_novelty == USUAL_NOVELTY:
+            rule = replace(rule, max_novelty=min(float(self.strangers.limit), USUAL_NOVELTY))
+        return replace(self, rule=rule)
 
     @cached_property
     def model_id(self) -> str:
@@ -120,7 +125,7 @@ class Predictor:
         for name, each in classifier.maps.items():
             if each.table is not None and each.root_scales is not None:
                 arrays |= {f"{name}.table": each.table, f"{name}.root_scales": each.root_scales}
-        for part in filter(None, (self.novelty, self.record)):
+        for part in filter(None, (self.novelty, self.record, self.strangers)):
             arrays |= {_key(type(part), name): each for name, each in vars(part).items()}
         optional = {"offsets": classifier.offsets, "thresholds": self.thresholds}
         return values, arrays | {name: each for name, each in optional.items() if each is not None}
@@ -156,6 +161,7 @@ class Predictor:
             stored(Novelty),
             record,
             rule,
+            stored(Strangers),
         )
         # The stored id stands, even where a later version has more settings to write out.
         vars(predictor)["model_id"] = values["model_id"]

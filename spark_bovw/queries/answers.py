@@ -11,6 +11,7 @@ from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
+from spark_bovw.learning.audit import FLAGS
 from spark_bovw.storage.location import FORMAT, SUCCESS, Location, read_versioned
 
 DUPLICATES = schema_of(
@@ -19,6 +20,7 @@ DUPLICATES = schema_of(
     "stamp",  # of the file as it was judged
 )
 TOPICS = schema_of("image_id", topic=int, shares=pa.list_(pa.float32()), location=str)
+AUDITED = schema_of(flags=list[str], **{f"{flag}_score": float for flag in FLAGS})
 _SUMMARY = "_summary.json"
 
 
@@ -65,9 +67,13 @@ class Answer:
         return summary
 
 
+def summary_in(table: Location) -> Json:
+    return read_versioned(table / _SUMMARY) if (table / _SUMMARY).stat() else {}
+
+
 def finished_duplicates(location: Location) -> tuple[Location, str]:
     """The table in the output of `duplicates`, or that table itself; and its fingerprint."""
     for table in (location / "duplicates", location):
-        if (table / _SUMMARY).stat() and "groups" in (summary := read_versioned(table / _SUMMARY)):
+        if "groups" in (summary := summary_in(table)):
             return table, summary["fingerprint"]
     raise InputError(f"{location} holds no finished groups; spark-bovw duplicates writes them")

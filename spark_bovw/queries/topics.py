@@ -97,7 +97,7 @@ def _attempt(
         order, each = ("typical DESC", "hash"), galleries.per_topic(count)
         few = distinct_images(rows).first_of_each(["topic"], *order, count=each)
         shown = few.top(count * each, "topic", *order).collect(SHARED)
-    page = galleries.topics_page(index, method, shown, sizes)
+    page = galleries.topics_page(index, answer.out, method, shown, sizes)
     return answer.finish(engine, {"method": method, "sizes": sizes}, page)
 
 

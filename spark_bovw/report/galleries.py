@@ -1,6 +1,7 @@
-"""Pages of thumbnails in groups, for similar, duplicates and topics. They have no script."""
+"""Pages of thumbnails in groups, for the queries. They have no script."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -10,8 +11,11 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Index
 from spark_bovw.report import percent, render
 from spark_bovw.report.figures import thumbnailer, thumbnails
+from spark_bovw.report.steps import Step, command
+from spark_bovw.storage.location import Location
 
 _METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}
+_AT_FIRST = 6  # images of a topic
 
 
 class Figure(NamedTuple):
@@ -23,14 +27,23 @@ class Figure(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class Part(NamedTuple):
+    figures: Sequence[Figure]
+    title: str = ""
+    is_folded: bool = False
+    """It opens at a click on its title."""
+    steps: Sequence[Step] = ()
+
+
 class Group(NamedTuple):
     heading: str
-    figures: Sequence[Figure]
+    parts: Sequence[Part]
     share: float | None = None
+    note: str = ""
 
 
 def per_topic(topics: int) -> int:
-    return 12 if topics <= 100 else 6
+    return max(2 * _AT_FIRST, min(60, 1500 // topics)) if topics <= 125 else _AT_FIRST
 
 
 def similar_page(index: Index, examples: Mapping[str, bytes], found: pa.Table) -> bytes:
@@ -39,10 +52,24 @@ def similar_page(index: Index, examples: Mapping[str, bytes], found: pa.Table) -
     given = [Figure(small(data), name, "an example", "marked") for name, data in examples.items()]
     figures = _figures(found, index.settings, lambda row: f"{row['similarity']:.3f}")
     lead = "The most similar first. 1 is the same picture, and 0 is unrelated."
-    return gallery_page("Similar images", index, lead, [Group("", [*given, *figures])])
+    return gallery_page("Similar images", index, lead, [Group("", [Part([*given, *figures])])])
 
 
-def topics_page(index: Index, method: str, rows: pa.Table, sizes: Sequence[int]) -> bytes:
+def topics_page(
+    index: Index, out: Location, method: str, rows: pa.Table, sizes: Sequence[int]
+) -> bytes:
+    def steps(topic: int) -> list[Step]:
+        asked = partial(command, index=index.folder.root, with_=out, where=f"topic = {topic}")
+        return [
+            Step(
+                "See more of this topic, and label it.", asked("review", out=f"topic-{topic}.html")
+            ),
+            Step(
+                "List all of it. With --as folders, this copies it.",
+                asked("select", out=f"topic-{topic}.csv"),
+            ),
+        ]
+
     shown: list[list[Figure]] = [[] for _ in sizes]
     figures = _figures(rows, index.settings, lambda _: "")
     for topic, figure in zip(rows["topic"].to_pylist(), figures, strict=True):
@@ -50,13 +77,23 @@ def topics_page(index: Index, method: str, rows: pa.Table, sizes: Sequence[int])
     groups = [
         Group(
             f"Topic {n} · {sizes[n]:,} images · {percent(sizes[n] / sum(sizes))}",
-            shown[n],
+            [
+                Part(shown[n][:_AT_FIRST]),
+                Part(shown[n][_AT_FIRST:], "See more, label or select", True, steps(n)),
+            ],
             sizes[n] / max(sizes),
         )
         for n in sorted(range(len(sizes)), key=lambda n: -sizes[n])
     ]
     lead = f"By {_METHODS[method]}, the largest first, each with its most typical images."
-    return gallery_page("Topics", index, lead, groups)
+    first = command("review", index=index.folder.root, count=45, out="first.html")
+    return gallery_page(
+        "Topics",
+        index,
+        lead,
+        groups,
+        [Step("Choose your classes, and label a few images from all over the archive.", first)],
+    )
 
 
 def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str]) -> list[Figure]:
@@ -65,9 +102,21 @@ def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str])
 
 
 def gallery_page(
-    title: str, index: Index, lead: str, groups: Sequence[Group], *, packed: bool = False
+    title: str,
+    index: Index,
+    lead: str,
+    groups: Sequence[Group],
+    steps: Sequence[Step] = (),
+    *,
+    packed: bool = False,
 ) -> bytes:
     source = index.ledger.images
     return render(
-        "gallery.html", title=title, source=source, lead=lead, groups=groups, packed=packed
+        "gallery.html",
+        title=title,
+        source=source,
+        lead=lead,
+        groups=groups,
+        steps=steps,
+        packed=packed,
     )

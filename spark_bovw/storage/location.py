@@ -128,6 +128,12 @@ class Location:
             with suppress(FileNotFoundError), self._access() as store:
                 store.delete(self.path, is_folder=found.is_folder)
 
+    def remove_if_empty(self) -> None:
+        """Of a folder. One that another task has just put a file in stays."""
+        if not self.scheme:
+            with suppress(OSError):
+                Path(self.path).rmdir()
+
     def read_json(self) -> Any:
         return json.loads(self.read())
 

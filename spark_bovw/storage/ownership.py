@@ -19,6 +19,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import SUCCESS, Location
 
+SELECTION = ".spark-bovw-selection"  # It marks a data set that `select` wrote.
 _OUR_TITLE = b" - spark-bovw</title>"
 Kind = Literal[
     "run",
@@ -27,6 +28,8 @@ Kind = Literal[
     "evaluation",
     "duplicates",
     "topics",
+    "audit",
+    "selection",
     "model",
     "published",
     "demo",
@@ -38,6 +41,7 @@ _DEBRIS = re.compile(
     r"(^|/)((__MACOSX|@eaDir|@Recycle|@Recently-Snapshot|@tmp|@sharebin|#recycle|[#~]snapshot"
     r"|\$RECYCLE\.BIN|(?-i:RECYCLER)|System Volume Information|Network Trash Folder"
     r"|Temporary Items|lost\+found|__pycache__|(_bovw)?_temporary|\._[^/]*|\.DS_Store"
+    r"|\.spark-bovw-[^/]*"
     r"|(eh)?Thumbs\.db|desktop\.ini)(/|$)|\.[^./\d][^/]*/)",  # The last is any hidden folder.
     re.IGNORECASE,
 )
@@ -201,6 +205,12 @@ NAMES: dict[Kind, dict[str, Test]] = {
         "topics": _ANSWER,
         "topics.html": _opens_with(b"<title>Topics - spark-bovw</title>"),
     },
+    "audit": {
+        "audit": _ANSWER,
+        "audit.csv": _file(is_unedited),
+        "audit.html": _opens_with(b"<title>Audit - spark-bovw</title>"),
+    },
+    "selection": {SELECTION: _json("finished")},
     "model": {"model.json": _json("arrays", "recipe")},
     "published": {
         "published.json": _json("history"),

@@ -49,6 +49,7 @@ def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Loc
     metrics = {"format": FORMAT, "engine": stages.engine.name, "model_id": saved["model_id"]}
     metrics |= {"n_train": images.training_count(), "n_test": images.test_count()}
     metrics |= {"weights": weights, "solver": manifests["train"]["solver"], "c": saved["c"]}
+    metrics["strangers"] = manifests["train"].get("strangers")
     metrics["described"] = 0 if is_as_encoded_before else manifests["encode"]["described"]
     metrics |= {key: images.counts.get(key) for key in _UNTIDY}
     (folder / METRICS).write_json(metrics | tally.figures() | {"earlier": against})

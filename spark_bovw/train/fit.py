@@ -16,6 +16,7 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.encodings import EncodingStore
+from spark_bovw.index.folder import Index
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.feature_map import feature_count
@@ -29,6 +30,7 @@ from spark_bovw.train import suspects
 from spark_bovw.train.kernel_sample import KernelSample, Training
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECTS, model_folder
+from spark_bovw.train.strangers import with_strangers
 
 Weights = Mapping[str, float]
 
@@ -51,8 +53,10 @@ def learn_weights(training: Training) -> Json:
     return first | {"repeats": found}
 
 
-def fit_models(training: Training, weighed: Json, out: Location, folder: Location) -> Json:
-    """`weighed` is the manifest of `weights`."""
+def fit_models(
+    training: Training, weighed: Json, archive: Index | None, out: Location, folder: Location
+) -> Json:
+    """`weighed` is the manifest of `weights`, and `archive` the index that `--index` leads to."""
     images, index, sample, settings = training
     solver, repeats, facts = settings.solver_for(images.training_count()), [], Json()
     targets = sample.targets(images.classes if images.has_tags else None)
@@ -66,12 +70,15 @@ def fit_models(training: Training, weighed: Json, out: Location, folder: Locatio
         predictor = Predictor(index.codebooks, classifier, tuple(images.classes))
         evidence = partial(_evidence, predictor, sample, repeat, are_tags=images.has_tags)
         predictor = predictor.completed(targets, held_out, evidence, settings.decision)
+        if archive:
+            predictor = with_strangers(predictor, training, archive)
         save_model(predictor, model_folder(folder, repeat))
         repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
         if repeat == 0 and not images.has_tags:
             (folder / SUSPECTS).write(data := suspects.run(training, predictor, held_out, out))
             assert predictor.rule
             facts = {"suspects": content_hash(data), "shortfalls": predictor.rule.shortfalls}
+            facts["strangers"] = predictor.strangers and float(predictor.strangers.share)
     return {"solver": solver, "repeats": repeats, **facts}
 
 

@@ -128,7 +128,8 @@ class _Attempt:
         yield "weights"
 
         fitting = settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()
-        stages.run("train", fitting, partial(fit.fit_models, training, weighed, self.out))
+        archive = runs.whole_index(index) if lender else None
+        stages.run("train", fitting, partial(fit.fit_models, training, weighed, archive, self.out))
         yield "train"
 
         stages.run("evaluate", None, partial(evaluate.run, training, stages, request.earlier()))

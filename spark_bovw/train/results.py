@@ -25,6 +25,7 @@ def expose_results(stage: str, stages: Stages, archive: Archive, settings: Setti
                 remove_table(out / name)
         copy_model(runs.model_folder(folder, 0), out / runs.MODEL)
         alarms.warn_of_shortfalls(stages.manifests[stage].get("shortfalls", ()))
+        alarms.warn_of_strangers(stages.manifests[stage].get("strangers"))
         if (folder / runs.SUSPECTS).stat():
             (folder / runs.SUSPECTS).copy_to(out / runs.SUSPECTS)
     if stage == "evaluate":

@@ -123,13 +123,11 @@ def open_index(location: Location) -> Index:
 def open_finished(location: Location) -> Index:
     """What `--index` names, for a query. A run gives the index that it `stands_for`, if any."""
     index = open_index(location)
-    if whole := index.ledger.facts.get("stands_for"):
-        place = index.folder.root / whole
-        if not (place / "_index").stat():
-            raise InputError(
-                f"{location} needs the index at {whole}; give its new place as --index"
-            )
-        index = IndexFolder(place).read() or index
+    if (whole := index.ledger.facts.get("stands_for")) and not (
+        index.folder.root / whole / "_index"
+    ).stat():
+        raise InputError(f"{location} needs the index at {whole}; give its new place as --index")
+    index = whole_index(index)
     if not index.is_described:
         raise InputError(
             f"{location} is unfinished or has no encodings; run the command that wrote it again"
@@ -137,6 +135,12 @@ def open_finished(location: Location) -> Index:
     if not index.ledger.accepted:
         raise InputError(f"{location} holds no images; spark-bovw index adds some")
     return index
+
+
+def whole_index(index: Index) -> Index:
+    """The one that has all the archive's images, where a run's own has only the labelled ones."""
+    whole = index.ledger.facts.get("stands_for")
+    return (whole and IndexFolder(index.folder.root / whole).read()) or index
 
 
 def asking(location: Location, question: Callable[[Index], Result]) -> Result:

@@ -52,7 +52,7 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
         stored.append(size)
         return _fitted(size)
 
-    image = decode(data, colour=True, needed=needed, max_pixels=max_pixels, levels=levels)
+    image = decode(data, colour=True, needed=needed, max_pixels=max_pixels, levels=levels).image
     width, height = size = _fitted(image.size)
     method = cv2.INTER_AREA if width < image.width else cv2.INTER_CUBIC
     grey = cv2.resize(np.asarray(image.convert("L")), size, interpolation=method)

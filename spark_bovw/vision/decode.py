@@ -1,12 +1,15 @@
 """Bytes to upright 8-bit pixels."""
 
 import io
+import re
 import struct
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,6 +36,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_QUARTERS = [_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
 _AS_STORED = Levels()
 _FLAT = 2  # grey levels
 _NEARLY_WHITE = 224
@@ -47,6 +51,14 @@ class Checked(bytes):
     """Bytes that have been decoded before, and need not be tried for a cut end again."""
 
 
+class Decoded(NamedTuple):
+    image: Image.Image
+    size: Size
+    """Of the whole picture, upright."""
+    stored: Image.Image
+    """As it was loaded, with its metadata."""
+
+
 def decode(
     data: bytes,
     *,
@@ -54,34 +66,40 @@ def decode(
     needed: Callable[[Size], Size],
     max_pixels: int = MAX_PIXELS,
     levels: Levels = _AS_STORED,
-) -> Image.Image:
+) -> Decoded:
     """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`."""
     if (kind := image_format(data)) is None:
         raise unknown_content(data)
     require_extra(kind)
 
+    sizes: list[Size] = []
+
     def loaded(data: bytes) -> Image.Image:
         image = opened(kind, data)
         _check_size(*image.size, max_pixels)
+        sizes.append(image.size)
         image.draft(None if colour or levels.bands else "L", needed(image.size))
         image.load()
         return image
 
     try:
         if kind in _NOT_BY_PILLOW:
-            image, left = _NOT_BY_PILLOW[kind](data, max_pixels, levels)
-            return standard_form(image, colour=colour, levels=left)
+            stored, left = _NOT_BY_PILLOW[kind](data, max_pixels, levels)
+            image = standard_form(stored, colour=colour, levels=left)
+            return Decoded(image, image.size, stored)
         try:
-            image = loaded(data)
+            stored = loaded(data)
         except ValueError as error:
             if "MAX_TEXT" not in str(error):
                 raise
-            image = loaded(_without_notes(data))
-        if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, image, loaded):
+            stored = loaded(_without_notes(data))
+        if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, stored, loaded):
             raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
-        if deep := _deep_colour(image, data, levels):
-            image, levels = deep, _AS_STORED
-        return standard_form(image, colour=colour, levels=levels)
+        deep = _deep_colour(stored, data, levels)
+        image = standard_form(deep or stored, colour=colour, levels=_AS_STORED if deep else levels)
+        if (size := sizes[0]) == stored.size:
+            return Decoded(image, image.size, stored)
+        return Decoded(image, size[::-1] if upright_turn(stored) in _QUARTERS else size, stored)
     except (UnreadableImageError, MemoryError):
         raise
     except Exception as error:  # The parsers raise many types on malformed input.
@@ -111,6 +129,18 @@ def upright_turn(image: Image.Image) -> Image.Transpose | None:
     return None
 
 
+def time_taken(image: Image.Image) -> str | None:
+    """EXIF's time in the camera's own zone, as `2024-05-31 14:02:09`."""
+    with suppress(SyntaxError, ValueError, TypeError, struct.error):
+        exif, tags = image.getexif(), ExifTags.Base
+        times = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+        for tag in (tags.DateTimeOriginal, tags.DateTimeDigitized, tags.DateTime):
+            with suppress(ValueError, TypeError):  # A camera with no clock writes zeros or blanks.
+                parts = re.findall(r"\d{1,4}", times.get(tag, ""))[:6]
+                return str(datetime(*map(int, parts)))  # type: ignore[arg-type]
+    return None
+
+
 def is_flat(data: bytes, reduced: Image.Image, max_pixels: int, levels: Levels) -> bool:
     """Whether the image is all of one colour, or nearly.
 
@@ -118,7 +148,9 @@ def is_flat(data: bytes, reduced: Image.Image, max_pixels: int, levels: Levels) 
     an image that seems flat is decoded whole.
     """
     return _is_uniform(reduced) and _is_uniform(
-        decode(data, colour=True, needed=lambda size: size, max_pixels=max_pixels, levels=levels)
+        decode(
+            data, colour=True, needed=lambda size: size, max_pixels=max_pixels, levels=levels
+        ).image
     )
 
 

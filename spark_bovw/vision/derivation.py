@@ -56,7 +56,7 @@ class Version:
 
     @classmethod
     def of(cls, data: bytes, max_pixels: int) -> "Version":
-        pixels = decode(data, colour=True, needed=lambda size: size, max_pixels=max_pixels)
+        pixels = decode(data, colour=True, needed=lambda size: size, max_pixels=max_pixels).image
         if (kind := image_format(data)) not in ("JPEG", "PNG", "WEBP", "GIF", "BMP"):
             return cls(pixels)
         try:

@@ -61,7 +61,7 @@ class Preparation(Options):
                 needed=self._needed,
                 max_pixels=max_pixels,
                 levels=self.levels,
-            )
+            ).image
         else:
             image = standard_form(source, colour=colour, levels=self.levels)
         size = self.target(image.size)

@@ -11,23 +11,30 @@ import numpy as np
 from PIL import Image
 
 from spark_bovw.common.types import Floats
-from spark_bovw.vision.decode import decode
+from spark_bovw.vision.decode import Decoded, Size, decode
 from spark_bovw.vision.levels import Levels
 
 _SIDE, _FREQUENCIES = 32, 10
+_GLANCE = 300  # pixels, which still show whether an image is blurred
 _DOWN, _ACROSS = np.indices((_FREQUENCIES, _FREQUENCIES))
 _KEEPS_SIGN = (_DOWN % 2 == 0) & (_ACROSS % 2 == 0)
 _WEIGHTS = np.hypot(_DOWN, _ACROSS)  # A photo's amplitudes fall with frequency; this evens them.
 
 
-def glance(data: bytes, max_pixels: int, levels: Levels) -> Image.Image:
-    """The quickest decode that serves for a signature."""
-    size = _SIDE, _SIDE
-    return decode(data, colour=False, needed=lambda _: size, max_pixels=max_pixels, levels=levels)
+def glance(data: bytes, max_pixels: int, levels: Levels) -> Decoded:
+    """A quick decode in grey. Its longer side has under twice `_GLANCE` pixels."""
+
+    def needed(size: Size) -> Size:
+        return max(1, size[0] * _GLANCE // max(size)), max(1, size[1] * _GLANCE // max(size))
+
+    found = decode(data, colour=False, needed=needed, max_pixels=max_pixels, levels=levels)
+    grey = found.image if found.image.mode == "L" else found.image.convert("L")
+    times = max(grey.size) // _GLANCE
+    return found._replace(image=grey.reduce(times) if times > 1 else grey)
 
 
-def signature(image: Image.Image) -> bytes:
-    small = np.asarray(image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), "f")
+def signature(grey: Image.Image) -> bytes:
+    small = np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, None, 1.0), "f")
     amplitudes = cv2.dct(small)[:_FREQUENCIES, :_FREQUENCIES] * _WEIGHTS
     roots = np.sqrt(np.abs(amplitudes))
     values = np.where(_KEEPS_SIGN, np.sign(amplitudes) * roots, roots - roots[~_KEEPS_SIGN].mean())

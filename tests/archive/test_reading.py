@@ -142,7 +142,7 @@ print(*reasons(sys.argv[1]).values(), time.process_time() - started < 1)
     assert output.split() == ["oversized", "oversized", "True"]
 
 
-@pytest.mark.parametrize(("size", "most_ahead"), [(len(PNG), 65), (15 << 20, 5)])
+@pytest.mark.parametrize(("size", "most_ahead"), [(len(PNG), 129), (15 << 20, 5)])
 def test_a_stores_files_are_fetched_together_within_a_bound(size, most_ahead, monkeypatch):
     together, asked = threading.Barrier(4, timeout=30), []
 

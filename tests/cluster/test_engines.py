@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from benchmarks.support.edits import edited
-from tests.support.commands import ROOT, TINY, arguments, metrics, rows, summary, train
+from tests.support.commands import ROOT, TINY, arguments, metrics, read_csv, rows, summary, train
 from tests.support.images import write_folder
 from tests.support.pictures import drawn_scenes
 from tests.support.servers import connect_server, free_port
@@ -65,6 +65,21 @@ def test_every_engine_gives_the_same_rows(remote, tmp_path):
             job("predict", model=out / "run", images=images, out=out / "scored"),
             job("duplicates", index=out / "index", out=out),
             job("topics", index=out / "index", count=3, method="lda", out=out),
+            job("audit", index=out / "index", out=out),
+            job(
+                "select",
+                index=out / "index",
+                where="keep AND width > 9",
+                count=20,
+                out=out / "chosen.csv",
+                **{"with": out},
+            ),
+            job(
+                "select",
+                index=out / "index",
+                out=out / "shards",
+                **{"with": out / "scored", "as": "webdataset"},
+            ),
             job("check", images=images, out=out / "checked"),
         ]
         python("-c", script, json.dumps(jobs))
@@ -76,8 +91,12 @@ def test_every_engine_gives_the_same_rows(remote, tmp_path):
             "run/inventory.parquet",
             "run/test_predictions.parquet",
         )
-        for table in (*tables, "scored/predictions", "duplicates", "topics"):
+        for table in (*tables, "scored/predictions", "duplicates", "topics", "audit"):
             assert rows(out / table) == rows(tmp_path / "embedded" / table) != {}, (name, table)
+        assert len(chosen := read_csv(out / "chosen.csv")) == 20
+        assert chosen == read_csv(tmp_path / "embedded/chosen.csv")
+        shards = (each / "shards/shard-000000.tar" for each in (out, tmp_path / "embedded"))
+        assert len({file.read_bytes() for file in shards}) == 1
         assert [*out.rglob("*_temporary")] == [out / "index/_temporary"]
 
 

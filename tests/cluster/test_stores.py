@@ -15,7 +15,6 @@ from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
-from urllib3 import PoolManager
 
 from spark_bovw import InputError
 from spark_bovw.archive.label_tables.manifest import Manifest
@@ -230,9 +229,9 @@ def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
 @pytest.mark.parametrize("versions", [(LARGE, 1), (1, 8)], ids=["shrinks", "grows"])
 def test_a_file_that_is_replaced_after_the_first_request_is_read_whole(folder, versions):
     (file := folder.location / "current").write(version(versions[0]))
-    owner, name = {"": (ArrowStore, "open"), "hdfs": (Hdfs, "open")}.get(
-        file.scheme, (PoolManager, "urlopen")
-    )
+    if file.scheme not in ("", "hdfs"):
+        pytest.skip("an object is read in one request")
+    owner, name = Hdfs if file.scheme else ArrowStore, "open"
     step, waiting = getattr(owner, name), [versions[1]]
 
     def then_replace(*arguments, **options):

@@ -13,10 +13,12 @@ from spark_bovw.cli import app, main
 from spark_bovw.config.loading import load_settings
 from spark_bovw.storage.location import Location
 from spark_bovw.train.demo import write_digits
+from tests.support.archives import counts
 from tests.support.browser import opened, saved
-from tests.support.commands import ROOT, cli, metrics, rows
+from tests.support.commands import ROOT, TINY, cli, metrics, rows
 from tests.support.images import collection, encoded, label_of, stripes, write_folder
 from tests.support.pages import PAGES, blocks, commands, executed
+from tests.support.pictures import image_of, jpeg, photos
 
 GUIDE = ROOT / "docs/labelling.md"
 
@@ -35,6 +37,7 @@ def workplace(files, tmp_path_factory):
         folder / "incoming", {f"00{n}.jpg": encoded(stripes(n, n), "JPEG") for n in (1, 2)}
     )
     cli("run", images=folder / "photos", out=folder / "run")
+    cli("index", images=folder / "holdout", out=folder / "index", config=TINY)
     return folder
 
 
@@ -66,6 +69,19 @@ def test_the_guide_leads_from_no_labels_to_a_model(scenes, tmp_path):
     assert metrics(tmp_path / "run")["n_train"] == 145
     found = rows(tmp_path / "everything/predictions")
     assert sum(found[name]["label"] == label for name, label in truth.items()) >= 195
+
+
+def test_the_cleaning_guide_leads_from_untidy_photos_to_shards(tmp_path):
+    sound = {f"{'ab'[n % 2]}/{n}.jpg": data for n, data in enumerate(photos()[:20])}
+    junk = {
+        "a/copy.jpg": photos()[0],
+        "b/dark.jpg": jpeg(image_of(photos()[29]).point(lambda v: v // 9)),
+    }
+    write_folder(tmp_path / "photos", sound | junk | {"b/cut.jpg": photos()[1][:900]})
+    with chdir(tmp_path):
+        for words in [*commands(ROOT / "docs/cleaning.md", "sh")][:4]:
+            main(words)
+    assert counts(tmp_path / "shards") == {"/a": 10, "/b": 10}
 
 
 def test_the_python_interfaces_learn(spark, workplace):

@@ -13,12 +13,14 @@ SECTIONS = (
     "classes",
     "mistakes",
     "trade",
+    "suspects",
     "channels",
     "kernel",
     "words",
     "archive",
     "stages",
     "settings",
+    "next",
 )
 
 
@@ -47,7 +49,9 @@ def test_a_browser_shows_every_part_and_users_text_stays_text(run):
 def test_report_rebuilds_the_same_page_and_survives_the_archives_loss(run, tmp_path):
     out = shutil.copytree(run, tmp_path / "out", ignore=shutil.ignore_patterns("stages", "*.html"))
     cli("report", out=out)
-    assert (out / "report.html").read_bytes() == (run / "report.html").read_bytes()
+    assert (out / "report.html").read_bytes() == (run / "report.html").read_bytes().replace(
+        bytes(run), bytes(out)
+    )
     record = (out / "run.json").read_text()
     (out / "run.json").write_text(
         record.replace(str(run.parent / "images"), str(tmp_path / "gone"))

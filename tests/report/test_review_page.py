@@ -1,4 +1,5 @@
 import re
+import shlex
 
 import pyarrow as pa
 import pytest
@@ -7,31 +8,40 @@ from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.loading import load_settings
-from spark_bovw.queries.review import review_page
+from spark_bovw.queries.review.page import review_page
 from spark_bovw.storage.location import Location
-from tests.support.browser import HOSTILE, opened, saved
+from tests.support.browser import BROWSERS, HOSTILE, launched, saved, shown
 from tests.support.images import encoded, stripes
 
 CLASSES = (*HOSTILE, "</script>", " 007")
 
 
-def write_page(folder, count, classes=CLASSES):
-    """Four images in a group. Gives their paths."""
-    data, rows = encoded(stripes(0, 0)), []
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    with launched(request.param) as started:
+        yield started
+
+
+def write_page(folder, count, classes=CLASSES, size=(56, 48), **more):
+    """Four images in a group. Gives the page, and their paths."""
+    data, rows = encoded(stripes(0, 0, size)), []
     for n in range(count):
         (file := folder / f'{n:04}, "<!--<b>.png').write_bytes(data)
         place = {"image_id": file.name, "location": str(file), "member": None, "offset": 0}
         group = {"suggested": classes[n // 4 % 5]} if classes else {"cluster": n // 4}
-        rows.append(place | group | {"size": len(data), "hash": content_hash(data)})
-    page = review_page(pa.Table.from_pylist(rows), classes, load_settings(), Location.parse(folder))
+        rows.append(place | group | more | {"size": len(data), "hash": content_hash(data)})
+    table, settings = pa.Table.from_pylist(rows), load_settings()
+    page = review_page(table, classes, settings, Location.parse(folder), "spark-bovw run")
     (folder / "first.html").write_bytes(page)
-    return [row["image_id"] for row in rows]
+    return folder / "first.html", [row["image_id"] for row in rows]
 
 
 def labels(page, folder):
     name = saved(page, folder / "saved.csv")
     assert re.fullmatch(r"first-\d{4}-\d\d-\d\d-\d{6}-[0-9a-f]{4}\.csv", name)
-    assert name in page.inner_text("#saved")
+    assert name in page.inner_text("#file")
+    words = ["spark-bovw", "run", "--labels", str(folder / name)]
+    assert shlex.split(page.inner_text("#command")) == words
     rows = Manifest(Location.parse(folder / "saved.csv")).rows(IngestOptions())
     return {row.file.removeprefix("./"): row.label for row in rows}
 
@@ -41,40 +51,101 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
-def test_keys_clicks_undo_and_a_reload_end_in_the_right_file(tmp_path):
-    paths = write_page(tmp_path, 20)
-    with opened(tmp_path / "first.html") as page:
+def answers(page):
+    return page.locator(".labelled figcaption").all_text_contents()
+
+
+def test_keys_clicks_undo_and_a_reload_end_in_the_right_file(browser, tmp_path):
+    file, paths = write_page(tmp_path, 20)
+    with shown(browser, file) as page:
         assert all(each.strip() in page.inner_text("body") for each in (*CLASSES, '"<!--<b>'))
-        press(page, "Enter", "s", "5", "2", "u", "3")
+        press(page, "Enter", "Delete", "5", "2", "Control+z", "0")
         page.get_by_text("Accept the rest").nth(1).click()
         page.locator("figure").nth(8).click()
         page.locator("figure").nth(10).click(modifiers=["Shift"])
         page.locator("figure").nth(9).click(modifiers=["Control"])
-        press(page, "n")
-        page.keyboard.type(' =sum("a", 1) \n')
+        page.keyboard.type('=sum("a", 1) \n')
         page.reload()
         assert page.inner_text("#progress") == "9 labelled, 1 skipped, 10 to go"
-        press(page, "ArrowDown", "a", "6", "4", "Control+z", "ArrowRight", "Space")
+        press(page, "ArrowDown", "Control+a", "6", "4", "Control+z", "ArrowRight", "Space")
         assert page.inner_text("#large").startswith("0017")
         press(page, "Escape")
         assert not page.is_visible("#large")
         typed = '=sum("a", 1)'
-        expected = {0: CLASSES[0], 2: CLASSES[4], 3: CLASSES[2], 8: typed, 10: typed}
+        expected = {0: CLASSES[0], 2: CLASSES[4], 3: "other", 8: typed, 10: typed}
         expected |= dict.fromkeys(range(4, 8), CLASSES[1]) | dict.fromkeys(range(12, 16), typed)
         assert labels(page, tmp_path) == {paths[n]: label for n, label in expected.items()}
         assert b'"=' not in (tmp_path / "saved.csv").read_bytes()
 
 
+def test_a_double_click_counts_once_and_leaves_the_keys_with_the_images(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 8)[0]) as page:
+        page.locator("#classes button").nth(1).dblclick()
+        page.dblclick("#other")
+        press(page, "Enter", "Space")
+        assert (answers(page), page.is_visible("#large")) == (
+            [CLASSES[1], "other", CLASSES[0]],
+            True,
+        )
+
+
+def test_a_key_labels_only_the_enlarged_image(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 8)[0]) as page:
+        press(page, "Control+a", "Space", "Shift+ArrowRight", "Control+a", "2")
+        assert answers(page) == [CLASSES[1]]
+
+
+def test_typing_runs_no_shortcut_and_a_mistyped_class_is_renamed_or_merged(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 8, ())[0]) as page:
+        page.keyboard.type("sun 2\nsnu 2\nsnu 2\nautunm\n")
+        for before, after in (("snu 2", "sun 2"), ("autunm", "autumn")):
+            page.click("#rename")
+            page.select_option("#before", before)
+            page.fill("#after", after)
+            page.press("#after", "Enter")
+        assert answers(page) == ["sun 2"] * 3 + ["autumn"]
+        assert page.locator("#classes button").all_text_contents() == ["1 sun 2", "2 autumn"]
+        press(page, "Control+z", "Control+z", "Control+y")
+        assert answers(page) == ["sun 2"] * 3 + ["autunm"]
+
+
+def test_a_correction_does_not_scroll_away(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 20)[0]) as page:
+        page.get_by_text("Accept the rest").last.click()
+        page.locator("figure").last.click()
+        before = page.locator("figure").last.bounding_box()
+        press(page, "1")
+        assert (page.locator(".selected").bounding_box(), answers(page)[-1]) == (before, CLASSES[0])
+
+
+@pytest.mark.parametrize("width", [360, 768, 1280])
+def test_class_names_and_the_enlarged_image_are_seen_whole(browser, tmp_path, width):
+    names = ("scratch", "dent", "crack", "blowhole", "good part")
+    with shown(browser, write_page(tmp_path, 2, names, (1500, 1000))[0], width, 640) as page:
+        assert page.evaluate(
+            "[...document.querySelectorAll('button')].every((b) => b.scrollWidth <= b.clientWidth)"
+        )
+        page.click("#enlarge")
+        header, image = (page.locator(each).bounding_box() for each in ("header", "#large img"))
+        assert header["height"] <= image["y"] + 1 and 320 < image["height"] <= 640 - image["y"]
+        page.wait_for_function("() => document.querySelector('#large img').naturalWidth === 1500")
+
+
+def test_suspects_are_explained_and_judged_one_at_a_time(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 4, label="oak")[0]) as page:
+        page.click("#skip")
+        text = page.inner_text("body")
+    assert all(each in text for each in ("Suspect labels", "The model disagrees", "stays oak"))
+    assert "the rest" not in text.replace("the rest of a group", "")
+
+
 @pytest.mark.slow
-def test_a_thousand_images_with_no_model_are_labelled_by_group(tmp_path):
-    paths = write_page(tmp_path, 1000, ())
-    with opened(tmp_path / "first.html") as page:
+def test_a_thousand_images_with_no_model_are_labelled_by_group(browser, tmp_path):
+    file, paths = write_page(tmp_path, 1000, ())
+    with shown(browser, file) as page:
         assert (page.is_visible("#accept"), page.is_enabled("#save")) == (False, False)
-        press(page, "Enter", "1", "a", "n")
-        page.keyboard.type("mistyped\n")
-        press(page, "u", "n")
-        page.keyboard.type("1-2\n")
+        page.fill("#name", "1-2")
+        press(page, "Enter")
         page.locator("figure").last.click(modifiers=["Shift"])
         press(page, "1")
-        assert page.locator("#classes button").count() == 1
         assert labels(page, tmp_path) == dict.fromkeys(paths, "1-2")

@@ -1,4 +1,4 @@
-"""Chromium, which reaches no host."""
+"""Chromium and Firefox, which reach no host."""
 
 import shutil
 from contextlib import contextmanager
@@ -7,27 +7,61 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 HOSTILE = ("<img src=x onerror=alert(1)>", '"><script>document.write(6*7)<', "猫 $x$ {{7}} [b]")
+BROWSERS = ["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+
+_CLOSED_PROXY = {"type": 1, "failover_direct": False, "http_port": 9, "ssl_port": 9}
+_CLOSED_PROXY |= {"http": "127.0.0.1", "ssl": "127.0.0.1"}
+# Playwright is not told of Firefox's downloads, so the page keeps the file instead.
+_KEEP_DOWNLOAD = """() => {
+    URL.createObjectURL = (blob) => (window.blob = blob, "#");
+    HTMLAnchorElement.prototype.click = function () { window.proposed = this.download; };
+}"""
 
 
 @contextmanager
-def opened(file):
-    """The page, which may raise no error, open no dialog and fetch nothing."""
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    flags, faults = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"], []
+def launched(name):
+    if not (program := shutil.which(name) or shutil.which(f"{name}-esr")):
+        pytest.skip(f"needs {name} on the PATH")
     with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=browser, args=flags).new_page()
+        if name == "firefox":
+            prefs = {f"network.proxy.{key}": value for key, value in _CLOSED_PROXY.items()}
+            options = {"firefox_user_prefs": prefs | {"network.dns.disabled": True}}
+            options["channel"] = "moz-firefox"
+        else:
+            options = {"args": ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]}
+        with getattr(driver, name).launch(executable_path=program, **options) as browser:
+            yield browser
+
+
+@contextmanager
+def shown(browser, file, width=1280, height=720):
+    """The page, which may raise no error, open no dialog and fetch nothing."""
+    faults = []
+    with browser.new_context(viewport={"width": width, "height": height}) as context:
+        page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.dismiss() or dialog.message))
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.goto(file.as_uri())
         yield page
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert faults == []
+
+
+@contextmanager
+def opened(file, width=1280):
+    with launched("chromium") as browser, shown(browser, file, width) as page:
+        yield page
 
 
 def saved(page, file):
     """Press the review page's button. Gives the name that it proposed."""
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(file)
-    return download.value.suggested_filename
+    if page.context.browser.browser_type.name == "chromium":
+        with page.expect_download() as download:
+            page.click("#save")
+        download.value.save_as(file)
+        return download.value.suggested_filename
+    page.evaluate(_KEEP_DOWNLOAD)
+    page.click("#save")
+    file.write_bytes(bytes(page.evaluate("async () => [...await blob.bytes()]")))
+    return page.evaluate("proposed")

@@ -59,7 +59,7 @@ def test_a_copy_may_be_grey_but_not_of_another_colour():
 @pytest.mark.parametrize("turn", Image.Transpose)
 def test_a_turned_thumbnail_has_nearly_the_signature_of_its_photo_and_is_related(turn):
     def signed(files):
-        found = [signature(glance(each, MAX_PIXELS, Levels())) for each in files]
+        found = [signature(glance(each, MAX_PIXELS, Levels()).image) for each in files]
         return at_unit_length(as_rows(found))
 
     originals = pictures.photos()[::3]

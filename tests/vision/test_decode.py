@@ -19,7 +19,7 @@ pillow_heif.register_heif_opener()
 
 
 def pixels(data, colour=True):
-    return np.asarray(decode(data, colour=colour, needed=lambda size: size)).astype(int)
+    return np.asarray(decode(data, colour=colour, needed=lambda size: size).image).astype(int)
 
 
 def reason(data, **limits):
@@ -80,7 +80,7 @@ def test_transparency_shows_white():
 
 def test_a_large_jpeg_decodes_at_reduced_size():
     data = encoded(PHOTO.resize((3200, 2400)), "JPEG")
-    assert decode(data, colour=False, needed=Preparation().target).size == (400, 300)
+    assert decode(data, colour=False, needed=Preparation().target).image.size == (400, 300)
 
 
 def test_each_fault_has_its_own_reason():

@@ -36,7 +36,9 @@ def dicom(values=RAMP * 16, kind="MONOCHROME2", packed=None, **tags):
 
 
 def pixels(data, **options):
-    return np.asarray(decode(data, colour=True, needed=lambda size: size, **options)).astype(int)
+    return np.asarray(decode(data, colour=True, needed=lambda size: size, **options).image).astype(
+        int
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,14 +12,21 @@ MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops th
 _NUMBERS = ("probability", "novelty", "similarity", "bytes", "width", "height", "keep", "exact")
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[str | None]], folder: Location) -> bytes:
+def as_csv(
+    header: Sequence[str], rows: Iterable[Sequence[str | list[str] | None]], folder: Location
+) -> bytes:
     """For a file in `folder`, from locations in `path`. No spreadsheet runs or rewrites a cell."""
-    forms: dict[str, Callable[[str], str]] = dict.fromkeys(_NUMBERS, str)
+    numbers = (name for name in header if name in _NUMBERS or name.endswith("_score"))
+    forms: dict[str, Callable[[str], str]] = dict.fromkeys(numbers, str)
     forms["path"] = paths_from(folder)
     text, guards = io.StringIO(), [forms.get(name, as_cell) for name in header]
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(header)
-    writer.writerows([guard(c or "") for guard, c in zip(guards, row, strict=True)] for row in rows)
+    for row in rows:
+        writer.writerow(
+            json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else guard(cell or "")
+            for guard, cell in zip(guards, row, strict=True)
+        )
     return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
 
 

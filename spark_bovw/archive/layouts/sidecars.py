@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from posixpath import basename, join, split
 
-from spark_bovw.archive.entries import OK, Entry
+from spark_bovw.archive.entries import OK, Entry, as_label
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.storage.ownership import is_debris
 
@@ -58,8 +58,10 @@ class Sidecars:
             value = text = data.decode("utf-8-sig").strip()
             if entry.image_id.lower().endswith(".json"):
                 value = json.loads(text)
-            if isinstance(value, dict):
+            if is_named := isinstance(value, dict):
                 value = value.get(self._field, value.get("cls"))
+            if isinstance(value, list) and all(isinstance(tag, str) for tag in value):
+                return as_label(value) if is_named else None
             if isinstance(value, str | int | float):
                 return str(value).strip()
         return None

@@ -87,8 +87,14 @@ class Novelty:
         return cls(*_shape(evidence, folds >= 0), forms, ends, ranks)
 
     def __call__(self, summaries: Floats, margins: Floats) -> Floats:
+        return self.ranked(self.scored(summaries, margins))
+
+    def scored(self, summaries: Floats, margins: Floats) -> Floats:
         parts = _parts(margins, _distances(self.whitening, self.means, summaries))
-        scores = (parts @ self.forms.T).max(axis=1)
+        scores: Floats = (parts @ self.forms.T).max(axis=1)
+        return scores
+
+    def ranked(self, scores: Floats | float) -> Floats:
         return np.asarray(np.interp(scores, self.scores, self.ranks))
 
 

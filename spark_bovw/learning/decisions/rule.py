@@ -17,6 +17,8 @@ from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.errors import InputError
 
 ACCEPT, REVIEW, UNKNOWN = "accept", "review", "unknown"
+OTHER = "other"  # the label of an image that is in none of the wanted classes
+USUAL_NOVELTY = 0.99
 _NEVER, _ALWAYS = -1.0, 1e30  # as thresholds on a gap between margins
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -31,8 +33,8 @@ class DecisionOptions(Options):
     """The class of good parts. Only an image that is accepted as this one is then a miss."""
     max_error: Share | None = None
     """The share of the accepted images that may be wrong."""
-    max_novelty: float = Field(0.99, gt=0, le=1)
-    """A stranger image is `unknown`. 1 turns that off."""
+    max_novelty: float = Field(USUAL_NOVELTY, gt=0, le=1)
+    """A stranger image is `unknown`. 1 turns that off. An index can lower the default."""
 
     @model_validator(mode="after")
     def _has_a_use_for_normal(self) -> "DecisionOptions":
@@ -109,6 +111,8 @@ class Rule:
     least_lead: float
     shortfalls: Sequence[str]
     """What to tell the user, where the rule can be kept only by reviewing everything."""
+    max_novelty: float | None = None
+    """In the place of the options', where most of the archive is like no class."""
 
     @classmethod
     def fit(cls, options: DecisionOptions, record: Record, classes: Sequence[str]) -> "Rule":
@@ -148,9 +152,8 @@ class Rule:
         may_miss = is_close.any(axis=1)
         if self.options.normal is not None:
             may_miss &= first == classes.index(self.options.normal)
-        is_strange = (
-            np.zeros(len(first), bool) if novelty is None else novelty > self.options.max_novelty
-        )
+        limit = self.max_novelty or self.options.max_novelty
+        is_strange = np.zeros(len(first), bool) if novelty is None else novelty > limit
         is_doubtful = may_miss | (lead_of(margins) < self.least_lead)
         return np.select([is_strange, is_doubtful], [UNKNOWN, REVIEW], ACCEPT)
 

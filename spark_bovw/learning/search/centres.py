@@ -36,7 +36,7 @@ def nearest_centre(points: Floats, centres: Floats) -> Integers:
     return nearest
 
 
-_DOUBTFUL = 5  # images for each that is picked
+_DOUBTFUL, _ON_THE_EDGE, _FAMILIAR = 5, 2, 10  # candidates for each image that is picked
 
 
 def typical(vectors: Floats, count: int, seed: int) -> Integers:
@@ -49,7 +49,26 @@ def typical(vectors: Floats, count: int, seed: int) -> Integers:
     return np.flatnonzero(is_taken)
 
 
-def doubtful(vectors: Floats, margins: Floats, count: int, seed: int) -> Integers:
-    """The typical ones among those whose best class leads by least."""
-    closest = np.argsort(lead_of(margins), kind="stable")[: _DOUBTFUL * count]
+def doubtful(
+    vectors: Floats, margins: Floats, count: int, seed: int, *, has_other: bool = False
+) -> Integers:
+    """The typical ones among those whose best class leads by least.
+
+    Beside a class for everything else, few images are near a border, so fewer are candidates.
+    """
+    order = np.argsort(lead_of(margins), kind="stable")
+    closest = order[: (_ON_THE_EDGE if has_other else _DOUBTFUL) * count]
     return closest[np.sort(typical(vectors[closest], count, seed))]
+
+
+def familiar_and_strange(vectors: Floats, strangeness: Floats, count: int, seed: int) -> Integers:
+    """For a model that has not been shown what is in no class, where most images are so.
+
+    Half are among those most like its classes, to find its look-alikes. Half are from all over.
+    """
+    alike = np.argsort(strangeness, kind="stable")[: _FAMILIAR * count]
+    familiar = alike[typical(vectors[alike], -(-count // 2), seed)]
+    rest = np.setdiff1d(np.arange(len(vectors)), familiar)
+    return np.append(
+        familiar, rest[typical(vectors[rest], count // 2, seed)] if count > 1 else rest[:0]
+    )

@@ -81,12 +81,12 @@ def _attempt(indexes: Sequence[Index], answer: Answer, seed: int, engine: Engine
         else:
             met = groups.meetings_across(files[0], files[1], related)
         rows, gone = _judged(groups.stamped(met), [each.settings for each in indexes], answer)
-        counts |= _tally(rows) | {"unread": counts["unread"] + gone}
+        counts |= _tally(rows) | {"unread": counts["unread"] + gone, "index": indexes[0].ledger.id}
         write_table(rows, counts["images"], answer.table, DUPLICATES, in_parts=True)
         shown = _examples(rows)
         _remember(rows, counts["images"], answer)
     write_csv(answer, counts["images"])
-    return answer.finish(engine, counts, page.duplicates_page(indexes, shown, counts))
+    return answer.finish(engine, counts, page.duplicates_page(indexes, answer.out, shown, counts))
 
 
 def _judged(met: Table, sources: Sequence[Settings], answer: Answer) -> tuple[Table, int]:

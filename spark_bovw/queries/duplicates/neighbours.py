@@ -171,7 +171,7 @@ def signed(pictures: Table, settings: Settings) -> Table:
 
 def _sign(settings: Settings, chunks: Batches) -> Batches:
     def of(data: bytes) -> bytes:
-        return signature(glance(data, settings.ingest.max_pixels, settings.image.levels))
+        return signature(glance(data, settings.ingest.max_pixels, settings.image.levels).image)
 
     with PlacedReader(settings.ingest) as reader:
         for chunk in chunks:

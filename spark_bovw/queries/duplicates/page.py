@@ -1,6 +1,7 @@
 """What people see of `duplicates`: a page of whole groups, and a CSV file of all rows."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import groupby
 
 import pyarrow as pa
@@ -12,7 +13,8 @@ from spark_bovw.common.types import Json
 from spark_bovw.index.folder import Index
 from spark_bovw.learning.search.spares import ORIGINAL
 from spark_bovw.report.figures import thumbnails
-from spark_bovw.report.galleries import Figure, Group, gallery_page
+from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
+from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 
 PAGE_IMAGES = 3000
@@ -35,7 +37,7 @@ def groups_that_fit(originals: Iterable[Json]) -> list[str]:
     return chosen
 
 
-def duplicates_page(indexes: Sequence[Index], rows: pa.Table, counts: Json) -> bytes:
+def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, counts: Json) -> bytes:
     """From rows in the page's order. With two indexes, the references are the second one's."""
     pictures = {}
     for is_reference, index in zip((False, True), indexes, strict=False):
@@ -45,7 +47,7 @@ def duplicates_page(indexes: Sequence[Index], rows: pa.Table, counts: Json) -> b
     for _, members in groupby(rows.to_pylist(), lambda row: row["group"]):
         listed = list(members)
         figures = [_figure(row, next(pictures[row["is_reference"]])) for row in listed]
-        groups.append(Group(_heading(listed[0], len(listed)), figures))
+        groups.append(Group(_heading(listed[0], len(listed)), [Part(figures)]))
     lead = [
         f"Groups: {counts['groups']:,}. Spare files: {counts['spare']:,}. Deleting those would "
         f"free {in_bytes(counts['spare_bytes'])}. Nothing has been deleted.",
@@ -56,7 +58,18 @@ def duplicates_page(indexes: Sequence[Index], rows: pa.Table, counts: Json) -> b
         lead.append(f"The originals are those of {indexes[1].ledger.images}.")
     if len(groups) < counts["groups"]:
         lead.append(f"These {len(groups):,} groups free the most space. The table has them all.")
-    return gallery_page("Duplicate images", indexes[0], " ".join(lead), groups, packed=True)
+    asked = partial(command, "select", index=indexes[0].folder.root, with_=out)
+    steps = [
+        Step(
+            "List every image but the spare ones. With --as folders, this copies them.",
+            asked(where="keep", out="kept.csv"),
+        ),
+        Step(
+            "Or list the spare files, to delete them yourself.",
+            asked(where="NOT keep", out="spare.csv"),
+        ),
+    ][: 1 + bool(counts["spare"])]
+    return gallery_page("Duplicate images", indexes[0], " ".join(lead), groups, steps, packed=True)
 
 
 def duplicates_csv(batches: Iterable[pa.Table], folder: Location) -> bytes:

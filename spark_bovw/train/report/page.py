@@ -1,5 +1,7 @@
 """The report: one HTML file with no script and nothing to fetch, whose size is bounded."""
 
+import csv
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,11 +13,12 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings, as_toml
 from spark_bovw.learning.metrics import Trade
 from spark_bovw.report import figures, render
+from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.models import load_codebooks
 from spark_bovw.train.report import pictures
-from spark_bovw.train.runs import KERNEL_SAMPLE, MODEL, REPORT, TEST_PREDICTIONS, Run
+from spark_bovw.train.runs import KERNEL_SAMPLE, MODEL, REPORT, SUSPECTS, TEST_PREDICTIONS, Run
 
 _CLASSES = 8  # with the most misses
 
@@ -30,6 +33,9 @@ def write_report(run: Run) -> None:
         kernel=figures.kernel_picture(**(run.out / KERNEL_SAMPLE).read_arrays()),
         words=pictures.word_patches(run, load_codebooks(run.out / MODEL)),
         settings=as_toml(run.settings),
+        suspects=_count_suspects(run.out / SUSPECTS),
+        check=command("review", "--suspects", model=run.out, out="suspects.html"),
+        steps=_steps(run),
     )
 
 
@@ -38,7 +44,28 @@ def write_evaluation(
 ) -> None:
     """The parts that need no run."""
     pictured = pictures.pictured(mistakes, mistakes, archive.base, settings)
-    _write(out, str(archive.location), metrics, pictured, stages=None)
+    _write(out, str(archive.location), metrics, pictured, stages=None, suspects=0, steps=())
+
+
+def _count_suspects(file: Location) -> int:
+    if not file.stat():
+        return 0
+    return (
+        sum(1 for _ in csv.reader(io.StringIO(file.read().decode(errors="replace"), newline="")))
+        - 1
+    )
+
+
+def _steps(run: Run) -> list[Step]:
+    out, steps = run.out, []
+    if not run.metrics["n_test"]:
+        measure = command("evaluate", model=out, images="LABELLED_SAMPLE")
+        steps.append(Step("Measure its accuracy on labelled images that it has not seen.", measure))
+    if (run.metrics.get("unlabelled") or 0) and "mean_average_precision" not in run.metrics:
+        more = command("review", index=out, model=out, out="next.html")
+        steps.append(Step("Label the images that would teach it most.", more))
+    label = command("predict", model=out, images="NEW_IMAGES", out="scored")
+    return [*steps, Step("Label other images with it.", label)]
 
 
 def _write(

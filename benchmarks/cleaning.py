@@ -1,0 +1,188 @@
+"""What `audit` finds and costs, and how well a few wanted classes are found among all else."""
+
+import csv
+import io
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from functools import partial
+from os.path import normpath
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image
+
+from benchmarks.scale import RECIPE, crops
+from benchmarks.support.commands import fresh, quietly, run_parts, spark_bovw
+from benchmarks.support.data import OBJECTS, SCENES, TILES, WORK, as_jpeg, write_shards
+from benchmarks.support.junk import SPOILERS
+from benchmarks.support.tables import Row, percent, publish
+from benchmarks.support.timing import duration, interleave, seconds, use_one_core, with_range
+from spark_bovw.archive.options import USUAL_LIMITS
+from spark_bovw.cli import main as command
+from spark_bovw.common.randomness import content_hash
+from spark_bovw.index.pictures import examined
+from spark_bovw.vision.decode import decode, is_flat
+from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.signature import signature
+
+_PAGE, _OF_EACH_KIND = "benchmarks.md", 40
+_EXAMPLES, _ROUNDS, _SEEDS = 5, (43, 42), range(10)
+_CLEANVISION = """
+import sys; from cleanvision import Imagelab
+lab = Imagelab(sys.argv[1], verbose=False)
+kinds = "blurry dark light low_information odd_aspect_ratio odd_size".split()
+lab.find_issues(dict.fromkeys(kinds, {}), verbose=False)
+print(*lab.issues.index[lab.issues.filter(like="is_").any(axis=1)], sep="\\n")
+"""
+
+
+def _flags(images: Path, folder: Path) -> dict[str, list[str]]:
+    spark_bovw("index", images=images, out=folder / "index")
+    spark_bovw("audit", index=folder / "index", out=folder)
+    table = pq.read_table(folder / "audit").to_pydict()
+    return dict(zip(table["image_id"], table["flags"], strict=True))
+
+
+def _with_junk(folder: Path) -> None:
+    """Some of Caltech-101's photos are spoiled, each kind into a folder of its own."""
+    random, files = np.random.default_rng(0), OBJECTS.files
+    kinds = [*np.repeat([*SPOILERS, "unreadable"], _OF_EACH_KIND), *["untouched"] * len(files)]
+    for number, kind in zip(random.permutation(len(files)), kinds, strict=False):
+        data = files[number].read_bytes()
+        if kind in SPOILERS:
+            data = as_jpeg(SPOILERS[kind](Image.open(files[number]).convert("RGB"), random))
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+        (folder / f"{kind}/{number}.jpg").write_bytes(
+            data[: len(data) // (1 + (kind == "unreadable"))]
+        )
+
+
+def junk() -> None:
+    """CleanVision stops at a file that is cut short, so it is not given those."""
+    _with_junk(images := (folder := fresh("junk")) / "images")
+    flags = _flags(images, folder)
+    shutil.rmtree(images / "unreadable")
+    theirs = {*quietly([sys.executable, "-c", _CLEANVISION, str(images)]).splitlines()}
+
+    def row(title: str, *kinds: str) -> Row:
+        names = [name for name in flags if name.partition("/")[0] in kinds]
+        own = np.mean([name.partition("/")[0] in flags[name] for name in names])
+        shares = np.mean([(bool(flags[n]), str(images / n) in theirs) for n in names], axis=0)
+        cells = [f"{share:.1%}" for share in (shares[0], own, shares[1])]
+        return (
+            title,
+            cells[0],
+            cells[1] * (kinds != ("untouched",)),
+            cells[2] * (kinds != ("unreadable",)),
+        )
+
+    rows = [row(f"`{kind}`", kind) for kind in (*SPOILERS, "unreadable")]
+    rows += [row("All that can be read", *SPOILERS), row("Untouched photos", "untouched")]
+    for data in (TILES, SCENES):
+        flagged = np.mean([*map(bool, _flags(data.folder, fresh(f"audit-{data.name}")).values())])
+        rows.append((f"{data.title}, untouched", f"{flagged:.1%}", "", ""))
+    publish(
+        _PAGE, "junk", ["Images", "Flagged", "With that flag", "CleanVision"], rows, timed=False
+    )
+
+
+def _without_statistics(data: bytes) -> object:
+    """All else that the inventory takes from an image, which the smallest decode gives."""
+    small = decode(data, colour=False, needed=lambda _: (32, 32)).image
+    return (
+        content_hash(data),
+        signature(small),
+        is_flat(data, small, USUAL_LIMITS.max_pixels, Levels()),
+    )
+
+
+def cost() -> None:
+    use_one_core()
+    photos, folder = OBJECTS.sample(500), fresh("audit-cost")
+    works = partial(examined, USUAL_LIMITS, Levels()), _without_statistics
+    now, before = interleave(*(lambda w=w: [*map(w, photos)] for w in works), rounds=7)
+    indexing = seconds(partial(spark_bovw, "index", images=OBJECTS.folder, out=folder / "photos"))
+    added = (now - before) / len(photos) * len(OBJECTS.files) / 2  # on two cores
+    rows = [
+        (
+            "The statistics, in `index` on Caltech-101",
+            duration(added),
+            f"{indexing:.0f} s",
+            with_range(100 * added / (indexing - added)),
+        )
+    ]
+    write_shards(folder / "images", "all", crops(1_000_000, 0))
+    places = {"index": folder / "index", "out": folder / "found"}
+    indexing = seconds(
+        partial(spark_bovw, "index", images=folder / "images", out=places["index"], config=RECIPE)
+    )
+    auditing = seconds(partial(spark_bovw, "audit", **places))
+    rows.append(
+        (
+            "`audit` on a million tiny images",
+            f"{auditing:.0f} s",
+            f"{indexing:.0f} s",
+            f"{100 * auditing / indexing:.1f}",
+        )
+    )
+    fresh("audit-cost")
+    publish(_PAGE, "audit-cost", ["Work", "It takes", "`index` takes", "Percent"], rows)
+
+
+def _accepted(seed: int, index: Path) -> Iterator[tuple[float, float]]:
+    """Precision and recall over the archive: of the examples alone, and after both rounds."""
+    random, folder = np.random.default_rng(seed), fresh("wanted")
+    wanted = random.choice(sorted({file.parent.name for file in OBJECTS.files}), 3, replace=False)
+    truth = {str(f): f.parent.name if f.parent.name in wanted else "other" for f in OBJECTS.files}
+    known = [
+        p
+        for c in wanted
+        for p in random.choice([p for p in truth if truth[p] == c], _EXAMPLES, False)
+    ]
+    folder.mkdir(parents=True)
+
+    def run(name: str, *settings: str, **options: object) -> None:
+        with redirect_stdout(io.StringIO()):
+            command(
+                [name, f"--index={index}", *(f"--{k}={v}" for k, v in options.items()), *settings]
+            )
+
+    for count in (*_ROUNDS, 0):
+        with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("path", "label"), *((p, truth[p]) for p in known)])
+        settings = "--set=split.test_fraction=0", "--set=ingest.label_from=no_folder"
+        run(
+            "run",
+            *settings,
+            images=OBJECTS.folder,
+            labels=folder / "labels.csv",
+            out=folder / "run",
+        )
+        if count != _ROUNDS[-1]:
+            run("predict", model=folder / "run", out=folder / "scored")
+            rows = pq.read_table(folder / "scored/predictions").to_pylist()
+            found = [r for r in rows if r["decision"] == "accept" and r["label"] in wanted]
+            right = sum(row["label"] == truth[row["location"]] for row in found)
+            yield right / max(1, len(found)), right / np.isin([*truth.values()], wanted).sum()
+        if count:
+            run(
+                "review", model=folder / "run", count=count, out=(picked := folder / f"{count}.csv")
+            )
+            with picked.open(encoding="utf-8-sig", newline="") as file:
+                known += [normpath(folder / row["path"]) for row in csv.DictReader(file)]
+
+
+def wanted() -> None:
+    index = WORK / "index-objects"
+    spark_bovw("index", images=OBJECTS.folder, out=index, config="network-fast")
+    found = np.array([[*_accepted(seed, index)] for seed in _SEEDS])
+    titles = "15 examples", "And 85 more, in two rounds"
+    rows = [(title, *map(percent, found[:, n].T)) for n, title in enumerate(titles)]
+    publish(_PAGE, "wanted", ["Labels", "Precision", "Recall"], rows, timed=False)
+
+
+if __name__ == "__main__":
+    run_parts(junk, cost, wanted)

@@ -1,0 +1,57 @@
+"""The commands that turn an index into a clean data set: audit and select."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from spark_bovw.cli import options, tables
+from spark_bovw.cli.exploring import INDEX
+from spark_bovw.cli.options import Place, option, prepare, uri
+from spark_bovw.common.console import counted
+from spark_bovw.errors import InputError
+
+
+class Form(StrEnum):
+    FOLDERS = "folders"
+    WEBDATASET = "webdataset"
+
+
+def audit(
+    index: Annotated[Place, INDEX],
+    out: options.Out,
+    set_: options.Assignments = None,
+    master: options.Master = None,
+) -> None:
+    """Flag blurry, dark, noisy, tiny and other junk images. Nothing is deleted."""
+    from spark_bovw.queries.audit.job import audit_index
+
+    counts = audit_index(index, out, *prepare(None, set_, master, scoring=True))
+    flags = counted({flag: count for flag, count in counts["flags"].items() if count}) or "none"
+    names = {"table": "audit", "spreadsheet": "audit.csv", "page": "audit.html"}
+    files = [(title, str(out / name)) for title, name in names.items() if (out / name).stat()]
+    tables.show([*tables.count_rows(counts, "images", "flagged"), ("flags", flags), *files])
+
+
+def select(
+    index: Annotated[Place, INDEX],
+    out: Annotated[Place, uri("A .csv manifest; or with --as, a folder.")],
+    with_: options.Joined = None,
+    where: options.Where = None,
+    count: Annotated[int | None, option("Only so many, the most varied.", min=1)] = None,
+    as_: Annotated[Form | None, option("Copy the images, in this form.", None, "--as")] = None,
+    overwrite: options.Overwrite = False,
+    set_: options.Assignments = None,
+    master: options.Master = None,
+) -> None:
+    """Choose images by a condition, and write them as a manifest, class folders or shards."""
+    from spark_bovw.queries.select.job import Selection, select_images
+    from spark_bovw.queries.select.rows import Question
+
+    if out.name.lower().endswith(".csv") == bool(as_):
+        raise InputError(
+            "--out is a .csv file for a manifest, or a folder with --as folders or --as webdataset"
+        )
+    prepared = prepare(None, set_, master, scoring=True)
+    selection = Selection(Question.of(with_ or (), where), count, out, as_, overwrite)
+    counts = select_images(index, selection, *prepared)
+    names = [name for name in ("matching", "images", "shards", "written") if name in counts]
+    tables.show([*tables.count_rows(counts, *names), ("at", str(out))])

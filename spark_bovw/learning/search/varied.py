@@ -1,0 +1,41 @@
+"""Farthest-point sampling: each point that is taken is the farthest from all those before it."""
+
+import numpy as np
+
+from spark_bovw.common.types import Floats, Integers
+
+_BLOCK = 1024
+
+
+def farthest_first(points: Floats, count: int) -> tuple[Integers, Floats]:
+    """The order of the first `count`, from the point nearest the mean; and each one's gap.
+
+    A gap is the squared distance to the nearest earlier point. Gaps only shrink, so points can be
+    taken from a block of the farthest for as long as they beat the best outside it. One matrix
+    product then brings all the others up to date.
+    """
+    lengths = np.einsum("ij,ij->i", points, points)
+
+    def distances(rows: Integers | slice, others: Integers) -> Floats:
+        squares: Floats = (
+            lengths[rows, None] - 2 * points[rows] @ points[others].T + lengths[others]
+        )
+        return np.maximum(squares, 0, out=squares)
+
+    taken = new = [int((lengths - 2 * points @ points.mean(axis=0)).argmin())]
+    gaps, found = np.full(len(points), np.inf, np.float32), [np.inf]
+    while len(taken) < min(count, len(points)):
+        for start in range(0, len(points), 8 * _BLOCK):
+            some = slice(start, start + 8 * _BLOCK)
+            np.minimum(gaps[some], distances(some, np.array(new)).min(axis=1), out=gaps[some])
+        gaps[new] = -1
+        order = np.argsort(-gaps, kind="stable")
+        block, outside = order[:_BLOCK], gaps[order[_BLOCK:]].max(initial=0)
+        within, left, new = distances(block, block), gaps[block], []
+        while len(taken) + len(new) < count and left[best := left.argmax()] >= outside:
+            new.append(int(block[best]))
+            found.append(left[best])
+            left = np.minimum(left, within[best])
+            left[best] = -1
+        taken = taken + new
+    return np.array(taken), np.array(found, np.float32)

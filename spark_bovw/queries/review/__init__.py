@@ -1,0 +1,1 @@
+"""review: the images most worth labelling, and the page on which a person labels them."""

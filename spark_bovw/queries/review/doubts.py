@@ -1,0 +1,82 @@
+"""Images whose labels are in doubt: a run's suspects, and predictions that were not accepted."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from posixpath import basename
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.label_tables.delimited import delimited_rows
+from spark_bovw.archive.label_tables.spreadsheet import from_cell
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.placed import PLACED, placed
+from spark_bovw.common.arrow import padded, with_columns
+from spark_bovw.common.console import log
+from spark_bovw.errors import InputError
+from spark_bovw.predict.export import choose_rows
+from spark_bovw.queries.review.picks import ONE_LABEL
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.tables import read_batches
+from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS
+from spark_bovw.train.scoring import RANKING
+
+
+def suspects(run: Location, count: int) -> pa.Table:
+    """The first of a run's suspects: rows of `PLACED`, with their `label` and a `suggested` one."""
+    if not (file := run / SUSPECTS).stat():
+        raise InputError(f"{run} has no {SUSPECTS}; --model must name a run's folder")
+    with file.open() as stream:
+        header, *rows = (
+            row for _, row in islice(delimited_rows(stream, IngestOptions()), 1 + count)
+        )
+    if tuple(header) != SUSPECT_COLUMNS:
+        raise InputError(f"{file} no longer has the columns {', '.join(SUSPECT_COLUMNS)}")
+    if not rows:
+        raise InputError(f"{run} has no suspect labels")
+    found = _in_inventory([row[0] for row in rows], run)
+    suggested = pa.array([from_cell(row[2]) for row in rows], pa.string())
+    return with_columns(found, suggested=suggested).sort_by("suggested")
+
+
+def _in_inventory(paths: list[str], run: Location) -> pa.Table:
+    """The run's training image for each of these paths from its folder, which may have moved."""
+    tails, names = [re.sub(r"^(\.\.?/)+", "/", path) for path in paths], defaultdict(list)
+    wanted = {*map(basename, paths)}
+    for batch in read_batches(run / INVENTORY, [*PLACED.names, "label", "split"]):
+        for row in batch.filter(pc.field("split") == "train").to_pylist():
+            if (name := basename(row["location"])) in wanted:
+                names[name].append(row)
+    found = []
+    for path, tail in zip(paths, tails, strict=True):
+        alike = [row for row in names[basename(path)] if row["location"].endswith(tail)]
+        exact = [row for row in alike if row["location"] == str(run / path)]
+        if not alike:
+            raise InputError(f"{run / SUSPECTS} names {path}, which the run did not train on")
+        found.append(min(exact or alike, key=lambda row: len(row["location"])))
+    return pa.Table.from_pylist(found, PLACED.append(pa.field("label", pa.string())))
+
+
+def undecided(
+    table: Location, decisions: Sequence[str], count: int, options: IngestOptions
+) -> tuple[pa.Table, list[str]]:
+    """The least probable of the predictions with these decisions; and all labels that occur."""
+    classes, counts = set[str](), []
+
+    def noted(rows: pa.Table) -> pa.Table:
+        classes.update(rows["label"].unique().drop_null().to_pylist())
+        counts.append(padded(rows, RANKING).filter(pc.field("decision").isin(decisions)).num_rows)
+        return rows
+
+    rows = choose_rows(map(noted, read_batches(table)), (), count, None, decisions)[0]
+    if not len(rows):
+        raise InputError(f"no row of {table} has the decision {' or '.join(decisions)}")
+    if rows["labels"].null_count < len(rows):
+        raise InputError(ONE_LABEL)
+    if sum(counts) > count:
+        log.warning("these are the %d least probable of %d; raise --count", count, sum(counts))
+    found = placed(rows["location"].to_pylist(), options)
+    found = with_columns(found, image_id=rows["image_id"], suggested=rows["label"])
+    return found.sort_by("suggested"), sorted(classes)

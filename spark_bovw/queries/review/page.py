@@ -1,0 +1,68 @@
+"""The page on which a person labels images, and the CSV file that stands in for it."""
+
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from spark_bovw.archive.label_tables.columns import EXPORTED
+from spark_bovw.archive.label_tables.spreadsheet import NOT_SAFE, as_cell, as_csv, paths_from
+from spark_bovw.common.randomness import digest
+from spark_bovw.config.settings import Settings
+from spark_bovw.learning.decisions.rule import OTHER
+from spark_bovw.report import render
+from spark_bovw.report.figures import thumbnails
+from spark_bovw.report.steps import command
+from spark_bovw.storage.location import Location
+from spark_bovw.train.runs import RUN, Run
+
+_PIXELS = 500_000_000  # The pictures share these, which keeps a page under about 50 MB.
+_SIDES = 500, 1600
+
+
+def review_page(
+    rows: pa.Table, classes: Sequence[str], settings: Settings, folder: Location, training: str
+) -> bytes:
+    """From rows of `PLACED` with a `suggested` label or a `cluster`.
+
+    Rows that have a `label` too are disputed. `training` is from `training_command`.
+    """
+    path_of = paths_from(folder)
+    images = [
+        {"name": row["image_id"], "path": path_of(row["location"])}
+        | {key: row.get(key) for key in ("label", "suggested", "cluster")}
+        for row in rows.to_pylist()
+    ]
+    side = int(np.clip((_PIXELS / len(rows)) ** 0.5, *_SIDES))
+    data = {
+        "id": digest(images, rows["hash"].to_pylist()),
+        "images": images,
+        "pictures": thumbnails(rows, settings, side),
+        "cells": [(name, as_cell(name)) for name in classes],
+        "notSafe": NOT_SAFE.pattern,
+        "other": OTHER,
+        "areDisputed": "label" in rows.column_names,
+        "next": training,
+        "inFolder": shlex.quote(f"{folder}/"),
+    }
+    return render("review/page.html", data=data, folder=str(folder))
+
+
+def training_command(
+    model: Location | None, index: Location | None, images: str | None, folder: Location
+) -> str:
+    """The one that the saved file is for, but for that file. A run goes on with all its labels."""
+    for out in (each for each in (model, index) if each and (each / RUN).stat()):
+        run = Run.read(out)
+        earlier = run.manifests["ingest"].get("options", ())
+        return command("run", *earlier, images=run.images, index=out, out=out)
+    archive = images or "YOUR_ARCHIVE"
+    return command(
+        "run", index=index, images=archive, out=folder / "run", set="split.test_fraction=0"
+    )
+
+
+def review_csv(rows: pa.Table, folder: Location) -> bytes:
+    cells = ((row["location"], *[row.get("suggested")] * 2) for row in rows.to_pylist())
+    return as_csv(("path", "label", EXPORTED), cells, folder)

@@ -1,0 +1,128 @@
+"""Picking the images of an index that are most worth labelling."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.archive.placed import PlacedReader
+from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.console import log
+from spark_bovw.common.randomness import generator
+from spark_bovw.common.types import Mask
+from spark_bovw.engine import Engine
+from spark_bovw.errors import InputError
+from spark_bovw.index.describer import encoded_again
+from spark_bovw.index.folder import Index
+from spark_bovw.index.sampling import seeded_sample
+from spark_bovw.index.segments import SEGMENT_ROWS, Sample, segments_of, shares, vectors_at
+from spark_bovw.learning.decisions.rule import OTHER
+from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.search.centres import (
+    doubtful,
+    familiar_and_strange,
+    find_centres,
+    nearest_centre,
+    typical,
+)
+from spark_bovw.queries.select.rows import Question
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.tables import read_batches
+from spark_bovw.train.runs import INVENTORY
+
+_POOL = 10_000
+_POOL_TO_DESCRIBE = 2000  # for a model whose dictionaries are not the index's
+_BATCH = 256
+ONE_LABEL = "review gives an image one label, so it takes no tagger; correct what export writes"
+
+
+def pool_of(index: Index, seed: int) -> Sample:
+    """The images to pick from."""
+    return Sample.join([share.read() for share in shares(segments_of(index), _POOL, seed)])
+
+
+def pool_among(index: Index, question: Question, seed: int, engine: Engine) -> Sample:
+    """The same, of those that meet a condition."""
+
+    def attempt() -> pa.Table:
+        rows = seeded_sample(question.rows(engine, index), _POOL, seed).conform(SEGMENT_ROWS)
+        return rows.collect(SEGMENT_ROWS).sort_by("image_id")
+
+    if not len(images := engine.run(attempt, None)):
+        raise InputError(f"none of the {index.ledger.accepted:,} images meets --where")
+    return Sample(images, vectors_at(index.vector_store, images))
+
+
+def pick(
+    index: Index,
+    pool: Sample,
+    predictor: Predictor | None,
+    runs: list[Location],
+    count: int,
+    seed: int,
+) -> pa.Table:
+    """Rows of `PLACED`, with a `suggested` label or else the number of a `cluster`, in their order.
+
+    What one of the `runs` has a label for comes only when nothing else is left.
+    """
+    if predictor and predictor.is_tagger:
+        raise InputError(ONE_LABEL)
+    pool = pool.pictures()
+    is_known = _is_labelled(pool.images["hash"], runs)
+    fresh, known = (pool.take(np.flatnonzero(mask)) for mask in (~is_known, is_known))
+    picked = _picked(index, predictor, fresh, count, seed) if len(fresh.images) else None
+    if (room := count - len(fresh.images)) > 0 and len(known.images):
+        log.warning("too few images lack a label, so labelled ones are among those picked")
+        more = _picked(index, predictor, known, room, seed)
+        picked = Sample.join([picked, more]) if picked else more
+    assert picked
+    if predictor:
+        return picked.images.sort_by("suggested")
+    centres = find_centres(picked.vectors, round(len(picked.images) ** 0.5), seed)
+    clusters = nearest_centre(picked.vectors, centres)
+    rows = with_columns(picked.images, cluster=clusters)
+    return rows.take(np.lexsort((clusters, -np.bincount(clusters)[clusters])))
+
+
+def _is_labelled(hashes: pa.ChunkedArray, runs: list[Location]) -> Mask:
+    is_known = np.zeros(len(hashes), bool)
+    for table in (run / INVENTORY for run in runs if (run / INVENTORY).stat()):
+        for rows in read_batches(table, ["hash", "label"]):
+            is_known |= pc.is_in(hashes, rows.drop_null()["hash"].combine_chunks()).to_numpy()
+    return is_known
+
+
+def _picked(
+    index: Index, predictor: Predictor | None, pool: Sample, count: int, seed: int
+) -> Sample:
+    if predictor is None:
+        return pool.take(typical(pool.vectors, count, seed))
+    judged = [
+        (some, predictor.judge(e)) for some, e in _encoded(index, predictor, pool, count, seed)
+    ]
+    pool, margins = Sample.join([s for s, _ in judged]), np.vstack([j.margins for _, j in judged])
+    suggested = np.array(predictor.classes, object)[margins.argmax(axis=1)]
+    if predictor.strangers:
+        novelty = np.concatenate([j.novelty for _, j in judged])
+        suggested[novelty > predictor.strangers.limit] = OTHER
+        rows = familiar_and_strange(pool.vectors, novelty, count, seed)
+    else:
+        rows = doubtful(pool.vectors, margins, count, seed, has_other=OTHER in predictor.classes)
+    return pool._replace(images=with_columns(pool.images, suggested=suggested)).take(rows)
+
+
+def _encoded(
+    index: Index, predictor: Predictor, pool: Sample, count: int, seed: int
+) -> Iterator[tuple[Sample, Encodings]]:
+    if store := index.store_for(predictor.codebooks, predictor.channels):
+        for some in pool.by_chunks(_BATCH):
+            yield some, store.read(some.images, predictor.channels)
+        return
+    log.info("the model was not trained with this --index, so some images are described again")
+    options, codebooks = index.settings.ingest, predictor.codebooks
+    with PlacedReader(options) as reader:
+        order = generator(seed, "to describe").permutation(len(pool.images))
+        for some in pool.take(order[: max(count, _POOL_TO_DESCRIBE)]).by_chunks(_BATCH):
+            yield some, encoded_again(codebooks, reader, some.images)

@@ -1,0 +1,1 @@
+"""select: from the answers about an index to a data set."""

@@ -1,0 +1,54 @@
+"""What a data set's folder says of itself, in hidden files that other tools pass over.
+
+The data set is written in *parts*: a shard, or some files. Before a task writes a part, it writes
+a receipt, with each image and the hash of each file. So a file is ours while a receipt vouches for
+it, and a part whose receipt and files are there is finished.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import pyarrow as pa
+
+from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.randomness import content_hash
+from spark_bovw.errors import InputError
+from spark_bovw.storage.location import Location
+
+RECEIPT = schema_of("image_id", "location", "hash", "path", "file_hash")
+"""`image_id`, `location` and `hash` are null for a table of labels."""
+
+_NAME = re.compile(r"\.spark-bovw-[0-9a-f]{16}")
+
+
+def receipt_file(out: Location, part: str) -> Location:
+    return out / f".spark-bovw-{part}"
+
+
+def receipts_in(out: Location) -> list[Location]:
+    return [out / child.name for child in out.children() if _NAME.fullmatch(child.name)]
+
+
+def write_receipt(file: Location, rows: Iterable[dict[str, str]]) -> None:
+    file.write_table(pa.Table.from_pylist([*rows], RECEIPT))
+
+
+def write_new(file: Location, data: bytes) -> None:
+    """Unless it is there already. Any other file in its place is someone else's."""
+    if not file.stat():
+        file.write(data)
+    elif file.read() != data:
+        raise InputError(f"{file} has been edited, or was not written by spark-bovw; move it")
+
+
+def remove_if_unedited(out: Location, path: str, file_hash: str) -> bool:
+    """Whether it is gone now. A folder that this leaves empty goes too."""
+    file = out / path
+    with suppress(FileNotFoundError):
+        if file.path_from(out) is None or content_hash(file.read()) != file_hash:
+            return False
+        file.delete()
+    while (file := file.parent) != out:
+        file.remove_if_empty()
+    return True

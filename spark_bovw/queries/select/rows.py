@@ -1,0 +1,121 @@
+"""An index's images, with the columns of other commands' answers, that meet a condition."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from spark_bovw.archive.placed import PLACED
+from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.console import log
+from spark_bovw.engine import Engine, Table, count_of, quoted, read_table
+from spark_bovw.engine.condition import Condition
+from spark_bovw.errors import InputError
+from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.folder import Index
+from spark_bovw.index.pictures import FACTS, PUBLIC_FACTS
+from spark_bovw.ledger import rows_of
+from spark_bovw.predict.table import TABLE
+from spark_bovw.queries.answers import AUDITED, DUPLICATES, TOPICS, summary_in
+from spark_bovw.storage.location import SUCCESS, Location
+from spark_bovw.train.scoring import RANKING
+
+ROWS = schema_of(PLACED, "chunk", FACTS)
+
+_OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS)
+
+
+@dataclass(frozen=True)
+class _Kind:
+    command: str
+    columns: pa.Schema
+    keys: tuple[str, ...] = ("location",)
+    otherwise: Mapping[str, str] = field(default_factory=dict)
+    """The values of an image that has no row, where that is usual."""
+
+
+def _some(schema: pa.Schema, *names: str) -> pa.Schema:
+    return pa.schema(map(schema.field, names))
+
+
+_KINDS = {
+    TABLE: _Kind("predict", RANKING),
+    "duplicates": _Kind(
+        "duplicates",
+        _some(DUPLICATES, "group", "kind", "keep", "exact", "copy_of"),
+        ("location", "hash"),
+        {"group": "image_id", "kind": "'original'", "keep": "true", "exact": "false"},
+    ),
+    "topics": _Kind("topics", _some(TOPICS, "topic", "shares")),
+    "audit": _Kind("audit", AUDITED, ("location", "hash")),
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    """What `--with` and `--where` say. It is checked before any work."""
+
+    tables: Mapping[str, Location]
+    condition: Condition | None
+
+    @classmethod
+    def of(cls, folders: Sequence[Location], where: str | None) -> "Question":
+        tables: dict[str, Location] = {}
+        for name, table in (each for folder in folders for each in _tables_in(folder).items()):
+            if tables.setdefault(name, table) != table:
+                raise InputError(f"--with names two tables of {name}; give only one")
+        others = " or ".join(kind.command for name, kind in _KINDS.items() if name not in tables)
+        hint = f". For more, give the output of {others} as --with" * bool(others)
+        columns = schema_of(_OWN, *(_KINDS[name].columns for name in tables))
+        return cls(tables, None if where is None else Condition.of(where, columns, hint))
+
+    @property
+    def has_predictions(self) -> bool:
+        return TABLE in self.tables
+
+    def rows(self, engine: Engine, index: Index) -> Table:
+        """Rows of `ROWS`, with the joined columns, cached."""
+        rows = rows_of(engine, index.ledger, schema_of(ROWS, "status")).where(IS_ACCEPTED)
+        rows = rows.select(*ROWS.names).cache()
+        for name, table in self.tables.items():
+            rows = _joined(rows, _KINDS[name], table, index)
+        if self.condition is None:
+            return rows
+        if self.condition.columns & {*FACTS.names} and rows.where("width IS NULL").count():
+            raise InputError(
+                f"{index.folder.root} lacks its images' sizes and times; run spark-bovw index on "
+                "it once, without --only"
+            )
+        found = rows.apply(self.condition, schema_of("image_id"))
+        return rows.join(found, "image_id", how="semi").cache()
+
+
+def _tables_in(folder: Location) -> dict[str, Location]:
+    """Those in a command's `--out`; or the one table that is named."""
+    tables = {name: folder / name for name in _KINDS if (folder / name).stat()}
+    if not tables and folder.name in _KINDS and folder.stat():
+        tables = {folder.name: folder}
+    if not tables:
+        raise InputError(f"--with {folder} is no output of predict, duplicates, topics or audit")
+    for name, table in tables.items():
+        if not (table / SUCCESS).stat():
+            raise InputError(f"{table} is unfinished; run spark-bovw {_KINDS[name].command} again")
+    return tables
+
+
+def _joined(rows: Table, kind: _Kind, table: Location, index: Index) -> Table:
+    """An answer that is older than the index would let images in, or keep them out, unseen."""
+    answer = read_table(rows.engine, table, schema_of(*kind.keys, kind.columns))
+    both = rows.join(answer.with_columns(is_answered="true"), *kind.keys, how="left").cache()
+    again = f"run spark-bovw {kind.command} on {index.folder.root} again"
+    if kind.otherwise:
+        if summary_in(table).get("index") != index.ledger.id:
+            raise InputError(f"{table} is not of this index as it is now; {again}")
+    elif lacking := both.totals(n=count_of("is_answered IS NULL")).n:
+        if lacking == index.ledger.accepted:
+            raise InputError(f"{table} is of other images, or of another place; {again}")
+        log.warning(
+            "%s has no row for %s images, whose columns are null; %s", table, f"{lacking:,}", again
+        )
+    filled = {name: f"coalesce({quoted(name)}, {value})" for name, value in kind.otherwise.items()}
+    return both.with_columns(**filled).drop("is_answered")

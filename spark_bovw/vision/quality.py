@@ -1,0 +1,63 @@
+"""A few numbers that show whether a picture is blurred, badly exposed, blank or noisy."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from spark_bovw.common.types import Array, Floats
+
+NAMES = ("highlights", "shadows", "contrast", "sharpness", "grain")
+
+_REACH = 4  # pixels, over which the coarse difference is taken
+_WHITE_NOISE = 3**0.5  # There, second differences are so much larger than first ones.
+_GREYS = np.arange(256)
+
+
+def statistics(image: Image.Image) -> bytes:
+    """Of a grey picture, as float32 in the order of `NAMES`.
+
+    `highlights` is the grey level that 1% of the pixels exceed, and `shadows` is how far below
+    white the darkest 5% reach. `contrast` is the deviation. `sharpness` sets second differences
+    against coarse first ones, along the axis where that gives less, and so does not depend on the
+    contrast. `grain` is how rough even the smoothest quarter is, less what its texture explains.
+    """
+    grey = np.asarray(image)
+    shares = _shares(grey)
+    darkest, lightest = np.searchsorted(shares.cumsum(), (0.05, 0.99))
+    contrast = np.sqrt(shares @ (_GREYS - shares @ _GREYS) ** 2)
+    sharpness, grain = 1.0, 0.0
+    if min(grey.shape) > _REACH:
+        # Every other line is enough.
+        across, down = _differences(grey[::2]), _differences(cv2.transpose(grey)[::2])
+        sharpness = min(_sharpness(*across), _sharpness(*down))
+        grain = max(0, 2 * _quartile(across[0]) - _WHITE_NOISE * _quartile(across[1]))
+    return np.array([lightest, 255 - darkest, contrast, sharpness, grain], np.float32).tobytes()
+
+
+def _differences(lines: Array) -> tuple[Array, Array]:
+    """The sizes of the second differences along each line, and of the coarse first ones."""
+    second = cv2.convertScaleAbs(cv2.Sobel(lines, cv2.CV_16S, 2, 0, ksize=1))
+    return second, cv2.absdiff(lines[:, _REACH:], lines[:, :-_REACH])
+
+
+def _sharpness(second: Array, coarse: Array) -> float:
+    """An axis along which nothing changes shows no blur."""
+    changes = float(cv2.norm(coarse))
+    return float(cv2.norm(second)) / changes if changes else 1.0
+
+
+def _shares(values: Array) -> Floats:
+    shares: Floats = cv2.calcHist([values], [0], None, [256], [0, 256]).ravel() / values.size
+    return shares
+
+
+def _quartile(values: Array) -> float:
+    """Between whole numbers, as if each stood for the values that round to it."""
+    return float(np.interp(0.25, np.append(0, _shares(values[::2]).cumsum()), np.arange(257) - 0.5))
+
+
+def as_statistics(stored: Sequence[bytes]) -> Floats:
+    """(images, `NAMES`)."""
+    return np.frombuffer(b"".join(stored), np.float32).reshape(-1, len(NAMES))
