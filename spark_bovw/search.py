@@ -2,11 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.types import Floats
+from spark_bovw.errors import InputError
 from spark_bovw.index import folder
 from spark_bovw.index.segments import segments_of
+from spark_bovw.index.words import Words
+from spark_bovw.networks.towers import PhraseReader
 from spark_bovw.queries.similar import Opened, most_similar, projector
 from spark_bovw.storage.location import Location
 from spark_bovw.train.runs import asking
@@ -16,7 +22,7 @@ class Index:
     """An archive that can be searched. Get one from `Index.load`."""
 
     def __init__(self, _location: Location) -> None:
-        self._vectors_of, self._segments = asking(_location, _in_memory)
+        self._index, self._vectors_of, self._segments, self._words = asking(_location, _in_memory)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Index":
@@ -28,15 +34,48 @@ class Index:
     ) -> list[list[tuple[str, float]]]:
         """For each image, `(image_id, similarity)` of the most similar ones, the best first."""
         found = most_similar(self._segments, self._vectors_of(images), top)
-        return [list(zip(*rows.to_pydict().values(), strict=True)) for rows in found]
+        return [*map(_pairs, found)]
+
+    def search(self, phrases: Iterable[str], top: int = 10) -> list[list[tuple[str, float]]]:
+        """For each phrase, `(image_id, similarity)` of the images that suit it best."""
+        if isinstance(phrases, str):
+            raise InputError("expected a list of phrases; put a single phrase in a list")
+        if not (listed := list(phrases)):
+            return []
+        words = self._required_words()
+        return [*map(_pairs, most_similar(words.segments, words.read(listed), top))]
+
+    def is_seen(self, image_id: str) -> bool:
+        """Whether the teacher described this image. If not, `search` gives it by a guess."""
+        return image_id in self._required_words().seen
+
+    def _required_words(self) -> "_InMemory":
+        Words.required(self._index)
+        assert self._words
+        return self._words
+
+
+class _InMemory(NamedTuple):
+    read: PhraseReader
+    segments: list[Opened]
+    seen: set[str]
+
+
+def _pairs(rows: pa.Table) -> list[tuple[str, float]]:
+    return list(zip(*rows.to_pydict().values(), strict=True))
 
 
 def _in_memory(
     index: folder.Index,
-) -> tuple[Callable[[Iterable[ImageSource]], Floats], list[Opened]]:
+) -> tuple[folder.Index, Callable[[Iterable[ImageSource]], Floats], list[Opened], _InMemory | None]:
     """Nothing is read later, so that no update can take it away."""
-    segments = []
+    words, segments = Words.of(index), []
+    by_words = _InMemory(words.teacher.reader(), [], set()) if words else None
     for segment in segments_of(index):
         ids = segment.images(["image_id"]).combine_chunks()
         segments.append(Opened(segment.rows, segment.search(), ids.slice))
-    return projector(index), segments
+        if words and by_words:
+            search, seen = words.open(segment)
+            by_words.segments.append(Opened(segment.rows, search, ids.slice))
+            by_words.seen.update(ids["image_id"].filter(seen).to_pylist())
+    return index, projector(index), segments, by_words

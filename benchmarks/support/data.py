@@ -48,7 +48,7 @@ TILES = DataSet("tiles", "Tiles", 20)
 BOTH = (SCENES, OBJECTS)
 
 NETWORKS = ("network", "network-fast")
-HANDCRAFTED = tuple(name for name in PRESETS if name not in (*NETWORKS, "surfaces"))
+HANDCRAFTED = tuple(name for name in PRESETS if name not in (*NETWORKS, "surfaces", "text"))
 
 
 def write_shards(folder: Path, prefix: str, members: Iterable[tuple[str, bytes]]) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from spark_bovw.cli import options, tables
 from spark_bovw.cli.options import Place, named_file, option, prepare, uri
 from spark_bovw.common.console import in_bytes, printable
+from spark_bovw.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,40 +24,53 @@ class Method(StrEnum):
 
 def similar(
     index: Annotated[Place, INDEX],
-    image: Annotated[list[str], option("A file, or a table's location; may be repeated.", "IMAGE")],
+    image: Annotated[
+        list[str] | None, option("A file, or a table's location; may be repeated.", "IMAGE")
+    ] = None,
+    text: Annotated[
+        list[str] | None, option("What to look for; may be repeated.", "PHRASE")
+    ] = None,
     top: Annotated[int, option("How many.", min=1, max=1000)] = 10,
     out: Annotated[str | None, option("A .csv or .html file.", "FILE")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """List the images that are most like any of some examples."""
+    """List the images that are most like any of some example images or phrases."""
     from spark_bovw.archive.label_tables.spreadsheet import as_csv
     from spark_bovw.archive.placed import find_image, read_image
     from spark_bovw.common.uris import without_secrets
     from spark_bovw.queries.similar import nearest_to_any
-    from spark_bovw.report.galleries import similar_page
+    from spark_bovw.report.galleries import SOURCES, similar_page
     from spark_bovw.storage.ownership import write_named
     from spark_bovw.train.runs import asking
 
+    if not (image or text):
+        raise InputError("similar needs an example as --image, or a phrase as --text")
+    image, text = image or [], text or []
     examples, inputs = dict[str, bytes](), [find_image(each)[0] for each in image]
 
     def search(stored: "Index") -> tuple["Index", Place | None, "pa.Table"]:
         file = named_file(out, (".csv", ".html"), *inputs, *stored.folder.places) if out else None
         examples.update((without_secrets(each), read_image(each)) for each in image)
-        return stored, file, nearest_to_any(stored, examples, top)
+        return stored, file, nearest_to_any(stored, examples, text, top)
 
     stored, file, found = asking(index, search)
-    header = ["path", "image_id", "similarity", *["example"] * (len(examples) > 1)]
-    columns = found.to_pydict()
+    header = ["path", "image_id", "similarity", *["example"] * (len(image + text) > 1)]
+    header, columns = header + ["seen"] * bool(text), found.to_pydict()
+    seen = columns.get("seen", [None] * len(found))
     columns |= {
         "path": columns["location"],
         "similarity": [f"{x:.4f}" for x in columns["similarity"]],
+        "seen": [each if each is None else str(each).lower() for each in seen],
     }
     rows = [*zip(*map(columns.__getitem__, header), strict=True)]
     if file and file.name.lower().endswith(".html"):
-        write_named(file, similar_page(stored, examples, found), overwrite=overwrite)
+        write_named(file, similar_page(stored, examples, text, found), overwrite=overwrite)
     elif file:
         write_named(file, as_csv(header, rows, file.parent), overwrite=overwrite)
-    listed = [(row[2], printable(row[1])) for row in rows]
+    listed = [
+        (f"{row[2]} {SOURCES[s]}".strip(), printable(row[1]))
+        for row, s in zip(rows, seen, strict=True)
+    ]
     tables.show([("file", str(file))] if file else listed)
 
 
@@ -85,6 +99,9 @@ def topics(
     count: Annotated[int, option("How many topics.", min=2, max=500)],
     out: options.Out,
     method: Annotated[Method, option("nmf and lda mix topics in an image.")] = Method.KMEANS,
+    words: Annotated[
+        Place | None, uri("A file of words to name the topics with, one a line.")
+    ] = None,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
@@ -92,7 +109,11 @@ def topics(
     from spark_bovw.queries.topics import find_topics
 
     settings, engine = prepare(None, set_, master, scoring=True)
-    found = find_topics(index, method.value, count, out, settings.seed, engine)
+    found = find_topics(index, method.value, count, words, out, settings.seed, engine)
     sizes = f"{count}, of {min(found['sizes']):,} to {max(found['sizes']):,} images"
     files = [("table", str(out / "topics")), ("page", str(out / "topics.html"))]
-    tables.show([("topics", sizes), *files])
+    named = zip(found["sizes"], found.get("names", ()), strict=False)
+    names = [
+        (f"  {n}", f"{size:,}: {printable(name or '')}") for n, (size, name) in enumerate(named)
+    ]
+    tables.show([("topics", sizes), *names, *files])

@@ -20,6 +20,9 @@ def review(
     index: Annotated[Place | None, INDEX] = None,
     model: Annotated[Place | None, options.MODEL] = None,
     count: Annotated[int, option("How many images.", min=1, max=2000)] = 100,
+    classes: Annotated[
+        str | None, option("Suggest among these classes, by their names alone.", "A,B,C")
+    ] = None,
     with_: options.Joined = None,
     where: options.Where = None,
     suspects: Annotated[
@@ -44,9 +47,14 @@ def review(
         raise InputError("--decision chooses among --predictions")
     if (with_ or where) and not (index and where):
         raise InputError("--where chooses among the images of --index, and --with adds its columns")
+    named = [*dict.fromkeys(filter(None, map(str.strip, (classes or "").split(","))))]
+    if classes is not None and (model or not index or len(named) < 2):
+        raise InputError(
+            "--classes takes two names or more, as in cat,other, with --index and no --model"
+        )
     settings, engine = prepare(None, set_, None, scoring=True)
     folders, seed, archive = [*filter(None, (index, model))], settings.seed, None
-    predictor, given = load_model(folders[-1]) if model else None, list[str]()
+    predictor, given = load_model(folders[-1]) if model else None, named
     if suspects:
         file = named_file(out, _ENDINGS, folders[-1] / SUSPECTS)
         rows, settings = doubts.suspects(folders[-1], count), Run.read(folders[-1]).settings
@@ -64,15 +72,17 @@ def review(
                 pool = picks.pool_among(stored, Question.of(with_ or (), where), seed, engine)
             else:
                 pool = picks.pool_of(stored, seed)
+            if named:
+                return file, picks.pick_by_names(stored, pool, named, count, seed), stored
             return file, picks.pick(stored, pool, predictor, folders, count, seed), stored
 
         file, rows, stored = asking(folders[0], pick)
         settings, archive = stored.settings, stored.ledger.images
     if file.name.lower().endswith(".csv"):
-        data = page.review_csv(rows, file.parent)
+        data = page.review_csv(rows, file.parent, are_guesses=bool(named))
     else:
         training = page.training_command(model, index, archive, file.parent)
-        classes = predictor.classes if predictor else given
-        data = page.review_page(rows, classes, settings, file.parent, training)
+        known = predictor.classes if predictor else given
+        data = page.review_page(rows, known, settings, file.parent, training)
     write_named(file, data, overwrite=overwrite)
     tables.show([("images", f"{len(rows):,}"), ("file", str(file))])

@@ -36,9 +36,8 @@ def index(
     prepared = prepare(config, set_, master, index=IndexFolder(out).read)
     summary = build_index(images, out, *prepared, only or ())
     files = [("table", str(out / IMAGES)), ("vectors", str(out / VECTORS))]
-    tables.show(
-        [*tables.image_rows(summary), *tables.count_rows(summary, "described", "dropped"), *files]
-    )
+    names = [name for name in ("described", "taught", "dropped") if name in summary]
+    tables.show([*tables.image_rows(summary), *tables.count_rows(summary, *names), *files])
 
 
 def evaluate(

@@ -15,7 +15,7 @@ from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import WEIGHT_SETTINGS
 
-PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast")
+PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast", "text")
 MAX_BYTES = 1 << 20
 _DEEPEST = 12
 _SCORING = ("audit", "ingest", "predict", "spark", "seed")
@@ -83,7 +83,8 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
 
 
 def _preset(name: str) -> Table:
-    return tomllib.loads((files("spark_bovw") / "presets" / f"{name}.toml").read_text("utf-8"))
+    table = tomllib.loads((files("spark_bovw") / "presets" / f"{name}.toml").read_text("utf-8"))
+    return _merge(_preset(table.pop("extends")), table) if "extends" in table else table
 
 
 def _inheritable(settings: Settings) -> Table:

@@ -15,6 +15,7 @@ from spark_bovw.learning.fusion.opa import WeightOptions
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.splitting import SplitOptions
 from spark_bovw.learning.vocabulary.fitting import DictionaryOptions, ExtractOptions
+from spark_bovw.learning.words import TextOptions
 
 ANY_NAME = "NAME"
 
@@ -58,6 +59,7 @@ class Settings(Recipe):
     classifier: ClassifierOptions = ClassifierOptions.model_construct()
     decision: DecisionOptions = DecisionOptions.model_construct()
     predict: PredictOptions = PredictOptions.model_construct()
+    text: TextOptions | None = None
     audit: AuditOptions = AuditOptions.model_construct()
     spark: SparkOptions = SparkOptions.model_construct()
 

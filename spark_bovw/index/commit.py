@@ -16,12 +16,10 @@ from spark_bovw.index.encodings import GROWING
 from spark_bovw.index.folder import IMAGES, VECTORS, Index, IndexFolder
 from spark_bovw.index.pictures import PUBLIC_FACTS
 from spark_bovw.index.segments import VectorSegment, segments_of
-from spark_bovw.learning.search.nearest import build_faiss
+from spark_bovw.index.words import ENDING, Words
+from spark_bovw.learning.search.nearest import build_faiss, is_approximate
 from spark_bovw.ledger import Ledger, PublicTable
 from spark_bovw.storage.location import FORMAT, Location
-
-EXACT_ROWS = 100_000  # Up to here, comparing a query with every vector takes under 20 ms.
-LEAST_VECTORS = 1024
 
 _IMAGES = schema_of("image_id", "location", "hash", "status", "reason", "detail", PUBLIC_FACTS)
 _VECTORS = schema_of("image_id", vector=pa.list_(pa.float32()))
@@ -62,6 +60,13 @@ def _publish(engine: Engine, index: Index, names: Collection[str]) -> None:
     for name in names:
         PublicTable(index.folder.root / name).update(engine, makers[name])
     _update_faiss_files(engine, index.folder / "search", segments)
+    wanted = set()
+    if words := Words.of(index):
+        words.write_files(engine)
+        wanted = {words.file(segment).name for segment in segments}
+    for child in (index.folder / "search").children():
+        if child.name.endswith(ENDING) and child.name not in wanted:
+            (index.folder / "search" / child.name).delete()
 
 
 def _remove_unused(folder: IndexFolder, new: Ledger, base: Ledger, kept: Sequence[Ledger]) -> None:
@@ -94,8 +99,8 @@ def _vectors(segment: VectorSegment) -> pa.Table:
 def _update_faiss_files(
     engine: Engine, folder: Location, segments: Sequence[VectorSegment]
 ) -> None:
-    is_large = sum(segment.rows for segment in segments) > EXACT_ROWS
-    wanted = {s.faiss_file.name: s for s in segments if is_large and s.rows >= LEAST_VECTORS}
+    total = sum(segment.rows for segment in segments)
+    wanted = {s.faiss_file.name: s for s in segments if is_approximate(s.rows, total)}
     present = {child.name for child in folder.children() if child.name.endswith(".faiss")}
     if lacking := [segment for name, segment in wanted.items() if name not in present]:
         engine.map(_build, lacking)

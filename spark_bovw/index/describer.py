@@ -6,8 +6,9 @@ fractions of the image. Bytes are far quicker than nested lists.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.sources import ImageSource, as_list, opened
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_hash
+from spark_bovw.common.types import Result
 from spark_bovw.errors import InputError, StartAgainError, UnreadableImageError
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, stack
@@ -99,14 +101,29 @@ class Describer:
                 write_descriptors(file, [(known, features)])
             yield {name: features[name] for name in names}
 
+    def each(
+        self, reader: Reader, rows: pa.Table, work: Callable[[bytes], Result]
+    ) -> Iterator[Result]:
+        """Other work on the bytes of each row of `READABLE`."""
+        for entry, known in zip(
+            reader.ahead(from_table(rows)), rows["hash"].to_pylist(), strict=True
+        ):
+            yield self._on_bytes(reader, entry, known, work)
+
     def _describe(
         self, reader: Reader, entry: Entry, known: str, only: Collection[str] | None
     ) -> ImageFeatures:
+        work = partial(describe, self.recipe, max_pixels=self.options.max_pixels, only=only)
+        return self._on_bytes(reader, entry, known, work)
+
+    def _on_bytes(
+        self, reader: Reader, entry: Entry, known: str, work: Callable[[bytes], Result]
+    ) -> Result:
         try:
             data = reader.read(entry)
             if content_hash(data) != known:
                 raise UnreadableImageError("changed", "its bytes differ")
-            return describe(self.recipe, Checked(data), self.options.max_pixels, only)
+            return work(Checked(data))
         except UnreadableImageError as error:
             # A link that has just died is a rejected row of the next attempt.
             raise (StartAgainError if (self.base / entry.file).is_web else InputError)(

@@ -5,7 +5,8 @@
     _index/dictionaries-ID.npz
     _index/encodings/ID/                one channel's encodings; or the vectors, with their PCA
     _index/retained/                    lists of the encodings that no row points to
-    _index/search/                      faiss files
+    _index/search/                      faiss files, and the vectors for a search by words
+    _index/teachers/ID/                 the two towers that give the index its words
     _index/descriptors/ID/              only with extract.keep = "all"
     _index/index.json                   format 2's settings; or a mark that keeps that release out
 
@@ -15,7 +16,8 @@ runs may need them, and going back to their settings then costs nothing.
 
 Its other facts are `is_described`, whether the first version has every image's encodings; `base`;
 `lists`, the archive, once all of it has been listed; `grown`, `tail` and `checked`, for
-`chunks.py`; and in a run, `stands_for`: the index that has the unlabelled images that it left out.
+`chunks.py`; `words`, for `words.py`; and in a run, `stands_for`: the index that has the unlabelled
+images that it left out.
 
 A run keeps its own index in `stages/index`. One made with `--index` borrows that one's encodings.
 """

@@ -16,6 +16,7 @@ from spark_bovw.index.commit import commit, publish
 from spark_bovw.index.describer import READABLE, Describer
 from spark_bovw.index.folder import VECTORS, Index, IndexFolder, Learned
 from spark_bovw.index.segments import pca_file
+from spark_bovw.index.teaching import teach
 from spark_bovw.ledger import Ledger
 from spark_bovw.storage.location import Location
 
@@ -58,6 +59,8 @@ class Indexer:
     split: Split | None = None
     lender: Index | None = None
     """Another index, whose dictionaries and encodings are used."""
+    teacher: str | None = None
+    """The id of the one in the index's folder, if the index is to have words."""
     index: Index = field(init=False)
     """Under these settings, from the stage `dictionaries` on."""
 
@@ -145,7 +148,7 @@ class Indexer:
         except Exception:
             self.ledger.discard(draft)  # A full disk must not fill further with each attempt.
             raise
-        draft = replace(draft, facts=draft.facts | index.as_own())
+        draft = replace(draft, facts=index.ledger.facts | index.as_own())
         self.ledger = commit(engine, self.folder, self.ledger, draft)
         self.index = replace(index, ledger=self.ledger)
         for file in planned:
@@ -162,7 +165,14 @@ class Indexer:
         index = encode.with_pca(self._learnable, learnable, index)
         is_same = index.vectors == index.ledger.facts["versions"][0]["vectors"]
         encode.add_vectors(*self._due(is_enough=index.is_described and is_same), index)
-        return index, facts
+        words, facts["taught"] = None, 0
+        if self.teacher:
+            words, facts["taught"] = teach(
+                index, self.teacher, self.rows, self.changed(), self._describer
+            )
+        return replace(
+            index, ledger=replace(index.ledger, facts=index.ledger.facts | {"words": words})
+        ), facts
 
     def _due(self, *, is_enough: bool) -> tuple[Table, int]:
         """The changed rows if those are enough, or else all; and about their number of chunks."""

@@ -18,6 +18,7 @@ from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, VECTORS, Index, In
 from spark_bovw.index.indexer import Indexer, Update
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
+from spark_bovw.index.teaching import stored_teacher
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
 from spark_bovw.storage.location import FORMAT, Location
@@ -64,6 +65,8 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: En
         if (index := folder.read()) and index.is_described:
             publish(engine, folder, [IMAGES, VECTORS])
         raise
+    if settings.text:
+        indexer.teacher = stored_teacher(folder, settings.text.source)
     if (cost := indexer.cost()).seconds:
         estimate.announce(engine, folder.root, cost)
     *_, last = indexer.stages(stages)
@@ -74,6 +77,7 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: En
     encoded = stages.manifests[last]
     summary |= {"engine": engine.name, "dropped": indexer.counts["dropped"]}
     summary |= {"described": encoded["described"], "described_channels": encoded["channels"]}
+    summary |= {"taught": encoded["taught"]} if settings.text else {}
     (folder.root / SUMMARY).write_json(summary)
     return summary
 

@@ -1,8 +1,9 @@
-"""A network's ONNX graph: from the user's file, or from DINOv2's in a folder or on the hub."""
+"""A network's weights: the user's ONNX file, or published files in a folder or on the hub."""
 
 import hashlib
 import re
 import tempfile
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from spark_bovw.common.console import log
@@ -28,7 +29,7 @@ _ON_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.onnx)")
 class Release(NamedTuple):
     revision: str
     hashes: tuple[str, ...]
-    """The SHA-256 of each of `_FILES`."""
+    """The SHA-256 of each file that we take, in the order in which they are asked for."""
 
 
 PINNED = {
@@ -38,7 +39,15 @@ PINNED = {
             "1809f83e3bdb1609a501a610ad4a742f4fd8ae44d72ca4aa0df52d1f2ac8628d",
             "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         ),
-    )
+    ),
+    "google/siglip-base-patch16-224": Release(
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        (
+            "cd85b3d28829722820bcb89a2cfbb4160e55fd359249a3044da724166a8d9688",
+            "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+            "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
+        ),
+    ),
 }
 
 
@@ -47,11 +56,9 @@ def read_graph(network: Network) -> Graph:
     place = Location.parse(network.source)
     if (found := place.stat()) and not found.is_folder:
         weights, graph = place, Graph.of(_users_graph(place))
-    elif found or _ON_HUB.fullmatch(network.source):
-        config, weights = (place / n if found else _fetched(network.source, n) for n in _FILES)
-        graph = Graph.of(_dinov2(network, config, weights))
     else:
-        raise InputError(f"{place} does not exist")
+        config, weights = published_files(network.source, _FILES, "the descriptor's source")
+        graph = Graph.of(_dinov2(network, config, weights))
     wanted = (network.sha256 or graph.sha256).lower()
     if wanted != graph.sha256 and wanted != (of_file := _sha256(weights)):
         raise InputError(
@@ -61,15 +68,39 @@ def read_graph(network: Network) -> Graph:
     return graph
 
 
+def published_files(source: str, names: Sequence[str], setting: str) -> list[Location]:
+    """In a folder, or from the hub: a pinned revision, verified, or else the main branch."""
+    if (place := Location.parse(source)).stat():
+        return [place / name for name in names]
+    if not _ON_HUB.fullmatch(source):
+        raise InputError(f"{place} does not exist")
+    release = PINNED.get(source, Release("main", ()))
+    try:
+        files = [_downloaded(source, name, release.revision) for name in names]
+    except Exception as error:  # The hub's client passes on those of its HTTP library.
+        raise SetupError(
+            f"{source} is no folder here, and cannot be fetched ({type(error).__name__}). "
+            f"Download {' and '.join(names)} from https://huggingface.co/{source} into a "
+            f"folder, and name that folder as {setting}"
+        ) from error
+    for file, pinned in zip(files, release.hashes, strict=False):
+        if _sha256(file) != pinned:
+            raise SetupError(
+                f"{file.name} of {source} is not the published file, as its SHA-256 differs. "
+                f"Delete {file.resolved()}, check any mirror in HF_ENDPOINT, and try again"
+            )
+    return files
+
+
 def _users_graph(file: Location) -> bytes:
     """With the weights that an exporter has put in a file beside it."""
     try:
-        model = onnx.load_from_string(_read(file))
+        model = onnx.load_from_string(read_weights(file))
         with tempfile.TemporaryDirectory() as folder:  # onnx reads them only from a disk.
             for name in _weights_files(model):
                 if (copy := Location(folder) / name).path_from(Location(folder)) is None:
                     raise ValueError(f"its weights, {name}, lie outside its folder")
-                copy.write(_read(file.parent / name))
+                copy.write(read_weights(file.parent / name))
             onnx.load_external_data_for_model(model, folder)
         return bytes(model.SerializeToString())
     except (DecodeError, onnx.checker.ValidationError, ValueError, FileNotFoundError) as error:
@@ -94,7 +125,7 @@ def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:
             )
         if any(side % config["patch_size"] for side in network.size):
             raise InputError(f"each side of size must be a multiple of {config['patch_size']}")
-        arrays = safetensors.numpy.load(_read(weights))
+        arrays = safetensors.numpy.load(read_weights(weights))
         return dinov2_graph(
             config,
             arrays,
@@ -110,26 +141,14 @@ def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:
         ) from error
 
 
-def _read(file: Location) -> bytes:
+def read_weights(file: Location) -> bytes:
     if (found := file.stat()) and found.size > MAX_BYTES:
         raise InputError(f"{file} exceeds a network's limit of {MAX_BYTES:,} bytes")
     return file.read()
 
 
 def _sha256(file: Location) -> str:
-    return hashlib.sha256(_read(file)).hexdigest()
-
-
-def _fetched(repository: str, name: str) -> Location:
-    """From the pinned revision, and verified. Any other repository gives its main branch."""
-    release = PINNED.get(repository)
-    file = _downloaded(repository, name, release.revision if release else "main")
-    if release and _sha256(file) != release.hashes[_FILES.index(name)]:
-        raise SetupError(
-            f"{name} of {repository} is not the published file, as its SHA-256 differs. Delete "
-            f"{file.resolved()}, check any mirror in HF_ENDPOINT, and run the command again"
-        )
-    return file
+    return hashlib.sha256(read_weights(file)).hexdigest()
 
 
 def _downloaded(repository: str, name: str, revision: str) -> Location:
@@ -137,11 +156,4 @@ def _downloaded(repository: str, name: str, revision: str) -> Location:
     if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return Location.parse(cached)
     log.info("fetching %s of %s", name, repository)
-    try:
-        return Location.parse(hf_hub_download(repository, name, revision=revision))
-    except Exception as error:  # The hub's client passes on those of its HTTP library.
-        raise SetupError(
-            f"{repository} is no folder here, and cannot be fetched ({type(error).__name__}). "
-            f"Download {' and '.join(_FILES)} from https://huggingface.co/{repository} into a "
-            "folder, and name that folder as the descriptor's source"
-        ) from error
+    return Location.parse(hf_hub_download(repository, name, revision=revision))

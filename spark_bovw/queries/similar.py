@@ -1,6 +1,6 @@
-"""similar: an index's images that are most like some examples."""
+"""similar: an index's images that are most like some example images, or some phrases."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,12 +10,15 @@ import pyarrow as pa
 from spark_bovw.archive.placed import PLACED
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.arrow import distinct, with_columns
+from spark_bovw.common.console import log
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
 from spark_bovw.index.folder import Index
 from spark_bovw.index.segments import VectorSegment, load_projection, require_pca, segments_of
+from spark_bovw.index.words import Words
 from spark_bovw.learning.search import nearest
+from spark_bovw.learning.words import LEAST_MATCH
 
 MAX_TOP = 1000
 
@@ -31,6 +34,14 @@ class Opened(NamedTuple):
     def of(cls, segment: VectorSegment) -> "Opened":
         return cls(segment.rows, segment.search(), partial(segment.images, PLACED.names))
 
+    @classmethod
+    def by_words(cls, words: Words, segment: VectorSegment) -> "Opened":
+        """Its images say whether the teacher has `seen` them."""
+        search, seen = words.open(segment)
+        return cls(
+            segment.rows, search, lambda: with_columns(segment.images(PLACED.names), seen=seen)
+        )
+
 
 def projector(index: Index) -> Callable[[Iterable[ImageSource]], Floats]:
     """It gives images' vectors in the index's space."""
@@ -43,18 +54,51 @@ def projector(index: Index) -> Callable[[Iterable[ImageSource]], Floats]:
     return vectors_of
 
 
-def nearest_to_any(index: Index, examples: Mapping[str, bytes], top: int) -> pa.Table:
-    """One list for all the named examples. An image ranks by the `example` that it is most like."""
+def nearest_to_any(
+    index: Index, examples: Mapping[str, bytes], phrases: Sequence[str], top: int
+) -> pa.Table:
+    """One list for all. An image ranks by the `example`, a named image or a phrase, that suits it.
+
+    The similarities to images and to phrases are on different scales, so the two kinds take turns.
+    """
+    lists = [_by_phrases(Words.required(index), phrases, top)] if phrases else []
+    lists += [_by_images(index, examples, top)] if examples else []
+    turns = (with_columns(rows, turn=np.arange(len(rows))) for rows in lists)
+    return distinct(pa.concat_tables(turns, promote_options="default").sort_by("turn"), "image_id")[
+        :top
+    ]
+
+
+def _by_images(index: Index, examples: Mapping[str, bytes], top: int) -> pa.Table:
     queries, vectors_of = [], projector(index)
     for name, data in examples.items():
         try:
             queries.append(vectors_of([data]))
         except UnreadableImageError as error:
             raise InputError(f"{name}: {error.reason}") from error
-    segments = map(Opened.of, segments_of(index))
-    found = zip(most_similar(segments, np.vstack(queries), top), examples, strict=True)
-    named = pa.concat_tables(with_columns(rows, example=name) for rows, name in found)
-    return distinct(named.sort_by([("similarity", "descending")]), "image_id")[:top]
+    return _merged(
+        most_similar(map(Opened.of, segments_of(index)), np.vstack(queries), top), examples
+    )
+
+
+def _by_phrases(words: Words, phrases: Sequence[str], top: int) -> pa.Table:
+    queries = words.teacher.reader()(phrases)
+    segments = (Opened.by_words(words, segment) for segment in segments_of(words.index))
+    found = most_similar(segments, queries, top)
+    for phrase, rows in zip(phrases, found, strict=True):
+        if rows["similarity"][0].as_py() < LEAST_MATCH:
+            log.warning(
+                "nothing suits %r well, so its results are only the nearest%s",
+                phrase,
+                ". A rare thing may be among the images that the teacher has not seen; raise "
+                "text.examples" * (not words.facts["is_whole"]),
+            )
+    return _merged(found, phrases)
+
+
+def _merged(found: Sequence[pa.Table], names: Iterable[str]) -> pa.Table:
+    named = (with_columns(rows, example=name) for rows, name in zip(found, names, strict=True))
+    return distinct(pa.concat_tables(named).sort_by([("similarity", "descending")]), "image_id")
 
 
 def most_similar(segments: Iterable[Opened], queries: Floats, top: int) -> list[pa.Table]:

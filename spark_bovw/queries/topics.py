@@ -9,14 +9,16 @@ import pyarrow as pa
 
 from spark_bovw.archive.placed import PLACED
 from spark_bovw.common.arrow import as_lists, schema_of, with_columns
+from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Floats, Json
-from spark_bovw.engine import Engine, Table, write_table
+from spark_bovw.engine import Engine, Table, literal, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import Index
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.index.segments import Sample, Share, VectorSegment, segments_of, shares
+from spark_bovw.index.words import Words, how_to_add
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.topics.lda import Mixtures
 from spark_bovw.learning.topics.models import (
@@ -29,12 +31,13 @@ from spark_bovw.learning.topics.models import (
     word_counts,
 )
 from spark_bovw.queries.answers import TOPICS, Answer
+from spark_bovw.queries.names import topic_names, vocabulary
 from spark_bovw.report import galleries
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
 from spark_bovw.train.runs import asking
 
-SHARED = schema_of(PLACED, topic=int, shares=pa.list_(pa.float32()), typical=float)
+SHARED = schema_of(PLACED, "chunk", topic=int, shares=pa.list_(pa.float32()), typical=float)
 SAMPLE_IMAGES = 10_000
 _BATCH = 1024
 STARTS: dict[str, Callable[[Floats, int, int], Topics]] = {
@@ -71,34 +74,56 @@ class Documents:
 
 
 def find_topics(
-    location: Location, method: str, count: int, out: Location, seed: int, engine: Engine
+    location: Location,
+    method: str,
+    count: int,
+    words: Location | None,
+    out: Location,
+    seed: int,
+    engine: Engine,
 ) -> Json:
     """Write the table and the page, and return the topics' `sizes`."""
 
     def find(index: Index) -> Json:
         claim(out, "topics", location)
-        answer = Answer(out, "topics", digest(index.ledger.id, index.vectors, method, count, seed))
-        attempt = partial(_attempt, index, method, count, seed, answer, engine)
+        if (taught := Words.required(index) if words else Words.of(index)) is None:
+            log.info("topics get names on an index with words. %s", how_to_add(index))
+        names = vocabulary(words) if taught else []
+        question = index.ledger.id, index.vectors, method, count, seed, taught and taught.id, names
+        answer = Answer(out, "topics", digest(*question))
+        attempt = partial(_attempt, index, method, count, names, seed, answer, engine)
         return answer.finished() or engine.run(attempt, answer.table)
 
     return asking(location, find)
 
 
 def _attempt(
-    index: Index, method: str, count: int, seed: int, answer: Answer, engine: Engine
+    index: Index,
+    method: str,
+    count: int,
+    words: Sequence[str],
+    seed: int,
+    answer: Answer,
+    engine: Engine,
 ) -> Json:
     engine.expect(index.ledger.rows)
     with engine.stage("topics"):
         rows = _shares(engine, index, method, count, seed).cache()
         found = dict(rows.group_by("topic", size="count(*)").rows())
         sizes = [found.get(topic, 0) for topic in range(count)]
-        answer.begin()
-        write_table(rows, sum(sizes), answer.table, TOPICS, in_parts=True)
         order, each = ("typical DESC", "hash"), galleries.per_topic(count)
         few = distinct_images(rows).first_of_each(["topic"], *order, count=each)
         shown = few.top(count * each, "topic", *order).collect(SHARED)
-    page = galleries.topics_page(index, answer.out, method, shown, sizes)
-    return answer.finish(engine, {"method": method, "sizes": sizes}, page)
+        answer.begin()
+        summary: Json = {"method": method, "sizes": sizes}
+        if words:
+            summary["names"] = topic_names(
+                Words.required(index), words, shown, count, answer.memory
+            )
+        cases = (f"WHEN {n} THEN {literal(s)}" for n, s in enumerate(summary.get("names", ())) if s)
+        name = f"CASE topic {' '.join(cases)} END" if words else engine.null(pa.string())
+        write_table(rows.with_columns(name=name), sum(sizes), answer.table, TOPICS, in_parts=True)
+    return answer.finish(engine, summary, galleries.topics_page(index, answer.out, shown, summary))
 
 
 def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) -> Table:

@@ -9,10 +9,14 @@ import pyarrow as pa
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Index
+from spark_bovw.learning.words import LEAST_MATCH
 from spark_bovw.report import percent, render
 from spark_bovw.report.figures import thumbnailer, thumbnails
 from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
+
+SOURCES = {True: "seen", False: "guess", None: ""}
+"""What is said of a result, by whether the teacher saw the image."""
 
 _METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}
 _AT_FIRST = 6  # images of a topic
@@ -46,18 +50,30 @@ def per_topic(topics: int) -> int:
     return max(2 * _AT_FIRST, min(60, 1500 // topics)) if topics <= 125 else _AT_FIRST
 
 
-def similar_page(index: Index, examples: Mapping[str, bytes], found: pa.Table) -> bytes:
+def similar_page(
+    index: Index, examples: Mapping[str, bytes], phrases: Sequence[str], found: pa.Table
+) -> bytes:
     """`examples` has each one's bytes by its name."""
     small = thumbnailer(index.settings)
     given = [Figure(small(data), name, "an example", "marked") for name, data in examples.items()]
-    figures = _figures(found, index.settings, lambda row: f"{row['similarity']:.3f}")
-    lead = "The most similar first. 1 is the same picture, and 0 is unrelated."
-    return gallery_page("Similar images", index, lead, [Group("", [Part([*given, *figures])])])
+    figures = _figures(
+        found, index.settings, lambda row: f"{row['similarity']:.3f} {SOURCES[row.get('seen')]}"
+    )
+    lead = "The most similar first."
+    lead += " To an example, 1 is the same picture, and 0 is unrelated." * bool(examples)
+    lead += (
+        f" To a phrase, about 0.1 is a match, and under {LEAST_MATCH} is none. The teacher has "
+        "looked at the images marked seen. The others are guessed from their look-alikes."
+    ) * bool(phrases)
+    group = Group(" · ".join(phrases), [Part([*given, *figures])])
+    return gallery_page("Similar images", index, lead, [group])
 
 
-def topics_page(
-    index: Index, out: Location, method: str, rows: pa.Table, sizes: Sequence[int]
-) -> bytes:
+def topics_page(index: Index, out: Location, rows: pa.Table, found: Json) -> bytes:
+    """`found` has the `method`, the `sizes`, and perhaps the `names`."""
+    method, sizes = found["method"], found["sizes"]
+    names = [f" · {name}" * bool(name) for name in found.get("names", [None] * len(sizes))]
+
     def steps(topic: int) -> list[Step]:
         asked = partial(command, index=index.folder.root, with_=out, where=f"topic = {topic}")
         return [
@@ -76,7 +92,7 @@ def topics_page(
         shown[topic].append(figure)
     groups = [
         Group(
-            f"Topic {n} · {sizes[n]:,} images · {percent(sizes[n] / sum(sizes))}",
+            f"Topic {n}{names[n]} · {sizes[n]:,} images · {percent(sizes[n] / sum(sizes))}",
             [
                 Part(shown[n][:_AT_FIRST]),
                 Part(shown[n][_AT_FIRST:], "See more, label or select", True, steps(n)),

@@ -158,7 +158,9 @@ def _is_as_trained(file: Location) -> bool:
 
 _MODEL = {r"model\.json": _json("arrays", "recipe"), rf"arrays-{_DIGEST}\.npz": _named}
 _STAGE = _folder({_DIGEST: _folder({r"\.started": _named, r"manifest\.json": _json("stage")})})
-_INTERNALS = _folder({r"index\.json": _json("settings"), "ledger|retained|_bovw_temporary": _named})
+_INTERNALS = _folder(
+    {r"index\.json": _json("settings"), "ledger|retained|teachers|_bovw_temporary": _named}
+)
 _STAGES = "ingest|extract|dictionaries|encode|kernels|weights|train|evaluate"
 _LEDGER = {r"_state\.json": _json("parts"), "_journal|_snapshots": _named}
 _LEDGER[rf"(all|(part-|\d{{10}}-)?{_DIGEST})\.parquet"] = _columns("image_id", "source")

@@ -69,7 +69,7 @@ def decode(
 ) -> Decoded:
     """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`."""
     if (kind := image_format(data)) is None:
-        raise unknown_content(data)
+        raise UnreadableImageError(*unknown_content(data).args)
     require_extra(kind)
 
     sizes: list[Size] = []

@@ -40,10 +40,14 @@ def onnx_runtime() -> Any:
 @lru_cache(4)
 def _open(graph: Graph, threads: int, process: int) -> Any:
     """`process` keeps a forked child from its parent's session, whose threads it lacks."""
+    return open_session(graph.data, threads)
+
+
+def open_session(model: bytes, threads: int | None = None) -> Any:
     onnxruntime = onnx_runtime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads or cv2.getNumThreads()
     options.log_severity_level = 4  # Errors are raised as well.
     # Idle threads would else keep their cores busy while the image's other channels need them.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(graph.data, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

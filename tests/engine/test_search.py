@@ -30,7 +30,7 @@ def test_faiss_files_grow_with_the_index_and_answer_as_exact_search_does(tmp_pat
     write_tar(tmp_path / "images/a.tar", first)
     exact = answers()
     assert not faiss_files.exists()
-    monkeypatch.setattr("spark_bovw.index.commit.EXACT_ROWS", 1000)
+    monkeypatch.setattr("spark_bovw.learning.search.nearest.EXACT_ROWS", 1000)
     assert answers() == exact
     before = snapshot(faiss_files)
     write_tar(tmp_path / "images/b.tar", second)

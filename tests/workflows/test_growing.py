@@ -336,7 +336,7 @@ def test_every_image_has_the_same_chance_in_a_sample():
 
 @pytest.mark.usefixtures("small_segments")
 def test_review_draws_from_every_part_of_an_index(tmp_path, monkeypatch):
-    monkeypatch.setattr("spark_bovw.queries.review._POOL", 40)
+    monkeypatch.setattr("spark_bovw.queries.review.picks._POOL", 40)
     monkeypatch.setattr("spark_bovw.index.segments._RUN", 2)
     files, picked = collection(30), set()
     index(write_folder(tmp_path / "images", files), tmp_path / "index", config=TINY)

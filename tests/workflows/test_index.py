@@ -30,7 +30,8 @@ def test_an_index_leaves_what_users_rely_on(indexed):
     assert summary(out)["images"] == {"listed": 33, "accepted": 31, "rejected": 1, "ignored": 1}
     assert summary(out)["described"] == 30
     images, vectors = rows(out / "images"), rows(out / "vectors")
-    assert list(images["bad.jpg"]) == ["image_id", "location", "hash", "status", "reason", "detail"]
+    columns = "image_id location hash status reason detail width height bytes taken"
+    assert list(images["bad.jpg"]) == columns.split()
     assert (images["bad.jpg"]["reason"], len(images)) == ("empty", 32)
     assert vectors.keys() == images.keys() - {"bad.jpg"}
     assert vectors["copy.png"]["vector"] == vectors["across/000.png"]["vector"]

@@ -9,7 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from spark_bovw.storage.location import Location
 
 MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops the rest on saving.
-_NUMBERS = ("probability", "novelty", "similarity", "bytes", "width", "height", "keep", "exact")
+_NUMBERS = (
+    "probability",
+    "novelty",
+    "similarity",
+    "bytes",
+    "width",
+    "height",
+    "keep",
+    "exact",
+    "seen",
+)
 
 
 def as_csv(

@@ -15,8 +15,16 @@ Found = tuple[Floats, Integers]
 """(queries, count): similarities, the largest first, and their places. Too few are padded by -1."""
 Search = Callable[[Floats, int], Found]
 
+EXACT_ROWS = 100_000  # Up to here, comparing a query with every vector takes under 20 ms.
+LEAST_VECTORS = 1024
+
 _BLOCK_VALUES = 1 << 22
 _SHORTLIST = 200  # of a segment's vectors, which its short codes choose and its full ones rank
+
+
+def is_approximate(rows: int, total: int) -> bool:
+    """Whether a segment of so many vectors, in an index of `total`, is searched through faiss."""
+    return total > EXACT_ROWS and rows >= LEAST_VECTORS
 
 
 def exactly(members: Floats, queries: Floats, count: int) -> Found:
@@ -53,7 +61,7 @@ def build_faiss(members: Floats) -> bytes:
     return bytes(faiss.serialize_index(searcher))
 
 
-def open_faiss(data: bytes) -> Search:
+def open_faiss(data: bytes | memoryview) -> Search:
     import faiss
 
     return partial(_in_faiss, faiss.deserialize_index(np.frombuffer(data, np.uint8)))

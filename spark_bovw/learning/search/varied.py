@@ -7,8 +7,12 @@ from spark_bovw.common.types import Floats, Integers
 _BLOCK = 1024
 
 
-def farthest_first(points: Floats, count: int) -> tuple[Integers, Floats]:
-    """The order of the first `count`, from the point nearest the mean; and each one's gap.
+def farthest_first(
+    points: Floats, count: int, start: Floats | None = None
+) -> tuple[Integers, Floats]:
+    """The order of the first `count`, and each one's gap.
+
+    `start` has the gaps to points that were taken before. Without it, the most central is first.
 
     A gap is the squared distance to the nearest earlier point. Gaps only shrink, so points can be
     taken from a block of the farthest for as long as they beat the best outside it. One matrix
@@ -22,11 +26,14 @@ def farthest_first(points: Floats, count: int) -> tuple[Integers, Floats]:
         )
         return np.maximum(squares, 0, out=squares)
 
-    taken = new = [int((lengths - 2 * points @ points.mean(axis=0)).argmin())]
-    gaps, found = np.full(len(points), np.inf, np.float32), [np.inf]
+    taken, new, found = list[int](), list[int](), list[float]()
+    gaps = np.full(len(points), np.inf, np.float32) if start is None else start.copy()
+    if start is None:
+        taken = new = [int((lengths - 2 * points @ points.mean(axis=0)).argmin())]
+        found = [np.inf]
     while len(taken) < min(count, len(points)):
-        for start in range(0, len(points), 8 * _BLOCK):
-            some = slice(start, start + 8 * _BLOCK)
+        for first in range(0, len(points), 8 * _BLOCK) if new else ():
+            some = slice(first, first + 8 * _BLOCK)
             np.minimum(gaps[some], distances(some, np.array(new)).min(axis=1), out=gaps[some])
         gaps[new] = -1
         order = np.argsort(-gaps, kind="stable")
@@ -38,4 +45,4 @@ def farthest_first(points: Floats, count: int) -> tuple[Integers, Floats]:
             left = np.minimum(left, within[best])
             left[best] = -1
         taken = taken + new
-    return np.array(taken), np.array(found, np.float32)
+    return np.array(taken, int), np.array(found, np.float32)

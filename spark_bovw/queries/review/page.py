@@ -63,6 +63,9 @@ def training_command(
     )
 
 
-def review_csv(rows: pa.Table, folder: Location) -> bytes:
-    cells = ((row["location"], *[row.get("suggested")] * 2) for row in rows.to_pylist())
-    return as_csv(("path", "label", EXPORTED), cells, folder)
+def review_csv(rows: pa.Table, folder: Location, *, are_guesses: bool) -> bytes:
+    """A model's suggestions are marked as predictions. Guesses from names are no labels at all."""
+    listed = [(row["location"], row.get("suggested")) for row in rows.to_pylist()]
+    if are_guesses:
+        return as_csv(("path", "label", "suggested"), ((p, None, s) for p, s in listed), folder)
+    return as_csv(("path", "label", EXPORTED), ((p, s, s) for p, s in listed), folder)

@@ -1,6 +1,6 @@
 """Picking the images of an index that are most worth labelling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,8 @@ from spark_bovw.index.describer import encoded_again
 from spark_bovw.index.folder import Index
 from spark_bovw.index.sampling import seeded_sample
 from spark_bovw.index.segments import SEGMENT_ROWS, Sample, segments_of, shares, vectors_at
-from spark_bovw.learning.decisions.rule import OTHER
+from spark_bovw.index.words import Words
+from spark_bovw.learning.decisions.rule import OTHER, UNKNOWN, lead_of
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.search.centres import (
@@ -27,6 +28,7 @@ from spark_bovw.learning.search.centres import (
     nearest_centre,
     typical,
 )
+from spark_bovw.learning.words import LEAST_MATCH, as_phrase
 from spark_bovw.queries.select.rows import Question
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
@@ -86,6 +88,31 @@ def pick(
     return rows.take(np.lexsort((clusters, -np.bincount(clusters)[clusters])))
 
 
+def pick_by_names(
+    index: Index, pool: Sample, classes: Sequence[str], count: int, seed: int
+) -> pa.Table:
+    """Rows of `PLACED` with a `suggested` class, the surest of each first.
+
+    The classes share the count evenly, so a rare one is not crowded out. An image that suits none
+    is suggested as `other`, if that is among them.
+    """
+    words, pool = Words.required(index), pool.pictures()
+    phrases = words.teacher.reader()([*map(as_phrase, classes)])
+    cosines = words.fitted().vectors(pool)[0] @ phrases.T
+    cosines[:, [name.lower() == OTHER for name in classes]] = LEAST_MATCH
+    best, leads = cosines.argmax(axis=1), lead_of(cosines)
+    members = [np.flatnonzero(best == n) for n in range(len(classes))]
+    turns = np.concatenate([np.arange(len(own)) for own in members]).argsort(kind="stable")
+    quotas = np.bincount(np.sort(best)[turns[:count]], minlength=len(classes))
+    chosen = [
+        own[typical(pool.vectors[own], n, seed)]
+        for own, n in zip(members, quotas, strict=True)
+        if n
+    ]
+    rows = np.concatenate([own[np.argsort(-leads[own], kind="stable")] for own in chosen])
+    return with_columns(pool.images.take(rows), suggested=pa.array(classes).take(best[rows]))
+
+
 def _is_labelled(hashes: pa.ChunkedArray, runs: list[Location]) -> Mask:
     is_known = np.zeros(len(hashes), bool)
     for table in (run / INVENTORY for run in runs if (run / INVENTORY).stat()):
@@ -106,7 +133,7 @@ def _picked(
     suggested = np.array(predictor.classes, object)[margins.argmax(axis=1)]
     if predictor.strangers:
         novelty = np.concatenate([j.novelty for _, j in judged])
-        suggested[novelty > predictor.strangers.limit] = OTHER
+        suggested[np.concatenate([j.decisions for _, j in judged]) == UNKNOWN] = OTHER
         rows = familiar_and_strange(pool.vectors, novelty, count, seed)
     else:
         rows = doubtful(pool.vectors, margins, count, seed, has_other=OTHER in predictor.classes)

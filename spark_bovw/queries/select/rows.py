@@ -46,7 +46,7 @@ _KINDS = {
         ("location", "hash"),
         {"group": "image_id", "kind": "'original'", "keep": "true", "exact": "false"},
     ),
-    "topics": _Kind("topics", _some(TOPICS, "topic", "shares")),
+    "topics": _Kind("topics", _some(TOPICS, "topic", "shares", "name")),
     "audit": _Kind("audit", AUDITED, ("location", "hash")),
 }
 

@@ -1,0 +1,146 @@
+"""An index's words: where its images lie in the teacher's space.
+
+The teacher's vectors are one more folder of encodings, with rows for the examples only. For a
+search, each segment has a file with all its images' vectors, of which the others' are guessed.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.common.arrow import distinct, groups
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.types import Floats, Json, Mask
+from spark_bovw.engine import Engine
+from spark_bovw.errors import InputError
+from spark_bovw.index.encodings import POINTER, EncodingStore
+from spark_bovw.index.folder import Index
+from spark_bovw.index.segments import Sample, VectorSegment, segments_of, vectors_at
+from spark_bovw.learning.packing import unpack
+from spark_bovw.learning.search import nearest
+from spark_bovw.learning.words import MAP_EXAMPLES, WordMap
+from spark_bovw.networks.towers import Teacher
+from spark_bovw.storage.location import Location
+
+TAUGHT, ENDING = "taught", ".words"
+
+Mapper = Callable[[Any, Any], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Words:
+    index: Index
+    facts: Json
+    """The `teacher`'s id and its `source`; the setting `examples`; whether it `is_whole`, with no
+    guess; the update `through` which it has taught; and the examples `at_first`."""
+
+    @classmethod
+    def of(cls, index: Index) -> "Words | None":
+        return cls(index, facts) if (facts := index.ledger.facts.get("words")) else None
+
+    @classmethod
+    def required(cls, index: Index) -> "Words":
+        if (words := cls.of(index)) is None:
+            raise InputError(f"this index has no words. {how_to_add(index)}")
+        return words
+
+    @property
+    def teacher(self) -> Teacher:
+        return Teacher(self.index.folder / "teachers" / self.facts["teacher"])
+
+    @property
+    def store(self) -> EncodingStore:
+        return EncodingStore(self.index.roots[:1], {TAUGHT: self.facts["teacher"]})
+
+    @property
+    def id(self) -> str:
+        """It changes when the guesses for old images should."""
+        return digest([self.facts[key] for key in ("teacher", "examples", "at_first")])
+
+    def examples(self, mapper: Mapper = map) -> pa.Table:
+        """Rows of `POINTER`, in the order of their hashes."""
+        found = mapper(partial(_examples_in, self.store), segments_of(self.index))
+        return distinct(pa.concat_tables(found).sort_by("hash"), "hash")
+
+    def fitted(self, mapper: Mapper = map) -> "Space":
+        if self.facts["is_whole"] or not len(rows := self.examples(mapper)[:MAP_EXAMPLES]):
+            return Space(self.store, None)
+        cheap, taught = vectors_at(self.index.vector_store, rows), _taught(self.store, rows)
+        return Space(self.store, WordMap.fit(cheap, taught))
+
+    def file(self, segment: VectorSegment) -> Location:
+        name = digest(segment.origin, self.id, self._is_approximate(segment))
+        return self.index.folder / f"search/{name}{ENDING}"
+
+    def write_files(self, engine: Engine) -> None:
+        """Those that are lacking. An earlier segment keeps the guesses of an earlier map."""
+        present = {child.name for child in (self.index.folder / "search").children()}
+        segments = (s for s in segments_of(self.index) if self.file(s).name not in present)
+        if due := [(s, self.file(s), self._is_approximate(s)) for s in segments]:
+            engine.map(partial(_write, self.fitted(engine.map)), due)
+
+    def open(self, segment: VectorSegment) -> tuple[nearest.Search, Mask]:
+        """A search of the segment, and whether the teacher saw each of its images."""
+        arrays = self.file(segment).read_arrays()
+        if "faiss" in arrays:
+            return nearest.open_faiss(arrays["faiss"].data), arrays["seen"]
+        return partial(nearest.exactly, arrays["vectors"].astype(np.float32)), arrays["seen"]
+
+    def _is_approximate(self, segment: VectorSegment) -> bool:
+        return nearest.is_approximate(segment.rows, self.index.ledger.accepted)
+
+
+@dataclass(frozen=True)
+class Space:
+    store: EncodingStore
+    guess: WordMap | None
+
+    def vectors(self, some: Sample) -> tuple[Floats, Mask]:
+        """The teacher's own where it saw the image, which the mask says; or else a guess."""
+        seen = _are_seen(self.store, some.images)
+        parts = [_taught(self.store, some.images.filter(seen))] if seen.any() else []
+        if not seen.all():
+            if self.guess is None:
+                raise InputError("the teacher's examples are gone; set text.examples again")
+            parts.append(self.guess(some.vectors[~seen]))
+        order = np.argsort(~seen, kind="stable").argsort()
+        return np.vstack(parts)[order], seen
+
+
+def how_to_add(index: Index) -> str:
+    return (
+        f"To add them: spark-bovw index --images {index.ledger.images} --out {index.folder.root} "
+        "--set text.examples=5000"
+    )
+
+
+def _taught(store: EncodingStore, rows: pa.Table) -> Floats:
+    return unpack(store.read(rows, [TAUGHT])[TAUGHT])
+
+
+def _are_seen(store: EncodingStore, rows: pa.Table) -> Mask:
+    chunks = groups([rows.select(POINTER.names).sort_by("chunk")], "chunk")
+    held = [each for chunk in chunks for each in store.held(chunk, [TAUGHT])]
+    seen: Mask = pc.is_in(rows["hash"], pa.array(held, pa.string())).to_numpy()
+    return seen
+
+
+def _examples_in(store: EncodingStore, segment: VectorSegment) -> pa.Table:
+    rows = segment.images(POINTER.names)
+    return rows.filter(_are_seen(store, rows))
+
+
+def _write(space: Space, due: tuple[VectorSegment, Location, bool]) -> None:
+    segment, file, is_approximate = due
+    vectors, seen = space.vectors(segment.whole())
+    if is_approximate:
+        file.write_arrays(
+            {"seen": seen, "faiss": np.frombuffer(nearest.build_faiss(vectors), np.uint8)}
+        )
+    else:
+        file.write_arrays({"seen": seen, "vectors": vectors.astype(np.float16)})

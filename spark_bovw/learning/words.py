@@ -1,0 +1,91 @@
+"""Search by words for the price of a sample.
+
+A large network, the *teacher*, puts images and phrases in one space. It describes a few
+*examples*, and a kernel ridge regression carries every other image there from its cheap vector.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, field_serializer
+
+from spark_bovw.common.options import Options
+from spark_bovw.common.types import Floats, Integers
+from spark_bovw.common.uris import without_secrets
+from spark_bovw.learning.search.centres import typical
+from spark_bovw.learning.search.nearest import exactly
+from spark_bovw.learning.search.varied import farthest_first
+
+MAP_EXAMPLES = 8192  # Their kernel matrix takes 270 MB.
+LEAST_MATCH = 0.05
+"""SigLIP gives a phrase and an unrelated image a lower cosine than about this."""
+
+_RIDGE, _SHARPNESS, _BATCH = 0.1, 1.0, 2048
+_MOST_TYPICAL = 2000  # k-means is slow for more
+
+
+class TextOptions(Options):
+    """[Search by words](words.md). An index has it once this table is there."""
+
+    examples: Annotated[int, Field(ge=10, le=50_000)] | Literal["all"] = 5000
+    """How many images the teacher describes. Updates add some where new images are unlike them."""
+    source: str = Field("google/siglip-base-patch16-224", min_length=1)
+    """SigLIP, by its name on Hugging Face or as a folder of its files."""
+
+    @field_serializer("source")
+    def _stored_source(self, source: str) -> str:
+        return without_secrets(source)
+
+
+def as_phrase(name: str) -> str:
+    return f"a photo of a {name.replace('_', ' ')}"
+
+
+def first_examples(vectors: Floats, count: int, seed: int) -> Integers:
+    """Half are typical of the archive. The others are the farthest from those, for rare things."""
+    common = typical(vectors, min(count // 2, _MOST_TYPICAL), seed)
+    return np.append(common, more_examples(vectors, vectors[common], count - len(common)))
+
+
+def more_examples(vectors: Floats, examples: Floats, count: int, reach: float = 0) -> Integers:
+    """Up to `count` of the farthest from all examples, while their `gaps` exceed `reach`."""
+    order, found = farthest_first(vectors, count, gaps(vectors, examples))
+    return order[found > max(reach, 1e-5)]
+
+
+def gaps(vectors: Floats, examples: Floats) -> Floats:
+    """Each unit vector's squared distance to the nearest example."""
+    squares: Floats = 2 - 2 * exactly(examples, vectors, 1)[0][:, 0]
+    return squares.clip(0)
+
+
+@dataclass(frozen=True)
+class WordMap:
+    examples: Floats
+    coefficients: Floats
+    mean: Floats
+
+    @classmethod
+    def fit(cls, examples: Floats, taught: Floats) -> "WordMap":
+        """From the examples' cheap vectors, and the teacher's."""
+        from scipy.linalg import solve
+
+        gram, mean = _kernel(examples, examples), taught.mean(axis=0)
+        gram[np.diag_indices_from(gram)] += _RIDGE
+        return cls(examples, solve(gram, taught - mean, overwrite_a=True, assume_a="pos"), mean)
+
+    def __call__(self, vectors: Floats) -> Floats:
+        """Not at unit length: far from every example, a guess falls back on their mean."""
+        batches = np.split(vectors, range(_BATCH, len(vectors), _BATCH))
+        return np.vstack(
+            [_kernel(b, self.examples) @ self.coefficients + self.mean for b in batches]
+        )
+
+
+def _kernel(rows: Floats, columns: Floats) -> Floats:
+    cosines = rows @ columns.T
+    cosines -= 1
+    cosines *= _SHARPNESS
+    values: Floats = np.exp(cosines, out=cosines)
+    return values

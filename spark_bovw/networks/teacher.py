@@ -1,0 +1,31 @@
+"""Preparing the teacher from SigLIP's published files. Only the driver of `index` does this."""
+
+from spark_bovw.errors import InputError, needing
+from spark_bovw.networks.sources import published_files, read_weights
+from spark_bovw.networks.towers import IMAGE, PIECES, TEXT
+
+with needing("network"):
+    import safetensors.numpy
+    from sentencepiece import SentencePieceProcessor
+
+    from spark_bovw.networks.siglip import image_tower, text_tower
+
+_FILES = ("config.json", "model.safetensors", PIECES)
+
+
+def teacher_files(source: str) -> dict[str, bytes]:
+    """What a `Teacher`'s folder holds, by name."""
+    settings, weights, pieces = published_files(source, _FILES, "text.source")
+    try:
+        if (config := settings.read_json()).get("model_type") != "siglip":
+            raise ValueError("its model_type is not siglip")
+        SentencePieceProcessor(model_proto=(vocabulary := pieces.read()))
+        arrays = safetensors.numpy.load(read_weights(weights))
+        towers = {IMAGE: image_tower(config, arrays, "int8")}
+        # Products in int8 turn some phrases by 40 degrees, since a few of its activations are huge.
+        towers[TEXT] = text_tower(config, arrays, "stored_as_int8")
+    except (OSError, KeyError, RuntimeError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"text.source: {settings.parent} must hold SigLIP's {', '.join(_FILES)}, whole: {error}"
+        ) from error
+    return towers | {PIECES: vocabulary}

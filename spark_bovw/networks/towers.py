@@ -1,0 +1,74 @@
+"""The teacher: SigLIP's two towers, as an index stores them, and running each."""
+
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from spark_bovw.common.types import Floats, Integers
+from spark_bovw.errors import InputError, needing
+from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.storage.location import Location
+from spark_bovw.vision.runtime import open_session
+
+IMAGE, TEXT, PIECES = "image.onnx", "text.onnx", "spiece.model"
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Each tower is loaded once in a process, when it is first needed."""
+
+    folder: Location
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of the images that it takes."""
+        *_, height, width = _session(self.folder / IMAGE).get_inputs()[0].shape
+        return width, height
+
+    def describe(self, image: Image.Image) -> Floats:
+        """The unit vector of an image that has its `size`."""
+        planes = np.asarray(image.convert("RGB"), np.float32).transpose(2, 0, 1) / 127.5 - 1
+        (vectors,) = _session(self.folder / IMAGE).run(None, {"pixels": planes[None]})
+        unit: Floats = at_unit_length(vectors)[0]
+        return unit
+
+    def reader(self) -> "PhraseReader":
+        return _reader(self.folder)
+
+
+class PhraseReader:
+    def __init__(self, folder: Location) -> None:
+        with needing("network"):
+            from sentencepiece import SentencePieceProcessor
+
+        self._pieces = SentencePieceProcessor(model_proto=(folder / PIECES).read())
+        self._session = open_session((folder / TEXT).read())
+
+    def __call__(self, phrases: Sequence[str]) -> Floats:
+        """A unit vector for each."""
+        found = [self._session.run(None, {"tokens": self.tokens(p)[None]})[0] for p in phrases]
+        return at_unit_length(np.vstack(found))
+
+    def tokens(self, phrase: str) -> Integers:
+        """As SigLIP was trained: lower case, no punctuation, and padded with the end mark."""
+        length = self._session.get_inputs()[0].shape[1]
+        found = self._pieces.encode(" ".join(phrase.lower().translate(_NO_PUNCTUATION).split()))
+        if not 0 < len(found) < length:
+            raise InputError(
+                f"a phrase must have from 1 to about {length // 2} words: {phrase[:80]!r}"
+            )
+        return np.array(found + [self._pieces.eos_id()] * (length - len(found)), np.int64)
+
+
+@lru_cache(1)
+def _session(file: Location) -> Any:
+    return open_session(file.read())
+
+
+_reader = lru_cache(1)(PhraseReader)

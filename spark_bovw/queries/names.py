@@ -1,0 +1,64 @@
+"""Names for topics, from a list of words, on an index that has a teacher."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from spark_bovw.archive.label_tables.delimited import text_lines
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.types import Floats
+from spark_bovw.errors import InputError
+from spark_bovw.index.segments import Sample, vectors_at
+from spark_bovw.index.words import Words
+from spark_bovw.learning.words import as_phrase
+from spark_bovw.storage.location import Location
+
+MOST_WORDS = 5000
+_IN_A_NAME, _CLOSE = 3, 0.015  # words; and how far their cosine may be under the best one's
+
+
+def vocabulary(file: Location | None) -> list[str]:
+    """A word or a phrase on each line of the user's file; or else our own list."""
+    if file is None:
+        return (files("spark_bovw.queries") / "words.txt").read_text("utf-8").splitlines()
+    if not (found := file.stat()) or found.is_folder:
+        raise InputError(f"--words {file} is not a file")
+    try:
+        lines = (line.strip() for line in text_lines(file.open()))
+        words = list(dict.fromkeys(filter(None, islice(lines, 2 * MOST_WORDS + 1))))
+    except InputError as error:
+        raise InputError(f"{file}, {error}") from error
+    if not 0 < len(words) <= MOST_WORDS:
+        raise InputError(f"{file} must have from 1 to {MOST_WORDS:,} words, one on each line")
+    return words
+
+
+def topic_names(
+    words: Words, vocabulary: Sequence[str], typical: pa.Table, count: int, memory: Location
+) -> list[str | None]:
+    """From each `topic`'s most typical images: the words that suit them best."""
+    phrases = _read_once(words, vocabulary, memory / "words.npz")
+    vectors, _ = words.fitted().vectors(
+        Sample(typical, vectors_at(words.index.vector_store, typical))
+    )
+    topics = typical["topic"].to_numpy()
+
+    def name(cosines: Floats) -> str:
+        best = np.argsort(-cosines, kind="stable")[:_IN_A_NAME]
+        return ", ".join(vocabulary[n] for n in best if cosines[n] >= cosines.max() - _CLOSE)
+
+    members = (vectors[topics == topic] for topic in range(count))
+    return [name(phrases @ own.mean(axis=0)) if len(own) else None for own in members]
+
+
+def _read_once(words: Words, vocabulary: Sequence[str], file: Location) -> Floats:
+    key = digest(words.facts["teacher"], vocabulary)
+    with suppress(FileNotFoundError, KeyError):
+        return file.read_arrays()[key]
+    vectors = words.teacher.reader()([*map(as_phrase, vocabulary)])
+    file.write_arrays({key: vectors})
+    return vectors
