@@ -19,7 +19,7 @@ demo: .venv/.product
 test: .venv/.dev
 	$(PYTEST)
 
-tools: .venv/.dev .venv/.cluster build/dinov2-small/.fetched build/environment.tar.gz \
+tools: .venv/.dev .venv/.cluster build/dinov2-small/.fetched build/siglip/.fetched build/environment.tar.gz \
 	$(patsubst %,build/%/.installed,gcs servers azurite hadoop lowest newest airflow airflow-oldest)
 
 test-cluster: tools
@@ -59,6 +59,11 @@ benchmark-tools: .venv/.benchmarks build/servers/.installed
 build/dinov2-small/.fetched: | .venv/.cluster
 	"$(BIN)/hf" download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D) \
 		--revision ed25f3a31f01632728cabb09d1542f84ab7b0056
+	touch $@
+
+build/siglip/.fetched: | .venv/.cluster
+	"$(BIN)/hf" download --quiet google/siglip-base-patch16-224 config.json model.safetensors spiece.model \
+		--local-dir $(@D) --revision 7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed
 	touch $@
 
 build/environment.tar.gz: $(SOURCE) deploy/pack-environment.sh | .venv/.cluster

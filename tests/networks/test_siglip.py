@@ -1,0 +1,41 @@
+"""SigLIP's graphs and tokens against what the transformers library gives."""
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from spark_bovw.learning.packing import at_unit_length
+from spark_bovw.networks import siglip, sources, towers
+from spark_bovw.networks.teacher import teacher_files
+from spark_bovw.storage.location import Location
+from spark_bovw.vision.runtime import open_session
+from tests.support.commands import ROOT
+from tests.support.images import write_folder
+from tests.support.servers import BUILD
+from tools.siglip_reference import PHRASES, picture
+
+pytestmark = pytest.mark.slow
+
+FOLDER = Location.parse(BUILD / "siglip")
+
+
+def test_the_published_teacher_gives_the_librarys_tokens_and_vectors(tmp_path):
+    theirs = np.load(ROOT / "tests/fixtures/siglip/reference.npz")
+    files = (FOLDER / name for name in ("config.json", "model.safetensors", towers.PIECES))
+    assert (
+        tuple(map(sources._sha256, files))
+        == sources.PINNED["google/siglip-base-patch16-224"].hashes
+    )
+    teacher = towers.Teacher(Location.parse(write_folder(tmp_path, teacher_files(str(FOLDER)))))
+    assert [teacher.reader().tokens(phrase).tolist() for phrase in PHRASES] == theirs[
+        "tokens"
+    ].tolist()
+    assert (teacher.reader()(PHRASES) * at_unit_length(theirs["phrases"])).sum(axis=1).min() > 0.999
+    assert teacher.describe(picture()) @ at_unit_length(theirs["image"])[0] > 0.95
+
+    weights = safetensors.numpy.load_file(BUILD / "siglip/model.safetensors")
+    exact = open_session(
+        siglip.image_tower((FOLDER / "config.json").read_json(), weights, "float32")
+    )
+    planes = np.asarray(picture(), "f").transpose(2, 0, 1)[None] / 127.5 - 1
+    assert exact.run(None, {"pixels": planes})[0] == pytest.approx(theirs["image"], abs=1e-3)
