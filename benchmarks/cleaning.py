@@ -28,7 +28,7 @@ from spark_bovw.vision.decode import decode, is_flat
 from spark_bovw.vision.levels import Levels
 from spark_bovw.vision.signature import signature
 
-_PAGE, _OF_EACH_KIND = "benchmarks.md", 40
+_PAGE, _OF_EACH_KIND, _MANY = "benchmarks.md", 40, 200_000
 _EXAMPLES, _ROUNDS, _SEEDS = 5, (43, 42), range(10)
 _CLEANVISION = """
 import sys; from cleanvision import Imagelab
@@ -114,7 +114,7 @@ def cost() -> None:
             with_range(100 * added / (indexing - added)),
         )
     ]
-    write_shards(folder / "images", "all", crops(1_000_000, 0))
+    write_shards(folder / "images", "all", crops(_MANY, 0))
     places = {"index": folder / "index", "out": folder / "found"}
     indexing = seconds(
         partial(spark_bovw, "index", images=folder / "images", out=places["index"], config=RECIPE)
@@ -122,7 +122,7 @@ def cost() -> None:
     auditing = seconds(partial(spark_bovw, "audit", **places))
     rows.append(
         (
-            "`audit` on a million tiny images",
+            f"`audit` on {_MANY:,} tiny images",
             f"{auditing:.0f} s",
             f"{indexing:.0f} s",
             f"{100 * auditing / indexing:.1f}",

@@ -1,7 +1,7 @@
 """What `review` saves, and what `suspect_labels.csv` finds. Scene-15's labels play the person."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from os.path import normpath
 
 import numpy as np
@@ -10,43 +10,60 @@ from benchmarks.exploring.indexes import PAGE, PRESETS, classes_of, scenes, trai
 from benchmarks.support.commands import fresh, spark_bovw
 from benchmarks.support.in_memory import fit_classifier
 from benchmarks.support.tables import percent, publish
+from spark_bovw.common.types import Integers
+from spark_bovw.index.folder import Index
+from spark_bovw.index.segments import Sample
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.search import centres
 
-_STEPS = (45, 90, 150, 300, 600)
+STEPS = (45, 90, 150, 300, 600)
 _SEEDS, _TEST_IMAGES, _WRONG = range(5), 1500, 0.1
 
+First = Callable[[Integers, int, int], tuple[Integers, Integers]]
+"""From the free rows, a count and a seed: places among those rows, and their suggested labels."""
 
-def _curve(preset: str, seed: int, *, is_picked: bool) -> Iterator[float]:
-    """No image of the test set can be picked. A class that has no label yet counts as all wrong."""
-    index, (images, vectors) = scenes(preset)
-    labels, hashes = classes_of(images), np.array(images["hash"].to_pylist())
+
+def curve(
+    index: Index, sample: Sample, seed: int, steps: Sequence[int], first: First | None = None
+) -> Iterator[tuple[float, int]]:
+    """After each step, the accuracy, and how many images the person had to label or correct.
+
+    No image of the test set can be picked. A class that has no label yet counts as all wrong.
+    """
+    (images, vectors), labels = sample, classes_of(sample.images)
+    hashes, work = np.array(images["hash"].to_pylist()), 0
     encodings = index.store.read(images, index.settings.channels)
     tests, free = np.split(np.random.default_rng(seed).permutation(len(labels)), [_TEST_IMAGES])
-    known, margins = free[:0], None
-    for count in np.diff([0, *_STEPS]).tolist():
-        if not is_picked:
-            new = np.arange(count)
+    known, margins, guesses = free[:0], None, np.full(len(labels), -1)
+    for count in np.diff([0, *steps]).tolist():
+        if first is at_random or (first and margins is None):
+            new, suggested = first(free, count, seed)
+            guesses[free[new]] = suggested
         elif margins is None:
             new = centres.typical(vectors[free], count, seed)
         else:
             new = centres.doubtful(vectors[free], margins[free], count, seed)
+        work += int((guesses != labels)[free[new]].sum())
         known, free = np.append(known, free[new]), np.delete(free, new)
         classes, numbers = np.unique(labels[known], return_inverse=True)
         training = select(encodings, known)
         model = fit_classifier(index.settings, training, numbers, hashes[known].tolist())[0]
-        margins = model.margins(encodings)
-        yield mean_class_accuracy(labels[tests], classes[margins[tests].argmax(axis=1)])
+        guesses = classes[(margins := model.margins(encodings)).argmax(axis=1)]
+        yield mean_class_accuracy(labels[tests], guesses[tests]), work
+
+
+def at_random(_free: Integers, count: int, _seed: int) -> tuple[Integers, Integers]:
+    return np.arange(count), np.full(count, -1)
 
 
 def labelling() -> None:
     rows = []
     for preset in PRESETS:
-        for title, is_picked in (("random", False), ("`review`", True)):
-            curves = [[*_curve(preset, seed, is_picked=is_picked)] for seed in _SEEDS]
-            rows.append((f"`{preset}`, {title}", *map(percent, zip(*curves, strict=True))))
-    publish(PAGE, "labelling", ["Labels", *_STEPS], rows, timed=False)
+        for title, first in (("random", at_random), ("`review`", None)):
+            curves = np.array([[*curve(*scenes(preset), seed, STEPS, first)] for seed in _SEEDS])
+            rows.append((f"`{preset}`, {title}", *map(percent, curves[..., 0].T)))
+    publish(PAGE, "labelling", ["Labels", *STEPS], rows, timed=False)
 
 
 def _precision(preset: str, solver: str, seed: int) -> float:

@@ -28,7 +28,7 @@ _QUESTIONS = {
 }
 
 
-def _blends(real: Floats) -> Iterator[Floats]:
+def blends(real: Floats) -> Iterator[Floats]:
     """Each is a real vector, with a lesser part of two others."""
     random = np.random.default_rng(0)
     for _ in range(_VECTORS // PART_ROWS):
@@ -41,7 +41,7 @@ def _searched(preset: str) -> Row:
     asked = np.linspace(0, len(vectors) - 1, _QUERIES, dtype=int)
     files = images["location"].take(asked).to_pylist()
     exact, shards, vectors_of = [], [], projector(index)
-    for number, members in enumerate(_blends(np.delete(vectors, asked, axis=0))):
+    for number, members in enumerate(blends(np.delete(vectors, asked, axis=0))):
         names = pa.table({"image_id": number * PART_ROWS + np.arange(PART_ROWS)})
         exact.append(Opened(PART_ROWS, partial(nearest.exactly, members), names.slice))
         shards.append(

@@ -4,6 +4,7 @@ A large network, the *teacher*, puts images and phrases in one space. It describ
 *examples*, and a kernel ridge regression carries every other image there from its cheap vector.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -21,7 +22,7 @@ MAP_EXAMPLES = 8192  # Their kernel matrix takes 270 MB.
 LEAST_MATCH = 0.05
 """SigLIP gives a phrase and an unrelated image a lower cosine than about this."""
 
-_RIDGE, _SHARPNESS, _BATCH = 0.1, 1.0, 2048
+_RIDGE, _BATCH = 0.1, 2048
 _MOST_TYPICAL = 2000  # k-means is slow for more
 
 
@@ -39,7 +40,8 @@ class TextOptions(Options):
 
 
 def as_phrase(name: str) -> str:
-    return f"a photo of a {name.replace('_', ' ')}"
+    """`living_room` and `LivingRoom` are two words each."""
+    return f"a photo of a {re.sub('_|(?<=[a-z]{2})(?=[A-Z])', ' ', name)}"
 
 
 def first_examples(vectors: Floats, count: int, seed: int) -> Integers:
@@ -86,6 +88,5 @@ class WordMap:
 def _kernel(rows: Floats, columns: Floats) -> Floats:
     cosines = rows @ columns.T
     cosines -= 1
-    cosines *= _SHARPNESS
     values: Floats = np.exp(cosines, out=cosines)
     return values

@@ -7,7 +7,7 @@ import pytest
 
 from spark_bovw import Index, InputError
 from spark_bovw.learning.packing import at_unit_length
-from spark_bovw.learning.words import WordMap
+from spark_bovw.learning.words import WordMap, as_phrase
 from tests.support.browser import opened, saved
 from tests.support.commands import TINY, cli, located, read_csv, rows, summary, train
 from tests.support.images import CLASSES, collection, encoded, label_of, stripes, write_folder
@@ -180,3 +180,8 @@ def test_without_words_each_command_says_how_to_add_them(source, archive, tmp_pa
     (cut / "spiece.model").write_bytes(b"x")
     refusal = cli("index", f"text.source='{cut}'", images=archive, out=index, expect=2).stderr
     assert "must hold SigLIP's config.json, model.safetensors, spiece.model" in refusal
+
+
+def test_a_class_name_is_read_as_its_words():
+    found = [as_phrase(name)[13:] for name in ("living_room", "LivingRoom", "iPhone", "TV")]
+    assert found == ["living room", "Living Room", "iPhone", "TV"]
