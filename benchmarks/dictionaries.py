@@ -17,7 +17,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.engine.spark.session import require_java
 from spark_bovw.index import dictionaries
 from spark_bovw.index.describer import read_descriptors
-from spark_bovw.learning.vocabulary.fitting import join
+from spark_bovw.learning.encoding import join
 from spark_bovw.storage.location import Location
 
 _ROUNDS = 3

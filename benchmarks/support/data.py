@@ -12,8 +12,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from spark_bovw.config.loading import PRESETS
-
 ROOT = Path(__file__).parents[2]
 WORK = ROOT / "build" / "benchmarks"
 
@@ -48,7 +46,7 @@ TILES = DataSet("tiles", "Tiles", 20)
 BOTH = (SCENES, OBJECTS)
 
 NETWORKS = ("network", "network-fast")
-HANDCRAFTED = tuple(name for name in PRESETS if name not in (*NETWORKS, "surfaces", "text"))
+HANDCRAFTED = ("paper", "default", "fast", "accurate")
 
 
 def write_shards(folder: Path, prefix: str, members: Iterable[tuple[str, bytes]]) -> None:

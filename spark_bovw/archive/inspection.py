@@ -171,6 +171,7 @@ class ArchiveSummary:
             ways.append("set 'ingest.layout={label}' if those splits are really classes")
         ways.append("take labels from names like cat.12.jpg with 'ingest.label_pattern={label}.#'")
         ways.append(f"give a table as --labels {' or '.join(self.layout.other_tables[:2])}".strip())
+        ways.append("use --config flaws, if they all show good parts")
         return f"no image has a label. spark-bovw index needs none. To train, {'; or '.join(ways)}"
 
     @property

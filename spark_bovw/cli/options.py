@@ -39,7 +39,10 @@ uri = partial(option, metavar="URI")
 IMAGES = uri("Class folders; tar, zip or Parquet files; or a CSV manifest.")
 OUT = uri("The folder for the results.")
 MODEL = uri("A model, a run's folder, or a published location.")
-_PRESETS = "paper, default, fast, accurate, surfaces, network, network-fast, text, or a TOML file. "
+_PRESETS = (
+    "default, fast, accurate, paper, surfaces, network, network-fast, text, flaws, flaws-plain, "
+    "or a TOML file. "
+)
 _MASTERS = "Spark's master, or sc://HOST:PORT for Spark Connect. Unset: spark-submit's, or else "
 
 Images = Annotated[Place, IMAGES]

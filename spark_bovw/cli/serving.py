@@ -45,8 +45,9 @@ def decide(
     from spark_bovw.config.loading import load_rule, parse_assignments
     from spark_bovw.train import models
 
-    rule = load_rule(parse_assignments(set_ or ()))
-    predictor = models.load_model(model).under(rule)
+    stored = models.load_model(model)
+    rule = load_rule(parse_assignments(set_ or ()), finds_flaws=stored.finds_flaws)
+    predictor = stored.under(rule)
     models.claim_alone(out)
     models.save_model(predictor, out)
     assert predictor.rule

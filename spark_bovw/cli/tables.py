@@ -1,6 +1,6 @@
 """The tables that commands end with, on standard output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import typer
@@ -28,12 +28,23 @@ def accuracy_rows(metrics: Mapping[str, Any]) -> list[Row]:
     titles = {"accuracy": "accuracy", "mean_class_accuracy": "mean class accuracy"}
     if "mean_average_precision" in metrics:
         titles = {"mean_average_precision": "mean average precision", "accuracy": "every tag right"}
+    if flaws := metrics.get("flaws"):
+        return [*_flaw_rows(flaws), ("test images", f"{metrics['n_test']:,}")]
     rows = [(title, _accuracy(metrics, key)) for key, title in titles.items() if metrics["n_test"]]
     rows.append(("test images", f"{metrics['n_test']:,}"))
     if decided := metrics.get("decisions"):
         counts = counted({key: decided[key] for key in ("accept", "review", "unknown")})
         rows.append(("decisions", f"{counts}; {decided['wrong']:,} accepted wrongly"))
     return rows
+
+
+def _flaw_rows(flaws: Mapping[str, Any]) -> Iterator[Row]:
+    if flaws["auroc"] is not None:
+        yield "area under ROC curve", f"{flaws['auroc']:.3f}"
+    if flaws["false_alarms"] is not None:
+        yield "false alarms", f"{flaws['false_alarms']:.1%}"
+    for name, each in flaws["defects"].items():
+        yield f"caught of {printable(name)}", f"{each['caught']:.1%} of {each['support']:,}"
 
 
 def recall_rows(metrics: Mapping[str, Any]) -> list[Row]:
@@ -45,6 +56,9 @@ def recall_rows(metrics: Mapping[str, Any]) -> list[Row]:
 
 
 def run_rows(metrics: Mapping[str, Any]) -> list[Row]:
+    if "flaws" in metrics:
+        trained = "good training images", f"{metrics['n_train']:,}"
+        return [*accuracy_rows(metrics), trained, *count_rows(metrics, "described")]
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in metrics["weights"].items())
     return [
         *accuracy_rows(metrics),

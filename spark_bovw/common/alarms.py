@@ -17,9 +17,10 @@ def warn_of_unshared_classes(trained: Collection[str], tested: Collection[str]) 
         )
 
 
-def warn_of_one_class(counts: Mapping[str, int], of: str) -> None:
+def warn_of_one_class(counts: Mapping[str, int], of: str, good: str | None = None) -> None:
+    """Unless it is a flaw model's `good` class, or "other", which should have most."""
     total, label = sum(counts.values()), max(counts, key=counts.__getitem__, default="")
-    if total >= _LEAST and counts[label] >= _NEARLY_ALL * total:
+    if total >= _LEAST and counts[label] >= _NEARLY_ALL * total and label not in (good, "other"):
         _alarm(f"one class has nearly all {of}: {counts[label]:,} of {total:,} are {label!r}")
 
 
@@ -40,7 +41,8 @@ def _warn_of_flat_images(census: Json) -> None:
 
 def review_metrics(metrics: Json) -> None:
     claimed = map(sum, zip(*metrics.get("confusion_matrix", ()), strict=True))
-    warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=False)), "predictions")
+    good = metrics["classes"][0] if "flaws" in metrics else None
+    warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=False)), "predictions", good)
     _warn_of_flat_images(metrics)
 
 

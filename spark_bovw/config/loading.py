@@ -15,7 +15,18 @@ from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import WEIGHT_SETTINGS
 
-PRESETS = ("paper", "default", "fast", "accurate", "surfaces", "network", "network-fast", "text")
+PRESETS = (
+    "paper",
+    "default",
+    "fast",
+    "accurate",
+    "surfaces",
+    "network",
+    "network-fast",
+    "text",
+    "flaws",
+    "flaws-plain",
+)
 MAX_BYTES = 1 << 20
 _DEEPEST = 12
 _SCORING = ("audit", "ingest", "predict", "spark", "seed")
@@ -60,10 +71,10 @@ def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> S
     return settings
 
 
-def load_rule(overrides: Mapping[str, Any]) -> DecisionOptions:
+def load_rule(overrides: Mapping[str, Any], *, finds_flaws: bool) -> DecisionOptions:
     for key in (key for key in overrides if key.split(".")[0].strip() != "decision"):
         raise InputError(f"{key} is no part of a rule, whose settings start with decision")
-    return load_settings(None, overrides).decision
+    return load_settings("flaws-plain" if finds_flaws else None, overrides).decision
 
 
 def parse_assignments(assignments: Iterable[str]) -> Table:

@@ -10,10 +10,11 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.options import Options
 from spark_bovw.learning.audit import AuditOptions
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
-from spark_bovw.learning.decisions.rule import DecisionOptions
+from spark_bovw.learning.decisions.rule import USUAL_NOVELTY, DecisionOptions
 from spark_bovw.learning.fusion.opa import WeightOptions
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.splitting import SplitOptions
+from spark_bovw.learning.vocabulary.examples import MOST_IMAGES
 from spark_bovw.learning.vocabulary.fitting import DictionaryOptions, ExtractOptions
 from spark_bovw.learning.words import TextOptions
 
@@ -67,6 +68,25 @@ class Settings(Recipe):
     def _solver_suits_the_kernels(self) -> "Settings":
         if self.classifier.solver == "scalable" and self.obstacle_to_scaling:
             raise ValueError(self.obstacle_to_scaling)
+        return self
+
+    @model_validator(mode="after")
+    def _suits_the_kind_of_model(self) -> "Settings":
+        rule = self.decision
+        if not self.finds_flaws:
+            if rule.false_alarms:
+                raise ValueError("decision.false_alarms is for flaw models, as of --config flaws")
+            if rule.normal is not None and not rule.max_miss:
+                raise ValueError(
+                    "decision.normal says what a miss is, so it needs max_miss; to train on good "
+                    "images alone, use --config flaws"
+                )
+        elif rule.is_stated or rule.max_novelty != USUAL_NOVELTY:
+            raise ValueError("a flaw model's only rule is decision.false_alarms")
+        elif self.split.repeats > 1:
+            raise ValueError("a flaw model has one split; for another, set seed")
+        elif self.extract.images > MOST_IMAGES:
+            raise ValueError(f"a flaw model takes extract.sample_images up to {MOST_IMAGES:,}")
         return self
 
     def solver_for(self, training_images: int) -> str:

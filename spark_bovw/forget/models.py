@@ -46,7 +46,9 @@ def warnings(
             is_unsure = any(None in each.values() for each in verdicts)
             is_unsure |= not is_run and bool(found.unknown) and any(map(_has_support, some))
             remedy = _command(output.folder) if is_run else "train again, and replace that model"
-            if held := {name for each in verdicts for name, is_held in each.items() if is_held}:
+            if hashes and any(load_model(each).finds_flaws for each in some):
+                yield f"the model in {place} may hold patches of the images as its words; {remedy}"
+            elif held := {name for each in verdicts for name, is_held in each.items() if is_held}:
                 count = f"{len(held):,} of the images"
                 yield f"the model in {place} holds {count} as support vectors; {remedy}"
             elif is_unsure:

@@ -29,6 +29,7 @@ from spark_bovw.learning.recipe import Recipe
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.decode import Checked
 from spark_bovw.vision.features import Features
+from spark_bovw.vision.tiles import TOO_MANY
 
 READABLE = schema_of(SCHEMA, "image_id", POINTER)
 _BATCH = 64
@@ -125,6 +126,8 @@ class Describer:
                 raise UnreadableImageError("changed", "its bytes differ")
             return work(Checked(data))
         except UnreadableImageError as error:
+            if error.reason == TOO_MANY:
+                raise InputError(f"{entry.location(self.base)}: {error.detail}") from error
             # A link that has just died is a rejected row of the next attempt.
             raise (StartAgainError if (self.base / entry.file).is_web else InputError)(
                 f"{entry.location(self.base)} is not as ingest found it ({error}); run the job "

@@ -1,11 +1,13 @@
 """extract and dictionaries: store a bounded sample of descriptors, and learn the words from it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import chunks, cut
@@ -15,9 +17,11 @@ from spark_bovw.engine import Engine, Table, by_chunk
 from spark_bovw.index.describer import READABLE, Describer, read_descriptors, write_descriptors
 from spark_bovw.index.folder import Index, Learned, hashes_array
 from spark_bovw.index.sampling import distinct_images, seeded_sample
-from spark_bovw.learning.encoding import ImageFeatures
-from spark_bovw.learning.vocabulary.fitting import join, learn_dictionaries, sample_image, with_idf
+from spark_bovw.learning.encoding import ImageFeatures, join
+from spark_bovw.learning.vocabulary.examples import deal_folds
+from spark_bovw.learning.vocabulary.fitting import learn_dictionaries, sample_image, with_idf
 from spark_bovw.storage.location import Location
+from spark_bovw.vision.signature import as_rows, glance, signature
 
 _IMAGES = "images.parquet"
 
@@ -45,6 +49,12 @@ def still_fair(
     return [name for name, is_fair, count in counts if is_fair and 2 * count >= wanted]
 
 
+def learned_from(vocabulary: Mapping[str, Learned], chosen: pa.Table) -> list[str]:
+    """The dictionaries that saw just these images. A flaw model must forget a removed one."""
+    hashes = np.sort(hashes_array(chosen["hash"].to_pylist()))
+    return [name for name, each in vocabulary.items() if np.array_equal(np.sort(each.seen), hashes)]
+
+
 def extract_sample(
     engine: Engine,
     chosen: pa.Table,
@@ -55,6 +65,8 @@ def extract_sample(
 ) -> Json:
     learners = settings.only(channels).learners
     partitions = cut(chosen, settings.extract.partition_starts(len(chosen))) if learners else []
+    if settings.finds_flaws:
+        partitions = _in_folds(chosen, engine.map(partial(_signatures, describer), partitions))
     files = [folder / f"sample-{number:04}.parquet" for number in range(len(partitions))]
     quota = settings.extract.sample_size // len(chosen)
     task = partial(_sample, describer, learners, quota, settings.seed)
@@ -64,6 +76,21 @@ def extract_sample(
     (folder / _IMAGES).write_table(chosen)
     facts = {"images": len(chosen), "descriptors": dict(sizes), "shards": [f.name for f in files]}
     return facts | {"channels": list(channels)}
+
+
+def _signatures(describer: Describer, rows: pa.Table) -> list[bytes]:
+    def signed(data: bytes) -> bytes:
+        limit, levels = describer.options.max_pixels, describer.recipe.image.levels
+        return signature(glance(data, limit, levels).image)
+
+    with describer.reader() as reader:
+        return [*describer.each(reader, rows, signed)]
+
+
+def _in_folds(chosen: pa.Table, signatures: Iterable[list[bytes]]) -> list[pa.Table]:
+    groups = pc.coalesce(chosen["group"], chosen["hash"]).to_pylist()
+    folds = deal_folds(as_rows([*chain.from_iterable(signatures)]), groups)
+    return [chosen.filter(folds == number) for number in np.unique(folds)]
 
 
 def keep_all(images: Table, chunks: int, describer: Describer) -> None:

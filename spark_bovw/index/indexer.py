@@ -105,7 +105,9 @@ class Indexer:
     def _extract(self, sample: Location) -> Json:
         settings, kept = self.settings, [*self._known()]
         chosen = cache(lambda: dictionaries.choose_images(self._learnable(), settings))
-        if self.split and not self.lender:
+        if settings.finds_flaws:
+            kept = dictionaries.learned_from(self._known(), chosen())
+        elif self.split and not self.lender:
             tests = self.rows().where(self.split.tests)
             kept = dictionaries.still_fair(self._known(), self._learnable(), tests, len(chosen()))
         facts: Json = {"skipped": "the dictionaries are kept"}

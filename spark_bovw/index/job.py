@@ -31,6 +31,7 @@ def build_index(
     images: Location, out: Location, settings: Settings, engine: Engine, only: Sequence[str] = ()
 ) -> Json:
     """Bring the index up to date, or `only` some parts of it, and return its summary."""
+    settings.refuse_flaws("an index")
     archive = Archive.at(images, out, our_names(out, "index")).restricted(only)
     claim(out, "index", images)
     folder = IndexFolder(out)

@@ -53,6 +53,18 @@ def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Att
     return Attribution(np.vstack(frames), np.concatenate(shares), bias)
 
 
+def heat_map(found: Attribution, size: tuple[int, int]) -> Floats:
+    """Each patch's share, spread evenly over its square. The map sums to the shares."""
+    centres, reach = found.frames[:, :2] * size, found.frames[:, 2:] * size[0] / 2
+    low = np.clip(np.rint(centres - reach).astype(int), 0, np.array(size) - 1)
+    high = np.clip(np.rint(centres + reach).astype(int), low + 1, size)
+    density = found.shares / (high - low).prod(axis=1)
+    corners = np.zeros((size[1] + 1, size[0] + 1))
+    for y, x, sign in ((low, low, 1), (low, high, -1), (high, low, -1), (high, high, 1)):
+        np.add.at(corners, (y[:, 1], x[:, 0]), sign * density)
+    return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
+
+
 def _rival(classifier: Classifier, encodings: Encodings, label: int) -> int:
     """In one-vs-one, a class's margin is that of its closest duel."""
     if not classifier.dual.is_one_vs_one:

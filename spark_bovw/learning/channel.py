@@ -74,7 +74,17 @@ class Channel(Options):
             raise ValueError(
                 f"the {encoder.kind} encoder has no dictionary for pca, xy or snapshot"
             )
+        is_bare = not (self.pca or self.sqrt) and self.snapshot is None and self.pyramid == ("1x1",)
+        if self.finds_flaws and not (is_bare and self.kernel.kind == "linear"):
+            raise ValueError(
+                'the distances encoder needs pyramid = ["1x1"] and kernel = "linear", and takes '
+                "no pca, sqrt or snapshot"
+            )
         return self
+
+    @property
+    def finds_flaws(self) -> bool:
+        return self.encoder.learns == "examples"
 
     def mismatch(self, descriptor: Descriptor) -> str | None:
         """Why this channel cannot take that descriptor."""
@@ -118,6 +128,8 @@ class Channel(Options):
 
     def finish(self, cells: Floats, dictionary: Dictionary) -> Floats:
         """From pooled cells to one vector, normalised for the kernel; all zeros stay so."""
+        if self.finds_flaws:
+            return cells.ravel()
         if self.kernel.norm == 1 and cells.min() < 0:
             raise InputError(self._signed)
         weights = pyramid_of(self.pyramid).cell_weights(self.level_weights)

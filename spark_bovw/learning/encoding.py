@@ -1,7 +1,7 @@
 """From an image to one encoding a channel."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -19,6 +19,7 @@ from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.features import Features
 from spark_bovw.vision.runtime import Graph
+from spark_bovw.vision.tiles import Box, in_image, tile_boxes
 
 ImageFeatures = Mapping[str, Features]  # by the descriptor's name
 _NO_WORDS = np.empty(0, np.int32)
@@ -38,9 +39,31 @@ def describe(
 def describe_pixels(
     recipe: Recipe, pixels: Image.Image, only: Collection[str] | None = None
 ) -> ImageFeatures:
-    picture = recipe.image.picture(pixels)
-    used = recipe.used_descriptors.items()
-    return {name: each.describe(picture) for name, each in used if only is None or name in only}
+    used = {n: each for n, each in recipe.used_descriptors.items() if only is None or n in only}
+
+    def described(image: Image.Image) -> ImageFeatures:
+        picture = recipe.image.picture(image)
+        return {name: each.describe(picture) for name, each in used.items()}
+
+    def of_tile(box: Box) -> ImageFeatures:
+        found = described(recipe.image.resized(pixels.crop(box))).items()
+        return {
+            n: Features(each.values, in_image(each.frames, box, pixels.size)) for n, each in found
+        }
+
+    if recipe.image.tile:
+        return join([*map(of_tile, tile_boxes(pixels.size, recipe.image.tile))])
+    return described(pixels)
+
+
+def join(parts: Sequence[ImageFeatures]) -> ImageFeatures:
+    return {
+        name: Features(
+            np.concatenate([part[name].values for part in parts]),
+            np.concatenate([part[name].frames for part in parts]),
+        )
+        for name in parts[0]
+    }
 
 
 @dataclass(frozen=True)

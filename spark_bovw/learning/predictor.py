@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
@@ -12,8 +14,16 @@ from spark_bovw.learning.classifiers.calibration import probabilities, tag_proba
 from spark_bovw.learning.classifiers.classifier import Classifier, Dual
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
 from spark_bovw.learning.classifiers.targets import HeldOut
+from spark_bovw.learning.decisions.normality import FLAWED, Normality
 from spark_bovw.learning.decisions.novelty import Evidence, Novelty, summaries
-from spark_bovw.learning.decisions.rule import USUAL_NOVELTY, DecisionOptions, Record, Rule
+from spark_bovw.learning.decisions.rule import (
+    ACCEPT,
+    UNKNOWN,
+    USUAL_NOVELTY,
+    DecisionOptions,
+    Record,
+    Rule,
+)
 from spark_bovw.learning.decisions.strangers import Strangers
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.kernels.base import AdditiveKernel
@@ -41,6 +51,22 @@ class Predictor:
     record: Record | None = None
     rule: Rule | None = None
     strangers: Strangers | None = None
+    normality: Normality | None = None
+    """A flaw model's, in the place of `novelty` and `record`."""
+
+    @classmethod
+    def for_flaws(
+        cls, codebooks: Codebooks, normal: str, normality: Normality, options: DecisionOptions
+    ) -> "Predictor":
+        options.check([normal], are_tags=False)
+        rule = Rule.for_flaws(options, float(normality.ranks[-1]))
+        assert rule.max_novelty
+        classifier = normality.classifier([*codebooks.recipe.channels], rule.max_novelty)
+        return cls(codebooks, classifier, (normal, FLAWED), rule=rule, normality=normality)
+
+    @property
+    def finds_flaws(self) -> bool:
+        return self.normality is not None
 
     @property
     def channels(self) -> list[str]:
@@ -68,6 +94,10 @@ class Predictor:
 
     def judge(self, encodings: Encodings) -> Judgement:
         margins = self.classifier.margins(encodings)
+        if self.normality:
+            scores = self.normality.scored({name: encodings[name] for name in self.channels})
+            flagged = np.where(margins.argmax(axis=1), UNKNOWN, ACCEPT)
+            return Judgement(margins, self.normality.ranked(scores), flagged)
         novelty = self.novelty(self.summaries(encodings), margins) if self.novelty else None
         decisions = self.rule.decide(margins, novelty, self.classes) if self.rule else None
         return Judgement(margins, novelty, decisions)
@@ -94,6 +124,8 @@ class Predictor:
         ).under(options)
 
     def under(self, options: DecisionOptions) -> "Predictor":
+        if self.normality:
+            return self.for_flaws(self.codebooks, self.classes[0], self.normality, options)
         if self.record is None:
             raise InputError("this model has kept no held-out margins for a rule; train it again")
         options.check(self.classes, are_tags=self.is_tagger)
@@ -125,7 +157,7 @@ class Predictor:
         for name, each in classifier.maps.items():
             if each.table is not None and each.root_scales is not None:
                 arrays |= {f"{name}.table": each.table, f"{name}.root_scales": each.root_scales}
-        for part in filter(None, (self.novelty, self.record, self.strangers)):
+        for part in filter(None, (self.novelty, self.record, self.strangers, self.normality)):
             arrays |= {_key(type(part), name): each for name, each in vars(part).items()}
         optional = {"offsets": classifier.offsets, "thresholds": self.thresholds}
         return values, arrays | {name: each for name, each in optional.items() if each is not None}
@@ -152,7 +184,8 @@ class Predictor:
         rule, record = values.get("rule"), stored(Record)
         if rule:
             options = DecisionOptions.model_validate(rule["options"])
-            rule = Rule(**rule | {"options": options}).made_safe(record, values["classes"])
+            rule = Rule(**rule | {"options": options})
+            rule = rule.made_safe(record, values["classes"]) if record else rule
         predictor = cls(
             Codebooks.from_arrays(recipe, arrays),
             Classifier(kernels, *fitted, part("support"), maps, part("plane")),
@@ -162,6 +195,7 @@ class Predictor:
             record,
             rule,
             stored(Strangers),
+            stored(Normality),
         )
         # The stored id stands, even where a later version has more settings to write out.
         vars(predictor)["model_id"] = values["model_id"]

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from spark_bovw.common.options import Options
+from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.kernels.base import AdditiveKernel, Kernel
 from spark_bovw.learning.kinds import or_plug_in, with_package
@@ -40,6 +41,10 @@ class Recipe(Options):
                 )
             if problem := channel.mismatch(descriptor):
                 raise ValueError(f"channels.{name}: {problem}")
+        if len({channel.finds_flaws for channel in self.channels.values()}) > 1:
+            raise ValueError("either all channels have the distances encoder, or none does")
+        if self.image.tile and not self.finds_flaws:
+            raise ValueError("image.tile is for flaw models, such as those of --config flaws")
         if (total := sum(self.lengths.values())) > MAX_ENCODING_LENGTH:
             raise ValueError(
                 f"an image's encodings would hold {total:,} values, and the limit is "
@@ -111,6 +116,18 @@ class Recipe(Options):
     def not_additive(self) -> list[str]:
         """The channels whose kernel is not a sum over bins."""
         return [n for n, c in self.channels.items() if not isinstance(c.kernel, AdditiveKernel)]
+
+    @property
+    def finds_flaws(self) -> bool:
+        return any(channel.finds_flaws for channel in self.channels.values())
+
+    def refuse_flaws(self, user: str) -> None:
+        """For all but `run`: a flaw model's encodings say how odd an image is, and no more."""
+        if self.finds_flaws:
+            raise InputError(
+                f"{user} needs a preset that describes images, such as default or network; the "
+                "settings of a flaw model are only for spark-bovw run"
+            )
 
     @property
     def needs_idf(self) -> bool:

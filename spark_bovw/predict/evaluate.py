@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pyarrow as pa
+
 from spark_bovw.archive.entries import SCHEMA, is_tagged
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import review_metrics
@@ -21,13 +23,14 @@ from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train import evaluate, labels
+from spark_bovw.train import labels
 from spark_bovw.train.report.page import write_evaluation
-from spark_bovw.train.report.pictures import MISTAKES
+from spark_bovw.train.report.pictures import FLAW_MAPS, MISTAKES
 from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS
 from spark_bovw.train.scoring import TESTED, from_images
 from spark_bovw.train.splits import held_out_split
 from spark_bovw.train.tags import with_tags
+from spark_bovw.train.tallies import FlawTally, Tally
 
 _SCORED = schema_of(TESTED, VERDICT, SCHEMA)
 
@@ -65,19 +68,15 @@ def _attempt(
         sizes = counts.pop("sizes")
         if predictor.is_tagger:
             sizes = census(tested.with_columns(tag="explode(true_labels)"), tags="tag")["tags"]
-        tally = evaluate.Tally(
-            predictor.classes, _unknown(sizes, predictor, images), predictor.is_tagger
-        )
+        tally = _tally(sizes, predictor, images)
         tally.add(tested)
         metrics = {"format": FORMAT, "engine": engine.name, "model_id": predictor.model_id}
         metrics |= {"n_test": count, **counts, "unlabelled": unlabelled} | tally.figures()
         if out:
             write_table(tested, count, out / TEST_PREDICTIONS, TESTED)
             (out / METRICS).write_json(metrics)
-            wrong = tested.where("label != true_label" if not predictor.is_tagger else "false")
-            surest = wrong.top(MISTAKES, "probability DESC", "image_id")
             shown = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
-            write_evaluation(out, archive, metrics, surest.collect(_SCORED), shown)
+            write_evaluation(out, archive, metrics, _mistakes(tested, predictor), predictor, shown)
     return metrics
 
 
@@ -100,15 +99,33 @@ def _held_out(entries: Table, images: Location, predictor: Predictor) -> Table:
     return entries.where(equals("split", split))
 
 
-def _unknown(sizes: dict[str, int], predictor: Predictor, images: Location) -> list[str]:
+def _mistakes(tested: Table, predictor: Predictor) -> pa.Table:
+    def surest(condition: str, count: int) -> pa.Table:
+        return tested.where(condition).top(count, "probability DESC", "image_id").collect(_SCORED)
+
+    if not predictor.finds_flaws:
+        return surest("false" if predictor.is_tagger else "label != true_label", MISTAKES)
+    passed, is_good = (equals(name, predictor.classes[0]) for name in ("label", "true_label"))
+    kinds = f"{passed} AND NOT {is_good}", f"{is_good} AND NOT {passed}"
+    return pa.concat_tables(surest(kind, FLAW_MAPS) for kind in kinds)
+
+
+def _tally(sizes: dict[str, int], predictor: Predictor, images: Location) -> Tally:
+    if predictor.finds_flaws and predictor.classes[0] not in sizes:
+        raise InputError(
+            f"{images} has no class {predictor.classes[0]!r}, so all of {sorted(sizes)[:5]} would "
+            "count as defects; give its good images that label"
+        )
     if sizes.keys().isdisjoint(predictor.classes):
         raise InputError(
             f"{images} has none of the model's classes: it has {sorted(sizes)[:5]}, "
             f"and the model has {list(predictor.classes[:5])}"
         )
+    if predictor.finds_flaws:
+        return FlawTally(predictor.classes[0])
     unknown = sorted(sizes.keys() - predictor.classes)
     for label in unknown[:10]:
         hint = suggestion(label, predictor.classes)
         fate = "is left out" if predictor.is_tagger else "counts as a class, all wrong"
         log.warning("unknown label %r %s (%d)%s", label, fate, sizes[label], hint)
-    return unknown
+    return Tally(predictor.classes, unknown, predictor.is_tagger)

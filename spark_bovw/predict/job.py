@@ -99,7 +99,8 @@ class Prediction:
     def run(self) -> Json:
         self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
         review_images(summary)
-        warn_of_one_class(summary["labels"], "predictions")
+        good = self.predictor.classes[0] if self.predictor.finds_flaws else None
+        warn_of_one_class(summary["labels"], "predictions", good)
         return summary
 
     def _finish(self, summary: Json) -> None:

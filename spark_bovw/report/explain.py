@@ -4,17 +4,20 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from spark_bovw.common.types import Floats
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
-from spark_bovw.learning.attribution import Attribution, attribute
-from spark_bovw.learning.encoding import describe
+from spark_bovw.learning.attribution import attribute, heat_map
+from spark_bovw.learning.encoding import describe, describe_pixels
+from spark_bovw.learning.flaws import oddness
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.vision.features import Picture
 from spark_bovw.vision.hog import Hog
+from spark_bovw.vision.prepare import Preparation
 
 _SIDE, _GAP, _CAPTION = 480, 12, 30
 _FOR, _AGAINST = (0, 110, 255), (255, 95, 0)  # blue and orange, which most eyes tell apart
@@ -28,6 +31,14 @@ class Explanation:
 
 def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) -> Explanation:
     recipe, classes = predictor.codebooks.recipe, predictor.classes
+    if predictor.finds_flaws:
+        if label is not None or hog:
+            raise InputError(
+                "a flaw model draws where an image is odd; leave out --label and --hog"
+            )
+        shown, marked, summary = flaw_map(predictor, data, _SIDE * (2 if recipe.image.tile else 1))
+        panels = {"the image": shown, "orange: odd; the ring: oddest": marked}
+        return Explanation(_side_by_side(panels), summary)
     if label is not None and label not in classes:
         hint = suggestion(label, classes) or f"; it has such as {list(classes[:10])}"
         raise InputError(f"the model has no class {label!r}{hint}")
@@ -52,23 +63,42 @@ def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) 
     return Explanation(_side_by_side(panels), summary)
 
 
-def heat_map(found: Attribution, size: tuple[int, int]) -> Floats:
-    """Each patch's share, spread evenly over its square. The map sums to the shares."""
-    centres, reach = found.frames[:, :2] * size, found.frames[:, 2:] * size[0] / 2
-    low = np.clip(np.rint(centres - reach).astype(int), 0, np.array(size) - 1)
-    high = np.clip(np.rint(centres + reach).astype(int), low + 1, size)
-    density = found.shares / (high - low).prod(axis=1)
-    corners = np.zeros((size[1] + 1, size[0] + 1))
-    for y, x, sign in ((low, low, 1), (low, high, -1), (high, low, -1), (high, high, 1)):
-        np.add.at(corners, (y[:, 1], x[:, 0]), sign * density)
-    return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
+def flaw_map(predictor: Predictor, data: bytes, side: int) -> tuple[Image.Image, Image.Image, str]:
+    """The image with this longer side; the same, coloured where it is odd; and that in words."""
+    recipe = predictor.codebooks.recipe
+    pixels = recipe.image.pixels(data, colour=recipe.needs_colour)
+    described = describe_pixels(recipe, pixels)
+    margins, novelty, _ = predictor.judge(predictor.codebooks.encode([described]))
+    own = Preparation(longest_side=side, enlarge_to=side, **recipe.image.levels._asdict())
+    shown = own.pixels(data, colour=True).convert("RGB")
+    heat = oddness(predictor, described, shown.size)
+    # A good image is drawn faintly, since its oddest place is no flaw.
+    strength = (
+        np.clip((heat - np.median(heat)) / max(heat.max() - np.median(heat), 1e-6), 0, 1) ** 2
+    )
+    marked = _tinted(shown, _AGAINST, strength * (0.8 if margins[0].argmax() else 0.35))
+    y, x = divmod(int(heat.argmax()), shown.width)
+    reach = side / 25
+    ImageDraw.Draw(marked).ellipse((x - reach, y - reach, x + reach, y + reach), None, _FOR, 2)
+    assert novelty is not None
+    place = f"{(x + 0.5) / shown.width:.1%} across and {(y + 0.5) / shown.height:.1%} down"
+    return (
+        shown,
+        marked,
+        f"{predictor.classes[margins[0].argmax()]}: novelty {novelty[0]:.4f}, oddest at {place}",
+    )
 
 
 def _overlay(image: Image.Image, heat: Floats) -> Image.Image:
     strength = 0.75 * np.minimum(np.abs(heat) / max(np.quantile(np.abs(heat), 0.99), 1e-12), 1)
+    return _tinted(image, np.where(heat[..., None] > 0, _FOR, _AGAINST), strength)
+
+
+def _tinted(image: Image.Image, colour: ArrayLike, strength: Floats) -> Image.Image:
     grey = 70 + 0.7 * np.asarray(image.convert("L"))[..., None]
-    colour = np.where(heat[..., None] > 0, _FOR, _AGAINST)
-    return Image.fromarray((grey + strength[..., None] * (colour - grey)).astype(np.uint8))
+    return Image.fromarray(
+        (grey + strength[..., None] * np.subtract(colour, grey)).astype(np.uint8)
+    )
 
 
 def _hog_cells(recipe: Recipe, picture: Picture, size: tuple[int, int]) -> Image.Image:

@@ -9,7 +9,6 @@ from unicodedata import normalize
 
 from spark_bovw.archive.inspection import ArchiveSummary
 from spark_bovw.archive.listing import Archive
-from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.alarms import review_images
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
@@ -24,7 +23,7 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
-from spark_bovw.train import labels, splits
+from spark_bovw.train import flaws, labels, splits
 from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.inventory import SCHEMA
 from spark_bovw.train.runs import Earlier
@@ -53,7 +52,7 @@ def run(
     archive: Archive, inputs: Inputs, settings: Settings, folder: IndexFolder, table: Location
 ) -> Json:
     options, earlier = settings.ingest, inputs.earlier
-    entries, overlaid, facts = _labelled(archive, inputs, options)
+    entries, overlaid, facts = _labelled(archive, inputs, settings)
     engine, entries = entries.engine, within_limit(entries, options.limit, settings.seed).cache()
     placed = _placed(entries, archive, settings, folder, inputs.loan)
     counts = (found := census(placed.rows))["images"]
@@ -69,7 +68,11 @@ def run(
         check_rejections(found, options.max_rejected_fraction, table)
         if not counts["accepted"]:
             raise InputError(f"{archive.location} holds no images that can be read")
-        rows, split_counts = splits.with_splits(placed.rows, settings.split, settings.seed, history)
+        rows, split_counts = (
+            flaws.with_splits(placed.rows, settings, history)
+            if settings.finds_flaws
+            else splits.with_splits(placed.rows, settings.split, settings.seed, history)
+        )
     except InputError:  # A refusal is when the list is needed most.
         write_table(placed.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
         raise
@@ -87,10 +90,10 @@ def run(
 
 
 def _labelled(
-    archive: Archive, inputs: Inputs, options: IngestOptions
+    archive: Archive, inputs: Inputs, settings: Settings
 ) -> tuple[Table, Table | None, Json]:
     """The entries; those that only a table labels; and what was understood, and changed."""
-    understood, tables = inputs.understood, inputs.label_tables
+    understood, tables, options = inputs.understood, inputs.label_tables, settings.ingest
     if inputs.listing:
         entries, layout = labels.of_archive(
             inputs.listing, understood.layout if understood else None, tables
@@ -104,7 +107,7 @@ def _labelled(
         entries, facts = labels.overlaid(entries, tables)
         overlaid = entries.where("is_overlaid")
     if understood is None:
-        announce(understood := labels.summary_of(archive, options, layout, entries))
+        announce(understood := labels.summary_of(archive, options, layout, entries), settings)
     return entries, overlaid, facts | {"reading": [*understood.rows()]}
 
 
@@ -122,9 +125,11 @@ def _placed(
     return chunks.place(rows, folder, ledger, store, loan.ledgers if loan else ())
 
 
-def announce(summary: ArchiveSummary) -> None:
+def announce(summary: ArchiveSummary, settings: Settings) -> None:
     """Say what was understood, and refuse what cannot be trained on."""
     say(summary.rows())
+    if settings.finds_flaws:  # It needs neither labels nor classes that all splits share.
+        return
     summary.check()
     if summary.is_whole and summary.counts and not summary.has_labels:
         raise InputError(summary.without_labels())
@@ -159,7 +164,7 @@ def review(facts: Json, table: Location) -> None:
             log.warning("duplicates %s: %d, such as %s", where, found["sets"], example)
     for alike in _look_alikes(facts["classes"])[:5]:
         log.warning("these labels are separate classes: %s", ", ".join(map(repr, alike)))
-    if untrained := facts["untrained"]:
+    if (untrained := facts["untrained"]) and "normal" not in facts:
         log.warning("test classes with no training image count as errors: %s", untrained[:10])
 
 

@@ -23,7 +23,7 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.ledger import Ledger, rewritten, rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train import evaluate, fit, ingest, kernels, runs
+from spark_bovw.train import evaluate, fit, flaws, ingest, kernels, runs
 from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.estimate import training_cost
 from spark_bovw.train.inventory import Inventory, in_repeat
@@ -98,7 +98,10 @@ class _Attempt:
     def _each_stage(self) -> Iterator[str]:
         """Gives each stage's name once it is finished."""
         request, settings, stages = self.request, self.settings, self.stages
-        lender = _lender_of(request.index, settings) if request.index else None
+        # A flaw model's words must be its own good images', so it borrows none.
+        lender = None
+        if request.index and not settings.finds_flaws:
+            lender = _lender_of(request.index, settings)
         with self.engine.scope():
             counts = self._ingest(lender)
         images = Inventory.open(self.engine, stages.folder("ingest") / runs.INVENTORY, counts)
@@ -114,7 +117,32 @@ class _Attempt:
         yield from indexer.stages(stages)
         ledger.remove_journal()
 
-        index, solver = indexer.index, settings.solver_for(images.training_count())
+        if settings.finds_flaws:
+            yield from self._flaw_stages(images, indexer.index)
+        else:
+            yield from self._classifier_stages(images, indexer.index, is_lent=bool(lender))
+
+    def _flaw_stages(self, images: Inventory, index: Index) -> Iterator[str]:
+        stages = self.stages
+        for name in ("kernels", "weights"):
+            stages.run(name, "flaws", lambda _: {"skipped": "a flaw model needs none"})
+            yield name
+        work = partial(flaws.fit_model, images, index, self.out)
+        stages.run("train", self.settings.decision.plain(), work)
+        yield "train"
+
+        stages.run(
+            "evaluate",
+            None,
+            partial(evaluate.of_flaws, images, index.store, stages, self.request.earlier()),
+        )
+        yield "evaluate"
+
+    def _classifier_stages(
+        self, images: Inventory, index: Index, *, is_lent: bool
+    ) -> Iterator[str]:
+        request, settings, stages = self.request, self.settings, self.stages
+        solver = settings.solver_for(images.training_count())
         triplets = solver == "scalable" and settings.weights.needed
         kinds = [kernel.plain() for kernel in settings.kernels_by_channel.values()]
         work = partial(kernels.run, images, index.store, settings, request.earlier())
@@ -128,7 +156,7 @@ class _Attempt:
         yield "weights"
 
         fitting = settings.classifier.plain("solver", "exact_limit"), settings.decision.plain()
-        archive = runs.whole_index(index) if lender else None
+        archive = runs.whole_index(index) if is_lent else None
         stages.run("train", fitting, partial(fit.fit_models, training, weighed, archive, self.out))
         yield "train"
 
@@ -151,7 +179,11 @@ class _Attempt:
         """The estimate, once. When `encode` has begun, some of its space is taken already."""
         if self.unannounced:
             (indexer, images), self.unannounced = self.unannounced, None
-            costs = [training_cost(self.settings, images)]
+            costs = [
+                estimate.Cost(0, 0)
+                if self.settings.finds_flaws
+                else training_cost(self.settings, images)
+            ]
             if stage in ("extract", "dictionaries"):
                 costs.append(indexer.cost())
             if stage != "encode":
@@ -180,7 +212,7 @@ class _Attempt:
             loan = stand_in
         else:
             if request.wants("ingest") and not archive.base.scheme:  # A store is slow to list.
-                ingest.announce(summary := inspect(archive, tables, settings.ingest))
+                ingest.announce(summary := inspect(archive, tables, settings.ingest), settings)
                 understood = summary if summary.is_whole else None
             listing = listed(archive)
         listings = [*filter(None, [listing]), *label_tables]
@@ -191,6 +223,7 @@ class _Attempt:
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
             lender and lender.folder != own and str(lender.folder.root),
             [grouping, levels.text],
+            *[settings.decision.normal] * settings.finds_flaws,
         )
         facts: Json = {
             "tags": [each.tags for each in listings],

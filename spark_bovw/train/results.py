@@ -42,8 +42,10 @@ def _finish(run: Run, stages: Stages) -> None:
         (run.out / runs.SET_ASIDE).delete()
         for checkpoint in stages.checkpoints.values():
             checkpoint.remove_others()
+    alarms.review_metrics(run.metrics)
+    if run.settings.finds_flaws:
+        return
     tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
     alarms.warn_of_unshared_classes(run.manifests["ingest"]["classes"], tested)
-    alarms.review_metrics(run.metrics)
     if run.settings.classifier.class_weight == "none":
         alarms.warn_of_small_classes(run.metrics)

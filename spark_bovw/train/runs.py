@@ -123,6 +123,7 @@ def open_index(location: Location) -> Index:
 def open_finished(location: Location) -> Index:
     """What `--index` names, for a query. A run gives the index that it `stands_for`, if any."""
     index = open_index(location)
+    index.settings.refuse_flaws("--index")
     if (whole := index.ledger.facts.get("stands_for")) and not (
         index.folder.root / whole / "_index"
     ).stat():

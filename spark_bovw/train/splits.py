@@ -32,7 +32,7 @@ class History:
 
 
 def with_splits(
-    rows: Table, options: SplitOptions, seed: int, history: History
+    rows: Table, options: SplitOptions, seed: int, history: History, fewest_classes: int = 2
 ) -> tuple[Table, Json]:
     """The cached rows with `unit`, `trains`, `tests` and the first `split`; and their counts."""
     usable = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
@@ -45,7 +45,7 @@ def with_splits(
         classes = _counted(images)
     else:
         images = images.with_columns(labels=rows.engine.null(SCHEMA.field("labels").type))
-    _check_count(images, classes)
+    _check_count(images, classes, fewest_classes)
     labelled, is_linked = sum(each.size for each in classes), any(each.grouped for each in classes)
     images = with_units(images, labelled, history.copies, linked=is_linked)
     repeats, is_drawn = 1, False
@@ -61,7 +61,12 @@ def with_splits(
         splits, repeats, is_drawn = draw_splits(images, options, seed), options.repeats, True
     bits = {name: f"CAST({name} AS bigint)" for name in ("trains", "tests")}
     splits = splits.select("image_id", "label", "labels", "unit", "pinned", **bits).checkpoint()
-    counts = _counts(splits, repeats, is_drawn and not has_tags) | {"labelled": labelled}
+    counts: Json = _counts(splits, repeats, is_drawn and not has_tags) | {"labelled": labelled}
+    if len(counts["classes"]) < fewest_classes:
+        raise InputError(
+            "the archive's train split holds too few classes. To train on good images alone, use "
+            f"--config flaws{_pooling(splits)}"
+        )
     if has_tags:
         tags = _counts(splits.with_columns(label="explode(labels)"), repeats, False)
         counts |= {"strata": counts["classes"]}
@@ -118,18 +123,19 @@ def _counted(images: Table) -> list[Row]:
     return counts.top(MAX_CLASSES + 1, "label").rows()
 
 
-def _check_count(images: Table, classes: list[Row]) -> None:
+def _check_count(images: Table, classes: list[Row], fewest: int) -> None:
     if not classes:
         raise InputError(
             "no image has a label: put the images in one folder for each class, or name their "
             "labels in --labels, a manifest, a Parquet column or WebDataset label files. "
             "spark-bovw index needs no labels"
         )
-    if len(classes) == 1:
+    if len(classes) < fewest:
         raise InputError(
             f"there is only one class, {classes[0].label!r}, and training needs two: point "
             "--images at the folder that holds the class folders, or set "
-            "ingest.label_from=parent_folder or ingest.layout"
+            "ingest.label_from=parent_folder or ingest.layout. To find flaws after training on "
+            "good images alone, use --config flaws"
         )
     if len(classes) > MAX_CLASSES:
         count = images.select("label").distinct().count()
@@ -213,10 +219,6 @@ def _counts(splits: Table, repeats: int, is_drawn: bool) -> Json:
                 "duplicates or in the same groups, which must stay in one split"
             )
     trained = [row for row in found if row[1][0]]
-    if len(trained) < 2:
-        raise InputError(
-            f"the archive's train split holds fewer than two classes{_pooling(splits)}"
-        )
     return {
         "classes": [row[0] for row in trained],
         "untrained": [row[0] for row in found if row[2][0] and not row[1][0]],

@@ -68,6 +68,7 @@ class Staging:
 
 def _for_staged(settings: Settings) -> Settings:
     """With no test images, and none of the settings that say how the user's own archive is read."""
+    settings.refuse_flaws("an estimator")
     kept = {"max_pixels", "max_bytes", "max_rejected_fraction", "limit", "label_separator"}
     ingest = IngestOptions(**settings.ingest.model_dump(include=kept))
     return settings.model_copy(update={"ingest": ingest, "split": SplitOptions(test_fraction=0)})

@@ -10,6 +10,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import MAX_PIXELS, Size, decode, standard_form
 from spark_bovw.vision.features import LARGEST_SIDE, Picture, Side
 from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.tiles import tile_boxes
 
 _STANDARD_DEVIATION = 0.2  # about that of a photograph, so that contrast floors keep their meaning
 
@@ -23,6 +24,8 @@ class Preparation(Options):
     """Images whose longest side is shorter than this are enlarged to it."""
     size: tuple[Side, Side] | None = None
     """Stretch every image to this width and height instead."""
+    tile: int | None = Field(None, ge=32, le=LARGEST_SIDE)
+    """For a flaw model: cut images into overlapping squares of so many pixels, and prepare each."""
     padding: int = Field(0, ge=0, le=256)
     """Pixels of mirrored border, so that patches can be centred near the edge."""
     standardise: bool = False
@@ -53,7 +56,7 @@ class Preparation(Options):
     def pixels(
         self, source: bytes | Image.Image, *, colour: bool, max_pixels: int = MAX_PIXELS
     ) -> Image.Image:
-        """The image decoded, upright and at its working size."""
+        """The image decoded, upright and at its working size. With `tile`, that is its own."""
         if isinstance(source, bytes):
             image = decode(
                 source,
@@ -64,6 +67,9 @@ class Preparation(Options):
             ).image
         else:
             image = standard_form(source, colour=colour, levels=self.levels)
+        return image if self.tile else self.resized(image)
+
+    def resized(self, image: Image.Image) -> Image.Image:
         size = self.target(image.size)
         if size == image.size:
             return image
@@ -81,6 +87,9 @@ class Preparation(Options):
         return Picture(planes[0], planes[1] if len(planes) > 1 else None, self.padding)
 
     def _needed(self, stored: Size) -> Size:
+        if self.tile:
+            tile_boxes(stored, self.tile)  # It refuses too many before any pixel is decoded.
+            return stored
         # A fixed size applies after EXIF rotation, so either side may have to be the long one.
         return (max(self.size),) * 2 if self.size else self.target(stored)
 

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from spark_bovw import Model
-from spark_bovw.learning.attribution import attribute
+from spark_bovw.learning.attribution import attribute, heat_map
 from spark_bovw.learning.encoding import describe
 from spark_bovw.ml import BovwEncoder, BovwEncoderModel
-from spark_bovw.report.explain import heat_map
 from spark_bovw.sklearn import BovwClassifier
 from tests.support.commands import cli, metrics, rows, summary
 from tests.support.extensions import TINY_DINOV2, as_dino, convolution, write_convolution

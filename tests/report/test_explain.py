@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spark_bovw.learning.attribution import attribute
+from spark_bovw.learning.attribution import attribute, heat_map
 from spark_bovw.learning.encoding import describe
-from spark_bovw.report.explain import heat_map
 from spark_bovw.sklearn import BovwClassifier
 from spark_bovw.storage.location import Location
 from spark_bovw.train.models import load_model

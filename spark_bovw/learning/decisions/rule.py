@@ -18,7 +18,7 @@ from spark_bovw.errors import InputError
 
 ACCEPT, REVIEW, UNKNOWN = "accept", "review", "unknown"
 OTHER = "other"  # the label of an image that is in none of the wanted classes
-USUAL_NOVELTY = 0.99
+USUAL_NOVELTY, USUAL_FALSE_ALARMS = 0.99, 0.05
 _NEVER, _ALWAYS = -1.0, 1e30  # as thresholds on a gap between margins
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -33,13 +33,13 @@ class DecisionOptions(Options):
     """The class of good parts. Only an image that is accepted as this one is then a miss."""
     max_error: Share | None = None
     """The share of the accepted images that may be wrong."""
+    false_alarms: Share | None = None
+    """For a [flaw model](flaws.md): the share of good images that it may flag. Unset: 0.05."""
     max_novelty: float = Field(USUAL_NOVELTY, gt=0, le=1)
     """A stranger image is `unknown`. 1 turns that off. An index can lower the default."""
 
     @model_validator(mode="after")
-    def _has_a_use_for_normal(self) -> "DecisionOptions":
-        if self.normal is not None and not self.max_miss:
-            raise ValueError("normal says what a miss is, so it needs max_miss")
+    def _does_not_miss_the_normal(self) -> "DecisionOptions":
         if isinstance(self.max_miss, dict) and self.normal in self.max_miss:
             raise ValueError("the normal class cannot be missed; take it out of max_miss")
         return self
@@ -112,7 +112,7 @@ class Rule:
     shortfalls: Sequence[str]
     """What to tell the user, where the rule can be kept only by reviewing everything."""
     max_novelty: float | None = None
-    """In the place of the options', where most of the archive is like no class."""
+    """In the place of the options', for a flaw model, or where the archive is like no class."""
 
     @classmethod
     def fit(cls, options: DecisionOptions, record: Record, classes: Sequence[str]) -> "Rule":
@@ -133,6 +133,18 @@ class Rule:
                     f"images, so all go to review; at least {_needed(share):,} must be surely right"
                 )
         return cls(options, lags, least_lead, shortfalls)
+
+    @classmethod
+    def for_flaws(cls, options: DecisionOptions, highest_rank: float) -> "Rule":
+        """From the rank of the oddest good image, which tells how many were held out."""
+        share, shortfalls = options.false_alarms or USUAL_FALSE_ALARMS, []
+        if round(1 - share - highest_rank, 9) > 0:
+            shortfalls.append(
+                f"a threshold for {100 * share:g}% of false alarms needs {_needed(share):,} good "
+                "training images, so this one is a guess; add images, or raise "
+                "decision.false_alarms"
+            )
+        return cls(options, [_NEVER] * 2, _NEVER, shortfalls, 1 - share)
 
     def made_safe(self, record: Record, classes: Sequence[str]) -> "Rule":
         """For a stored rule, which may promise more than its examples support.

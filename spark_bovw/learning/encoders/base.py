@@ -27,7 +27,7 @@ class Bag:
 class Encoder(Options):
     """A way to sum up the descriptors in each cell. A subclass is its settings and its `pool`."""
 
-    learns: ClassVar[Literal["kmeans", "mixture", "sparse", "nothing"]] = "kmeans"
+    learns: ClassVar[Literal["kmeans", "mixture", "sparse", "examples", "nothing"]] = "kmeans"
     uses_nearest: ClassVar[bool] = False
     """Such an encoder shares one search with its siblings, and may be handed byte descriptors."""
     is_histogram: ClassVar[bool] = True

@@ -17,6 +17,8 @@ class Dictionary:
     projection: Floats | None = None
     """(descriptor dimensions + 1, dimensions): a matrix, with an offset in its last row."""
     idf: Floats | None = None
+    examples: Floats | None = None
+    """(folds, words, dimensions): patches of good images."""
 
     @cached_property
     def gram(self) -> Floats:

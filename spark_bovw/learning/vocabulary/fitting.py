@@ -4,7 +4,7 @@ The driver takes a small part of the sample and starts each dictionary on it. Th
 every partition returns statistics of its share of a batch, for all unfinished dictionaries at once.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -18,16 +18,16 @@ from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.errors import InputError
 from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoders.sparse import Sparse
-from spark_bovw.learning.encoding import Codebooks, ImageFeatures
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, join
 from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.partitions import Partitions, Sums
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.examples import joined_examples, varied_examples
 from spark_bovw.learning.vocabulary.kmeans import KMeans, kmeans_plus_plus
 from spark_bovw.learning.vocabulary.mixture import Mixture
 from spark_bovw.learning.vocabulary.projection import learn_projection
 from spark_bovw.learning.vocabulary.sparse import SparseCoder
-from spark_bovw.vision.features import Features
 
 _LEAST_PARTITIONS, _PARTITION_DESCRIPTORS = 8, 100_000
 _LOCAL_STEPS = 12  # on the driver's part, where a step costs a hundredth of a Spark round
@@ -116,6 +116,10 @@ def learn_dictionaries(
     seed: int,
 ) -> tuple[Codebooks, int]:
     """The codebooks, and the number of rounds. `sizes` counts each descriptor's shuffled sample."""
+    if recipe.finds_flaws:
+        folds = sample.collect(partial(_examples, recipe))
+        joined = {name: joined_examples([each[name] for each in folds]) for name in recipe.channels}
+        return Codebooks(recipe, {name: Dictionary(examples=e) for name, e in joined.items()}), 1
     runs = _start(recipe, sample, sizes, seed)
     parts = {name: max(1, round(size / options.batch_size)) for name, size in sizes.items()}
     rounds = 0
@@ -134,6 +138,13 @@ def learn_dictionaries(
         for name, channel in recipe.channels.items()
     }
     return Codebooks(recipe, dictionaries), rounds
+
+
+def _examples(recipe: Recipe, fold: ImageFeatures) -> dict[str, Floats]:
+    return {
+        name: varied_examples(channel.points(fold[channel.descriptor], None), channel.words)
+        for name, channel in recipe.channels.items()
+    }
 
 
 def _key(channel: Channel) -> Hashable:
@@ -196,16 +207,6 @@ def _batch_statistics(
         batch = features.take(np.arange(round_number % count, len(features), count))
         sums[key] = state.statistics(channel.points(batch, projection))
     return sums
-
-
-def join(parts: Sequence[ImageFeatures]) -> ImageFeatures:
-    return {
-        name: Features(
-            np.concatenate([part[name].values for part in parts]),
-            np.concatenate([part[name].frames for part in parts]),
-        )
-        for name in parts[0]
-    }
 
 
 def with_idf(codebooks: Codebooks, images: Partitions[Iterable[ImageFeatures]]) -> Codebooks:

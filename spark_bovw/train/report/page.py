@@ -12,11 +12,12 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings, as_toml
 from spark_bovw.learning.metrics import Trade
+from spark_bovw.learning.predictor import Predictor
 from spark_bovw.report import figures, render
 from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.models import load_codebooks
+from spark_bovw.train.models import load_model
 from spark_bovw.train.report import pictures
 from spark_bovw.train.runs import KERNEL_SAMPLE, MODEL, REPORT, SUSPECTS, TEST_PREDICTIONS, Run
 
@@ -24,14 +25,19 @@ _CLASSES = 8  # with the most misses
 
 
 def write_report(run: Run) -> None:
+    predictor, channels = load_model(run.out / MODEL), {}
+    if not predictor.finds_flaws:
+        channels = {
+            "kernel": figures.kernel_picture(**(run.out / KERNEL_SAMPLE).read_arrays()),
+            "words": pictures.word_patches(run, predictor.codebooks),
+        }
     _write(
         run.out,
         run.images,
         run.metrics,
-        pictures.confident_mistakes(run),
+        pictures.confident_mistakes(run, predictor),
         stages=run.manifests,
-        kernel=figures.kernel_picture(**(run.out / KERNEL_SAMPLE).read_arrays()),
-        words=pictures.word_patches(run, load_codebooks(run.out / MODEL)),
+        **channels,
         settings=as_toml(run.settings),
         suspects=_count_suspects(run.out / SUSPECTS),
         check=command("review", "--suspects", model=run.out, out="suspects.html"),
@@ -40,10 +46,15 @@ def write_report(run: Run) -> None:
 
 
 def write_evaluation(
-    out: Location, archive: Archive, metrics: Json, mistakes: pa.Table, settings: Settings
+    out: Location,
+    archive: Archive,
+    metrics: Json,
+    mistakes: pa.Table,
+    predictor: Predictor,
+    settings: Settings,
 ) -> None:
     """The parts that need no run."""
-    pictured = pictures.pictured(mistakes, mistakes, archive.base, settings)
+    pictured = pictures.pictured(mistakes, mistakes, archive.base, predictor, settings)
     _write(out, str(archive.location), metrics, pictured, stages=None, suspects=0, steps=())
 
 
@@ -61,7 +72,9 @@ def _steps(run: Run) -> list[Step]:
     if not run.metrics["n_test"]:
         measure = command("evaluate", model=out, images="LABELLED_SAMPLE")
         steps.append(Step("Measure its accuracy on labelled images that it has not seen.", measure))
-    if (run.metrics.get("unlabelled") or 0) and "mean_average_precision" not in run.metrics:
+    if (run.metrics.get("unlabelled") or 0) and run.metrics.keys().isdisjoint(
+        ("mean_average_precision", "flaws")
+    ):
         more = command("review", index=out, model=out, out="next.html")
         steps.append(Step("Label the images that would teach it most.", more))
     label = command("predict", model=out, images="NEW_IMAGES", out="scored")
@@ -71,7 +84,7 @@ def _steps(run: Run) -> list[Step]:
 def _write(
     out: Location, source: str, metrics: Json, mistakes: list[Json], **parts: object
 ) -> None:
-    if metrics["n_test"] and "confusion_matrix" in metrics:
+    if metrics["n_test"] and "confusion_matrix" in metrics and "flaws" not in metrics:
         classes = metrics["classes"]
         parts["confusion"] = figures.confusion(classes, np.array(metrics["confusion_matrix"]))
         parts["trade"] = trade_charts(out / TEST_PREDICTIONS, classes)

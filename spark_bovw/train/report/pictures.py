@@ -16,34 +16,50 @@ from spark_bovw.common.arrow import first_rows
 from spark_bovw.common.types import Floats, Integers, Json, Result
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, StorageError
-from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe
-from spark_bovw.learning.vocabulary.fitting import join, sample_image
-from spark_bovw.report.figures import data_uri, thumbnailer
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, join
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.vocabulary.fitting import sample_image
+from spark_bovw.report.explain import flaw_map
+from spark_bovw.report.figures import SIDE, data_uri, thumbnailer
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import INVENTORY, TEST_PREDICTIONS, Run
 
-MISTAKES = 24
+MISTAKES, FLAW_MAPS = 24, 6
 _CHANNELS, _WORDS, _PATCHES, _PATCH_SIDE = 8, 24, 4, 40
 _SOURCE_IMAGES, _PATCHES_PER_IMAGE = 48, 200
 
 
-def confident_mistakes(run: Run) -> list[Json]:
+def confident_mistakes(run: Run, predictor: Predictor) -> list[Json]:
+    """For a flaw model, its misses and then its false alarms."""
     if not run.metrics["n_test"] or "confusion_matrix" not in run.metrics:
         return []
-    is_wrong = pc.field("label") != pc.field("true_label")
-    batches = read_batches(
-        run.out / TEST_PREDICTIONS, ["image_id", "true_label", "label", "probability"]
-    )
-    wrong = first_rows(
-        (rows.filter(is_wrong) for rows in batches), [("probability", "descending")], MISTAKES
-    )
+
+    def surest(condition: pc.Expression, count: int) -> pa.Table:
+        columns = ["image_id", "true_label", "label", "probability"]
+        columns += ["novelty"] * predictor.finds_flaws
+        batches = (b.filter(condition) for b in read_batches(run.out / TEST_PREDICTIONS, columns))
+        return first_rows(batches, [("probability", "descending")], count)
+
+    if predictor.finds_flaws:
+        passed, is_good = (pc.field(n) == predictor.classes[0] for n in ("label", "true_label"))
+        wrong = pa.concat_tables(
+            surest(c, FLAW_MAPS) for c in (passed & ~is_good, is_good & ~passed)
+        )
+    else:
+        wrong = surest(pc.field("label") != pc.field("true_label"), MISTAKES)
     entries = _entries(run, pc.field("image_id").isin(wrong["image_id"].combine_chunks()), MISTAKES)
-    return pictured(wrong, entries, run.base, run.settings)
+    return pictured(wrong, entries, run.base, predictor, run.settings)
 
 
-def pictured(rows: pa.Table, entries: pa.Table, base: Location, settings: Settings) -> list[Json]:
-    found = dict(_read(base, settings, in_reading_order(entries), thumbnailer(settings)))
+def pictured(
+    rows: pa.Table, entries: pa.Table, base: Location, predictor: Predictor, settings: Settings
+) -> list[Json]:
+    def with_map(data: bytes) -> str:
+        return data_uri(flaw_map(predictor, data, 2 * SIDE)[1])
+
+    draw = with_map if predictor.finds_flaws else thumbnailer(settings)
+    found = dict(_read(base, settings, in_reading_order(entries), draw))
     return [row | {"uri": found.get(row["image_id"])} for row in rows.to_pylist()]
 
 

@@ -1,0 +1,228 @@
+"""Finding flaws after training on good images alone: on the tiles, and in large images."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image, ImageDraw
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.network.peer import as_input
+from benchmarks.support.commands import fresh, run_parts, spark_bovw
+from benchmarks.support.data import TILES, as_jpeg, write_files
+from benchmarks.support.tables import Row, publish
+from benchmarks.support.timing import duration, interleave, use_one_core, with_range
+from spark_bovw.archive.options import USUAL_LIMITS
+from spark_bovw.common.types import Floats, Integers
+from spark_bovw.config.loading import load_settings
+from spark_bovw.config.settings import Settings
+from spark_bovw.learning.decisions.normality import Normality
+from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, join
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.vocabulary import examples
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.networks.preparation import with_weights
+from spark_bovw.report.explain import flaw_map
+from spark_bovw.storage.location import Location
+from spark_bovw.train.models import load_model
+from spark_bovw.vision.signature import as_rows, glance, signature
+
+_PAGE, _SEEDS = "benchmarks.md", range(5)
+_RUN, _TRAINING, _TESTS, _HIDDEN = 25, 200, 150, 6
+_FRAME, _FLAW, _TILE, _FRAMES = (4000, 3000), 30, 448, (10, 10)
+
+
+class Split(NamedTuple):
+    """Places among the tiles' files. The `hidden` defects come from other runs than the tested."""
+
+    training: Integers
+    good: Integers
+    defects: Integers
+    hidden: Integers
+
+
+def split(seed: int) -> Split:
+    """One part's exposures have neighbouring numbers, so runs of them are dealt out together."""
+    random, files = np.random.default_rng(seed), TILES.files
+    order = np.argsort([int(re.findall(r"\d+", file.stem)[-1]) for file in files])
+    is_good = np.array([files[n].parent.name == "Free" for n in order])
+
+    def dealt(rows: Integers, first: int) -> tuple[Integers, Integers]:
+        runs = np.split(rows, range(_RUN, len(rows), _RUN))
+        shuffled = [runs[n] for n in random.permutation(len(runs) - 1)]
+        return np.concatenate(shuffled[:first]), np.concatenate([*shuffled[first:], runs[-1]])
+
+    training, good = dealt(order[is_good], _TRAINING // _RUN)
+    hidden, defects = dealt(order[~is_good], 3)
+    wanted = (good, _TESTS), (defects, _TESTS), (hidden, _HIDDEN)
+    return Split(training, *(random.permutation(rows)[:count] for rows, count in wanted))
+
+
+@cache
+def _images() -> list[bytes]:
+    return [file.read_bytes() for file in TILES.files]
+
+
+def fitted(
+    settings: Settings, described: Callable[[int], ImageFeatures], rows: Integers
+) -> Predictor:
+    """As `run` would, from descriptors in memory."""
+    glances = (glance(_images()[n], USUAL_LIMITS.max_pixels, settings.image.levels) for n in rows)
+    folds = examples.deal_folds(
+        as_rows([signature(g.image) for g in glances]), rows.astype(str).tolist()
+    )
+    joined, dictionaries = [join([*map(described, rows[folds == n])]) for n in np.unique(folds)], {}
+    for name, channel in settings.channels.items():
+        points = (channel.points(each[channel.descriptor], None) for each in joined)
+        words = [examples.varied_examples(each, channel.words) for each in points]
+        dictionaries[name] = Dictionary(examples=examples.joined_examples(words))
+    codebooks = Codebooks(settings.recipe, dictionaries)
+    normality = Normality.fit(codebooks.encode(map(described, rows)))
+    return Predictor.for_flaws(codebooks, "Free", normality, settings.decision)
+
+
+def _area(good: Floats, defects: Floats) -> float:
+    return float(roc_auc_score([0] * len(good) + [1] * len(defects), np.append(good, defects)))
+
+
+def outcome(
+    predictor: Predictor, described: Callable[[int], ImageFeatures], rows: Split
+) -> list[float]:
+    """The area under the ROC curve, and the shares of good images and defects that are flagged."""
+    good, defects = (
+        predictor.margins(map(described, each))[:, 1] for each in (rows.good, rows.defects)
+    )
+    return [_area(good, defects), float(np.mean(good > 0)), float(np.mean(defects > 0))]
+
+
+def _describer(settings: Settings) -> Callable[[int], ImageFeatures]:
+    return cache(lambda n: describe(settings.recipe, _images()[n]))
+
+
+def _figures(title: str, outcomes: Sequence[Sequence[float]]) -> Row:
+    area, *shares = np.transpose(outcomes)
+    cells = [f"{each.mean():.1%} ({each.min():.1%} to {each.max():.1%})" for each in shares]
+    return title, f"{area.mean():.3f} ± {area.std(ddof=1):.3f}", *cells, *[""] * (2 - len(cells))
+
+
+def _patchcore() -> Any:
+    from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+
+    return PatchcoreModel(layers=["layer2", "layer3"], backbone="resnet18.a1_in1k")
+
+
+def _trained(model: Any, rows: Integers, share: float) -> Any:
+    model.train().feature_extractor.eval()
+    for n in rows:
+        model(as_input([_images()[n]], 224))
+    model.subsample_embedding(share)
+    return model.eval()
+
+
+def _their_scores(model: Any, images: Sequence[bytes]) -> Floats:
+    return np.array([float(model(as_input([data], 224)).pred_score) for data in images])
+
+
+def tiles() -> None:
+    import torch
+
+    torch.set_grad_enabled(False)
+    splits, rows = [*map(split, _SEEDS)], list[Row]()
+    for preset in ("flaws-plain", "flaws"):
+        described = _describer(settings := with_weights(load_settings(preset)))
+        models = [fitted(settings, described, each.training) for each in splits]
+        found = [outcome(m, described, s) for m, s in zip(models, splits, strict=True)]
+        rows.insert(0, _figures(f"`{preset}`", found))
+    mixed = (np.append(each.training[_HIDDEN:], each.hidden) for each in splits)
+    found = [
+        outcome(fitted(settings, described, m), described, s)
+        for m, s in zip(mixed, splits, strict=True)
+    ]
+    rows.insert(1, _figures("`flaws`, with 3% of defects among the training images", found))
+    areas = []
+    for each in splits:
+        torch.manual_seed(0)
+        theirs = _trained(_patchcore(), each.training, 0.01)
+        tested = ([_images()[n] for n in some] for some in (each.good, each.defects))
+        areas.append([_area(*(_their_scores(theirs, some) for some in tested))])
+    rows.append(_figures("anomalib's PatchCore", areas))
+    header = ["Model", "Area under the curve", "False alarms", "Defects caught"]
+    publish(_PAGE, "flaws", header, rows, timed=False)
+
+
+def speed() -> None:
+    """PatchCore's time depends on its bank's size and not its content, so the banks are random."""
+    import torch
+    from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(1)
+    use_one_core()
+    settings, some, rows = with_weights(load_settings("flaws")), TILES.sample(4), []
+    ours = fitted(settings, _describer(settings), split(0).training[:60])
+    for backbone, length, share in (("resnet18", 384, 0.01), ("resnet50", 1536, 0.1)):
+        theirs = PatchcoreModel(["layer2", "layer3"], backbone, pre_trained=False).eval()
+        theirs.memory_bank = torch.rand(round(share * _TRAINING * 28**2), length)
+        own, other = interleave(
+            lambda: ours.margins(describe(settings.recipe, data) for data in some),
+            partial(_their_scores, theirs, some),
+            rounds=5,
+        ) / len(some)
+        rows.append(
+            (
+                f"`{backbone}`, {share:.0%} of the patches",
+                duration(own),
+                duration(other),
+                with_range(other / own),
+            )
+        )
+    publish(_PAGE, "flaws-speed", ["PatchCore with", "`flaws`", "PatchCore", "Ratio"], rows)
+
+
+def _frames(seed: int, count: int) -> Iterator[Image.Image]:
+    """Brushed metal: noise that is smeared along the rows, under uneven light."""
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        grain, light = (
+            np.asarray(
+                Image.fromarray(random.standard_normal(shape, "f")).resize(
+                    _FRAME, Image.Resampling.BICUBIC
+                )
+            )
+            for shape in ((_FRAME[1] // 2, _FRAME[0] // 40), (4, 5))
+        )
+        yield Image.fromarray((140 + 12 * grain + 12 * light).clip(0, 255).astype(np.uint8))
+
+
+def large() -> None:
+    folder, random = fresh("flaws-large"), np.random.default_rng(0)
+    training, tests = _FRAMES
+    good = [(f"{n}.jpg", as_jpeg(frame)) for n, frame in enumerate(_frames(1, training + tests))]
+    write_files(folder, "good", good[:training])
+    write_files(folder, "new", good[training:])
+    places, flawed = random.uniform(_FLAW, np.subtract(_FRAME, _FLAW), (tests, 2)), []
+    for place, frame in zip(places, _frames(2, tests), strict=True):
+        arm = _FLAW / 2 * np.array([np.cos(angle := random.uniform(0, np.pi)), np.sin(angle)])
+        ImageDraw.Draw(frame).line([*(place - arm), *(place + arm)], 60, 4)
+        flawed.append(as_jpeg(frame))
+    rows = []
+    for title, settings in (("Whole", []), (f"`image.tile={_TILE}`", [f"image.tile={_TILE}"])):
+        settings.append("split.test_fraction=0")
+        spark_bovw("run", *settings, images=folder / "good", out=folder / "run", config="flaws")
+        spark_bovw("predict", model=folder / "run", images=folder / "new", out=folder / "scored")
+        alarms = pq.read_table(folder / "scored/predictions")["label"].to_pylist().count("flawed")
+        model = load_model(Location.parse(folder / "run"))
+        said = [flaw_map(model, data, 960)[2] for data in flawed]
+        peaks = np.array([re.findall(r"([\d.]+)%", each) for each in said], float) / 100 * _FRAME
+        on_flaw = np.linalg.norm(peaks - places, axis=1) <= _FLAW
+        counts = sum(each.startswith("flawed") for each in said), on_flaw.sum(), alarms
+        rows.append((title, *(f"{count} of {tests}" for count in counts)))
+    header = ["Images", "Flaws found", "Peak on the flaw", "False alarms"]
+    publish(_PAGE, "flaws-large", header, rows, timed=False)
+
+
+if __name__ == "__main__":
+    run_parts(tiles, speed, large)

@@ -1,0 +1,93 @@
+"""A flaw model's scale: where a score stands among those of good images that were held out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_bovw.common.types import Floats
+from spark_bovw.learning.classifiers.classifier import Classifier, Dual
+from spark_bovw.learning.classifiers.feature_map import FeatureMap
+from spark_bovw.learning.encoders.distances import AS_NEW, HELD_OUT
+from spark_bovw.learning.kernels.products import Linear
+from spark_bovw.learning.packing import Encodings, unpack
+
+FLAWED, GOOD = "flawed", "good"
+SUSPECT = 3.5  # A good image is seldom so many deviations above the median.
+_SURELY_FLAWED, _MOST_FLAWED = 6.0, 0.1  # deviations; and the share that may be taken for that
+_RANKS = 1000
+
+
+@dataclass(frozen=True)
+class Normality:
+    """A score is the sum of the channels' distances, in deviations from good images' median."""
+
+    scales: Floats
+    """For each channel."""
+    shift: Floats
+    scores: Floats
+    ranks: Floats
+
+    @classmethod
+    def fit(cls, encodings: Encodings) -> "Normality":
+        """From training images. Those that are surely defects do not raise the threshold."""
+        distances = _column(encodings, HELD_OUT)
+        scales = 1 / _deviation(distances)
+        scales /= _deviation(distances @ scales)
+        shift = -np.median(distances @ scales)
+        scores = np.sort(distances @ scales + shift)
+        flawed = min(int((scores > _SURELY_FLAWED).sum()), int(_MOST_FLAWED * len(scores)))
+        scores = scores[: len(scores) - flawed]
+        some = np.linspace(0, len(scores) - 1, _RANKS).round().astype(int)
+        kept = np.unique(np.searchsorted(scores, scores[some], "right") - 1)
+        return cls(scales, np.array(shift), scores[kept], (kept + 1) / (len(scores) + 1))
+
+    def scored(self, encodings: Encodings, place: int = AS_NEW) -> Floats:
+        scores: Floats = _column(encodings, place) @ self.scales + self.shift
+        return scores
+
+    def ranked(self, scores: Floats) -> Floats:
+        """Past the good images' scores it nears 0 and 1, and so never loses the order."""
+        below, above = (
+            np.maximum(self.scores[0] - scores, 0),
+            np.maximum(scores - self.scores[-1], 0),
+        )
+        ranks: Floats = 1 - (1 - np.interp(scores, self.scores, self.ranks) / (1 + below)) / (
+            1 + above
+        )
+        return ranks
+
+    def threshold(self, rank: float) -> float:
+        """The score that has this rank."""
+        below, above = (
+            max(self.ranks[0] / rank - 1, 0),
+            max((1 - self.ranks[-1]) / (1 - rank) - 1, 0),
+        )
+        return float(np.interp(rank, self.ranks, self.scores) - below + above)
+
+    def classifier(self, channels: Sequence[str], rank: float) -> Classifier:
+        """Of good against flawed. The latter's margin is the score's lead over the threshold."""
+        signs, linear = np.array([-1, 1], np.float32), Linear()
+        plane = np.outer(signs, np.eye(2, dtype=np.float32)[AS_NEW])
+        bias = signs * np.float32(self.shift - self.threshold(rank))
+        return Classifier(
+            dict.fromkeys(channels, linear),
+            dict.fromkeys(channels, 1 / len(channels)),
+            Dual(np.zeros((0, 2), np.float32), np.zeros(0, np.int64), bias),
+            c=1.0,
+            sharpness=1.0,
+            maps=dict.fromkeys(channels, FeatureMap(linear)),
+            planes={n: plane * np.float32(s) for n, s in zip(channels, self.scales, strict=True)},
+        )
+
+
+def _column(encodings: Encodings, place: int) -> Floats:
+    return np.column_stack([unpack(rows[:, place]) for rows in encodings.values()]).astype(float)
+
+
+def _deviation(values: Floats) -> Floats:
+    """From the median absolute deviation, which defects do not move. It is never quite 0."""
+    middle = np.median(values, axis=0)
+    spread = 1.4826 * np.median(np.abs(values - middle), axis=0)
+    deviation: Floats = np.maximum(spread, np.abs(middle) / 100 + 1e-3)
+    return deviation

@@ -1,0 +1,40 @@
+"""For finding flaws: how far an image's oddest patches are from every patch of the good images."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from spark_bovw.common.types import Floats
+from spark_bovw.learning.encoders.base import Bag, Encoder
+from spark_bovw.learning.encoders.pyramid import Pyramid
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.examples import fold_distances
+
+AS_NEW, HELD_OUT = 0, 1  # the places of an encoding's two values
+
+
+class Distances(Encoder):
+    """The distance of the oddest patches from all words, which makes a [flaw model](flaws.md).
+
+    The second value is the largest that it becomes when one fold's words are left out. For a
+    training image that is its own fold, so this is its score had it been held out.
+    """
+
+    kind: Literal["distances"] = "distances"
+    patches: int = Field(3, ge=1)
+    """An image's score is the mean distance of so many patches, the farthest."""
+    learns = "examples"
+    is_histogram = False
+
+    def cell_length(self, words: int, dimensions: int) -> int:
+        return 2
+
+    def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
+        if not len(bag.points):
+            return np.zeros((1, 2), np.float32)
+        distances = fold_distances(bag.points, dictionary["examples"])
+        nearest, second = np.sort(distances, axis=0)[:2]
+        without_each = np.where(distances == nearest, second, nearest)
+        scores = np.sort([nearest, *without_each], axis=1)[:, -self.patches :].mean(axis=1)
+        return np.array([[scores[0], scores[1:].max()]], np.float32)

@@ -1,0 +1,97 @@
+"""A flaw model's own steps: which images are good, and the threshold that they give."""
+
+from functools import partial
+
+from spark_bovw.archive.entries import is_tagged
+from spark_bovw.archive.label_tables.spreadsheet import as_csv
+from spark_bovw.common.arrow import Batches, schema_of, with_columns
+from spark_bovw.common.console import log
+from spark_bovw.common.randomness import content_hash
+from spark_bovw.common.types import Json
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine import Table, equals, literal
+from spark_bovw.errors import InputError
+from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.encodings import POINTER, EncodingStore
+from spark_bovw.index.folder import Index
+from spark_bovw.index.sampling import seeded_sample
+from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
+from spark_bovw.learning.decisions.normality import FLAWED, GOOD, SUSPECT, Normality
+from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES
+from spark_bovw.learning.encoders.distances import HELD_OUT
+from spark_bovw.learning.predictor import Predictor
+from spark_bovw.storage.location import Location
+from spark_bovw.train import splits, suspects
+from spark_bovw.train.inventory import Inventory
+from spark_bovw.train.models import save_model
+from spark_bovw.train.runs import SUSPECT_COLUMNS, SUSPECTS, model_folder
+
+_SCORED = schema_of("location", score=float)
+
+
+def with_splits(rows: Table, settings: Settings, history: splits.History) -> tuple[Table, Json]:
+    """As `splits.with_splits`. Only good images are split, and every defect is a test image."""
+    is_labelled = f"{IS_ACCEPTED} AND label IS NOT NULL"
+    sizes = rows.where(is_labelled).group_by("label", size="count(*)", first="max(split = 'train')")
+    classes = sizes.top(MAX_CLASSES + 1, "label").rows()
+    if len(classes) > MAX_CLASSES or any(is_tagged(each.label) for each in classes):
+        raise InputError(f"a flaw model takes one label an image, of at most {MAX_CLASSES:,} kinds")
+    trained = [each.label for each in classes if each.first]
+    normal = _normal_class(settings.decision.normal, [each.label for each in classes], trained)
+    log.info(
+        "ingest: the good images are %s", f"the class {normal!r}" if classes else "all of them"
+    )
+    if not classes:
+        rows = rows.with_columns(label=f"if({IS_ACCEPTED}, {literal(normal)}, NULL)")
+    is_defect = f"coalesce({is_labelled} AND NOT {equals('label', normal)}, false)"
+    good = rows.with_columns(defect=f"if({is_defect}, label, NULL)")
+    good = good.with_columns(label="if(defect IS NULL, label, NULL)")
+    rows, counts = splits.with_splits(
+        good, settings.split, settings.seed, history, fewest_classes=1
+    )
+    rows = rows.with_columns(
+        label="coalesce(defect, label)",
+        split="if(defect IS NULL, split, 'test')",
+        tests="if(defect IS NULL, tests, CAST(1 AS bigint))",
+    )
+    defects = {each.label: each.size for each in classes if each.label != normal}
+    counts |= {"normal": normal, "untrained": [*defects]}
+    counts["labelled"] += sum(defects.values())
+    return rows, counts | {"tests": [counts["tests"][0] + sum(defects.values())]}
+
+
+def _normal_class(stated: str | None, classes: list[str], trained: list[str]) -> str:
+    only = next((some[0] for some in (classes, trained) if len(some) == 1), GOOD)
+    normal = only if stated is None else stated
+    if normal == FLAWED:
+        raise InputError(f"the good images' class cannot be named {FLAWED!r}; rename it")
+    if classes and normal not in classes:
+        raise InputError(
+            f"no class is named {normal!r}. Name the good one of {classes[:20]} with --set "
+            "decision.normal=CLASS; or, if all images are good, --set ingest.label_from=no_folder"
+        )
+    return normal
+
+
+def fit_model(images: Inventory, index: Index, out: Location, folder: Location) -> Json:
+    settings, (normal,) = index.settings, images.classes
+    rows = images.rows_in("trains").select("image_id", "location", *POINTER.names)
+    some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)
+    normality = Normality.fit(index.store.read(some, settings.channels))
+    predictor = Predictor.for_flaws(index.codebooks, normal, normality, settings.decision)
+    save_model(predictor, model_folder(folder, 0))
+    scored = images.by_chunk(partial(_held_out, predictor, index.store), rows, _SCORED)
+    worst = scored.where(f"score > {SUSPECT}").top(suspects.MOST, "score DESC", "location").rows()
+    (folder / SUSPECTS).write(
+        data := as_csv(SUSPECT_COLUMNS, ((row.location, normal, FLAWED) for row in worst), out)
+    )
+    assert predictor.rule
+    facts = {"suspects": content_hash(data), "shortfalls": predictor.rule.shortfalls}
+    return facts | {"solver": None, "repeats": [{"model_id": predictor.model_id, "c": None}]}
+
+
+def _held_out(predictor: Predictor, store: EncodingStore, chunks: Batches) -> Batches:
+    assert predictor.normality
+    for chunk in chunks:
+        scores = predictor.normality.scored(store.read(chunk, predictor.channels), HELD_OUT)
+        yield with_columns(chunk, score=scores)

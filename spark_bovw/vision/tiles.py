@@ -1,0 +1,33 @@
+"""Overlapping squares of a large image, each of which is described as an image of its own."""
+
+import numpy as np
+
+from spark_bovw.common.types import Floats
+from spark_bovw.errors import UnreadableImageError
+from spark_bovw.vision.decode import Size
+
+MAX_TILES = 400  # All their descriptors are in memory at once.
+TOO_MANY = "too_many_tiles"
+_OVERLAP = 1 / 8  # of the side, at least
+
+Box = tuple[int, int, int, int]
+
+
+def tile_boxes(size: Size, side: int) -> list[Box]:
+    """They are spread evenly, and end at the image's edges."""
+    counts = [1 + max(0, int(np.ceil((n - side) / (side * (1 - _OVERLAP))))) for n in size]
+    if (count := counts[0] * counts[1]) > MAX_TILES:
+        raise UnreadableImageError(
+            TOO_MANY, f"it has {count:,} tiles, and the limit is {MAX_TILES}; raise image.tile"
+        )
+    width, height = (min(side, n) for n in size)
+    lefts = np.linspace(0, size[0] - width, counts[0]).round().astype(int).tolist()
+    tops = np.linspace(0, size[1] - height, counts[1]).round().astype(int).tolist()
+    return [(x, y, x + width, y + height) for y in tops for x in lefts]
+
+
+def in_image(frames: Floats, box: Box, size: Size) -> Floats:
+    """A tile's frames, as fractions of the whole image."""
+    (left, top, right, bottom), (width, height) = box, size
+    in_pixels = frames * (right - left, bottom - top, right - left) + (left, top, 0)
+    return np.asarray(in_pixels / (width, height, width), np.float32)

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from spark_bovw.errors import UnreadableImageError
+from spark_bovw.learning.decisions.normality import Normality
+from spark_bovw.learning.encoders.base import Bag
+from spark_bovw.learning.encoders.distances import Distances
+from spark_bovw.learning.flaws import flaw_figures
+from spark_bovw.learning.packing import pack
+from spark_bovw.learning.vocabulary.dictionary import Dictionary
+from spark_bovw.learning.vocabulary.examples import deal_folds, joined_examples
+from spark_bovw.vision.tiles import tile_boxes
+
+seeds = pytest.mark.parametrize("seed", range(3))
+
+
+def scores(values):
+    return {"only": pack(np.column_stack([values, values]))}
+
+
+@seeds
+def test_distances_equal_the_literal_ones(seed):
+    random = np.random.default_rng(seed)
+    points, words = random.random((1100, 5), "f"), random.random((4, 9, 5), "f")
+
+    def literal(folds):
+        nearest = [np.linalg.norm(folds - point, axis=2).min() for point in points]
+        return np.mean(sorted(nearest)[-3:])
+
+    found = Distances().pool(Bag(points, None, None), Dictionary(examples=words), None)
+    held_out = max(literal(np.delete(words, fold, axis=0)) for fold in range(4))
+    assert found[0] == pytest.approx([literal(words), held_out], abs=1e-4)
+
+
+@seeds
+def test_look_alikes_and_groups_share_a_fold(seed):
+    random = np.random.default_rng(seed)
+    parts = np.repeat(np.arange(40), 4)
+    signatures = random.normal(size=(40, 30))[parts] + random.normal(0, 0.1, (160, 30))
+    folds = deal_folds(signatures, [str(n) for n in range(160)])
+    assert np.ptp(folds.reshape(40, 4), axis=1).max() == 0
+    assert len({*folds}) == 8
+    grouped = deal_folds(signatures, [str(n % 20) for n in range(160)])
+    assert np.ptp(grouped.reshape(8, 20), axis=0).max() == 0
+
+
+def test_a_word_that_few_folds_have_is_dropped():
+    folds = np.random.default_rng(0).random((8, 50, 3), "f")
+    folds[:3, 0] = 9
+    assert joined_examples([*folds]).max() < 1
+
+
+@seeds
+def test_the_threshold_gives_the_stated_false_alarms_despite_hidden_defects(seed):
+    random = np.random.default_rng(seed)
+    good, new = random.normal(1, 0.1, (2, 2000))
+    normality = Normality.fit(scores(np.append(good, [3] * 60)))
+    flagged = normality.classifier(["only"], 0.95).margins(scores(new)).argmax(axis=1)
+    assert 0.03 < flagged.mean() < 0.07
+
+
+@pytest.mark.parametrize("values", [[1.0, 1.0], [0.0, 0.0, 0.0], [1.0, 1.1, 1.1, 1.3]])
+def test_ranks_keep_every_order_and_thresholds_undo_them(values):
+    normality, wide = Normality.fit(scores(values)), np.linspace(-50, 500, 301)
+    ranks = normality.ranked(wide)
+    assert ranks[0] > 0 and ranks[-1] < 1 and np.diff(ranks).min() > 0
+    assert [*map(normality.threshold, ranks)] == pytest.approx(wide)
+
+
+def test_figures_from_counts():
+    counts = [
+        ("ok", "ok", 1, 3),
+        ("ok", "flawed", 5, 1),
+        ("dent", "ok", 1, 1),
+        ("dent", "flawed", 9, 1),
+    ]
+    assert flaw_figures(counts, "ok") == {
+        "auroc": (1.5 + 4) / 8,
+        "false_alarms": 0.25,
+        "defects": {"dent": {"caught": 0.5, "support": 2}},
+    }
+    assert flaw_figures(counts[:2], "ok")["auroc"] is None
+
+
+@seeds
+def test_every_small_square_lies_whole_in_some_tile(seed):
+    random = np.random.default_rng(seed)
+    size = tuple(random.integers(20, 900, 2).tolist())
+    boxes = np.array(tile_boxes(size, 80))
+    assert boxes.min() == 0 and tuple(boxes[:, 2:].max(axis=0)) == size
+    for corner in random.integers(0, np.subtract(size, 9), (200, 2)):
+        assert ((boxes[:, :2] <= corner) & (corner + 9 <= boxes[:, 2:])).all(axis=1).any()
+    with pytest.raises(UnreadableImageError, match=r"raise image\.tile"):
+        tile_boxes((9000, 9000), 80)

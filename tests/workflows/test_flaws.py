@@ -1,0 +1,148 @@
+"""Training on good images alone."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import ImageDraw
+
+from spark_bovw import Model
+from tests.support.browser import opened
+from tests.support.commands import cli, located, metrics, read_csv, rows, train
+from tests.support.images import encoded, stripes, write_folder
+
+SMALL = "image.size=[64, 64]", "channels.shape.words=400", "channels.brightness.words=400"
+
+
+def part(seed, blot=0, size=(64, 64), at=(44, 20)):
+    image = stripes(0, seed, size)
+    if blot:
+        ImageDraw.Draw(image).ellipse([*np.subtract(at, blot), *np.add(at, blot)], 0)
+    return encoded(image)
+
+
+def parts(folder, seeds, **looks):
+    return {f"{folder}/{seed}.png": part(seed, **looks) for seed in seeds}
+
+
+def inspect(images, out, *settings, **options):
+    return train(images, out, *SMALL, *settings, config="flaws-plain", **options)
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """The usual layout. One defect is hidden among the good images."""
+    files = parts("train/good", range(40)) | parts("train/good", [99], blot=9)
+    files |= parts("test/good", range(40, 60)) | parts("test/<i>blot", range(60, 66), blot=9)
+    return write_folder(tmp_path_factory.mktemp("parts"), files | parts("test/faint", [70]))
+
+
+@pytest.fixture(scope="module")
+def run(archive, tmp_path_factory):
+    said = inspect(archive, out := tmp_path_factory.mktemp("run"))
+    assert "warning" not in said.stderr and "area under ROC curve" in said.stdout
+    return out
+
+
+@pytest.mark.every_engine
+def test_defects_are_measured_and_a_hidden_one_is_suspected(archive, run):
+    found = metrics(run)
+    assert (found["n_train"], found["n_test"], found["classes"]) == (41, 27, ["good", "flawed"])
+    assert found["flaws"]["defects"]["<i>blot"] == {"caught": 1, "support": 6}
+    assert found["flaws"]["auroc"] >= 6 / 7 and found["flaws"]["false_alarms"] <= 0.2
+    assert next(iter(located(run / "suspect_labels.csv"))) == str(archive / "train/good/99.png")
+    assert inspect(archive, run).ran == []
+
+
+def test_the_report_shows_misses_with_maps(run):
+    for width in (1280, 360):
+        with opened(run / "report.html", width) as page:
+            assert page.inner_text("#auroc") == f"{metrics(run)['flaws']['auroc']:.3f}"
+            assert "<i>blot" in page.inner_text("#defects")
+            assert "test/faint/70.png" in page.inner_text("#misses")
+            assert page.locator("#misses img").count() == 1
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_the_model_serves_like_any_other(archive, run, tmp_path):
+    files = {f"{blot}.png": part(200, blot) for blot in (0, 6, 14)}
+    cli("publish", model=run, to=tmp_path / "live", holdout=archive, floor=0.7)
+    new = write_folder(tmp_path / "new", files)
+    cli("predict", model=tmp_path / "live", images=new, out=tmp_path / "scored")
+    found = [rows(tmp_path / "scored/predictions")[name] for name in files]
+    verdicts = [(row["label"], row["decision"], pytest.approx(row["novelty"])) for row in found]
+    assert [v[:2] for v in verdicts] == [("good", "accept"), *[("flawed", "unknown")] * 2]
+    assert found[0]["novelty"] < 0.95 < 41 / 42 < found[1]["novelty"] < found[2]["novelty"] < 1
+    assert Model.load(run).decide(files.values()) == verdicts
+
+    cli("export", predictions=tmp_path / "scored", decision="unknown", out=tmp_path / "odd.csv")
+    cli("review", predictions=tmp_path / "scored", out=tmp_path / "review.csv")
+    assert len(read_csv(tmp_path / "odd.csv")) == len(read_csv(tmp_path / "review.csv")) == 2
+    cli("review", suspects=True, model=run, out=tmp_path / "suspects.html")
+    cli("evaluate", model=run, images=archive, out=tmp_path / "again")
+    assert metrics(tmp_path / "again")["flaws"] == metrics(run)["flaws"]
+    assert 'id="misses"' in (tmp_path / "again/report.html").read_text("utf-8")
+
+    cli("decide", "decision.false_alarms=0.6", model=run, out=tmp_path / "keen")
+    labels = Model.load(tmp_path / "keen").predict(part(seed) for seed in range(300, 340))
+    assert 0.3 < labels.count("flawed") / 40 < 0.9
+    said = cli("decide", "decision.false_alarms=0.001", model=run, out=tmp_path / "lax")
+    assert "needs 999 good training images" in said.stderr
+
+
+def test_a_plain_folder_trains_and_a_removed_suspect_leaves_the_words(archive, tmp_path):
+    good, out = shutil.copytree(archive / "train/good", tmp_path / "shots"), tmp_path / "run"
+    assert "--config flaws" in train(good, out, expect=2).stderr
+    inspect(good, out, "split.test_fraction=0")
+    (tmp_path / "gone.csv").write_text("path\nshots/99.png\n")
+    said = cli("forget", images=tmp_path / "gone.csv", **{"from": out})
+    assert "may hold patches of the images" in said.stderr
+    (good / "99.png").unlink()
+    inspect(good, out, "split.test_fraction=0", index=out)
+    inspect(good, tmp_path / "fresh", "split.test_fraction=0")
+    assert metrics(out)["model_id"] == metrics(tmp_path / "fresh")["model_id"]
+    assert metrics(out)["flaws"] == {"auroc": None, "false_alarms": None, "defects": {}}
+
+
+def test_labelled_defects_change_nothing_in_the_model(tmp_path):
+    images, out = write_folder(tmp_path / "in", parts("fine", range(25))), tmp_path / "run"
+    assert "--config flaws" in train(images, out, expect=2).stderr
+    inspect(images, tmp_path / "alone", "decision.normal=fine")
+    write_folder(images, parts("blot", range(60, 66), blot=9))
+    assert "decision.normal=CLASS" in inspect(images, out, expect=2).stderr
+    inspect(images, out, "decision.normal=fine")
+    assert metrics(out)["model_id"] == metrics(tmp_path / "alone")["model_id"]
+    assert (metrics(out)["n_train"], metrics(out)["n_test"]) == (20, 11)
+    train(images, out)  # A classifier may follow it in the same folder.
+    assert metrics(out)["classes"] == ["blot", "fine"]
+
+
+def test_tiles_find_a_small_flaw_and_the_map_peaks_on_it(tmp_path):
+    size, out = (300, 200), tmp_path / "run"
+    images = write_folder(tmp_path / "in", parts("good", range(20), size=size))
+    inspect(images, out, "image.tile=64", "split.test_fraction=0")
+    files = {"odd.png": part(50, 7, size, (240, 50)), "vast.png": part(1, size=(2000, 1000))}
+    new = write_folder(tmp_path / "new", files)
+    said = cli("explain", model=out, image=new / "odd.png", out=tmp_path / "map.png").stdout
+    assert "flawed" in said
+    assert [*map(float, re.findall(r"([\d.]+)%", said))] == pytest.approx([80, 25], abs=4)
+    cli("predict", "ingest.max_rejected_fraction=1", model=out, images=new, out=tmp_path / "s")
+    assert rows(tmp_path / "s/predictions")["vast.png"]["reason"] == "too_many_tiles"
+    assert "raise image.tile" in inspect(new, out, "image.tile=64", expect=2).stderr
+
+
+def test_what_does_not_suit_a_flaw_model_is_refused(archive, run, tmp_path):
+    out = tmp_path / "out"
+    refusals = {
+        "only for spark-bovw run": cli(
+            "index", images=archive, out=out, config="flaws-plain", expect=2
+        ),
+        "describes images": cli("similar", index=run, image=archive / "test/good/40.png", expect=2),
+        "only rule": inspect(archive, out, "decision.max_error=0.1", expect=2),
+        "one split": inspect(archive, out, "split.repeats=2", expect=2),
+        "false_alarms is for flaw": train(archive, out, "decision.false_alarms=0.1", expect=2),
+        "image.tile is for flaw": train(archive, out, "image.tile=64", expect=2),
+        "use --config flaws": train(archive, out, expect=2),
+    }
+    assert [text for text, said in refusals.items() if text not in said.stderr] == []
