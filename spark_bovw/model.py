@@ -71,6 +71,7 @@ class Model:
     def encode(self, images: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side at unit length, histograms square-rooted."""
         codebooks = self._predictor.codebooks
+        codebooks.recipe.refuse_flaws("encode")
         batches = encoded_batches(codebooks, images, self._limits)
         return np.vstack([as_vectors(codebooks.recipe, batch) for batch in batches])
 

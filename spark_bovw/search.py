@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -43,11 +44,15 @@ class Index:
         if not (listed := list(phrases)):
             return []
         words = self._required_words()
-        return [*map(_pairs, most_similar(words.segments, words.read(listed), top))]
+        return [*map(_pairs, most_similar(words.segments, self._reader(listed), top))]
 
     def is_seen(self, image_id: str) -> bool:
         """Whether the teacher described this image. If not, `search` gives it by a guess."""
         return image_id in self._required_words().seen
+
+    @cached_property
+    def _reader(self) -> PhraseReader:
+        return Words.required(self._index).teacher.reader()
 
     def _required_words(self) -> "_InMemory":
         Words.required(self._index)
@@ -56,7 +61,6 @@ class Index:
 
 
 class _InMemory(NamedTuple):
-    read: PhraseReader
     segments: list[Opened]
     seen: set[str]
 
@@ -68,9 +72,9 @@ def _pairs(rows: pa.Table) -> list[tuple[str, float]]:
 def _in_memory(
     index: folder.Index,
 ) -> tuple[folder.Index, Callable[[Iterable[ImageSource]], Floats], list[Opened], _InMemory | None]:
-    """Nothing is read later, so that no update can take it away."""
+    """Only the text tower is read later, since an update could take the rest away."""
     words, segments = Words.of(index), []
-    by_words = _InMemory(words.teacher.reader(), [], set()) if words else None
+    by_words = _InMemory([], set()) if words else None
     for segment in segments_of(index):
         ids = segment.images(["image_id"]).combine_chunks()
         segments.append(Opened(segment.rows, segment.search(), ids.slice))

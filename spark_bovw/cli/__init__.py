@@ -6,8 +6,7 @@ Commands import what they need when they run, so that help and usage errors come
 import atexit
 import gc
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -43,31 +42,25 @@ class _Command(TyperCommand):
 
 
 app = typer.Typer(
-    help="Classify images with bags of visual words, on this machine or on Apache Spark.",
+    help="Classify, search, clean and inspect image archives, on this machine or on Apache Spark.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_add = partial(app.command, cls=_Command)
-_add()(training.demo)
-_add("run")(training.run)
-for _command in (viewing.inspect, training.index, serving.predict):
-    _add()(_command)
-for _service in (serving.decide, serving.publish, serving.forget, serving.check):
-    _add()(_service)
-for _query in (
-    exploring.similar,
-    exploring.duplicates,
-    exploring.topics,
-    labelling.review,
-    cleaning.audit,
-    cleaning.select,
-):
-    _add(rich_help_panel="Asking an index")(_query)
-for _view in (viewing.report, viewing.explain, viewing.export):
-    _add(rich_help_panel="Looking at results")(_view)
-for _name, _stage in training.STAGE_COMMANDS.items():
-    _add(_name, rich_help_panel="Single stages of run")(_stage)
+_JOBS: dict[str, Sequence[Callable[..., None]]] = {
+    "Start here": (training.demo, viewing.inspect),
+    "Classify, or find flaws": (
+        *(training.run, serving.predict, viewing.export, viewing.explain),
+        *(serving.decide, viewing.report),
+    ),
+    "Search and label": (training.index, exploring.similar, exploring.topics, labelling.review),
+    "Clean": (exploring.duplicates, cleaning.audit, cleaning.select, serving.forget),
+    "Run in production": (serving.check, serving.publish),
+    "Single stages of run": training.STAGE_COMMANDS,
+}
+for _job, _commands in _JOBS.items():
+    for _command in _commands:
+        app.command(cls=_Command, rich_help_panel=_job)(_command)
 
 
 @app.callback(invoke_without_command=True)

@@ -34,6 +34,7 @@ def review(
     set_: options.Assignments = None,
 ) -> None:
     """Pick the images most worth labelling, and write a page to label them on."""
+    from spark_bovw.learning.decisions.rule import OTHER
     from spark_bovw.predict.table import find_predictions
     from spark_bovw.queries.review import doubts, page, picks
     from spark_bovw.queries.select.rows import Question
@@ -47,7 +48,8 @@ def review(
         raise InputError("--decision chooses among --predictions")
     if (with_ or where) and not (index and where):
         raise InputError("--where chooses among the images of --index, and --with adds its columns")
-    named = [*dict.fromkeys(filter(None, map(str.strip, (classes or "").split(","))))]
+    typed = filter(None, map(str.strip, (classes or "").split(",")))
+    named = [*dict.fromkeys(OTHER if name.lower() == OTHER else name for name in typed)]
     if classes is not None and (model or not index or len(named) < 2):
         raise InputError(
             "--classes takes two names or more, as in cat,other, with --index and no --model"

@@ -99,7 +99,7 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
             files = [("model", str(out / MODEL)), ("report", str(out / REPORT))]
             tables.show([*times, *tables.run_rows((out / METRICS).read_json()), *files])
 
-    command.__doc__ = purpose
+    command.__name__, command.__doc__ = first if first == last else "run", purpose
     return command
 
 
@@ -115,7 +115,4 @@ _PURPOSES = {
     "weights": "Learn the channels' weights.",
     "train": "Fit the SVM, and save the model.",
 }
-STAGE_COMMANDS: dict[str, Callable[..., None]] = {
-    **{name: _stages_command(name, name, purpose) for name, purpose in _PURPOSES.items()},
-    "evaluate": evaluate,
-}
+STAGE_COMMANDS = [*(_stages_command(n, n, purpose) for n, purpose in _PURPOSES.items()), evaluate]

@@ -42,6 +42,8 @@ class Condition:
     def of(cls, text: str, schema: pa.Schema, hint: str = "") -> "Condition":
         """`hint` follows the list of columns, where the text names a wrong one."""
         text = _TEXT_OR_BACKTICK.sub(lambda match: '"' if match[0] == "`" else match[0], text)
+        if re.search(r"\w\s*\[\s*0\s*\]", _TEXT_OR_BACKTICK.sub("", text)):
+            raise InputError("--where: lists count from 1, so write [1] for the first value")
         query = f"SELECT * FROM images WHERE {text}"
         with _database() as database:
             parsed, plain = (_parsed(database, each) for each in (query, "SELECT * FROM images"))

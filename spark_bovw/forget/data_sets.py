@@ -16,10 +16,9 @@ from spark_bovw.storage.location import Location
 
 
 def from_data_set(engine: Engine, out: Location, images: Images) -> None:
-    files = receipts.receipts_in(out)
-    erased = engine.map(partial(_from_part, out, images), files)
+    erased = engine.map(partial(_from_part, out, images), receipts.receipts_in(out))
     if stems := {stem for some in erased for stem in some}:
-        for file in files:
+        for file in receipts.receipts_in(out):
             _from_label_tables(out, stems, file)
 
 
@@ -35,7 +34,7 @@ def _from_part(out: Location, images: Images, receipt: Location) -> set[str]:
         elif not receipts.remove_if_unedited(out, path, file_hash):
             log.warning("%s holds one of the images, but was edited, and is left alone", out / path)
     if gone:
-        receipt.write_table(left)
+        receipts.amend(receipt, left.to_pylist())
     return stems
 
 
@@ -49,7 +48,7 @@ def _from_label_tables(out: Location, stems: set[str], receipt: Location) -> Non
             kept = (each for each in lines if _stem(json.loads(each)["file_name"]) not in stems)
             (out / row["path"]).write(data := b"".join(kept))
             row["file_hash"] = content_hash(data)
-    receipts.write_receipt(receipt, vouched)
+    receipts.amend(receipt, vouched)
 
 
 def _unedited(file: Location, file_hash: str) -> bytes | None:

@@ -58,7 +58,7 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
             if (file := folder.root / SUMMARY).stat() and "described" in (old := file.read_json()):
                 file.write_json(old | summary)
             return
-    (folder / "search").delete()  # Queries can do without these.
+    (folder / "search").delete()  # The next `index` writes these again.
     remove_parts(folder.root / VECTORS)
 
 

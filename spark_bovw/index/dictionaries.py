@@ -7,7 +7,6 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import chunks, cut
@@ -49,12 +48,6 @@ def still_fair(
     return [name for name, is_fair, count in counts if is_fair and 2 * count >= wanted]
 
 
-def learned_from(vocabulary: Mapping[str, Learned], chosen: pa.Table) -> list[str]:
-    """The dictionaries that saw just these images. A flaw model must forget a removed one."""
-    hashes = np.sort(hashes_array(chosen["hash"].to_pylist()))
-    return [name for name, each in vocabulary.items() if np.array_equal(np.sort(each.seen), hashes)]
-
-
 def extract_sample(
     engine: Engine,
     chosen: pa.Table,
@@ -88,7 +81,7 @@ def _signatures(describer: Describer, rows: pa.Table) -> list[bytes]:
 
 
 def _in_folds(chosen: pa.Table, signatures: Iterable[list[bytes]]) -> list[pa.Table]:
-    groups = pc.coalesce(chosen["group"], chosen["hash"]).to_pylist()
+    groups = chosen["group"].to_pylist()
     folds = deal_folds(as_rows([*chain.from_iterable(signatures)]), groups)
     return [chosen.filter(folds == number) for number in np.unique(folds)]
 

@@ -105,8 +105,8 @@ class Indexer:
     def _extract(self, sample: Location) -> Json:
         settings, kept = self.settings, [*self._known()]
         chosen = cache(lambda: dictionaries.choose_images(self._learnable(), settings))
-        if settings.finds_flaws:
-            kept = dictionaries.learned_from(self._known(), chosen())
+        if settings.finds_flaws:  # It must forget an image that was removed, and mind new groups.
+            kept = []
         elif self.split and not self.lender:
             tests = self.rows().where(self.split.tests)
             kept = dictionaries.still_fair(self._known(), self._learnable(), tests, len(chosen()))
@@ -218,7 +218,9 @@ class Indexer:
         return int(self.counts["images"]["accepted"])
 
     def _learnable(self) -> Table:
-        return self.rows().where(self.split.trains) if self.split else self.rows()
+        if not self.split:
+            return self.rows()
+        return self.rows().where(self.split.trains).with_columns(group="unit")
 
     @property
     def _describer(self) -> Describer:

@@ -93,7 +93,7 @@ def _chosen(words: Words, images: Table, count: int, before: Json, *, is_update:
         is_old = pc.invert(pc.is_in(old.images["hash"], pool["hash"].combine_chunks())).to_numpy()
         gaps = learning.gaps(old.vectors[is_old], examples) if is_old.any() else np.zeros(1)
         reach = float(np.quantile(gaps, max(0, 1 - len(known) / index.ledger.accepted)))
-    room = count if is_update else count - len(known)
+    room = count if before.get("examples") == count else count - len(known)
     return pool.select(["hash"]).take(learning.more_examples(vectors, examples, room, reach))
 
 

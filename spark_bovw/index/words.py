@@ -4,6 +4,7 @@ The teacher's vectors are one more folder of encodings, with rows for the exampl
 search, each segment has a file with all its images' vectors, of which the others' are guessed.
 """
 
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -113,10 +114,8 @@ class Space:
 
 
 def how_to_add(index: Index) -> str:
-    return (
-        f"To add them: spark-bovw index --images {index.ledger.images} --out {index.folder.root} "
-        "--set text.examples=5000"
-    )
+    places = "--images", str(index.ledger.images), "--out", str(index.folder.root)
+    return f"To add them: spark-bovw index {shlex.join(places)} --set text.examples=5000"
 
 
 def _taught(store: EncodingStore, rows: pa.Table) -> Floats:

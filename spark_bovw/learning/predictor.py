@@ -59,7 +59,7 @@ class Predictor:
         cls, codebooks: Codebooks, normal: str, normality: Normality, options: DecisionOptions
     ) -> "Predictor":
         options.check([normal], are_tags=False)
-        rule = Rule.for_flaws(options, float(normality.ranks[-1]))
+        rule = Rule.for_flaws(options, float(normality.ranks[-1]), float(normality.left_out))
         assert rule.max_novelty
         classifier = normality.classifier([*codebooks.recipe.channels], rule.max_novelty)
         return cls(codebooks, classifier, (normal, FLAWED), rule=rule, normality=normality)

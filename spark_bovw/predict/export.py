@@ -62,8 +62,8 @@ def exported(rows: pa.Table, folder: Location) -> bytes:
         for name in ("label", "true_label"):
             if (tags := row.get(f"{name}s")) is not None:
                 row[name] = separator.join(tags) or separator
-        for name in ("probability", "novelty"):
-            row[name] = None if row[name] is None else f"{row[name]:.3f}"
+        for name, digits in (("probability", 3), ("novelty", 7)):  # Flaws crowd just under 1.
+            row[name] = None if row[name] is None else f"{row[name]:.{digits}f}"
         row |= {EXPORTED: row["label"], SEPARATOR: separator}
         runner_up = "".join((row["top_labels"] or [])[1:2])
         return [row["location"], row["label"], row["probability"], runner_up, *map(row.get, extra)]

@@ -17,6 +17,7 @@ from spark_bovw.index.folder import Index
 from spark_bovw.index.incremental import Known, backlog, completed, journal_rows, journalled
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import verdict_stands
+from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.ledger import Ledger, PublicTable, mirrored, rewritten
 from spark_bovw.predict.sources import ArchiveSource, IndexSource, Source
@@ -99,8 +100,8 @@ class Prediction:
     def run(self) -> Json:
         self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
         review_images(summary)
-        good = self.predictor.classes[0] if self.predictor.finds_flaws else None
-        warn_of_one_class(summary["labels"], "predictions", good)
+        usual = self.predictor.classes[0] if self.predictor.finds_flaws else OTHER
+        warn_of_one_class(summary["labels"], "predictions", usual)
         return summary
 
     def _finish(self, summary: Json) -> None:

@@ -34,6 +34,7 @@ SCORED = schema_of(BOOKKEEPING, RANKING, "model_id")
 COLUMNS = [
     *("image_id", "location", "status", "reason", "label", "score", "model_id"),
     *("detail", "probability", "top_labels", "top_probabilities", "novelty", "decision", "labels"),
+    "hash",
 ]
 _OLD_TABLE = re.compile(r"(all|[0-9a-f]{16})\.parquet")
 _NEW_FORMATS = r"\.(p[bgpn]m|jp2|j2k|hei[cf]|tiff?)$"  # Format 1 rejected some or all of these.

@@ -19,7 +19,9 @@ DUPLICATES = schema_of(
     schema_of("location", "hash", "kind", "reason", "copy_of", bytes=int, width=int, height=int),
     "stamp",  # of the file as it was judged
 )
-TOPICS = schema_of("image_id", topic=int, shares=pa.list_(pa.float32()), location=str, name=str)
+TOPICS = schema_of(
+    "image_id", topic=int, shares=pa.list_(pa.float32()), location=str, name=str, hash=str
+)
 AUDITED = schema_of(flags=list[str], **{f"{flag}_score": float for flag in FLAGS})
 _SUMMARY = "_summary.json"
 

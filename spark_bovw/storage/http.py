@@ -27,7 +27,7 @@ Response = urllib3.BaseHTTPResponse
 
 BLOCK = 1 << 16
 
-_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, 500, 502, 503, 504)
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *{*range(500, 600)} - {501, 505})
 _PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 # Without this, GCS would inflate what it stores compressed, and not say so.
 _ALWAYS = {"Accept-Encoding": "gzip", "User-Agent": "spark-bovw"}
@@ -164,13 +164,15 @@ def nanoseconds(http_date: str | None) -> int:
 def exchange(origin: str, request: Request, timeout: float = 60) -> Iterator[Response]:
     """Send it once, and follow no redirect. Whatever may pass raises a `BusyError`."""
     method, target, headers, body = request
+    if body:  # It is sent in blocks, since a timeout would count for the whole of one.
+        headers = {"Content-Length": str(len(body)), **headers}
     try:
         response = pools_for(origin).urlopen(
             method,
             origin + target,
             redirect=False,
             retries=False,
-            body=body,
+            body=io.BytesIO(body) if body else body,
             headers={**_ALWAYS, **headers},
             preload_content=False,
             timeout=urllib3.Timeout(connect=min(timeout, 10), read=timeout),

@@ -23,13 +23,14 @@ class AbsentError(BusyError):
 
 def with_retries(attempt: Callable[[], Result], seconds: float | None = None) -> Result:
     """Call `attempt` until it raises no `BusyError`, for about so many seconds."""
-    start, pause = time.monotonic(), _FIRST_PAUSE
+    start, pause, has_answered = time.monotonic(), _FIRST_PAUSE, False
     while True:
         try:
             return attempt()
         except BusyError as error:
             limit = seconds or float(os.environ.get(RETRY_SECONDS, _USUAL_SECONDS))
-            if isinstance(error, AbsentError):
+            has_answered |= not isinstance(error, AbsentError)
+            if not has_answered:
                 limit = min(limit, _SECONDS_IF_ABSENT)
             if (spent := time.monotonic() - start) + pause / 2 > limit:
                 raise type(error)(f"{error} (tried for {spent:.0f} seconds)") from error

@@ -31,46 +31,54 @@ _SCORED = schema_of("location", score=float)
 
 def with_splits(rows: Table, settings: Settings, history: splits.History) -> tuple[Table, Json]:
     """As `splits.with_splits`. Only good images are split, and every defect is a test image."""
-    is_labelled = f"{IS_ACCEPTED} AND label IS NOT NULL"
-    sizes = rows.where(is_labelled).group_by("label", size="count(*)", first="max(split = 'train')")
-    classes = sizes.top(MAX_CLASSES + 1, "label").rows()
-    if len(classes) > MAX_CLASSES or any(is_tagged(each.label) for each in classes):
-        raise InputError(f"a flaw model takes one label an image, of at most {MAX_CLASSES:,} kinds")
-    trained = [each.label for each in classes if each.first]
-    normal = _normal_class(settings.decision.normal, [each.label for each in classes], trained)
-    log.info(
-        "ingest: the good images are %s", f"the class {normal!r}" if classes else "all of them"
-    )
-    if not classes:
-        rows = rows.with_columns(label=f"if({IS_ACCEPTED}, {literal(normal)}, NULL)")
-    is_defect = f"coalesce({is_labelled} AND NOT {equals('label', normal)}, false)"
-    good = rows.with_columns(defect=f"if({is_defect}, label, NULL)")
-    good = good.with_columns(label="if(defect IS NULL, label, NULL)")
+    rows, classes, normal = _with_good_class(rows, settings.decision.normal, history.overlaid)
+    is_defect = f"{IS_ACCEPTED} AND label IS NOT NULL AND NOT {equals('label', normal)}"
+    defects = rows.where(is_defect).select("hash", is_apart="true").distinct()
+    rows = rows.join(defects, "hash", how="left")  # A defect's copy is not trained on either.
+    rows = rows.with_columns(apart=f"if(is_apart AND {IS_ACCEPTED}, label, NULL)")
+    rows = rows.with_columns(label="if(apart IS NULL, label, NULL)").cache()
+    apart = rows.totals(count="count(apart)").count
     rows, counts = splits.with_splits(
-        good, settings.split, settings.seed, history, fewest_classes=1
+        rows, settings.split, settings.seed, history, fewest_classes=1
     )
     rows = rows.with_columns(
-        label="coalesce(defect, label)",
-        split="if(defect IS NULL, split, 'test')",
-        tests="if(defect IS NULL, tests, CAST(1 AS bigint))",
+        label="coalesce(apart, label)",
+        split="if(apart IS NULL, split, 'test')",
+        tests="if(apart IS NULL, tests, CAST(1 AS bigint))",
     )
-    defects = {each.label: each.size for each in classes if each.label != normal}
-    counts |= {"normal": normal, "untrained": [*defects]}
-    counts["labelled"] += sum(defects.values())
-    return rows, counts | {"tests": [counts["tests"][0] + sum(defects.values())]}
+    counts |= {"normal": normal, "untrained": [name for name in classes if name != normal]}
+    return rows, counts | {
+        "labelled": counts["labelled"] + apart,
+        "tests": [counts["tests"][0] + apart],
+    }
 
 
-def _normal_class(stated: str | None, classes: list[str], trained: list[str]) -> str:
-    only = next((some[0] for some in (classes, trained) if len(some) == 1), GOOD)
-    normal = only if stated is None else stated
-    if normal == FLAWED:
+def _with_good_class(
+    rows: Table, stated: str | None, overlaid: Table | None
+) -> tuple[Table, list[str], str]:
+    """Also gives the labels that the user gave, and the good class's."""
+    labelled = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
+    found = labelled.group_by("label", trains="max(split = 'train')").top(MAX_CLASSES + 1, "label")
+    trains = {row.label: row.trains for row in found.rows()}
+    if len(trains) > MAX_CLASSES or any(map(is_tagged, trains)):
+        raise InputError(f"a flaw model takes one label an image, of at most {MAX_CLASSES:,} kinds")
+    classes, unlabelled = [*trains], rows.where(f"{IS_ACCEPTED} AND label IS NULL").count()
+    trained = [name for name in classes if trains[name]]
+    only = next((some[0] for some in (trained, classes * (not unlabelled)) if len(some) == 1), GOOD)
+    if (normal := only if stated is None else stated) == FLAWED:
         raise InputError(f"the good images' class cannot be named {FLAWED!r}; rename it")
-    if classes and normal not in classes:
+    filed = labelled if overlaid is None else labelled.join(overlaid, "image_id", how="anti")
+    if unlabelled and not filed.count():
+        log.info("ingest: the %s images with no label are taken as good", f"{unlabelled:,}")
+        label = f"coalesce(label, if({IS_ACCEPTED}, {literal(normal)}, NULL))"
+        return rows.with_columns(label=label), classes, normal
+    if normal not in classes:
         raise InputError(
             f"no class is named {normal!r}. Name the good one of {classes[:20]} with --set "
             "decision.normal=CLASS; or, if all images are good, --set ingest.label_from=no_folder"
         )
-    return normal
+    log.info("ingest: the good images are those of the class %r", normal)
+    return rows, classes, normal
 
 
 def fit_model(images: Inventory, index: Index, out: Location, folder: Location) -> Json:

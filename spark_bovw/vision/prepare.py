@@ -1,5 +1,7 @@
 """From an image in any form to the picture that descriptors see."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -42,6 +44,10 @@ class Preparation(Options):
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("range is [black, white], with the lower value first")
         return self
+
+    def plain(self, *without: str) -> dict[str, Any]:
+        """Stored descriptors are named by this, so an unset `tile` must leave it as it is."""
+        return super().plain(*without, *["tile"] * (self.tile is None))
 
     @property
     def levels(self) -> Levels:

@@ -4,11 +4,14 @@ import csv
 import json
 from datetime import date
 
+import odf.opendocument
+import odf.table
 import openpyxl
 import pandas as pd
 import pytest
 
 from spark_bovw.archive.entries import as_label, tags_of
+from spark_bovw.archive.label_tables.search import as_served
 from spark_bovw.archive.label_tables.spreadsheet import as_csv
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
@@ -112,7 +115,7 @@ def test_other_documents_are_refused_by_name(folder, name, text):
 @pytest.mark.parametrize("name", ["t.xlsx", "t.ods"])
 def test_a_workbooks_numbers_and_text_stay_as_they_show(folder, name):
     given = dict(zip(TRUTH, (3, "007", 1.5), strict=True))
-    with pd.ExcelWriter(folder / name) as book:
+    with pd.ExcelWriter(folder / name, "odf" if name == "t.ods" else "openpyxl") as book:
         pd.DataFrame([["Read me first"]]).to_excel(book, sheet_name="Notes")
         table = pd.DataFrame({"File name": given.keys(), "Class": given.values()})
         table.to_excel(book, sheet_name="Trees", index=False, startrow=2, startcol=1)
@@ -215,3 +218,47 @@ def test_an_ambiguous_tail_is_refused(tmp_path, names, typed, doubt):
     file = saved(tree(tmp_path, names) / "t.csv", [("path", "label"), *((p, "a") for p in typed)])
     with pytest.raises(InputError, match=doubt):
         read(file)
+
+
+def test_a_long_list_of_records_keeps_its_labels(folder):
+    records = [{"image": path, "choice": label} for path, label in TRUTH.items()] * 400
+    (folder / "long.json").write_text(json.dumps(records))
+    assert read(folder / "long.json") == TRUTH
+
+
+def test_label_studios_choice_comes_before_an_imported_label(folder):
+    rows = [[1, 1, label, path, "old"] for path, label in TRUTH.items()]
+    header = ["annotation_id", "annotator", "choice", "image", "label"]
+    assert read(saved(folder / "t.csv", [header, *rows])) == TRUTH
+
+
+def test_one_hot_lists_of_two_classes_are_refused(folder):
+    rows = [("path", "label"), *zip(TRUTH, ("[1, 0]", "[0, 1]", "[1, 0]"), strict=True)]
+    with pytest.raises(InputError, match="a mark for each class"):
+        read(saved(folder / "t.csv", rows))
+
+
+def test_cvats_subsets_and_repeated_boxes(folder):
+    named = zip(TRUTH, ("Train", "Test", "Validation"), strict=True)
+    boxes = '<box label="0"/>' * 2
+    images = "".join(f'<image name="{p}" subset="{s}">{boxes}</image>' for p, s in named)
+    (file := folder / "annotations.xml").write_text(f"<annotations>{images}</annotations>")
+    assert [*map(labels(file).get, TRUTH)] == [("0", s) for s in ("train", "test", "validation")]
+    file.write_text(file.read_text().replace("Validation", "default"))
+    with pytest.raises(InputError, match="the split is 'default'"):
+        read(file)
+
+
+def test_cells_merged_down_an_ods_column_are_refused(folder):
+    pd.DataFrame({"label": TRUTH.values(), "path": [*TRUTH]}).to_excel(
+        folder / "t.ods", engine="odf"
+    )
+    book = odf.opendocument.load(folder / "t.ods")
+    book.getElementsByType(odf.table.TableCell)[4].setAttribute("numberrowsspanned", 2)
+    book.save(folder / "t.ods")
+    with pytest.raises(InputError, match="merged"):
+        read(folder / "t.ods")
+
+
+def test_another_sites_upload_folder_stays_a_url():
+    assert as_served(url := "http://127.0.0.1:9/data/upload/2020/a.jpg") == url

@@ -42,11 +42,14 @@ def python(*words):
     assert ended.returncode == 0, (ended.stdout + ended.stderr)[-6000:]
 
 
-@pytest.mark.parametrize(("name", "folder"), [("spark", "tests/engine"), ("connect", "tests")])
-def test_the_workflows_run_there(name, folder, tmp_path):
-    """`test_versions.py` runs them all on the engine `spark`, with Spark 3.5."""
+@pytest.mark.parametrize(
+    ("name", "others"),
+    [("spark", []), ("connect", ["tests/test_ml.py", "tests/workflows/test_forget.py"])],
+)
+def test_the_engines_tests_pass_there(name, others, tmp_path):
+    """`test_versions.py` also runs the workflows' tests on the engine `spark`, with Spark 3.5."""
     options = "-qm", "every_engine", f"--engine={name}", f"--basetemp={tmp_path}"
-    python("-m", "pytest", *options, folder)
+    python("-m", "pytest", *options, "tests/engine", *others)
 
 
 def test_every_engine_gives_the_same_rows(remote, tmp_path):

@@ -133,7 +133,7 @@ def test_validation_stands_in_for_a_missing_test_split(split):
         ("aabb", {"hashes": [1, 2, 3, 3]}, "'b' is too small .* duplicates"),
         ("aabb", {"splits": ["train", "test", "train", None]}, "3.png has none"),
         ("aabb", {"splits": ["train", "test"] * 2, "groups": list("ggxy")}, "'g' is in both"),
-        ("ab", {"splits": ["train", "test"]}, "fewer than two classes"),
+        ("ab", {"splits": ["train", "test"]}, "too few classes"),
         (list(map(str, range(2001))), {}, "the limit is 2,000"),
     ],
 )

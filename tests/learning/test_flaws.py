@@ -28,7 +28,8 @@ def test_distances_equal_the_literal_ones(seed):
         return np.mean(sorted(nearest)[-3:])
 
     found = Distances().pool(Bag(points, None, None), Dictionary(examples=words), None)
-    held_out = max(literal(np.delete(words, fold, axis=0)) for fold in range(4))
+    votes = [np.linalg.norm(words - point, axis=2).min(axis=1).argmin() for point in points]
+    held_out = literal(np.delete(words, max(range(4), key=votes.count), axis=0))
     assert found[0] == pytest.approx([literal(words), held_out], abs=1e-4)
 
 
@@ -57,6 +58,13 @@ def test_the_threshold_gives_the_stated_false_alarms_despite_hidden_defects(seed
     normality = Normality.fit(scores(np.append(good, [3] * 60)))
     flagged = normality.classifier(["only"], 0.95).margins(scores(new)).argmax(axis=1)
     assert 0.03 < flagged.mean() < 0.07
+
+
+def test_a_rare_good_variant_adds_at_most_three_points_of_false_alarms():
+    values = np.random.default_rng(0).normal(np.repeat([10, 14], [184, 16]), 0.3)
+    normality = Normality.fit(scores(values))
+    assert normality.classifier(["only"], 0.95).margins(scores(values)).argmax(1).mean() <= 0.08
+    assert normality.left_out == 0.03
 
 
 @pytest.mark.parametrize("values", [[1.0, 1.0], [0.0, 0.0, 0.0], [1.0, 1.1, 1.1, 1.3]])

@@ -127,6 +127,15 @@ def test_an_update_teaches_what_is_unlike_the_old(indexed, tmp_path):
     assert indexed({"one.png": encoded(stripes(0, 77))}, "all")["taught"] == 1
 
 
+def test_the_update_that_outgrows_the_examples_teaches_the_new(source, tmp_path):
+    images = write_folder(tmp_path / "in", collection(6, CLASSES[:2]))
+    settings = source, "text.examples=12"
+    cli("index", *settings, images=images, out=tmp_path / "index", config=TINY)
+    write_folder(images, {f"new/{n}.png": encoded(stripes(0.8, n)) for n in range(8)})
+    cli("index", images=images, out=tmp_path / "index")
+    assert summary(tmp_path / "index")["taught"] == 8
+
+
 def test_a_suggestion_from_names_is_a_label_only_once_it_is_accepted(indexed, files, tmp_path):
     indexed(files, "all")
     options = {"index": tmp_path / "index", "classes": "across, down,other", "count": 9}

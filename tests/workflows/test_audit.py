@@ -107,7 +107,12 @@ def test_the_page_shows_both_sides_of_a_threshold_and_its_setting_moves_it(untid
         text = page.inner_text("body")
     assert all(
         each in text
-        for each in ("<b>dark.jpg", "Only just passed", "audit.dark=2.5", "spark-bovw select")
+        for each in (
+            "<b>dark.jpg",
+            "Only just passed",
+            "from 2.5, as with --set audit.dark=3.12",
+            "spark-bovw select",
+        )
     )
     cli("audit", "audit.dark=99", index=folder / "index", out=tmp_path)
     assert "dark" not in rows(tmp_path / "audit")["<b>dark.jpg"]["flags"]

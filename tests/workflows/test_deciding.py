@@ -50,7 +50,7 @@ def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_
             r["location"] for r in tested if r["decision"] == "review"
         }
     outcome = cli("review", predictions=place / "run", count=2, out=tmp_path / "a.html")
-    assert "the 2 least probable of" in outcome.stderr
+    assert "the 2 most doubtful of" in outcome.stderr
     assert (tmp_path / "a.html").read_text("utf-8").count("data:image/jpeg") == 2
 
 

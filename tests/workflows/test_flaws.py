@@ -12,7 +12,7 @@ from tests.support.browser import opened
 from tests.support.commands import cli, located, metrics, read_csv, rows, train
 from tests.support.images import encoded, stripes, write_folder
 
-SMALL = "image.size=[64, 64]", "channels.shape.words=400", "channels.brightness.words=400"
+SMALL = "image.size=[64, 64]", "channels.fine.words=400", "channels.coarse.words=400"
 
 
 def part(seed, blot=0, size=(64, 64), at=(44, 20)):
@@ -77,8 +77,9 @@ def test_the_model_serves_like_any_other(archive, run, tmp_path):
     assert Model.load(run).decide(files.values()) == verdicts
 
     cli("export", predictions=tmp_path / "scored", decision="unknown", out=tmp_path / "odd.csv")
-    cli("review", predictions=tmp_path / "scored", out=tmp_path / "review.csv")
-    assert len(read_csv(tmp_path / "odd.csv")) == len(read_csv(tmp_path / "review.csv")) == 2
+    assert len({row["novelty"] for row in read_csv(tmp_path / "odd.csv")}) == 2
+    cli("review", predictions=tmp_path / "scored", count=1, out=tmp_path / "worst.csv")
+    assert [*located(tmp_path / "worst.csv")] == [str(new / "14.png")]
     cli("review", suspects=True, model=run, out=tmp_path / "suspects.html")
     cli("evaluate", model=run, images=archive, out=tmp_path / "again")
     assert metrics(tmp_path / "again")["flaws"] == metrics(run)["flaws"]
@@ -116,6 +117,15 @@ def test_labelled_defects_change_nothing_in_the_model(tmp_path):
     assert (metrics(out)["n_train"], metrics(out)["n_test"]) == (20, 11)
     train(images, out)  # A classifier may follow it in the same folder.
     assert metrics(out)["classes"] == ["blot", "fine"]
+
+
+def test_labels_that_name_only_defects_leave_the_others_good(tmp_path):
+    files = parts(".", range(25)) | parts(".", (60, 61), blot=9) | {"copy.png": part(60, 9)}
+    (table := tmp_path / "found.csv").write_text("path,label\nin/60.png,blot\nin/61.png,blot\n")
+    inspect(write_folder(tmp_path / "in", files), tmp_path / "run", labels=table)
+    found = metrics(tmp_path / "run")
+    assert (found["classes"][0], found["n_train"], found["n_test"]) == ("good", 20, 8)
+    assert rows(tmp_path / "run/inventory.parquet")["copy.png"]["split"] == "test"
 
 
 def test_tiles_find_a_small_flaw_and_the_map_peaks_on_it(tmp_path):

@@ -54,6 +54,13 @@ def test_masks_are_left_out_and_that_is_said(tmp_path, write, images, masks):
     )
 
 
+def test_photos_stay_where_their_masks_share_the_hint(tmp_path):
+    files = with_masks("skin_seg/photos/{1,2}.png more/{1,2}.png", "skin_seg/{a,b}/{1,2}.png")
+    cli("index", images=write_folder(tmp_path / "in", files), out=tmp_path / "out", config=TINY)
+    kept = [name for name, row in rows(tmp_path / "out/images").items() if row["status"] == "ok"]
+    assert sorted(kept) == [*expanded("more/{1,2}.png skin_seg/photos/{1,2}.png")]
+
+
 @pytest.mark.parametrize("names", ["{mask,plain}/{1,2}.png", "mask/{1,2}_mask.png plain/{1,2}.png"])
 def test_photos_of_masks_stay_a_class(tmp_path, names):
     assert counts(tree(tmp_path, names)) == {"/mask": 2, "/plain": 2}

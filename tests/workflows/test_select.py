@@ -217,6 +217,41 @@ def test_forget_erases_from_a_data_set_and_from_an_audit(tmp_path, form):
     assert counts(tmp_path / "out/set") == {f"/{label}": 1 for label in ODD_LABELS[1:]}
 
 
+@pytest.mark.parametrize("form", ["folders", "webdataset"])
+def test_an_image_that_is_put_back_after_forget_is_written_again(tmp_path, form):
+    images = write_folder(tmp_path / "in", {f"2024/{p}": d for p, d in collection(2).items()})
+    cli(
+        "index",
+        "ingest.label_from=parent_folder",
+        images=images,
+        out=tmp_path / "index",
+        config=TINY,
+    )
+    select(tmp_path, out := tmp_path / "set", joined=(), **{"as": form})
+    before = contents(out)
+    assert counts(out) == {f"/{name}": 2 for name in CLASSES}
+    (tmp_path / "gone.csv").write_text("path\nin/2024/down/000.png\n")
+    cli("forget", images=tmp_path / "gone.csv", **{"from": out})
+    assert contents(out) != before
+    select(tmp_path, out, joined=(), **{"as": form})
+    assert contents(out) == before
+
+
+def test_a_replaced_image_does_not_inherit_its_prediction(finished, tmp_path):
+    images = write_folder(tmp_path / "in", files := collection(2))
+    cli("predict", model=finished, images=images, out=tmp_path / "scored")
+    write_folder(images, {"down/000.png": files["slant/000.png"]})
+    cli("index", images=images, out=tmp_path / "index", config=TINY)
+    said = select(tmp_path, tmp_path / "down.csv", "label = 'down'", ["scored"])
+    assert "has no row for 1 images" in said.stderr
+    assert [*located(tmp_path / "down.csv")] == [str(images / "down/001.png")]
+    refused = select(tmp_path, tmp_path / "x.csv", "top_labels[0] = 'down'", ["scored"], expect=2)
+    assert "count from 1" in refused.stderr
+
+    cli("index", images=tmp_path / "down.csv", out=tmp_path / "two/index", config=TINY)
+    select(tmp_path / "two", tmp_path / "down.csv", joined=(), expect=2)
+
+
 def test_review_takes_the_same_condition(place, tmp_path):
     cli(
         "review",

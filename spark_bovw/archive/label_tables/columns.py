@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from spark_bovw.archive.entries import MAYBE_UNTOUCHED, UNTOUCHED, as_label
-from spark_bovw.archive.label_tables.lists import labels_in
+from spark_bovw.archive.label_tables.lists import labels_in, refuse_pairs_of_marks
 from spark_bovw.archive.label_tables.spreadsheet import from_cell
 from spark_bovw.archive.names import is_named_like_image, split_named
 from spark_bovw.archive.options import IngestOptions
@@ -55,6 +55,12 @@ def known_columns(header: Cells, options: IngestOptions) -> int:
     return len({*map(plain_name, header)} & {*_PATHS, *_LABELS, *stated, "label", "split", "group"})
 
 
+def may_give_labels(header: Cells, values: Sequence[Cells]) -> bool:
+    """From each column's first cells."""
+    is_named = "label" in map(plain_name, header) or _label_names([*header, ""], -1)
+    return bool(is_named or _class_columns(range(len(header)), values, are_tags=False))
+
+
 @dataclass(frozen=True)
 class Columns:
     header: Cells
@@ -93,6 +99,8 @@ class Columns:
             split = next((n for n in named if all(map(split_named, values[n]))), None)
         if options.label_field not in ("", "label"):
             label = required("label_field", options.label_field)
+        elif options.label_field and {*names} >= {"annotationid", "annotator", "choice"}:
+            label = place("choice")  # In Label Studio's export, `label` is what was imported.
         elif options.label_field and (label := place("label")) is None:
             if len(alike := _label_names(header, path)) > 1:
                 raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
@@ -104,6 +112,7 @@ class Columns:
             classes = _class_columns(free, values, has_tags)
         has_tags |= any(sum(_is_marked(row[n]) for n in classes) > 1 for row in first)
         if label is not None:
+            refuse_pairs_of_marks(values[label])
             has_tags |= any(map(_holds_several, values[label]))
         return cls(
             [each.strip() for each in header], path, label, split, taken[2], classes, has_tags

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from spark_bovw.errors import InputError
 
@@ -11,6 +11,7 @@ _QUOTED = r"'[^'\\]*'|\"[^\"\\]*\""
 _NUMPY = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s+)+(?:{_QUOTED})\s*\]")
 _BARE = re.compile(r"\[[^\[\]{}]*\]|\{[^\[\]{}:]*\}")
 _STARTS = re.compile(r"[\[{]\s*[\[{'\"]|\(\s*['\"]")
+_PAIR = re.compile(r"\[\s*([01]|true|false)[\s,]+([01]|true|false)\s*\]", re.IGNORECASE)
 _KEYS = ("choices", "taxonomy", "labels", "label", "tags", "name", "class")
 
 
@@ -27,11 +28,22 @@ def labels_in(cell: str) -> list[str] | None:
     labels = [label for label in map(str.strip, labels_of(_parsed(cell))) if label]
     are_scores = all(re.fullmatch(r"[01]|[01]?\.\d*|True|False", label) for label in labels)
     if are_scores and (len({*labels}) < len(labels) or any("." in each for each in labels[1:])):
-        raise InputError(
-            f"the label {cell[:60]} looks like a mark for each class; give each class a column "
-            "of its own, or list the classes' names"
-        )
+        raise _marks_error(cell)
     return list(dict.fromkeys(labels))
+
+
+def refuse_pairs_of_marks(cells: Sequence[str]) -> None:
+    """One `[0, 1]` may name two tags. A column of nothing else marks one of two classes."""
+    filled = [cell for cell in cells if cell]
+    if filled and all(_PAIR.fullmatch(cell) for cell in filled):
+        raise _marks_error(filled[0])
+
+
+def _marks_error(cell: str) -> InputError:
+    return InputError(
+        f"the label {cell[:60]} looks like a mark for each class; give each class a column "
+        "of its own, or list the classes' names"
+    )
 
 
 def labels_of(value: object) -> Iterator[str]:

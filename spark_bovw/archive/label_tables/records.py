@@ -7,9 +7,11 @@ from itertools import chain, islice
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
+from spark_bovw.archive.label_tables.columns import may_give_labels
 from spark_bovw.archive.label_tables.delimited import Rows, text_lines
 from spark_bovw.archive.label_tables.lists import is_written_list
 from spark_bovw.archive.label_tables.spreadsheet import as_cell
+from spark_bovw.archive.names import split_named
 from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
 
@@ -70,11 +72,12 @@ def cvat_rows(data: bytes) -> Rows:
     if not images:
         raise InputError('it names no image; from CVAT, export "CVAT for images"')
     marks = "tag[@label]" if any(each.find("tag") is not None for each in images) else "*[@label]"
+    is_split = any(split_named(image.get("subset", "")) for image in images)
     records = (
         {
             "path": image.get("name"),
-            "label": [mark.get("label") for mark in image.iterfind(marks)] or None,
-            "subset": image.get("subset"),
+            "label": [*dict.fromkeys(mark.get("label") for mark in image.iterfind(marks))] or None,
+            "split" if is_split else "subset": image.get("subset"),
         }
         for image in images
     )
@@ -121,7 +124,8 @@ def _rows(numbered: Iterable[tuple[int, Json]]) -> Rows:
     records = (each for each in numbered if each[1])
     first = list(islice(records, _FIRST_RECORDS))
     header = list(dict.fromkeys(key for _, values in first for key in values))
-    if "label" not in map(str.lower, header) and len(first) == _FIRST_RECORDS:
+    columns = [[stored_cell(values.get(key)) for _, values in first] for key in header]
+    if len(first) == _FIRST_RECORDS and not may_give_labels(header, columns):
         header.append("label")  # Only later rows may have one.
     yield 0, header
     for number, values in chain(first, records):

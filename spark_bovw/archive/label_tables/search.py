@@ -17,7 +17,10 @@ SEARCHED = 1_000_000
 
 _ENDING = re.compile(rf"{IMAGE_ENDING}$")
 _WINDOWS = re.compile(r"\s*(file:/*)?([A-Za-z]:[\\/]|\\\\)")
-_LABEL_STUDIO = re.compile(r"\s*(?:https?://[^/]*)?(/data/(?:upload/|local-files/?\?d=).*)")
+_LABEL_STUDIO = re.compile(  # Other sites have such a folder too, but not such names in it.
+    r"\s*(?:https?://[^/]*(?=/data/(?:upload/(?:\d+/)?[0-9a-f]{8}-|local-files)))?"
+    r"(/data/(?:upload/|local-files/?\?d=).*)"
+)
 _UPLOADED = re.compile(r"^(/data/upload/(?:\d+/)?)[0-9a-f]{8}-")
 
 

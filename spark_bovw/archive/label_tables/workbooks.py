@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+import zipfile
 from contextlib import suppress
 from datetime import date, time, timedelta
 
@@ -23,6 +25,8 @@ def workbook_rows(data: bytes, options: IngestOptions) -> Rows:
         raise InputError(
             f"it cannot be opened as a workbook ({error}); save it again, with no password"
         ) from error
+    if _has_unreported_merges(data):
+        raise InputError("it has cells that are merged down a column; save it as .xlsx")
     tables = [name for name, text in sheets.items() if _is_table(text, options)]
     if len(tables) > 1:
         raise InputError(
@@ -30,6 +34,14 @@ def workbook_rows(data: bytes, options: IngestOptions) -> Rows:
             "but one"
         )
     return delimited_rows(io.BytesIO(sheets.get((tables or names or [""])[0], b"")), options)
+
+
+def _has_unreported_merges(data: bytes) -> bool:
+    """calamine does not report those of an .ods file, whose rows would then lose their labels."""
+    with suppress(zipfile.BadZipFile, KeyError):
+        content = zipfile.ZipFile(io.BytesIO(data)).read("content.xml")
+        return bool(re.search(rb'number-rows-spanned="(?!1")', content))
+    return False
 
 
 def _is_table(text: bytes, options: IngestOptions) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from posixpath import dirname
 
 from spark_bovw.archive import masks
 from spark_bovw.archive.entries import MASK, Entry
@@ -12,26 +13,32 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.masks import looks_like_mask
 
-_OPENED = 7  # files for each hint
+_OPENED = 7  # folders for each hint, and files in each
 
 
 def confirmed_hints(
     base: Location, images: Sequence[Entry], options: IngestOptions
 ) -> frozenset[str]:
-    """Each `masks.hint` under which most of the files are masks."""
-    groups = defaultdict(list)
+    """Each `masks.hint` under which most of the files are masks, in each folder."""
+    groups = defaultdict[str | None, dict[str, list[Entry]]](dict)
     for entry in images:
-        groups[masks.hint(entry)].append(entry)
+        groups[masks.hint(entry)].setdefault(dirname(entry.image_id), []).append(entry)
     with Reader(base, options) as reader:
 
         def is_drawing(entry: Entry) -> bool | None:
             return reader.attempt(entry, lambda d: looks_like_mask(masks.picture(d, options)))[1]
 
-        found = frozenset(h for h, some in groups.items() if h and are_mostly_masks(reader, some))
+        found = frozenset(
+            hint
+            for hint, folders in groups.items()
+            if hint
+            and all(are_mostly_masks(reader, each) for each in evenly([*folders.values()], _OPENED))
+        )
         others = evenly([entry for entry in images if masks.hint(entry) not in found], _OPENED)
         if found and options.masks == "auto" and all(map(is_drawing, others)):
+            example = next(entry for entry in images if masks.hint(entry) in found)
             raise InputError(
-                f"{groups[min(found)][0].image_id} looks like a segmentation mask, but so do the "
+                f"{example.image_id} looks like a segmentation mask, but so do the "
                 "other images. To use them all, add --set ingest.masks=keep; to leave out those "
                 "that are named like masks, --set ingest.masks=ignore"
             )

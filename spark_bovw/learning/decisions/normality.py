@@ -14,7 +14,7 @@ from spark_bovw.learning.packing import Encodings, unpack
 
 FLAWED, GOOD = "flawed", "good"
 SUSPECT = 3.5  # A good image is seldom so many deviations above the median.
-_SURELY_FLAWED, _MOST_FLAWED = 6.0, 0.1  # deviations; and the share that may be taken for that
+_SURELY_FLAWED, _MOST_FLAWED = 6.0, 0.03  # deviations; and the share that may be taken for that
 _RANKS = 1000
 
 
@@ -27,6 +27,8 @@ class Normality:
     shift: Floats
     scores: Floats
     ranks: Floats
+    left_out: Floats
+    """The share of the training images that were taken for defects, and have no rank."""
 
     @classmethod
     def fit(cls, encodings: Encodings) -> "Normality":
@@ -37,10 +39,10 @@ class Normality:
         shift = -np.median(distances @ scales)
         scores = np.sort(distances @ scales + shift)
         flawed = min(int((scores > _SURELY_FLAWED).sum()), int(_MOST_FLAWED * len(scores)))
-        scores = scores[: len(scores) - flawed]
+        left_out, scores = np.array(flawed / len(scores)), scores[: len(scores) - flawed]
         some = np.linspace(0, len(scores) - 1, _RANKS).round().astype(int)
         kept = np.unique(np.searchsorted(scores, scores[some], "right") - 1)
-        return cls(scales, np.array(shift), scores[kept], (kept + 1) / (len(scores) + 1))
+        return cls(scales, np.array(shift), scores[kept], (kept + 1) / (len(scores) + 1), left_out)
 
     def scored(self, encodings: Encodings, place: int = AS_NEW) -> Floats:
         scores: Floats = _column(encodings, place) @ self.scales + self.shift

@@ -135,14 +135,20 @@ class Rule:
         return cls(options, lags, least_lead, shortfalls)
 
     @classmethod
-    def for_flaws(cls, options: DecisionOptions, highest_rank: float) -> "Rule":
-        """From the rank of the oddest good image, which tells how many were held out."""
+    def for_flaws(cls, options: DecisionOptions, highest_rank: float, left_out: float) -> "Rule":
+        """From the rank of the oddest good image, and the share that were taken for defects."""
         share, shortfalls = options.false_alarms or USUAL_FALSE_ALARMS, []
         if round(1 - share - highest_rank, 9) > 0:
             shortfalls.append(
                 f"a threshold for {100 * share:g}% of false alarms needs {_needed(share):,} good "
                 "training images, so this one is a guess; add images, or raise "
                 "decision.false_alarms"
+            )
+        if left_out > share / 2:
+            shortfalls.append(
+                f"{left_out:.1%} of the training images look like defects, and lead "
+                f"suspect_labels.csv. If they are good, expect {share + left_out:.1%} of false "
+                "alarms until you train on more like them"
             )
         return cls(options, [_NEVER] * 2, _NEVER, shortfalls, 1 - share)
 

@@ -17,7 +17,7 @@ AS_NEW, HELD_OUT = 0, 1  # the places of an encoding's two values
 class Distances(Encoder):
     """The distance of the oddest patches from all words, which makes a [flaw model](flaws.md).
 
-    The second value is the largest that it becomes when one fold's words are left out. For a
+    The second value leaves out the fold whose words are nearest to the most patches. For a
     training image that is its own fold, so this is its score had it been held out.
     """
 
@@ -34,7 +34,7 @@ class Distances(Encoder):
         if not len(bag.points):
             return np.zeros((1, 2), np.float32)
         distances = fold_distances(bag.points, dictionary["examples"])
-        nearest, second = np.sort(distances, axis=0)[:2]
-        without_each = np.where(distances == nearest, second, nearest)
-        scores = np.sort([nearest, *without_each], axis=1)[:, -self.patches :].mean(axis=1)
-        return np.array([[scores[0], scores[1:].max()]], np.float32)
+        own = np.bincount(distances.argmin(axis=0)).argmax()
+        both = distances.min(axis=0), np.delete(distances, own, axis=0).min(axis=0)
+        scores: Floats = np.sort(both, axis=1)[:, -self.patches :].mean(axis=1)
+        return scores[None]

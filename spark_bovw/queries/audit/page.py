@@ -76,5 +76,6 @@ def _group(index: Index, rows: pa.Table, flag: str, limit: float, count: int) ->
     parts = [Part(figures(some, style), title) for title, some, style in shown if len(some)]
     note = "These files could not be read. The index's table gives the details."
     if field := AuditOptions.model_fields.get(flag):
-        note = f"{field.description} To flag fewer, raise it with --set audit.{flag}={limit:g}."
+        example = f"--set audit.{flag}={limit * 1.25:.3g}"
+        note = f"{field.description} To flag fewer, raise it from {limit:g}, as with {example}."
     return Group(f"{flag} · {f'{count:,}' if count else 'none'}", parts, note=note)

@@ -16,6 +16,8 @@ from spark_bovw.archive.placed import PLACED, placed
 from spark_bovw.common.arrow import padded, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.errors import InputError
+from spark_bovw.learning.decisions.normality import FLAWED
+from spark_bovw.learning.decisions.rule import UNKNOWN
 from spark_bovw.predict.export import choose_rows
 from spark_bovw.queries.review.picks import ONE_LABEL
 from spark_bovw.storage.location import Location
@@ -67,8 +69,14 @@ def undecided(
 
     def noted(rows: pa.Table) -> pa.Table:
         classes.update(rows["label"].unique().drop_null().to_pylist())
-        counts.append(padded(rows, RANKING).filter(pc.field("decision").isin(decisions)).num_rows)
-        return rows
+        rows = padded(rows, RANKING)
+        counts.append(rows.filter(pc.field("decision").isin(decisions)).num_rows)
+        # Of a flaw model's predictions, the worst come first.
+        is_flaw = pc.and_(pc.equal(rows["label"], FLAWED), pc.equal(rows["decision"], UNKNOWN))
+        order = pc.if_else(
+            is_flaw.fill_null(False), pc.negate(rows["novelty"]), rows["probability"]
+        )
+        return with_columns(rows, probability=order)
 
     rows = choose_rows(map(noted, read_batches(table)), (), count, None, decisions)[0]
     if not len(rows):
@@ -76,7 +84,7 @@ def undecided(
     if rows["labels"].null_count < len(rows):
         raise InputError(ONE_LABEL)
     if sum(counts) > count:
-        log.warning("these are the %d least probable of %d; raise --count", count, sum(counts))
+        log.warning("these are the %d most doubtful of %d; raise --count", count, sum(counts))
     found = placed(rows["location"].to_pylist(), options)
     found = with_columns(found, image_id=rows["image_id"], suggested=rows["label"])
     return found.sort_by("suggested"), sorted(classes)

@@ -99,7 +99,7 @@ def pick_by_names(
     words, pool = Words.required(index), pool.pictures()
     phrases = words.teacher.reader()([*map(as_phrase, classes)])
     cosines = words.fitted().vectors(pool)[0] @ phrases.T
-    cosines[:, [name.lower() == OTHER for name in classes]] = LEAST_MATCH
+    cosines[:, [name == OTHER for name in classes]] = LEAST_MATCH
     best, leads = cosines.argmax(axis=1), lead_of(cosines)
     members = [np.flatnonzero(best == n) for n in range(len(classes))]
     turns = np.concatenate([np.arange(len(own)) for own in members]).argsort(kind="stable")

@@ -60,7 +60,9 @@ def write_data_set(rows: Table, out: Location, options: IngestOptions, *, as_sha
     of_tables = digest({path: content_hash(data) for path, data in tables.items()})
 
     (out / SELECTION).write_json({"format": FORMAT, "finished": False})
-    _remove_others(plan, out, {receipts.receipt_file(out, part) for part in (*parts, of_tables)})
+    kept = {receipts.receipt_file(out, part) for part in (*parts, of_tables)}
+    if earlier := [file for file in receipts.receipts_in(out) if file not in kept]:
+        _remove_others(plan, out, earlier)
     shared = plan.in_groups(engine.task_count(len(parts)), "part", "image_id")
     written = shared.apply(Writer(out, options, ending), WRITTEN).totals(n="sum(files)").n
     if tables:
@@ -68,6 +70,8 @@ def write_data_set(rows: Table, out: Location, options: IngestOptions, *, as_sha
         receipts.write_receipt(receipts.receipt_file(out, of_tables), vouched)
     for path, data in tables.items():
         receipts.write_new(out / path, data)
+    for file in earlier:  # Until now, they vouched for the files that both selections have.
+        file.delete()
     return {"written": int(written)} | ({"shards": len(parts)} if as_shards else {})
 
 
@@ -131,10 +135,8 @@ def _label_tables(plan: Table, *, is_split: bool) -> dict[str, bytes]:
     return {path: "".join(each).encode() for path, each in lines.items()}
 
 
-def _remove_others(plan: Table, out: Location, kept: set[Location]) -> None:
+def _remove_others(plan: Table, out: Location, earlier: list[Location]) -> None:
     """The files of an earlier selection that this one lacks."""
-    if not (earlier := [file for file in receipts.receipts_in(out) if file not in kept]):
-        return
     files = read_files(plan.engine, earlier, receipts.RECEIPT).select("path", "file_hash")
     stale = files.distinct().join(
         plan.select("path", file_hash="hash"), "path", "file_hash", how="anti"
@@ -149,8 +151,6 @@ def _remove_others(plan: Table, out: Location, kept: set[Location]) -> None:
             count,
             example,
         )
-    for file in earlier:
-        file.delete()
 
 
 def _remove(out: Location, batches: Batches) -> Batches:

@@ -48,10 +48,10 @@ def select_images(
 
     def attempt(index: Index) -> Json:
         out, inputs = selection.out, [*index.folder.places, *selection.question.tables.values()]
+        archive = Location.parse(str(index.ledger.images))
         if selection.form is None:
-            claim_file(out, *inputs)
+            claim_file(out, *inputs, *[archive] * (archive.resolved() == out.resolved()))
         else:
-            archive = Location.parse(str(index.ledger.images))
             claim_data_set(out, archive, *inputs)
         return engine.run(partial(_select, index, selection, settings, engine), out.parent)
 
@@ -102,7 +102,9 @@ def _with_tags(batches: Batches) -> Batches:
 def _as_filed(rows: Table, index: Index, settings: Settings) -> Table:
     """The same, with what the archive itself says. An index holds no labels, so it is listed."""
     archive = Archive.at(Location.parse(str(index.ledger.images)))
-    entries, _ = labels.of_archive(Listing(rows.engine, archive, settings.ingest))
+    given = {name: getattr(settings.ingest, name) for name in settings.ingest.model_fields_set}
+    options = index.settings.ingest.model_copy(update=given)
+    entries, _ = labels.of_archive(Listing(rows.engine, archive, options))
     filed = entries.select(
         "location", "label", "group", split=f"if(split IN {_SPLITS}, split, NULL)"
     )

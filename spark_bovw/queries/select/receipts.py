@@ -12,7 +12,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.randomness import content_hash
+from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 
@@ -32,6 +32,12 @@ def receipts_in(out: Location) -> list[Location]:
 
 def write_receipt(file: Location, rows: Iterable[dict[str, str]]) -> None:
     file.write_table(pa.Table.from_pylist([*rows], RECEIPT))
+
+
+def amend(file: Location, rows: list[dict[str, str]]) -> None:
+    """Under a new name, so that no later selection takes the changed part for a finished one."""
+    write_receipt(receipt_file(file.parent, digest(file.name)), rows)
+    file.delete()
 
 
 def write_new(file: Location, data: bytes) -> None:

@@ -29,7 +29,6 @@ _OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS)
 class _Kind:
     command: str
     columns: pa.Schema
-    keys: tuple[str, ...] = ("location",)
     otherwise: Mapping[str, str] = field(default_factory=dict)
     """The values of an image that has no row, where that is usual."""
 
@@ -43,11 +42,10 @@ _KINDS = {
     "duplicates": _Kind(
         "duplicates",
         _some(DUPLICATES, "group", "kind", "keep", "exact", "copy_of"),
-        ("location", "hash"),
         {"group": "image_id", "kind": "'original'", "keep": "true", "exact": "false"},
     ),
     "topics": _Kind("topics", _some(TOPICS, "topic", "shares", "name")),
-    "audit": _Kind("audit", AUDITED, ("location", "hash")),
+    "audit": _Kind("audit", AUDITED),
 }
 
 
@@ -105,8 +103,11 @@ def _tables_in(folder: Location) -> dict[str, Location]:
 
 def _joined(rows: Table, kind: _Kind, table: Location, index: Index) -> Table:
     """An answer that is older than the index would let images in, or keep them out, unseen."""
-    answer = read_table(rows.engine, table, schema_of(*kind.keys, kind.columns))
-    both = rows.join(answer.with_columns(is_answered="true"), *kind.keys, how="left").cache()
+    answer = read_table(rows.engine, table, schema_of("location", "hash", kind.columns))
+    # The tables of release 0.1.0 have no hash, and are taken by their locations.
+    answer = answer.join(rows.select("location", now="hash"), "location")
+    answer = answer.where("coalesce(hash, now) = now").drop("hash", "now")
+    both = rows.join(answer.with_columns(is_answered="true"), "location", how="left").cache()
     again = f"run spark-bovw {kind.command} on {index.folder.root} again"
     if kind.otherwise:
         if summary_in(table).get("index") != index.ledger.id:
