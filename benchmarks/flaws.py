@@ -22,6 +22,7 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.learning.decisions.normality import Normality
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, join
 from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.search.varied import farthest_first
 from spark_bovw.learning.vocabulary import examples
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.networks.preparation import with_weights
@@ -115,10 +116,11 @@ def _patchcore() -> Any:
 
 
 def _trained(model: Any, rows: Integers, share: float) -> Any:
+    """anomalib's own farthest-point sampling takes many minutes here, so ours stands in for it."""
     model.train().feature_extractor.eval()
-    for n in rows:
-        model(as_input([_images()[n]], 224))
-    model.subsample_embedding(share)
+    patches = np.vstack([model(as_input([_images()[n]], 224)).numpy() for n in rows])
+    kept = farthest_first(patches, round(share * len(patches)))[0]
+    model.memory_bank = model.memory_bank.new_tensor(patches[kept])
     return model.eval()
 
 
@@ -144,7 +146,6 @@ def tiles() -> None:
     rows.insert(1, _figures("`flaws`, with 3% of defects among the training images", found))
     areas = []
     for each in splits:
-        torch.manual_seed(0)
         theirs = _trained(_patchcore(), each.training, 0.01)
         tested = ([_images()[n] for n in some] for some in (each.good, each.defects))
         areas.append([_area(*(_their_scores(theirs, some) for some in tested))])
