@@ -88,7 +88,8 @@ build/hadoop/.installed: tests/cluster/hadoop/pom.xml
 build/lowest/.installed: pyproject.toml | .venv/.cluster
 	$(UV) venv --clear --python "$(BIN)/python" $(@D)
 	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[dicom,hdfs,heic,network]' $(FOR_TESTS)
-	$(UV) pip install --python $(@D) azure-storage-blob flask flask-cors 'moto[s3]' playwright
+	$(UV) pip install --python $(@D) azure-storage-blob flask flask-cors 'moto[s3]' playwright \
+		'boto3==1.34.63'  # A later one would bring a later botocore.
 	touch $@
 
 build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
