@@ -89,7 +89,7 @@ build/lowest/.installed: pyproject.toml | .venv/.cluster
 	$(UV) venv --clear --python "$(BIN)/python" $(@D)
 	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[dicom,hdfs,heic,network]' $(FOR_TESTS)
 	$(UV) pip install --python $(@D) azure-storage-blob flask flask-cors 'moto[s3]' playwright \
-		'boto3==1.34.63'  # A later one would bring a later botocore.
+		boto3==1.34.63 botocore==1.34.63  # moto would bring later ones.
 	touch $@
 
 build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
