@@ -102,7 +102,7 @@ def minio(folder):
 @contextmanager
 def moto(_, faults=None):
     """It takes any key, and has Glacier. `faults` counts down a path's failing GETs."""
-    storage = create_backend_app("s3")
+    storage, lock = create_backend_app("s3"), threading.Lock()
 
     def application(request, respond):
         path, status = request["PATH_INFO"], None
@@ -111,7 +111,8 @@ def moto(_, faults=None):
         elif request["REQUEST_METHOD"] == "GET" and faults and faults.get(path):
             faults[path], status = faults[path] - 1, "500 Internal Server Error"
         if status is None:
-            return storage(request, respond)
+            with lock:  # Its threads would share an object's buffer, and serve parts of it.
+                return storage(request, respond)
         respond(status, [("Content-Length", "0")])
         return []
 
