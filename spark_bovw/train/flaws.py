@@ -31,7 +31,7 @@ _SCORED = schema_of("location", score=float)
 
 def with_splits(rows: Table, settings: Settings, history: splits.History) -> tuple[Table, Json]:
     """As `splits.with_splits`. Only good images are split, and every defect is a test image."""
-    rows, classes, normal = _with_good_class(rows, settings.decision.normal, history.overlaid)
+    rows, normal = _with_good_class(rows, settings.decision.normal, history.overlaid)
     is_defect = f"{IS_ACCEPTED} AND label IS NOT NULL AND NOT {equals('label', normal)}"
     defects = rows.where(is_defect).select("hash", is_apart="true").distinct()
     rows = rows.join(defects, "hash", how="left")  # A defect's copy is not trained on either.
@@ -46,17 +46,14 @@ def with_splits(rows: Table, settings: Settings, history: splits.History) -> tup
         split="if(apart IS NULL, split, 'test')",
         tests="if(apart IS NULL, tests, CAST(1 AS bigint))",
     )
-    counts |= {"normal": normal, "untrained": [name for name in classes if name != normal]}
     return rows, counts | {
         "labelled": counts["labelled"] + apart,
         "tests": [counts["tests"][0] + apart],
     }
 
 
-def _with_good_class(
-    rows: Table, stated: str | None, overlaid: Table | None
-) -> tuple[Table, list[str], str]:
-    """Also gives the labels that the user gave, and the good class's."""
+def _with_good_class(rows: Table, stated: str | None, overlaid: Table | None) -> tuple[Table, str]:
+    """Also gives the good class's name."""
     labelled = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
     found = labelled.group_by("label", trains="max(split = 'train')").top(MAX_CLASSES + 1, "label")
     trains = {row.label: row.trains for row in found.rows()}
@@ -71,14 +68,14 @@ def _with_good_class(
     if unlabelled and not filed.count():
         log.info("ingest: the %s images with no label are taken as good", f"{unlabelled:,}")
         label = f"coalesce(label, if({IS_ACCEPTED}, {literal(normal)}, NULL))"
-        return rows.with_columns(label=label), classes, normal
+        return rows.with_columns(label=label), normal
     if normal not in classes:
         raise InputError(
             f"no class is named {normal!r}. Name the good one of {classes[:20]} with --set "
             "decision.normal=CLASS; or, if all images are good, --set ingest.label_from=no_folder"
         )
     log.info("ingest: the good images are those of the class %r", normal)
-    return rows, classes, normal
+    return rows, normal
 
 
 def fit_model(images: Inventory, index: Index, out: Location, folder: Location) -> Json:

@@ -164,7 +164,7 @@ def review(facts: Json, table: Location) -> None:
             log.warning("duplicates %s: %d, such as %s", where, found["sets"], example)
     for alike in _look_alikes(facts["classes"])[:5]:
         log.warning("these labels are separate classes: %s", ", ".join(map(repr, alike)))
-    if (untrained := facts["untrained"]) and "normal" not in facts:
+    if untrained := facts["untrained"]:
         log.warning("test classes with no training image count as errors: %s", untrained[:10])
 
 
