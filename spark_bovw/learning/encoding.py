@@ -74,13 +74,13 @@ class Codebooks:
     dictionaries: dict[str, Dictionary]
 
     def encode(self, images: Iterable[ImageFeatures]) -> Encodings:
-        rows: dict[str, list[Array]] = {name: [] for name in self.recipe.channels}
+        rows = {name: bytearray() for name in self.recipe.channels}
         for described in images:
             for name, cells in self.pool(described):
                 encoding = self.recipe.channels[name].finish(cells, self.dictionaries[name])
-                rows[name].append(pack(encoding))
+                rows[name] += pack(encoding).data
         return {
-            name: np.array(rows.pop(name), np.uint16).reshape(-1, length)
+            name: np.frombuffer(rows[name], np.uint16).reshape(-1, length)
             for name, length in self.recipe.lengths.items()
         }
 

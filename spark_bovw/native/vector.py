@@ -155,6 +155,20 @@ def convert(_: Any, vector: Any, element: Any) -> Any:
 
 
 @instruction
+def to_bytes(_: Any, vector: Any) -> Any:
+    """Float lanes, rounded towards zero and held to 0..255."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        whole = builder.fptosi(values[0], ir.VectorType(_INT32, vector.lanes))
+        for name, bound in (("smax", 0), ("smin", 255)):
+            bounds = whole.type([bound] * vector.lanes)
+            whole = call(builder, f"llvm.{name}.v{vector.lanes}i32", whole.type, whole, bounds)
+        return builder.trunc(whole, ir.VectorType(ir.IntType(8), vector.lanes))
+
+    return Vector(types.uint8, vector.lanes)(vector), emit
+
+
+@instruction
 def sqrt(_: Any, vector: Any) -> Any:
     """The square root of each float32 lane."""
 
@@ -247,22 +261,8 @@ def least(_: Any, vector: Any) -> Any:
 
 
 @instruction
-def lanes_at_most(_: Any, vector: Any, bound: Any) -> Any:
-    """A bit for each of up to 64 float lanes, set where it is no more than the bound."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bounds = spread(context, builder, values[1], bound, vector)
-        bits = builder.bitcast(
-            builder.fcmp_ordered("<=", values[0], bounds), ir.IntType(vector.lanes)
-        )
-        return builder.zext(bits, ir.IntType(64))
-
-    return types.int64(vector, bound), emit
-
-
-@instruction
-def first_lane(_: Any, bits: Any) -> Any:
-    """The lowest that is set, in a result of `lanes_at_most` that is not 0."""
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set, in an integer that is not 0."""
     return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
 
 
@@ -287,3 +287,5 @@ def _define_operator(symbols: Sequence[Any], name: str) -> None:
 _define_operator((operator.add, operator.iadd), "add")
 _define_operator((operator.sub,), "sub")
 _define_operator((operator.mul,), "mul")
+_define_operator((operator.truediv,), "div")
+_define_operator((operator.and_,), "and_")

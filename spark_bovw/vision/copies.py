@@ -9,6 +9,7 @@ alone would match a shared logo. Related images can still differ in what matters
 from typing import NamedTuple
 
 import cv2
+import faiss
 import numpy as np
 from PIL import Image
 
@@ -67,7 +68,7 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
         (long, short) if image.width > image.height else (short, long),
         cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
         np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
-        np.array([each.pt for each in found], np.float32).reshape(-1, 2) / _SHRINK,
+        np.array(cv2.KeyPoint.convert(found), np.float32).reshape(-1, 2) / _SHRINK,
         descriptors if found else np.empty((0, 32), np.uint8),
     )
 
@@ -89,13 +90,16 @@ def are_related(first: Sketch, second: Sketch) -> bool:
 def best_turn(first: Sketch, second: Sketch) -> int:
     """Which of the eight turns and mirrorings lays the first on the second; 0 if none is needed."""
     one, other = (each.preview[..., 0] - each.preview[..., 0].mean() for each in (first, second))
-    matches = [_cosine(_turned(one, turn), other) for turn in range(8)]
+    matches = one.ravel()[_TURNS] @ other.ravel() / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6)
     best = int(np.argmax(matches))
     return best if matches[best] >= _TURNED and 1 - matches[best] < (1 - matches[0]) / 2 else 0
 
 
 def _turned(values: Array, turn: int) -> Array:
     return np.ascontiguousarray(np.rot90(values[:, ::-1] if turn >= 4 else values, turn))
+
+
+_TURNS = np.array([_turned(np.arange(np.prod(_GRID)).reshape(_GRID), n).ravel() for n in range(8)])
 
 
 def _reduced(planes: Bytes, side: int) -> Bytes:
@@ -106,7 +110,9 @@ def _reduced(planes: Bytes, side: int) -> Bytes:
 
 def _planes(found: Sketch) -> Bytes:
     grey = cv2.imdecode(np.frombuffer(found.thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE)
-    return np.dstack([grey, cv2.resize(found.preview[..., 1:], grey.shape[::-1])])
+    planes: Bytes = cv2.resize(found.preview, grey.shape[::-1])
+    planes[..., 0] = grey
+    return planes
 
 
 def agreement(one: Bytes, other: Bytes, motion: Floats) -> float:
@@ -150,14 +156,13 @@ def _motion(first: Sketch, second: Sketch) -> Floats | None:
     """The shift, turn and scale from the first to the second, if enough points agree on one."""
     if min(len(first.points), len(second.points)) < _LEAST_INLIERS:
         return None
-    pairs = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(first.descriptors, second.descriptors, 2)
-    clear = [(a.queryIdx, a.trainIdx) for a, b in pairs if a.distance < 0.85 * b.distance]
-    if len(clear) < _LEAST_INLIERS:
+    distances, nearest = faiss.knn_hamming(first.descriptors, second.descriptors, 2)
+    is_clear = distances[:, 0] < 0.85 * distances[:, 1]
+    if is_clear.sum() < _LEAST_INLIERS:
         return None
-    here, there = np.array(clear).T
     motion, inliers = cv2.estimateAffinePartial2D(
-        first.points[here],
-        second.points[there],
+        first.points[is_clear],
+        second.points[nearest[is_clear, 0]],
         ransacReprojThreshold=_REACH / _SHRINK,
         maxIters=300,
     )

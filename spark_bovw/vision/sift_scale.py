@@ -1,4 +1,4 @@
-"""Dense SIFT at one scale: the hot loop.
+"""Dense SIFT at one scale: from an image's pixels to its bins.
 
 A patch is 4x4 bins, `bin_size` apart. Each bin pools 8 orientations with a triangular filter,
 which is the second difference, at distance `bin_size`, of a twice-cumulated sum. So its cost does
@@ -7,7 +7,7 @@ and a flat region comes out as exactly zero.
 
 Layout: a pixel's 8 orientations lie together, as one vector. The image streams through two rings
 of rows that fit in the L2 cache, one of cumulated rows and one of pooled rows. Only rows that hold
-bin centres are pooled, and a row of patches is packed as soon as its last row of bins is ready.
+bin centres are pooled, and a row of patches is written as soon as its last row of bins is ready.
 """
 
 from functools import cache
@@ -17,12 +17,15 @@ import numpy as np
 
 from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.native import vector
-from spark_bovw.native.compiler import compiled, inlined
+from spark_bovw.native.compiler import aligned_zeros, compiled, inlined
 from spark_bovw.vision.gradients import eighths
+from spark_bovw.vision.sift_patches import workspace, write_patches
 
 _F = np.float32
-_CLIP = _F(0.2)
 _WINDOW = 1.5  # The Gaussian window's sigma, in bins.
+_LANES = 16  # two pixels
+# For each orientation, a mask of its own lane and the next.
+_SHARING = -(np.eye(8, dtype=np.int32) + np.roll(np.eye(8, dtype=np.int32), 1, axis=1))
 
 
 @cache
@@ -58,99 +61,70 @@ def describe_scale(
     # A gradient is at most sqrt(2) * spread long, and the filter's weights sum to bin_size^4.
     unit = 2.0**30 / (bin_size**4 * spread)
     weights = bin_weights(bin_size) / _F(unit * bin_size**2)
-    least_mass = floor * (3 * bin_size + 1) ** 2
-    _stream(plane, out, bin_size, step, margin, _F(unit), weights, _F(least_mass), damp, root, norm)
+    least_mass = _F(floor * (3 * bin_size + 1) ** 2)
+    _stream(plane, out, bin_size, step, margin, _F(unit), weights, least_mass, damp, root, _F(norm))
 
 
 @compiled
-def _split_row(plane: Floats, y: int, unit: np.float32, scratch: Floats, shares: Array) -> None:
-    """For each pixel of a row: the orientation below its gradient's, and the two shares."""
+def _split_row(
+    plane: Floats, y: int, unit: np.float32, scratch: Floats, orientations: Array, shares: Array
+) -> None:
+    """Share each gradient of a row between the two orientations that it lies between.
+
+    `orientations` gets the lower one. `shares` gets two values a pixel, the even orientation's first.
+    """
     height, width = plane.shape
     row, above, below = plane[y], plane[max(y - 1, 0)], plane[min(y + 1, height - 1)]
     vertical = _F(0.5) if 0 < y < height - 1 else _F(1)
     for x in range(width - 2):
         scratch[x + 1] = _F(0.5) * (row[x + 2] - row[x])
     scratch[0], scratch[width - 1] = row[1] - row[0], row[width - 1] - row[width - 2]
-    orientation, lower, upper = shares[0], shares[1], shares[2]
     for x in range(width):
         dx, dy = scratch[x], vertical * (below[x] - above[x])
         magnitude = unit * np.sqrt(dx * dx + dy * dy)
         angle = eighths(dx, dy)
-        orientation[x] = whole = np.int32(angle)
+        whole = np.int32(angle)
         share = magnitude * (angle - _F(whole))
-        lower[x] = np.int32(magnitude - share + _F(0.5))
-        upper[x] = np.int32(share + _F(0.5))
+        lower, upper = np.int32(magnitude - share + _F(0.5)), np.int32(share + _F(0.5))
+        orientations[x] = whole & 7
+        shares[2 * x] = upper if whole & 1 else lower
+        shares[2 * x + 1] = lower if whole & 1 else upper
 
 
 @inlined
-def _cumulate_row(shares: Array, once: Array, previous: Array, twice: Array) -> None:
-    for x in range(shares.shape[1]):
-        once[np.uint64(8 * x + (shares[0, x] & 7))] += shares[1, x]
-        once[np.uint64(8 * x + ((shares[0, x] + 1) & 7))] += shares[2, x]
-    for at in range(0, len(once), 8):
-        vector.store(twice, at, vector.load(previous, at, 8) + vector.load(once, at, 8))
+def _cumulate_row(orientations: Array, shares: Array, border: int, ring: Array, count: int) -> None:
+    """Cumulate twice along the row, whose ends are repeated, and then twice down the image."""
+    depth, end = len(ring), len(orientations) - border
+    for x in range(border):
+        for outer, edge in ((x, border), (end + x, end - 1)):
+            orientations[outer] = orientations[edge]
+            vector.store(shares, 2 * outer, vector.load(shares, 2 * edge, 2))
+    newest, last, before = ring[count % depth], ring[(count - 1) % depth], ring[(count - 2) % depth]
+    once = twice = vector.zeros(ring, 8)
+    for x in range(len(orientations)):
+        above = vector.load(last, 8 * x, 8)
+        vector.store(newest, 8 * x, above + above - vector.load(before, 8 * x, 8) + twice)
+        repeated = vector.load_rows(shares, 2 * x, 0, 4, 2)
+        once += repeated & vector.load(_SHARING, 8 * orientations[x], 8)
+        twice += once
 
 
 @inlined
 def _second_difference(array: Array, low: int, middle: int, high: int) -> Any:
-    centre = vector.load(array, middle, 8)
-    return vector.load(array, low, 8) + vector.load(array, high, 8) - centre - centre
+    centre = vector.load(array, middle, _LANES)
+    return vector.load(array, low, _LANES) + vector.load(array, high, _LANES) - centre - centre
 
 
 @inlined
 def _pool_row(ring: Array, newest: int, bin_size: int, across: Array, pooled: Floats) -> None:
     depth, length = ring.shape
-    high, middle = newest % depth * length, (newest + depth - bin_size) % depth * length
+    high, middle = newest % depth * length, (newest - bin_size) % depth * length
     low = (newest + 1) % depth * length
-    once = twice = vector.zeros(ring, 8)
-    for x in range(length // 8 + 2 * bin_size):
-        at = min(max(8 * (x - bin_size), 0), length - 8)
-        vector.store(across, 8 * x, twice)
-        once += _second_difference(ring, low + at, middle + at, high + at)
-        twice += once
-    for at in range(0, length, 8):
+    for at in range(0, length, _LANES):
+        vector.store(across, at, _second_difference(ring, low + at, middle + at, high + at))
+    for at in range(0, len(pooled), _LANES):
         sums = _second_difference(across, at, at + 8 * bin_size, at + 16 * bin_size)
         vector.store(pooled, at, vector.convert(sums, np.float32))
-
-
-@inlined
-def _patch(pooled: Floats, tops: Any, at: int, bin_size: int) -> Any:
-    return vector.concatenate(
-        (
-            vector.load_rows(pooled, tops[0] + at, 8 * bin_size, 4, 8),
-            vector.load_rows(pooled, tops[1] + at, 8 * bin_size, 4, 8),
-            vector.load_rows(pooled, tops[2] + at, 8 * bin_size, 4, 8),
-            vector.load_rows(pooled, tops[3] + at, 8 * bin_size, 4, 8),
-        )
-    )
-
-
-@inlined
-def _pack_row(
-    patches: Floats,
-    factors: Floats,
-    least_mass: np.float32,
-    damp: bool,
-    root: bool,
-    norm: float,
-    out: Bytes,
-) -> None:
-    """Normalise a row of patches. Short separate passes let the CPU overlap their latencies."""
-    for column in range(len(patches)):
-        values = vector.load(patches, 128 * column, 128)
-        mass = vector.total(values)
-        faint = mass / least_mass if damp else _F(0)
-        factors[0, column] = _F(norm) * (faint if mass < least_mass else _F(1))
-        factors[1, column] = _CLIP * np.sqrt(vector.total(values * values))
-    for column in range(len(patches)):
-        values = vector.minimum(vector.load(patches, 128 * column, 128), factors[1, column])
-        if root:
-            values = vector.sqrt(values)
-        vector.store(patches, 128 * column, values)
-        factors[0, column] /= np.sqrt(max(vector.total(values * values), _F(1e-30)))
-    for column in range(len(patches)):
-        values = vector.minimum(vector.load(patches, 128 * column, 128) * factors[0, column], 255)
-        vector.store(out, 128 * column, vector.convert(vector.convert(values, np.int32), np.uint8))
 
 
 @compiled
@@ -165,22 +139,22 @@ def _stream(
     least_mass: np.float32,
     damp: bool,
     root: bool,
-    norm: float,
+    norm: np.float32,
 ) -> None:
     height, width = plane.shape
-    rows, columns, _ = out.shape
-    length, span, depth = 8 * width, 3 * bin_size, 2 * bin_size + 1
-    scratch, shares = np.empty(width, np.float32), np.empty((3, width), np.int32)
-    once, ring = np.zeros(length, np.int32), np.zeros((depth, length), np.int32)
-    across = np.empty(length + 16 * bin_size, np.int32)
-    pooled = np.empty((span + 1, length), np.float32)
-    patches, factors = np.empty((columns, 128), np.float32), np.empty((2, columns), np.float32)
+    span, length, padded = 3 * bin_size, 8 * (width + width % 2), width + 2 * bin_size
+    scratch, orientations = np.empty(width, np.float32), np.empty(padded, np.int32)
+    shares = np.empty(2 * padded, np.int32)
+    ring = aligned_zeros(2 * bin_size + 1, length + 16 * bin_size, shares)
+    across = aligned_zeros(1, ring.shape[1], shares)
+    pooled, work = aligned_zeros(span + 1, length, plane), workspace(plane)
 
     # `y` counts from the first row of bins, and the filter reads `bin_size - 1` rows ahead of it.
-    for count in range((rows - 1) * step + span + 2 * bin_size - 1):
+    for count in range((len(out) - 1) * step + span + 2 * bin_size - 1):
         y = count + 2 - 2 * bin_size
-        _split_row(plane, min(max(margin + y + bin_size - 1, 0), height - 1), unit, scratch, shares)
-        _cumulate_row(shares, once, ring[(count + depth - 1) % depth], ring[count % depth])
+        source = min(max(margin + y + bin_size - 1, 0), height - 1)
+        _split_row(plane, source, unit, scratch, orientations[bin_size:], shares[2 * bin_size :])
+        _cumulate_row(orientations, shares, bin_size, ring, count)
         holds_bins = False
         for above in range(0, min(y, span) + 1, bin_size):
             holds_bins |= (y - above) % step == 0
@@ -189,12 +163,11 @@ def _stream(
         top = y - span
         if top >= 0 and top % step == 0:
             tops = (
-                top % (span + 1) * length,
-                (top + bin_size) % (span + 1) * length,
-                (top + 2 * bin_size) % (span + 1) * length,
-                y % (span + 1) * length,
+                top % (span + 1) * length + 8 * margin,
+                (top + bin_size) % (span + 1) * length + 8 * margin,
+                (top + 2 * bin_size) % (span + 1) * length + 8 * margin,
+                y % (span + 1) * length + 8 * margin,
             )
-            for column in range(columns):
-                patch = _patch(pooled, tops, 8 * (margin + column * step), bin_size)
-                vector.store(patches, 128 * column, patch * vector.load(weights, 0, 128))
-            _pack_row(patches, factors, least_mass, damp, root, norm, out[top // step])
+            write_patches(
+                pooled, tops, 8 * step, 8 * bin_size, weights, least_mass, damp, root, norm, work, out[top // step]
+            )

@@ -1,6 +1,7 @@
 """A Gaussian mixture with diagonal covariances, learned by stepwise EM in the manner of k-means."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +9,15 @@ from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.kmeans import MEMORY, KMeans
 from spark_bovw.native import vector
-from spark_bovw.native.compiler import REGISTER_BYTES, TILE_LANES, aligned_zeros, compiled, inlined
+from spark_bovw.native.compiler import REGISTER_BYTES, aligned_zeros, compiled, inlined
 from spark_bovw.native.products import STRIP, multiply, widened
 
-_NEGLIGIBLE = np.float32(np.log(1e-4))  # A posterior this far under the largest is skipped.
+_NEGLIGIBLE = np.float32(np.log(1e4))  # A log-density this far under the largest is skipped.
 _VARIANCE_FLOOR = 0.01  # of the data's, so that no Gaussian collapses onto the zeroed patches
 _LANES = REGISTER_BYTES // 4
+# Nine registers of sums, which suits 64 components and a position. LLVM handles a vector well only
+# if its length is a power of two, so they are held as two vectors.
+_MOST, _HELD = 8 * _LANES, 9 * _LANES
 
 
 def moments(
@@ -28,7 +32,7 @@ def moments(
     constant = np.log(mixture["priors"]) - spread / 2
     linear = np.vstack([(means / variances).T, -0.5 / variances.T, constant])
     costs = np.ascontiguousarray(-linear, np.float32)
-    sums = aligned_zeros(count * len(means), len(costs) + -len(costs) % _LANES, costs)
+    sums = aligned_zeros(count, len(means) * (len(costs) + -len(costs) % _HELD), costs)
     likelihood = _accumulate(np.ascontiguousarray(points), costs, groups, sums)
     return sums.reshape(count, len(means), -1)[..., : len(costs)], likelihood
 
@@ -74,49 +78,96 @@ class Mixture:
 
 @compiled
 def _accumulate(points: Floats, costs: Floats, groups: Integers, sums: Floats) -> float:
-    """`costs` takes a point's powers to its negated log-densities."""
-    (depth, gaussians), dimensions, length = costs.shape, points.shape[1], sums.shape[1]
+    """`costs` takes a point's powers to its negated log-densities. `sums` has a row for each group.
+
+    A strip holds points of one group. Neighbouring patches favour the same few Gaussians, so each
+    Gaussian's share of a strip is added up in registers, and reaches `sums` once.
+    """
+    (depth, gaussians), dimensions = costs.shape, np.uint64(points.shape[1])
     matrix = widened(costs)
     matrix[-1, gaussians:] = np.inf
-    width, likelihood = matrix.shape[1], 0.0
-    powers, found = aligned_zeros(STRIP, length, costs), aligned_zeros(STRIP, width, costs)
+    width, length, likelihood = matrix.shape[1], sums.shape[1] // gaussians, 0.0
+    powers, shares = aligned_zeros(STRIP, length, costs), aligned_zeros(STRIP, width, costs)
     powers[:, depth - 1] = 1
-    kept, shares = np.empty(width, np.int64), np.empty(width, np.float32)
-    for start in range(0, len(points), STRIP):
-        rows = min(STRIP, len(points) - start)
-        for row in range(rows):
-            point, first, second = points[start + row], powers[row], powers[row, dimensions:]
-            for axis in range(dimensions):
-                first[axis], second[axis] = point[axis], point[axis] * point[axis]
-        multiply(powers, matrix, found)
-        wholes = 1.0
-        for row in range(rows):
-            least, count = _likely(found[row], kept)
-            whole = np.float32(0)
-            for slot in range(count):
-                shares[slot] = np.exp(least - found[row, kept[slot]])
-                whole += shares[slot]
-            wholes, likelihood = wholes * float(whole), likelihood - float(least)
-            for slot in range(count):
-                posterior = shares[slot] / whole
-                target = (groups[start + row] * gaussians + kept[slot]) * length
-                for at in range(0, length, _LANES):
-                    added = vector.load(powers, row * length + at, _LANES) * posterior
-                    vector.store(sums, target + at, vector.load(sums, target + at, _LANES) + added)
-        likelihood += np.log(wholes)
+    members, scales = np.empty(width, np.int64), np.empty(STRIP, np.float32)
+    order, bounds = _by_group(groups, len(sums))
+    for group in range(len(sums)):
+        for start in range(bounds[group], bounds[group + 1], STRIP):
+            rows = min(STRIP, bounds[group + 1] - start)
+            for row in range(rows):
+                point = order[start + row]
+                for axis in range(dimensions):
+                    value = points[point, axis]
+                    powers[row, axis], powers[row, dimensions + axis] = value, value * value
+            multiply(powers[: rows + -rows % 6], matrix, shares)
+            likelihood += _posteriors(shares, rows, members, scales)
+            _add_shares(powers, shares, scales, members[:gaussians], sums[group])
     return likelihood
 
 
+@compiled
+def _add_shares(powers: Floats, shares: Floats, scales: Floats, members: Integers, sums: Floats) -> None:
+    """Add to each Gaussian's sums the powers of its members, weighted by their posteriors."""
+    length = powers.shape[1]
+    for gaussian, rows in enumerate(members):
+        for at in range(0, length if rows else 0, _HELD):
+            target, left = gaussian * length + at, rows
+            most, rest = vector.load(sums, target, _MOST), vector.load(sums, target + _MOST, _LANES)
+            while left:
+                row, left = vector.lowest_bit(left), left & left - 1
+                posterior = shares[np.uint64(row), gaussian] * scales[np.uint64(row)]
+                most += vector.load(powers, row * length + at, _MOST) * posterior
+                rest += vector.load(powers, row * length + at + _MOST, _LANES) * posterior
+            vector.store(sums, target, most)
+            vector.store(sums, target + _MOST, rest)
+
+
+@compiled
+def _by_group(groups: Integers, count: int) -> tuple[Integers, Integers]:
+    """A counting sort: the points in the order of their groups, and where each group begins."""
+    order, bounds = np.empty(len(groups), np.uint32), np.zeros(count + 2, np.int64)
+    for group in groups:
+        bounds[group + 2] += 1
+    bounds = np.cumsum(bounds)
+    for point, group in enumerate(groups):
+        order[bounds[group + 1]] = point
+        bounds[group + 1] += 1
+    return order, bounds
+
+
+@compiled
+def _posteriors(costs: Floats, rows: int, members: Integers, scales: Floats) -> float:
+    """Turn the first rows of `costs` into posteriors, each row still to be multiplied by its scale.
+
+    `members` gets, for each Gaussian, a bit for each row that it has a share of. Returns the rows'
+    log-likelihood.
+    """
+    width, zero = costs.shape[1], vector.zeros(costs, _LANES)
+    members[:], likelihood, wholes = 0, 0.0, 1.0
+    for row in range(rows):
+        lowest = zero + np.inf
+        for at in range(row * width, (row + 1) * width, _LANES):
+            lowest = vector.minimum(lowest, vector.load(costs, at, _LANES))
+        scales[row] = vector.least(lowest)
+    for row in range(rows):
+        least, whole = scales[row], zero
+        for at in range(0, width, _LANES):
+            gaps = vector.load(costs, row * width + at, _LANES) - least
+            bits = vector.load(members, at, _LANES)
+            vector.store(members, at, vector.where_less(gaps, zero + _NEGLIGIBLE, bits + (1 << row), bits))
+            shares = vector.where_less(gaps, zero + _NEGLIGIBLE, _decay(gaps), zero)
+            vector.store(costs, row * width + at, shares)
+            whole += shares
+        total = vector.total(whole)
+        scales[row], wholes, likelihood = 1 / total, wholes * total, likelihood - least
+    return likelihood + np.log(wholes)
+
+
 @inlined
-def _likely(costs: Floats, kept: Integers) -> tuple[np.float32, int]:
-    """The least cost, and how many Gaussians are near enough to it to be `kept`."""
-    lowest = vector.load(costs, 0, TILE_LANES)
-    for at in range(TILE_LANES, len(costs), TILE_LANES):
-        lowest = vector.minimum(lowest, vector.load(costs, at, TILE_LANES))
-    least, count = vector.least(lowest), 0
-    for at in range(0, len(costs), TILE_LANES):
-        lanes = vector.lanes_at_most(vector.load(costs, at, TILE_LANES), least - _NEGLIGIBLE)
-        while lanes:
-            kept[count], count = at + vector.first_lane(lanes), count + 1
-            lanes &= lanes - 1
-    return least, count
+def _decay(values: Any) -> Any:
+    """exp(-values), to within 2e-6 for values up to `_NEGLIGIBLE`: Taylor's series of its 16th root."""
+    x = values * (-1 / 16)
+    root = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
+    for _ in range(4):
+        root = root * root
+    return root

@@ -120,14 +120,11 @@ def _search(descriptors: Array, words: Array, offsets: Array, bounds: Array, fou
         found[index] = offsets[bounds[index] : bounds[index + 1]].min() % MAX_WORDS
     filled = 0
     for row in range(count):
-        seen = 0
+        seen = np.int32(0)
         for lane in range(lanes):
-            seen |= descriptors[row, lane]
+            seen = np.int32(seen | descriptors[row, lane])
+            tile[np.uint64(lane * TILE_LANES + filled)] = descriptors[row, lane] >> 1 & 0x7F7F7F7F
         if seen:
-            for lane in range(lanes):
-                tile[np.uint64(lane * TILE_LANES + filled)] = (
-                    descriptors[row, lane] >> 1 & 0x7F7F7F7F
-                )
             rows[filled] = row
             filled += 1
         if filled == TILE_LANES or row == count - 1:
