@@ -21,6 +21,7 @@ from benchmarks.support.timing import interleave, seconds, with_range
 from spark_bovw.cli import main as command
 
 _SIZES, _SIZES_FOR_DUPLICATES = (100_000, 1_000_000), (10_000, 100_000)
+_SIZES_FOR_SIMILAR = 10_000, 1_000_000
 _ADDED, _LABELS, _NIGHTS = 1000, 500, 3
 _TILE, _ONE_COPY_IN = 48, 100
 _DAYS, _EACH_DAY = 365, 20
@@ -100,7 +101,6 @@ def nights() -> None:
         "`predict --index` after that": _predict,
         f"`run --index`, {_LABELS} labels": _train,
         "`review --model`": _review,
-        "`similar`": _similar,
     }
     times = _each_night(steps, [small, large])
     times |= _each_night({"`index`, with nothing new": lambda at, _: _index(at)}, [small, large])
@@ -114,6 +114,15 @@ def nights() -> None:
         )
     )
     publish("benchmarks.md", "updates", _HEADER, rows)
+
+
+def similar() -> None:
+    folders = [fresh(f"updates/similar-{count}") for count in _SIZES_FOR_SIMILAR]
+    for folder, count in zip(folders, _SIZES_FOR_SIMILAR, strict=True):
+        write_shards(folder / "images", "all", _unlabelled(count, 0))
+        _index(folder)
+    times = interleave(*(partial(_similar, folder, 0) for folder in folders), rounds=9)
+    publish("benchmarks.md", "updates, similar", _HEADER, [_compared("`similar`", times)])
 
 
 def _tiles() -> Iterator[tuple[str, bytes]]:
@@ -194,4 +203,4 @@ def year() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(nights, duplicates, year)
+    run_parts(nights, similar, duplicates, year)

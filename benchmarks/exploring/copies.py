@@ -1,23 +1,23 @@
 """Edited copies hidden among Caltech-101's photos; and the tiles, which all look alike."""
 
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
-import imagehash
 import numpy as np
 import pyarrow.parquet as pq
-from PIL import Image
 
 from benchmarks.exploring.indexes import PAGE, PRESETS, indexed
-from benchmarks.support.commands import fresh, spark_bovw
+from benchmarks.support.commands import fresh, quietly, read_json, spark_bovw
 from benchmarks.support.data import OBJECTS, TILES, write_files
 from benchmarks.support.edits import EDITS, REARRANGED, edited
 from benchmarks.support.tables import Row, publish
+from benchmarks.support.timing import timed
 
 _PHOTOS, _EACH = 3000, 100
 _KINDS = [*EDITS, *REARRANGED]
-_BITS = 10  # of 64, in which pHash lets copies differ
 
 Pairs = Collection[frozenset[str]]
 
@@ -42,11 +42,10 @@ def _grouped(table: Path) -> Pairs:
     return {frozenset(pair) for group in members for pair in combinations(group, 2)}
 
 
-def _by_phash(folder: Path) -> Pairs:
-    names = [str(file.relative_to(folder)) for file in folder.glob("*/*")]
-    bits = np.array([imagehash.phash(Image.open(folder / n)).hash.ravel() for n in names], "f")
-    near = np.argwhere(np.triu(bits @ (1 - bits.T) + (1 - bits) @ bits.T <= _BITS, 1))
-    return {frozenset((names[a], names[b])) for a, b in near}
+def _by_imagededup(method: str, images: Path) -> Pairs:
+    out = images.with_name(f"{method}.json")
+    quietly([sys.executable, "-m", "benchmarks.peer.dedup", method, str(images), str(out)])
+    return {frozenset((name, each)) for name, near in read_json(out).items() for each in near}
 
 
 def _grouped_row(title: str, pairs: Pairs, copies: Mapping[str, str]) -> Row:
@@ -100,13 +99,19 @@ def _in_two(images: Path) -> Path:
 def duplicates() -> None:
     """The pages are kept, to look at the other pairs."""
     copies, grouped, spare = hide(images := fresh("copies/images")), [], []
+    _answer(TILES.folder, "tiles", "default")  # This compiles the loops before anything is timed.
     for preset in PRESETS:
-        table, tiles = _answer(images, "photos", preset), _answer(TILES.folder, "tiles", preset)
-        grouped.append(_grouped_row(f"`{preset}`", _grouped(table), copies))
-        spare.append(_spare_row(preset, table, copies, tiles))
-    grouped.append(_grouped_row("`default`, in two updates", _grouped(_in_two(images)), copies))
-    grouped.append(_grouped_row("pHash", _by_phash(images), copies))
-    header = ["", "The first six", *map(str.capitalize, _KINDS), "Other pairs"]
-    publish(PAGE, "duplicates", header, grouped, timed=False)
+        table, time = timed(partial(_answer, images, "photos", preset))
+        grouped.append((*_grouped_row(f"`{preset}`", _grouped(table), copies), f"{time:.0f}"))
+        spare.append(_spare_row(preset, table, copies, _answer(TILES.folder, "tiles", preset)))
+    others: dict[str, Callable[[], Pairs]] = {
+        "`default`, in two updates": lambda: _grouped(_in_two(images))
+    }
+    others |= {f"imagededup's {m}": partial(_by_imagededup, m, images) for m in ("CNN", "PHash")}
+    for title, find in others.items():
+        pairs, time = timed(find)
+        grouped.append((*_grouped_row(title, pairs, copies), f"{time:.0f}"))
+    header = ["", "The first six", *map(str.capitalize, _KINDS), "Other pairs", "Seconds"]
+    publish(PAGE, "duplicates", header, grouped)
     header = ["Spare", "Half-size copies", "Thumbnails", "Other edits", "Originals"]
     publish(PAGE, "spares", [*header, "Tiles", "Tiles, under another label"], spare, timed=False)

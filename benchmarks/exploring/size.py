@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from benchmarks.exploring.indexes import PAGE, PRESETS, indexed, scenes
+from benchmarks.exploring.indexes import PAGE, PRESETS, scenes
 from benchmarks.support.commands import command_line, fresh
 from benchmarks.support.data import OBJECTS, SCENES, as_jpeg, write_shards
 from benchmarks.support.memory import Usage, watch
@@ -21,7 +21,7 @@ from spark_bovw.learning.search import nearest
 from spark_bovw.queries.similar import Opened, most_similar, projector
 
 _VECTORS, _QUERIES, _TOP = 1_000_000, 100, 10
-_SIZES, _SIDE = (2500, 25_000), 96
+_SIZES, _SIDE = (2500, 25_000), 256
 _QUESTIONS = {
     "duplicates": {},
     **{f"topics --method {m}": {"method": m, "count": 15} for m in ("kmeans", "nmf", "lda")},
@@ -75,22 +75,23 @@ def _crops() -> Iterator[tuple[str, bytes]]:
             )
 
 
-def _usages(preset: str, count: int) -> Iterator[Usage]:
+def _usages(count: int) -> Iterator[Usage]:
+    """Of `index`, and then of each question."""
     folder = fresh("growth")
     write_shards(folder / "images", "all", islice(_crops(), count))
-    indexed(folder / "images", folder / "index", preset)
+    yield watch(command_line("index", images=folder / "images", out=folder / "index"))
     for question, options in _QUESTIONS.items():
-        words = command_line(question.split()[0], index=folder / "index", out=folder, **options)
-        yield (usage := watch(words))
-        print(preset, count, question, usage, flush=True)
+        yield watch(
+            command_line(question.split()[0], index=folder / "index", out=folder, **options)
+        )
 
 
 def growth() -> None:
-    rows = []
-    for preset in PRESETS:
-        small, large = ([*_usages(preset, count)] for count in _SIZES)
-        for question, a, b in zip(_QUESTIONS, small, large, strict=True):
-            memory = change(a.peaks["driver"] / 1e6, b.peaks["driver"] / 1e6)
-            rows.append((f"`{preset}`", f"`{question}`", change(a.seconds, b.seconds), memory))
+    rows, (small, large) = [], ([*_usages(count)] for count in _SIZES)
+    for command, a, b in zip(["index", *_QUESTIONS], small, large, strict=True):
+        memory = change(a.peaks["driver"] / 1e6, b.peaks["driver"] / 1e6)
+        share = f"{b.seconds / large[0].seconds:.2f}"
+        rows.append((f"`{command}`", change(a.seconds, b.seconds), share, memory))
     fresh("growth")
-    publish(PAGE, "growth", ["Preset", "Command", "Seconds", "Python driver, MB"], rows)
+    header = ["Command", "Seconds", "Over `index`, at the larger size", "Driver, MB"]
+    publish(PAGE, "growth", header, rows)

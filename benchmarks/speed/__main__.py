@@ -1,10 +1,10 @@
-"""Run every part, or the named ones: loops, images, run, engines, predict, pool."""
+"""Run every part, or the named ones: loops, images, run, demo, predict, pool, start."""
 
+import json
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.speed import far_store, images, jobs, loops
+from benchmarks.speed import far_store, images, jobs, loops, start
+from benchmarks.speed.cpus import held_to
 from benchmarks.speed.race import HEADER
 from benchmarks.support.commands import run_parts, train
 from benchmarks.support.data import SCENES, WORK
@@ -20,35 +20,27 @@ def _model(preset: str = "paper") -> Path:
 
 
 def time_loops() -> None:
-    races, limits = [], []
-    for loop in loops.all_loops():
-        reached, most = loop.operations / np.median(loop.race.times[0]), loop.limit.rate()
-        rates = (f"{reached / 1e9:.1f}", f"{most / 1e9:.1f}", f"{reached / most:.0%}")
-        races.append(loop.race.row)
-        limits.append((loop.race.measure, loop.limit.unit, *rates))
+    races, limits = loops.tables()
+    _, on_avx2 = json.loads(held_to("AVX2", loops.__name__))
     publish("benchmarks.md", "loops", HEADER, races)
     header = ("Loop", "Operation", "Billions a second", "That operation alone", "Share")
-    publish("benchmarks.md", "limits", header, limits)
+    rows = ((*row, other[-1]) for row, other in zip(limits, on_avx2, strict=True))
+    publish("benchmarks.md", "limits", (*header, "Share on AVX2"), rows)
 
 
 def time_images() -> None:
-    races = [
-        *images.presets(),
-        *images.other_cpus(),
-        *images.encoders(),
-        images.large_jpegs(Model.load(_model())),
-    ]
-    publish("benchmarks.md", "images", HEADER, (race.row for race in races))
+    rows = [*(race.row for race in images.presets()), *images.other_cpus()]
+    rows += (race.row for race in (*images.encoders(), images.large_jpegs(Model.load(_model()))))
+    publish("benchmarks.md", "images", HEADER, rows)
 
 
 def time_run() -> None:
     _model()
-    publish("benchmarks.md", "run", HEADER, (jobs.training().row, jobs.first_run().row))
+    publish("benchmarks.md", "run", HEADER, (race.row for race in jobs.training()))
 
 
-def time_engines() -> None:
-    _model(), _model("default")
-    publish("benchmarks.md", "engines", HEADER, (race.row for race in jobs.against_spark()))
+def time_demo() -> None:
+    publish("benchmarks.md", "demo", HEADER, (race.row for race in jobs.demos()))
 
 
 def time_predict() -> None:
@@ -60,6 +52,10 @@ def time_pool() -> None:
     publish("benchmarks.md", "pool", HEADER, (race.row for race in jobs.against_a_pool(_model())))
 
 
+def time_start() -> None:
+    publish("benchmarks.md", "start", HEADER, (race.row for race in start.at_once()))
+
+
 if __name__ == "__main__":
     use_one_core()
-    run_parts(time_loops, time_images, time_run, time_engines, time_predict, time_pool)
+    run_parts(time_loops, time_images, time_run, time_demo, time_predict, time_pool, time_start)

@@ -1,8 +1,7 @@
-"""From bytes to encodings, on one core. As a script: the `paper` preset alone, as JSON."""
+"""From bytes to encodings, on one core. As a script: rows of JSON, for a CPU and presets."""
 
 import io
 import json
-import os
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -12,45 +11,43 @@ from PIL import Image
 
 from benchmarks.peer import encoding
 from benchmarks.speed import workload
-from benchmarks.speed.race import Race
+from benchmarks.speed.cpus import held_to
+from benchmarks.speed.race import Race, cosines
 from benchmarks.support import in_memory
-from benchmarks.support.commands import quietly
-from benchmarks.support.data import HANDCRAFTED, OBJECTS, ROOT, SCENES, WORK, camera_jpeg
+from benchmarks.support.data import HANDCRAFTED, OBJECTS, ROOT, SCENES, DataSet, camera_jpeg
+from benchmarks.support.tables import Row
 from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw import Model
-from spark_bovw.common.types import Floats
 from spark_bovw.config.loading import load_settings
+from spark_bovw.learning.packing import unpack
 
 _PEER = "VLFeat + faiss, `paper`"
 
 
-def _encode(*presets: str, images: list[bytes]) -> Floats:
-    """Seconds an image: a row for each preset, and a last for the peer."""
-    peer = encoding.Encoder(workload.paper_words())
-    ours = [partial(in_memory.encode, workload.codebooks(preset), images) for preset in presets]
-    return interleave(*ours, lambda: list(map(peer, images)), rounds=workload.ROUNDS) / len(images)
+def _races(data: DataSet, *presets: str, title: str = "") -> Iterator[Race]:
+    images, peer = data.sample(workload.IMAGES), encoding.Encoder(workload.paper_words())
+    work = [partial(in_memory.encode, workload.codebooks(preset), images) for preset in presets]
+    *ours, theirs = interleave(*work, lambda: [*map(peer, images)], rounds=workload.ROUNDS) / len(
+        images
+    )
+    for preset, times, encoded in zip(presets, ours, work, strict=True):
+        measure = f"`{preset}`, {title or data.title}: {1 / np.median(times):.0f} images a second"
+        agreement = "another recipe"
+        if preset == "paper":
+            histograms = np.array([np.concatenate(peer(image)) for image in images])
+            alike = cosines(unpack(np.hstack([*encoded().values()])), histograms)
+            agreement = f"mean cosine {alike.mean():.3f}"
+        yield Race(measure, _PEER, np.array([times, theirs]), agreement)
 
 
 def presets() -> Iterator[Race]:
     for data in (SCENES, OBJECTS):
-        *ours, theirs = _encode(*HANDCRAFTED, images=data.sample(workload.IMAGES))
-        for preset, times in zip(HANDCRAFTED, ours, strict=True):
-            measure = f"`{preset}`, {data.title}: {1 / np.median(times):.0f} images a second"
-            yield Race(measure, _PEER, np.array([times, theirs]))
+        yield from _races(data, *HANDCRAFTED)
 
 
-def other_cpus() -> Iterator[Race]:
-    """Our code is compiled for a lesser CPU. BLAS and the peer still use all of this one."""
-    cpus = {
-        "AVX2": ("haswell", "+avx,+avx2,+fma,+ssse3,+sse4.2"),
-        "SSE4": ("nehalem", "+ssse3,+sse4.2"),
-        "plain x86-64": ("generic", ""),
-    }
-    for title, (name, features) in cpus.items():
-        chosen = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
-        environment = os.environ | chosen | {"NUMBA_CACHE_DIR": str(WORK / f"numba-{name}")}
-        times = json.loads(quietly([sys.executable, "-m", __name__], environment))
-        yield Race(f"`paper`, Scene-15, compiled for {title}", _PEER, np.array(times))
+def other_cpus() -> Iterator[Row]:
+    for cpu, names in (("AVX2", HANDCRAFTED), ("SSE4", ["paper"]), ("plain x86-64", ["paper"])):
+        yield from json.loads(held_to(cpu, __name__, cpu, *names))
 
 
 def encoders() -> Iterator[Race]:
@@ -79,4 +76,5 @@ def large_jpegs(model: Model) -> Race:
 
 if __name__ == "__main__":
     use_one_core()
-    print(json.dumps(_encode("paper", images=workload.images()).tolist()))
+    races = _races(SCENES, *sys.argv[2:], title=f"Scene-15, {sys.argv[1]}")
+    print(json.dumps([race.row for race in races]))

@@ -8,28 +8,34 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.speed.race import Race
-from benchmarks.support.commands import command_line, fresh, quietly, read_json, spark_bovw, train
+from benchmarks.support.commands import command_line, fresh, quietly, read_json, spark_bovw
 from benchmarks.support.data import SCENES, WORK, write_files, write_shards
 from benchmarks.support.timing import interleave
 
 _ROUNDS, _FEW, _MANY = 3, 60, 50_000
 
 
-def training() -> Race:
-    scores = {}
+def training() -> Iterator[Race]:
+    engines: dict[str, dict[str, str]] = {"": {}, ", on local Spark": {"master": "local[*]"}}
+    scores, split = {}, f"split.train_per_class={SCENES.train_per_class}"
 
-    def ours() -> None:
-        scores["ours"] = train(SCENES, "paper", fresh("training"))["mean_class_accuracy"]
+    def ours(title: str) -> None:
+        out = fresh("training")
+        spark_bovw("run", split, images=SCENES.folder, out=out, config="paper", **engines[title])
+        scores[title] = read_json(out / "metrics.json")["mean_class_accuracy"]
 
     def theirs() -> None:
-        scores["theirs"] = float(quietly([sys.executable, "-m", "benchmarks.peer.job"]))
+        scores["peer"] = float(quietly([sys.executable, "-m", "benchmarks.peer.job"]))
 
-    times = interleave(ours, theirs, rounds=1, warm_up=False)
-    agreement = f"{scores['ours']:.1%} and {scores['theirs']:.1%}, on different splits"
-    return Race("`run`, `paper`, Scene-15", "the peer on a process pool", times, agreement)
+    *times, peer = interleave(*(partial(ours, e) for e in engines), theirs, rounds=1, warm_up=False)
+    for title, own in zip(engines, times, strict=True):
+        agreement = f"{scores[title]:.1%} and {scores['peer']:.1%}, on different splits"
+        measure = f"`run`, `paper`, Scene-15{title}"
+        yield Race(measure, "the peer on a process pool", np.array([own, peer]), agreement)
 
 
 def against_a_pool(model: Path) -> Iterator[Race]:
@@ -79,37 +85,20 @@ def short_prediction(model: Path) -> Race:
     return predictions(measure, "the same on local Spark", *sides, rounds=_ROUNDS)
 
 
-def against_spark() -> Iterator[Race]:
-    """The default engine, and the same command on local Spark."""
-    split = f"split.train_per_class={SCENES.train_per_class}"
-    jobs = {
-        "`demo`": partial(spark_bovw, "demo"),
-        "`run`, `paper`, Scene-15": partial(
-            spark_bovw, "run", split, images=SCENES.folder, config="paper"
-        ),
-    }
+def demos() -> Iterator[Race]:
+    """What Spark's start costs, and what compiling the loops costs once."""
 
-    def timed(job: Callable[..., None], name: str, **options: str) -> None:
-        job(out=fresh(name), **options)
-
-    for measure, job in jobs.items():
-        contestants = (
-            partial(timed, job, "embedded"),
-            partial(timed, job, "spark", master="local[*]"),
-        )
-        times = interleave(*contestants, rounds=_ROUNDS, warm_up=False)
-        ours, theirs = (read_json(WORK / name / "metrics.json") for name in ("embedded", "spark"))
-        agreement = f"accuracy {ours['accuracy']:.2%} and {theirs['accuracy']:.2%}"
-        yield Race(measure, "the same on local Spark", times, agreement)
-
-
-def first_run() -> Race:
-    def demo(cache: Path) -> None:
+    def demo(cache: Path, **options: str) -> None:
         environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-        quietly(command_line("demo", out=fresh("demo")), environment)
+        quietly(command_line("demo", out=fresh("demo"), **options), environment)
 
     cache = fresh("numba-demo")
-    times = interleave(
-        lambda: demo(fresh(cache.name)), lambda: demo(cache), rounds=_ROUNDS, warm_up=False
+    first, second, on_spark = interleave(
+        lambda: demo(fresh(cache.name)),
+        partial(demo, cache),
+        partial(demo, cache, master="local[*]"),
+        rounds=_ROUNDS,
+        warm_up=False,
     )
-    return Race("`demo`, with nothing compiled yet", "a second `demo`", times)
+    yield Race("`demo`, with nothing compiled yet", "a second `demo`", np.array([first, second]))
+    yield Race("`demo`", "the same on local Spark", np.array([second, on_spark]))

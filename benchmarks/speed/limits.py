@@ -10,10 +10,10 @@ from benchmarks.support.timing import interleave
 from spark_bovw.common.types import Array
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products
-from spark_bovw.native.compiler import REGISTER_BYTES, aligned_zeros, compiled
+from spark_bovw.native.compiler import TILE_LANES, aligned_zeros, compiled
 
 _PASSES, _BYTES = 20_000, 16_384
-_WORDS, _HALVES = REGISTER_BYTES, 2 * REGISTER_BYTES  # 32-bit and 16-bit values in four registers
+_HALVES = 2 * TILE_LANES  # A wider tile would spill its sums to memory, and so lower the limit.
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,26 @@ class Limit:
 
 @compiled
 def _products(values: Array) -> None:
-    a = b = c = vector.zeros(values, _WORDS)
-    for factor in range(_PASSES):
-        for at in range(0, len(values), _WORDS):
-            some = vector.load(values, at, _WORDS)
-            a = add_products(a, some, np.int32(factor))
-            b = add_products(b, some, np.int32(factor + 1))
-            c = add_products(c, some, np.int32(factor + 2))
-    vector.store(values, 0, a + b + c)
+    """The factors are loaded, as words are: to make them would take the units that multiply."""
+    a = b = c = d = e = vector.zeros(values, TILE_LANES)
+    for _ in range(_PASSES):
+        for at in range(0, len(values), TILE_LANES):
+            some = vector.load(values, at, TILE_LANES)
+            a, b = add_products(a, some, values[at]), add_products(b, some, values[at + 1])
+            c, d = add_products(c, some, values[at + 2]), add_products(d, some, values[at + 3])
+            e = add_products(e, some, values[at + 4])
+    vector.store(values, 0, a + b + c + d + e)
 
 
 @compiled
 def _float_products(values: Array) -> None:
-    a = b = c = vector.zeros(values, _WORDS)
-    for factor in range(_PASSES):
-        for at in range(0, len(values), _WORDS):
-            some = vector.load(values, at, _WORDS)
-            a, b, c = a + some * factor, b + some * (factor + 1), c + some * (factor + 2)
-    vector.store(values, 0, vector.minimum(a + b + c, 1))
+    a = b = c = d = e = vector.zeros(values, TILE_LANES)
+    for _ in range(_PASSES):
+        for at in range(0, len(values), TILE_LANES):
+            some = vector.load(values, at, TILE_LANES)
+            a, b, c = a + some * values[at], b + some * values[at + 1], c + some * values[at + 2]
+            d, e = d + some * values[at + 3], e + some * values[at + 4]
+    vector.store(values, 0, vector.minimum(a + b + c + d + e, 1))
 
 
 @compiled
@@ -81,10 +83,10 @@ def _ones(dtype: type) -> Array:
     return np.asarray(ones)
 
 
-BYTE_PRODUCTS = Limit("byte products", partial(_products, _ones(np.int32)), 3 * _PASSES * _BYTES)
+BYTE_PRODUCTS = Limit("byte products", partial(_products, _ones(np.int32)), 5 * _PASSES * _BYTES)
 MINIMA = Limit("16-bit minima", partial(_minima, _ones(np.uint16)), 3 * _PASSES * _BYTES / 2)
 FLOAT_PRODUCTS = Limit(
-    "float products", partial(_float_products, _ones(np.float32)), 3 * _PASSES * _BYTES / 4
+    "float products", partial(_float_products, _ones(np.float32)), 5 * _PASSES * _BYTES / 4
 )
 NORMALISATIONS = Limit(
     "values normalised",

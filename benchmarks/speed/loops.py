@@ -1,5 +1,6 @@
-"""The hot loops on one core, each against its peer. A race also says how much work it did."""
+"""The hot loops on one core, against their peers and their limits. As a script: rows of JSON."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from benchmarks.peer import encoding, vlfeat
 from benchmarks.speed import limits, workload
-from benchmarks.speed.race import Race
+from benchmarks.speed.race import Race, cosines
 from benchmarks.support import in_memory
-from benchmarks.support.timing import interleave
+from benchmarks.support.tables import Row
+from benchmarks.support.timing import interleave, use_one_core
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.pyramid import pyramid_of
@@ -28,7 +30,7 @@ class Loop:
     """In the limit's unit, for the work that the race timed."""
 
 
-def all_loops() -> Iterator[Loop]:
+def _all_loops() -> Iterator[Loop]:
     yield _dense_sift()
     yield _nearest("50 + 100 + 150", workload.paper_words(), workload.IMAGES)
     sample = np.vstack(workload.descriptors())[::10].astype(np.float32)
@@ -46,8 +48,8 @@ def _dense_sift() -> Loop:
         rounds=workload.ROUNDS,
     )
     ours = [sift.describe(Picture(plane)).values for plane in planes]
-    cosines = [_cosines(a, encoding.describe(b)[0]) for a, b in zip(ours, planes, strict=True)]
-    agreement = f"mean cosine {np.concatenate(cosines).mean():.4f}"
+    alike = [cosines(a, encoding.describe(b)[0]) for a, b in zip(ours, planes, strict=True)]
+    agreement = f"mean cosine {np.concatenate(alike).mean():.4f}"
     race = Race("dense SIFT, an image", "VLFeat", times / len(planes), agreement)
     return Loop(race, limits.NORMALISATIONS, float(np.mean([each.size for each in ours])))
 
@@ -105,16 +107,24 @@ def _fisher() -> Loop:
 
     times = interleave(ours, theirs, rounds=workload.ROUNDS) / len(bags)
     reordered = np.reshape(ours(), (len(bags), channel.words, 2, -1)).swapaxes(1, 2)
-    cosine = _cosines(reordered.reshape(len(bags), -1), np.array(theirs())).mean()
+    cosine = cosines(reordered.reshape(len(bags), -1), np.array(theirs())).mean()
     measure = f"Fisher vector, {channel.words} Gaussians, an image"
     race = Race(measure, "VLFeat's fast mode", times, f"mean cosine {cosine:.3f}")
     products = 2 * channel.words * np.mean([points.size for points in bags])
     return Loop(race, limits.FLOAT_PRODUCTS, float(products))
 
 
-def _cosines(ours: np.ndarray, theirs: Floats) -> Floats:
-    """Row by row, where either is not zero."""
-    kept = ours.any(axis=1) | theirs.any(axis=1)
-    left, right = ours[kept].astype(np.float32), theirs[kept]
-    norms = np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)
-    return np.asarray(np.einsum("ij,ij->i", left, right) / np.maximum(norms, 1e-9))
+def tables() -> tuple[list[Row], list[Row]]:
+    """The rows against the peers, and those against the limits."""
+    races, shares = list[Row](), list[Row]()
+    for loop in _all_loops():
+        reached, most = loop.operations / np.median(loop.race.times[0]), loop.limit.rate()
+        rates = (f"{reached / 1e9:.1f}", f"{most / 1e9:.1f}", f"{reached / most:.0%}")
+        races.append(loop.race.row)
+        shares.append((loop.race.measure, loop.limit.unit, *rates))
+    return races, shares
+
+
+if __name__ == "__main__":
+    use_one_core()
+    print(json.dumps(tables()))

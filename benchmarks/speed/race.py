@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from benchmarks.support.tables import Row
 from benchmarks.support.timing import duration, with_range
 from spark_bovw.common.types import Floats
@@ -23,3 +25,11 @@ class Race:
         ratios = theirs / ours
         speed = with_range(ratios, 1 if ratios.min() > 2 else 2)
         return self.measure, self.against, duration(ours), duration(theirs), speed, self.agreement
+
+
+def cosines(ours: np.ndarray, theirs: Floats) -> Floats:
+    """Row by row, where either is not zero."""
+    kept = ours.any(axis=1) | theirs.any(axis=1)
+    left, right = ours[kept].astype(np.float32), theirs[kept]
+    norms = np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)
+    return np.asarray(np.einsum("ij,ij->i", left, right) / np.maximum(norms, 1e-9))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from spark_bovw.common.types import Floats
+from spark_bovw.common.types import Floats, Result
 
 
 def use_one_core() -> None:
@@ -16,10 +16,13 @@ def use_one_core() -> None:
     cv2.setNumThreads(1)
 
 
-def seconds(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
     started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    return work(), time.perf_counter() - started
+
+
+def seconds(work: Callable[[], object]) -> float:
+    return timed(work)[1]
 
 
 def interleave(*contestants: Callable[[], object], rounds: int, warm_up: bool = True) -> Floats:

@@ -7,11 +7,11 @@ import atexit
 import gc
 from collections import Counter
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from spark_bovw.cli import cleaning, exploring, labelling, serving, training, viewing
 from spark_bovw.common.console import log, show_messages
@@ -41,11 +41,22 @@ class _Command(TyperCommand):
         return super().invoke(ctx)
 
 
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List them by the user's job."""
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(each.__name__, each.__doc__) for each in commands])
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Classify, search, clean and inspect image archives, on this machine or on Apache Spark.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # To load rich takes longer than all the rest of --help.
+    context_settings={"max_content_width": 100},
 )
 _JOBS: dict[str, Sequence[Callable[..., None]]] = {
     "Start here": (training.demo, viewing.inspect),
@@ -58,9 +69,8 @@ _JOBS: dict[str, Sequence[Callable[..., None]]] = {
     "Run in production": (serving.check, serving.publish),
     "Single stages of run": training.STAGE_COMMANDS,
 }
-for _job, _commands in _JOBS.items():
-    for _command in _commands:
-        app.command(cls=_Command, rich_help_panel=_job)(_command)
+for _command in chain(*_JOBS.values()):
+    app.command(cls=_Command)(_command)
 
 
 @app.callback(invoke_without_command=True)
@@ -68,6 +78,8 @@ def _version(
     wanted: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     if wanted:
+        from importlib.metadata import version
+
         typer.echo(f"spark-bovw {version('spark-bovw')}")
         raise typer.Exit
 

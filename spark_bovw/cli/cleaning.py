@@ -33,16 +33,18 @@ def audit(
 
 def select(
     index: Annotated[Place, INDEX],
-    out: Annotated[Place, uri("A .csv manifest; or with --as, a folder.")],
+    out: Annotated[Place, uri("The .csv list to write or, with --as, the folder to copy into.")],
     with_: options.Joined = None,
     where: options.Where = None,
-    count: Annotated[int | None, option("Only so many, the most varied.", min=1)] = None,
+    count: Annotated[
+        int | None, option("Keep only this many images, as varied as possible.", min=1)
+    ] = None,
     as_: Annotated[Form | None, option("Copy the images, in this form.", None, "--as")] = None,
     overwrite: options.Overwrite = False,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
-    """Choose images by a condition, and write them as a manifest, class folders or shards."""
+    """Choose images by a condition, and write them as a list, class folders or tar shards."""
     from spark_bovw.queries.select.job import Selection, select_images
     from spark_bovw.queries.select.rows import Question
 

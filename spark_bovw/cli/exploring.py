@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from spark_bovw.index.folder import Index
 
-INDEX = uri("An index, or a run's folder.")
+INDEX = uri("The --out of index or of run.")
 
 
 class Method(StrEnum):
@@ -25,13 +25,16 @@ class Method(StrEnum):
 def similar(
     index: Annotated[Place, INDEX],
     image: Annotated[
-        list[str] | None, option("A file, or a table's location; may be repeated.", "IMAGE")
+        list[str] | None,
+        option(
+            "An example: a file, or a location from one of our tables; may be repeated.", "IMAGE"
+        ),
     ] = None,
     text: Annotated[
-        list[str] | None, option("What to look for; may be repeated.", "PHRASE")
+        list[str] | None, option("A phrase that says what to look for; may be repeated.", "PHRASE")
     ] = None,
-    top: Annotated[int, option("How many.", min=1, max=1000)] = 10,
-    out: Annotated[str | None, option("A .csv or .html file.", "FILE")] = None,
+    top: Annotated[int, option("How many images to list.", min=1, max=1000)] = 10,
+    out: Annotated[str | None, option("Write the list to this .csv or .html file.", "FILE")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """List the images that are most like any of some example images or phrases."""
@@ -77,11 +80,13 @@ def similar(
 def duplicates(
     index: Annotated[Place, INDEX],
     out: options.Out,
-    against: Annotated[Place | None, uri("Seek the originals in this other index.")] = None,
+    against: Annotated[
+        Place | None, uri("Another index. Find the images that are copies of its images.")
+    ] = None,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
-    """Group related images, and mark the files that are spare. Nothing is deleted."""
+    """Group the versions of each picture, and mark redundant copies. Nothing is deleted."""
     from spark_bovw.queries.duplicates.job import find_duplicates
 
     prepared = prepare(None, set_, master, scoring=True)
@@ -96,9 +101,11 @@ def duplicates(
 
 def topics(
     index: Annotated[Place, INDEX],
-    count: Annotated[int, option("How many topics.", min=2, max=500)],
+    count: Annotated[int, option("How many topics to find.", min=2, max=500)],
     out: options.Out,
-    method: Annotated[Method, option("nmf and lda mix topics in an image.")] = Method.KMEANS,
+    method: Annotated[
+        Method, option("kmeans gives an image one topic; nmf and lda give it a mixture.")
+    ] = Method.KMEANS,
     words: Annotated[
         Place | None, uri("A file of words to name the topics with, one a line.")
     ] = None,

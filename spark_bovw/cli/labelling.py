@@ -16,19 +16,23 @@ _ENDINGS = (".csv", ".html")
 
 
 def review(
-    out: Annotated[str, option("A .html page, or a .csv manifest.", "FILE")],
+    out: Annotated[
+        str, option("The file to write: a .html page to label on, or a .csv table.", "FILE")
+    ],
     index: Annotated[Place | None, INDEX] = None,
     model: Annotated[Place | None, options.MODEL] = None,
-    count: Annotated[int, option("How many images.", min=1, max=2000)] = 100,
+    count: Annotated[int, option("How many images to pick.", min=1, max=2000)] = 100,
     classes: Annotated[
-        str | None, option("Suggest among these classes, by their names alone.", "A,B,C")
+        str | None, option("Suggest labels from these class names. It needs a text index.", "A,B,C")
     ] = None,
     with_: options.Joined = None,
     where: options.Where = None,
     suspects: Annotated[
-        bool, flag("--suspects", "Show the suspect labels of the run in --model.")
+        bool, flag("--suspects", "Show the training labels that the run in --model finds doubtful.")
     ] = False,
-    predictions: Annotated[Place | None, uri("Show its rows that were not accepted.")] = None,
+    predictions: Annotated[
+        Place | None, uri("The --out of predict. Show the images that it did not accept.")
+    ] = None,
     decision: options.Decisions = None,
     overwrite: options.Overwrite = False,
     set_: options.Assignments = None,
@@ -45,9 +49,9 @@ def review(
     if bool(index) + suspects + bool(predictions) != 1 or (suspects and not model):
         raise InputError("review takes one of --index, --predictions, or --suspects with --model")
     if decision and not predictions:
-        raise InputError("--decision chooses among --predictions")
+        raise InputError("--decision filters the rows of --predictions, so give that too")
     if (with_ or where) and not (index and where):
-        raise InputError("--where chooses among the images of --index, and --with adds its columns")
+        raise InputError("--where needs --index, whose images it filters, and --with needs --where")
     typed = filter(None, map(str.strip, (classes or "").split(",")))
     named = [*dict.fromkeys(OTHER if name.lower() == OTHER else name for name in typed)]
     if classes is not None and (model or not index or len(named) < 2):

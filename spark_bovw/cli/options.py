@@ -36,50 +36,59 @@ def flag(name: str, purpose: str) -> Any:
 
 uri = partial(option, metavar="URI")
 
-IMAGES = uri("Class folders; tar, zip or Parquet files; or a CSV manifest.")
+IMAGES = uri("The images: a folder, a tar, zip or Parquet file, or a table of paths and labels.")
 OUT = uri("The folder for the results.")
-MODEL = uri("A model, a run's folder, or a published location.")
+MODEL = uri("The model: its folder, the --out of run, or the --to of publish.")
 _PRESETS = (
-    "default, fast, accurate, paper, surfaces, network, network-fast, text, flaws, flaws-plain, "
-    "or a TOML file. "
+    "A TOML file of settings, or a preset: default, fast, accurate, paper, surfaces, network, "
+    "network-fast, text, flaws or flaws-plain. Without it, an existing index keeps its own "
+    "settings, and anything else uses default."
 )
-_MASTERS = "Spark's master, or sc://HOST:PORT for Spark Connect. Unset: spark-submit's, or else "
+_MASTERS = (
+    "Where to run: a Spark master, or sc://HOST:PORT for Spark Connect. Without it, a job uses "
+    "spark-submit's master, or else this machine's cores and no Spark."
+)
 
 Images = Annotated[Place, IMAGES]
 Out = Annotated[Place, OUT]
 ModelUri = Annotated[Place, MODEL]
-Config = Annotated[
-    str | None, option(_PRESETS + "Unset: an index's own, or default.", "PRESET|FILE")
+Config = Annotated[str | None, option(_PRESETS, "PRESET|FILE")]
+IndexUri = Annotated[
+    Place | None, uri("An index, or the --out of run, whose images need not be described again.")
 ]
-IndexUri = Annotated[Place | None, uri("An index, or a run's folder, to take encodings from.")]
 Labels = Annotated[
     list[Place] | None,
-    uri("A CSV of path and label, laid over the archive's labels; may be repeated."),
+    uri("A table of paths and labels, which override the archive's own; may be repeated."),
 ]
 Only = Annotated[
     list[str] | None,
-    option("List only this folder or file, relative to the archive; may be repeated.", "PREFIX"),
+    option(
+        "Look for changes only in this folder or file of the archive; may be repeated.", "PREFIX"
+    ),
 ]
 Assignments = Annotated[
     list[str] | None, option("Change one setting; may be repeated.", "KEY=VALUE", "--set")
 ]
 Overwrite = Annotated[
-    bool, flag("--overwrite", "Replace --out, even if it was edited or is not ours.")
+    bool, flag("--overwrite", "Replace --out, even if it was edited or another program wrote it.")
 ]
 Decisions = Annotated[
-    list[Decision] | None, option("Only rows with this decision; may be repeated.")
+    list[Decision] | None, option("Keep only the images with this decision; may be repeated.")
 ]
-Groups = Annotated[Place | None, uri("The --out of duplicates. Its groups straddle no split.")]
+Groups = Annotated[
+    Place | None, uri("The --out of duplicates. Related images then all train, or all test.")
+]
 Joined = Annotated[
     list[Place] | None,
     option(
-        "The --out of predict, duplicates, topics or audit, for its columns; may be repeated.",
+        "The --out of predict, duplicates, topics or audit, whose columns --where may then use; "
+        "may be repeated.",
         "URI",
         "--with",
     ),
 ]
-Where = Annotated[str | None, option("Only the images that meet this SQL condition.", "SQL")]
-Master = Annotated[str | None, option(_MASTERS + "this machine's cores without Spark.", "URL")]
+Where = Annotated[str | None, option("Keep only the images that meet this SQL condition.", "SQL")]
+Master = Annotated[str | None, option(_MASTERS, "URL")]
 
 
 def named_file(out: str, endings: tuple[str, ...], *inputs: Place) -> Place:

@@ -20,7 +20,7 @@ def predict(
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
-    """Label an archive, or an index, with a saved model. A rerun scores only what is new."""
+    """Label images with a saved model. Run it again to label what is new."""
     from spark_bovw.predict.job import predict_images, predict_index
     from spark_bovw.train.models import load_model
 
@@ -40,7 +40,7 @@ def decide(
     out: Annotated[Place, uri("The folder for the new model.")],
     set_: options.Assignments = None,
 ) -> None:
-    """Give a model another rule, as in --set decision.max_miss=0.05. Nothing is trained."""
+    """Change which predictions a model sends to a person, without training it again."""
     from spark_bovw.common.alarms import warn_of_shortfalls
     from spark_bovw.config.loading import load_rule, parse_assignments
     from spark_bovw.train import models
@@ -57,18 +57,23 @@ def decide(
 
 
 def publish(
-    to: Annotated[Place, uri("The published location.")],
+    to: Annotated[Place, uri("A folder of published models, which predict can take as --model.")],
     model: Annotated[Place | None, options.MODEL] = None,
-    rollback: Annotated[bool, flag("--rollback", "Return to the model before.")] = False,
-    holdout: Annotated[Place | None, uri("Labelled images on which the model must pass.")] = None,
-    floor: Annotated[float, option("Its least mean class accuracy.", min=0, max=1)] = 0,
+    rollback: Annotated[bool, flag("--rollback", "Make the previous model current again.")] = False,
+    holdout: Annotated[
+        Place | None, uri("Labelled images on which to check the model first.")
+    ] = None,
+    floor: Annotated[
+        float, option("Refuse a model with less mean class accuracy on --holdout.", min=0, max=1)
+    ] = 0,
     max_drop: Annotated[
-        float, option("How far it may fall under the current model.", min=0, max=1)
+        float, option("Refuse one that is more than this below the current model.", min=0, max=1)
     ] = 0,
     class_floor: Annotated[
         list[str] | None,
         option(
-            "The least recall of one class, or of every class; may be repeated.", "[CLASS=]SHARE"
+            "Refuse one with less recall of this class, or of any; may be repeated.",
+            "[CLASS=]SHARE",
         ),
     ] = None,
     config: options.Config = None,
@@ -83,7 +88,7 @@ def publish(
     if rollback == (model is not None):
         raise InputError("publish takes either --model or --rollback")
     if (floor or max_drop or class_floor or holdout) and not (holdout and model):
-        raise InputError("the gate needs --holdout and --model")
+        raise InputError("checking a model before it is published needs both --holdout and --model")
     prepared = prepare(config, set_, master, scoring=True)
     if model is None:
         current = models.roll_back(to)

@@ -11,7 +11,7 @@ _DEMO_OUT = cast(Place, "demo-output")
 
 
 def demo(out: options.Out = _DEMO_OUT, master: options.Master = None) -> None:
-    """Classify handwritten digits with the real job."""
+    """Train on a built-in set of handwritten digits, and write a report."""
     from spark_bovw.storage.ownership import claim
     from spark_bovw.train.demo import write_digits
 
@@ -29,7 +29,7 @@ def index(
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
-    """Describe an archive once, with no labels. A rerun describes only what is new."""
+    """Describe an archive once, with no labels. Run it again to add what is new."""
     from spark_bovw.index.folder import IMAGES, VECTORS, IndexFolder
     from spark_bovw.index.job import build_index
 
@@ -51,16 +51,19 @@ def evaluate(
     master: options.Master = None,
     groups: options.Groups = None,
 ) -> None:
-    """Score the run's test images; or, with --model, any labelled archive."""
+    """Measure accuracy on a run's test images or, with --model, on any labelled images."""
     if model is None:
         if out is None:
-            raise InputError("evaluate needs --out, a run's folder; or --model, a saved model")
+            raise InputError(
+                "evaluate needs either a run's folder as --out, or a saved model as --model"
+            )
         stage = _stages_command("evaluate", "evaluate", "")
         stage(images, out, labels, index, config, set_, master, groups)
         return
     if labels or index or groups:
         raise InputError(
-            "--labels, --index and --groups belong to a run; --images takes a table of labels too"
+            "--labels, --index and --groups cannot be used with --model; to evaluate on a table of "
+            "labels, give that table as --images"
         )
     from spark_bovw.predict.evaluate import evaluate_model
     from spark_bovw.train.models import load_model
@@ -107,12 +110,12 @@ run = _stages_command(
     "ingest", "evaluate", "Train and evaluate a classifier. Finished stages are skipped."
 )
 _PURPOSES = {
-    "ingest": "List and check the images, and draw the splits.",
+    "ingest": "List and check the images, and split them into training and test images.",
     "extract": "Store a sample of the training images' descriptors.",
     "dictionaries": "Learn each channel's visual words.",
-    "encode": "Encode each image in each channel.",
+    "encode": "Turn each image into one vector for each channel.",
     "kernels": "Compute the similarities between training images.",
-    "weights": "Learn the channels' weights.",
+    "weights": "Learn how much each channel counts.",
     "train": "Fit the SVM, and save the model.",
 }
 STAGE_COMMANDS = [*(_stages_command(n, n, purpose) for n, purpose in _PURPOSES.items()), evaluate]

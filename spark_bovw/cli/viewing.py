@@ -47,19 +47,21 @@ def report(out: Annotated[Place, uri("A run's folder.")]) -> None:
     try:
         write_report(run)
     except FileNotFoundError as error:
-        raise InputError(f"{run.out} is incomplete; spark-bovw run mends it ({error})") from error
+        raise InputError(
+            f"{run.out} is incomplete; run spark-bovw run again to complete it ({error})"
+        ) from error
     tables.show([("report", str(run.out / REPORT))])
 
 
 def explain(
     model: options.ModelUri,
-    image: Annotated[str, option("A file, or a prediction's location.", "IMAGE")],
+    image: Annotated[str, option("A file, or a location from a table of predictions.", "IMAGE")],
     out: Annotated[str, option("The PNG to write.", "FILE")] = "explanation.png",
-    label: Annotated[str | None, option("Unset: the predicted label.")] = None,
+    label: Annotated[str | None, option("The label to explain, if not the predicted one.")] = None,
     hog: Annotated[bool, flag("--hog", "Also draw the image's HOG cells.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Draw the regions of one image that spoke for and against its label."""
+    """Draw a heat map of the evidence for and against one image's label."""
     from spark_bovw.archive.placed import find_image, read_image
     from spark_bovw.report.explain import explain as draw
     from spark_bovw.storage.ownership import write_named
@@ -77,13 +79,19 @@ def explain(
 def export(
     predictions: Annotated[Place, uri("The --out of predict, run or evaluate.")],
     out: Annotated[str, option("The CSV file to write.", "FILE")],
-    label: Annotated[list[str] | None, option("Only this label; may be repeated.")] = None,
-    least_confident: Annotated[int | None, option("Only so many of the least sure.", min=1)] = None,
-    below: Annotated[float | None, option("Only under this probability.", min=0, max=1)] = None,
+    label: Annotated[
+        list[str] | None, option("Keep only this predicted label; may be repeated.")
+    ] = None,
+    least_confident: Annotated[
+        int | None, option("Keep only this many images, the least certain.", min=1)
+    ] = None,
+    below: Annotated[
+        float | None, option("Keep only probabilities under this.", min=0, max=1)
+    ] = None,
     overwrite: options.Overwrite = False,
     decision: options.Decisions = None,
 ) -> None:
-    """Write predictions as CSV. With its labels corrected, the file is a training manifest."""
+    """Write predictions as a CSV file, which you can correct and give to run --labels."""
     from spark_bovw.predict.export import choose_rows, exported
     from spark_bovw.predict.table import find_predictions
     from spark_bovw.storage.ownership import write_named

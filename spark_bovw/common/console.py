@@ -5,23 +5,32 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from functools import cache
+from typing import TYPE_CHECKING
 
 from spark_bovw.common.uris import redacted
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 log = logging.getLogger("spark_bovw")
 
-_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = 15.0
+
+
+@cache
+def _stderr() -> "Console":
+    """rich is loaded at the first message, so that --help and workers need not wait for it."""
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         # Rich keeps this clear of a live bar.
-        _stderr.print(prefix + redacted(record.getMessage()))
+        _stderr().print(prefix + redacted(record.getMessage()))
 
 
 def show_messages() -> None:
@@ -48,14 +57,16 @@ def printable(text: str) -> str:
 @contextmanager
 def progress(title: str, tasks: Callable[[], tuple[int, int]]) -> Iterator[None]:
     """Show work going on. `tasks` gives the finished and the total tasks, or zeros."""
-    is_live = _stderr.is_interactive and log.isEnabledFor(logging.INFO)
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    is_live = _stderr().is_interactive and log.isEnabledFor(logging.INFO)
     columns = (
         TextColumn(title),
         BarColumn(),
         TextColumn("{task.description}"),
         TimeElapsedColumn(),
     )
-    bars = Progress(*columns, console=_stderr, transient=True, disable=not is_live)
+    bars = Progress(*columns, console=_stderr(), transient=True, disable=not is_live)
     bar, started, finished = bars.add_task("", total=None), time.monotonic(), threading.Event()
 
     def watch() -> None:

@@ -90,7 +90,9 @@ def are_related(first: Sketch, second: Sketch) -> bool:
 def best_turn(first: Sketch, second: Sketch) -> int:
     """Which of the eight turns and mirrorings lays the first on the second; 0 if none is needed."""
     one, other = (each.preview[..., 0] - each.preview[..., 0].mean() for each in (first, second))
-    matches = one.ravel()[_TURNS] @ other.ravel() / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6)
+    matches = (
+        one.ravel()[_TURNS] @ other.ravel() / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6)
+    )
     best = int(np.argmax(matches))
     return best if matches[best] >= _TURNED and 1 - matches[best] < (1 - matches[0]) / 2 else 0
 

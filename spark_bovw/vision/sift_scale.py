@@ -71,7 +71,7 @@ def _split_row(
 ) -> None:
     """Share each gradient of a row between the two orientations that it lies between.
 
-    `orientations` gets the lower one. `shares` gets two values a pixel, the even orientation's first.
+    `orientations` gets the lower one. `shares` gets a pair a pixel, the even orientation's first.
     """
     height, width = plane.shape
     row, above, below = plane[y], plane[max(y - 1, 0)], plane[min(y + 1, height - 1)]
@@ -169,5 +169,15 @@ def _stream(
                 y % (span + 1) * length + 8 * margin,
             )
             write_patches(
-                pooled, tops, 8 * step, 8 * bin_size, weights, least_mass, damp, root, norm, work, out[top // step]
+                pooled,
+                tops,
+                8 * step,
+                8 * bin_size,
+                weights,
+                least_mass,
+                damp,
+                root,
+                norm,
+                work,
+                out[top // step],
             )

@@ -106,7 +106,9 @@ def _accumulate(points: Floats, costs: Floats, groups: Integers, sums: Floats) -
 
 
 @compiled
-def _add_shares(powers: Floats, shares: Floats, scales: Floats, members: Integers, sums: Floats) -> None:
+def _add_shares(
+    powers: Floats, shares: Floats, scales: Floats, members: Integers, sums: Floats
+) -> None:
     """Add to each Gaussian's sums the powers of its members, weighted by their posteriors."""
     length = powers.shape[1]
     for gaussian, rows in enumerate(members):
@@ -154,7 +156,9 @@ def _posteriors(costs: Floats, rows: int, members: Integers, scales: Floats) -> 
         for at in range(0, width, _LANES):
             gaps = vector.load(costs, row * width + at, _LANES) - least
             bits = vector.load(members, at, _LANES)
-            vector.store(members, at, vector.where_less(gaps, zero + _NEGLIGIBLE, bits + (1 << row), bits))
+            vector.store(
+                members, at, vector.where_less(gaps, zero + _NEGLIGIBLE, bits + (1 << row), bits)
+            )
             shares = vector.where_less(gaps, zero + _NEGLIGIBLE, _decay(gaps), zero)
             vector.store(costs, row * width + at, shares)
             whole += shares
@@ -165,7 +169,7 @@ def _posteriors(costs: Floats, rows: int, members: Integers, scales: Floats) -> 
 
 @inlined
 def _decay(values: Any) -> Any:
-    """exp(-values), to within 2e-6 for values up to `_NEGLIGIBLE`: Taylor's series of its 16th root."""
+    """exp(-values) for values up to `_NEGLIGIBLE`, from the Taylor series of its 16th root."""
     x = values * (-1 / 16)
     root = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
     for _ in range(4):
