@@ -154,7 +154,9 @@ class ArchiveSummary:
                     "'train/{label}'"
                 )
         if tables and any(label is None for _, label in self.counts):
-            log.warning("these are not read, unless given as --labels: %s", ", ".join(tables))
+            log.warning(
+                "these tables are not read unless you give them as --labels: %s", ", ".join(tables)
+            )
         held_out = self._classes("test") or self._classes("validation")
         warn_of_unshared_classes(self._classes("train"), held_out)
         totals: Counter[str] = sum(map(self._classes, splits), Counter())

@@ -76,9 +76,9 @@ _PART = re.compile(f"({'|'.join(map(re.escape, _PARTS))})")
 
 def check_pattern(pattern: str) -> str:
     if re.search("[{}]", _PART.sub("", pattern)):
-        raise ValueError("only {label}, {split} and {group} may stand in braces")
+        raise ValueError("only {label}, {split} and {group} may be written in braces")
     if any(pattern.count(name) > 1 for name in _PARTS if "{" in name):
-        raise ValueError("a name in braces may stand only once")
+        raise ValueError("each name in braces may be used only once")
     if len(_PART.findall(pattern)) > 8:
         raise ValueError("it may have at most 8 names and wildcards")
     return pattern

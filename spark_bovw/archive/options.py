@@ -17,7 +17,9 @@ def _check_encoding(name: str) -> str:
             return codecs.lookup(name).name
     except LookupError:
         pass
-    raise ValueError(f"{name!r} is no code page; some are cp850, cp866, cp932, gbk and cp949")
+    raise ValueError(
+        f"{name!r} is not a known code page; examples are cp850, cp866, cp932, gbk and cp949"
+    )
 
 
 Pattern = Annotated[str, AfterValidator(check_pattern)]

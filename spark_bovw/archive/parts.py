@@ -22,7 +22,10 @@ def places_of(base: Location, prefixes: Iterable[str]) -> tuple[str, ...]:
         if (path := (base / file).path_from(base)) is None:
             raise InputError(f"--only {typed} leads outside {base}; give a path relative to that")
         if member is not None:
-            raise InputError(f"--only {typed} names part of a container; name all of it, {file}")
+            raise InputError(
+                f"--only {typed} names something inside a tar, zip or Parquet file; name the "
+                f"whole file, {file}"
+            )
         places.append(str(base / Folder(base).respelled(path)))
     return () if str(base) in places else tuple(sorted({*places}))
 

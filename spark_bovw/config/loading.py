@@ -73,7 +73,9 @@ def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> S
 
 def load_rule(overrides: Mapping[str, Any], *, finds_flaws: bool) -> DecisionOptions:
     for key in (key for key in overrides if key.split(".")[0].strip() != "decision"):
-        raise InputError(f"{key} is no part of a rule, whose settings start with decision")
+        raise InputError(
+            f"{key} cannot be set here, as decide takes only the settings that start with decision"
+        )
     return load_settings("flaws-plain" if finds_flaws else None, overrides).decision
 
 
@@ -125,7 +127,7 @@ def _load(name: str, folder: Location, children: tuple[Location, ...], start: Ta
         return _preset(name)
     location = folder / name if children else Location.parse(name)
     if location in children or len(children) > 50:
-        raise InputError(f"{location} extends itself, or is one of too long a chain")
+        raise InputError(f"{location} extends itself, or its chain of extended files is too long")
     table = _read(name, location)
     if (base := table.pop("extends", None)) is not None:
         return _merge(_load(str(base), location.parent, (*children, location), start), table)

@@ -75,7 +75,9 @@ class Settings(Recipe):
         rule = self.decision
         if not self.finds_flaws:
             if rule.false_alarms:
-                raise ValueError("decision.false_alarms is for flaw models, as of --config flaws")
+                raise ValueError(
+                    "decision.false_alarms is for flaw models, such as those of --config flaws"
+                )
             if rule.normal is not None and not rule.max_miss:
                 raise ValueError(
                     "decision.normal says what a miss is, so it needs max_miss; to train on good "
@@ -84,7 +86,10 @@ class Settings(Recipe):
         elif rule.is_stated or rule.max_novelty != USUAL_NOVELTY:
             raise ValueError("a flaw model's only rule is decision.false_alarms")
         elif self.split.repeats > 1:
-            raise ValueError("a flaw model has one split; for another, set seed")
+            raise ValueError(
+                "a flaw model has one split, so split.repeats must be 1; for another split, "
+                "change seed"
+            )
         elif self.extract.images > MOST_IMAGES:
             raise ValueError(f"a flaw model takes extract.sample_images up to {MOST_IMAGES:,}")
         return self

@@ -81,7 +81,7 @@ class Identified:
 
 def typed_paths(table: Location, options: IngestOptions) -> list[str]:
     if not (table.stat() and parts_of(table)):
-        raise InputError(f"--images {table} is no table; give a CSV file with the column path")
+        raise InputError(f"--images {table} is not a table; give a CSV file with the column path")
     rows = islice(Manifest(table).rows(options.without_labels), MOST_PATHS + 1)
     if len(paths := [row.file for row in rows]) > MOST_PATHS:
         raise InputError(f"{table} names more than {MOST_PATHS:,} images; split it")

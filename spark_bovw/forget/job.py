@@ -101,7 +101,9 @@ def _erase_from_loose(loose: Sequence[Location], images: Images) -> None:
     for file in (file for file in loose if file.stat()):
         if not is_unedited(file):
             if files.mentions(images, file):
-                log.warning("%s names some of the images, but is yours, and so is left alone", file)
+                log.warning(
+                    "%s names some of the images, but is your own file, and so is left alone", file
+                )
         elif not file.name.lower().endswith(".html"):
             if data := files.csv_without(images, file, file.parent):
                 write_named(file, data)
@@ -117,7 +119,8 @@ def _review(found: Identified, table: Location) -> None:
 
     if found.unknown:
         log.warning(
-            "nothing was found for these paths, which lead from %s or from an archive: %s",
+            "nothing was found for these paths, which were taken as relative to %s or to an "
+            "archive: %s",
             table.parent,
             listed(found.unknown),
         )
@@ -138,6 +141,6 @@ def _review(found: Identified, table: Location) -> None:
             listed([*found.present]),
         )
     log.info(
-        "out of reach: the averages that dictionaries, PCAs and models have learned; pages, "
+        "forget cannot erase: the averages that dictionaries, PCAs and models have learned; pages, "
         "pictures and tables saved elsewhere; and the images' own files"
     )

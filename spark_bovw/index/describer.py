@@ -130,7 +130,8 @@ class Describer:
                 raise InputError(f"{entry.location(self.base)}: {error.detail}") from error
             # A link that has just died is a rejected row of the next attempt.
             raise (StartAgainError if (self.base / entry.file).is_web else InputError)(
-                f"{entry.location(self.base)} is not as ingest found it ({error}); run the job "
+                f"{entry.location(self.base)} has changed since it was first checked ({error}); "
+                "run the job "
                 "again from its start. If the file has kept its size and time on HDFS, touch it"
             ) from error
 

@@ -37,7 +37,7 @@ def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
     """The ledger, for a job that will bring it up to date with an archive, or with part of one."""
     if places and ledger.images not in (None, images):
         raise InputError(
-            f"--only updates part of the archive that the output has rows of, {ledger.images}. "
+            f"--only can update only the archive that the output was made from, {ledger.images}. "
             f"If that has moved to {images}, run the command once without --only"
         )
     return ledger if places else ledger.mended()

@@ -107,7 +107,10 @@ class Space:
         parts = [_taught(self.store, some.images.filter(seen))] if seen.any() else []
         if not seen.all():
             if self.guess is None:
-                raise InputError("the teacher's examples are gone; set text.examples again")
+                raise InputError(
+                    "the images that SigLIP described have left the index; run spark-bovw index "
+                    "and set text.examples again"
+                )
             parts.append(self.guess(some.vectors[~seen]))
         order = np.argsort(~seen, kind="stable").argsort()
         return np.vstack(parts)[order], seen

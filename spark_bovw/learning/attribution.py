@@ -79,7 +79,10 @@ def _terms(
 ) -> Floats:
     kernel = classifier.kernels[name]
     if not isinstance(kernel, AdditiveKernel):
-        raise InputError(f"the channel {name} has a kernel that is not a sum over regions")
+        raise InputError(
+            f"the channel {name} has a kernel that is not a sum over regions, so no heat map can "
+            "be drawn for it"
+        )
     if name in classifier.planes:
         products = classifier.maps[name](encoding)[0] * classifier.planes[name][label]
         return np.asarray(products.reshape(encoding.size, -1).sum(axis=1, dtype=float))

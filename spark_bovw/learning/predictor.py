@@ -127,7 +127,9 @@ class Predictor:
         if self.normality:
             return self.for_flaws(self.codebooks, self.classes[0], self.normality, options)
         if self.record is None:
-            raise InputError("this model has kept no held-out margins for a rule; train it again")
+            raise InputError(
+                "this model has no held-out margins, from which a rule is fitted; train it again"
+            )
         options.check(self.classes, are_tags=self.is_tagger)
         rule = Rule.fit(options, self.record, self.classes)
         if self.strangers and options.max_novelty == USUAL_NOVELTY:

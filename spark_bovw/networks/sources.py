@@ -79,7 +79,8 @@ def published_files(source: str, names: Sequence[str], setting: str) -> list[Loc
         files = [_downloaded(source, name, release.revision) for name in names]
     except Exception as error:  # The hub's client passes on those of its HTTP library.
         raise SetupError(
-            f"{source} is no folder here, and cannot be fetched ({type(error).__name__}). "
+            f"{source} is not a folder on this machine, and cannot be fetched "
+            f"({type(error).__name__}). "
             f"Download {' and '.join(names)} from https://huggingface.co/{source} into a "
             f"folder, and name that folder as {setting}"
         ) from error

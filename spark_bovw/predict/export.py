@@ -33,7 +33,10 @@ def choose_rows(
         nonlocal total, matching
         for rows in (padded(each, RANKING) for each in predictions):
             if decisions and rows["decision"].null_count > rows["label"].null_count:
-                raise InputError("an earlier model gave these rows, with no decision; train again")
+                raise InputError(
+                    "these rows have no decision, as a model of an earlier release wrote them; "
+                    "train again"
+                )
             known.update(rows["label"].unique().drop_null().to_pylist())
             known.update(pc.list_flatten(rows["labels"]).unique().to_pylist())
             chosen = (rows.filter(_has_one(rows, labels)) if labels else rows).filter(condition)

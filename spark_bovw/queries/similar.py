@@ -88,7 +88,7 @@ def _by_phrases(words: Words, phrases: Sequence[str], top: int) -> pa.Table:
     for phrase, rows in zip(phrases, found, strict=True):
         if rows["similarity"][0].as_py() < LEAST_MATCH:
             log.warning(
-                "nothing suits %r well, so its results are only the nearest%s",
+                "no image matches %r well, so its results are only the nearest%s",
                 phrase,
                 ". A rare thing may be among the images that the teacher has not seen; raise "
                 "text.examples" * (not words.facts["is_whole"]),

@@ -97,7 +97,10 @@ class Loan:
             layout = labels.under_tables(layout, options, kinds, named, label_tables)
         if layout.labels:
             return None
-        log.info("only --labels labels the images in the index, so the archive is not listed again")
+        log.info(
+            "all labels come from --labels and name images in the index, so the archive is not "
+            "listed again"
+        )
         return replace(self, layout=layout)
 
     @property

@@ -251,7 +251,8 @@ def _lender_of(location: Location, settings: Settings) -> Index:
     index = open_index(location)
     for name in (name for name in settings.channels if not index.encodes(settings, name)):
         raise InputError(
-            f"the recipe is the index's, and {location} has no channel {name!r} with these "
+            f"a run with --index uses the index's channels, and {location} has no channel "
+            f"{name!r} with these "
             "settings; leave out --config, or add the channel to the index first"
         )
     return index
@@ -260,7 +261,9 @@ def _lender_of(location: Location, settings: Settings) -> Index:
 def _check_trainable(images: Inventory, settings: Settings) -> None:
     check_rejections(images.counts, settings.ingest.max_rejected_fraction, images.table)
     if images.has_tags and settings.classifier.class_weight != "none":
-        raise InputError("classifier.class_weight is not for tags, each of which has a threshold")
+        raise InputError(
+            "classifier.class_weight does not apply to tags, as each tag gets its own threshold"
+        )
     settings.decision.check(images.classes, are_tags=images.has_tags)
     for repeat in images.repeats:
         settings.decision.require_examples(images.classes, images.class_sizes(repeat), "training")

@@ -29,7 +29,9 @@ def with_strata(images: Table) -> Table:
     tags = images.select(tag="explode(labels)").group_by("tag", size="count(*)")
     by_size = [row.tag for row in tags.top(MAX_CLASSES + 1, "size", "tag").rows()]
     if not 1 < len(by_size) <= MAX_CLASSES:
-        raise InputError(f"there are {tags.count():,} tags, and a model has 2 to {MAX_CLASSES:,}")
+        raise InputError(
+            f"there are {tags.count():,} tags, and a model needs from 2 to {MAX_CLASSES:,}"
+        )
     strata = images.select("label").distinct().apply(partial(_rarest, by_size), _STRATA)
     return images.join(strata, "label").with_columns(label="stratum").drop("stratum")
 

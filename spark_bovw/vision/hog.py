@@ -43,7 +43,9 @@ class Hog(CellDescriptor):
     @model_validator(mode="after")
     def _window_holds_a_block(self) -> "Hog":
         if self.window and min(self.window) < self.block_cells * self.cell_size:
-            raise ValueError("the window is smaller than one block of cells")
+            raise ValueError(
+                "the window is smaller than one block of cells; enlarge it, or lower cell_size"
+            )
         return self
 
     @property

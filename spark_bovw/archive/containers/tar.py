@@ -101,4 +101,6 @@ def _as_damage() -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise UnreadableImageError(DAMAGED, f"the tar file cannot be read on: {error}") from error
+        raise UnreadableImageError(
+            DAMAGED, f"the rest of the tar file cannot be read: {error}"
+        ) from error

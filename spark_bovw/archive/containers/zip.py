@@ -51,7 +51,7 @@ class Zip:
             members = [_member(each) for each in zipfile.ZipFile(self._stream).infolist()]
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             members = list(self._salvage())
-            damage = UnreadableImageError(DAMAGED, "the zip file's directory is lost")
+            damage = UnreadableImageError(DAMAGED, "the zip file's directory is damaged or cut off")
         encoding = self._options.name_encoding or _usual_encoding(members)
         found = []
         for member in sorted(members, key=lambda member: member.offset):
@@ -84,7 +84,7 @@ class Zip:
         self._stream.seek(offset)
         fixed = self._stream.read(_LOCAL_HEADER.size)
         if len(fixed) < _LOCAL_HEADER.size or not fixed.startswith(_MAGIC):
-            raise UnreadableImageError(DAMAGED, "the zip member's header is lost")
+            raise UnreadableImageError(DAMAGED, "the zip member's header is damaged")
         _, flags, method, *checks, name_length, extra_length = _LOCAL_HEADER.unpack(fixed)
         if flags & _ENCRYPTED or method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             how = "a password" if flags & _ENCRYPTED else _METHODS.get(method, f"method {method}")

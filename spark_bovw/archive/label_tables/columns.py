@@ -81,7 +81,7 @@ class Columns:
 
         def place(name: str) -> int | None:
             if names.count(plain_name(name)) > 1:
-                raise InputError(f"two columns are named {name}")
+                raise InputError(f"two columns are named {name}; rename one of them")
             return names.index(plain_name(name)) if plain_name(name) in names else None
 
         def required(setting: str, name: str | None) -> int:

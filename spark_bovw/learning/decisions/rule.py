@@ -41,7 +41,10 @@ class DecisionOptions(Options):
     @model_validator(mode="after")
     def _does_not_miss_the_normal(self) -> "DecisionOptions":
         if isinstance(self.max_miss, dict) and self.normal in self.max_miss:
-            raise ValueError("the normal class cannot be missed; take it out of max_miss")
+            raise ValueError(
+                "max_miss limits the defects that pass as normal, so take the normal class out "
+                "of it"
+            )
         return self
 
     @property

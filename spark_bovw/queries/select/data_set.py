@@ -88,7 +88,9 @@ def _class_folders(rows: Table) -> dict[str, str]:
     if any(map(is_tagged, labels)):
         return {labels[0]: "images"}
     if len(labels) == MAX_CLASSES * 50:
-        raise InputError(f"class folders are for under {len(labels):,} labels; use --as webdataset")
+        raise InputError(
+            f"{len(labels):,} labels or more are too many for class folders; use --as webdataset"
+        )
     return names.class_folders(labels)
 
 

@@ -94,7 +94,9 @@ def _tables_in(folder: Location) -> dict[str, Location]:
     if not tables and folder.name in _KINDS and folder.stat():
         tables = {folder.name: folder}
     if not tables:
-        raise InputError(f"--with {folder} is no output of predict, duplicates, topics or audit")
+        raise InputError(
+            f"--with {folder} is not an output of predict, duplicates, topics or audit"
+        )
     for name, table in tables.items():
         if not (table / SUCCESS).stat():
             raise InputError(f"{table} is unfinished; run spark-bovw {_KINDS[name].command} again")
@@ -111,10 +113,12 @@ def _joined(rows: Table, kind: _Kind, table: Location, index: Index) -> Table:
     again = f"run spark-bovw {kind.command} on {index.folder.root} again"
     if kind.otherwise:
         if summary_in(table).get("index") != index.ledger.id:
-            raise InputError(f"{table} is not of this index as it is now; {again}")
+            raise InputError(f"{table} was not made from this index as it is now; {again}")
     elif lacking := both.totals(n=count_of("is_answered IS NULL")).n:
         if lacking == index.ledger.accepted:
-            raise InputError(f"{table} is of other images, or of another place; {again}")
+            raise InputError(
+                f"{table} was made from other images, or from an archive in another place; {again}"
+            )
         log.warning(
             "%s has no row for %s images, whose columns are null; %s", table, f"{lacking:,}", again
         )
