@@ -24,7 +24,7 @@ class UnreadableImageError(InputError):
 
 
 class NotAnImageError(UnreadableImageError):
-    """The content is no picture at all. Unless its name says otherwise, the file is a stray."""
+    """The content is not an image. The file is ignored, unless it was expected to be one."""
 
 
 class NoSuchColumnError(InputError):
@@ -32,11 +32,11 @@ class NoSuchColumnError(InputError):
 
 
 class NothingThereError(InputError):
-    """`--only` names nothing that is in the archive, or that the output has rows of."""
+    """`--only` matches no file in the archive and no row in the output."""
 
 
 class DamagedFileError(InputError):
-    """A file that a job wrote is not as it left it."""
+    """A file that a job wrote has since been damaged or changed."""
 
 
 class ArchivedError(PermissionError):
@@ -44,7 +44,7 @@ class ArchivedError(PermissionError):
 
 
 class UnreachableError(PermissionError):
-    """A URL's host fails or misbehaves. That costs the one file, and not the job."""
+    """A URL's host fails or misbehaves. Only that file is rejected, and the job goes on."""
 
 
 class SetupError(RuntimeError):
@@ -59,7 +59,7 @@ class StorageError(RuntimeError):
 
 
 class StartAgainError(StorageError):
-    """What a job was building on has gone or changed, and another try will mend that."""
+    """Data that the job relies on has gone or changed. Running the job again will fix that."""
 
 
 class OvertakenError(StartAgainError):
@@ -68,7 +68,7 @@ class OvertakenError(StartAgainError):
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Around the imports of the extra's libraries."""
+    """Wrap imports of an extra's libraries, so that a missing one raises `SetupError`."""
     try:
         yield
     except ModuleNotFoundError as error:

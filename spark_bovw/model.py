@@ -57,11 +57,11 @@ class Model:
         return np.vstack([self._predictor.classifier.margins(batch) for batch in batches])
 
     def tags(self, images: Iterable[ImageSource]) -> list[list[str]]:
-        """Each image's labels, the surest first: any number from a tagger, and else one."""
+        """Each image's labels, most confident first. A model that is not a tagger gives one."""
         return self._predictor.tags(self.margins(images))
 
     def decide(self, images: Iterable[ImageSource]) -> list[tuple[str, str | None, float | None]]:
-        """Each image's `(label, decision, novelty)`. A model of format 1 has only the first."""
+        """Each image's `(label, decision, novelty)`. A model of format 1 gives only the label."""
         found: list[tuple[str, str | None, float | None]] = []
         for batch in encoded_batches(self._predictor.codebooks, images, self._limits):
             rows = ranking(self._predictor, batch, 1).select(["label", "decision", "novelty"])

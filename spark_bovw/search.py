@@ -47,7 +47,7 @@ class Index:
         return [*map(_pairs, most_similar(words.segments, self._reader(listed), top))]
 
     def is_seen(self, image_id: str) -> bool:
-        """Whether the teacher described this image. If not, `search` gives it by a guess."""
+        """Whether the teacher network saw this image. If not, `search` ranks it by an estimate."""
         return image_id in self._required_words().seen
 
     @cached_property
@@ -72,7 +72,7 @@ def _pairs(rows: pa.Table) -> list[tuple[str, float]]:
 def _in_memory(
     index: folder.Index,
 ) -> tuple[folder.Index, Callable[[Iterable[ImageSource]], Floats], list[Opened], _InMemory | None]:
-    """Only the text tower is read later, since an update could take the rest away."""
+    """Load all but the text tower now, since a later update could delete the index's files."""
     words, segments = Words.of(index), []
     by_words = _InMemory([], set()) if words else None
     for segment in segments_of(index):

@@ -53,7 +53,7 @@ class _Configured(BaseEstimator):  # type: ignore[misc]
     def _usable(
         self, X: Iterable[ImageSource], recipe: Recipe, limits: IngestOptions
     ) -> tuple[list[ImageSource], Mask]:
-        """The images to work on, and their rows."""
+        """Return the images to use, and a mask of their rows in `X`."""
         if self.unreadable not in ("error", "skip"):
             raise InputError(f"unreadable must be 'error' or 'skip', not {self.unreadable!r}")
         images = as_list(X)
@@ -89,7 +89,7 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
         return _in_rows(as_vectors(recipe, encodings), rows, 0)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
-        """CHANNEL_NUMBER."""
+        """Name each feature by its channel and its position in that channel, as CHANNEL_NUMBER."""
         check_is_fitted(self)
         lengths = self._codebooks.recipe.lengths.items()
         return np.array([f"{name}_{n}" for name, count in lengths for n in range(count)], object)
@@ -99,7 +99,7 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
 
 
 class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
-    """The whole method.
+    """Learns the dictionaries, the channels' weights and the SVM from labelled images.
 
     After `fit`, `classes_` holds the labels, and `model_` a `Model` that `save` makes ready for
     `spark-bovw predict`.
@@ -177,7 +177,7 @@ def _fitted(
 def _faults(
     recipe: Recipe, images: Sequence[ImageSource], limits: IngestOptions
 ) -> dict[int, Exception]:
-    """Why each image that cannot be read cannot, by its place."""
+    """Map the position of each unreadable image to its error."""
     found: dict[int, Exception] = {}
     for number, source in enumerate(images):
         try:

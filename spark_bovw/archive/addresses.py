@@ -1,4 +1,4 @@
-"""Entries as rows of a table, with where each is and which version of its file it came from."""
+"""Entries as table rows, each with its location and the version of the file that holds it."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -15,8 +15,8 @@ from spark_bovw.common.randomness import digest
 from spark_bovw.storage.location import Location
 
 ADDRESS = schema_of("image_id", "location", "version", "source", "tag", siblings=int)
-"""`siblings` counts the entries of the same source."""
-CONTAINER, FOLDER = 0, -1  # in the place of a number of siblings
+"""`siblings` is the number of entries that have the same `source`."""
+CONTAINER, FOLDER = 0, -1  # Values of `siblings` that mark a container or folder not yet listed.
 FOUND = schema_of(entries.SCHEMA, ADDRESS, should_be_image=bool)
 
 
@@ -33,7 +33,7 @@ class Origin(NamedTuple):
     source: str
     """Identifies the file, that version of it, and a manifest's choice of its members."""
     tag: str = ""
-    """What else the store says of this version. It is null in rows from before format 3."""
+    """The store's version tag, such as an ETag. It is null in rows from before format 3."""
 
     @classmethod
     def of(
@@ -48,7 +48,7 @@ class Origin(NamedTuple):
 
 
 def addressed(base: Location, found: Iterable[tuple[Entry, Origin, int]]) -> Iterator[pa.Table]:
-    """Tables of `FOUND`, from entries with their origins and their numbers of siblings."""
+    """Yield tables of the schema `FOUND`, from triples of entry, origin and sibling count."""
     rows = (
         (*entry, entry.image_id, entry.location(base), *origin, siblings, entry.should_be_image)
         for entry, origin, siblings in found
@@ -60,7 +60,10 @@ def addressed(base: Location, found: Iterable[tuple[Entry, Origin, int]]) -> Ite
 def listed(
     base: Location, options: IngestOptions, files: Iterable[SourceFile | str]
 ) -> Iterator[pa.Table]:
-    """A loose file gives its entry. A container gives itself, or a manifest's rows for it."""
+    """Yield `FOUND` rows for the files, without opening any container.
+
+    A loose file gives its entry. A container gives one row for itself, or a manifest's rows for it.
+    """
     reader = Reader(base, options)
 
     def rows(file: SourceFile | str) -> list[tuple[Entry, Origin, int]]:

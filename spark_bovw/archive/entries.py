@@ -18,10 +18,10 @@ from spark_bovw.storage.location import Location
 
 OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
-UNLISTED = "unlisted"  # the rest of a container, of which only the start was wanted
+UNLISTED = "unlisted"  # the reason that marks a container which was only partly listed
 MASK = "mask"  # the reason for ignoring a segmentation mask
-FLAT = "flat"  # the detail of an accepted image that shows nothing
-# The details of a table's row whose label is a prediction that nobody changed, or may be one.
+FLAT = "flat"  # the `detail` of an accepted image that has a single grey level
+# The `detail` of a table's row whose label is, or may be, a prediction that nobody corrected.
 UNTOUCHED, MAYBE_UNTOUCHED = "untouched", "maybe_untouched"
 
 CHUNK_IMAGES = 256
@@ -30,7 +30,7 @@ BYTES_PER_IMAGE = 1 << 19  # Decoding this much costs about as much as encoding 
 
 class Entry(NamedTuple):
     file: str
-    """Relative to the archive's folder, unless a manifest gave it whole."""
+    """The path from the archive's folder, unless a manifest gave an absolute path or a URI."""
     member: str | None = None
     """The name or row number inside a container; empty for the container itself."""
     size: int = 0
@@ -50,7 +50,7 @@ class Entry(NamedTuple):
 
     @property
     def should_be_image(self) -> bool:
-        """If such an entry is no image, it is rejected. Any other is merely ignored."""
+        """Whether content that is not an image makes this entry rejected, rather than ignored."""
         return self.declared or is_named_like_image(self.image_id)
 
     def location(self, base: Location) -> str:
@@ -73,7 +73,7 @@ class Container(Protocol):
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None: ...
 
     def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
-        """All that can be found. Damage raises `UnreadableImageError`, after the last entry.
+        """Yield every entry found. Damage raises `UnreadableImageError`, after the last entry.
 
         Where listing is slow, it may stop at about `enough`, with an entry that is `UNLISTED`.
         """
@@ -94,12 +94,12 @@ def from_table(table: pa.Table) -> Iterator[Entry]:
 
 
 def work_of(images: int, size: int) -> float:
-    """Of describing so many images with so many bytes, as a number of small ones."""
+    """Estimate the work of describing `images` images of `size` bytes in all, in small images."""
     return images + size / BYTES_PER_IMAGE
 
 
 def chunk_starts(table: pa.Table) -> Integers:
-    """Consecutive runs of about equal work. They depend on the entries alone, not the cluster."""
+    """Return the first row of each chunk. Chunks have about equal work, whatever the cluster."""
     sizes = np.clip(table["size"].to_numpy() / BYTES_PER_IMAGE, 0, CHUNK_IMAGES - 1)
     work = np.where(has_status(table, OK), 1 + sizes, 1 / 16)
     share = work.sum() / max(1, np.ceil(work.sum() / CHUNK_IMAGES))
@@ -107,7 +107,7 @@ def chunk_starts(table: pa.Table) -> Integers:
 
 
 def cut(table: pa.Table, starts: Integers) -> list[pa.Table]:
-    """The runs from each start. Each is copied: a pickled slice would carry the whole table."""
+    """Split the table at `starts`, into copies: a pickled slice would carry the whole table."""
     return [table.take(np.arange(start, end)) for start, end in pairwise([*starts, len(table)])]
 
 
@@ -138,12 +138,12 @@ class SourceFile(NamedTuple):
 
     @property
     def selection(self) -> str:
-        """Changes with a manifest's choice of members."""
+        """A digest of the members that a manifest names, or an empty string if it names none."""
         members = [entry.member for entry in self.wanted or () if entry.member is not None]
         return digest(members) if members else ""
 
 
-MARK = "\x1f"  # Before each tag. No one types it, and it sorts before all that they do.
+MARK = "\x1f"  # Precedes each tag in a label. Nobody types it, and it sorts before typed text.
 
 
 def as_label(tags: Iterable[str]) -> str:

@@ -24,7 +24,7 @@ from spark_bovw.common.console import log, printable
 from spark_bovw.errors import InputError
 
 Counts = Mapping[tuple[str | None, str | None], int]
-"""By split and label."""
+"""The number of images for each pair of split and label."""
 
 _ORDER = ("train", "validation", "test")
 _TRIED_TABLES = 20
@@ -41,7 +41,7 @@ _LEFT_OUT = {
 def layout_of(
     archive: Archive, shown: Sequence[Entry], options: IngestOptions, *, is_overlaid: bool
 ) -> Layout:
-    """From the archive's `sample_paths`."""
+    """Detect the layout from `shown`, the entries that `sample_paths` chose."""
     tables = [entry for entry in shown if is_label_table(entry) and options.label_field]
     tried = archive.beside(tables[:_TRIED_TABLES]).tables if tables else ()
     if not any(gives_labels(table, options) for table in tried):
@@ -55,7 +55,7 @@ def layout_of(
 def inspect(
     archive: Archive, label_tables: Sequence[Archive], options: IngestOptions
 ) -> "ArchiveSummary":
-    """In this process. It opens only a few files, if they may be masks."""
+    """Summarise the archive in this process. Only a few images are decoded, to detect masks."""
     entries, is_whole = sample(archive, options)
     layout = Layout()
     if not archive.is_manifest:
@@ -91,7 +91,7 @@ def inspect(
 def _with_twins_judged(
     archive: Archive, entries: list[Entry], options: IngestOptions
 ) -> list[Entry]:
-    """With the PNG files ignored, if they are the masks of the JPEG files of the same names."""
+    """Mark PNG files as ignored, if a sample shows them to be masks of JPEGs of the same name."""
     twins = beside_photos(entries)
     with Reader(archive.base, options) as reader:
         is_so = are_mostly_masks(reader, sorted(twins, key=lambda entry: entry.file))
@@ -104,10 +104,10 @@ class ArchiveSummary:
     layout: Layout
     options: IngestOptions
     counts: Counts
-    """Of the files that are named like images, before any is decoded."""
+    """Counts of the files that are named like images, before any is decoded."""
     is_whole: bool = True
     left_out: Mapping[str, int] = field(default_factory=dict)
-    """By the reason."""
+    """The number of files that are not in `counts`, for each reason."""
     unlabelled_folders: Sequence[str] = ()
 
     @property
@@ -142,7 +142,7 @@ class ArchiveSummary:
             )
 
     def check(self) -> None:
-        """Refuse or warn of what would make a wrong model. A sample cannot show that."""
+        """Raise or warn if the labels would give a wrong model. A sample is not checked."""
         if not self.is_whole or not self.has_labels:
             return
         tables, splits = self.layout.other_tables, {split for split, _ in self.counts}
@@ -164,7 +164,7 @@ class ArchiveSummary:
             warn_of_one_class(totals, "labelled images")
 
     def without_labels(self) -> str:
-        """What to tell of an archive that has none."""
+        """Return the message for an archive with no labels, which lists ways to give some."""
         archive, ways = self.archive, ["put them in a folder for each class"]
         if archive.is_manifest:
             others = archive.tables[0].columns(self.options).others

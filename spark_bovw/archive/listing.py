@@ -29,7 +29,7 @@ class Archive:
     walk: Walk | None = None
     tables: tuple[Manifest, ...] = ()
     role: Literal["manifest", "labels", "beside"] | None = None
-    """Of the tables: they are the archive, or `--labels`, or were found beside its images."""
+    """Whether the tables are the archive itself, came from `--labels`, or lie beside its images."""
     labelled: "Archive | None" = None
     """The archive that `--labels` is for."""
     only: tuple[str, ...] = ()
@@ -53,7 +53,7 @@ class Archive:
         return cls(images, images.parent)
 
     def restricted(self, prefixes: Sequence[str]) -> "Archive":
-        """Only some of its folders or files."""
+        """Return the archive limited to the folders or files that `prefixes` name."""
         if prefixes and not (self.walk or self.is_manifest):
             raise InputError(
                 f"--only names part of a folder or a table, and {self.location} is neither"
@@ -79,7 +79,7 @@ class Archive:
         return replace(self, location=found[0].file, tables=found, role="beside")
 
     def rows(self, options: IngestOptions) -> Iterator[Entry]:
-        """The tables' rows. Of a table that only gives labels, those that have one."""
+        """Yield the tables' rows. Rows with no label are skipped, except in a manifest."""
         rows = chain.from_iterable(self._rows(table, options) for table in self.tables)
         return (r for r in rows if not self.only or is_below(r.location(self.base), self.only))
 
@@ -105,13 +105,13 @@ class Archive:
         elif self.role == "beside" and not gives_labels(table, options):
             return iter(())
         rows = (r for r in table.rows(options) if r.label is not None or self.role == "manifest")
-        if self.role == "manifest":  # Its labels are laid over no others.
+        if self.role == "manifest":  # A manifest's labels override no others.
             rows = (row._replace(detail=None) for row in rows)
         base = None if self.role == "manifest" else self.base  # Its paths stand as they are typed.
         return located(table, rows, starts, lambda: self._images(table, options), base)
 
     def _images(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
-        """Those among which a table's names are sought."""
+        """Yield the images to search when a table's paths are not found as typed."""
         archive = self.labelled or self
         folder = table.file.parent.path_from(self.base) if self.role == "beside" else ""
         files = archive.few_files(options) if not (archive.walk or archive.role) else None
@@ -124,7 +124,7 @@ class Archive:
 
 
 def gives_labels(table: Manifest, options: IngestOptions) -> bool:
-    """Of a table that was merely found. It may hold captions, or be about something else."""
+    """Whether the table has labels. One found by its name may hold captions or other data."""
     with suppress(NoSuchColumnError):
         columns = table.columns(options)
         return columns.label is not None or bool(columns.classes)
@@ -132,7 +132,10 @@ def gives_labels(table: Manifest, options: IngestOptions) -> bool:
 
 
 def _for_labels(table: Manifest, options: IngestOptions) -> IngestOptions:
-    """The settings may name the archive's own columns, where this table has the usual ones."""
+    """Choose the options for a `--labels` table, and refuse one that labels no image.
+
+    The settings may name the archive's own columns, while this table has the usual ones.
+    """
     usual = options.model_copy(update={"label_field": "label", "path_field": None})
     chosen = usual if not gives_labels(table, options) and gives_labels(table, usual) else options
     if not any(row.label is not None for row in table.rows(chosen)):

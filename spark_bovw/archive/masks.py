@@ -26,7 +26,7 @@ _PHOTOS = (".jpg", ".jpeg", ".JPG")
 
 
 def hint(entry: Entry) -> str | None:
-    """What in its path says that it may be a mask: `masks/` for a folder, or `mask` in a name."""
+    """Return the part of the path that suggests a mask: a folder, `masks/`, or a word, `mask`."""
     if entry.declared:
         return None
     folder, _, name = "/".join(filter(None, (entry.file, entry.member))).rpartition("/")
@@ -34,7 +34,7 @@ def hint(entry: Entry) -> str | None:
 
 
 def beside_photos(entries: Collection[Entry]) -> set[Entry]:
-    """Those with no `hint`, which may be masks since a photo beside them has the same name."""
+    """Return the PNG files that have no `hint`, but lie beside a JPEG file of the same name."""
     files = {entry.file for entry in entries}
     return {e for e in entries if any(twin.file in files for twin in _twins(e)) and not hint(e)}
 
@@ -42,7 +42,7 @@ def beside_photos(entries: Collection[Entry]) -> set[Entry]:
 def is_mask(
     entry: Entry, data: bytes, options: IngestOptions, read: Callable[[Entry], bytes]
 ) -> bool:
-    """Of an image's bytes. `read` gives those of another entry."""
+    """Whether the image in `data` is a mask. `read` returns the bytes of another entry."""
     if hint(entry):
         return looks_like_mask(picture(data, options))
     if (
@@ -62,7 +62,7 @@ def picture(data: bytes, options: IngestOptions) -> Image.Image:
 
 
 def _is_sparse(png: bytes) -> bool:
-    """Whether it takes under a bit for each pixel, as masks do. That spares decoding photos."""
+    """Whether the PNG takes under a bit a pixel, as masks do. That avoids decoding photos."""
     return 8 * len(png) < int.from_bytes(png[16:20]) * int.from_bytes(png[20:24])
 
 
@@ -75,7 +75,7 @@ def _twins(entry: Entry) -> list[Entry]:
 
 @lru_cache(4096)
 def _folder_hint(folder: str) -> str | None:
-    """The innermost folder whose name has such a word, as `with_mask` and `masks` both have."""
+    """Return the innermost folder with a mask word in its name, such as `with_mask` or `masks`."""
     names = reversed(folder.split("/"))
     return next((f"{name}/" for name in names if _word_in(name) and not is_unlabelled(name)), None)
 

@@ -9,7 +9,7 @@ IMAGE_ENDING = (
     r"|exr|dcm|dicom|dng|cr[23w]|nef|nrw|arw|orf|raf|rw2|pef|srw|x3f|3fr|iiq|dds|qoi|pcx|ico|svg"
     r"|jxr|wdp|xcf|fits|nii|nii\.gz|nrrd|svs|ndpi|czi|nd2|pam|pfm|sgi|ras|xbm|xpm|icns|emf|wmf)"
 )
-# With such a name, a file that cannot be decoded is a loss to report, not a stray to ignore.
+# A file with such a name that cannot be decoded is reported as rejected, rather than ignored.
 _HOLDS_PICTURES = re.compile(rf"({IMAGE_ENDING}|\.(?i:zip|tar|tgz|tar\.\w+|7z|rar|parquet))$")
 _SPLITS = dict.fromkeys(("train", "training"), "train")
 _SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test")
@@ -57,13 +57,13 @@ def is_filler(name: str, parent: str) -> bool:
 
 
 def composed(text: str) -> str:
-    """One spelling for accents, which macOS stores differently from other systems."""
+    """Normalise to Unicode NFC, since macOS stores accents differently from other systems."""
     return unicodedata.normalize("NFC", text)
 
 
 def member_name(name: str) -> str:
-    """A container's member as a relative path. Bytes that had no letter become escapes."""
-    if name.isascii() or "/" not in name:  # Else it may be half of a letter, in a wrong code page.
+    """Turn a member's name into a relative path. Bytes that could not be decoded are escaped."""
+    if name.isascii() or "/" not in name:  # Else a backslash may be half of a misread letter.
         name = name.replace("\\", "/")
     path = "/".join(part for part in name.split("/") if part not in ("", "."))
     return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 255:x}", path)
@@ -85,14 +85,14 @@ def check_pattern(pattern: str) -> str:
 
 
 def in_path(pattern: str, path: str) -> dict[str, str]:
-    """From the start of the path. A name in braces at the pattern's end is a folder's."""
+    """Match a pattern at the path's start. A final name in braces matches only a folder."""
     ending = "/" if pattern.rstrip("/").endswith("}") else "(?:/|$)"
     match = _compiled(pattern.strip("/"), ending).match(path)
     return match.groupdict() if match else {}
 
 
 def in_name(pattern: str, name: str) -> dict[str, str]:
-    """The pattern may leave out the name's ending."""
+    """Match a pattern against a file's name. The pattern may leave out the extension."""
     match = _compiled(pattern, r"(?:\.[A-Za-z]\w*)?$").match(name)
     return match.groupdict() if match else {}
 

@@ -29,33 +29,33 @@ class IngestOptions(Options):
     """How images are found, labelled and checked."""
 
     label_from: Literal["top_folder", "parent_folder", "no_folder"] = "top_folder"
-    """Which folder names an image's class: the first under the root, its own, or none."""
+    """Which folder names an image's class: the top one, the one that holds the image, or none."""
     layout: Pattern | None = None
     """The [pattern](inputs.md#stating-the-layout) of the paths, such as `{split}/{label}`."""
     label_pattern: Pattern | None = None
-    """The pattern of the files' names, such as `{label}.#` for `cat.12.jpg`."""
+    """The pattern that takes labels from file names, such as `{label}.#` for `cat.12.jpg`."""
     label_field: str = "label"
-    """The column, or the key in `.json` label files, that holds the label. Empty: none is read."""
+    """The column, or key in `.json` label files, that holds the label. If empty, none is read."""
     label_separator: Annotated[str, Field(min_length=1, max_length=8)] | None = None
-    """What stands between an image's [several labels](tags.md), such as `;`."""
+    """The separator between an image's [several labels](tags.md), such as `;`."""
     path_field: str | None = None
-    """A table's column of paths. Needed only where it has an unusual name."""
+    """The table column that holds the images' paths. Needed only if it has an unusual name."""
     name_encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
     """The code page of names in a zip or tar that are not UTF-8, such as `cp932`."""
     image_field: str | None = None
-    """The Parquet column that holds the image. Needed only where several could."""
+    """The Parquet column that holds the image. Needed only if there are several binary columns."""
     unlabelled_folders: tuple[str, ...] | None = None
-    """The folders that are no class. Unless set, [usual names](inputs.md#layouts) for them."""
+    """The names of folders of unlabelled images. Unset: the [usual names](inputs.md#layouts)."""
     masks: Literal["auto", "ignore", "keep"] = "auto"
-    """Whether [segmentation masks](inputs.md#masks) are left out. `auto` asks if unsure."""
+    """Whether to leave out [segmentation masks](inputs.md#masks). `auto` stops to ask if unsure."""
     limit: int | None = Field(None, ge=1)
     """Use a seeded, stratified sample of this many images, for a first try."""
     max_rejected_fraction: float = Field(0.25, ge=0, le=1)
-    """Exit with status 2 when a larger share of the images is rejected."""
+    """Exit with status 2 if more than this share of the images is rejected."""
     max_pixels: int = Field(MAX_PIXELS, ge=1)
-    """Larger images are rejected from their header, before decoding."""
+    """Images with more pixels than this are rejected from their header, before decoding."""
     max_bytes: int = Field(1_000_000_000, ge=1, le=2_000_000_000)
-    """Larger files are rejected before they are read or inflated."""
+    """Files with more bytes than this are rejected before they are read or decompressed."""
 
     def check_bytes(self, size: int) -> None:
         if size > self.max_bytes:
@@ -68,7 +68,7 @@ class IngestOptions(Options):
 
     @property
     def for_tables(self) -> "IngestOptions":
-        """No pattern for the archive's own names overrules a table of labels."""
+        """These options without the path patterns, which must not override a table's labels."""
         return self.model_copy(update={"layout": None, "label_pattern": None})
 
     @property

@@ -13,7 +13,7 @@ from spark_bovw.storage.location import Location
 
 
 def places_of(base: Location, prefixes: Iterable[str]) -> tuple[str, ...]:
-    """From prefixes as they were typed. None is left if one names the whole archive."""
+    """Turn typed prefixes into locations. The result is empty if one names the whole archive."""
     places = []
     for typed in prefixes:
         if not typed.strip():

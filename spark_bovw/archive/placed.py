@@ -32,14 +32,14 @@ class PlacedReader(Reader):
         self.options = options
 
     def result(self, row: Json, work: Callable[[bytes], Result]) -> Result | None:
-        """Of a row of `PLACED`; None if its image is gone or has changed."""
+        """Apply `work` to the image of a `PLACED` row. Return None if it is gone or has changed."""
         return self.attempt(
             _entry(row),
             lambda data: work(data) if row["hash"] in (None, content_hash(data)) else None,
         )[1]
 
     def results(self, rows: pa.Table, work: Callable[[bytes], Result]) -> list[Result | None]:
-        """In the rows' order."""
+        """Return each row's `result`, in the rows' order."""
         numbered = with_columns(rows.select(PLACED.names), number=[*range(len(rows))])
         found = {row["number"]: result for row, result in self.in_turn(numbered, work)}
         return [found[number] for number in range(len(rows))]
@@ -77,7 +77,7 @@ def presence(reader: PlacedReader, row: Json) -> Json:
 
 
 def stamp_of(location: str) -> str | None:
-    """Changes when the image's file is replaced, or gives way to a link. None if it is gone."""
+    """Return a stamp that changes if the file is replaced or becomes a link; None if it is gone."""
     with suppress(InputError, PermissionError):
         file, _ = find_image(location)
         if found := file.stat():
@@ -90,7 +90,7 @@ def _is_link(file: Location) -> bool:
 
 
 def find_image(location: str) -> tuple[Location, str | None]:
-    """The file, and the member in it."""
+    """Split a location into an existing file and the member in it, if any."""
     readings = [(Location.parse(path), member) for path, member in readings_of(location)]
     for file, member in readings:
         if (found := file.stat()) and not found.is_folder:
@@ -109,9 +109,9 @@ def read_image(location: str) -> bytes:
 
 
 def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
-    """Rows of `PLACED`, with no hash. Each container is listed once."""
+    """Return a `PLACED` row, with no hash, for each location. Each container is listed once."""
     files: dict[Location, list[Entry]] = defaultdict(list)
-    found = {location: Entry(location) for location in locations}  # Those that are gone stay so.
+    found = {location: Entry(location) for location in locations}  # Missing files keep these.
     for location in locations:
         with suppress(InputError):
             file, member = find_image(location)

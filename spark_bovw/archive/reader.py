@@ -26,7 +26,7 @@ from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_con
 
 Result = TypeVar("Result")
 
-_READ_BLINDLY = 1 << 24  # A larger file shows its signature first; it may be a video or a bomb.
+_READ_BLINDLY = 1 << 24  # A larger file may be a video or a bomb, so its signature is read first.
 _AHEAD_FILES, _AHEAD_BYTES = 4 * THREADS, 1 << 26
 _MISSING = UnreadableImageError(
     "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
@@ -84,7 +84,7 @@ class Reader:
         yield from sorted(taken.values(), key=lambda entry: entry.offset)
 
     def ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """The same, to `read` in turn. Loose files on a store are fetched before their turn."""
+        """Yield the entries, to be `read` in order, while prefetching loose files from a store."""
         waiting, size = deque[tuple[Entry, Future[bytes] | None]](), 0
         with ThreadPoolExecutor(THREADS) as pool:
             for entry in chain(entries, [None]):
@@ -120,7 +120,7 @@ class Reader:
         return self.raw(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
 
     def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> tuple[Entry, Result | None]:
-        """The entry with its verdict, and the work's result if it is an image that can be used."""
+        """Return the entry with its status, and the result of `work` if it is a usable image."""
         if entry.status != OK:
             return entry, None
         try:
@@ -133,7 +133,7 @@ class Reader:
     def screened(
         self, entry: Entry, work: Callable[[bytes], Result]
     ) -> tuple[Entry, Result | None]:
-        """`attempt`, for an entry that nothing has judged yet, and that may be a mask."""
+        """Like `attempt`, but also ignores masks. Use it for entries not yet checked."""
 
         def unless_mask(data: bytes) -> Result | None:
             is_left_out = self._options.masks != "keep" and is_mask(
@@ -162,7 +162,7 @@ class Reader:
                 yield Entry(file.path).ignored("not_an_image")
 
     def raw(self, entry: Entry, at_most: int) -> bytes:
-        """The start of any entry."""
+        """Read up to `at_most` bytes of an entry, whether or not it is an image."""
         with _access_errors():
             if entry.member is None:
                 return (self._base / entry.file).read(at_most)

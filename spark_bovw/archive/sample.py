@@ -1,4 +1,4 @@
-"""An archive's entries in one process: all of them, or of a large one a sample from all over."""
+"""Listing an archive's entries in one process: all of them, or a sample if it is large."""
 
 from itertools import islice
 from posixpath import dirname, join, splitext
@@ -17,7 +17,7 @@ _SAMPLE, _FOLDERS, _CONTAINERS = 4000, 1000, 256
 
 
 def sample(archive: Archive, options: IngestOptions) -> tuple[list[Entry], bool]:
-    """Also gives whether they are all. A container that a table names is not opened."""
+    """Return entries, and whether they are all. A container that a table names is not opened."""
     files = archive.few_files(options, FILES)
     is_whole = files is not None
     if files is None:
@@ -43,7 +43,7 @@ def _some_rows(archive: Archive, options: IngestOptions) -> list[SourceFile]:
 
 
 def _some_files(archive: Archive) -> list[SourceFile]:
-    """Level by level, the first few of many folders; with their label files and tables."""
+    """Sample the first few files of many folders at each level, plus label files and tables."""
     assert archive.walk
     level, files = [""], dict[str, SourceFile]()
     while level:

@@ -34,7 +34,7 @@ def as_list(images: Iterable[ImageSource]) -> list[ImageSource]:
 def opened(
     source: ImageSource, number: int, options: IngestOptions
 ) -> Iterator[bytes | Image.Image]:
-    """One image. An error in its use names it by its path, or by its place in the list."""
+    """Load one image. Errors raised in the block name it by its path, or its place in the list."""
     try:
         yield _load(source, options)
     except UnreadableImageError as error:

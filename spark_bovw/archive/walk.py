@@ -22,7 +22,7 @@ class Walk:
     out: Location | None = None
     """The job's output folder, resolved."""
     outputs: frozenset[str] = frozenset()
-    """The names there that are left out."""
+    """The names in `out` that are not listed."""
     only: tuple[str, ...] = ()
     """The places to list, if not all."""
 
@@ -59,7 +59,7 @@ class Walk:
             raise
 
     def _scan(self, folder: Location) -> Iterator[Stat]:
-        """A folder on the way to the places is not listed, since it may be very long."""
+        """List a folder. Above the `only` places, stat just their paths: listing may be slow."""
         if not self.only or is_below(str(folder), self.only):
             return folder.scan()
         paths = filter(None, ((folder / place).path_from(folder) for place in self.only))
@@ -75,6 +75,6 @@ def _is_loop(folder: Location) -> bool:
 
 
 def _holds_working_files(folder: Location) -> bool:
-    """Some job's own tables, which look like archives."""
+    """Whether the folder holds a job's internal tables, which could be mistaken for images."""
     sign = _SIGNS.get(folder.name)
     return sign is not None and (folder / sign).stat() is not None

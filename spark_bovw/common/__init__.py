@@ -1,1 +1,1 @@
-"""What every package uses: storage, messages, randomness and the base of the settings."""
+"""What every package uses: messages, randomness, small helpers and the base of the settings."""

@@ -18,7 +18,7 @@ def warn_of_unshared_classes(trained: Collection[str], tested: Collection[str]) 
 
 
 def warn_of_one_class(counts: Mapping[str, int], of: str, usual: str | None = None) -> None:
-    """Unless it is the `usual` class, which should have most."""
+    """Warn if one class has nearly all the counts, unless it is `usual`, which should have most."""
     total, label = sum(counts.values()), max(counts, key=counts.__getitem__, default="")
     if total >= _LEAST and counts[label] >= _NEARLY_ALL * total and label != usual:
         _alarm(f"one class has nearly all {of}: {counts[label]:,} of {total:,} are {label!r}")

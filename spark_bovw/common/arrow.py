@@ -17,7 +17,7 @@ _TYPES |= {int: pa.int64(), float: pa.float64(), list[str]: pa.list_(pa.string()
 
 
 def schema_of(*parts: str | pa.Schema, **typed: object) -> pa.Schema:
-    """Columns of text by their names, those of other schemas, and columns of other types.
+    """Build a schema from names of text columns, other schemas, and `name=type` arguments.
 
     A type is Python's, such as `int` or `list[str]`, or Arrow's. A repeated column counts once.
     """
@@ -32,7 +32,7 @@ def one_row(schema: pa.Schema, *values: object) -> pa.Table:
 def first_rows(
     tables: Iterable[pa.Table], order: Sequence[tuple[str, str]], count: int
 ) -> pa.Table:
-    """The first rows in some order, in memory that does not grow with the rest."""
+    """Return the first `count` rows in sorted order, without holding all the rows in memory."""
     held: list[pa.Table] = []
     for table in tables:
         held.append(table)
@@ -66,7 +66,7 @@ def distinct(table: pa.Table, column: str) -> pa.Table:
 
 
 def with_columns(table: pa.Table, **columns: object) -> pa.Table:
-    """These added or replaced. Anything but a list or an array stands for a constant."""
+    """Add or replace columns. A value that is not a list or an array is repeated in every row."""
     sequences = (list, np.ndarray, pa.Array, pa.ChunkedArray)
     full = {
         name: values if isinstance(values, sequences) else pa.repeat(values, len(table))
@@ -90,7 +90,7 @@ def mask_of(lists: pa.ChunkedArray, names: Sequence[str]) -> Mask:
 
 
 def padded(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With nulls for the schema's columns that it lacks, as an earlier version wrote it."""
+    """Add the schema's missing columns as nulls, as a table from an earlier version needs."""
     lacking = (field for field in schema if field.name not in table.column_names)
     return with_columns(table, **{each.name: pa.nulls(len(table), each.type) for each in lacking})
 

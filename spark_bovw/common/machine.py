@@ -33,7 +33,7 @@ def _limits(controller: str, *names: str) -> Iterator[list[int]]:
         for path in (
             (Path(group), *Path(group).parents) if controller in controllers.split(",") else ()
         ):
-            with suppress(OSError, ValueError):  # No limit is written as "max", or as -1.
+            with suppress(OSError, ValueError):  # "max" and -1 both mean unlimited.
                 folder = _GROUPS / controller / path.relative_to("/")
                 numbers = [int(n) for name in names for n in (folder / name).read_text().split()]
                 if min(numbers) > 0:

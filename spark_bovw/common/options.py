@@ -21,7 +21,7 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_no_stray_values(cls, table: Any) -> Any:
-        """pydantic would take true for 1, and a number that fits no machine's word."""
+        """Refuse booleans given for numbers, and integers past 64 bits. pydantic accepts both."""
         for key in table.keys() & cls.model_fields.keys() if isinstance(table, dict) else ():
             value, kind = table[key], cls.model_fields[key].annotation
             for each in value if isinstance(value, list | tuple) else [value]:

@@ -6,5 +6,5 @@ from spark_bovw.common.types import Item
 
 
 def evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
-    """At most `count` of them, from all over."""
+    """Return at most `count` of the items, evenly spaced."""
     return items if len(items) <= count else [items[n * len(items) // count] for n in range(count)]

@@ -1,4 +1,4 @@
-"""Places as people and other programs write them."""
+"""Parsing paths and URIs as people and other programs write them, and hiding their secrets."""
 
 import re
 from posixpath import normpath
@@ -32,7 +32,7 @@ _SECRET_QUERY = re.compile(
 
 
 class Address(NamedTuple):
-    """The parts of a URI, but its path."""
+    """The parts of a URI other than its path."""
 
     scheme: str
     user: str
@@ -76,7 +76,7 @@ def redacted(message: str) -> str:
 
 
 def in_full(text: str) -> str:
-    """Hadoop writes one slash where there is no host. Such a text is no relative path."""
+    """Expand Hadoop's `hdfs:/path` to `hdfs:///path`, so that it is not read as a relative path."""
     if not (short := _ONE_SLASH.match(text)):
         return text
     if store_of(short[1]) in ("s3", "gs", "abfs"):
@@ -96,7 +96,7 @@ def mounted(text: str) -> str:
 
 
 def split(text: str) -> tuple[str, Address | None]:
-    """The path, and where it is; None for local disk."""
+    """Split a path or URI into its path and its `Address`, which is None for local disk."""
     if text.startswith("file:/"):
         return unquote(re.sub(r"^file:(//(localhost)?)?", "", text)), None
     if text.startswith("dbfs:/"):
@@ -120,7 +120,7 @@ def split(text: str) -> tuple[str, Address | None]:
 
 
 def _as_hadoop_names_it(first: str, host: str, path: str) -> tuple[str, str]:
-    """Azure's CONTAINER@ACCOUNT.dfs.SUFFIX, which is all address, from pyarrow's other forms."""
+    """Convert pyarrow's Azure URI forms to the host CONTAINER@ACCOUNT.dfs.SUFFIX and a path."""
     if first and not {".", ":"} & {*host}:  # ACCOUNT@CONTAINER
         return f"{host}@{first}.dfs.core.windows.net", path
     if "@" in first or (first and re.search(r"\.(dfs|blob)\.", host)):

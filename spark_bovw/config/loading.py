@@ -56,11 +56,11 @@ def load_settings(
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
-        raise InputError(redacted(explain(error))) from None  # pydantic's own quotes the input.
+        raise InputError(redacted(explain(error))) from None  # pydantic's error quotes the input.
 
 
 def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> Settings:
-    """For a saved model, which fixes everything but how images are read and results written."""
+    """Load settings for scoring. A saved model fixes all but how input and output are handled."""
     settings = load_settings(config, overrides)
     for key in overrides:
         if key.split(".")[0].strip() not in _SCORING:
@@ -101,20 +101,20 @@ def _preset(name: str) -> Table:
 
 
 def _inheritable(settings: Settings) -> Table:
-    """All but what suited only that one job."""
+    """Return the settings without `spark` and `ingest.limit`, which apply to one job only."""
     passing = {"spark": True, "ingest": {"limit"}}
     return settings.model_dump(mode="json", exclude=passing, exclude_none=True)  # type: ignore[arg-type]
 
 
 def _without_overruled(split: Table, inherited: Table) -> Table:
-    """One way to size the split, where it is newly given, takes the place of an index's other."""
+    """If `train_per_class` or `test_fraction` is newly given, drop the inherited other one."""
     ways = ("train_per_class", "test_fraction")
     new = [way for way in ways if split.get(way) != inherited.get(way)]
     return {key: v for key, v in split.items() if not new or key in new or key not in ways}
 
 
 def _without_stale_hash(descriptor: Any, inherited: Table) -> Any:
-    """An index's `sha256` is that of its own weights, and says nothing of newly chosen ones."""
+    """Drop a `sha256` inherited from an index if the descriptor now names other weights."""
     if not isinstance(descriptor, dict) or descriptor.get("sha256") != inherited.get("sha256"):
         return descriptor
     now = descriptor | {"source": without_secrets(str(descriptor.get("source")))}
@@ -131,7 +131,7 @@ def _load(name: str, folder: Location, children: tuple[Location, ...], start: Ta
     table = _read(name, location)
     if (base := table.pop("extends", None)) is not None:
         return _merge(_load(str(base), location.parent, (*children, location), start), table)
-    # A file whose channels stand on their own descriptors is a whole recipe.
+    # A file that defines both channels and descriptors is complete, and inherits nothing.
     return table if "channels" in table and "descriptors" in table else _merge(start, table)
 
 

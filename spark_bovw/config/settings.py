@@ -24,10 +24,10 @@ Path = tuple[str, ...]
 
 
 class KernelOptions(Options):
-    """The kernel blocks."""
+    """How the kernel matrix is split into blocks."""
 
     block_size: int = Field(1024, ge=1, le=8192)
-    """Images along the side of a block. Long encodings get smaller blocks, to bound memory."""
+    """The number of images along a block's side. Long encodings get fewer, to bound memory."""
 
 
 class PredictOptions(Options):
@@ -40,17 +40,17 @@ class PredictOptions(Options):
 
 
 class SparkOptions(Options):
-    """How work is spread. Results do not depend on this."""
+    """How work is divided into tasks. Results do not depend on this."""
 
     partitions: int | None = Field(None, ge=1)
-    """Tasks in a stage. Unset: a few for each core, and more for a large archive."""
+    """The number of tasks in a stage. Unset: a few for each core, and more for a large archive."""
 
 
 class Settings(Recipe):
-    """The top level."""
+    """The top-level settings."""
 
     seed: int = Field(0, ge=0)
-    """All randomness derives from this."""
+    """The random seed, from which all randomness derives."""
     ingest: IngestOptions = IngestOptions.model_construct()
     split: SplitOptions = SplitOptions.model_construct()
     extract: ExtractOptions = ExtractOptions.model_construct()

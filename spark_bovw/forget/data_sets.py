@@ -23,7 +23,7 @@ def from_data_set(engine: Engine, out: Location, images: Images) -> None:
 
 
 def _from_part(out: Location, images: Images, receipt: Location) -> set[str]:
-    """Gives the stems of the files that it erased."""
+    """Erase the images from one receipt's files, and return the stems of the erased names."""
     rows = receipt.read_table()
     gone, left = rows.filter(images.among(rows)).to_pylist(), images.without(rows)
     stems = {file_stem(row["image_id"]) for row in gone}

@@ -16,7 +16,7 @@ from spark_bovw.forget.identity import Images, tails_of
 from spark_bovw.report import clip
 from spark_bovw.storage.location import Location
 
-_LONGEST = 1024  # of a name; a picture in a page is longer
+_LONGEST = 1024  # The most characters in a name. A picture embedded in a page is longer.
 _NAME_IN_JSON = re.compile(r'"(?:name|path)": ("(?:[^"\\]|\\.)*")')
 _EXAMPLES = ("rejected_examples", "examples", "missing_example")
 
@@ -28,7 +28,7 @@ def from_table(images: Images, file: Location) -> None:
 
 
 def from_json(images: Images, file: Location) -> None:
-    """Our JSON files name images only as examples of what was rejected, copied or missing."""
+    """Remove the images from a JSON file's examples, the only place where it can name them."""
     names = images.ids | images.locations
 
     def is_named(value: Any) -> bool:
@@ -48,12 +48,15 @@ def from_json(images: Images, file: Location) -> None:
 
 
 def csv_without(images: Images, file: Location, folder: Location) -> bytes | None:
-    """One of ours, whose paths lead from the folder; or None if it names none of the images."""
+    """Return a CSV file that we wrote without the images' rows, or None if it has no such row.
+
+    The file's paths are relative to `folder`.
+    """
     header, *rows = csv.reader(io.StringIO(file.read().decode("utf-8-sig"), newline=""))
     examples = {tail for location in images.locations for tail in tails_of(location)}
 
     def is_named(row: Mapping[str, str]) -> bool:
-        """`similar` gives an example as it was typed, from a folder that we do not know."""
+        """Match by path, or by `example`, which `similar` writes relative to an unknown folder."""
         example = re.sub(r"^(\.\.?/)+", "", from_cell(row.get("example", "")))
         return str(folder / row["path"]) in images.locations or example in examples
 
@@ -63,7 +66,7 @@ def csv_without(images: Images, file: Location, folder: Location) -> bytes | Non
 
 
 def mentions(images: Images, file: Location) -> bool:
-    """Whether a page or a table has one of their names, whole or at the end of a path."""
+    """Whether a page or a table names one of the images, whole or at the end of a path."""
     names = images.ids | images.locations
     names |= {*map(clip, names)}
     text = file.read().decode(errors="replace")

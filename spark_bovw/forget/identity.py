@@ -1,6 +1,6 @@
-"""From the paths in a user's table to everything by which our files know those images.
+"""Finding the hashes, locations and ids of the images that a user's table names.
 
-An image is all files with its bytes, under any name that they have had.
+All files with the same bytes count as one image, under any name that they have had.
 """
 
 import unicodedata
@@ -45,7 +45,7 @@ class Images:
     hashes: frozenset[str]
     locations: frozenset[str]
     ids: frozenset[str] = frozenset()
-    """For pages and summaries. An id is relative to an archive, and so never decides on a row."""
+    """Used only for pages and summaries. An id is relative to an archive, so rows ignore it."""
 
     def among(self, rows: pa.Table) -> Mask:
         rows, (hashes, locations) = padded(rows, _ROW), self._arrays
@@ -65,11 +65,11 @@ class Images:
 class Identified:
     images: Images
     rows: Sequence[Row]
-    """Of `_FOUND`: all that the outputs' tables say of the images."""
+    """Every row about the images in the outputs' tables, with the schema `_FOUND`."""
     present: Mapping[str, str]
-    """For each location at which one still is, its hash."""
+    """The hash at each location where one of the images still exists."""
     copies: Collection[str]
-    """Their other locations, which the table does not name."""
+    """The images' other locations, which the table does not name."""
     spared: Collection[str]
     """The locations of other pictures that were once at a named path."""
     unknown: Sequence[str]
@@ -116,7 +116,7 @@ def identify(
     for path, rows in matches.items():
         held = {*filter(None, [*(row.hash for row in rows), *map(present.get, places[path])])}
         (sure if len(held) == 1 else doubtful).update(held)
-    # Of several pictures that one path has held, one that has another name is not taken for meant.
+    # If a path has held several pictures, spare any that is also known under an unnamed path.
     elsewhere = [
         r
         for r in rows_of(Images(frozenset(sure | doubtful), frozenset()).among)
@@ -140,7 +140,7 @@ def identify(
 
 
 def tails_of(path: str) -> Iterator[str]:
-    """Itself, and what follows each slash."""
+    """Yield the path, and then what follows each of its slashes."""
     yield path
     while "/" in path:
         yield (path := path.partition("/")[2])
@@ -149,7 +149,10 @@ def tails_of(path: str) -> Iterator[str]:
 def _matches(
     places: Mapping[str, set[str]], present: Collection[str], rows_of: Callable[[Test], list[Row]]
 ) -> dict[str, list[Row]]:
-    """A path leads from its table. Only if nothing is or was there does it lead from an archive."""
+    """Find the rows for each typed path, taking it as relative to the table's folder.
+
+    Only if no file is or was there is it taken as relative to an archive.
+    """
     real = {_real(place) for each in places.values() for place in each}
     ids = {composed(spelling) for path in places for spelling in _spellings(path)}
     by_place, by_id, found = defaultdict(list), defaultdict(list), {}
@@ -165,7 +168,7 @@ def _matches(
 
 
 def _require_one_picture(path: str, rows: Iterable[Row]) -> None:
-    """Two archives may each have a file of this name. One that has moved has the same bytes."""
+    """Refuse a path that matches different pictures in two archives. A moved file is allowed."""
     held = defaultdict(set)
     for row in (row for row in rows if row.hash):
         held[row.location].add(row.hash)
@@ -179,7 +182,7 @@ def _spellings(typed: str) -> set[str]:
 
 
 def _real(location: str) -> str:
-    """The one spelling of it, whatever links lead to its folder."""
+    """Return a canonical form of the location, with any links to its folder resolved."""
     file = Location.parse(location)
     return composed(str(_resolved(file.parent) / file.name))
 

@@ -1,7 +1,7 @@
 """Erasing images from an index.
 
-All that no row and no retained image accounts for goes too. So a `forget` that was killed can be
-repeated, and what earlier releases left of deleted images, under no name, is erased as well.
+Data that belongs to no row and no retained image is erased too. So a `forget` that was killed can
+be repeated, and unnamed data that earlier releases left of deleted images is erased as well.
 """
 
 from contextlib import suppress
@@ -33,8 +33,8 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
     base = folder.ledger()
     ledger = commit(engine, folder, base, edited(engine, base, images.without), erasing=True)
     root = folder.encodings(ledger)
-    # In this order, since an update lists its chunks as retained before it writes them, and until
-    # it has committed.
+    # List the chunks, then the retained rows, then the ledger. A concurrent update marks its chunks
+    # as retained from before it writes them until it has committed, so none looks unused.
     chunks = (
         engine.produce(partial(_chunks, root), root.channel_folders(), _CHUNKS).distinct().cache()
     )
@@ -51,7 +51,7 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
 
     retention.remove_descriptors(folder, unused(described))
     retention.unsee(engine, folder, unused)
-    with suppress(DamagedFileError):  # as where a run's lender has gone
+    with suppress(DamagedFileError):  # as when the index that a run reads encodings from has gone
         if (index := folder.read()) and index.is_described:
             names = [name for name in (IMAGES, VECTORS) if (folder.root / name).stat()]
             summary = summary_of(publish(engine, folder, names))
@@ -73,7 +73,7 @@ def _descriptors(folder: Location) -> Batches:
 
 
 def _stems(folder: Location) -> list[str]:
-    """Of its Parquet files. It also removes those that a killed job left half written."""
+    """List the stems of the folder's Parquet files, and delete any half-written files."""
     names = [child.name for child in folder.scan()]
     for name in filter(PARTIAL.fullmatch, names):
         (folder / name).delete()

@@ -31,7 +31,7 @@ def forget(
     indexes = [folder for output in outputs for folder in _index_folders(output)]
     stored = [*filter(None, (folder.read() for folder in indexes))]
 
-    @cache  # Once some are erased, less can be found.
+    @cache  # A retry reuses this, since less can be found once some rows are erased.
     def identified() -> Identified:
         found = identify(engine, typed, table.parent, outputs, settings.ingest)
         for warning in models.warnings(outputs, found, stored, settings.ingest):

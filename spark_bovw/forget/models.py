@@ -25,13 +25,13 @@ from spark_bovw.train.models import load_model
 from spark_bovw.train.runs import RUN, Run
 
 _BATCH = 256
-_TOLERANCE = 0.01  # of an encoding's sum, by which another CPU's may differ
+_TOLERANCE = 0.01  # the relative L1 distance by which an encoding may differ on another CPU
 
 
 def warnings(
     outputs: Sequence[Output], found: Identified, indexes: Sequence[Index], options: IngestOptions
 ) -> Iterator[str]:
-    """Ask before the images' encodings are erased."""
+    """Yield a warning for each model that may hold the images. Call it before erasing them."""
     for number, output in enumerate(outputs):
         models = (file for file in output.files() if file.name == "model.json")
         folders = [file.parent for file in models if "classes" in file.read_json()]
@@ -69,7 +69,7 @@ def _holds(
     indexes: Sequence[Index],
     options: IngestOptions,
 ) -> Mapping[str, bool | None]:
-    """By hash; None where that cannot be told."""
+    """Map each hash to whether the image is a support vector, or to None if that is unknown."""
     if not (channel := next(iter(model.classifier.support), None)):
         return {}
     support, verdicts = unpack(model.classifier.support[channel]), dict.fromkeys(hashes)
@@ -89,7 +89,7 @@ def _encodings(
     stores: Sequence[EncodingStore | None],
     options: IngestOptions,
 ) -> Iterator[tuple[str, Packed]]:
-    """In the codebooks' one channel: from an index, or else from the image's file."""
+    """Yield each image's encoding in the one channel, from an index or else from its file."""
     (channel,), left = codebooks.recipe.channels, set(hashes)
     for row in (row for row in found.rows if row.chunk):
         for store in filter(None, stores):

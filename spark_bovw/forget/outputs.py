@@ -1,4 +1,4 @@
-"""What the named folders hold of ours, at any depth."""
+"""Finding spark-bovw's outputs in the named folders, at any depth."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import NAMES, is_debris, our_names_among
 
 LEFTOVERS = ("_journal", "_stages", TEMPORARY)
-"""Folders of unfinished jobs, which they can do without."""
+"""The working folders of unfinished jobs, which are safe to delete."""
 
 _READ_BY_PEOPLE = (".csv", ".html")
 _BY_HASH = ("encodings", "descriptors")
@@ -20,12 +20,12 @@ _BY_HASH = ("encodings", "descriptors")
 class Output:
     folder: Location
     names: frozenset[str]
-    """Those in it that are ours."""
+    """The names of the files and folders in `folder` that spark-bovw wrote."""
     loose: Sequence[Location]
-    """The other pages and CSV files in it."""
+    """The other pages and CSV files in `folder`."""
 
     def files(self) -> list[Location]:
-        """All of ours, but for the folders of an index that have a file for each few images."""
+        """List the output's files, except an index's many files of encodings and descriptors."""
         return [file for name in sorted(self.names) for file in _below(self.folder / name)]
 
 
@@ -49,18 +49,18 @@ def is_leftover(file: Location, output: Output) -> bool:
 
 
 def is_in_a_ledger(file: Location, output: Output) -> bool:
-    """Such a file is never changed in its place."""
+    """Whether the file belongs to a ledger, whose files are never edited in place."""
     return "/ledger/" in f"/{file.path_from(output.folder)}"
 
 
 def _refuse_a_part(folder: Location) -> None:
-    """The rest of its output would go on holding the images. A model stands alone."""
+    """Refuse part of an output, since the rest would keep the images. A model is allowed."""
     if folder.name not in ("model", "models") and our_names_among(folder.parent, [folder.name]):
         raise InputError(f"--from {folder} is only part of an output; name {folder.parent}")
 
 
 def _walk(folder: Location) -> Iterator[Output]:
-    """A link to a folder is not followed: that one was not named."""
+    """Yield the outputs at or below a folder. Links to other folders are not followed."""
     known, below, loose = {name for names in NAMES.values() for name in names}, [], []
     candidates = []
     for child in folder.scan():

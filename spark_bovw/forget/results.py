@@ -28,7 +28,7 @@ from spark_bovw.train.report.page import write_report
 from spark_bovw.train.runs import REPORT, RUN, SET_ASIDE, SUSPECTS, Run
 
 _OF_SINGLE_IMAGES = ("extract", "encode", "kernels", "evaluate")
-"""The stages whose files are not tables with a row for each image. The next run makes them anew."""
+"""The stages whose files cannot be erased by row, and so are deleted. The next run redoes them."""
 
 
 def from_predictions(engine: Engine, out: Location, images: Images, settings: Settings) -> None:
@@ -44,7 +44,7 @@ def from_predictions(engine: Engine, out: Location, images: Images, settings: Se
 
 
 def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: bool) -> None:
-    """A group goes whole, since its other files may have been spare only through these."""
+    """Remove each group that holds one of the images, as they may be all that linked the rest."""
     answer = Answer(output.folder, "duplicates", "")
     if (answer.memory / "ledger").stat():
         ledger = Ledger.open(answer.memory / "ledger")
@@ -58,9 +58,8 @@ def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: 
         _remove_page(output, answer.page.name, "spark-bovw duplicates")
         remove_named(output.folder / CSV)
         count = 0
-        for file in files_of(
-            answer.table
-        ):  # Their own rows go last, so that a rerun finds the rest.
+        # The images' own rows are removed last, so that a rerun can still find their groups.
+        for file in files_of(answer.table):
             rows = file.read_table()
             is_grouped = pc.is_in(rows["group"], pa.array(groups)).to_numpy()
             file.write_table(rows.filter(~is_grouped | images.among(rows)))
@@ -72,7 +71,10 @@ def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: 
 
 
 def from_audit(output: Output, images: Images, *, is_held: bool) -> None:
-    """Its table is erased as any other is. Its sample has vectors, with no names beside them."""
+    """Erase the images from the audit's CSV file, and delete its sample of unnamed vectors.
+
+    The audit's table is erased later, with all other tables.
+    """
     if is_held:
         Answer(output.folder, "audit", "").memory.delete()
     file = output.folder / audit.CSV
@@ -81,7 +83,7 @@ def from_audit(output: Output, images: Images, *, is_held: bool) -> None:
 
 
 def from_pages(output: Output, images: Images) -> None:
-    """Those that only their command can draw again."""
+    """Delete the pages that show the images. Only a page's own command can draw it again."""
     pages = {
         "topics.html": "topics",
         "duplicates.html": "duplicates",
@@ -94,7 +96,7 @@ def from_pages(output: Output, images: Images) -> None:
 
 
 def from_run(output: Output, images: Images) -> None:
-    """Its inventory and its models stay, so that the next run keeps its split."""
+    """Erase the images from a run. Its inventory and models stay, so the split is kept."""
     out = output.folder
     if REPORT in output.names:  # It also has patches of images that it does not name.
         (out / REPORT).delete()
@@ -118,7 +120,7 @@ def report_again(out: Location) -> None:
 
 
 def _vouch_for(suspects: bytes, file: Location, out: Location) -> None:
-    """That file is ours while the run's record has its hash."""
+    """Put the suspects file's old and new hashes in the run's record, so that it stays ours."""
     for record in (each for each in (out / RUN, out / SET_ASIDE) if each.stat()):
         values = record.read_json()
         values["stages"]["train"]["suspects"] = (
@@ -134,7 +136,7 @@ def _remove_page(output: Output, name: str, command: str) -> None:
 
 
 def _unpaired(images: Images, rows: pa.Table) -> pa.Table:
-    """Rows of `REMEMBERED`. A picture that loses a neighbour must seek again."""
+    """Drop the images from `REMEMBERED` rows. A row that loses a neighbour is searched again."""
     rows = images.without(rows)
     for name in ("related", "unrelated"):
         lists = rows[name].to_pylist()

@@ -51,7 +51,7 @@ def _embedded(graph: GraphWriter, rows: int, columns: int, antialias: bool) -> s
 
 def _block(graph: GraphWriter, tokens: str, layer: str, heads: int) -> str:
     def with_branch(tokens: str, branch: str, linear: str, scale: str) -> str:
-        """The layer's scale goes into the matrix before it."""
+        """Add a residual branch, with its LayerScale folded into the linear layer before it."""
         matrix, bias = graph.pair(f"{layer}.{linear}")
         gains = graph.weight(f"{layer}.{scale}.lambda1")
         return graph.add("Add", tokens, graph.linear(branch, gains[:, None] * matrix, gains * bias))
@@ -67,7 +67,7 @@ def _block(graph: GraphWriter, tokens: str, layer: str, heads: int) -> str:
 
 
 def _regridded(positions: Floats, rows: int, columns: int, antialias: bool) -> Floats:
-    """A square grid, resized bicubically. OpenCV's cubic is PyTorch's; Pillow's smooths."""
+    """Resize a square grid bicubically. OpenCV matches PyTorch's cubic, and Pillow antialiases."""
     side = round(len(positions) ** 0.5)
     down, across = (
         np.asarray(Image.fromarray(np.eye(side, dtype="f")).resize((side, count), _BICUBIC))

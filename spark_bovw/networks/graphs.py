@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from spark_bovw.common.types import Array, Floats
 
 Precision = Literal["float32", "int8", "stored_as_int8"]
-"""Of the matrix products. The last only shrinks the file: its weights are widened as they load."""
+"""The precision of matrix products. `stored_as_int8` shrinks the file, but computes in float32."""
 
 FUSED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
@@ -67,7 +67,7 @@ class GraphWriter:
     def finish(
         self, name: str, shapes: Mapping[str, Sequence[int]], takes: int = TensorProto.FLOAT
     ) -> bytes:
-        """The model. `shapes` has its one input, of the type `takes`, and then its outputs."""
+        """Serialise the model. `shapes` has its one input, of type `takes`, then its outputs."""
         kinds = [takes, *[TensorProto.FLOAT] * (len(shapes) - 1)]
         ends = [*map(helper.make_tensor_value_info, shapes, kinds, shapes.values())]
         whole = helper.make_graph(self._nodes, name, ends[:1], ends[1:], self._constants)

@@ -16,7 +16,7 @@ AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 
 def with_weights(recipe: AnyRecipe, stored: Iterable[Recipe] = ()) -> AnyRecipe:
-    """`stored` holds the recipes of indexes, whose weights spare a download."""
+    """Load and test the networks. Weights in `stored`, the indexes' recipes, are reused."""
     known = [network for each in stored for network in each.networks.values()]
     for name, network in recipe.networks.items():
         try:
@@ -28,7 +28,7 @@ def with_weights(recipe: AnyRecipe, stored: Iterable[Recipe] = ()) -> AnyRecipe:
 
 
 def _graph(network: Network, known: list[Network]) -> Graph:
-    """A file that is there is read again, as it may have changed, unless the hash is given."""
+    """Reuse a known graph, or read it. With no hash given, a source that exists is read again."""
     for each in known:
         if _origin(each) == _origin(network) and (
             each.sha256 == network.sha256.lower()

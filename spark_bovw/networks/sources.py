@@ -52,7 +52,7 @@ PINNED = {
 
 
 def read_graph(network: Network) -> Graph:
-    """Checked against the network's `sha256`, if that is given."""
+    """Read the network's graph, and check it against the network's `sha256` if that is given."""
     place = Location.parse(network.source)
     if (found := place.stat()) and not found.is_folder:
         weights, graph = place, Graph.of(_users_graph(place))
@@ -69,7 +69,7 @@ def read_graph(network: Network) -> Graph:
 
 
 def published_files(source: str, names: Sequence[str], setting: str) -> list[Location]:
-    """In a folder, or from the hub: a pinned revision, verified, or else the main branch."""
+    """Find the files in a folder, or fetch them: a pinned revision, verified, or else `main`."""
     if (place := Location.parse(source)).stat():
         return [place / name for name in names]
     if not _ON_HUB.fullmatch(source):
@@ -77,7 +77,7 @@ def published_files(source: str, names: Sequence[str], setting: str) -> list[Loc
     release = PINNED.get(source, Release("main", ()))
     try:
         files = [_downloaded(source, name, release.revision) for name in names]
-    except Exception as error:  # The hub's client passes on those of its HTTP library.
+    except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise SetupError(
             f"{source} is not a folder on this machine, and cannot be fetched "
             f"({type(error).__name__}). "
@@ -94,7 +94,7 @@ def published_files(source: str, names: Sequence[str], setting: str) -> list[Loc
 
 
 def _users_graph(file: Location) -> bytes:
-    """With the weights that an exporter has put in a file beside it."""
+    """Read the user's ONNX model, and embed any weights that are stored in files beside it."""
     try:
         model = onnx.load_from_string(read_weights(file))
         with tempfile.TemporaryDirectory() as folder:  # onnx reads them only from a disk.
@@ -109,7 +109,7 @@ def _users_graph(file: Location) -> bytes:
 
 
 def _weights_files(message: Any) -> set[str]:
-    """Those that any tensor names, at any depth of the model."""
+    """Return the names of the external data files that the model's tensors refer to."""
     if isinstance(message, onnx.TensorProto):
         return {each.value for each in message.external_data if each.key == "location"}
     fields = (value for field, value in message.ListFields() if field.message_type)

@@ -22,7 +22,7 @@ def teacher_files(source: str) -> dict[str, bytes]:
         SentencePieceProcessor(model_proto=(vocabulary := pieces.read()))
         arrays = safetensors.numpy.load(read_weights(weights))
         towers = {IMAGE: image_tower(config, arrays, "int8")}
-        # Products in int8 turn some phrases by 40 degrees, since a few of its activations are huge.
+        # The text tower has a few huge activations, so int8 turns some vectors by 40 degrees.
         towers[TEXT] = text_tower(config, arrays, "stored_as_int8")
     except (OSError, KeyError, RuntimeError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(

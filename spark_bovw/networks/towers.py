@@ -27,12 +27,12 @@ class Teacher:
 
     @property
     def size(self) -> tuple[int, int]:
-        """Of the images that it takes."""
+        """The width and height of the images that the image tower takes."""
         *_, height, width = _session(self.folder / IMAGE).get_inputs()[0].shape
         return width, height
 
     def describe(self, image: Image.Image) -> Floats:
-        """The unit vector of an image that has its `size`."""
+        """Return the unit vector of an image, which must already be resized to `size`."""
         planes = np.asarray(image.convert("RGB"), np.float32).transpose(2, 0, 1) / 127.5 - 1
         (vectors,) = _session(self.folder / IMAGE).run(None, {"pixels": planes[None]})
         unit: Floats = at_unit_length(vectors)[0]
@@ -51,12 +51,12 @@ class PhraseReader:
         self._session = open_session((folder / TEXT).read())
 
     def __call__(self, phrases: Sequence[str]) -> Floats:
-        """A unit vector for each."""
+        """Return a unit vector for each phrase."""
         found = [self._session.run(None, {"tokens": self.tokens(p)[None]})[0] for p in phrases]
         return at_unit_length(np.vstack(found))
 
     def tokens(self, phrase: str) -> Integers:
-        """As SigLIP was trained: lower case, no punctuation, and padded with the end mark."""
+        """Tokenise as SigLIP was trained: lower case, no punctuation, padded with end tokens."""
         length = self._session.get_inputs()[0].shape[1]
         found = self._pieces.encode(" ".join(phrase.lower().translate(_NO_PUNCTUATION).split()))
         if not 0 < len(found) < length:

@@ -12,7 +12,7 @@ _MODULES |= dict.fromkeys(WEB, "web")
 
 @lru_cache(4096)  # A table of URLs may name any number of hosts.
 def connect(address: Address) -> Store:
-    """One for each process. A store's client library is imported only when it is needed."""
+    """Return the address's store, cached in each process. Its library is imported on demand."""
     module = _MODULES.get(store_of(address.scheme), "arrow")
     store: Store = import_module(f"{__name__}.{module}").connect(address)
     return store

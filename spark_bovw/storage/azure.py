@@ -44,7 +44,7 @@ class Azure(Bucket):
         signed = self._sign(self._server, request._replace(headers={**request.headers, **stamps}))
         with exchange(self._server, signed) as response:
             if not is_served(response):
-                body_of(response)  # The connection then serves again.
+                body_of(response)  # Reading the body lets the connection be reused.
                 raise self._refusal(response.status, response.headers.get("x-ms-error-code", ""))
             yield response
 

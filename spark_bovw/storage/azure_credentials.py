@@ -12,7 +12,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.http import Request
 
 Signer = Callable[[str, Request], Request]
-"""From the server's URL and a request, to the request as it is sent."""
+"""A function that takes the server's URL and a request, and returns the signed request."""
 
 CREDENTIALS = "AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, or a managed identity"
 
@@ -21,7 +21,7 @@ _SCOPE = "https://storage.azure.com/.default"
 
 
 def signer(account: str, options: dict[str, str]) -> Signer:
-    """A URI's own `options` come first, and then the variables for this account."""
+    """Choose credentials from the URI's `options`, or else the account's environment variables."""
     if "sig" in options:
         return partial(_with_token, urlencode(options))
     if options.keys() >= {*_PRINCIPAL}:
@@ -41,7 +41,7 @@ def _with_token(token: str, _: str, request: Request) -> Request:
 
 
 def _with_key(account: str, key: str, server: str, request: Request) -> Request:
-    """Azure's Shared Key. Of its eleven standard headers, we send only the third and the last."""
+    """Sign with Shared Key. Of its eleven standard headers, we send Content-Length and Range."""
     url, headers = urlsplit(server + request.target), request.headers
     lines = [request.method, "", "", str(len(request.body or b"") or ""), *[""] * 7]
     lines += [headers.get("Range", "")]

@@ -29,7 +29,7 @@ class Stat(NamedTuple):
 
 
 class Opened(Protocol):
-    """One version of a file. If that goes, `read_at` raises."""
+    """An open file, fixed at one version. `read_at` raises if that version is gone."""
 
     def size(self) -> int: ...
 
@@ -62,16 +62,16 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, path: str, data: bytes | memoryview) -> None:
-        """Readers see the earlier file or the whole new one, however this ends."""
+        """Write atomically: even after a crash, readers see the old file or the whole new one."""
 
     @abstractmethod
     def delete(self, path: str, *, is_folder: bool) -> None: ...
 
     def explain(self, error: Exception, path: str) -> Exception:
-        """One of `failures` as the nearest of these, with a remedy where there is one.
+        """Translate one of `failures` into a standard error, with a remedy if there is one.
 
-        `FileNotFoundError`; `PermissionError` where one path is refused; `InputError` where the
-        whole store is; or else itself, as a failure that may pass.
+        The result is `FileNotFoundError`; `PermissionError` if one path is refused; `InputError` if
+        the whole store is; or else the error itself, which may be temporary.
         """
         return error
 

@@ -30,10 +30,10 @@ class Bucket(HttpStore):
 
     @abstractmethod
     def page(self, prefix: str, token: str | None, *, deep: bool, size: int | None) -> Page:
-        """Of the keys that start with `prefix`. Unless `deep`, they end at their next slash."""
+        """List a page of the keys that start with `prefix`, cut at the next slash unless `deep`."""
 
     def head(self, path: str) -> Stat:
-        """Of one object, which must be there."""
+        """Stat one object. Raise `FileNotFoundError` if it is not there."""
         return self.ask(Request("HEAD", self.target(path)), self.described)
 
     def described(self, response: Response) -> Stat:
@@ -41,7 +41,7 @@ class Bucket(HttpStore):
         return Stat("", False, size_of(response) or 0, nanoseconds(modified), tag.strip('"'))
 
     def write(self, path: str, data: bytes | memoryview) -> None:
-        """In one request, so that a failure leaves no parts of an upload to be billed."""
+        """Upload in one request, so that a failure leaves no parts of an upload to be billed."""
         self.ask(Request("PUT", self.target(path), self.upload_headers, bytes(data)), body_of)
 
     def remove(self, path: str) -> None:
@@ -70,7 +70,7 @@ class Bucket(HttpStore):
                     yield Stat(each.name[len(prefix) :], False, 0, None)
 
     def delete(self, path: str, *, is_folder: bool) -> None:
-        """The deepest first: where folders are real, each must be empty before it goes."""
+        """Delete the deepest paths first: a store with real folders removes only empty ones."""
         below = self._objects(_prefix(path), deep=True) if is_folder else ()
         paths = sorted([path, *(f"/{each.name}" for each in below)], key=_depth, reverse=True)
         with ThreadPoolExecutor(THREADS) as pool:

@@ -112,7 +112,7 @@ def _finding_credentials() -> Iterator[None]:
 
 
 def connect(address: Address) -> Store:
-    """A URI's own options, which are named as pyarrow names them, come first."""
+    """Connect to GCS. Options in the URI, named as in pyarrow, override the environment."""
     options, emulator = dict(parse_qsl(address.query[1:])), os.environ.get("STORAGE_EMULATOR_HOST")
     server = options.get("endpoint_override") or emulator or "storage.googleapis.com"
     if "://" not in server:

@@ -1,5 +1,7 @@
-"""HDFS, spoken directly. pyarrow needs libhdfs and a JVM in each worker, and cannot replace a file
-in one step."""
+"""HDFS, through a native client.
+
+pyarrow would need libhdfs and a JVM in each worker, and cannot replace a file in one step.
+"""
 
 import os
 import re
@@ -93,7 +95,7 @@ class _File:
 
 
 def _patiently(call: Callable[[], Result]) -> Result:
-    """A name node asks its clients to wait when it is overloaded, starting or failing over."""
+    """Retry the call while the name node is overloaded, starting or failing over."""
 
     def attempt() -> Result:
         try:
@@ -118,9 +120,8 @@ def connect(address: Address) -> Store:
     is_default = address.host in ("", "default")
     url = os.environ.get(DEFAULT_FS) if is_default else f"{address.scheme}://{address.host}"
     try:
-        with suppress(
-            *Hdfs.failures
-        ):  # A name that is no name service is a host, at the usual port.
+        # If the name is not a configured name service, try it as a host at the usual port.
+        with suppress(*Hdfs.failures):
             return Hdfs(Client(url))
         return Hdfs(Client(url and f"{url.rstrip('/')}:8020"))
     except (ValueError, *Hdfs.failures) as error:

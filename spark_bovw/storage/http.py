@@ -51,7 +51,7 @@ class HttpStore(Store):
 
     @abstractmethod
     def answer(self, request: Request) -> AbstractContextManager[Response]:
-        """One attempt. It raises, unless the answer `is_served`."""
+        """Send the request once, and raise an error unless the response `is_served`."""
 
     def ask(self, request: Request, use: Callable[[Response], Result]) -> Result:
         return with_retries(partial(self.ask_once, request, use))
@@ -65,7 +65,7 @@ class HttpStore(Store):
         return response.stream(16 * BLOCK, decode_content=True)
 
     def read(self, path: str, at_most: int | None) -> bytes:
-        """In one request, and so of one version."""
+        """Read in one request, so that all the bytes come from one version of the file."""
 
         def start_of(response: Response) -> bytes:
             data = io.BytesIO()
@@ -147,7 +147,7 @@ def is_served(response: Response) -> bool:
 
 
 def size_of(response: Response) -> int | None:
-    """Of the whole file, where the answer states it."""
+    """Return the size of the whole file, or None if the response does not state it."""
     if response.status == _PAST_THE_END:
         return 0
     is_part = response.status == HTTPStatus.PARTIAL_CONTENT
@@ -162,9 +162,9 @@ def nanoseconds(http_date: str | None) -> int:
 
 @contextmanager
 def exchange(origin: str, request: Request, timeout: float = 60) -> Iterator[Response]:
-    """Send it once, and follow no redirect. Whatever may pass raises a `BusyError`."""
+    """Send a request once, following no redirect. A temporary failure raises `BusyError`."""
     method, target, headers, body = request
-    if body:  # It is sent in blocks, since a timeout would count for the whole of one.
+    if body:  # The body is streamed, so that the timeout applies to each block and not to all.
         headers = {"Content-Length": str(len(body)), **headers}
     try:
         response = pools_for(origin).urlopen(
@@ -182,7 +182,7 @@ def exchange(origin: str, request: Request, timeout: float = 60) -> Iterator[Res
                 raise BusyError(f"the server answers {response.status} {response.reason}")
             yield response
         finally:
-            if response.length_remaining in (0, 1):  # The connection then serves again.
+            if response.length_remaining in (0, 1):  # Draining lets the connection be reused.
                 response.drain_conn()
             response.close()
             response.release_conn()
@@ -194,7 +194,7 @@ def exchange(origin: str, request: Request, timeout: float = 60) -> Iterator[Res
 
 @lru_cache(1024)
 def pools_for(origin: str) -> urllib3.PoolManager:
-    """Through the proxy that the usual variables name, such as `HTTPS_PROXY`."""
+    """Return the connection pools for an origin, using any proxy in `HTTPS_PROXY` and the like."""
     scheme, host, *_ = urlsplit(origin)
     return _pools(None if proxy_bypass(host) else getproxies().get(scheme), scheme)
 
@@ -210,7 +210,7 @@ def _pools(proxy: str | None, scheme: str) -> urllib3.PoolManager:
 
 
 def _trusted() -> ssl.SSLContext:
-    """The system's authorities, the public ones, and those that the stores' own clients take."""
+    """Trust the system's CAs, certifi's, and those in AWS_CA_BUNDLE and REQUESTS_CA_BUNDLE."""
     context = ssl.create_default_context()
     bundles = (os.environ.get(f"{name}_CA_BUNDLE") for name in ("AWS", "REQUESTS"))
     for file in filter(None, (certifi.where(), *bundles)):
@@ -219,7 +219,7 @@ def _trusted() -> ssl.SSLContext:
 
 
 def _root_of(error: BaseException) -> str:
-    """The system's own words. urllib3's may quote a URL, with its token."""
+    """Describe the root cause. urllib3's own message may quote a URL that holds a token."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return str(error) if isinstance(error, OSError) else type(error).__name__

@@ -22,7 +22,7 @@ class Local(ArrowStore):
         return None
 
     def scan(self, path: str) -> Iterator[Stat]:
-        """pyarrow leaves out broken links, and raises on a name that is not UTF-8."""
+        """Use `os.scandir`: pyarrow omits broken links, and raises on a name that is not UTF-8."""
         with os.scandir(path) as entries:
             yield from filter(None, map(_stat, entries))
 
@@ -46,5 +46,5 @@ def _stat(entry: os.DirEntry[str]) -> Stat | None:
 
 
 def _of_file(name: str, status: os.stat_result) -> Stat:
-    """No program can set the inode's change time, as it can the modification time."""
+    """Use the inode's change time as the tag. Unlike the modification time, it cannot be set."""
     return Stat(name, False, status.st_size, status.st_mtime_ns, f"{status.st_ctime_ns:x}")

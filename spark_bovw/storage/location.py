@@ -80,13 +80,13 @@ class Location:
         return replace(self, path=dirname(self.path))
 
     def resolved(self) -> "Location":
-        """The one spelling of this place: past every link, and with no credentials or options."""
+        """Return the canonical location, with links resolved and no credentials or options."""
         if not self.scheme:
             return Location(os.path.realpath(self.path))
         return Location(self.path, uris.store_of(self.scheme), self.host)
 
     def path_from(self, folder: "Location") -> str | None:
-        """The path that leads here from a folder, as both are spelled; None if this is outside."""
+        """Return the path relative to a folder, or None if outside it. Links are not resolved."""
         whole, start = f"{self}/", f"{str(folder).rstrip('/')}/"
         return whole[len(start) : -1] if whole.startswith(start) else None
 
@@ -104,7 +104,7 @@ class Location:
             yield from store.scan(self.path)
 
     def open(self) -> BinaryIO:
-        """A seekable stream of one version, on which a failure of the storage is no `OSError`."""
+        """Open one version as a seekable stream. Its failures are `StorageError`, not `OSError`."""
         with self._access() as store:
             return io.BufferedReader(_Stream(self, store.open(self.path)), _READ_AHEAD)
 
@@ -117,7 +117,7 @@ class Location:
             store.write(self.path, data)
 
     def copy_to(self, target: "Location") -> None:
-        """Make `target` hold this file's bytes, and leave it untouched if it does."""
+        """Copy this file to `target`, unless that already has the same bytes."""
         data = self.read()
         if not target.stat() or target.read() != data:
             target.write(data)
@@ -129,7 +129,7 @@ class Location:
                 store.delete(self.path, is_folder=found.is_folder)
 
     def remove_if_empty(self) -> None:
-        """Of a folder. One that another task has just put a file in stays."""
+        """Remove a local folder if it is empty. It stays if another task has just written to it."""
         if not self.scheme:
             with suppress(OSError):
                 Path(self.path).rmdir()
@@ -167,7 +167,7 @@ class Location:
 
     @contextmanager
     def parquet(self, *, ahead: bool = False) -> Iterator[pq.ParquetFile]:
-        """Read `ahead` to fetch many short row groups from a store in few requests."""
+        """Open a Parquet file. `ahead` buffers reads, so short row groups take few requests."""
         with self._access() as store:
             file: Any = (
                 _Stream(self, store.open(self.path)) if self.scheme else pa.OSFile(self.path)
@@ -194,7 +194,7 @@ class Location:
             is_plain = isinstance(found, FileNotFoundError | PermissionError | InputError)
             if is_plain and found is error and not self.scheme:
                 raise
-            cause = str(found).replace(self.query[1:], "")  # The client's own may show a token.
+            cause = str(found).replace(self.query[1:], "")  # The message may hold a token.
             raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from None
 
 
@@ -205,7 +205,7 @@ def as_parquet(
     group_rows: int | None = None,
     footer: Mapping[bytes, bytes] | None = None,
 ) -> memoryview:
-    """The `dense` columns would shrink too little to repay compressing them."""
+    """Serialise a table as Parquet. The `dense` columns barely shrink, so are not compressed."""
     sink = pa.BufferOutputStream()
     text = [field.name for field in table.schema if field.type == pa.string()]
     codec = {name: "none" if name in dense else "zstd" for name in table.schema.names}

@@ -63,7 +63,7 @@ def write_named(file: Location, data: bytes, *, overwrite: bool = False) -> None
             f"{file} has been edited, or was not written by spark-bovw, and may hold corrections; "
             "choose another --out, or add --overwrite to replace it"
         )
-    if not _is_page(file):  # With both hashes, a write that is killed leaves a file that we know.
+    if not _is_page(file):  # Record both hashes, so the file is ours even if the write is killed.
         _receipt(file).write(f"{content_hash(data)}\n{content_hash(earlier)}\n".encode())
     file.write(data)
 
@@ -120,7 +120,10 @@ def _opens_with(text: bytes) -> Test:
 
 
 def _folder(members: Mapping[str, Test]) -> Test:
-    """One that is empty, or holds something of ours. The keys are patterns of names."""
+    """Make a test for a folder that is empty, or holds a member whose name and content match.
+
+    `members` maps regular expressions for names to tests of the content.
+    """
 
     def is_ours(place: Location) -> bool:
         if (found := place.stat()) and not found.is_folder:
@@ -148,7 +151,7 @@ def _named(_: Location) -> bool:
 
 
 def _is_as_trained(file: Location) -> bool:
-    """Users correct labels in it. So it is ours only while a manifest has its very hash."""
+    """Whether the run's records have the file's hash. Users may have corrected labels in it."""
     out, stage = file.parent, file.parent / "stages/train"
     records = [out / "run.json", out / "stages/earlier.json"]
     records += [stage / child.name / "manifest.json" for child in stage.children()]
@@ -223,7 +226,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
 
 
 def claim(out: Location, kind: Kind, *inputs: Location | None) -> None:
-    """Refuse to write an output of this kind, unless it harms no other file and no input."""
+    """Raise if writing this kind of output would overwrite an input or a file that is not ours."""
     if (found := out.stat()) and not found.is_folder:
         raise InputError(f"{out}: a file stands where a folder should be")
     for source in filter(None, inputs):
@@ -254,7 +257,7 @@ def claim_file(file: Location, *inputs: Location) -> None:
 
 
 def our_names(out: Location, kind: Kind) -> frozenset[str]:
-    """What a listing leaves out where the output lies in the archive. All else there is input."""
+    """Return the names in `out` to skip if it lies inside the archive. All else there is input."""
     return frozenset(NAMES[kind]).union(*(_ours(out, other) for other in NAMES if other != "demo"))
 
 

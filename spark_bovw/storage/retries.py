@@ -22,7 +22,7 @@ class AbsentError(BusyError):
 
 
 def with_retries(attempt: Callable[[], Result], seconds: float | None = None) -> Result:
-    """Call `attempt` until it raises no `BusyError`, for about so many seconds."""
+    """Call `attempt` until it raises no `BusyError`, giving up after about `seconds`."""
     start, pause, has_answered = time.monotonic(), _FIRST_PAUSE, False
     while True:
         try:

@@ -74,7 +74,10 @@ class S3(Bucket):
         raise self._refusal(status, text)
 
     def _address(self, region: str) -> tuple[str, str]:
-        """The server, and the bucket's path there. No certificate covers a name with dots."""
+        """Return the server's URL and the bucket's path on it.
+
+        A bucket name with dots goes in the path, since no TLS certificate covers it as a host name.
+        """
         amazon = f"s3.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}"
         if self._server or not re.fullmatch(r"[a-z0-9-]+", self._name):
             return (self._server or f"https://{amazon}").rstrip("/"), f"/{self._name}"
@@ -116,7 +119,7 @@ def _finding_credentials() -> Iterator[None]:
 
 
 def connect(address: Address) -> Store:
-    """A URI's own keys and options, which are named as pyarrow names them, come first."""
+    """Connect to S3. Keys and options in the URI, named as in pyarrow, override the environment."""
     options, session = dict(parse_qsl(address.query[1:])), Session()
     key, _, secret = map(unquote, address.user.removesuffix("@").partition(":"))
     with _finding_credentials():

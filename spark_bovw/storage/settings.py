@@ -1,4 +1,4 @@
-"""The stores read environment variables, and Spark's users set Hadoop properties."""
+"""Translating Spark's Hadoop properties into the environment variables that the stores read."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _VARIABLES = {
 }
 _USES_TLS = "fs.s3a.connection.ssl.enabled"
 _FOR_AN_ACCOUNT = re.compile(r"(fs\.azure\..+)\.(\w+)\.(?:dfs|blob)\.core\..+")
-# Not those that name a file, which the executors may lack.
+# The variables passed on to executors. Those that name a file are not, as executors may lack it.
 _HANDED_ON = re.compile(
     r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|ENDPOINT_URL(_S3|_STS)?|(DEFAULT_)?REGION)"
     rf"|AWS_EC2_METADATA_DISABLED|{RETRY_SECONDS}"
@@ -32,9 +32,9 @@ PROPERTIES = rf"^(spark\.hadoop\.)?({'|'.join(map(re.escape, [*_VARIABLES, _USES
 
 
 def variables(properties: Mapping[str, str]) -> dict[str, str]:
-    """What every process needs: the properties' settings, or else this process's own."""
+    """Return the storage variables for every process. Properties override this process's own."""
     found = {name: value for name, value in os.environ.items() if _HANDED_ON.fullmatch(name)}
-    # The prefix is left on one that was set on a running session, and so is the newer.
+    # A property that still has the prefix was set on a running SparkSession, so it is newer.
     prefix = "spark.hadoop."
     ordered = sorted(properties, key=lambda name: name.startswith(prefix))
     properties = {name.removeprefix(prefix): properties[name] for name in ordered}

@@ -1,4 +1,4 @@
-"""A table that is one Parquet file, or at great length a folder of parts under the same name."""
+"""A table that is one Parquet file or, if it is very long, a folder of parts of the same name."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -34,7 +34,7 @@ def remove_parts(folder: Location, keep: Collection[str] = ()) -> None:
 
 
 def remove_table(table: Location) -> None:
-    """A folder goes only if that leaves nothing of anyone else's in it."""
+    """Delete a table. Its folder stays if it holds any other files."""
     if (found := table.stat()) and found.is_folder:
         (table / SUCCESS).delete()
         remove_parts(table)
@@ -49,7 +49,7 @@ def make_room(table: Location, *, for_parts: bool) -> None:
 
 
 def copy_table(source: Location, target: Location) -> None:
-    """Make `target` hold the table, and leave it untouched if it does."""
+    """Copy the table to `target`, without rewriting files that are already the same."""
     files = files_of(source)
     make_room(target, for_parts=files != [source])
     if files == [source]:

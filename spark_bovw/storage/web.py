@@ -49,7 +49,7 @@ class Web(HttpStore):
         return path + self._query
 
     def stat(self, path: str) -> Stat | None:
-        """By asking for the first byte, since many hosts refuse a HEAD."""
+        """Request the file's first byte to learn its size and time, as many hosts refuse HEAD."""
 
         def described(response: Response) -> Stat:
             size, headers = size_of(response), response.headers
@@ -107,7 +107,7 @@ class Web(HttpStore):
 
 
 def _checked(link: str, first: Url | None, base: str = "") -> Url:
-    """Where a request may go. A public host must not lead us into our own network."""
+    """Parse and check a link. A public host may not redirect to a private address."""
     try:
         url = parse_url(urljoin(base, link) if base else link)
         if url.scheme not in WEB or not url.host:
@@ -123,7 +123,7 @@ def _checked(link: str, first: Url | None, base: str = "") -> Url:
 
 
 def _addresses(url: Url) -> list[IPv4Address | IPv6Address]:
-    """None for a name that only a proxy can look up."""
+    """Resolve the URL's host. The list is empty for a name that only a proxy can look up."""
     with suppress(socket.gaierror):
         found = socket.getaddrinfo((url.host or "").strip("[]"), None)
         return [getattr(a := ip_address(each[4][0]), "ipv4_mapped", None) or a for each in found]

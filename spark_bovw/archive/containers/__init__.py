@@ -1,4 +1,4 @@
-"""The table of containers, which are known by the ending of their name."""
+"""Containers (tar, zip and Parquet files), which are recognised by their file extension."""
 
 import re
 from posixpath import basename
@@ -25,6 +25,6 @@ def container_stem(file: str) -> str:
 
 
 def readings_of(location: str) -> list[tuple[str, str | None]]:
-    """A file, and the member after a container's `!`. A folder's name may hold that mark too."""
+    """List each way to read a location as (file, member). A folder's name may hold `!` too."""
     ends = [match.end() for match in _MEMBER.finditer(location)]
     return [*((location[: end - 1], location[end:]) for end in ends), (location, None)]

@@ -78,7 +78,7 @@ class Parquet:
         return wanted if names else None
 
     def _texts(self, group: int, wanted: str) -> list[str | None]:
-        """A column, if it is there."""
+        """Read one row group's column as text. Return an empty list if there is no such column."""
         schema = self._file.schema_arrow
         name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
         if name is None or not wanted:
@@ -101,7 +101,7 @@ def image_columns(schema: pa.Schema) -> list[str]:
 
 
 def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, Sequence[object]]]:
-    """A table that only names images: its header, and then its numbered rows."""
+    """Yield the header and then the numbered rows of a table that names images but holds none."""
     names, numbers = list[str](), count(1)
     for stream in streams:
         with stream, _as_damage():
@@ -115,7 +115,7 @@ def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, Sequence[ob
 
 
 def _as_values(schema: pa.Schema, name: str, column: pa.Array) -> list[Any]:
-    """Text, or lists and records. Hugging Face's class numbers become their names."""
+    """Convert a column to text, lists or dicts. Hugging Face's class numbers become names."""
     info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
     feature = info.get("features", {}).get(name, {})
     feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)

@@ -72,7 +72,7 @@ class Tar:
             return stream.read(min(entry.size, at_most))
 
     def _scan(self, file: str, found: list[Entry], sidecars: Sidecars, enough: int | None) -> bool:
-        """Returns whether it reached the end."""
+        """Append the members to `found`, and return whether the end of the tar file was reached."""
         stored: dict[str, Entry] = {}
         links: list[tuple[str, str]] = []
         while header := self._tar.next():

@@ -60,7 +60,7 @@ class Zip:
                 found.append(Entry(file, member_name(name), member.size, member.offset))
         step = -(-len(found) // enough) if enough else 1
         sidecars = Sidecars(self._options.label_field, self.read)
-        if step > 1:  # In runs, which keep images with their label files.
+        if step > 1:  # Sample runs of neighbours, to keep images with their label files.
             found = [entry for n, entry in enumerate(found) if n // 8 % (step + 1) == 0]
         yield from sidecars.applied(found)
         if step > 1:
@@ -69,7 +69,7 @@ class Zip:
             raise damage
 
     def read(self, entry: Entry, at_most: int) -> bytes:
-        """Never more than the size that was declared, whatever the data would inflate to."""
+        """Read at most the member's declared size, however large the data would inflate to."""
         header, wanted = self._header(entry.offset), min(entry.size, at_most)
         if header.method == zipfile.ZIP_STORED:
             data = self._stream.read(wanted)
@@ -127,7 +127,7 @@ class Zip:
 
 
 def _member(info: zipfile.ZipInfo) -> _Member:
-    """With its name as it is stored; or the UTF-8 twin that Info-ZIP and WinRAR add."""
+    """Describe a member by its stored name, or by the UTF-8 name that Info-ZIP and WinRAR add."""
     is_utf8, extra = bool(info.flag_bits & _UTF8), info.extra
     name = info.orig_filename.encode("utf-8" if is_utf8 else "cp437")
     while len(extra) >= 4:
@@ -139,6 +139,6 @@ def _member(info: zipfile.ZipInfo) -> _Member:
 
 
 def _usual_encoding(members: list[_Member]) -> str:
-    """The specification's code page. But macOS and Linux write UTF-8, and set no flag."""
+    """Guess UTF-8, which macOS and Linux write unflagged, or else the specification's cp437."""
     names = b"/".join(member.name for member in members if not member.is_utf8)
     return "utf-8" if names.decode(errors="ignore").encode() == names else "cp437"

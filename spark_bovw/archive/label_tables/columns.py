@@ -17,9 +17,9 @@ from spark_bovw.errors import InputError, NoSuchColumnError
 Cells = Sequence[str]
 
 EXPORTED, SEPARATOR = "exported_label", "label_separator"
-"""Columns of our own tables: the label as we wrote it, and what stands between a tagger's tags."""
+"""Columns in the tables that we export: the label as exported, and the separator between tags."""
 NOT_TEXT = "\x1d"
-"""Before a workbook's cell that holds a date or a time."""
+"""The prefix that marks a workbook's cell as holding a date or a time."""
 NOT_SHOWN = (
     f"no {EXPORTED} column shows whether a person changed it. Keep only the corrected rows, and "
     "only the columns path and label"
@@ -56,7 +56,7 @@ def known_columns(header: Cells, options: IngestOptions) -> int:
 
 
 def may_give_labels(header: Cells, values: Sequence[Cells]) -> bool:
-    """From each column's first cells."""
+    """Whether the table seems to have labels, judging by its header and its first rows."""
     is_named = "label" in map(plain_name, header) or _label_names([*header, ""], -1)
     return bool(is_named or _class_columns(range(len(header)), values, are_tags=False))
 
@@ -69,13 +69,13 @@ class Columns:
     split: int | None
     group: int | None
     classes: Sequence[int] = ()
-    """In the place of a label, a column for each class."""
+    """The columns of 0/1 marks, one for each class, in a table that has no label column."""
     has_tags: bool = False
-    """Some row marks or lists several. One that has none is then an image with no tag."""
+    """Whether images may have several labels. A row that marks none then has no tag."""
 
     @classmethod
     def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
-        """From the header and the first rows."""
+        """Identify the columns from the header and the first rows."""
         names = list(map(plain_name, header))
         values = [[row[n].strip() for row in first] for n in range(len(header))]
 
@@ -120,14 +120,14 @@ class Columns:
 
     @property
     def others(self) -> list[str]:
-        """Where no column gives a label, those that might."""
+        """The names of the columns that might hold labels; empty if labels were found already."""
         used = (self.path, self.split, self.group)
         if self.label is not None or self.classes:
             return []
         return [name for n, name in enumerate(self.header) if name and n not in used]
 
     def label_of(self, row: Cells) -> str | None:
-        """An exported test prediction that nobody has changed gives way to its `true_label`."""
+        """Return the row's label, or its `true_label` if the label is an uncorrected prediction."""
         origin = self.origin_of(row)
         label = self._label_in(row)
         truth = self._named(row, "true_label")
@@ -138,7 +138,7 @@ class Columns:
         return as_label(label.split(separator)) if label and separator else label
 
     def origin_of(self, row: Cells) -> str | None:
-        """`UNTOUCHED` or `MAYBE_UNTOUCHED`, unless a person gave the label."""
+        """Return `UNTOUCHED` or `MAYBE_UNTOUCHED`, or None if a person gave the label."""
         if self.label is None or plain_name(self.header[self.label]) != "label":
             return None
         label = text_at(row, self.label)
@@ -187,7 +187,10 @@ def _holds_several(cell: str) -> bool:
 
 
 def _label_names(header: Cells, path: int) -> list[str]:
-    """Where no column is named `label`. Label Studio names its own after the project's control."""
+    """List the likely label columns, for a table that has none named `label`.
+
+    Label Studio names its label column after the project's control.
+    """
     names = {plain_name(each): each for each in header if each != header[path]}
     if names.keys() >= {"annotationid", "annotator"}:
         return [each for name, each in names.items() if name not in (*_OF_LABEL_STUDIO, "id", "")]
@@ -196,7 +199,7 @@ def _label_names(header: Cells, path: int) -> list[str]:
 
 
 def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
-    """Of the usual names the likeliest, but a column of images' names before one of ids."""
+    """Choose the path column by its name, preferring one that holds file names to one of ids."""
     usual = [name for name in _PATHS if name in names]
     with_images = [
         name
@@ -211,7 +214,10 @@ def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
 
 
 def _class_columns(free: Sequence[int], values: Sequence[Cells], are_tags: bool) -> list[int]:
-    """Those that hold marks, if most rows have one. A stray cell is refused later, by its line."""
+    """Return the columns of 0/1 marks, if most rows mark a class or the labels are tags.
+
+    A stray cell in such a column is refused later, with its line number.
+    """
     typed = {n: [cell.lower() in _MARKS for cell in values[n] if cell] for n in free}
     columns = [n for n in free if all(typed[n]) or 2 * sum(typed[n]) > len(typed[n])]
     rows = list(zip(*(values[n] for n in columns), strict=True))

@@ -20,7 +20,7 @@ _TITLE_ROWS = 50
 _NOT_UTF8 = re.compile("[\udc80-\udcff\0]")
 _NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
 _DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
-_END = "\x1e"  # A line of our own, which a quote that is never closed takes in.
+_END = "\x1e"  # A sentinel last line. If it ends up inside a cell, a quote was left open.
 _IMAGE = re.compile(rf"{IMAGE_ENDING}\s*$")
 _AFTER_IMAGE = re.compile(rf'{IMAGE_ENDING}"?(?: *([,;\t|])|( +)(?=\S)|\s*$)')
 
@@ -68,7 +68,7 @@ def _tabbed(match: re.Match[str]) -> str:
 
 
 def _has_taken_rows(cell: str, column: int, delimiter: str, columns: int) -> bool:
-    """A note may run over lines, but not over ones that look like the table's rows."""
+    """Whether an unclosed quote has swallowed later rows. Other text may span lines."""
     if ("\n" not in cell and "\r" not in cell) or is_wrapped(cell):
         return cell.endswith(_END)
     later = [line.split(delimiter) for line in cell.splitlines()[1:] if delimiter in line]
@@ -96,7 +96,7 @@ def _find_header(lines: list[str], options: IngestOptions) -> tuple[int, str, Ce
 
 
 def _headless(lines: list[str]) -> tuple[int, str, Cells]:
-    """A list of paths, each perhaps with its label after it."""
+    """Make up a header for a list of paths, each perhaps followed by its label."""
     first = next((line for line in lines if line.strip()), "")
     if match := _AFTER_IMAGE.search(first):
         delimiter = match[1] or (" " if match[2] else _NO_DELIMITER)

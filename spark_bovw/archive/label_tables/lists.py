@@ -16,12 +16,12 @@ _KEYS = ("choices", "taxonomy", "labels", "label", "tags", "name", "class")
 
 
 def is_written_list(text: str) -> bool:
-    """Whether no one would mean it as a single label."""
+    """Whether the text starts like a list or a record, and so cannot be meant as one label."""
     return bool(_STARTS.match(text))
 
 
 def labels_in(cell: str) -> list[str] | None:
-    """None where the cell holds no list, and so one label as it stands."""
+    """Return the labels listed in a cell, or None if the cell is a single label and not a list."""
     cell = cell.strip()
     if not (is_written_list(cell) or _BARE.fullmatch(cell)):
         return None
@@ -33,7 +33,7 @@ def labels_in(cell: str) -> list[str] | None:
 
 
 def refuse_pairs_of_marks(cells: Sequence[str]) -> None:
-    """One `[0, 1]` may name two tags. A column of nothing else marks one of two classes."""
+    """Refuse a column of only pairs like `[0, 1]`: it is one-hot, though one pair may be tags."""
     filled = [cell for cell in cells if cell]
     if filled and all(_PAIR.fullmatch(cell) for cell in filled):
         raise _marks_error(filled[0])
@@ -47,7 +47,7 @@ def _marks_error(cell: str) -> InputError:
 
 
 def labels_of(value: object) -> Iterator[str]:
-    """Of a record, the labels that it names. A path in a taxonomy is one label, as `tree/oak`."""
+    """Yield the labels in a parsed value. A path in a taxonomy is one label, such as `tree/oak`."""
     if isinstance(value, list | tuple | set):
         yield from (label for each in value for label in labels_of(each))
     elif isinstance(value, dict):
@@ -67,7 +67,7 @@ def labels_of(value: object) -> Iterator[str]:
 
 
 def _parsed(cell: str) -> object:
-    if _NUMPY.fullmatch(cell):  # It writes no commas, and Python would join the names.
+    if _NUMPY.fullmatch(cell):  # NumPy writes no commas, and Python would join the names.
         return [name[1:-1] for name in re.findall(_QUOTED, cell)]
     if not is_written_list(cell):
         inner = cell[1:-1]

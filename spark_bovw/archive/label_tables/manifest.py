@@ -37,7 +37,7 @@ _LARGEST_DOCUMENT, _LARGEST_WORKBOOK = 500_000_000, 100_000_000  # bytes; these 
 class Manifest:
     file: Location
     member: Entry | None = None
-    """Where the file is a container."""
+    """The table's entry inside `file`, if that is a container."""
 
     def __str__(self) -> str:
         return f"{self.file}!{self.member.member}" if self.member else str(self.file)
@@ -47,7 +47,7 @@ class Manifest:
             return columns
 
     def rows(self, options: IngestOptions) -> Iterator[Entry]:
-        """Each with its path as it was typed, and its line in the place of an offset.
+        """Yield an entry for each row, with its path as typed and its line number as `offset`.
 
         Its `detail` says whether its label is a prediction.
         """

@@ -18,7 +18,7 @@ _PROPOSING_ROWS = 4
 
 class Move(NamedTuple):
     old_start: str
-    """It ends in a slash."""
+    """The outdated prefix of the paths. It ends in a slash."""
     folder: Folder
     """Where the rest of each path now starts."""
 
@@ -31,7 +31,9 @@ class Move(NamedTuple):
 def find_move(
     lost: Sequence[str], table_folder: Location, archive: Location | None, pool: Executor
 ) -> Move | None:
-    """The one that finds the most of these paths, if over half; of equals, by the longest tail.
+    """Return the move that finds the most `lost` paths, if it finds over half of them.
+
+    Ties go to the move that keeps the most of each path.
 
     Cameras number their files alike, so finding the same names in the archive proves nothing. The
     paths must name its folder too, unless the table lies in it and so has moved with it.

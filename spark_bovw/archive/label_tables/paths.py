@@ -19,25 +19,25 @@ _LONGEST_NAME = 255
 
 
 def tidy(typed: str) -> Path:
-    """As a table's paths are usually meant: unpadded, with either kind of slash."""
+    """Strip a typed path, read its backslashes as slashes, and split it into file and member."""
     return _normal(readings_of(typed.strip().replace("\\", "/"))[0])
 
 
 def is_plain(typed: str) -> bool:
-    """Whether it has only the one reading."""
+    """Whether the path is unambiguous: no accent, outer space, backslash, `!` or line break."""
     has_accents = unicodedata.normalize("NFD", typed) != composed(typed)
     return not has_accents and typed == typed.strip() and not re.search(r"[\\!\r\n]", typed)
 
 
 class Folder:
-    """Where relative paths start."""
+    """A folder in which a table's relative paths are looked up."""
 
     def __init__(self, location: Location) -> None:
         self.location, self.has_refused = location, False
         self._stat = lru_cache(4096)(self._look)
 
     def find(self, typed: str) -> Path | None:
-        """The first reading that is there: as typed, or tidied; in any spelling of its accents."""
+        """Find the file as typed, or else tidied, trying each Unicode form of its accents."""
         if is_url(typed.strip()):  # It has one reading, and its host is not to be probed.
             return tidy(typed)
         for spelling in dict.fromkeys((typed, typed.strip(), typed.strip().replace("\\", "/"))):
@@ -50,7 +50,7 @@ class Folder:
         return None
 
     def _look(self, path: str) -> Stat | None:
-        """A store may refuse to say whether a file is there."""
+        """Stat a path. If the store denies access, set `has_refused` and return None."""
         with suppress(PermissionError):
             return (self.location / path).stat()
         self.has_refused = True

@@ -41,7 +41,7 @@ def json_lines_rows(stream: BinaryIO) -> Rows:
 
 
 def json_rows(data: bytes) -> Rows:
-    """COCO's, Label Studio's in either form, or any list of records."""
+    """Read COCO's JSON, either of Label Studio's JSON exports, or any list of records."""
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -64,7 +64,7 @@ def json_rows(data: bytes) -> Rows:
 
 
 def cvat_rows(data: bytes) -> Rows:
-    """ "CVAT for images": each image's tags; or in a file with no tag, the labels of its shapes."""
+    """Read "CVAT for images" XML. Labels come from tags, or from shapes if the file has no tag."""
     try:
         images = ElementTree.fromstring(data).findall("image[@name]")
     except (ElementTree.ParseError, ValueError) as error:

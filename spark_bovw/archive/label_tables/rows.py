@@ -27,9 +27,9 @@ def located(
     images: Callable[[], Iterable[Entry]],
     base: Location | None,
 ) -> Iterator[Entry]:
-    """Paths start where most of the first are found.
+    """Resolve the rows' paths from that folder of `starts` in which most of the first are found.
 
-    If few are, the table or the archive may have moved. Or the table may leave out folders or
+    If few are found, the table or the archive may have moved. Or the table may leave out folders or
     endings, or be from another machine; its images are then sought among `images`.
     """
     if table.member:
@@ -54,7 +54,10 @@ def located(
         search, rebased = Search(images, table.file.name), _rebaser(start.location, base)
 
         def sought(row: Entry) -> Path | None:
-            """Cameras number their files alike, so a path that leads elsewhere needs a reason."""
+            """Search for the image by the end of its path, if the path seems foreign or partial.
+
+            Other paths are not searched for, since cameras give different images the same names.
+            """
             path = row.file.strip()
             if is_foreign(path):
                 return search.find(path, row.split, may_start_elsewhere=True)
@@ -66,7 +69,7 @@ def located(
             return search.find(path, row.split, may_start_elsewhere=True) if is_elsewhere else None
 
         def look_up(path: str) -> Path | None:
-            """Where it is, or else where it has moved to."""
+            """Find the file at its path, or else where it has moved to."""
             if (found := start.find(path)) or not (move and (found := move.find(path))):
                 return found
             file = move.folder.location / found[0]
@@ -87,7 +90,7 @@ def located(
 
 
 def _storable(file: str, start: Location) -> str:
-    """A path becomes an `image_id`, which is stored and shown."""
+    """Strip or refuse credentials in a path, since it becomes an `image_id`, stored and shown."""
     if (plain := without_secrets(file)) == file:
         return file
     other = Location.parse(file)
@@ -96,7 +99,7 @@ def _storable(file: str, start: Location) -> str:
             f"the URL of {other} holds a password, a token or a signature, which would be stored "
             "with its results; name the images by their bucket's URIs, or download them first"
         )
-    if (other.scheme, other.host) != (start.scheme, start.host):  # Else the table's own serve.
+    if (other.scheme, other.host) != (start.scheme, start.host):  # Else the table's credentials do.
         raise InputError(
             f"the path of {other} holds credentials, which would be stored with its results; "
             "take them out, and give them in the store's environment variables"
@@ -111,7 +114,7 @@ def _as_meant(typed: str) -> Path:
 
 
 def _rebaser(start: Location, base: Location | None) -> Callable[[Path], Path]:
-    """Gives a path from `base` where it leads below that, also through a link."""
+    """Return a function that makes a path relative to `base` if it is below it, even via a link."""
     resolved = lru_cache(4096)(Location.resolved)
 
     def rebased(path: Path) -> Path:
@@ -127,7 +130,7 @@ def _rebaser(start: Location, base: Location | None) -> Callable[[Path], Path]:
 
 
 def named_files(manifest: Location, base: Location, rows: Iterable[Entry]) -> Iterator[SourceFile]:
-    """Each file's size and time. The rows are sorted by file, and their offset is their line."""
+    """Stat each file that the rows name. Rows are sorted by file, and `offset` is their line."""
     files = (list(some) for _, some in groupby(rows, lambda row: row.file))
     with ThreadPoolExecutor(THREADS) as pool:
         while some := list(islice(files, 4096)):  # Each call in flight costs memory.
@@ -145,7 +148,7 @@ def _examine(manifest: Location, base: Location, rows: list[Entry]) -> SourceFil
     path, wanted = rows[0].file, tuple(row._replace(offset=0) for row in firsts.values())
     try:
         found = (base / path).stat()
-    except PermissionError:  # Of no known size or time. Reading it will give the reason.
+    except PermissionError:  # Size and time are unknown. Reading the file will report why.
         return SourceFile(path, 1, 0, wanted)
     if found is None:
         return SourceFile(path, 0, None, wanted)

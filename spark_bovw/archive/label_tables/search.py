@@ -25,7 +25,7 @@ _UPLOADED = re.compile(r"^(/data/upload/(?:\d+/)?)[0-9a-f]{8}-")
 
 
 def as_served(typed: str) -> str:
-    """Label Studio's links to its own files as paths. Any other text stays as it is."""
+    """Turn a Label Studio link to one of its own files into a path. Leave other text as it is."""
     if not (link := _LABEL_STUDIO.fullmatch(typed)):
         return typed
     return unquote(re.sub(r"/?\?d=/*", "/", link[1].strip(), count=1))
@@ -43,9 +43,9 @@ class Search:
         self._claimed: dict[Path, str] = {}
 
     def find(self, typed: str, split: str | None, *, may_start_elsewhere: bool) -> Path | None:
-        """The image with the longest tail in common with the path.
+        """Return the image whose path shares the longest suffix with the typed one.
 
-        Of several, it is the one in the row's split, or in the split that the table is named for.
+        Ties go to the image in the row's split, or in the split that the table is named for.
         """
         whole = composed(_joined(tidy(typed)))
         found = self._longest(whole, may_start_elsewhere)
@@ -68,7 +68,10 @@ class Search:
         return found[0]
 
     def _longest(self, whole: str, may_start_elsewhere: bool) -> list[Path]:
-        """A tail does not count if the folder before it is here, and lacks the file."""
+        """Return the images that share the longest suffix with the path.
+
+        A suffix does not count if the folder before it is in the archive, and lacks the file.
+        """
         names = [name for name in whole.split("/") if name not in ("", "..")]
         lengths = range(min(len(names), self._depth), 0, -1)
         for length, spelled in product(lengths, (composed, _loosely)):
@@ -111,7 +114,7 @@ class Search:
 
 
 def _are_rivals(one: str, other: str) -> bool:
-    """Whether two folders cannot be the same one, as two machines reach it."""
+    """Whether two folders differ but start alike, and so are not one folder seen from two hosts."""
     return one != other and one.split("/")[:2] == other.split("/")[:2]
 
 

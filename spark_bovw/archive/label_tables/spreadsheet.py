@@ -25,7 +25,10 @@ _NUMBERS = (
 def as_csv(
     header: Sequence[str], rows: Iterable[Sequence[str | list[str] | None]], folder: Location
 ) -> bytes:
-    """For a file in `folder`, from locations in `path`. No spreadsheet runs or rewrites a cell."""
+    """Format rows as a CSV file for `folder`, with the `path` column made relative to it.
+
+    Cells are escaped, so that no spreadsheet runs or rewrites them.
+    """
     numbers = (name for name in header if name in _NUMBERS or name.endswith("_score"))
     forms: dict[str, Callable[[str], str]] = dict.fromkeys(numbers, str)
     forms["path"] = paths_from(folder)
@@ -37,11 +40,11 @@ def as_csv(
             json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else guard(cell or "")
             for guard, cell in zip(guards, row, strict=True)
         )
-    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the byte order mark to read UTF-8.
 
 
 def paths_from(folder: Location) -> Callable[[str], str]:
-    """Gives a location's path from the folder, which stays true when the two move together.
+    """Return a function that makes a location relative to the folder, so both can move together.
 
     A location that shares no folder with it, as on another disk or store, stays whole.
     """
@@ -63,7 +66,7 @@ def paths_from(folder: Location) -> Callable[[str], str]:
 
 
 # What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
-# And what we would read as a list.
+# It also matches text that we would read back as a list.
 # The review page runs this pattern too, in JavaScript.
 NOT_SAFE = re.compile(
     r"'*(\s*[=+\-@\t\r[{]|\(\s*['\"]|(?!(0|[1-9]\d{0,10})$)\.?\d[\d .,:/%e-]*$|(true|false)$)",
@@ -73,7 +76,7 @@ _FRAGILE = re.compile(r"^'*\s|\s'*$|[\r\n]")  # Reading a typed cell would trim 
 
 
 def as_cell(text: str) -> str:
-    """`from_cell` undoes this."""
+    """Escape text so that a spreadsheet leaves it as it is. `from_cell` undoes this."""
     if _FRAGILE.search(text):
         return f"'{text}'"
     return f"'{text}" if NOT_SAFE.match(text) else text

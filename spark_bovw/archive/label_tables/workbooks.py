@@ -16,7 +16,7 @@ from spark_bovw.errors import InputError, NoSuchColumnError
 
 
 def workbook_rows(data: bytes, options: IngestOptions) -> Rows:
-    """Of the one visible sheet that holds a table of images."""
+    """Read the rows of the one visible sheet that holds a table of images."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -37,7 +37,10 @@ def workbook_rows(data: bytes, options: IngestOptions) -> Rows:
 
 
 def _has_unreported_merges(data: bytes) -> bool:
-    """calamine does not report those of an .ods file, whose rows would then lose their labels."""
+    """Whether an .ods file merges cells down a column.
+
+    calamine does not report these merges, so the rows would lose their labels.
+    """
     with suppress(zipfile.BadZipFile, KeyError):
         content = zipfile.ZipFile(io.BytesIO(data)).read("content.xml")
         return bool(re.search(rb'number-rows-spanned="(?!1")', content))

@@ -23,7 +23,7 @@ from spark_bovw.errors import InputError
 def detect(
     shown: Sequence[Entry], tables: Sequence[Entry], options: IngestOptions, *, is_overlaid: bool
 ) -> Layout:
-    """From the archive's `sample_paths`, and those of its `tables` that give labels."""
+    """Detect the layout from the archive's `sample_paths` and the `tables` that give labels."""
     files = [e for e in shown if not is_label_table(e) and not is_other_table(e)]
     images = _without_unlabelled(list(filter(is_likely_image, files)) or files, options)
     layout = Layout(
@@ -55,7 +55,7 @@ def detect(
 
 
 def _without_unlabelled(images: Sequence[Entry], options: IngestOptions) -> list[Entry]:
-    """A folder such as `no_label` says nothing of the layout, unless it stands alone."""
+    """Drop the images in folders such as `no_label`, unless no other folder lies beside those."""
 
     def steps(entry: Entry) -> list[tuple[Folders, bool]]:
         names = sum(folders_of(entry), ())
@@ -74,7 +74,7 @@ def _names(paths: Iterable[Folders], level: int) -> set[str]:
 
 
 def _wrapper(paths: Collection[Folders]) -> Folders:
-    """Each level with one name. The last is never a wrapper: it may be the only class."""
+    """Return the leading folders that all paths share, except a last one that may be a class."""
 
     def wraps(level: int) -> bool:
         holds_images = any(len(path) == level + 1 for path in paths)
@@ -109,7 +109,7 @@ def _are_splits(
 ) -> bool:
     names = sorted(_names(in_splits, level))
     has_classes = any(len(path) > level + 1 for path in in_splits)
-    rests = {split_in(name)[1] for name in names}  # Those of bullet_train and test_tube differ.
+    rests = {split_in(name)[1] for name in names}  # bullet_train and test_tube differ in these.
     are_akin = len(rests - {()} if has_classes or layout.labels != "folder" else rests) <= 1
     if not are_akin and (level or not has_classes or not needs_classes):
         return False
@@ -129,7 +129,10 @@ def _are_splits(
 
 
 def _check_lone_split(layout: Layout, in_splits: set[Folders], others: set[Folders]) -> None:
-    """A `train` that holds only folders, beside one other folder or only flat ones."""
+    """Refuse a `train` folder that may be either a split or a class.
+
+    Such a folder holds only folders, and lies beside one other folder or only flat ones.
+    """
     is_train = all(split_in(path[0])[0] == "train" and len(path) > 1 for path in in_splits)
     is_alone = len(_names(others, 0)) == 1 or all(len(path) == 1 for path in others)
     if is_train and len(_names(in_splits, 1)) > 1 and others and is_alone:
@@ -144,7 +147,10 @@ def _doubt(layout: Layout, doubt: str, *patterns: str) -> InputError:
 
 
 def _fillers(layout: Layout, images: Sequence[Entry]) -> dict[str | None, int]:
-    """Levels that say nothing: as `seg_train/seg_train`, `val/images`, or alike in each split."""
+    """Count, for each split, the folder levels above its classes that carry no information.
+
+    Examples are `seg_train/seg_train`, `val/images`, and a folder that every split has.
+    """
     by_split = defaultdict[str | None, set[Folders]](set)
     for entry in images:
         split, folders = layout.placed(entry)
@@ -164,7 +170,7 @@ def _fillers(layout: Layout, images: Sequence[Entry]) -> dict[str | None, int]:
 
 
 def _has_container_classes(layout: Layout, images: Sequence[Entry]) -> bool:
-    """Names that differ only in their numbers are those of shards."""
+    """Whether each container is a class. Names that differ only in digits mean shards instead."""
     members = [e for e in images if e.member and not e.file.lower().endswith(".parquet")]
     stems = sorted({container_stem(entry.file) for entry in members})
     if len(stems) < 2 or layout.split_by_name:

@@ -41,15 +41,15 @@ class Layout:
     """Below the wrapper, the level of the folders that name the splits."""
     split_by_name: bool = False
     fillers: Mapping[str | None, int] = field(default_factory=dict)
-    """For each split, the folders between it and its classes."""
+    """For each split, the number of folder levels between it and its classes."""
     tables: tuple[Entry, ...] = ()
-    """Those that lie beside the images, and label them."""
+    """The label tables that were found beside the images."""
     other_tables: tuple[str, ...] = ()
-    """A few that are not read."""
+    """The paths of a few other files that may be tables, and are not read."""
     is_overruled: bool = False
     """Label tables have shown that the folders' names are not classes."""
     masks: frozenset[str] = frozenset()
-    """The hints in a path, such as `masks/`, that have proved to stand for masks."""
+    """The parts of paths, such as `masks/`, that a sample of files has shown to mean masks."""
 
     def may_be_overruled(self, options: IngestOptions) -> bool:
         """Whether it is only a guess that the folders, or the containers, name classes."""
@@ -57,10 +57,10 @@ class Layout:
         return is_guess and self.labels in ("folder", "container")
 
     def under_tables(self, names: Collection[str], stated: Collection[str]) -> "Layout":
-        """The folders' `names` are not classes if label tables use none of them, as with years.
+        """Stop taking folders for classes if the label tables use none of their `names`.
 
-        `stated` has all the tables' labels; or none, if they label no image in those folders and
-        so say nothing about them.
+        Folders named for years are an example. `stated` has all the tables' labels. It is empty if
+        they label no image in those folders, and so say nothing about them.
         """
         labels = {tag.strip().casefold() for label in stated for tag in tags_of(label)}
         folders = {tag.strip().casefold() for name in names for tag in tags_of(name)}
@@ -69,7 +69,7 @@ class Layout:
         return replace(self, labels=None, is_overruled=True)
 
     def labelled(self, entry: Entry, options: IngestOptions) -> Entry:
-        """The entry, with what its path says."""
+        """Return the entry with the label, split and group from its path, or ignored as a mask."""
         if self.masks and entry.status == OK and hint(entry) in self.masks:
             return entry.ignored(MASK)
         if options.layout:
@@ -100,7 +100,10 @@ class Layout:
         return split, folders[self.fillers.get(split, 0) :]
 
     def unlabelled_folder(self, entry: Entry, options: IngestOptions) -> str | None:
-        """Such as `no_label`, at or above the place of its class. `cats/unsorted` holds cats."""
+        """Return a folder such as `no_label` at or above the entry's class level, if there is one.
+
+        A deeper one does not count: `cats/unsorted` holds cats.
+        """
         names, below = sum(folders_of(entry), ()), len(self.placed(entry)[1])
         if self.labels == "container":
             names = (container_stem(entry.file),)
@@ -137,5 +140,5 @@ def folders_of(entry: Entry) -> tuple[Folders, Folders]:
 
 
 def split_of_container(entry: Entry) -> str | None:
-    """From a shard's name, such as train-00000-of-00002.parquet or cats_test_01.tar."""
+    """Return the split in a shard's name, such as train-00000-of-00002.parquet or a_test_01.tar."""
     return None if entry.member is None else split_in(basename(entry.file))[0]

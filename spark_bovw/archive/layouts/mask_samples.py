@@ -13,13 +13,13 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.masks import looks_like_mask
 
-_OPENED = 7  # folders for each hint, and files in each
+_OPENED = 7  # how many folders are sampled for each hint, and how many files in each folder
 
 
 def confirmed_hints(
     base: Location, images: Sequence[Entry], options: IngestOptions
 ) -> frozenset[str]:
-    """Each `masks.hint` under which most of the files are masks, in each folder."""
+    """Return each `masks.hint` for which most sampled files in every sampled folder are masks."""
     groups = defaultdict[str | None, dict[str, list[Entry]]](dict)
     for entry in images:
         groups[masks.hint(entry)].setdefault(dirname(entry.image_id), []).append(entry)

@@ -1,4 +1,4 @@
-"""A few of an archive's entries that show its layout, and which tasks can find in parts.
+"""Choosing a few entries that show an archive's layout. Each task can sample its own part.
 
 Entries are of one *kind* if their folders look alike, level for level. Of each kind, those with the
 first and the last name at each level are kept. So a level has one name in the sample only if
@@ -26,7 +26,7 @@ _MAY_BE_TABLE = re.compile(
 
 
 def sample_paths(entries: Iterable[Entry]) -> list[Entry]:
-    """With the tables among them. The same, whether of all entries or of their parts' samples."""
+    """Return the sample, tables included. Sampling the parts' samples gives the same result."""
     ends: dict[Hashable, tuple[tuple[str, str], Entry]] = {}
     tables, others, last = [], list[Entry](), None
     for entry in (entry for entry in entries if entry.reason != "debris"):
@@ -81,7 +81,7 @@ def _place(entry: Entry) -> Hashable:
 
 
 def _names(entry: Entry) -> Iterator[tuple[Hashable, str]]:
-    """Each name that the entry may be kept for, with its kind and its level."""
+    """Yield ((kind, level), name) for each name that could put the entry in the sample."""
     outside, inside = folders_of(entry)
     stem = container_stem(entry.file) if entry.member else ""
     looks = [

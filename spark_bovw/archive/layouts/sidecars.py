@@ -14,7 +14,7 @@ _LARGEST = 1 << 20
 
 
 class Sidecars:
-    """Which image a label file is for.
+    """Matches label files to their images.
 
     WebDataset's key ends at a name's first dot, which would make one sample of all names that start
     with a date. So the longest match comes first.
@@ -26,7 +26,7 @@ class Sidecars:
         self._by_key: dict[str, str] = {}
 
     def noted(self, entry: Entry) -> Entry:
-        """Read it if it is a label file, which is then no image."""
+        """If the entry is a label file, record its label and mark the entry as not an image."""
         name = entry.member or entry.file
         if entry.status != OK or not name.lower().endswith(ENDINGS) or is_debris(name):
             return entry
