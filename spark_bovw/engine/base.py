@@ -27,7 +27,7 @@ from spark_bovw.storage.location import Location
 
 Producer = Callable[[Item], Iterable[pa.Table]]
 
-TASKS_PER_CORE = 8  # enough to even out the cores, and few enough to cost nothing
+TASKS_PER_CORE = 8  # enough to balance the load, and few enough to add little overhead
 _MOST_ITEMS_PER_TASK = 64
 _TYPES = {pa.string(): "string", pa.binary(): "binary", pa.bool_(): "boolean"}
 _TYPES |= {pa.int64(): "bigint", pa.float32(): "float", pa.float64(): "double"}
@@ -36,7 +36,7 @@ _TYPES |= {pa.int64(): "bigint", pa.float32(): "float", pa.float64(): "double"}
 class Engine(ABC):
     name: ClassVar[str]
     list_type: ClassVar[str]
-    """How its SQL names a list of some type."""
+    """The format string for a list type in this engine's SQL, such as `array<{}>`."""
 
     def __init__(self) -> None:
         self.stated_tasks: int | None = None
@@ -47,7 +47,7 @@ class Engine(ABC):
     @property
     @abstractmethod
     def description(self) -> str:
-        """Its name and where it works, for the log."""
+        """The engine's name and where it runs, for the log."""
 
     @property
     @abstractmethod
@@ -56,7 +56,7 @@ class Engine(ABC):
 
     @abstractmethod
     def numbers(self, count: int, tasks: int) -> Table:
-        """A column `id` that counts from 0, shared out in runs for the `apply` that comes next."""
+        """A table whose `id` counts from 0, split into `tasks` ranges for the next `apply`."""
 
     @abstractmethod
     def apply(
@@ -89,12 +89,12 @@ class Engine(ABC):
         finally:
             self.restore()
         if folder:
-            (folder / TEMPORARY).delete()  # with what a killed job left, on any engine
+            (folder / TEMPORARY).delete()  # This also removes what a killed job left.
         return result
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Release the tables and functions that are made inside, when it ends."""
+        """On exit, release the tables and functions that were made inside the block."""
         outer = self._held
         try:
             with self.explaining(), ExitStack() as self._held:
@@ -110,7 +110,7 @@ class Engine(ABC):
 
     @contextmanager
     def shown(self, title: str) -> Iterator[None]:
-        """Show the progress of some work, whose tables are needed after it."""
+        """Show the progress of a block. Unlike `stage`, this does not release its tables."""
         with self.explaining(), progress(title, self.task_progress):
             yield
 
@@ -157,7 +157,10 @@ class Engine(ABC):
     def read_once(
         self, table: Table, key: str, load: Callable[[pa.Table], Iterable[Result]]
     ) -> Partitions[Result]:
-        """The same, kept on disk between rounds. `load` takes the rows of one key, in ranges."""
+        """Like `read_each_round`, but the data is loaded once and kept on disk between rounds.
+
+        `load` is called with the rows of each key. Partition the table with `in_ranges` first.
+        """
         files = partitions.stored(table, key, load, self.scratch())
         return self.read_each_round(files, Stored.load)
 
@@ -178,7 +181,7 @@ class Engine(ABC):
     # An engine overrides the rest where it has something to add.
 
     def explaining(self) -> AbstractContextManager[None]:
-        """Turn its own failures, and those of tasks, into ours. Each scope does so."""
+        """Translate failures of the engine and its tasks into our errors. Each scope uses this."""
         return nullcontext()
 
     def expect(self, rows: int) -> None:  # noqa: B027
@@ -191,15 +194,15 @@ class Engine(ABC):
         """Undo what a job changed in a session of the user's."""
 
     def task_progress(self) -> tuple[int, int]:
-        """The finished and the total tasks of the work in hand, or zeros."""
+        """The numbers of finished and of all tasks in the running work, or zeros."""
         return 0, 0
 
     def shipped_file(self, name: str) -> str:
-        """Where a file is that was sent along with the job."""
+        """The path of a file that was sent along with the job."""
         return name
 
     def survey(self, probe: Callable[[int], Json]) -> list[Json]:
-        """What a function finds on as many workers as possible."""
+        """Run `probe` on as many workers as possible, and return its results."""
         return self.map(probe, range(2 * self.cores))
 
     def _named(self, columns: Iterable[str], create: Callable[[str], object]) -> Table:

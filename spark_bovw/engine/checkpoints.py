@@ -1,4 +1,4 @@
-"""Going on where a job stopped.
+"""Checkpoints, which let a job resume where it stopped.
 
 A job is a chain of stages. Each writes into a folder that is named by its fingerprint, which covers
 its inputs and the stage before, and writes its manifest last. A stage with a matching manifest is
@@ -46,7 +46,7 @@ class Checkpoint:
         return self.location / name
 
     def files(self) -> dict[str, int]:
-        """The size of each whole data file."""
+        """The size of each completely written data file, by its relative path."""
         return dict(_walk(self.location, ""))
 
     def manifest(self) -> Json | None:
@@ -58,12 +58,12 @@ class Checkpoint:
         return manifest if manifest.get("files") == digest(self.files()) else None
 
     def others(self) -> list[Location]:
-        """The results of other settings or inputs."""
+        """The stage's folders for other fingerprints, that is, for other settings or inputs."""
         names = filter(FINGERPRINT.fullmatch, (c.name for c in self.location.parent.children()))
         return [self.location.parent / name for name in names if name != self.fingerprint]
 
     def begin(self) -> None:
-        """Outdate the others, discard a damaged result, and learn at once if writing will fail."""
+        """Discard a damaged result, check that writing works, and invalidate the `others`."""
         if (self / _MANIFEST).stat() and not self.manifest():
             self.location.delete()
         (self / _STARTED).write(b"")
@@ -72,7 +72,7 @@ class Checkpoint:
 
     def commit(self, facts: Json, seconds: float) -> Json:
         files = self.files()
-        if not (self / _STARTED).stat():  # The manifest would vouch for what is left.
+        if not (self / _STARTED).stat():  # A manifest would mark the remaining files as complete.
             raise StartAgainError(f"another job removed {self.location} as it was being written")
         manifest = {"format": FORMAT, "stage": self.stage, "fingerprint": self.fingerprint}
         manifest |= {"seconds": seconds, "files": digest(files), "bytes": sum(files.values())}
@@ -92,7 +92,7 @@ class Stages:
     root: Location
     engine: "Engine"
     fingerprint: object = FORMAT
-    """Of all that the next stage builds on."""
+    """The fingerprint of everything that the next stage builds on."""
     before_work: Callable[[Checkpoint], object] = bool
     """Called before a stage that has to run."""
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
@@ -142,9 +142,9 @@ class Stages:
 def with_retries(
     job: Callable[[], Result], on_damage: Callable[[], object] | None = None
 ) -> Result:
-    """Start again where a file of ours has gone: another attempt has finished, and tidied up.
+    """Run the job, and retry if a file vanishes because another attempt finished and tidied up.
 
-    That costs little, since whatever either has committed is kept.
+    A retry costs little, since whatever either attempt has committed is kept.
     """
     failures = 0
     while True:
@@ -157,7 +157,8 @@ def with_retries(
             on_damage()
             on_damage = None
         except (FileNotFoundError, StartAgainError) as error:
-            failures += not isinstance(error, OvertakenError)  # Some job is getting on.
+            # Being overtaken is no failure, since the other job made progress.
+            failures += not isinstance(error, OvertakenError)
             if failures < _ATTEMPTS:
                 log.info("starting again: %s", error)
             elif isinstance(error, StartAgainError):

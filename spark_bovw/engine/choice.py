@@ -12,7 +12,7 @@ _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\]|-cluster\[.+\])?|yarn|(s
 
 
 def choose_engine(master: str | None = None) -> Engine:
-    """The one that `--master` names; else any Spark that is there; else the embedded one."""
+    """Return the engine that `--master` names, else any available Spark, else the embedded one."""
     if master and not _MASTER.fullmatch(master):
         raise InputError(
             f"--master {master} is none of local[N], spark://HOST:PORT, yarn, k8s://URL and "

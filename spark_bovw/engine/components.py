@@ -1,7 +1,7 @@
-"""The connected parts of a graph whose edges are a table.
+"""The connected components of a graph whose edges are a table.
 
-Each task takes all edges of some nodes, and turns what they connect into stars. A long path then
-shrinks by more in each round, where passing names along it would take a round for each edge.
+Each task takes all edges of some nodes, and contracts each component that it sees into a star. A
+long path then shrinks faster than by label propagation, which takes a round for each edge.
 """
 
 import numpy as np
@@ -17,9 +17,9 @@ _EDGES = schema_of("node", "root")
 
 
 def components(edges: Table, count: int) -> Table:
-    """From two columns of names: each `node`, and as `root` the last that it is connected to.
+    """Return each `node` with its `root`, the greatest name in its connected component.
 
-    There are about `count` edges.
+    `edges` has two columns of names, and about `count` rows.
     """
     tasks = 1 + count // _TASK_EDGES
     stars = edges.select(node=quoted(edges.columns[0]), root=quoted(edges.columns[1]))
@@ -40,7 +40,7 @@ def _contracted(edges: Batches) -> Batches:
 
 
 def last_connected(left: Integers, right: Integers, count: int) -> Integers:
-    """For each of `count` nodes, the highest that the edges connect it with."""
+    """For each of `count` nodes, return the highest node in its connected component."""
     roots = np.arange(count)
     while (roots[left] != roots[right]).any():
         ends = np.sort([roots[left], roots[right]], axis=0)

@@ -27,7 +27,7 @@ _PARTS = {
     *("FUNCTION", "OPERATOR"),
 }
 _SPELLED_OTHERWISE = ("list_value", "date_part", "like_escape", "regexp_full_match")
-_SPARKS_NAMES = ("array_size", "cardinality", "size")  # of `len`
+_SPARKS_NAMES = ("array_size", "cardinality", "size")  # Spark's names for DuckDB's `len`
 _TEXT_OR_BACKTICK = re.compile(r"'[^']*'|`")
 
 
@@ -36,11 +36,11 @@ class Condition:
     query: str
     schema: pa.Schema
     columns: frozenset[str]
-    """Those that it names."""
+    """The columns that the condition refers to."""
 
     @classmethod
     def of(cls, text: str, schema: pa.Schema, hint: str = "") -> "Condition":
-        """`hint` follows the list of columns, where the text names a wrong one."""
+        """Parse and check a condition. `hint` is appended to the error for an unknown column."""
         text = _TEXT_OR_BACKTICK.sub(lambda match: '"' if match[0] == "`" else match[0], text)
         if re.search(r"\w\s*\[\s*0\s*\]", _TEXT_OR_BACKTICK.sub("", text)):
             raise InputError("--where: lists count from 1, so write [1] for the first value")
@@ -68,7 +68,7 @@ class Condition:
 
 
 def _database() -> duckdb.DuckDBPyConnection:
-    """It can reach no file, host or extension."""
+    """Open a DuckDB connection that can reach no file, host or extension."""
     switches = (
         "enable_external_access",
         "autoinstall_known_extensions",

@@ -25,14 +25,17 @@ def read_table(engine: Engine, table: Location, schema: pa.Schema) -> Table:
 
 
 def read_files(engine: Engine, files: Sequence[Location], schema: pa.Schema) -> Table:
-    """A column that an earlier release did not write is null."""
+    """Read Parquet files as a table. A column that an earlier release did not write is null."""
     return engine.produce(partial(_read, schema), files, schema)
 
 
 def write_table(
     table: Table, rows: int, target: Location, schema: pa.Schema, *, in_parts: bool = False
 ) -> str:
-    """Sorted by the first column: one file, or past `ONE_FILE_ROWS` a folder. Gives its digest."""
+    """Write a table sorted by its first column, and return a digest of the files.
+
+    The target is one file, or a folder of parts if `in_parts` or past `ONE_FILE_ROWS` rows.
+    """
     in_parts |= rows > ONE_FILE_ROWS
     make_room(target, for_parts=in_parts)
     task, size = partial(_write, target, in_parts), PART_ROWS if in_parts else rows
@@ -54,7 +57,7 @@ def by_chunk(
     schema: pa.Schema,
     per_core: int = TASKS_PER_CORE,
 ) -> Table:
-    """The function takes a task's chunks, each as one table of its rows, in no order."""
+    """Apply a function in tasks. It gets the task's chunks, each as one table of unsorted rows."""
     tasks = table.engine.task_count(chunks, per_core)
     return table.in_ranges(tasks, "chunk").apply(partial(_grouped, function, "chunk"), schema)
 
@@ -68,10 +71,10 @@ def by_range(
     schema: pa.Schema,
     key: str = "image_id",
 ) -> Table:
-    """The function takes runs of about `size` rows in the key's order, each with its number.
+    """Split the rows into key ranges of about `size`, and call `function(number, rows)` on each.
 
     An engine's own ranges may come from a random sample. These depend on the rows alone, so that
-    every attempt on every engine cuts them alike. The function gets the `columns`.
+    every attempt on every engine cuts them alike. The function gets only the `columns`.
     """
     table = table.select(*columns.names)
     if rows <= size:

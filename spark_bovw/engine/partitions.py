@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Partition = TypeVar("Partition")
 
-FAN_IN = 8  # sums that one task, or the driver, adds
+FAN_IN = 8  # the most partial sums that one task, or the driver, adds up
 _PICKLED = schema_of(id=int, value=bytes)
 
 
@@ -48,7 +48,8 @@ class Loaded(Generic[Item, Partition]):
 
     @property
     def _tasks(self) -> int:
-        return self.engine.task_count(len(self.items), per_core=1)  # Each returns large sums.
+        # Few tasks, since each returns large sums.
+        return self.engine.task_count(len(self.items), per_core=1)
 
 
 def of_loaded(

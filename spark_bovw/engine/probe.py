@@ -31,7 +31,11 @@ _PAUSE = 0.2  # Seconds; so that no executor can take all the tasks.
 
 
 def probe(image: dict[str, str] | None, marker: dict[str, str] | None, task: int) -> dict[str, Any]:
-    """`image` is a file to read, and `marker` one that the driver wrote: a `Location`'s fields."""
+    """Report this process's versions, and whether it can read the images and write the output.
+
+    `image` is a file to read, and `marker` is one that the driver wrote. Each is given as the
+    fields of a `Location`.
+    """
     time.sleep(_PAUSE)
     found = {"where": f"{socket.gethostname()}:{Path.cwd()}", "python": platform.python_version()}
     found |= {name: _outcome(metadata.version, name) for name in PACKAGES}
@@ -61,7 +65,7 @@ def _codecs() -> str:
 
 
 def _instructions() -> str:
-    from spark_bovw.learning.encoding import describe  # noqa: F401 - All that a task imports.
+    from spark_bovw.learning.encoding import describe  # noqa: F401 - Test a task's imports.
     from spark_bovw.native.compiler import INSTRUCTIONS
 
     return INSTRUCTIONS

@@ -30,18 +30,18 @@ class Partitioning:
     keys: tuple[str, ...]
     then_by: tuple[str, ...] = ()
     in_ranges: bool = False
-    """Whether each task must get one run of consecutive keys."""
+    """Whether each task must get one contiguous range of keys."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """It lasts as long as the engine's scope in which it was made."""
+    """A lazy query, which is valid until the end of the engine's scope in which it was made."""
 
     engine: "Engine"
     query: str
     columns: tuple[str, ...]
     partitioning: Partitioning | None = None
-    """For the `apply` that comes next."""
+    """How the next `apply` shares out the rows."""
 
     def select(self, *names: str, **expressions: str) -> "Table":
         columns = tuple(dict.fromkeys((*names, *expressions)))
@@ -66,11 +66,11 @@ class Table:
         return self._followed_by(f"WHERE {condition}")
 
     def top(self, count: int, *order: str) -> "Table":
-        """The first rows in an order, which `rows` and `collect` keep if they come next."""
+        """The first `count` rows in this order. A `rows` or `collect` right after keeps it."""
         return self._followed_by(f"ORDER BY {', '.join(order)} LIMIT {count}")
 
     def first_of_each(self, keys: Sequence[str], *order: str, count: int = 1) -> "Table":
-        """The first rows among those with equal keys."""
+        """The first `count` rows, in this order, of each group of rows with equal keys."""
         rank = f"row_number() OVER (PARTITION BY {_listed(keys)} ORDER BY {', '.join(order)})"
         return self.with_columns(_rank=rank).where(f"_rank <= {count}").drop("_rank")
 
@@ -105,7 +105,7 @@ class Table:
         return Table(self.engine, " UNION ALL ".join(queries), self.columns)
 
     def in_ranges(self, tasks: int, *keys: str) -> "Table":
-        """Give each task an even run of the keys. The table is read twice, so cache it first."""
+        """Give each task a similar-sized range of keys. This reads the table twice, so cache it."""
         return replace(self, partitioning=Partitioning(tasks, keys, in_ranges=True))
 
     def in_groups(self, tasks: int, key: str, *then_by: str) -> "Table":
@@ -121,13 +121,14 @@ class Table:
         return self.engine.apply(function, self, schema, are_wide=are_wide)
 
     def cache(self, *, may_be_long: bool = False) -> "Table":
-        """Compute it only once. It `may_be_long` if `Engine.expect` has not heard its length."""
+        """Compute the table only once. Set `may_be_long` if `Engine.expect` lacks its length."""
         return self.engine.cache(self, may_be_long=may_be_long)
 
     def checkpoint(self, *, is_repeated: bool = False) -> "Table":
-        """`cache` for the result of a long query, so that later ones need not plan it again.
+        """Like `cache`, but for a complex query, so that later queries need not plan it again.
 
-        It `is_repeated` in a loop, where each round's plan would hold all those before it.
+        Set `is_repeated` in a loop, where each round's plan would otherwise contain all earlier
+        ones.
         """
         return self.engine.checkpoint(self, is_repeated=is_repeated)
 
@@ -137,7 +138,7 @@ class Table:
         return list(map(row._make, self.engine.fetch(self.query)))
 
     def collect(self, schema: pa.Schema) -> pa.Table:
-        """`rows`, as an Arrow table with some of the columns."""
+        """Like `rows`, but return an Arrow table with the schema's columns."""
         rows = self.rows()
         return pa.table([[getattr(r, name) for r in rows] for name in schema.names], schema=schema)
 
@@ -156,14 +157,14 @@ def quoted(name: str) -> str:
 
 
 def literal(text: str) -> str:
-    """Any text as an expression. The engines escape differently, so this uses no escapes."""
+    """Quote any text as an SQL expression. It uses no escapes, on which the engines differ."""
     parts = _SPECIAL.split(text)
     spelled = (f"chr({ord(part)})" if n % 2 else f"'{part}'" for n, part in enumerate(parts))
     return f"({' || '.join(spelled)})"
 
 
 def equals(column: str, text: str) -> str:
-    """A condition that is false, and not null, where the column is null."""
+    """An SQL test that the column equals the text. It is false, not null, for a null value."""
     return f"({column} IS NOT DISTINCT FROM {literal(text)})"
 
 

@@ -20,10 +20,10 @@ from spark_bovw.storage import connect
 from spark_bovw.storage.location import Location
 
 OnBatches = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
-"""A task's function: from its batches of rows, to tables with at least the columns it promised."""
+"""A task's function. It maps batches of rows to tables that have at least its schema's columns."""
 
 BATCH_ROWS, WIDE_BATCH_ROWS = 10_000, 256
-TEMPORARY = "_bovw_temporary"  # Readers of tables pass over a name that starts so.
+TEMPORARY = "_bovw_temporary"  # Table readers skip names that start with an underscore.
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,13 @@ def loaded_once(stored: Stored) -> Any:
 def on_batches(
     function: OnBatches, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """Engines bind columns by position and cast nothing, so both are done here."""
+    """Call a task's function, and order and cast its columns to the schema, as engines do not."""
     for table in function(pa.Table.from_batches([batch]) for batch in batches):
         yield from table.select(schema.names).cast(schema).to_batches(BATCH_ROWS)
 
 
 def set_variables(variables: Mapping[str, str], removed: Collection[str] = ()) -> None:
-    """Change this process's environment, and connect to the stores anew if that changed it."""
+    """Set and remove environment variables, and drop the storage connections if any changed."""
     if removed or variables.items() - os.environ.items():
         os.environ.update(variables)
         for name in removed:
@@ -97,7 +97,7 @@ def limit_threads(cpus: int) -> None:
 
 
 def freeze_libraries() -> None:
-    """Workers collect garbage after each task, which would walk all that numba has imported."""
+    """Freeze long-lived objects, so that the collection after each task skips numba's imports."""
     if len(gc.get_objects()) > 20_000:
         gc.collect()
         gc.freeze()

@@ -20,7 +20,10 @@ IS_LIKELY_IMAGE = f"{IS_NOT_IGNORED} AND should_be_image"
 
 
 def census(rows: Table, **tallies: str) -> Json:
-    """From cached rows with a verdict. Each of `tallies` has few values, which are counted too."""
+    """Count cached rows by their verdict, and list some rejected ones as examples.
+
+    Each of `tallies` is an SQL expression with few distinct values, which are counted too.
+    """
     named = {f"tally_{name}": each for name, each in tallies.items()}
     keys = rows.select("status", "reason", flat=f"if(detail = '{FLAT}', detail, NULL)", **named)
     groups = [row._asdict() for row in keys.group_by(*keys.columns, count="count(*)").rows()]
@@ -43,7 +46,7 @@ def census(rows: Table, **tallies: str) -> Json:
 
 
 def census_of(ledger: Ledger, **tallies: str) -> Json:
-    """The same, from what its snapshot says. Only a few segments are read, for the examples."""
+    """Like `census`, from a snapshot's counts. Only a few segments are read, for the examples."""
     statuses, reasons, details = (total(ledger.segments, n) for n in ("status", "reason", "detail"))
     examples, masks = [], {"masks": reasons.pop(MASK, 0)}
     for reason in reasons:

@@ -35,11 +35,11 @@ _PLACED = schema_of(POINTER, "detail", "levels", added=int)
 @dataclass(frozen=True)
 class Placed:
     rows: Table
-    """Each with its `chunk`, and as `added` the number of the update that brought its content."""
+    """The rows, with their `chunk` and `added`, the number of the update that added the content."""
     counts: Json
-    """The number of `chunks` and of `new` images, and a `new_chunk` of those."""
+    """The numbers of `chunks` and of `new` images, and `new_chunk`, one chunk with new images."""
     tail: tuple[str, float] | None
-    """The small chunk that gains the new images, and the work that it then holds."""
+    """The name of the small chunk that gains the new images, and its total work with them."""
 
 
 def place(
@@ -51,7 +51,10 @@ def place(
     *,
     may_grow: bool = False,
 ) -> Placed:
-    """`rows` is cached. `store` has the encodings under the job's settings, if there are any."""
+    """Assign each accepted image to the chunk that has its encodings, or else to a new one.
+
+    `rows` must be cached. `store` has the encodings under the job's settings, if there are any.
+    """
     update = 1 + max((segment.newest for segment in ledger.segments), default=0)
     position = "file || chr(1) || lpad(CAST(`offset` AS string), 20, '0') || hash"
     images = rows.where(IS_ACCEPTED).group_by(
@@ -94,13 +97,13 @@ def grow(folder: IndexFolder, ledger: Ledger, tail: tuple[str, float]) -> Json:
 
 
 def last_checked(ledger: Ledger) -> int:
-    """The store's time at the last snapshot from a whole update."""
+    """The time, by the store's clock, of the last snapshot from an update of the whole archive."""
     written = ledger.snapshot_file.stat()
     return ledger.facts.get("checked") or (written and written.modified) or 0
 
 
 def unsound(engine: Engine, index: Index) -> Table:
-    """Each `chunk` that has a file which is missing, or has changed since the last whole update."""
+    """List each `chunk` with a file that is missing, or has changed since the last full update."""
     folders = [*filter(None, (*index.encodings.values(), index.vectors))]
     task = partial(_sound, index.roots[0], last_checked(index.ledger))
     listed = engine.produce(task, folders, _CHUNKS).group_by("chunk", n="count(*)")
@@ -115,7 +118,7 @@ def _known(
     store: EncodingStore | None,
     lent: Sequence[Ledger],
 ) -> list[Table]:
-    """Pointers for some of the hashes, the best source first."""
+    """Find chunks already assigned to these hashes. Returns a table for each source, best first."""
     names, known = (*POINTER.names, "added"), []
     for each in (each for each in (ledger, *lent) if each.segments):
         rows = matching(hashes, _PLACED, each).where(f"chunk IS NOT NULL AND {IS_SURELY_DESCRIBED}")
@@ -124,14 +127,14 @@ def _known(
     if store and (kept := retention.current_files(folder)):
         rows = matching(hashes, POINTER, files=kept).select(*POINTER.names).distinct().cache()
         count = rows.select("chunk").distinct().count()
-        # Computed again, it would also find the chunks that this job has written since.
+        # If recomputed, this table would also find the chunks that this job has written since.
         held = by_chunk(partial(_held, store), rows, count, POINTER).checkpoint(is_repeated=True)
         known.append(held.conform(schema_of(POINTER, added=int)))
     return known
 
 
 def _held(store: EncodingStore, chunks: Batches) -> Batches:
-    """A job may have been killed before it wrote a chunk, or may be writing it now."""
+    """Keep the rows whose encodings exist. Their job may have been killed, or still be writing."""
     for chunk in chunks:
         held = pa.array(store.held(chunk, store.folders), pa.string())
         yield chunk.filter(pc.is_in(chunk["hash"], held))
@@ -145,14 +148,15 @@ def _tail(ledger: Ledger, update: int, work: float) -> tuple[str, float] | None:
 
 
 def _cut(update: int, number: int, images: pa.Table) -> Batches:
-    """The names sort in reading order, so that a task goes only forward through a container."""
+    """Cut images into chunks, named in reading order so that tasks read containers only forward."""
     for position, chunk in enumerate(chunks(images)):
         name = f"{update:06}-{number:06}-{position:05}-{digest(chunk['hash'].to_pylist())[:8]}"
         yield with_columns(chunk, chunk=name)
 
 
 def _used(segment: Location) -> Batches:
-    with suppress(FileNotFoundError, DamagedFileError):  # Its rows are being made again.
+    # The rows of a lost segment are being rebuilt.
+    with suppress(FileNotFoundError, DamagedFileError):
         yield pa.table({"chunk": segment.read_table(["chunk"])["chunk"].unique().drop_null()})
 
 

@@ -1,4 +1,4 @@
-"""Making a draft the index, and then bringing up to date all that is derived from its snapshot."""
+"""Committing a draft of the index, and then updating the files derived from its snapshot."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -28,7 +28,7 @@ _VECTORS = schema_of("image_id", vector=pa.list_(pa.float32()))
 def commit(
     engine: Engine, folder: IndexFolder, base: Ledger, draft: Ledger, *, erasing: bool = False
 ) -> Ledger:
-    """It also erases the encodings that have been retained for long enough."""
+    """Commit the draft, remove unused files, and erase the retained encodings that have expired."""
     erasing |= bool(expired := retention.expired_files(folder))
     new = base.replaced_by(draft, erasing=erasing)
     if new.snapshot != base.snapshot:
@@ -38,13 +38,14 @@ def commit(
 
 
 def publish(engine: Engine, folder: IndexFolder, names: Collection[str]) -> Index:
-    """Write the users' tables of these names, and the faiss files. Returns what they show."""
+    """Write the named users' tables and the faiss files. Returns the index that they reflect."""
     while True:
         index = folder.read()
         assert index
         with suppress(OvertakenError), index.ledger.building():
             _publish(engine, index, names)
-        if index.ledger.is_latest():  # Or else this job may have undone some of another's work.
+        # If not, this job may have undone some of a newer job's work, and must repeat.
+        if index.ledger.is_latest():
             for name in names:
                 PublicTable(folder.root / name).mark_finished()
             return index
@@ -70,7 +71,7 @@ def _publish(engine: Engine, index: Index, names: Collection[str]) -> None:
 
 
 def _remove_unused(folder: IndexFolder, new: Ledger, base: Ledger, kept: Sequence[Ledger]) -> None:
-    """Such as the vectors from before the PCA was fitted again."""
+    """Delete the files that are no longer used, such as the vectors from an earlier PCA."""
     mark = {"format": FORMAT, "settings": {}}
     if not (file := folder / "index.json").stat() or file.read_json() != mark:
         file.write_json(mark)

@@ -46,7 +46,7 @@ _SCHEMA = schema_of(
 def encoded_batches(
     codebooks: Codebooks, images: Iterable[ImageSource], limits: IngestOptions
 ) -> Iterator[Encodings]:
-    """At least one batch."""
+    """Encode the images in batches. There is always at least one batch, even for no images."""
 
     def described(number: int) -> ImageFeatures:
         with opened(listed[number], number, limits) as image:
@@ -58,7 +58,7 @@ def encoded_batches(
 
 
 def encoded_again(codebooks: Codebooks, reader: PlacedReader, rows: pa.Table) -> Encodings:
-    """Of rows of `PLACED`, under other dictionaries than their index's."""
+    """Read the images of `PLACED` rows, and encode them with codebooks other than their index's."""
 
     def encoded(data: bytes) -> Encodings:
         return codebooks.encode([describe(codebooks.recipe, data, reader.options.max_pixels)])
@@ -76,7 +76,7 @@ class Describer:
     options: IngestOptions
     recipe: Recipe
     kept: Location | None = None
-    """Where all descriptors are stored, a file for each image."""
+    """The folder that stores all descriptors, in a file for each image, if they are kept."""
 
     def reader(self) -> Reader:
         return Reader(self.base, self.options)
@@ -88,7 +88,7 @@ class Describer:
     def through(
         self, reader: Reader, channels: Collection[str], rows: pa.Table
     ) -> Iterator[ImageFeatures]:
-        """What these channels need of each row of `READABLE`, in order."""
+        """Yield the descriptors that these channels need, for each row of `READABLE` in order."""
         names = self.recipe.only(channels).used_descriptors.keys()
         entries = from_table(rows) if self.kept else reader.ahead(from_table(rows))
         for entry, known in zip(entries, rows["hash"].to_pylist(), strict=True):
@@ -105,7 +105,7 @@ class Describer:
     def each(
         self, reader: Reader, rows: pa.Table, work: Callable[[bytes], Result]
     ) -> Iterator[Result]:
-        """Other work on the bytes of each row of `READABLE`."""
+        """Call `work` on the image bytes of each row of `READABLE`, and yield its results."""
         for entry, known in zip(
             reader.ahead(from_table(rows)), rows["hash"].to_pylist(), strict=True
         ):
@@ -128,7 +128,7 @@ class Describer:
         except UnreadableImageError as error:
             if error.reason == TOO_MANY:
                 raise InputError(f"{entry.location(self.base)}: {error.detail}") from error
-            # A link that has just died is a rejected row of the next attempt.
+            # A URL that has just stopped working will be rejected when the job starts again.
             raise (StartAgainError if (self.base / entry.file).is_web else InputError)(
                 f"{entry.location(self.base)} has changed since it was first checked ({error}); "
                 "run the job "
@@ -153,7 +153,7 @@ def write_descriptors(file: Location, images: Iterable[tuple[str, ImageFeatures]
 
 
 def read_descriptors(file: Location) -> dict[str, ImageFeatures]:
-    """By content hash, in the order of writing."""
+    """Read each image's descriptors, keyed by content hash, in the order they were written."""
     images: dict[str, dict[str, Features]] = defaultdict(dict)
     for row in file.read_table().to_pylist():
         # Writable, so that the compiled loops need no second version for read-only arrays.

@@ -122,7 +122,7 @@ def fingerprints(settings: Settings) -> dict[str, list[object]]:
 
 
 def reusable(index: Index | None, settings: Settings) -> dict[str, Learned]:
-    """The index's dictionaries that these settings would have given, under their names here."""
+    """The index's dictionaries that were learned with equal settings, by the new channel names."""
     wanted, found = fingerprints(settings).items(), dict[str, Learned]()
     for each in index.versions() if index else ():
         known = fingerprints(each.settings).items()
@@ -135,7 +135,7 @@ def reusable(index: Index | None, settings: Settings) -> dict[str, Learned]:
 def learn(
     engine: Engine, sample: Location, extracted: Json, describer: Describer, settings: Settings
 ) -> tuple[dict[str, Learned], int]:
-    """Also gives the number of rounds."""
+    """Learn the dictionaries from the stored sample. Returns them and the number of rounds."""
     recipe, images = settings.only(extracted["channels"]), (sample / _IMAGES).read_table()
     partitions = engine.read_each_round(
         [sample / name for name in extracted["shards"]], _read_partition

@@ -28,13 +28,13 @@ _NAMED_FOLDERS = 10
 
 class Difference(NamedTuple):
     entries: Table
-    """Those of the files that are new, have changed, or have a result that is not current."""
+    """The entries of the files that are new, have changed, or have an outdated result."""
     stale: Table | None
     """The ledger's rows for those files and for the ones that are gone, cached."""
 
 
 def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
-    """The ledger, for a job that will bring it up to date with an archive, or with part of one."""
+    """Prepare the ledger for an update from an archive, or from only some `places` in it."""
     if places and ledger.images not in (None, images):
         raise InputError(
             f"--only can update only the archive that the output was made from, {ledger.images}. "
@@ -44,19 +44,20 @@ def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
 
 
 def difference(listing: Listing, ledger: Ledger, schema: pa.Schema, is_current: str) -> Difference:
-    """A container is opened only if it has changed, or some entry in it needs work."""
+    """Compare a listing with a ledger. A container is opened only if it changed or needs work."""
     archive, places = listing.archive, listing.archive.only
     if not (ledger := ledger.near(places)).segments:
         _require_places(listing, None)
         return Difference(listing.entries(), None)
-    if archive.is_manifest:  # What a folder's listing passed over counts once a table names it.
+    # A file that a folder's listing ignored must be checked once a manifest names it.
+    if archive.is_manifest:
         is_current += f" AND {IS_NOT_IGNORED}"
     brief = pa.schema(field for field in schema if field.name in _BRIEF)
     is_whole = f"{count_of(is_current)} = max(siblings)"
     known = rows_of(listing.engine, ledger, brief, places)
     sources = known.group_by("source", "tag", is_whole=is_whole).cache()
     whole, listed = sources.where("is_whole"), listing.sources()
-    # A limit takes its sample from all the entries.
+    # `ingest.limit` samples from all the entries, so with a limit no file is skipped.
     settled = whole.join(listed, "source", "tag", how="semi").where(str(not listing.options.limit))
     stale = matching(sources.join(settled, "source", how="anti").select("source"), schema, ledger)
     _require_places(listing, stale := stale.cache())
@@ -98,7 +99,7 @@ def _below(place: str, batches: Batches) -> Batches:
 
 
 def review_absent(absent: Sequence[str], places: Sequence[str]) -> None:
-    """A mistyped `--only` must not pass for a night with no new image."""
+    """Report `--only` paths with nothing at them, so that a typo does not look like no change."""
     if absent and len(absent) == len(places):
         raise NothingThereError(f"there is nothing at {', '.join(absent)}; correct --only")
     if absent:

@@ -41,7 +41,10 @@ _DONE = schema_of(images=int, bytes=int, channels=list[str])
 
 
 def encode_images(images: Table, chunks: int, index: Index, describer: Describer) -> Json:
-    """`images` is cached. `described` counts those that had to be read, and `channels` says why."""
+    """Compute and store the encodings that the cached `images` lack, and return counts.
+
+    `described` counts the images that had to be read, and `channels` names those that lacked any.
+    """
     task = partial(_encode, describer, index.codebooks, index.store)
     done = by_chunk(task, images.conform(READABLE), chunks, _DONE)
     sums = done.group_by("channels", images="sum(images)", bytes="sum(bytes)").rows()
@@ -69,7 +72,7 @@ def _encode(
 
 
 def with_pca(rows: Callable[[], Table], count: int, index: Index) -> Index:
-    """Fit it on a sample of `count` images, unless the index's own saw half as many."""
+    """Fit the PCA on a sample of the `count` images, unless the stored one saw half as many."""
     recipe = index.codebooks.recipe
     if file := pca_file(index):
         stored, least = file.read_arrays(), min(FEWEST_DIMENSIONS, sum(recipe.lengths.values()))
@@ -111,7 +114,7 @@ def _shorten(
 ) -> list[pa.Table]:
     for chunk in chunks:
         if len(vectors.missing(chunk, [VECTORS])):
-            # For all that the chunk holds, so that jobs on different parts of it write the same.
+            # Project the whole chunk, so that jobs on different parts of it write the same file.
             hashes = encodings.held(chunk, recipe.channels).union(chunk["hash"].to_pylist())
             rows = with_columns(pa.table({"hash": sorted(hashes)}), chunk=chunk["chunk"][0].as_py())
             rows = vectors.missing(rows, [VECTORS])

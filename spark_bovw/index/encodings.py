@@ -46,7 +46,7 @@ class Root:
         return self.folder / channel_folder / name
 
     def channel_folders(self) -> list[str]:
-        """Under any settings that the index has had."""
+        """The names of all folders of encodings, under any settings that the index has had."""
         return [child.name for child in self.folder.children() if child.is_folder]
 
 
@@ -55,9 +55,9 @@ class EncodingStore:
     roots: tuple[Root, ...]
     """Where to look, in order. Only the first is written."""
     folders: Mapping[str, str]
-    """By channel."""
+    """The name of each channel's folder."""
     sparse: Collection[str] = ()
-    """The channels that repay compressing."""
+    """The channels whose encodings are worth compressing."""
 
     def read(self, rows: pa.Table, channels: Iterable[str]) -> Encodings:
         """The encodings of one or more rows of `POINTER`, in their order."""
@@ -75,7 +75,7 @@ class EncodingStore:
         with ThreadPoolExecutor(THREADS) as pool:
             is_far = any(root.folder.scheme for root in self.roots)
             for name in channels:
-                fill(name, chunks[0])  # It makes the array, which the threads then share.
+                fill(name, chunks[0])  # The first call allocates the array that the threads share.
                 list((pool.map if is_far else map)(partial(fill, name), chunks[1:]))
         return encodings
 
@@ -87,9 +87,9 @@ class EncodingStore:
         return (self.read(rows[start:][:step], channels) for start in range(0, len(rows), step))
 
     def held(self, chunk: pa.Table, channels: Iterable[str]) -> set[str]:
-        """The hashes in the chunk's files that all these channels have.
+        """Return the hashes in this chunk's files that have an encoding in all the channels.
 
-        Another root counts only where it has all the chunk's rows.
+        A root other than the first is used only if it has all the chunk's rows.
         """
         wanted = {*chunk["hash"].to_pylist()}
 
@@ -106,7 +106,7 @@ class EncodingStore:
         return chunk.filter(pc.invert(pc.is_in(chunk["hash"], held)))
 
     def write(self, chunk: pa.Table, encodings: Encodings) -> int:
-        """Add to what the chunk's files hold. Returns the number of bytes."""
+        """Add encodings to the chunk's files, and return the number of bytes written."""
         size = 0
         for name, values in encodings.items():
             file = self._file(self.roots[0], name, chunk)
@@ -139,7 +139,7 @@ def hashes_in(file: Location) -> set[str]:
 
 
 def erase(file: Location, hashes: Collection[str]) -> None:
-    """Take rows out of a chunk's file. Readers of the others notice nothing."""
+    """Remove these hashes' rows from a chunk's file, without disturbing readers of other rows."""
     with file.parquet(ahead=True) as opened:
         rest = _without(opened.read(use_threads=False), pa.array(hashes, pa.string()))
         is_sparse = opened.metadata.row_group(0).column(1).compression != "UNCOMPRESSED"
@@ -174,14 +174,14 @@ def _write(file: Location, table: pa.Table, *, is_sparse: bool) -> int:
 
 
 def _hashes(opened: Any) -> pa.Array:
-    """Format 2 has one row group, and no list in the footer."""
+    """Read a file's hashes from its footer, or from its column for format 2, which has no list."""
     if listed := (opened.metadata.metadata or {}).get(_HASHES):
         return pa.array(listed.decode().split())
     return opened.read(["hash"], use_threads=False)["hash"].combine_chunks()
 
 
 def _rows_at(opened: Any, places: Integers) -> Iterator[tuple[Integers, Packed]]:
-    """Some of the places at a time, with their rows. Small buffers stay in the CPU's cache."""
+    """Yield batches of (indices into `places`, their rows), small enough for the CPU's cache."""
     size, width = opened.metadata.row_group(0).num_rows, opened.schema.column(1).length
     numbers, ranks = np.unique(places // size, return_inverse=True)
     step = -(-_READ_BYTES // (size * width))

@@ -1,4 +1,4 @@
-"""What a job will cost, said before it is spent; and a refusal of what cannot fit.
+"""Estimating a job's time and storage in advance, and refusing one that will not fit on disk.
 
 Reading and describing are timed on a few of the archive's own images. The rest is counted in
 operations, at rates typical of one current core. Expect to be right within a factor of two.
@@ -40,9 +40,9 @@ def announce(engine: Engine, out: Location, *costs: Cost) -> None:
 
 
 def of_describing(settings: Settings, describer: Describer, examples: pa.Table, count: int) -> Cost:
-    """For `count` images like the examples."""
+    """Estimate the cost of describing `count` images like the examples."""
     times = [(time.perf_counter(), time.process_time())]  # A network may use several cores.
-    for features in describer(settings.channels, examples):  # noqa: B007 - The last one serves below.
+    for features in describer(settings.channels, examples):  # noqa: B007 - The last is used below.
         times.append((time.perf_counter(), time.process_time()))
     spans = np.diff(times, axis=0).max(axis=1)
     describing = float(np.median(spans[-3:]))  # The first includes compiling.
@@ -52,7 +52,7 @@ def of_describing(settings: Settings, describer: Describer, examples: pa.Table, 
         / (_BYTE_RATE if settings.searches_bytes(name) else FLOAT_RATE)
         for name, c in settings.only(settings.learners).channels.items()
     )
-    # Two bytes a value, of which a histogram's compress to about half; and the vector, twice.
+    # A value takes two bytes, or about one in a compressed histogram. The vector is stored twice.
     stored = 6 * DIMENSIONS + sum(
         n * (2 - settings.channels[c].encoder.is_histogram) for c, n in settings.lengths.items()
     )

@@ -56,7 +56,7 @@ _DICTIONARIES = re.compile(r"dictionaries-[0-9a-f]{16}\.npz")
 class Learned(NamedTuple):
     dictionary: Dictionary
     seen: Array
-    """The content hashes of the images that it was learned from. An erased one is empty."""
+    """The content hashes of the images that it was learned from. An erased image's is blank."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,11 @@ class IndexFolder:
 
     @property
     def places(self) -> list[Location]:
-        """Where no other file may be written."""
+        """The index's own folders, in which no other file may be written."""
         return [self.root / name for name in (IMAGES, VECTORS, "_index")]
 
     def ledger(self) -> Ledger:
-        """Its facts are those of format 3, whichever the folder has."""
+        """Open the ledger. The facts of a format 2 index are converted to those of format 3."""
         ledger = Ledger.open(self / "ledger")
         if "versions" in ledger.facts or not (self / "index.json").stat():
             return ledger
@@ -103,7 +103,7 @@ class IndexFolder:
         return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))
 
     def read(self, ledger: Ledger | None = None) -> "Index | None":
-        """As the latest snapshot has it, or the one given."""
+        """Open the index at the given ledger's snapshot, or else the latest, if there is one."""
         ledger = ledger or self.ledger()
         return self.opened(ledger, found[0]) if (found := ledger.facts.get("versions")) else None
 
@@ -129,7 +129,7 @@ class Index:
     lenders: tuple[Location, ...] = ()
     """Other indexes' folders of encodings."""
     dictionaries: str = ""
-    """The name of their file."""
+    """The name of the file that holds the dictionaries."""
     encodings: Mapping[str, str] = field(default_factory=dict)
     """Each channel's folder."""
     vectors: str | None = None
@@ -145,7 +145,7 @@ class Index:
     ) -> "Index":
         """Store these dictionaries, and commit them as a version that describes no image yet.
 
-        A channel that is here or lent keeps its files.
+        A channel that this index or the lender already has keeps its folder of encodings.
         """
         dictionaries = {name: vocabulary[name].dictionary for name in settings.channels}
         codebooks, earlier = Codebooks(settings.recipe, dictionaries), folder.read(ledger)
@@ -180,12 +180,12 @@ class Index:
         return dict(zip(_VERSION, (*values, dict(self.encodings), self.vectors), strict=True))
 
     def versions(self) -> Iterator["Index"]:
-        """Itself, and then itself under other settings, which may lack some images."""
+        """Yield this version, and then those with other settings, which may lack some images."""
         yield self
         yield from (self.folder.opened(self.ledger, each) for each in self._others())
 
     def as_own(self) -> Json:
-        """The facts by which this version is the index's own, and describes all its images."""
+        """The ledger facts that make this the current version, with all images described."""
         return {"versions": [self.version, *self._others()], "is_described": True}
 
     @property
@@ -205,7 +205,7 @@ class Index:
 
     @cached_property
     def lent(self) -> list[Ledger]:
-        """The lenders' ledgers, as they are now."""
+        """The current ledgers of the indexes whose encodings this one borrows."""
         return [Ledger.open(lender.parent / "ledger") for lender in self.lenders]
 
     @property
@@ -226,7 +226,7 @@ class Index:
         return EncodingStore(self.roots, {VECTORS: self.vectors})
 
     def under(self, settings: Settings) -> "Index":
-        """With the same dictionaries, for settings that differ only in what follows them."""
+        """A copy with the same dictionaries, for settings that differ only in later stages."""
         codebooks = Codebooks(
             settings.recipe, {n: self.codebooks.dictionaries[n] for n in settings.channels}
         )
@@ -237,7 +237,7 @@ class Index:
         return channel in own.channels and own.encoding_settings(channel) == wanted
 
     def store_under(self, settings: Settings) -> EncodingStore | None:
-        """Of the latest version that has all these settings' channels."""
+        """The encodings of the latest version that has all these settings' channels, or None."""
         stores = (
             EncodingStore(self.roots, {name: each.encodings[name] for name in settings.channels})
             for each in self.versions()
@@ -246,7 +246,7 @@ class Index:
         return next(stores, None)
 
     def store_for(self, codebooks: Codebooks, channels: Collection[str]) -> EncodingStore | None:
-        """The encodings under a model's names for them; None unless it would give the same."""
+        """The stored encodings by a model's channel names, or None if the model's would differ."""
         folders = self._folders_by_identity()
         identities = {name: codebooks.identity(name) for name in channels}
         if not folders.keys() >= {*identities.values()}:
@@ -264,7 +264,7 @@ class Index:
         return [v for v in self.ledger.facts.get("versions", ()) if not self._has(v["encodings"])]
 
     def _folders_by_identity(self) -> dict[str, str]:
-        """Identities are computed afresh, so that they survive settings that later versions add."""
+        """Map channel identities to folders. They are recomputed, as a release may add settings."""
         return {self.codebooks.identity(name): folder for name, folder in self.encodings.items()}
 
 

@@ -23,7 +23,7 @@ from spark_bovw.storage.location import Location
 
 _NAMES = schema_of("name")
 _HASHED = schema_of("image_id", "found_hash")
-# Where the store gives no tag, the same size and time say nothing of a file in another place.
+# Without a tag from the store, equal size and time show no change only at the same location.
 _IS_UNCHANGED = (
     "version = known_version AND "
     "if(coalesce(known_tag, '') = '', location = known_location, tag = known_tag)"
@@ -32,14 +32,14 @@ _IS_UNCHANGED = (
 
 @dataclass(frozen=True)
 class Known:
-    """Earlier results, and when they serve."""
+    """Earlier results, and the conditions under which they can be reused."""
 
     tables: Sequence[Table]
     results: Sequence[str]
-    """The columns that are taken over, beside the verdict and the hash."""
+    """The columns to copy from an earlier row, besides the verdict and the hash."""
     is_current: str
     hasher: OnBatches | None
-    """From `hashing`. None where the entries have a `hash` already."""
+    """The function that `hashing` returns, or None if the entries have a `hash` already."""
     preferred: str = "true"
 
 
@@ -49,7 +49,7 @@ class Backlog:
     """The entries that keep a known result."""
     pending: Table
     chunks: int
-    """About how many the pending entries make."""
+    """The approximate number of chunks that the pending entries fill."""
     has_images: bool
 
 
@@ -67,7 +67,7 @@ def backlog(entries: Table, known: Known | None = None, wanted: Table | None = N
         return _backlog(None, pending, _totals(pending, "true"))
     taken = {name: f"known_{name}" for name in (*known.results, *VERDICT.names, "hash")}
     joined = _with_known(entries, known, [*taken])
-    # What a folder's listing passed over is an image, or a loss, once a manifest names it.
+    # A file that a folder's listing ignored is accepted or rejected once a manifest names it.
     is_named_now = f"coalesce(declared AND {IS_ACCEPTED} AND known_status = '{IGNORED}', false)"
     is_due = f"({is_wanted} AND ({is_named_now} OR NOT (is_same AND is_current)))"
     may_be_same = f"NOT is_same AND {IS_ACCEPTED} AND size = known_size AND known_hash IS NOT NULL"
@@ -89,7 +89,7 @@ def hashing(base: Location, options: IngestOptions) -> OnBatches:
 
 
 def in_chunks(function: OnBatches, entries: Table, count: int, schema: pa.Schema) -> Table:
-    """The function takes a task's cached entries as chunks, in the order that reads fastest."""
+    """Apply a function to cached entries in tasks. It gets them as chunks, in reading order."""
     shared = entries.in_ranges(entries.engine.task_count(count), *READING_ORDER)
     return shared.apply(partial(_chunked, function), schema)
 
@@ -104,12 +104,12 @@ def completed(work: Backlog, do: Callable[[Table, int], Table], schema: pa.Schem
 
 
 def journalled(journal: Location, schema: pa.Schema, function: OnBatches) -> OnBatches:
-    """Also keep each table that the function gives, for a job that is killed."""
+    """Wrap a function so that it also saves each result, from which a killed job can resume."""
     return partial(_journal, journal, schema, function)
 
 
 def journal_rows(engine: Engine, journal: Location, schema: pa.Schema) -> list[Table]:
-    """What unfinished jobs left, if they left any."""
+    """Return the rows that unfinished jobs saved, as a list of one table or none."""
     if not any(journal.scan()):
         return []
     names = engine.produce(_names, [journal], _NAMES)
@@ -130,7 +130,7 @@ def _with_known(entries: Table, known: Known, taken: Sequence[str]) -> Table:
         )
     )
     is_same = _IS_UNCHANGED
-    if "hash" in entries.columns:  # They are an index's rows, with its verdicts.
+    if "hash" in entries.columns:  # The entries are an index's rows, with its verdicts.
         is_same = f"status = known_status AND coalesce(hash = known_hash, {is_same})"
     joined = entries.join(rows, "image_id", how="left").with_columns(
         is_same=f"coalesce({is_same}, false)",
@@ -189,5 +189,6 @@ def _paths(folder: Location, start: str) -> Iterator[str]:
 
 def _read_journal(folder: Location, schema: pa.Schema, names: Batches) -> Batches:
     for name in values_of(names, "name"):
-        with suppress(FileNotFoundError, DamagedFileError):  # Its images are read again.
+        # The images of a lost file are read again.
+        with suppress(FileNotFoundError, DamagedFileError):
             yield padded((folder / name).read_table(), schema)

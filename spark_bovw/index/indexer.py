@@ -20,14 +20,14 @@ from spark_bovw.index.teaching import teach
 from spark_bovw.ledger import Ledger
 from spark_bovw.storage.location import Location
 
-_OUTGROWN = 4  # times the images that the dictionaries saw
+_OUTGROWN = 4  # Warn once a new sample would be this many times the one the dictionaries saw.
 
 
 class Split(NamedTuple):
     """A run's first split. Its index learns from the training images alone."""
 
     trains: str
-    """A condition on the images' rows."""
+    """The SQL condition that selects the training images."""
     tests: str
     training_count: int
 
@@ -50,9 +50,9 @@ class Indexer:
     base: Location
     settings: Settings
     rows: Callable[[], Table]
-    """Gives all accepted rows, cached. It is called only for work that concerns them all."""
+    """Returns all accepted rows, cached. It is called only for work that needs them all."""
     changed: Callable[[], Table]
-    """Gives those of them that may lack encodings under the index's own settings."""
+    """Returns the accepted rows that may lack encodings under the index's own settings."""
     update: Callable[[], Update]
     counts: Json
     """The census of all rows, and the counts of `Placed`."""
@@ -60,15 +60,15 @@ class Indexer:
     lender: Index | None = None
     """Another index, whose dictionaries and encodings are used."""
     teacher: str | None = None
-    """The id of the one in the index's folder, if the index is to have words."""
+    """The id of the stored teacher model, if the index is to be searched by words."""
     index: Index = field(init=False)
-    """Under these settings, from the stage `dictionaries` on."""
+    """The index under these settings. It is set by the stage `dictionaries`."""
 
     def __post_init__(self) -> None:
         self._earlier = self.folder.read(self.ledger)
 
     def stages(self, stages: Stages) -> Iterator[str]:
-        """Bring each stage up to date, and then give its name."""
+        """Bring each stage up to date, and yield its name when it is done."""
         settings, borrowed = self.settings, self.lender and self.lender.dictionaries
         recipe = dictionaries.fingerprints(settings), settings.extract.keep, borrowed
 
@@ -90,7 +90,7 @@ class Indexer:
         yield "encode"
 
     def cost(self) -> estimate.Cost:
-        """Of describing the new images; or all, where a channel is new."""
+        """Estimate the cost of describing the new images, or all images if a channel is new."""
         index, known, settings = self.lender or self._earlier, self._known(), self.settings
         is_kept = all(
             n in known and index and index.encodes(settings, n) for n in settings.channels
@@ -105,7 +105,8 @@ class Indexer:
     def _extract(self, sample: Location) -> Json:
         settings, kept = self.settings, [*self._known()]
         chosen = cache(lambda: dictionaries.choose_images(self._learnable(), settings))
-        if settings.finds_flaws:  # It must forget an image that was removed, and mind new groups.
+        # A flaw model always relearns, to drop removed images and follow new groups.
+        if settings.finds_flaws:
             kept = []
         elif self.split and not self.lender:
             tests = self.rows().where(self.split.tests)
@@ -155,12 +156,12 @@ class Indexer:
         self.index = replace(index, ledger=self.ledger)
         for file in planned:
             file.delete()
-        if self.split:  # A run has its inventory in the place of `images`.
+        if self.split:  # A run writes no `images` table, as it has its inventory instead.
             publish(engine, self.folder, [VECTORS])
         return facts | {"encodings": dict(index.encodings), "rows": self.ledger.id}
 
     def _described(self, index: Index) -> tuple[Index, Json]:
-        """From an index whose ledger is the draft. Also gives what had to be described."""
+        """Add what the draft index lacks: encodings, vectors and words. Returns it, with counts."""
         due = self._due(is_enough=index.is_described)
         facts = encode.encode_images(*due, index, self._describer)
         learnable = self.split.training_count if self.split else self._accepted
@@ -177,7 +178,7 @@ class Indexer:
         ), facts
 
     def _due(self, *, is_enough: bool) -> tuple[Table, int]:
-        """The changed rows if those are enough, or else all; and about their number of chunks."""
+        """Return the changed rows if `is_enough`, or else all rows, and their rough chunk count."""
         if is_enough:
             return self.changed(), self.counts["chunks"]
         return self.rows(), max(self.counts["chunks"], self._accepted // CHUNK_IMAGES)
@@ -198,7 +199,7 @@ class Indexer:
         return is_same and self.index.is_described and pca_file(self.index) is not None
 
     def _warn_if_outgrown(self, vocabulary: Mapping[str, Learned]) -> None:
-        """An index keeps its dictionaries, whatever images have come and gone since."""
+        """Warn if the index has outgrown its dictionaries, which it keeps however it changes."""
         seen = [len(vocabulary[name].seen) for name in self.settings.learners if name in vocabulary]
         if seen and min(seen) * _OUTGROWN < min(self._accepted, self.settings.extract.images):
             log.warning(

@@ -33,7 +33,10 @@ _CHECKED = schema_of(FOUND, _JOURNALLED)
 
 
 def is_current(settings: Settings, index: Index | None) -> str:
-    """A row that names no levels was checked under those of the index's stored settings."""
+    """The SQL condition that a known row's verdict still holds under these settings.
+
+    A row without `levels` was checked with the levels of the index's stored settings.
+    """
     options, stored = settings.ingest, index.settings if index else settings
     then, now = (literal(each.image.levels.text) for each in (stored, settings))
     was_looser = f"max_pixels > {options.max_pixels} OR max_bytes > {options.max_bytes}"
@@ -52,9 +55,9 @@ def checked(
     journal: Location,
     wanted: Table | None = None,
 ) -> Table:
-    """The entries with their verdicts and hashes, cached. A `known` file is not opened.
+    """Return the entries with their verdicts and hashes, cached. A `known` file is not opened.
 
-    `stands` is from `is_current`.
+    `stands` is the condition that `is_current` returns.
     """
     tables = [*known, *journal_rows(entries.engine, journal, _JOURNALLED)]
     results = Known(tables, NOTED.names, stands, hashing(base, settings.ingest))

@@ -44,7 +44,7 @@ def build_index(
 def learn_codebooks(
     images: Location, out: Location, settings: Settings, engine: Engine
 ) -> Codebooks:
-    """The stages as far as `dictionaries`, in a new folder."""
+    """Run the stages up to `dictionaries` in a new folder, and return the codebooks."""
 
     def attempt() -> Codebooks:
         indexer = _take_inventory(Archive.at(images), IndexFolder(out), settings, engine)
@@ -62,7 +62,8 @@ def summary_of(index: Index) -> Json:
 def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine) -> Json:
     try:
         indexer, stages = _take_inventory(archive, folder, settings, engine), _stages(engine)
-    except NothingThereError:  # The job that dropped its rows may have stopped before the tables.
+    # An earlier job may have dropped these rows, and stopped before it wrote the tables.
+    except NothingThereError:
         if (index := folder.read()) and index.is_described:
             publish(engine, folder, [IMAGES, VECTORS])
         raise
@@ -84,7 +85,7 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: En
 
 
 def _stages(engine: Engine) -> Stages:
-    """They are this attempt's own. What is worth keeping, the index itself keeps."""
+    """Return stages with temporary checkpoints. The index itself stores what is worth keeping."""
     return Stages(engine.scratch().folder, engine)
 
 
@@ -126,9 +127,10 @@ def _take_inventory(
 
 
 def _checked(ledger: Ledger, draft: Ledger, settings: Settings) -> Json:
-    """The draft's census. A refusal leaves the index as it was.
+    """Return the draft's census, or discard the draft and raise if too many images were rejected.
 
-    A first one has nothing to lose, and its table is the list of what was rejected.
+    A new index with any accepted image is let through, so that its table can list the rejected
+    ones.
     """
     counts = census_of(draft)
     try:
@@ -143,6 +145,6 @@ def _checked(ledger: Ledger, draft: Ledger, settings: Settings) -> Json:
 
 
 def _with_unsound(due: Table, index: Index, draft: Ledger) -> Table:
-    """Also the images whose encodings may have been damaged, for `encode` to look at."""
+    """Add the images whose encodings may be damaged to `due`, so that `encode` checks them."""
     doubted = chunks.unsound(due.engine, index)
     return due.union(matching(doubted, INDEXED, draft).where(IS_ACCEPTED)).cache()

@@ -32,7 +32,7 @@ _COUNTS = schema_of(
 
 
 class Listing:
-    """Use it inside one scope of the cluster."""
+    """An archive's files, listed as tables. Use it inside one scope of the engine."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Listing:
         options: IngestOptions,
         recall: Callable[[Table], Table] | None = None,
     ) -> None:
-        """From a manifest's rows for containers, `recall` gives the entries that it knows."""
+        """`recall` takes a manifest's rows for containers, and returns their known entries."""
         self.engine, self.archive, self.options, self._recall = engine, archive, options, recall
         if (files := archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
@@ -52,7 +52,8 @@ class Listing:
             self._rows = lambda *_: engine.table(table).cache()
             self._counts = _totals(_counts_of(table)) | {"digest": digest([f[:-1] for f in files])}
         engine.expect(self._counts["rows"])
-        if archive.role == "beside" or archive.only:  # What is named in vain is reported later.
+        # A named path that does not exist is reported later.
+        if archive.role == "beside" or archive.only:
             return
         if not self._counts["rows"]:
             raise InputError(f"{archive.location} holds no images")
@@ -72,7 +73,7 @@ class Listing:
 
     @property
     def tags(self) -> int:
-        """Changes with any file's tag."""
+        """A checksum that changes when any file's tag does."""
         return int(self._counts["tags"])
 
     @property
@@ -96,11 +97,14 @@ class Listing:
         return self._found.select(image_id=f"if(siblings = {CONTAINER}, file || '!', file)")
 
     def entries(self) -> Table:
-        """Rows of `FOUND`."""
+        """All entries, including those inside containers, as rows of `FOUND`."""
         return self._entries
 
     def entries_but(self, passed_over: Table, known: Table) -> Table:
-        """Without some sources. `known` has all rows of some others, which are not opened."""
+        """The entries without the sources in `passed_over`.
+
+        A container whose rows are in `known` is not opened, and those rows are used instead.
+        """
         return self._opened(self._found.join(passed_over, "source", how="anti"), lambda _: known)
 
     @cached_property
@@ -167,7 +171,7 @@ def _counts_of(found: pa.Table) -> pa.Table:
 
 
 def _totals(counts: pa.Table) -> Json:
-    """They do not depend on how the rows were shared out."""
+    """Combine the tasks' counts. The result does not depend on how the rows were shared out."""
     columns = counts.to_pydict()
     example = min(filter(None, columns.pop("example")), default=None)
     combined: Json = {name: reduce(xor, columns.pop(name), 0) for name in ("digest", "tags")}

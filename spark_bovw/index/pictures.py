@@ -14,7 +14,7 @@ from spark_bovw.vision.quality import statistics
 from spark_bovw.vision.signature import glance, signature
 
 FACTS = schema_of("format", "taken", width=int, height=int, bytes=int)
-"""`taken` is text, since the engines would each give a time their own zone."""
+"""`taken` is stored as text, because each engine would apply its own time zone to a timestamp."""
 PUBLIC_FACTS = schema_of(width=int, height=int, bytes=int, taken=pa.timestamp("us"))
 NOTED = schema_of(FACTS, signature=bytes, statistics=bytes)
 

@@ -48,7 +48,11 @@ def expired_files(folder: IndexFolder) -> list[Location]:
 
 
 def note(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Location]:
-    """Call it before describing. It returns the files to remove once the job has committed."""
+    """Before describing, list the encodings that this job plans and those that it will drop.
+
+    Returns the files that list the planned ones, which are to be removed once the job has
+    committed.
+    """
     key, placed = ("image_id", *POINTER.names), "chunk IS NOT NULL"
     rows = fresh.where(placed).select(*RETAINED.names, is_planned="true")
     if stale is not None:
@@ -60,7 +64,11 @@ def note(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Locatio
 
 
 def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence[Location]) -> None:
-    """Only for the job that committed the ledger, after it had found that the files expired."""
+    """Erase the unused encodings that the `expired` lists name, and merge small lists.
+
+    Only the job that committed `ledger` may call this, with lists that had expired before its
+    commit.
+    """
     if expired:
         old = read_files(engine, expired, POINTER).distinct().cache()
         others = [file for file in all_files(folder) if file not in expired]
@@ -79,7 +87,7 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
 def erase_rows(
     root: Root, choose: Callable[[set[str], list[str]], set[str]], chunks: Batches
 ) -> list[pa.Table]:
-    """From each file of the chunks, what `choose` makes of the file's hashes and the rows'."""
+    """From each file of the chunks, erase `choose(the file's hashes, the given rows' hashes)`."""
     folders = root.channel_folders()
     for chunk in chunks:
         for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
@@ -94,7 +102,7 @@ def remove_descriptors(folder: IndexFolder, hashes: Table) -> None:
 
 
 def unsee(engine: Engine, folder: IndexFolder, choose: Callable[[Table], Table]) -> None:
-    """Blank the hashes that `choose` takes from a table of those that the dictionaries saw."""
+    """Blank the hashes that `choose` selects in the dictionaries' lists of the images they saw."""
     for file in folder.dictionary_files():
         arrays = file.read_arrays()
         names = [name for name in arrays if name.endswith(".seen")]
@@ -127,7 +135,7 @@ def _note(folder: Location, seconds: int, batches: Batches) -> Batches:
 
 
 def _merge(current: Sequence[Location]) -> None:
-    """Many small updates on one day leave few files. Two jobs may do this at once."""
+    """Merge each day's small lists, so that few files are left. Two jobs may do this at once."""
     days = defaultdict(list)
     for file in current:
         days[_time_of(file) // _DAY].append(file)

@@ -14,12 +14,12 @@ _KEYED = schema_of("image_id", sample_key=int)
 
 
 def seeded_order(column: str, seed: int) -> str:
-    """Sorting by this shuffles the column's names."""
+    """An SQL expression to sort by, which shuffles the column's values by the seed."""
     return f"sha2('{seed}:' || {column}, 256)"
 
 
 def distinct_images(images: Table) -> Table:
-    """Of each set of exact copies, the first."""
+    """Keep the first image, by id, of each set of exact copies."""
     return images.first_of_each(["hash"], "image_id")
 
 

@@ -39,14 +39,14 @@ class Sample(NamedTuple):
         return Sample(self.images.take(rows), self.vectors[rows])
 
     def pictures(self) -> "Sample":
-        """One of each set of exact copies, and none that is flat, unless all are."""
+        """Keep one of each set of exact copies, and drop the flat images unless all are flat."""
         hashes, details = self.images["hash"], self.images["detail"]
         rows = pc.index_in(hashes.unique(), hashes).to_numpy()
         is_flat = pc.equal(details, FLAT).fill_null(False).to_numpy()[rows]
         return self.take(rows if is_flat.all() else rows[~is_flat])
 
     def by_chunks(self, size: int) -> Iterator["Sample"]:
-        """In runs of `size` images, whose encodings lie together."""
+        """Split the sample into batches of `size` images, in the order of their chunks."""
         order = pc.sort_indices(self.images["chunk"]).to_numpy()
         return (self.take(order[start : start + size]) for start in range(0, len(order), size))
 
@@ -62,13 +62,13 @@ class VectorSegment:
 
     file: Location
     rows: int
-    """Those that are accepted."""
+    """The number of accepted images."""
     origin: str
     """A digest of all that decides the vectors."""
     store: EncodingStore
     public: Location
     faiss_file: Location
-    """This and the part of the users' table only save time. Either may be missing."""
+    """This file and `public`, the part of the users' table, only save time, and may be missing."""
 
     def images(self, columns: Sequence[str] = tuple(SEGMENT_ROWS.names)) -> pa.Table:
         rows = self.file.read_table([*columns, "status"])
@@ -91,7 +91,7 @@ class VectorSegment:
 
 
 class Share(NamedTuple):
-    """What one segment gives to a sample."""
+    """The part of a sample that comes from one segment."""
 
     segment: VectorSegment
     runs: Integers
@@ -102,7 +102,7 @@ class Share(NamedTuple):
         return Sample(images := self._images(), vectors_at(self.segment.store, images))
 
     def pictures(self) -> Iterator[pa.Table]:
-        """Its rows without their vectors, but for the flat ones."""
+        """Yield the sampled rows, without their vectors, and leaving out flat images."""
         images = self._images()
         yield images.filter(pc.not_equal(images["detail"], FLAT).fill_null(True))
 
@@ -114,7 +114,7 @@ class Share(NamedTuple):
 
 
 def segments_of(index: Index) -> list[VectorSegment]:
-    """Those that hold an image."""
+    """The index's segments that hold at least one accepted image."""
     folder, store, found = index.folder, index.vector_store, []
     for each in (each for each in index.ledger.segments if each.accepted):
         origin = digest(each.content, index.vectors)
@@ -143,7 +143,7 @@ def shares(segments: Sequence[VectorSegment], count: int, seed: int) -> list[Sha
 
 
 def vectors_at(store: EncodingStore, rows: pa.Table) -> Floats:
-    """Of one or more rows of `POINTER`."""
+    """Read the unit-length vectors of one or more rows of `POINTER`."""
     return at_unit_length(unpack(store.read(rows, [VECTORS])[VECTORS]))
 
 

@@ -1,4 +1,4 @@
-"""Having the teacher describe some of an index's images: at first, and in each update."""
+"""Running the teacher, an image and text model, on some images of a new or updated index."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,18 +24,19 @@ from spark_bovw.learning import words as learning
 from spark_bovw.learning.packing import pack
 from spark_bovw.networks.towers import IMAGE, PIECES, TEXT, Teacher
 
-_POOL, _MEASURED = 50_000, 2048  # images to choose among; and to measure the examples' reach on
+# Sample sizes: the candidates for examples, and the images whose distance to them is measured.
+_POOL, _MEASURED = 50_000, 2048
 _DONE = schema_of(images=int)
 
 
 def stored_teacher(folder: IndexFolder, source: str) -> str:
-    """Its id. It is prepared and stored unless the index has it, so a download happens once."""
+    """Return the teacher's id. It is downloaded and stored only if the index lacks it."""
     known = folder.ledger().facts.get("words") or {}
     if known.get("source") == without_secrets(source):
         files = (folder / "teachers" / known["teacher"] / name for name in (IMAGE, TEXT, PIECES))
         if all(file.stat() for file in files):
             return str(known["teacher"])
-    from spark_bovw.networks.teacher import teacher_files  # It needs the extra.
+    from spark_bovw.networks.teacher import teacher_files  # This needs an optional extra.
 
     prepared = teacher_files(source)
     teacher = digest([*map(content_hash, prepared.values())])
@@ -48,7 +49,10 @@ def stored_teacher(folder: IndexFolder, source: str) -> str:
 def teach(
     index: Index, teacher: str, rows: Callable[[], Table], changed: Table, describer: Describer
 ) -> tuple[Json, int]:
-    """The index's ledger is the draft. Gives the facts of its `Words`, and the count taught."""
+    """Have the teacher describe the chosen images of an index whose ledger is the draft.
+
+    Returns the facts of the index's `Words`, and the number of images that the teacher described.
+    """
     options, before = index.settings.text, index.ledger.facts.get("words") or {}
     assert options
     before, engine = before if before.get("teacher") == teacher else {}, changed.engine
@@ -69,13 +73,13 @@ def teach(
     chunks = due.select("chunk").distinct().count()
     taught = by_chunk(task, due.conform(READABLE), chunks, _DONE).totals(n="sum(images)").n
     if not facts["is_whole"] and index.ledger.accepted > 2 * facts["at_first"]:
-        facts["at_first"] = index.ledger.accepted  # All guesses are made again.
+        facts["at_first"] = index.ledger.accepted  # This has all estimated vectors made again.
     words.write_files(engine)
     return facts, int(taught or 0)
 
 
 def _chosen(words: Words, images: Table, count: int, before: Json, *, is_update: bool) -> pa.Table:
-    """The `hash` of each image to teach. What a killed job had taught changes no first choice."""
+    """Choose the `hash` of each image to teach. A first choice ignores a killed job's work."""
     index, seed = words.index, words.index.settings.seed
     pictures = images.where(f"NOT {equals('detail', FLAT)}").select(*POINTER.names).distinct()
     pool = pictures.top(max(_POOL, 2 * count), seeded_order("hash", seed)).collect(POINTER)
@@ -88,7 +92,7 @@ def _chosen(words: Words, images: Table, count: int, before: Json, *, is_update:
     if not len(known):
         return pool.select(["hash"]).take(learning.first_examples(vectors, count, seed))
     examples, reach = vectors_at(index.vector_store, known), 0.0
-    if is_update:  # Images like the old ones are taught as seldom as those were.
+    if is_update:  # New images that resemble old ones are chosen at the same low rate.
         old = Sample.join([each.read() for each in shares(segments_of(index), _MEASURED, seed)])
         is_old = pc.invert(pc.is_in(old.images["hash"], pool["hash"].combine_chunks())).to_numpy()
         gaps = learning.gaps(old.vectors[is_old], examples) if is_old.any() else np.zeros(1)
@@ -100,7 +104,7 @@ def _chosen(words: Words, images: Table, count: int, before: Json, *, is_update:
 def _describe(
     teacher: Teacher, describer: Describer, store: EncodingStore, chunks: Batches
 ) -> Batches:
-    """A task that finds nothing to do does not load the teacher."""
+    """Store the teacher's vectors. A task that finds none lacking does not load the teacher."""
     with describer.reader() as reader:
         for chunk in chunks:
             if len(images := store.missing(distinct(in_reading_order(chunk), "hash"), [TAUGHT])):

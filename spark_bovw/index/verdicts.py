@@ -16,13 +16,13 @@ from spark_bovw.vision.levels import Levels
 VERDICT = schema_of(
     "status", "reason", "detail", max_pixels=int, max_bytes=int, levels=str, reading=str
 )
-"""With the limits that then held, and the `image.bands` and `image.range` of the decoding.
+"""A file's verdict, with the limits and the `image.bands` and `image.range` used to reach it.
 
-`reading` stands for the formats that could be read, and says if masks were kept.
+`reading` is a digest of the formats that could be read, and says whether masks were kept.
 """
 BOOKKEEPING = schema_of(ADDRESS, VERDICT, "hash", size=int)
 
-# These can end while the file stays the same.
+# These reasons for rejection can go away while the file stays the same.
 _MAY_PASS = ("missing", "forbidden", "archived", "unreachable", "missing_band")
 _WITH_MASKS = " and masks"
 

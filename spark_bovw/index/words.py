@@ -1,7 +1,8 @@
-"""An index's words: where its images lie in the teacher's space.
+"""Search by words: the vectors of an index's images in the teacher's image and text space.
 
-The teacher's vectors are one more folder of encodings, with rows for the examples only. For a
-search, each segment has a file with all its images' vectors, of which the others' are guessed.
+The teacher's vectors are one more folder of encodings, with rows only for the *examples*, the
+images that it described. For a search, each segment has a file with all its images' vectors. Those
+of the other images are guessed from the index's own vectors.
 """
 
 import shlex
@@ -37,8 +38,11 @@ Mapper = Callable[[Any, Any], Iterable[Any]]
 class Words:
     index: Index
     facts: Json
-    """The `teacher`'s id and its `source`; the setting `examples`; whether it `is_whole`, with no
-    guess; the update `through` which it has taught; and the examples `at_first`."""
+    """`teacher` and `source` identify the model, and `examples` is the setting of that name.
+
+    `is_whole` says that the teacher saw every image, and `through` is the last update that it
+    covered. `at_first` is the number of images in the index when all guesses were last made.
+    """
 
     @classmethod
     def of(cls, index: Index) -> "Words | None":
@@ -60,11 +64,11 @@ class Words:
 
     @property
     def id(self) -> str:
-        """It changes when the guesses for old images should."""
+        """A digest that changes when the guessed vectors of old images must be made again."""
         return digest([self.facts[key] for key in ("teacher", "examples", "at_first")])
 
     def examples(self, mapper: Mapper = map) -> pa.Table:
-        """Rows of `POINTER`, in the order of their hashes."""
+        """The images that the teacher described, as rows of `POINTER` sorted by hash."""
         found = mapper(partial(_examples_in, self.store), segments_of(self.index))
         return distinct(pa.concat_tables(found).sort_by("hash"), "hash")
 
@@ -79,7 +83,7 @@ class Words:
         return self.index.folder / f"search/{name}{ENDING}"
 
     def write_files(self, engine: Engine) -> None:
-        """Those that are lacking. An earlier segment keeps the guesses of an earlier map."""
+        """Write the missing search files. Existing ones keep an earlier `WordMap`'s guesses."""
         present = {child.name for child in (self.index.folder / "search").children()}
         segments = (s for s in segments_of(self.index) if self.file(s).name not in present)
         if due := [(s, self.file(s), self._is_approximate(s)) for s in segments]:
@@ -102,7 +106,7 @@ class Space:
     guess: WordMap | None
 
     def vectors(self, some: Sample) -> tuple[Floats, Mask]:
-        """The teacher's own where it saw the image, which the mask says; or else a guess."""
+        """Return the teacher's vectors, guessed for unseen images, and a mask of the seen ones."""
         seen = _are_seen(self.store, some.images)
         parts = [_taught(self.store, some.images.filter(seen))] if seen.any() else []
         if not seen.all():

@@ -19,7 +19,7 @@ from spark_bovw.ledger.segments import Segment
 from spark_bovw.ledger.state import Ledger
 from spark_bovw.storage.location import Location
 
-ALWAYS_MERGED = 4096  # rows, which are quicker to write again than to open a file for
+ALWAYS_MERGED = 4096  # Rewriting this many rows is quicker than opening one more file.
 
 Writer = Callable[[pa.Table], Segment]
 
@@ -27,7 +27,7 @@ _WRITTEN = schema_of("segment", "written")
 
 
 def rewritten(ledger: Ledger, stale: Table | None, fresh: Table, schema: pa.Schema) -> Ledger:
-    """Without the `stale` rows, which were read from it, and with the `fresh` ones. Cache both."""
+    """Return a draft in which `fresh` rows replace the ledger's `stale` ones. Cache both first."""
     segments, write, new = {each.name: each for each in ledger.segments}, ledger.writer(), fresh
     if stale is not None:
         holders = stale.select("image_id", "segment")
@@ -51,9 +51,10 @@ def rewritten(ledger: Ledger, stale: Table | None, fresh: Table, schema: pa.Sche
 
 
 def mirrored(ledger: Ledger, rows: Table, origins: Mapping[str, str], schema: pa.Schema) -> Ledger:
-    """With one segment for each of another ledger's. `origins` has a digest for each by its name.
+    """Return a draft that has one segment for each segment of another ledger.
 
-    `rows` has all rows of the origins that this ledger lacks, each with its `segment` there.
+    `origins` maps the other ledger's segment names to digests. `rows` has all rows of the origins
+    that this ledger lacks, each with the name of its `segment` in the other.
     """
     wanted = {*origins.values()}
     kept = [segment for segment in ledger.segments if segment.origin in wanted]
@@ -67,13 +68,17 @@ def mirrored(ledger: Ledger, rows: Table, origins: Mapping[str, str], schema: pa
 
 
 def edited(engine: Engine, ledger: Ledger, edit: Callable[[pa.Table], pa.Table]) -> Ledger:
-    """With what the function makes of each segment's rows."""
+    """Return a draft in which `edit` has been applied to each segment's rows."""
     task = partial(_edit, ledger.folder, ledger.writer(), edit)
     return _with_segments(ledger, [*filter(None, engine.map(task, ledger.segments))])
 
 
 def to_merge(segments: Sequence[Segment]) -> list[list[Segment]]:
-    """The smallest segments, up to the last that is at most twice all those before it."""
+    """Choose groups of small segments to merge.
+
+    They are taken by rising size, up to the last that has at most twice the rows of all before it,
+    or at most `ALWAYS_MERGED`.
+    """
     small = sorted((s for s in segments if 2 * s.rows < files.PART_ROWS), key=lambda s: s.rows)
     sums = [0, *accumulate(segment.rows for segment in small)]
     due = [n for n, each in enumerate(small) if each.rows <= max(2 * sums[n], ALWAYS_MERGED)]

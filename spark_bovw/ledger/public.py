@@ -20,11 +20,11 @@ class PublicTable:
     folder: Location
 
     def part(self, origin: str) -> Location:
-        """From a digest of all that decides the part's rows."""
+        """The file for a part. `origin` is a digest of all that decides the part's rows."""
         return self.folder / f"part-{int(origin, 16):020}.parquet"
 
     def update(self, engine: Engine, makers: Mapping[str, Maker]) -> None:
-        """Make it hold the parts of these origins. If it must change, it is left unfinished."""
+        """Write the missing parts and remove the others. Any change marks the table unfinished."""
         wanted = {self.part(origin).name: make for origin, make in makers.items()}
         present = {child.name for child in self.folder.scan() if child.name.startswith("part-")}
         if present != wanted.keys():

@@ -14,13 +14,13 @@ from spark_bovw.ledger.segments import Segment
 from spark_bovw.ledger.state import Ledger
 from spark_bovw.storage.location import Location
 
-FEW_KEYS = 100_000  # are sent to each task; more are joined with all the rows
+FEW_KEYS = 100_000  # Up to this many keys are sent to each task. More are joined with all rows.
 
 Test = Callable[[pa.ChunkedArray], pa.ChunkedArray]
 
 
 def rows_of(engine: Engine, ledger: Ledger, schema: pa.Schema, places: Sequence[str] = ()) -> Table:
-    """If there are `places`, only the rows at or below those."""
+    """Read the ledger's rows, or only those at or below `places` if any are given."""
     engine.expect((ledger := ledger.near(places)).rows)
     test = partial(are_below, places=places) if places else None
     return _table(engine, ledger.files(), schema, "location", test)
@@ -29,9 +29,10 @@ def rows_of(engine: Engine, ledger: Ledger, schema: pa.Schema, places: Sequence[
 def matching(
     keys: Table, schema: pa.Schema, *ledgers: Ledger, files: Sequence[Location] = ()
 ) -> Table:
-    """The rows whose value is among the keys, which are a table of one of the schema's columns.
+    """Read the rows that match `keys`, a table that has one of the schema's columns.
 
-    Segments that cannot hold a `location` are not opened. Of the others, that column is read first.
+    With few keys, a segment's key column is read first, and for `location` a segment whose range
+    holds no key is not opened.
     """
     engine, (column,) = keys.engine, keys.columns
     few = [row[0] for row in keys.distinct().top(FEW_KEYS + 1, quoted(column)).rows()]

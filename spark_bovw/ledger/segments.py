@@ -28,7 +28,7 @@ class Segment(NamedTuple):
     size: int
     rows: int
     digest: str
-    """Of its bytes."""
+    """A digest of the file's bytes."""
     content: str
     """A digest of its images' ids and hashes, which stays when the archive moves."""
     first: str
@@ -37,7 +37,7 @@ class Segment(NamedTuple):
     newest: int
     """The highest `added` among its rows."""
     counts: dict[str, dict[str, int]]
-    """Of the values in a few columns, so that a summary reads no row."""
+    """How often each value occurs in a few columns, so that a summary need not read the rows."""
     origin: str | None = None
     """What its rows were made from, if that is one segment of another ledger."""
 
@@ -55,7 +55,7 @@ class Segment(NamedTuple):
         return self.counts["status"].get(OK, 0)
 
     def may_hold(self, starts: Sequence[str]) -> bool:
-        """Whether a location in it may have one of these starts."""
+        """Whether a location in this segment may start with one of these prefixes."""
         return any(self.first[: len(start)] <= start <= self.last for start in starts)
 
 

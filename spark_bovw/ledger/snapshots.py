@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 0.5  # seconds, so that two jobs do not keep outbidding each ot
 
 
 def number_of(name: str) -> int:
-    """Of a snapshot; or of the one that a file's writer built on, with which its name starts."""
+    """The number that starts a snapshot's name, or the name of a file that was built on it."""
     return int(name[: len(NONE)])
 
 
@@ -33,7 +33,7 @@ def latest_name(folder: Location) -> str:
 
 
 def latest(folder: Location) -> tuple[str, Json] | None:
-    """Its name and its content."""
+    """Return the latest snapshot's name and content, or None if there is none."""
     if (name := latest_name(folder)) == NONE:
         return None
     return name, read_versioned(folder / f"{name}.json")
@@ -45,7 +45,7 @@ def is_settled(folder: Location, name: str) -> bool:
 
 
 def commit(folder: Location, base: str, values: Json) -> str:
-    """Returns the new snapshot's name."""
+    """Write a snapshot and return its name. Raises `OvertakenError` unless `base` is the latest."""
     while True:
         number = number_of(_highest(folder, "json", "intent")) + 1
         name = f"{number:010}-{uuid.uuid4().hex[:8]}"

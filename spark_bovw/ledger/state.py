@@ -33,7 +33,7 @@ _NUMBERED = re.compile(r"\d{10}-[0-9a-f]{16}\.parquet")
 class Ledger:
     folder: Location
     snapshot: str = snapshots.NONE
-    """For a draft, the one that it is built on."""
+    """The snapshot's name. For a draft, it names the snapshot that the draft is built on."""
     segments: tuple[Segment, ...] = ()
     images: str | None = None
     """The archive that was listed."""
@@ -50,9 +50,10 @@ class Ledger:
 
     @classmethod
     def _of_format_2(cls, folder: Location) -> "Ledger":
-        """Its parts serve as segments. `facts` has the id by which its index knows it.
+        """Open a ledger of format 2, whose parts serve as segments.
 
-        A segment's `origin` is the name that its rows have in the users' tables.
+        `facts` has the id by which its index refers to it. A segment's `origin` is the name of the
+        matching part in the users' tables.
         """
         if not (folder / _STATE).stat():
             return cls(folder)
@@ -68,7 +69,7 @@ class Ledger:
 
     @property
     def id(self) -> str:
-        """Equal for ledgers with the same rows in the same segments."""
+        """A digest that is equal for ledgers with the same rows in the same segments."""
         return digest(sorted(segment.digest for segment in self.segments))
 
     @property
@@ -85,7 +86,7 @@ class Ledger:
 
     @property
     def is_stored(self) -> bool:
-        """False for a new one, and for one of format 2."""
+        """Whether it has a snapshot. A new ledger has none, and nor has one of format 2."""
         return self.snapshot != snapshots.NONE
 
     def files(self, segments: Iterable[Segment] | None = None) -> list[Location]:
@@ -106,7 +107,7 @@ class Ledger:
 
     @contextmanager
     def building(self) -> Iterator[None]:
-        """Around work on a draft. A job that commits first removes the draft's files."""
+        """Wrap work on a draft, to raise `OvertakenError` if another commit removed its files."""
         try:
             yield
         except (FileNotFoundError, DamagedFileError, StorageError) as error:
@@ -121,18 +122,18 @@ class Ledger:
         )
 
     def mended(self) -> "Ledger":
-        """Without each segment that is gone or cut short, so that its rows are made again."""
+        """Drop each segment whose file is missing or truncated, so that its rows are made again."""
         sizes = {child.name: child.size for child in self.folder.scan()}
         return replace(
             self, segments=tuple(s for s in self.segments if sizes.get(s.name) == s.size)
         )
 
     def new_name(self) -> str:
-        """For a file that a draft will name. `remove_unused` knows by it when no draft can."""
+        """Name a draft's new file, with the snapshot number that `remove_unused` judges it by."""
         return f"{snapshots.number_of(self.snapshot):010}-{uuid.uuid4().hex[:16]}.parquet"
 
     def writer(self) -> Callable[[pa.Table], Segment]:
-        """It writes a segment, and is small enough to send to tasks."""
+        """Return a function that writes a segment, and is small enough to send to tasks."""
         return Ledger(self.folder, self.snapshot)._write
 
     def noting(self, facts: Json) -> "Ledger":
@@ -142,7 +143,7 @@ class Ledger:
     def replaced_by(self, draft: "Ledger", *, erasing: bool = False) -> "Ledger":
         """Commit a draft, unless it changes nothing, and remove the files that are left over.
 
-        This snapshot's files stay for its readers until the next commit, unless that is `erasing`.
+        This snapshot's files stay for its readers until the next commit, unless `erasing` is set.
         """
         is_same = replace(draft, snapshot=self.snapshot) == self and self.is_stored
         if is_same and not erasing and snapshots.is_settled(self._snapshots, self.snapshot):
@@ -156,7 +157,11 @@ class Ledger:
         return new
 
     def remove_unused(self, folder: Location, used: Collection[str]) -> None:
-        """Only for the job that committed this snapshot: every older draft will now be refused."""
+        """Delete the files of earlier snapshots and drafts that are not in `used`.
+
+        Only the job that committed this snapshot may call it, as no older draft can now be
+        committed.
+        """
         for name in {child.name for child in folder.scan()}.difference(used):
             is_outdated = _NUMBERED.fullmatch(name) and name[:10] < self.snapshot[:10]
             if is_outdated or _FORMAT_2_PART.fullmatch(name):

@@ -102,7 +102,7 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
         self._setDefault(config="default", overrides=[], workDir="")
 
     def write(self) -> DefaultParamsWriter:
-        """A saved estimator holds no credentials."""
+        """Return a writer for a copy of the estimator with any credentials removed."""
         saved = self.copy()
         for param in (self.config, self.workDir):
             if self.isSet(param):
@@ -113,7 +113,8 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
 
     def _settings(self, dataset: DataFrame) -> Settings:
         dataframes.require_column(dataset, self.getInputCol(), binary=True)
-        dataframes.engine_of(dataset.sparkSession)  # The settings may need its credentials.
+        # This applies the session's credentials, which loading the settings may need.
+        dataframes.engine_of(dataset.sparkSession)
         return with_weights(load_settings(self.getConfig(), parse_assignments(self.getOverrides())))
 
 

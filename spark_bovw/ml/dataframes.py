@@ -1,4 +1,4 @@
-"""Between DataFrames of images and the stages, for `spark_bovw.ml`."""
+"""Passing DataFrames of images to the stages, and adding their results, for `spark_bovw.ml`."""
 
 import uuid
 from collections import Counter
@@ -41,7 +41,7 @@ def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None
 
 
 def engine_of(session: SparkSession) -> SparkSqlEngine:
-    """Making it also takes on the session's settings for the stores."""
+    """Return an engine for the session. This also applies the session's storage settings."""
     if "connect" in type(session).__module__:
         from spark_bovw.engine.spark.connect import ConnectEngine
 
@@ -64,7 +64,7 @@ def fitted(
     settings: Settings,
     work: str,
 ) -> Result:
-    """From rows of bytes, and perhaps a label."""
+    """Write rows of image bytes, with or without a label, as a temporary archive, and `fit` it."""
     session, engine = rows.sparkSession, engine_of(rows.sparkSession)
     engine.stated_tasks = settings.spark.partitions
     is_local = isinstance(engine, ClassicEngine) and str(engine.context.master).startswith("local")
@@ -81,7 +81,7 @@ def fitted(
 
 @contextmanager
 def _short_batches(session: SparkSession) -> Iterator[None]:
-    """Spark 3.5 would pass 10,000 images at once. Serverless Spark refuses the property."""
+    """Shorten Arrow batches, unless serverless Spark refuses. Spark 3.5 passes 10,000 images."""
     with ExitStack() as held:
         with suppress(PySparkException):
             earlier = str(session.conf.get(BATCH_PROPERTY))
@@ -95,15 +95,15 @@ class Results:
     recipe: Recipe
     columns: Columns
     fields: Sequence[StructField]
-    """One for each of the columns."""
+    """The name and type of each value that `columns` returns."""
     if_unreadable: str
     """keep, skip or error."""
 
     def beside(self, frame: DataFrame, image: str, reason: str) -> DataFrame:
-        """Append the fields, and `reason` for an unreadable image; but none that has no name.
+        """Append the result fields and the `reason` column, skipping any whose name is empty.
 
         Only the image goes to Python, so other columns stay as they are, and the frame may be a
-        stream. The function takes a row at a time: an Arrow batch has 10,000, whatever their size.
+        stream. The UDF takes one row at a time, as an Arrow batch has 10,000 rows of any size.
         """
         require_column(frame, image, binary=True)
         added = [*self.fields, StructField(reason, StringType())]
@@ -132,7 +132,7 @@ class Results:
 
 
 def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """`spark_partition_id` would not do: on a local table it is 0 in every task."""
+    """Write a task's rows under its partition id. SQL's own is always 0 on a local table."""
     task: Any = TaskContext.get()
     columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
     rows = (row for each in columns for row in zip(*each, strict=True))
@@ -140,7 +140,7 @@ def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.R
 
 
 def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
-    """The fields' values, and the reason."""
+    """Return one image's result values, followed by why it was unreadable, or None."""
     try:
         if data is None:
             raise UnreadableImageError("missing", "the row's image is null")

@@ -22,7 +22,10 @@ def choose_rows(
     below: float | None,
     decisions: Sequence[str] = (),
 ) -> tuple[pa.Table, int]:
-    """With no filter, every row, the rejected images included. Also gives how many there were."""
+    """Return the rows that pass the filters, and the number of rows before filtering.
+
+    With no filter that is every row, including those of rejected images.
+    """
     is_ranked, known = below is not None or least_confident is not None, set[str]()
     condition = pc.field("decision").isin(list(decisions)) if decisions else pc.scalar(True)
     if is_ranked:
@@ -56,7 +59,7 @@ def choose_rows(
 
 
 def exported(rows: pa.Table, folder: Location) -> bytes:
-    """Test predictions also have their `true_label`. A tagger's labels share one cell."""
+    """Format rows as CSV, with `true_label` for test predictions and all tags in one cell."""
     extra = ["reason", "decision", "novelty", *{"true_label"} & {*rows.column_names}]
     extra += [EXPORTED, *[SEPARATOR] * (rows["labels"].null_count < len(rows))]
     separator = _separator(rows)
@@ -65,7 +68,8 @@ def exported(rows: pa.Table, folder: Location) -> bytes:
         for name in ("label", "true_label"):
             if (tags := row.get(f"{name}s")) is not None:
                 row[name] = separator.join(tags) or separator
-        for name, digits in (("probability", 3), ("novelty", 7)):  # Flaws crowd just under 1.
+        # Flaws' novelties are all just under 1, so they need more digits.
+        for name, digits in (("probability", 3), ("novelty", 7)):
             row[name] = None if row[name] is None else f"{row[name]:.{digits}f}"
         row |= {EXPORTED: row["label"], SEPARATOR: separator}
         runner_up = "".join((row["top_labels"] or [])[1:2])
@@ -84,6 +88,6 @@ def _has_one(rows: pa.Table, labels: Sequence[str]) -> Mask:
 
 
 def _separator(rows: pa.Table) -> str:
-    """One that no tag holds."""
+    """Choose a separator that occurs in no tag."""
     tags = "".join(pc.list_flatten(rows["labels"]).unique().to_pylist())
     return next((mark for mark in ";|/&" if mark not in tags), "~|~")

@@ -62,7 +62,7 @@ def predict_index(
     engine: Engine,
     only: Sequence[str] = (),
 ) -> Json:
-    """The same, from an index's encodings."""
+    """Like `predict_images`, but from an index's stored encodings."""
     claim(out, "predictions", None if location.resolved() == out.resolved() else location)
 
     def predict(index: Index) -> Json:
@@ -116,7 +116,8 @@ class Prediction:
                 with stored.building(), self.engine.explaining():
                     ledger = opened(stored, self.source.images, self.source.places)
                     draft, counts = self._draft(ledger)
-            except NothingThereError:  # The job that dropped its rows may have stopped here.
+            # An earlier job may have dropped these rows, and stopped before it wrote the table.
+            except NothingThereError:
                 if stored.segments:
                     self._finish(summary_of(publish_table(self.engine, self.out)))
                 raise
@@ -127,7 +128,7 @@ class Prediction:
         return summary
 
     def _draft(self, ledger: Ledger) -> tuple[Ledger, Json]:
-        """Also gives how many images were `scored` and `dropped`."""
+        """Score what is due. Returns the draft, and the counts of `scored` and `dropped` images."""
         settings, source, public = self.settings, self.source, PublicTable(self.out / TABLE)
         is_current, is_own = (
             verdict_stands(settings.ingest),
@@ -171,7 +172,10 @@ class Prediction:
         return replace(draft, images=source.images, facts={}), counts
 
     def _check(self, counts: Json, earlier: Ledger) -> None:
-        """A refusal leaves earlier rows alone. With none, the table lists what was rejected."""
+        """Raise before committing if there are no images, or if too many were rejected.
+
+        A first job passes the second test here, so that its table can list the rejected images.
+        """
         if counts["images"]["listed"] == counts["images"]["ignored"]:
             raise InputError(f"{self.source.images} holds no images")
         if earlier.segments:
@@ -184,7 +188,7 @@ def upgraded(engine: Engine, ledger: Ledger, images: str, settings: Settings) ->
         engine.expect(sum(stat.size for file in files if (stat := file.stat())) // _OLD_ROW_BYTES)
         found = engine.produce(partial(upgraded_rows, settings.ingest), files, SCORED)
         rows = found.first_of_each(["image_id"], "version DESC", "model_id DESC")
-        base = base_of(files[0])  # That of a manifest or a container is its folder.
+        base = base_of(files[0])  # For a manifest or a container, this is its folder.
         is_same = base in (None, images) or (base == dirname(images) and "." in basename(images))
         draft = rewritten(ledger, None, rows.cache(may_be_long=True), SCORED)
         ledger = ledger.replaced_by(replace(draft, images=images if is_same else base))

@@ -1,4 +1,4 @@
-"""The gate before publishing: a candidate against floors, and against the current model."""
+"""The checks before publishing, which compare a candidate with floors and the current model."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,7 +20,7 @@ class Gate(NamedTuple):
     floor: float
     max_drop: float
     class_floors: Mapping[str | None, float]
-    """None stands for every class."""
+    """The lowest recall allowed for each class. The key None gives the default for all classes."""
 
 
 def parse_floors(floors: Iterable[str]) -> dict[str | None, float]:
@@ -43,7 +43,7 @@ def require_good_enough(
     settings: Settings,
     engine: Engine,
 ) -> None:
-    """Both models are scored now, on the same holdout."""
+    """Score the candidate and the published model on the holdout, and raise if the gate fails."""
 
     def score(name: str, model: Predictor) -> tuple[float, Json]:
         metrics = evaluate_model(model, holdout, None, settings, engine)

@@ -25,11 +25,11 @@ from spark_bovw.train.scoring import from_encodings, from_images
 class Due(NamedTuple):
     entries: Table
     stale: Table | None
-    """With `entries`, as in a `Difference`."""
+    """This and `entries` mean the same as in a `Difference`."""
     listing: Listing | None = None
     hasher: OnBatches | None = None
     origins: Mapping[str, str] | None = None
-    """For `mirrored`, where the entries are whole segments of an index."""
+    """The argument for `mirrored`, if the entries are whole segments of an index."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class IndexSource:
         stale = rows_of(engine, earlier, SCORED, self.places).cache() if old else None
         absent = [p for p in self.places if not (has_rows_in(rows, p) or has_rows_in(stale, p))]
         review_absent(absent, self.places)
-        # Files that are no images have no chunk, and are dealt into some of their own.
+        # Files that are not images have no chunk, so they get one from a hash of their id.
         chunk = f"coalesce(chunk, substr(md5(image_id), 1, {len(f'{len(new):x}')}))"
         entries = rows.with_columns(chunk=chunk, should_be_image=IS_NOT_IGNORED)
         return Due(entries, stale, origins=origins)

@@ -42,13 +42,14 @@ _SOURCE = re.compile(r"\w+:(\d+:[-\w]+):(?:([0-9a-f]{16}):)?(.*)", re.DOTALL)
 
 
 def publish_table(engine: Engine, out: Location) -> Ledger:
-    """Bring the users' table up to date, but for its `_SUCCESS`. Gives the ledger that it shows."""
+    """Update the users' table, without writing `_SUCCESS`. Returns the ledger that it reflects."""
     while True:
         ledger = Ledger.open(out / LEDGER)
         parts = zip(ledger.segments, ledger.files(), strict=True)
         makers = {digest(each.digest, COLUMNS): partial(_public_rows, file) for each, file in parts}
         PublicTable(out / TABLE).update(engine, makers)
-        if ledger.is_latest():  # Or else this job may have undone some of another's work.
+        # If not, this job may have undone some of a newer job's work, and must repeat.
+        if ledger.is_latest():
             return ledger
 
 
@@ -91,7 +92,7 @@ def base_of(file: Location) -> str | None:
 
 
 def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
-    """With limits of 0, so that files which were too large are tried once more."""
+    """Convert format 1's rows. Their limits become 0, so that oversized files are tried again."""
 
     def origin(row: dict[str, str]) -> Origin:
         match = _SOURCE.fullmatch(row["source"])
@@ -103,7 +104,7 @@ def upgraded_rows(options: IngestOptions, file: Location) -> Iterator[pa.Table]:
     is_readable_now = (pc.field("status") == "rejected") & pc.match_substring_regex(
         pc.field("image_id"), _NEW_FORMATS, ignore_case=True
     )
-    with suppress(DamagedFileError):  # Its images are scored again.
+    with suppress(DamagedFileError):  # The images of a damaged file are scored again.
         for rows in filter(len, (each.filter(~is_readable_now) for each in file.read_batches())):
             origins = map(origin, rows.select(["image_id", "location", "source"]).to_pylist())
             versions, sources, _ = map(list, zip(*origins, strict=True))

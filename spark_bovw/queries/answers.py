@@ -1,6 +1,6 @@
-"""What a query on a whole index leaves: a table and a page, both named after the query.
+"""The output of a query on a whole index: a table and a page, both named after the query.
 
-The table's folder also holds `_summary.json`, and in `_memory` whatever spares the next call work.
+The table's folder also holds `_summary.json`, and `_memory`, a cache that speeds up the next call.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Answer:
     out: Location
     name: str
     fingerprint: str
-    """Of the index and of the question."""
+    """A digest of the index's state and the query's settings."""
 
     @property
     def table(self) -> Location:
@@ -46,7 +46,7 @@ class Answer:
         return self.table / "_memory"
 
     def finished(self) -> Json | None:
-        """The summary, if this very answer is there whole."""
+        """Return the summary if a complete answer with this fingerprint is stored, or else None."""
         if not all(
             file.stat() for file in (self.table / SUCCESS, self.table / _SUMMARY, self.page)
         ):
@@ -74,7 +74,7 @@ def summary_in(table: Location) -> Json:
 
 
 def finished_duplicates(location: Location) -> tuple[Location, str]:
-    """The table in the output of `duplicates`, or that table itself; and its fingerprint."""
+    """Return the finished table of `duplicates` at or in this location, and its fingerprint."""
     for table in (location / "duplicates", location):
         if "groups" in (summary := summary_in(table)):
             return table, summary["fingerprint"]

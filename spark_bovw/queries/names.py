@@ -18,11 +18,12 @@ from spark_bovw.learning.words import as_phrase
 from spark_bovw.storage.location import Location
 
 MOST_WORDS = 5000
-_IN_A_NAME, _CLOSE = 3, 0.015  # words; and how far their cosine may be under the best one's
+# A name has at most this many words, whose cosines are at most this far below the best.
+_IN_A_NAME, _CLOSE = 3, 0.015
 
 
 def vocabulary(file: Location | None) -> list[str]:
-    """A word or a phrase on each line of the user's file; or else our own list."""
+    """Read the user's file, which has a word or phrase on each line, or else the built-in list."""
     if file is None:
         return (files("spark_bovw.queries") / "words.txt").read_text("utf-8").splitlines()
     if not (found := file.stat()) or found.is_folder:
@@ -40,7 +41,7 @@ def vocabulary(file: Location | None) -> list[str]:
 def topic_names(
     words: Words, vocabulary: Sequence[str], typical: pa.Table, count: int, memory: Location
 ) -> list[str | None]:
-    """From each `topic`'s most typical images: the words that suit them best."""
+    """Name each `topic` with the words that best match its most typical images."""
     phrases = _read_once(words, vocabulary, memory / "words.npz")
     vectors, _ = words.fitted().vectors(
         Sample(typical, vectors_at(words.index.vector_store, typical))

@@ -36,7 +36,7 @@ class Opened(NamedTuple):
 
     @classmethod
     def by_words(cls, words: Words, segment: VectorSegment) -> "Opened":
-        """Its images say whether the teacher has `seen` them."""
+        """Open a segment for a search by words. Its images gain `seen`: the teacher saw them."""
         search, seen = words.open(segment)
         return cls(
             segment.rows, search, lambda: with_columns(segment.images(PLACED.names), seen=seen)
@@ -44,7 +44,7 @@ class Opened(NamedTuple):
 
 
 def projector(index: Index) -> Callable[[Iterable[ImageSource]], Floats]:
-    """It gives images' vectors in the index's space."""
+    """Return a function that computes images' vectors in the index's space."""
     project, codebooks = load_projection(require_pca(index)), index.codebooks
 
     def vectors_of(images: Iterable[ImageSource]) -> Floats:
@@ -57,9 +57,9 @@ def projector(index: Index) -> Callable[[Iterable[ImageSource]], Floats]:
 def nearest_to_any(
     index: Index, examples: Mapping[str, bytes], phrases: Sequence[str], top: int
 ) -> pa.Table:
-    """One list for all. An image ranks by the `example`, a named image or a phrase, that suits it.
+    """Return one ranked list for all queries. `example` names the image or phrase a row matched.
 
-    The similarities to images and to phrases are on different scales, so the two kinds take turns.
+    Similarities to images and to phrases are on different scales, so the two kinds alternate.
     """
     lists = [_by_phrases(Words.required(index), phrases, top)] if phrases else []
     lists += [_by_images(index, examples, top)] if examples else []
@@ -102,7 +102,7 @@ def _merged(found: Sequence[pa.Table], names: Iterable[str]) -> pa.Table:
 
 
 def most_similar(segments: Iterable[Opened], queries: Floats, top: int) -> list[pa.Table]:
-    """For each query, the images with their `similarity`. It needs one segment at a time."""
+    """For each query, return the `top` images with `similarity`, searching a segment at a time."""
     if not 1 <= top <= MAX_TOP:
         raise InputError(f"top must be from 1 to {MAX_TOP:,}")
     readers, starts = [], [0]

@@ -127,7 +127,7 @@ def _attempt(
 
 
 def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) -> Table:
-    """Rows of `SHARED`."""
+    """Learn the topics, and return each image's shares of them as rows of `SHARED`."""
     segments, documents = segments_of(index), Documents.of(index, method)
     chosen = Sample.join(engine.map(Share.read, shares(segments, SAMPLE_IMAGES, seed)))
     sample = np.concatenate(engine.map(documents, list(chosen.by_chunks(_BATCH))))

@@ -73,7 +73,7 @@ class EmbeddedEngine(Engine):
     def explaining(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError.
+        except (duckdb.Error, OSError) as error:  # Arrow re-raises DuckDB's errors as OSError.
             if "Out of Memory" not in str(error) and "No space left" not in str(error):
                 raise
             raise SetupError(
@@ -161,7 +161,7 @@ class EmbeddedEngine(Engine):
                 self._database.execute(f"SET memory_limit = '{self._memory}B'")
 
     def _stoppable(self, work: Callable[[], Result]) -> Result:
-        """In the main thread, DuckDB would notice Ctrl-C late, and turn it into another error."""
+        """Run the work in a thread. In the main one, DuckDB sees Ctrl-C late, as another error."""
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(work)
             try:
@@ -201,7 +201,7 @@ def _in_dialect(query: str) -> str:
 def _by_task(
     batches: Iterable[pa.RecordBatch], keys: Sequence[str], share: float
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Sorted rows with their task's number. A task ends at the first new key past its share."""
+    """Yield sorted rows with their task's number. A task takes `share` rows, and splits no key."""
     task, seen, last = 0, 0, object()
     for batch in batches:
         start, columns = 0, [batch[name].to_pylist() for name in keys]

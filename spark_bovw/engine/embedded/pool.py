@@ -26,8 +26,9 @@ _WORKER_MEMORY = 1 << 30
 _ATTEMPTS = 4  # as on Spark
 _IDLE_SECONDS = 300  # Workers outlast a job, so that a program's next one need not start them.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_SECONDS_TO_JUDGE = 60  # of work, from which the rest is estimated
-_IN_DRIVER = threading.RLock()  # A task there changes the thread limits of the whole process.
+_SECONDS_TO_JUDGE = 60  # How long tasks run before the remaining time is estimated.
+# A task in the driver changes the thread limits of the whole process.
+_IN_DRIVER = threading.RLock()
 
 # loky replaces a worker that has grown, as one does when it loads a large model. No task is lost.
 warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs", UserWarning)
@@ -35,7 +36,7 @@ warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some j
 
 class WorkerPool:
     def __init__(self, on_estimate: Callable[[float], object]) -> None:
-        """`on_estimate` hears how many core-seconds the tasks in hand will still take."""
+        """`on_estimate` is called with the core-seconds that the running tasks still need."""
         # A worker of another pool, as in a parallel grid search, has only its own core.
         cores = 1 if multiprocessing.parent_process() else machine.cores()
         self.size = max(1, min(cores, machine.memory() // _WORKER_MEMORY - 1))
@@ -96,7 +97,8 @@ class WorkerPool:
                 future.result()
                 yield futures[future]
         finally:
-            if not all(future.done() for future in futures):  # None may write after the job's end.
+            # No worker may write after the job has ended.
+            if not all(future.done() for future in futures):
                 workers.shutdown(kill_workers=True)
 
 
@@ -127,7 +129,7 @@ def _run_here(function: tasks.OnBatches, schema: pa.Schema, files: Sequence[str]
 
 @lru_cache(1)
 def _libraries(_module_count: int) -> ThreadpoolController:
-    """They are slow to find, so that is done again only after an import."""
+    """Find the libraries that have thread pools. That is slow, so it is cached until an import."""
     return ThreadpoolController()
 
 
@@ -138,7 +140,7 @@ def _work(
     module_path: Sequence[str],
     file: str,
 ) -> None:
-    """The driver's variables and `sys.path` may have changed since this worker started."""
+    """Run a task in a worker, with the driver's current environment variables and `sys.path`."""
     sys.path[:] = module_path
     tasks.set_variables(variables, os.environ.keys() - variables.keys())
     tasks.limit_threads(1)

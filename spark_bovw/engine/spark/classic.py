@@ -36,7 +36,7 @@ class ClassicEngine(SparkSqlEngine):
         super().__init__()
         self._master = master
         if is_submitted() or running_context():
-            assert self.context  # Its properties may be what gives access to the job's files.
+            assert self.context  # Start now: Spark's properties may hold the storage credentials.
 
     @cached_property
     def context(self) -> SparkContext:
@@ -44,7 +44,7 @@ class ClassicEngine(SparkSqlEngine):
 
     @cached_property
     def session(self) -> SparkSession:
-        """One for our queries alone, so that its properties reach none of the user's."""
+        """A separate session for our queries, so that our properties do not affect the user's."""
         assert self.context
         return SparkSession.builder.getOrCreate().newSession()
 
@@ -71,7 +71,7 @@ class ClassicEngine(SparkSqlEngine):
         return partial(_run_broadcast, shared)
 
     def checkpoint(self, table: Table, *, is_repeated: bool) -> Table:
-        """A short table forgets how it was made. If its executor is lost, the job starts again."""
+        """Cut the lineage of a short or repeated table. A lost executor then restarts the job."""
         if not self._is_short and not is_repeated:
             return table.cache()
         frame = self.frame(table).repartition(1) if self._is_short else self.frame(table)
@@ -90,7 +90,7 @@ class ClassicEngine(SparkSqlEngine):
     def read_once(
         self, table: Table, key: str, load: Callable[[pa.Table], Iterable[Result]]
     ) -> Partitions[Result]:
-        """Kept on the executors' disks, where the system's cache uses what memory there is."""
+        """Keep the partitions on the executors' disks, where the OS caches what fits in memory."""
         loaded = self.frame(table).rdd.mapPartitions(self.sent(partial(_loaded, key, load)))
         self.on_release(loaded.unpersist)
         return _OnExecutors(self, loaded.persist(StorageLevel.DISK_ONLY), _itself)

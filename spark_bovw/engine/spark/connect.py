@@ -39,7 +39,7 @@ class ConnectEngine(SparkSqlEngine):
     name = "connect"
 
     def __init__(self, remote: str | None = None, session: SparkSession | None = None) -> None:
-        """On the given session, or a new one at the remote URL, or else the active one."""
+        """Use the given session, or else connect to `remote`, or else use the active session."""
         super().__init__()
         self._session: Any = session or (_connect(remote) if remote else ConnectSession.active())
         self._originals: dict[str, str | None] = {}
@@ -64,7 +64,7 @@ class ConnectEngine(SparkSqlEngine):
     def sent(self, function: Task[Any, Any]) -> Sent:
         if self._folder and len(pickle.dumps(function)) > _INLINE_BYTES:
             function = partial(_run_stored, self.scratch().store(function))
-        # Spark would answer an equal query from its cache, even one that an earlier job left.
+        # The UUID makes the query unique, or Spark might answer it from an earlier job's cache.
         return partial(_run_with, uuid.uuid4(), self._variables, function)
 
     def cache(self, table: Table, *, may_be_long: bool) -> Table:
@@ -83,7 +83,10 @@ class ConnectEngine(SparkSqlEngine):
         return False
 
     def _saved(self, table: Table) -> Table:
-        """A job that has no folder, such as the gate of `publish`, computes the table each time."""
+        """Store the table as Parquet in the job's folder, and return a table that reads it.
+
+        A job that has no folder, such as the checks of `publish`, recomputes the table each time.
+        """
         if self._folder is None:
             return table
         folder, found = self.scratch().folder, to_arrow_schema(self.frame(table).schema)
@@ -122,7 +125,7 @@ class ConnectEngine(SparkSqlEngine):
 
 
 def share_connect_settings(session: SparkSession) -> dict[str, str]:
-    """Take on the session's settings for the stores. Returns the variables that tasks need."""
+    """Apply the session's storage settings here, and return them as variables for the tasks."""
     properties: Mapping[str, str] = {}
     with suppress(PySparkException):
         properties = getattr(session.conf, "getAll", {})  # Spark 3.5 cannot list them.
@@ -132,7 +135,7 @@ def share_connect_settings(session: SparkSession) -> dict[str, str]:
 
 
 def _connect(remote: str) -> ConnectSession:
-    """pyspark would try a wrong address for ten minutes, in silence."""
+    """Connect, but try the address first: pyspark silently retries a wrong one for ten minutes."""
     address = urlsplit(remote)
     if address.scheme == "sc" and not getproxies().keys() & {"http", "https", "grpc"}:
         try:

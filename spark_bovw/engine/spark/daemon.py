@@ -20,7 +20,7 @@ _SHARED_BY_WORKERS = (
 
 
 def _serve_quietly(serve: Callable[..., int], *arguments: object) -> int:
-    """Spark hangs up on a worker that was idle for a minute, which is no cause for a traceback."""
+    """Run a worker, with no traceback when Spark disconnects it after a minute of idleness."""
     try:
         return serve(*arguments)
     except BrokenPipeError:

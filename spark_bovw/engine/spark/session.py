@@ -40,10 +40,10 @@ _UNSTATED_CORES, _MOST_CORES = 64, 4096
 _HERE = Path(__file__).parent
 JAVA_OPTIONS = (
     f"-Dlog4j2.configurationFile={(_HERE / 'log4j2.properties').as_uri()}",
-    # It only schedules and relays, so its optimising compiler would never repay its CPU time.
+    # The JVM only schedules and relays, so its optimising compiler would never repay its CPU time.
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC -Xmn256m",
-    # It loads only Spark's own classes, and verifying those would add two seconds to its start.
+    # The JVM loads only Spark's own classes, and verifying them would add two seconds to its start.
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions",
     "-XX:-BytecodeVerificationRemote",
 )
@@ -66,13 +66,14 @@ def start_context(master: str | None) -> SparkContext:
         conf.setIfMissing(name, value)
     context = SparkContext.getOrCreate(conf)
     share_storage_settings(context)
-    if "spark.python.daemon.module" in properties:  # It starts now, while Spark SQL does.
+    # Start the daemon now, while Spark SQL is starting.
+    if "spark.python.daemon.module" in properties:
         threading.Thread(target=context.range(1, numSlices=1).count).start()
     return context
 
 
 def expected_cores(stated_property: Callable[[str], str | None], present: int) -> int:
-    """The cores that will be there, by Spark's properties. Only some may be `present` so far."""
+    """The cores that Spark's properties ask for. `present` counts those that have joined so far."""
     master = stated_property("spark.master") or ""
     if master.startswith("local") and not master.startswith("local-cluster"):
         return present
@@ -95,7 +96,7 @@ def shipped_file(name: str) -> str:
         return name
     if Path(SparkFiles.get(name)).is_file():
         return SparkFiles.get(name)
-    # In client mode, YARN sends them to the containers alone.
+    # In client mode, YARN copies the files only to its containers, and not to the driver.
     for sent in (SparkConf().get("spark.yarn.dist.files") or "").split(","):
         uri, _, alias = sent.partition("#")
         if name == (alias or unquote(uri).rpartition("/")[2]):
@@ -125,7 +126,7 @@ def _own_properties(master: str) -> dict[str, str]:
 
 
 def share_storage_settings(context: SparkContext) -> None:
-    """Hand Spark's settings for the stores, or else the driver's own, to every process."""
+    """Pass Spark's storage settings, or else the driver's own, to every process."""
     found = settings.variables(hadoop_properties(context, settings.PROPERTIES))
     set_variables(found)
     for name, value in found.items():
@@ -155,15 +156,16 @@ def running_context() -> SparkContext | None:
 
 
 def connect_to_submitter() -> None:
-    """Only after this does a `SparkConf` hold the properties that spark-submit was given."""
+    """Attach to spark-submit's JVM. Only then does a `SparkConf` hold the submitted properties."""
     SparkContext._ensure_initialized()
 
 
 def hadoop_properties(context: SparkContext, pattern: str) -> dict[str, str]:
-    """From Hadoop's files, from `spark.hadoop.*`, and from what a program has set since.
+    """Return the Hadoop properties whose names match the pattern.
 
-    Not Spark's copies of the `AWS_*` variables, which are as old as the JVM; nor the endpoint of
-    Amazon's that Spark 3.5 puts in.
+    They come from Hadoop's files, from `spark.hadoop.*`, and from what a program has set since.
+    Left out are Spark's copies of the `AWS_*` variables, which date from the JVM's start, and the
+    default Amazon endpoint that Spark 3.5 adds.
     """
     conf = _hadoop_configuration(context)
     found = dict(conf.getValByRegex(pattern)).items()

@@ -68,7 +68,7 @@ class SparkSqlEngine(Engine):
 
     @abstractmethod
     def sent(self, function: Task[Any, Any]) -> Sent:
-        """A small function that calls this one, which each worker gets only once."""
+        """Send a function to each worker once, and return a small function that calls it."""
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -116,7 +116,7 @@ class SparkSqlEngine(Engine):
                 self._plan()
 
     def survey(self, probe: Callable[[int], Json]) -> list[Json]:
-        """By a plain function that travels whole, so that it runs where our package is missing."""
+        """Run `probe` in a UDF pickled by value, so that it works where our package is missing."""
         cloudpickle.register_pickle_by_value(probing)  # type: ignore[no-untyped-call]
         probed, found = udf(lambda n: json.dumps(probe(n)), useArrow=False), list[Json]()
         for _ in range(2):  # More executors may have joined by the second time.
@@ -127,7 +127,7 @@ class SparkSqlEngine(Engine):
 
     @abstractmethod
     def present_cores(self) -> int:
-        """Of the executors that have joined so far."""
+        """The number of cores on the executors that have joined so far."""
 
     @property
     def _is_short(self) -> bool:
@@ -141,7 +141,7 @@ class SparkSqlEngine(Engine):
             self.session.conf.set(name, value)
 
     def _sql(self, query: str) -> DataFrame:
-        """Spark starts here, so that a job with nothing to do need not wait for it."""
+        """Plan a query. The first call starts Spark, so a job with nothing to do never waits."""
         if not self._is_configured:
             self._is_configured = True
             self._set(_PROPERTIES)
@@ -158,7 +158,7 @@ class SparkSqlEngine(Engine):
 
 
 def run_task(function: Task[Item, Result], items: Iterable[Item]) -> Iterator[Result]:
-    """In a Python worker."""
+    """Run a task's function in a Python worker, with its threads limited and failures marked."""
     task = TaskContext.get()
     tasks.limit_threads(max(1, int(task.cpus())) if task else 1)
     with marked_failures():
@@ -168,7 +168,10 @@ def run_task(function: Task[Item, Result], items: Iterable[Item]) -> Iterator[Re
 
 @contextmanager
 def marked_failures() -> Iterator[None]:
-    """In a task. Spark tries a failed task again first, and then ends the whole job."""
+    """In a task, encode our errors in a message that `explain_failure` decodes on the driver.
+
+    Spark retries a failed task first, and then ends the whole job.
+    """
     try:
         yield
     except _EXPLAINED as error:

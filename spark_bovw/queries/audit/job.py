@@ -79,7 +79,11 @@ def _attempt(index: Index, answer: Answer, settings: Settings, engine: Engine) -
 
 
 def _reference(index: Index, answer: Answer, seed: int, engine: Engine) -> Reference:
-    """A large index keeps its sample while it is much the same, so that old rows stand."""
+    """Return the reference that images are scored against.
+
+    A large index reuses the stored one while its size is much the same, so that old rows stay
+    valid.
+    """
     file, segments = answer.memory / "reference.npz", segments_of(index)
     made_for = np.array(digest(index.vectors, seed))
     reference = None

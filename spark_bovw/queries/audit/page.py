@@ -17,7 +17,7 @@ _WORST, _NEAR = 12, 6
 
 
 def candidates(rows: pa.Table, options: AuditOptions) -> pa.Table:
-    """Of some rows of the table, all that the page may show."""
+    """Select the rows that the page may show, from a part of the table."""
     pairs = zip(FLAGS, options.thresholds, strict=True)
     chosen = (some for flag, limit in pairs for some in _shown(rows, flag, limit))
     return distinct(pa.concat_tables(chosen), "image_id")
@@ -49,7 +49,7 @@ def audit_page(
 
 
 def _shown(rows: pa.Table, flag: str, limit: float) -> tuple[pa.Table, pa.Table, pa.Table]:
-    """The worst, the best of the others that are flagged, and the worst that are not."""
+    """Return the worst rows, those only just flagged, and those that only just passed."""
     name = f"{flag}_score"
     down, up = ([(name, order), ("image_id", order)] for order in ("descending", "ascending"))
     flagged = rows.filter(pc.field(name) >= limit)

@@ -37,7 +37,10 @@ _HELD_BYTES = 1 << 27  # of files that are read in one pass, in the archive's or
 
 
 def meetings_within(files: Table, related: Table, count: int) -> Table:
-    """The files that have a twin, or are in one of `count` related pairs; with their `meeting`."""
+    """Assign a `meeting` to each file that has an exact copy, or is in a related pair.
+
+    `count` is the number of `related` pairs.
+    """
     pairs = related.select(hash="`left`", link="`right`")
     links = _links(pairs.union(pairs.select(hash="link", link="hash")))
     roots = components(pairs, count).select("root", hash="node")
@@ -52,7 +55,7 @@ def meetings_within(files: Table, related: Table, count: int) -> Table:
 
 
 def meetings_across(files: Table, references: Table, related: Table) -> Table:
-    """Each file meets one reference: its twin, or else the largest that it is related to."""
+    """Match each file with one reference: its exact copy, or else the largest related one."""
     sizes = references.select(meeting="hash", bytes="size")
     matches = related.select(hash="`left`", meeting="`right`").join(sizes, "meeting")
     nearest = matches.first_of_each(["hash"], "bytes DESC", "meeting DESC").drop("bytes")
@@ -72,7 +75,10 @@ def stamped(met: Table) -> Table:
 
 
 def present(met: Table, sources: Sequence[Settings]) -> Table:
-    """Rows of `PRESENT`. `sources` has the index's settings, and then any reference index's."""
+    """Read each file to check that it is unchanged, and return cached rows of `PRESENT`.
+
+    `sources` has the index's settings, and then those of any reference index.
+    """
     met = met.cache()
     tasks = met.engine.task_count(-(-met.count() // _TASK_ROWS))
     shared = met.in_ranges(tasks, "is_reference", "chunk", "offset", "image_id")
@@ -80,14 +86,14 @@ def present(met: Table, sources: Sequence[Settings]) -> Table:
 
 
 def judged(files: Table, count: int, sources: Sequence[Settings]) -> Table:
-    """Rows of `JUDGED`, from so many rows of `PRESENT`."""
+    """Judge each meeting in `count` rows of `PRESENT`, and return rows of `JUDGED`."""
     tasks = files.engine.task_count(-(-count // _TASK_ROWS))
     met = files.where("stamp IS NOT NULL").in_groups(tasks, "meeting", "image_id", "is_reference")
     return met.apply(partial(_judge, sources), JUDGED)
 
 
 def _links(pairs: Table) -> Table:
-    """Each `hash`, with the sorted list of all that are its `link`."""
+    """Group the pairs by `hash`, and collect each one's `link` values in a sorted list, `links`."""
     return pairs.group_by("hash", links="sort_array(array_agg(link))")
 
 
@@ -100,7 +106,7 @@ class _Archives(ExitStack):
         self.readers = [self.enter_context(PlacedReader(each.ingest)) for each in sources]
 
     def hold(self, rows: Sequence[Json]) -> None:
-        """Read as many as may be held. To jump about in a compressed tar file is very slow."""
+        """Read ahead as many files as fit in `_HELD_BYTES`: seeking in a compressed tar is slow."""
         wanted, room = list[Json](), _HELD_BYTES
         for row in {row["hash"]: row for row in rows}.values():
             if (room := room - row["size"]) >= 0:

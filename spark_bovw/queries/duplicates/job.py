@@ -1,4 +1,4 @@
-"""duplicates: the related images in an index, or those of another index's; and which are spare."""
+"""duplicates: find related images within an index, or between two, and say which are spare."""
 
 import uuid
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def find_duplicates(
 
 
 def _has_its_files(table: Location) -> bool:
-    """An answer stands only while its files do: a kept one may have been deleted since."""
+    """Whether all the table's files are unchanged. One marked to keep may have been deleted."""
     with ThreadPoolExecutor(THREADS) as pool:
         return all(
             [*pool.map(stamp_of, rows["location"].to_pylist())] == rows["stamp"].to_pylist()
@@ -90,7 +90,7 @@ def _attempt(indexes: Sequence[Index], answer: Answer, seed: int, engine: Engine
 
 
 def _judged(met: Table, sources: Sequence[Settings], answer: Answer) -> tuple[Table, int]:
-    """Rows of `JUDGED`, and how many files are gone. A meeting that is as it was is not read."""
+    """Return rows of `JUDGED` and the count of missing files. Unchanged meetings are not read."""
     kept = []
     for table in [table for table in _remembered(answer) if (table / SUCCESS).stat()][:1]:
         earlier = (
@@ -160,7 +160,7 @@ def _tally(rows: Table) -> Json:
 
 
 def _examples(rows: Table) -> pa.Table:
-    """The groups that fit on the page, with those that free the most first."""
+    """Return the rows of the groups that fit on the page, those that free the most space first."""
     group, order = "PARTITION BY `group`", ("freed DESC", "`group`")
     rows = rows.with_columns(
         members=f"count(*) OVER ({group})",

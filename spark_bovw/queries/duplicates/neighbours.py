@@ -1,8 +1,9 @@
-"""Each picture's nearest few among the older ones, and among those that came with it.
+"""Each picture's nearest neighbours, among the pictures of its own update and of earlier ones.
 
 They are sought twice: by the index's vectors, which suit edited copies, and by the signatures,
-which suit mirrored, turned and tiny ones. Many seekers meet the others by a join on the cell that
-they fall in. A few are sent to each task instead. Both ways give the same pairs.
+which suit mirrored, turned and tiny ones. A *seeker* is a picture whose neighbours are wanted. Many
+seekers are joined with the other pictures on the cell that they fall in. A few seekers are sent to
+every task instead. Both ways give the same pairs.
 """
 
 from collections.abc import Callable, Sequence
@@ -57,7 +58,7 @@ class Source:
     read: Reading
 
     def apply(self, function: OnBatches, pictures: Table, count: int, schema: pa.Schema) -> Table:
-        """The function takes about so many pictures, a chunk at a time."""
+        """Apply the function in tasks to about `count` pictures, a chunk at a time."""
         rows = pictures.select("hash", "chunk", "added", *self.columns)
         return by_chunk(function, rows, -(-count // CHUNK_IMAGES), schema, per_core=2)
 
@@ -74,9 +75,10 @@ class Space:
     def of(
         cls, members: Table, of_members: Source, of_seekers: Source, seed: int
     ) -> "Space | None":
-        """The cells are learned from the first updates, which brought half the pictures or more.
+        """Learn the cells from the earliest updates that hold at least half the pictures.
 
-        So they stay as they are until the index has doubled, or one of their sample has left.
+        The cells therefore stay the same until the index has doubled, or a sampled picture is
+        removed.
         """
         sizes = sorted(members.group_by("added", size="count(*)").rows())
         if not (count := sum(row.size for row in sizes)):
@@ -123,7 +125,7 @@ class Search:
 
     @classmethod
     def of(cls, indexes: Sequence[Index], pictures: Sequence[Table], seed: int) -> "Search":
-        """`pictures` has those of each index, cached."""
+        """`pictures` has a cached table of pictures for each index."""
         index, last, members = indexes[0], indexes[-1], pictures[-1]
         stored, own = (Source((), partial(vectors_at, each.vector_store)) for each in (last, index))
         if index.vectors != last.vectors:  # Vectors from other dictionaries cannot be compared.
@@ -143,7 +145,7 @@ class Search:
 
     @property
     def id(self) -> str:
-        """While it stays the same, so do the neighbours of a picture that has lost none."""
+        """A digest of the search. While it is equal, neighbours change only if one is removed."""
         spaces = enumerate(filter(None, (self.by_vector, self.by_signature)))
         arrays = {f"{n}.{k}": array for n, each in spaces for k, array in vars(each.cells).items()}
         return content_id([self.vectors, self.other and self.other.ledger.id], arrays)
@@ -160,7 +162,7 @@ class Search:
 
 
 def signed(pictures: Table, settings: Settings) -> Table:
-    """Cached, and each with a signature. Those that were indexed without one are read for it."""
+    """Return the pictures, cached, reading those that were indexed without a signature for one."""
     lacking = (pictures := pictures.cache()).where("signature IS NULL")
     if not (chunks := lacking.select("chunk").distinct().count()):
         return pictures

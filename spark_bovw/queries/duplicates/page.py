@@ -18,9 +18,9 @@ from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 
 PAGE_IMAGES = 3000
-"""Their thumbnails make about 20 MB."""
+"""The most images on the page. Their thumbnails take about 20 MB."""
 OF_A_HUGE_GROUP = 60
-"""What is shown of one that alone has more."""
+"""How many images are shown of a group that has more than `PAGE_IMAGES`."""
 CSV_COLUMNS = (
     *("image_id", "group", "kind", "keep", "reason", "copy_of"),
     *("exact", "bytes", "width", "height", "hash"),
@@ -28,7 +28,7 @@ CSV_COLUMNS = (
 
 
 def groups_that_fit(originals: Iterable[Json]) -> list[str]:
-    """From the originals' rows, the most important first: the names of the groups to show."""
+    """Name the groups that fit on the page, given their originals' rows, most important first."""
     chosen, room = [], PAGE_IMAGES
     for row in originals:
         if (count := row["members"] if row["members"] <= PAGE_IMAGES else OF_A_HUGE_GROUP) <= room:
@@ -38,7 +38,7 @@ def groups_that_fit(originals: Iterable[Json]) -> list[str]:
 
 
 def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, counts: Json) -> bytes:
-    """From rows in the page's order. With two indexes, the references are the second one's."""
+    """Render rows that are in the page's order. Reference images come from the second index."""
     pictures = {}
     for is_reference, index in zip((False, True), indexes, strict=False):
         own = rows.filter(pc.field("is_reference") == is_reference)
@@ -73,7 +73,7 @@ def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, cou
 
 
 def duplicates_csv(batches: Iterable[pa.Table], folder: Location) -> bytes:
-    """Group by group, with the kept files first."""
+    """Format the rows as CSV, group by group, with the kept files first."""
     order = [("group", "ascending"), ("keep", "descending"), ("image_id", "ascending")]
     tables = list(batches)
     ordered = pa.concat_tables(tables).sort_by(order).to_batches(8192) if tables else []

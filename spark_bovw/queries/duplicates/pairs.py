@@ -25,15 +25,15 @@ from spark_bovw.storage.location import Location
 _BRIEF = schema_of("image_id", added=int, is_whole=bool, signature=bytes)
 _LISTS = schema_of("image_id", related=list[str], unrelated=list[str])
 REMEMBERED = schema_of(_BRIEF, _LISTS, "hash", "location")
-"""`image_id` is the picture's hash. It `is_whole` if all its pairs could be compared."""
+"""`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared."""
 
 
 def related(
     indexes: Sequence[Index], files: Sequence[Table], folder: Location, seed: int
 ) -> tuple[Table, Json]:
-    """Cached pairs of hashes, `left` and `right`, that their pixels show to be related; and counts.
+    """Return the cached pairs of hashes, `left` and `right`, whose pixels are related, and counts.
 
-    With two indexes, the left is the first one's. `files` has the accepted rows of each.
+    With two indexes, `left` is from the first. `files` has the accepted rows of each index.
     """
     engine, stored = files[0].engine, Ledger.open(folder)
     ledger, is_across = stored.mended(), len(indexes) > 1
@@ -45,7 +45,7 @@ def related(
         neighbours.signed(rows, i.settings) for rows, i in zip(pictures, indexes, strict=True)
     )
     search = neighbours.Search.of(indexes, pictures := [*signed], seed)
-    # Files that both indexes have are not sought, so the first one then decides on the others too.
+    # Files in both indexes are left out of the second, so the search then depends on the first too.
     shares_files = is_across and files[1].count() < indexes[1].ledger.accepted
     due, stale, key = pictures[0], None, digest(search.id, shares_files and indexes[0].ledger.id)
     if known:
@@ -66,7 +66,10 @@ def related(
 
 
 def _pictures(files: Table, known: Table | None) -> Table:
-    """An index of format 2 has no signatures, and so the ledger keeps them."""
+    """Return the distinct images that are not flat, with any signatures that the ledger keeps.
+
+    The ledger keeps them because an index of format 2 has none.
+    """
     pictures = distinct_images(files.where(f"NOT {equals('detail', FLAT)}"))
     if known:
         kept = known.where("signature IS NOT NULL").select(hash="image_id", kept="signature")
@@ -82,7 +85,7 @@ def _due(pictures: Table, known: Table, ledger: Ledger, *, is_across: bool) -> t
     again = [gone, known.where("NOT is_whole")]
     if not is_across:
         first = now.join(known, "image_id", "added", how="anti").totals(added="min(added)").added
-        if first is not None:  # Only an index that was put back from a copy has such pictures.
+        if first is not None:  # This happens only if the index was restored from a copy.
             again.append(known.where(f"added >= {first}"))
         if gone.count():
             rows = rows_of(pictures.engine, ledger, _LISTS)
@@ -123,7 +126,7 @@ def _judged(
 
 
 def _as_rows(due: Table, judged: Table) -> Table:
-    """Rows of `REMEMBERED`."""
+    """Build a row of `REMEMBERED` for each due picture, from its judged pairs."""
     rows = due.select("hash", "location", "added", "signature", image_id="hash")
     for name, condition in (("related", "is_related"), ("unrelated", "NOT is_related")):
         lists = judged.where(condition).group_by("seeker", hashes="sort_array(array_agg(found))")
@@ -136,12 +139,12 @@ def _as_rows(due: Table, judged: Table) -> Table:
 
 
 def _pairs(rows: Table, column: str) -> Table:
-    """Rows of `VERDICTS`, from one of the lists."""
+    """Expand the list column `related` or `unrelated` into rows of `VERDICTS`."""
     is_related = str(column == "related")
     return rows.select(left="image_id", right=f"explode({column})", is_related=is_related)
 
 
 def _in_order(pairs: Table, *, is_across: bool) -> Table:
-    """Within one index, a pair is the same whichever of the two found the other."""
+    """Within one index, sort each pair's ends, so that it is the same whichever found the other."""
     ends = {"left": "least(`left`, `right`)", "right": "greatest(`left`, `right`)"}
     return pairs if is_across else pairs.with_columns(**ends)

@@ -18,7 +18,7 @@ from spark_bovw.vision.levels import Levels
 
 PAIRS = schema_of("left", "right")
 VERDICTS = schema_of(PAIRS, is_related=bool)
-"""Null where an image cannot be read now."""
+"""`is_related` is null if one of the images cannot be read now."""
 
 _SKETCHED = schema_of(PAIRS, "meeting", "hash", sketch=bytes)
 _TASK_ROWS = 1024
@@ -28,7 +28,7 @@ Source = tuple[Table, Settings]
 
 
 def verified(pairs: Table, *sources: Source) -> Table:
-    """Rows of `VERDICTS`, from cached pairs. With two sources, the left images are the first's."""
+    """Compare cached pairs, giving rows of `VERDICTS`. With two sources, `left` is in the first."""
     count, meeting = pairs.count(), "`left` || `right`"
     left, right = (pairs.with_columns(meeting=meeting, hash=quoted(end)) for end in PAIRS.names)
     if len(sources) == 1:

@@ -27,7 +27,7 @@ from spark_bovw.train.scoring import RANKING
 
 
 def suspects(run: Location, count: int) -> pa.Table:
-    """The first of a run's suspects: rows of `PLACED`, with their `label` and a `suggested` one."""
+    """Return a run's first `count` suspects as `PLACED` rows, with `label` and `suggested`."""
     if not (file := run / SUSPECTS).stat():
         raise InputError(f"{run} has no {SUSPECTS}; --model must name a run's folder")
     with file.open() as stream:
@@ -44,7 +44,7 @@ def suspects(run: Location, count: int) -> pa.Table:
 
 
 def _in_inventory(paths: list[str], run: Location) -> pa.Table:
-    """The run's training image for each of these paths from its folder, which may have moved."""
+    """Find each path's training image. Paths are relative to the run, which may have moved."""
     tails, names = [re.sub(r"^(\.\.?/)+", "/", path) for path in paths], defaultdict(list)
     wanted = {*map(basename, paths)}
     for batch in read_batches(run / INVENTORY, [*PLACED.names, "label", "split"]):
@@ -64,7 +64,7 @@ def _in_inventory(paths: list[str], run: Location) -> pa.Table:
 def undecided(
     table: Location, decisions: Sequence[str], count: int, options: IngestOptions
 ) -> tuple[pa.Table, list[str]]:
-    """The least probable of the predictions with these decisions; and all labels that occur."""
+    """Return the least probable predictions with these decisions, and all labels in the table."""
     classes, counts = set[str](), []
 
     def noted(rows: pa.Table) -> pa.Table:

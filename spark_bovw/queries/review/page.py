@@ -17,16 +17,16 @@ from spark_bovw.report.steps import command
 from spark_bovw.storage.location import Location
 from spark_bovw.train.runs import RUN, Run
 
-_PIXELS = 500_000_000  # The pictures share these, which keeps a page under about 50 MB.
+_PIXELS = 500_000_000  # The total for all pictures, which keeps a page under about 50 MB.
 _SIDES = 500, 1600
 
 
 def review_page(
     rows: pa.Table, classes: Sequence[str], settings: Settings, folder: Location, training: str
 ) -> bytes:
-    """From rows of `PLACED` with a `suggested` label or a `cluster`.
+    """Render the page for rows of `PLACED` that have a `suggested` label or a `cluster`.
 
-    Rows that have a `label` too are disputed. `training` is from `training_command`.
+    If the rows also have a `label`, it is shown as disputed. `training` is from `training_command`.
     """
     path_of = paths_from(folder)
     images = [
@@ -52,7 +52,10 @@ def review_page(
 def training_command(
     model: Location | None, index: Location | None, images: str | None, folder: Location
 ) -> str:
-    """The one that the saved file is for, but for that file. A run goes on with all its labels."""
+    """Return the command that trains on the saved labels, without the option for their file.
+
+    If the model or the index is a run's folder, the command continues that run with all its labels.
+    """
     for out in (each for each in (model, index) if each and (each / RUN).stat()):
         run = Run.read(out)
         earlier = run.manifests["ingest"].get("options", ())
@@ -64,7 +67,10 @@ def training_command(
 
 
 def review_csv(rows: pa.Table, folder: Location, *, are_guesses: bool) -> bytes:
-    """A model's suggestions are marked as predictions. Guesses from names are no labels at all."""
+    """Format rows as CSV. A model's suggestions are labels that are marked as predictions.
+
+    Guesses from class names go in a column `suggested`, and leave the label empty.
+    """
     listed = [(row["location"], row.get("suggested")) for row in rows.to_pylist()]
     if are_guesses:
         return as_csv(("path", "label", "suggested"), ((p, None, s) for p, s in listed), folder)

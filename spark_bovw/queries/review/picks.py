@@ -46,7 +46,7 @@ def pool_of(index: Index, seed: int) -> Sample:
 
 
 def pool_among(index: Index, question: Question, seed: int, engine: Engine) -> Sample:
-    """The same, of those that meet a condition."""
+    """Like `pool_of`, but only from the images that meet a condition."""
 
     def attempt() -> pa.Table:
         rows = seeded_sample(question.rows(engine, index), _POOL, seed).conform(SEGMENT_ROWS)
@@ -65,9 +65,9 @@ def pick(
     count: int,
     seed: int,
 ) -> pa.Table:
-    """Rows of `PLACED`, with a `suggested` label or else the number of a `cluster`, in their order.
+    """Pick rows of `PLACED`, grouped by a `suggested` label, or without a model by `cluster`.
 
-    What one of the `runs` has a label for comes only when nothing else is left.
+    An image that is labelled in one of the `runs` is picked only when no other is left.
     """
     if predictor and predictor.is_tagger:
         raise InputError(ONE_LABEL)

@@ -45,7 +45,7 @@ def claim_data_set(out: Location, *inputs: Location) -> None:
 
 
 def write_data_set(rows: Table, out: Location, options: IngestOptions, *, as_shards: bool) -> Json:
-    """From cached rows of `ROWS`, with `label` and `split`. Counts the files `written`."""
+    """Write cached rows of `ROWS` with `label` and `split`, and count the files `written`."""
     engine, ending, folders = rows.engine, _shared_ending(rows) if as_shards else None, {}
     if not as_shards:
         folders = _class_folders(rows)
@@ -70,19 +70,19 @@ def write_data_set(rows: Table, out: Location, options: IngestOptions, *, as_sha
         receipts.write_receipt(receipts.receipt_file(out, of_tables), vouched)
     for path, data in tables.items():
         receipts.write_new(out / path, data)
-    for file in earlier:  # Until now, they vouched for the files that both selections have.
+    for file in earlier:  # Until now, these receipts covered the files that both selections have.
         file.delete()
     return {"written": int(written)} | ({"shards": len(parts)} if as_shards else {})
 
 
 def _shared_ending(rows: Table) -> str:
-    """Readers of shards want one name for every image, and then know its format by its content."""
+    """Choose one extension for all images. Shard readers need that, and detect the real format."""
     counts = rows.totals(others=count_of("coalesce(format, '') != 'PNG'"))
     return "jpg" if counts.others else "png"
 
 
 def _class_folders(rows: Table) -> dict[str, str]:
-    """An image with tags lies in no class's folder."""
+    """Map each label to its folder's name. Tagged images all go in one folder, `images`."""
     found = rows.where("label IS NOT NULL").select("label").distinct()
     labels = [row.label for row in found.top(MAX_CLASSES * 50, "label").rows()]
     if any(map(is_tagged, labels)):
@@ -128,7 +128,7 @@ def _part(rows: pa.Table, ending: str | None) -> pa.Table:
 
 
 def _label_tables(plan: Table, *, is_split: bool) -> dict[str, bytes]:
-    """For labels that no folder's name can state: a table at the root, or in each split."""
+    """Build `metadata.jsonl`, at the root or in each split, for labels that no folder can name."""
     lines: dict[str, list[str]] = {}
     for path, label in sorted(plan.select("path", "label").rows()):
         top, name = path.split("/", 1) if is_split and path.count("/") == 2 else ("", path)
@@ -138,7 +138,7 @@ def _label_tables(plan: Table, *, is_split: bool) -> dict[str, bytes]:
 
 
 def _remove_others(plan: Table, out: Location, earlier: list[Location]) -> None:
-    """The files of an earlier selection that this one lacks."""
+    """Delete the unedited files of an earlier selection that are not in this one."""
     files = read_files(plan.engine, earlier, receipts.RECEIPT).select("path", "file_hash")
     stale = files.distinct().join(
         plan.select("path", file_hash="hash"), "path", "file_hash", how="anti"

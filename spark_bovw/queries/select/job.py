@@ -44,7 +44,7 @@ class Selection:
 def select_images(
     location: Location, selection: Selection, settings: Settings, engine: Engine
 ) -> Json:
-    """Returns the counts of `images`, and for a data set of the files that were `written`."""
+    """Write the selection. Returns the count of `images`, and for a data set of files `written`."""
 
     def attempt(index: Index) -> Json:
         out, inputs = selection.out, [*index.folder.places, *selection.question.tables.values()]
@@ -88,7 +88,7 @@ def _select(index: Index, selection: Selection, settings: Settings, engine: Engi
 
 
 def _predicted(rows: Table) -> Table:
-    """Rows of `_LABELLED`."""
+    """Return rows of `_LABELLED` that have the predicted labels, and no split or group."""
     blank = dict.fromkeys(("split", "group"), rows.engine.null(pa.string()))
     return rows.with_columns(**blank).apply(_with_tags, _LABELLED).cache()
 
@@ -100,7 +100,7 @@ def _with_tags(batches: Batches) -> Batches:
 
 
 def _as_filed(rows: Table, index: Index, settings: Settings) -> Table:
-    """The same, with what the archive itself says. An index holds no labels, so it is listed."""
+    """Return rows of `_LABELLED` with the archive's own labels, listing it as an index has none."""
     archive = Archive.at(Location.parse(str(index.ledger.images)))
     given = {name: getattr(settings.ingest, name) for name in settings.ingest.model_fields_set}
     options = index.settings.ingest.model_copy(update=given)
@@ -113,7 +113,7 @@ def _as_filed(rows: Table, index: Index, settings: Settings) -> Table:
 
 
 def _manifest(rows: Table, folder: Location, *, are_predicted: bool) -> bytes:
-    """A prediction is marked as one, so that as `--labels` it overrules no known label."""
+    """Format rows as a manifest. Predictions are marked, so they never overrule a known label."""
     counts = rows.totals(split="count(split)", group="count(`group`)")._asdict()
     used = [name for name, count in counts.items() if count]
     listed = sorted(rows.select("location", "label", *used).rows())

@@ -16,7 +16,7 @@ _PLAIN = re.compile(r"[^\W_]([\w ,+&'()-]{0,58}[\w)])?")
 _SPLIT = re.compile(
     r"(?i)train|test|(?<![a-z])(val|valid|validation|dev|eval[a-z]*|holdout)(?![a-z])"
 )
-_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")  # as Windows has them
+_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")  # names that Windows reserves
 _ENDINGS = {"JPEG": "jpg", "JPEG2000": "jp2", "DICOM": "dcm"}
 
 
@@ -34,7 +34,7 @@ def class_folders(labels: Collection[str]) -> dict[str, str]:
 
 
 def file_stem(image_id: str) -> str:
-    """It has no dot, which would end a key in WebDataset."""
+    """Return a unique file name with no dot in it, since a dot would end a WebDataset key."""
     return _unique(splitext(basename(image_id.rpartition("!")[2]))[0], image_id)
 
 

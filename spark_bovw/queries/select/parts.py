@@ -29,7 +29,7 @@ class Writer:
     out: Location
     options: IngestOptions
     ending: str | None
-    """Of all images in the shards; None for class folders."""
+    """The file extension of every image in the shards, or None for class folders."""
 
     def __call__(self, batches: Batches) -> Batches:
         with PlacedReader(self.options) as reader:
@@ -63,7 +63,7 @@ class Writer:
                     member.size = len(content)
                     shard.addfile(member, io.BytesIO(content))
         (file,), data = (self.out / path for path in due), buffer.getvalue()
-        if file.stat():  # No receipt may vouch for it before it is known to be ours.
+        if file.stat():  # Check that an existing file is ours before a receipt claims it.
             receipts.write_new(file, data)
         vouched = {"file_hash": content_hash(data)}
         receipts.write_receipt(receipt, (row | vouched for row in rows.to_pylist()))
@@ -71,7 +71,7 @@ class Writer:
 
 
 def stated(label: str | None) -> str | list[str] | None:
-    """As JSON has it."""
+    """Return a label as it is written out: a list for tags, or else unchanged."""
     return tags_of(label) if label and is_tagged(label) else label
 
 

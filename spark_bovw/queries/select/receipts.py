@@ -35,13 +35,13 @@ def write_receipt(file: Location, rows: Iterable[dict[str, str]]) -> None:
 
 
 def amend(file: Location, rows: list[dict[str, str]]) -> None:
-    """Under a new name, so that no later selection takes the changed part for a finished one."""
+    """Rewrite a receipt under a new name, so that no selection takes its part as finished."""
     write_receipt(receipt_file(file.parent, digest(file.name)), rows)
     file.delete()
 
 
 def write_new(file: Location, data: bytes) -> None:
-    """Unless it is there already. Any other file in its place is someone else's."""
+    """Write the file unless it exists. Raises if the existing file has other content."""
     if not file.stat():
         file.write(data)
     elif file.read() != data:
@@ -49,7 +49,7 @@ def write_new(file: Location, data: bytes) -> None:
 
 
 def remove_if_unedited(out: Location, path: str, file_hash: str) -> bool:
-    """Whether it is gone now. A folder that this leaves empty goes too."""
+    """Delete the file if it has this hash, and any emptied folders. Returns whether it is gone."""
     file = out / path
     with suppress(FileNotFoundError):
         if file.path_from(out) is None or content_hash(file.read()) != file_hash:

@@ -30,7 +30,7 @@ class _Kind:
     command: str
     columns: pa.Schema
     otherwise: Mapping[str, str] = field(default_factory=dict)
-    """The values of an image that has no row, where that is usual."""
+    """SQL defaults for an image that has no row, in a table that does not list every image."""
 
 
 def _some(schema: pa.Schema, *names: str) -> pa.Schema:
@@ -89,7 +89,7 @@ class Question:
 
 
 def _tables_in(folder: Location) -> dict[str, Location]:
-    """Those in a command's `--out`; or the one table that is named."""
+    """Find the tables in a command's `--out` folder, or the one table that `folder` itself is."""
     tables = {name: folder / name for name in _KINDS if (folder / name).stat()}
     if not tables and folder.name in _KINDS and folder.stat():
         tables = {folder.name: folder}
@@ -104,7 +104,10 @@ def _tables_in(folder: Location) -> dict[str, Location]:
 
 
 def _joined(rows: Table, kind: _Kind, table: Location, index: Index) -> Table:
-    """An answer that is older than the index would let images in, or keep them out, unseen."""
+    """Join a command's table to the rows, and warn or raise if it is older than the index.
+
+    An outdated table would otherwise include or exclude images silently.
+    """
     answer = read_table(rows.engine, table, schema_of("location", "hash", kind.columns))
     # The tables of release 0.1.0 have no hash, and are taken by their locations.
     answer = answer.join(rows.select("location", now="hash"), "location")

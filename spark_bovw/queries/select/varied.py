@@ -18,7 +18,7 @@ _TAKEN = schema_of("image_id", gap=float)
 
 
 def most_varied(rows: Table, total: int, count: int, store: EncodingStore) -> Table:
-    """`count` of the `total` cached rows.
+    """Choose the `count` most varied of the `total` cached rows.
 
     Past `AT_ONCE`, tasks first choose within parts, and then one chooses among their best.
     """
@@ -33,7 +33,7 @@ def most_varied(rows: Table, total: int, count: int, store: EncodingStore) -> Ta
 
 
 def _taken(store: EncodingStore, count: int, _: int, rows: pa.Table) -> Batches:
-    """Exact copies come last."""
+    """Choose up to `count` rows farthest first, each with its `gap`. Exact copies come last."""
     firsts = distinct(rows, "hash")
     order, gaps = farthest_first(vectors_at(store, firsts), count)
     yield pa.table([firsts["image_id"].take(order), gaps], names=_TAKEN.names)
