@@ -1,4 +1,4 @@
-"""Which patches spoke for a label, and which against it.
+"""How much each patch adds to a label's margin, or takes from it.
 
 With additive kernels a margin is a bias plus one term for each bin. The terms of a word in a cell
 are shared equally among the cell's patches whose nearest word it is; where it has none, among all
@@ -66,7 +66,7 @@ def heat_map(found: Attribution, size: tuple[int, int]) -> Floats:
 
 
 def _rival(classifier: Classifier, encodings: Encodings, label: int) -> int:
-    """In one-vs-one, a class's margin is that of its closest duel."""
+    """In one-vs-one, return the class against which `label` has its lowest margin."""
     if not classifier.dual.is_one_vs_one:
         return label
     duels = classifier.dual.duels(classifier.similarities(encodings))[0, label]

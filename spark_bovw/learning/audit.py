@@ -1,8 +1,8 @@
 """How much worse than the archive's usual images an image is, in each of a few ways.
 
-A score is a ratio to the archive's own worse quartile, so that in a set of dark or smooth images
-only the much darker or smoother ones stand out. That quartile counts as no better than an ordinary
-photo's, or else a set of very good images would make junk of merely good ones.
+A score is a fault divided by its upper quartile in the archive, so among dark or smooth images
+only the much darker or smoother ones stand out. The divisor is at least an ordinary photo's
+value. Otherwise, merely good images would be flagged in a set of very good ones.
 """
 
 from typing import NamedTuple
@@ -34,24 +34,24 @@ _BATCH = 2048
 
 
 class AuditOptions(Options):
-    """The score from which [`audit`](cleaning.md#the-flags) gives each flag."""
+    """The scores at which [`audit`](cleaning.md#the-flags) starts to give each flag."""
 
     blurry: float = Field(2.1, gt=0)
-    """How many times softer its edges are than usual."""
+    """Flag an image whose edges are this many times softer than usual."""
     dark: float = Field(2.5, gt=0)
-    """How many times darker its highlights are than usual."""
+    """Flag an image whose highlights are this many times darker than usual."""
     bright: float = Field(1.9, gt=0)
-    """How many times closer to white its shadows are than usual."""
+    """Flag an image whose shadows are this many times closer to white than usual."""
     flat: float = Field(6, gt=0)
-    """How many times less contrast it has than usual."""
+    """Flag an image that has this many times less contrast than usual."""
     tiny: float = Field(3, gt=0)
-    """How many times shorter its sides are than usual."""
+    """Flag an image whose sides are this many times shorter than usual."""
     odd_shape: float = Field(2.5, gt=0)
-    """How many times more oblong it is than usual."""
+    """Flag an image whose ratio of long side to short side is this many times the usual."""
     noise: float = Field(3, gt=0)
-    """How many times grainier its smoothest parts are than usual."""
+    """Flag an image whose smoothest parts are this many times grainier than usual."""
     outlier: float = Field(2.2, gt=0)
-    """How far it is from the images most like it: 0 for the median image, 1 for one in ten."""
+    """Flag an image this far from its neighbours: 0 is the median, and 1 the 90th percentile."""
 
     @property
     def thresholds(self) -> list[float]:
@@ -69,10 +69,10 @@ class Measures(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """What is usual, by a sample of the archive."""
+    """The usual level of each fault, estimated from a sample of the archive."""
 
     zero: Floats
-    """The faults from which scores count. Every image is some way from its neighbours."""
+    """The value of each fault that scores 0. For `outlier` it is the median, and else 0."""
     unit: Floats
     vectors: Floats
 
@@ -84,7 +84,7 @@ class Reference(NamedTuple):
         return cls(zero, np.maximum(usual - zero, [*_ORDINARY.values()]), sample.vectors)
 
     def scores(self, images: Measures) -> Floats:
-        """(images, `FLAGS`), rounded so that no engine's arithmetic shows."""
+        """Return (images, `FLAGS`) scores, rounded so that all engines give the same values."""
         scores = np.zeros((len(images.sizes), len(FLAGS)))
         scores[:, :-1] = (_faults(images, self.vectors) - self.zero).clip(0) / self.unit
         scores[images.is_flat, FLAGS.index("flat")] = _BLANK
@@ -103,7 +103,10 @@ def _faults(images: Measures, sample: Floats) -> Floats:
 
 
 def _isolation(vectors: Floats, sample: Floats) -> Floats:
-    """One less the mean cosine with its nearest in the sample. The first may be itself."""
+    """Return 1 minus each vector's mean cosine with its nearest neighbours in the sample.
+
+    The very nearest is skipped, since it may be the image itself.
+    """
     count = min(len(sample), 1 + max(3, round(_NEIGHBOURS * len(sample))))
     found = np.zeros(len(vectors))
     for start in range(0, len(vectors), _BATCH) if count > 1 else ():

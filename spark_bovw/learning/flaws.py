@@ -1,4 +1,4 @@
-"""What is said of a flaw model's results: its figures, and where an image is odd."""
+"""A flaw model's metrics, and its map of where an image is odd."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.vocabulary.examples import fold_distances
 from spark_bovw.vision.features import blur
 
-_CORE = 0.4  # of a patch's side: it is drawn on its middle, where its neighbours overlap least
+_CORE = 0.4  # the central share of a patch's side that is drawn, where neighbours overlap least
 
 
 def flaw_figures(counts: Sequence[tuple[str, str, float, int]], normal: str) -> Json:
-    """From rows of a true label, a predicted one, a novelty and their count."""
+    """Compute the metrics from rows of (true label, predicted label, novelty, count)."""
     from sklearn.metrics import roc_auc_score
 
     sizes, flagged = Counter[str](), Counter[str]()

@@ -13,7 +13,7 @@ _PACKAGE = "package"  # Stored beside a plug-in's settings, so that a missing on
 
 
 def or_plug_in(base: type[Options]) -> WrapValidator:
-    """For a union of our own subclasses of `base`."""
+    """Return a validator that lets a union of built-in subclasses of `base` take plug-ins too."""
 
     def validate(value: Any, ours: Any) -> Any:
         table = {"kind": value} if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Figures from true and predicted classes."""
+"""Metrics from true and predicted classes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from spark_bovw.common.types import Array, Floats, Integers, Json, Mask
 
 _Z = 1.96  # Intervals are of 95%.
-_EDGES = 1 / (1 + np.exp(-np.linspace(-4, 12, 161)))  # even in the odds
+_EDGES = 1 / (1 + np.exp(-np.linspace(-4, 12, 161)))  # evenly spaced in log-odds
 _BANDS = 10
 
 
@@ -28,7 +28,7 @@ def mean_class_accuracy(truth: Integers, predicted: Integers) -> float:
 
 
 def accuracies(confusions: Sequence[Integers]) -> Json:
-    """From each repeat's confusion: both accuracies, with their deviations and intervals."""
+    """Return both accuracies, with deviations and intervals, from the repeats' confusions."""
     strata = {
         "accuracy": [(c.trace()[None], c.sum()[None]) for c in confusions],
         "mean_class_accuracy": [(c.diagonal(), c.sum(axis=1)) for c in confusions],
@@ -67,7 +67,7 @@ def class_figures(right: int, actual: int, claimed: int) -> Json:
 
 
 def decision_figures(counts: Iterable[tuple[str, str, str | None, int]]) -> Json | None:
-    """From rows of a true label, a predicted one, a decision and their count."""
+    """Count the decisions, from rows of (true label, predicted label, decision, count)."""
     classes: dict[str, Counter[str]] = defaultdict(Counter)
     accepted_as: Counter[str] = Counter()
     for truth, label, decision, count in counts:
@@ -94,7 +94,7 @@ def _mean_share(right: Array, sizes: Array) -> float:
 
 
 def _interval(right: Array, sizes: Array) -> list[float]:
-    """For a mean of shares: Agresti and Coull's, with their imagined images dealt among them."""
+    """Return Agresti and Coull's interval for a mean of shares, which divide its pseudo-counts."""
     right, sizes = right[sizes > 0], sizes[sizes > 0]
     imagined = _Z**2 / len(sizes)
     shares = (right + imagined / 2) / (sizes + imagined)
@@ -115,7 +115,7 @@ def leads(margins: Floats, labels: Integers) -> tuple[Floats, Integers]:
 
 @dataclass
 class Trade:
-    """Counts of test images, to which any number of batches is added."""
+    """Test counts, added batch by batch, for the curves of review against error and reliability."""
 
     steps: Array
     """(classes, steps of probability, 2): the images that were wrong, and right."""

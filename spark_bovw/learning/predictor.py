@@ -40,19 +40,19 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """A model of format 1 has none of the parts from `thresholds` on."""
+    """A trained model. One stored in format 1 lacks the fields from `thresholds` on."""
 
     codebooks: Codebooks
     classifier: Classifier
     classes: tuple[str, ...]
     thresholds: Floats | None = None
-    """A tagger's, on each tag's margin."""
+    """For a model that gives tags: the threshold on each tag's margin."""
     novelty: Novelty | None = None
     record: Record | None = None
     rule: Rule | None = None
     strangers: Strangers | None = None
     normality: Normality | None = None
-    """A flaw model's, in the place of `novelty` and `record`."""
+    """A flaw model has this instead of `novelty` and `record`."""
 
     @classmethod
     def for_flaws(
@@ -70,7 +70,7 @@ class Predictor:
 
     @property
     def channels(self) -> list[str]:
-        """Those that bear on the margins."""
+        """The channels with a nonzero weight."""
         return [name for name, weight in self.classifier.weights.items() if weight]
 
     @property
@@ -85,7 +85,7 @@ class Predictor:
         return squash(margins, self.classifier.sharpness)
 
     def tags(self, margins: Floats) -> list[list[str]]:
-        """The surest first. A model that is no tagger gives each image its one label."""
+        """Return each image's tags, the surest first; or its one label, if this is no tagger."""
         orders = (-margins).argsort(axis=1, kind="stable")
         if self.thresholds is None:
             return [[self.classes[order[0]]] for order in orders]
@@ -112,7 +112,10 @@ class Predictor:
         evidence: Callable[[], Evidence],
         options: DecisionOptions,
     ) -> "Predictor":
-        """With what the held-out images teach. `targets` are those of all training images."""
+        """Return a copy with thresholds, novelty and a rule, fitted on the held-out images.
+
+        `targets` are those of all training images.
+        """
         truth, margins = targets[held_out.rows], held_out.margins
         is_tagger = truth.ndim == 2
         record = Record.of(margins, truth.argmax(axis=1) if is_tagger else truth)

@@ -60,19 +60,19 @@ class Recipe(Options):
         return Recipe.model_construct(image=self.image, descriptors=used, channels=kept)
 
     def dictionary_settings(self, name: str) -> list[object]:
-        """As JSON values, all of the recipe that bears on one channel's dictionary."""
+        """Return, as JSON values, the settings that affect one channel's dictionary."""
         channel = self.channels[name]
         early = channel.plain("descriptor", "pyramid", "level_weights", "sqrt", "kernel")
         return [self.image.plain(), self._on_offer[channel.descriptor].plain(), early]
 
     def encoding_settings(self, name: str) -> list[object]:
-        """The same for its encodings."""
+        """Return, as JSON values, the settings that affect one channel's encodings."""
         channel = self.channels[name]
         late = channel.plain("descriptor", "kernel")
         return [*self.dictionary_settings(name), late, channel.kernel.norm]
 
     def with_graphs(self, graphs: Mapping[str, Graph]) -> Self:
-        """With these weights in its networks, by the descriptor's name."""
+        """Return a copy whose networks hold these weights, which are keyed by descriptor name."""
         prepared = {name: self.networks[name].holding(graph) for name, graph in graphs.items()}
         return self.model_copy(update={"descriptors": self.descriptors | prepared})
 
@@ -82,7 +82,7 @@ class Recipe(Options):
 
     @property
     def _on_offer(self) -> dict[str, Descriptor]:
-        """By the name that a channel gives."""
+        """All descriptors and their parts, keyed by the name that a channel uses for them."""
         named = self.descriptors.items()
         parts = {f"{name}.{key}": part for name, each in named for key, part in each.parts.items()}
         return {**self.descriptors, **parts}
@@ -94,7 +94,7 @@ class Recipe(Options):
 
     @property
     def networks(self) -> dict[str, Network]:
-        """Those that a channel uses."""
+        """The network descriptors that some channel uses."""
         used = self.only(self.channels).descriptors.items()
         return {name: each for name, each in used if isinstance(each, Network)}
 
@@ -122,7 +122,7 @@ class Recipe(Options):
         return any(channel.finds_flaws for channel in self.channels.values())
 
     def refuse_flaws(self, user: str) -> None:
-        """For all but `run`: a flaw model's encodings say how odd an image is, and no more."""
+        """Refuse a flaw recipe, whose encodings are mere distances that only `run` can use."""
         if self.finds_flaws:
             raise InputError(
                 f"{user} needs a preset that describes images, such as default or network; the "

@@ -22,7 +22,7 @@ class SplitOptions(Options):
     train_per_class: int | None = Field(None, ge=1)
     """Train on this many images of each class and test on the rest."""
     test_fraction: float = Field(_USUAL_FRACTION, ge=0, lt=1)
-    """Otherwise, the share of each class that is held out. 0 trains on everything."""
+    """The share of each class held out, unless `train_per_class` is set. 0 trains on all."""
     repeats: int = Field(1, ge=1, le=50)
     """How many random splits are drawn and averaged."""
     train_on_new: bool = False

@@ -1,4 +1,4 @@
-"""Several labels an image: each tag's threshold, and the figures of a tagger."""
+"""Multi-label classification: each tag's threshold, and a tagger's metrics."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,10 @@ _STEPS, _REACH = 2048, 16.0  # Scores are ranked in so many steps, from minus th
 
 
 def best_thresholds(margins: Floats, truth: Mask) -> Floats:
-    """For each tag, that of the best F1: halfway between two held-out margins. With none, 0."""
+    """Return each tag's threshold of best F1, halfway between two held-out margins.
+
+    It is 0 for a tag that all the images have, or none.
+    """
     thresholds = np.zeros(truth.shape[1], np.float32)
     for tag in np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0)):
         order = np.argsort(-margins[:, tag], kind="stable")
@@ -30,7 +33,7 @@ def score_counts(truth: Mask, scores: Floats) -> Integers:
 
 
 def average_precisions(counts: Array) -> Floats:
-    """NaN for a tag that no image has."""
+    """Return each tag's average precision, or NaN for a tag that no image has."""
     precisions = counts[..., 1].cumsum(axis=1) / np.maximum(counts.sum(axis=2).cumsum(axis=1), 1)
     sizes = counts[..., 1].sum(axis=1)
     means: Floats = (precisions * counts[..., 1]).sum(axis=1) / np.where(sizes, sizes, np.nan)
@@ -38,7 +41,7 @@ def average_precisions(counts: Array) -> Floats:
 
 
 def tag_sums(truth: Mask, given: Mask, probabilities: Floats) -> Sums:
-    """Of some test images; those of others can be added."""
+    """Return the counts for a batch of test images. Batches' counts can be added up."""
     odds = np.maximum(probabilities, 1e-12) / np.maximum(1 - probabilities, 1e-12)
     return {
         "scores": score_counts(truth, np.log(odds)),
@@ -48,7 +51,7 @@ def tag_sums(truth: Mask, given: Mask, probabilities: Floats) -> Sums:
 
 
 def summarise_tags(tags: Sequence[str], repeats: Sequence[Sums]) -> Json:
-    """From each repeat's sums. The figures of each tag pool all repeats."""
+    """Compute the metrics from each repeat's `tag_sums`. Those of each tag pool all repeats."""
     figures = [_headline(sums) for sums in repeats]
     summary: Json = {"repeats": figures, "classes": list(tags)}
     for name in ("mean_average_precision", "accuracy", "mean_class_accuracy"):

@@ -1,6 +1,6 @@
-"""One short vector an image: all channels side by side, through a PCA, at unit length.
+"""One short vector for each image: all channels joined, reduced by PCA and L2-normalised.
 
-Very long encodings are first folded, with a random sign on each value. That keeps dot products
+Very long encodings are first *folded* (feature hashing with random signs). That keeps dot products
 but for a little noise, and bounds the PCA's matrix.
 
 A PCA of a few images has only a few directions, along which unrelated images would coincide. So
@@ -56,14 +56,14 @@ class VectorProjection:
 
     @classmethod
     def fit(cls, signs: Array, sample: Floats) -> "VectorProjection":
-        """From `folded` rows, which are centred in place."""
+        """Fit the PCA to rows from `folded`. It may centre `sample` in place."""
         (count, length), mean = sample.shape, sample.mean(axis=0)
         if count > DIMENSIONS:
             sample -= mean
             return cls(signs, mean, _leading(sample, min(DIMENSIONS, length)))
         if length <= DIMENSIONS:
             return cls(signs, mean * count / (count + 1), np.eye(length, dtype=np.float32))
-        # The very mean of two images would make them opposites, however alike they are.
+        # Centring two images on their exact mean would make them opposites, however alike they are.
         sample -= (mean := mean * count / (count + 1))
         leading = _leading(sample, min(count, DIMENSIONS - _LEAST_REST))
         rest = np.zeros((DIMENSIONS - len(leading), length), np.float32)

@@ -1,7 +1,7 @@
-"""Search by words for the price of a sample.
+"""Text search that runs a large network on only a sample of the images.
 
 A large network, the *teacher*, puts images and phrases in one space. It describes a few
-*examples*, and a kernel ridge regression carries every other image there from its cheap vector.
+*examples*, and kernel ridge regression maps every other image's cheap vector into that space.
 """
 
 import re
@@ -27,10 +27,10 @@ _MOST_TYPICAL = 2000  # k-means is slow for more
 
 
 class TextOptions(Options):
-    """[Search by words](words.md). An index has it once this table is there."""
+    """[Search by words](words.md). Adding this table to an index's settings turns it on."""
 
     examples: Annotated[int, Field(ge=10, le=50_000)] | Literal["all"] = 5000
-    """How many images the teacher describes. Updates add some where new images are unlike them."""
+    """How many images the teacher (SigLIP) describes. An update adds more if new images differ."""
     source: str = Field("google/siglip-base-patch16-224", min_length=1)
     """SigLIP, by its name on Hugging Face or as a folder of its files."""
 
@@ -40,18 +40,18 @@ class TextOptions(Options):
 
 
 def as_phrase(name: str) -> str:
-    """`living_room` and `LivingRoom` are two words each."""
+    """Turn a class name into a phrase, splitting `living_room` and `LivingRoom` into two words."""
     return f"a photo of a {re.sub('_|(?<=[a-z]{2})(?=[A-Z])', ' ', name)}"
 
 
 def first_examples(vectors: Floats, count: int, seed: int) -> Integers:
-    """Half are typical of the archive. The others are the farthest from those, for rare things."""
+    """Choose the teacher's first examples: typical images, and then those farthest from them."""
     common = typical(vectors, min(count // 2, _MOST_TYPICAL), seed)
     return np.append(common, more_examples(vectors, vectors[common], count - len(common)))
 
 
 def more_examples(vectors: Floats, examples: Floats, count: int, reach: float = 0) -> Integers:
-    """Up to `count` of the farthest from all examples, while their `gaps` exceed `reach`."""
+    """Choose up to `count` vectors, the farthest from the examples, while `gaps` exceed `reach`."""
     order, found = farthest_first(vectors, count, gaps(vectors, examples))
     return order[found > max(reach, 1e-5)]
 
@@ -70,7 +70,7 @@ class WordMap:
 
     @classmethod
     def fit(cls, examples: Floats, taught: Floats) -> "WordMap":
-        """From the examples' cheap vectors, and the teacher's."""
+        """Fit the map from the examples' cheap vectors to the teacher's vectors, `taught`."""
         from scipy.linalg import solve
 
         gram, mean = _kernel(examples, examples), taught.mean(axis=0)
@@ -78,7 +78,7 @@ class WordMap:
         return cls(examples, solve(gram, taught - mean, overwrite_a=True, assume_a="pos"), mean)
 
     def __call__(self, vectors: Floats) -> Floats:
-        """Not at unit length: far from every example, a guess falls back on their mean."""
+        """Estimate the teacher's vectors, unnormalised: far from all examples, near the mean."""
         batches = np.split(vectors, range(_BATCH, len(vectors), _BATCH))
         return np.vstack(
             [_kernel(b, self.examples) @ self.coefficients + self.mean for b in batches]

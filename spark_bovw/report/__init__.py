@@ -1,4 +1,4 @@
-"""What pages and pictures are made of. Whatever a user named stays text."""
+"""Building blocks of pages and pictures. Names that come from the user are escaped as text."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -20,5 +20,5 @@ def percent(share: float | None) -> str:
 
 
 def clip(text: str, length: int = 120) -> str:
-    """Keep both ends, as that is where names differ."""
+    """Shorten a text by cutting out its middle, since names tend to differ at the ends."""
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

@@ -64,7 +64,7 @@ def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) 
 
 
 def flaw_map(predictor: Predictor, data: bytes, side: int) -> tuple[Image.Image, Image.Image, str]:
-    """The image with this longer side; the same, coloured where it is odd; and that in words."""
+    """Return the image with longer side `side`, a copy tinted where it is odd, and a summary."""
     recipe = predictor.codebooks.recipe
     pixels = recipe.image.pixels(data, colour=recipe.needs_colour)
     described = describe_pixels(recipe, pixels)

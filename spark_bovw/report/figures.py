@@ -27,7 +27,7 @@ def data_uri(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
 
 
 def confusion(classes: Sequence[str], counts: Integers) -> dict[str, Any]:
-    """Of many classes, those with the most mistakes; and the pairs that are most confused."""
+    """Return a chart's data: the classes with the most errors, and the most confused pairs."""
     mistakes, sizes = counts - np.diag(counts.diagonal()), np.maximum(counts.sum(axis=1), 1)
     kept = np.sort(
         np.argsort(-(mistakes + mistakes.T).sum(axis=1), kind="stable")[:_MATRIX_CLASSES]
@@ -55,7 +55,7 @@ def weakest_classes(per_class: Mapping[str, Mapping[str, Any]]) -> list[tuple[st
 
 
 def kernel_picture(kernel: Floats, labels: Integers) -> dict[str, Any]:
-    """The scale ignores the diagonal, where every image meets itself."""
+    """Draw a kernel matrix. The colour scale ignores the diagonal of self-similarities."""
     values = kernel.astype(np.float32)
     low, high = np.quantile(values[~np.eye(len(values), dtype=bool)], [0.02, 0.995])
     levels = np.clip((values - low) / max(high - low, 1e-6), 0, 1)
@@ -83,7 +83,7 @@ def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
 
 
 def thumbnails(rows: pa.Table, settings: Settings, side: int = SIDE) -> list[str | None]:
-    """For rows of `PLACED`; None where the image cannot be read now."""
+    """Return a thumbnail's data URI for each row of `PLACED`, or None if it cannot be read now."""
     with PlacedReader(settings.ingest) as reader:
         found = reader.results(rows, thumbnailer(settings, side))
     if missing := found.count(None):

@@ -16,10 +16,10 @@ from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 
 SOURCES = {True: "seen", False: "guess", None: ""}
-"""What is said of a result, by whether the teacher saw the image."""
+"""The caption of a text search's result, by whether the teacher network saw the image."""
 
 _METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}
-_AT_FIRST = 6  # images of a topic
+_AT_FIRST = 6  # images of a topic that are shown before it is expanded
 
 
 class Figure(NamedTuple):
@@ -35,7 +35,7 @@ class Part(NamedTuple):
     figures: Sequence[Figure]
     title: str = ""
     is_folded: bool = False
-    """It opens at a click on its title."""
+    """If true, the part is collapsed until its title is clicked."""
     steps: Sequence[Step] = ()
 
 
@@ -53,7 +53,7 @@ def per_topic(topics: int) -> int:
 def similar_page(
     index: Index, examples: Mapping[str, bytes], phrases: Sequence[str], found: pa.Table
 ) -> bytes:
-    """`examples` has each one's bytes by its name."""
+    """Render the page of `similar`. `examples` maps each query image's name to its bytes."""
     small = thumbnailer(index.settings)
     given = [Figure(small(data), name, "an example", "marked") for name, data in examples.items()]
     figures = _figures(
@@ -70,7 +70,7 @@ def similar_page(
 
 
 def topics_page(index: Index, out: Location, rows: pa.Table, found: Json) -> bytes:
-    """`found` has the `method`, the `sizes`, and perhaps the `names`."""
+    """Render the page of `topics`. `found` has the `method`, the `sizes`, and perhaps `names`."""
     method, sizes = found["method"], found["sizes"]
     names = [f" · {name}" * bool(name) for name in found.get("names", [None] * len(sizes))]
 

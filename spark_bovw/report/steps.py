@@ -1,4 +1,4 @@
-"""The commands that a page offers as next steps. A shell takes each word of them as text."""
+"""The commands that a page offers as next steps, with each word quoted for the shell."""
 
 import shlex
 from typing import NamedTuple
@@ -10,7 +10,7 @@ class Step(NamedTuple):
 
 
 def command(name: str, *words: str, **options: object) -> str:
-    """An option's name may end in an underscore, and one that is None is left out."""
+    """Build a command line, without options that are None or underscores that end a name."""
     given = {f"--{key.rstrip('_')}": value for key, value in options.items() if value is not None}
     flags = (word for flag, value in given.items() for word in (flag, str(value)))
     return " ".join(map(_quoted, ["spark-bovw", name, *flags, *words]))

@@ -1,7 +1,7 @@
-"""What a run takes from the index that `--index` names, at a cost that grows with its labels alone.
+"""What a run reuses from the `--index` index, at a cost that grows only with its labelled images.
 
-Its images are looked up there by their locations. And where only `--labels` labels the archive
-that the index is of, the index stands in for a listing of it.
+That index is called the *lender*. The run's images are looked up in it by location. If all labels
+come from `--labels` and the index covers the same archive, the archive is not listed again.
 """
 
 from collections.abc import Sequence
@@ -43,11 +43,11 @@ _MAY_HOLD_LABELS = " OR ".join(
 @dataclass(frozen=True)
 class Loan:
     ledgers: Sequence[Ledger]
-    """The lender's, and those that it borrows from."""
+    """The lender's ledger, and those of the indexes that it borrows from."""
     whole: str | None
-    """The index that has all the images of the lender's archive, unless that is the run's own."""
+    """The path of the index of the lender's whole archive; None if that is the run's own."""
     layout: Layout = field(default_factory=Layout)
-    """The archive's, where the index stands in for it."""
+    """The archive's layout, if the index replaces a listing of the archive."""
 
     @classmethod
     def of(cls, lender: Index, own: IndexFolder) -> "Loan | None":
@@ -57,7 +57,7 @@ class Loan:
         return cls(ledgers, whole) if any(each.segments for each in ledgers) else None
 
     def rows_for(self, entries: Table) -> Table:
-        """What is known of these entries, under their ids here."""
+        """Return the lender's rows for these entries, under this run's image ids."""
         rows = matching(entries.select("location"), INDEXED, *self.ledgers)
         return rows.drop("image_id", "segment").join(
             entries.select("image_id", "location"), "location"
@@ -80,7 +80,10 @@ class Loan:
     def standing_in(
         self, archive: Archive, label_tables: Sequence[Listing], options: IngestOptions
     ) -> "Loan | None":
-        """Itself with the archive's layout, if the index shows that the archive gives no label."""
+        """Return this loan with the archive's layout, if the index can replace a listing.
+
+        That needs the index to show that the archive itself gives no labels. Otherwise return None.
+        """
         ledger = self._ledger_of_all()
         if not (label_tables and ledger and ledger.images == str(archive.location)):
             return None
@@ -105,7 +108,7 @@ class Loan:
 
     @property
     def accepted(self) -> int:
-        """The images of the whole archive."""
+        """The number of accepted images in the whole archive."""
         return ledger.accepted if (ledger := self._ledger_of_all()) else 0
 
     def _ledger_of_all(self) -> Ledger | None:
@@ -115,7 +118,7 @@ class Loan:
 
 
 def _has_each_folder(kinds: Table, archive: Archive) -> bool:
-    """Whether an index that only ever listed parts knows all that lies at the archive's root."""
+    """Whether an index built from partial listings knows every name at the archive's root."""
     children = islice(archive.walk.children(""), PORTION) if archive.walk else ()
     names = [child.name for child in children]
     known = kinds.select(name="regexp_extract(file, '^([^/]*)', 1)").distinct().top(PORTION, "name")
@@ -123,7 +126,7 @@ def _has_each_folder(kinds: Table, archive: Archive) -> bool:
 
 
 def _one_of_each_kind(segment: Location) -> Batches:
-    """Of the files in each folder with each ending, the first; and all tables of labels."""
+    """Yield the first file of each folder and extension, and every label table."""
     ids = segment.read_table(["image_id"])["image_id"]
     kinds = pc.replace_substring_regex(
         ids, r"[^/!]*(\.[^./!]*)$|[^./!]*$", r"\1", max_replacements=1
@@ -131,7 +134,7 @@ def _one_of_each_kind(segment: Location) -> Batches:
     is_table = reduce(pc.or_, (pc.ends_with(ids, name) for name in TABLE_NAMES))
     rows = np.union1d(pc.index_in(kinds.unique(), kinds), np.flatnonzero(is_table))
     found = padded(segment.read_table(FOUND.names).take(rows), FOUND)
-    # The index has verdicts, where a listing has ignored only debris.
+    # Undo the index's checks of the files: a fresh listing would only have ignored debris.
     is_debris = pc.equal(found["reason"], "debris").fill_null(False)
     found = with_columns(found, status=pc.if_else(is_debris, IGNORED, OK))
     yield with_columns(found, should_be_image=[e.should_be_image for e in from_table(found)])

@@ -76,7 +76,7 @@ def _similarities(
     tested: pa.Table,
     channel: tuple[int, tuple[str, Kernel]],
 ) -> Floats:
-    """They are stored, for the next run."""
+    """Compute one channel's similarities, and store them for the next run to reuse."""
     number, (name, kernel) = channel
     file, rows = folder / FOLDER / f"block-{number:04}.parquet", pa.concat_tables([trained, tested])
     replace(writer, kernels={name: kernel}).write(file, rows, trained)
@@ -90,7 +90,11 @@ def compare_channels(
     c: float,
     options: ClassifierOptions,
 ) -> dict[str, Any]:
-    """Each channel is (training and then test images, training images), as are the labels."""
+    """Return the mean class accuracy of each channel alone, and with equal and learned weights.
+
+    A matrix's rows are the training and then the test images, as are `labels`. Its columns are
+    the training images.
+    """
     labels = np.unique(labels, return_inverse=True)[1]
 
     def accuracy(kernel: Floats) -> float:

@@ -2,7 +2,7 @@
 
 Copies and the user's groups form *units*, which stay in one split. Within each class the
 units are put in a seeded order that depends on their content, not their names, and the first fill
-the quota. So another image displaces one at most; and none, where the others' splits are pinned.
+the quota. So a new image moves at most one other to another split, and none if splits are pinned.
 """
 
 from functools import partial
@@ -19,7 +19,7 @@ _CELLS = schema_of("unit", "label", "pin", n=int, repeat=int, place=int)
 
 
 def with_units(images: Table, count: int, copies: Table | None, *, linked: bool) -> Table:
-    """A unit is named by the last of its groups; or with none, by its images' last hash.
+    """Add `unit`, named by its greatest group, or by its greatest hash if it has no group.
 
     There are `count` images. `copies` has the `hash` and the `group` of near copies.
     """

@@ -16,7 +16,7 @@ _LARGEST_MODEL = 2e9  # Every worker holds a copy.
 
 
 def training_cost(settings: Settings, images: Inventory) -> Cost:
-    """Also names the solver, and refuses one that the driver's memory cannot hold."""
+    """Estimate the cost, log the solver, and refuse one that the driver's memory cannot hold."""
     training, tests, repeats = images.training_count(), images.test_count(), len(images.repeats)
     options = settings.classifier
     solver = settings.solver_for(training)

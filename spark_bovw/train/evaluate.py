@@ -1,4 +1,4 @@
-"""evaluate: score each repeat's test images; and for those that it never saw, an earlier model."""
+"""evaluate: score each repeat's test images, and compare with an earlier model on unseen ones."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -56,7 +56,7 @@ def of_flaws(
 def _tested(
     images: Inventory, store: EncodingStore, stages: Stages, folder: Location
 ) -> Iterator[tuple[int, Table]]:
-    """Each repeat's scored test images. The first's are also written."""
+    """Yield each repeat's scored test images. Those of the first repeat are also written out."""
     for repeat in images.repeats if images.test_count() else ():
         with stages.engine.scope():
             predictor = load_model(model_folder(stages.folder("train"), repeat))
@@ -88,7 +88,11 @@ def _scored(tests: Table, images: Inventory, predictor: Predictor, store: Encodi
 
 
 def _against(tested: Table, training: Training, earlier: Earlier, model_id: str) -> Json | None:
-    """None where the models are one, the index lacks its channels, or no image is fair."""
+    """Compare with the earlier model, on the test images that it was not trained on.
+
+    Return None if there are none, or if it is the same model, is a tagger, or needs channels
+    that the index lacks.
+    """
     rival = load_model(earlier.model)
     store = training.stored.store_for(rival.codebooks, rival.channels)
     if store is None or rival.is_tagger or rival.model_id == model_id:

@@ -56,7 +56,10 @@ def learn_weights(training: Training) -> Json:
 def fit_models(
     training: Training, weighed: Json, archive: Index | None, out: Location, folder: Location
 ) -> Json:
-    """`weighed` is the manifest of `weights`, and `archive` the index that `--index` leads to."""
+    """Fit and save each repeat's model.
+
+    `weighed` is the manifest of `weights`, and `archive` the index that `--index` leads to.
+    """
     images, index, sample, settings = training
     solver, repeats, facts = settings.solver_for(images.training_count()), [], Json()
     targets = sample.targets(images.classes if images.has_tags else None)
@@ -94,7 +97,7 @@ def _exact(
     sample: KernelSample, targets: Array, repeat: int, weights: Weights, settings: Settings
 ) -> tuple[Classifier, HeldOut]:
     rows, options = sample.rows(repeat), settings.classifier
-    # Only the first repeat's model is kept. The others need held-out margins only to be judged.
+    # Only the first repeat's model is kept. Others are calibrated only if their metrics need it.
     is_judged = settings.decision.is_stated or options.class_weight != "none" or targets.ndim == 2
     solution = exact_svm.solve(
         sample.blocks().fuse(rows, weights),

@@ -53,7 +53,7 @@ def with_splits(rows: Table, settings: Settings, history: splits.History) -> tup
 
 
 def _with_good_class(rows: Table, stated: str | None, overlaid: Table | None) -> tuple[Table, str]:
-    """Also gives the good class's name."""
+    """Return the rows and the good class's name. Unlabelled images may be labelled as good."""
     labelled = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
     found = labelled.group_by("label", trains="max(split = 'train')").top(MAX_CLASSES + 1, "label")
     trains = {row.label: row.trains for row in found.rows()}

@@ -29,7 +29,7 @@ from spark_bovw.train.inventory import SCHEMA
 from spark_bovw.train.runs import Earlier
 
 FOR_THE_INDEX = "indexed.parquet"
-"""Beside the inventory: the rows that `encode` commits to the run's own index."""
+"""A file beside the inventory, with the rows that `encode` commits to the run's own index."""
 
 _SPLITS = schema_of("location", "hash", "split")
 _COPIES = schema_of("hash", "group")
@@ -39,10 +39,10 @@ _COPIES_SHOWN = 4
 @dataclass(frozen=True)
 class Inputs:
     listing: Listing | None
-    """The archive's, unless the index stands in for it."""
+    """The archive's listing, or None if the index replaces it."""
     label_tables: Sequence[Listing]
     understood: ArchiveSummary | None
-    """What has been said of the whole archive already."""
+    """The summary of the whole archive, if it has been logged already."""
     loan: Loan | None
     earlier: Earlier | None
     copies: Location | None
@@ -73,7 +73,7 @@ def run(
             if settings.finds_flaws
             else splits.with_splits(placed.rows, settings.split, settings.seed, history)
         )
-    except InputError:  # A refusal is when the list is needed most.
+    except InputError:  # The user needs the inventory most when the archive is refused.
         write_table(placed.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
         raise
     rows = rows.select(*SCHEMA.names).checkpoint()
@@ -92,7 +92,7 @@ def run(
 def _labelled(
     archive: Archive, inputs: Inputs, settings: Settings
 ) -> tuple[Table, Table | None, Json]:
-    """The entries; those that only a table labels; and what was understood, and changed."""
+    """Return the labelled entries, those that only a table labels, and facts for the manifest."""
     understood, tables, options = inputs.understood, inputs.label_tables, settings.ingest
     if inputs.listing:
         entries, layout = labels.of_archive(
@@ -114,7 +114,7 @@ def _labelled(
 def _placed(
     entries: Table, archive: Archive, settings: Settings, folder: IndexFolder, loan: Loan | None
 ) -> chunks.Placed:
-    """Files that the run's own index knows are not opened, nor those that a lender knows."""
+    """Check the files and place them in chunks. Files that an index knows are not opened."""
     stored = folder.ledger()
     ledger, index = stored.mended(), folder.read(stored)
     known = [rows_of(entries.engine, ledger, INDEXED)] if ledger.segments else []
@@ -126,7 +126,7 @@ def _placed(
 
 
 def announce(summary: ArchiveSummary, settings: Settings) -> None:
-    """Say what was understood, and refuse what cannot be trained on."""
+    """Log how the archive was read, and refuse one that cannot be trained on."""
     say(summary.rows())
     if settings.finds_flaws:  # It needs neither labels nor classes that all splits share.
         return
@@ -169,7 +169,7 @@ def review(facts: Json, table: Location) -> None:
 
 
 def _exact_copies(inventory: Table) -> Json:
-    """Images with the same bytes as another; and the sets of them that should not exist."""
+    """Count exact copies, and the sets of them that have two labels or lie in both splits."""
     kinds, accepted = {"two_labels": "label", "across_split": "split"}, inventory.where(IS_ACCEPTED)
     differs = {kind: f"min({column}) != max({column})" for kind, column in kinds.items()}
     sets = accepted.group_by("hash", copies="count(*) - 1", **differs)
@@ -194,7 +194,7 @@ def _draws_alike(earlier: Settings, now: Settings) -> bool:
 
 
 def _look_alikes(classes: Iterable[str]) -> list[list[str]]:
-    """Sets of labels that differ as a typist or a spreadsheet would make them differ."""
+    """Return sets of labels that differ only in case, Unicode form, or stray spaces, dots or 0s."""
     spellings = defaultdict(list)
     for label in classes:
         plain = normalize("NFKC", label).casefold().strip()

@@ -48,12 +48,12 @@ class Inventory:
         return self.accepted().where(in_repeat(split, repeat))
 
     def by_chunk(self, function: OnBatches, rows: Table, schema: pa.Schema) -> Table:
-        """For quick work on the encodings of some of its rows."""
+        """Apply a quick function of the encodings to some of the rows, chunk by chunk."""
         return by_chunk(function, rows, self.counts["chunks"], schema, per_core=2)
 
     @property
     def classes(self) -> list[str]:
-        """Or the tags."""
+        """The names of the classes, or of the tags if the images have tags."""
         return list(self.counts["classes"])
 
     @property
@@ -75,7 +75,7 @@ class Inventory:
         return range(len(self.counts["tests"]))
 
     def class_sizes(self, repeat: int) -> Integers:
-        """The training images of each class."""
+        """Return the number of training images in each class."""
         return np.array(self.counts["class_sizes"][repeat])
 
     def training_count(self, repeat: int = 0) -> int:

@@ -176,7 +176,7 @@ class _Attempt:
         runs.set_aside(self.out)
 
     def _announce(self, stage: str) -> None:
-        """The estimate, once. When `encode` has begun, some of its space is taken already."""
+        """Log the cost estimate once; but not at `encode`, which may already have used space."""
         if self.unannounced:
             (indexer, images), self.unannounced = self.unannounced, None
             costs = [
@@ -190,7 +190,7 @@ class _Attempt:
                 estimate.announce(self.engine, self.out, *costs)
 
     def _update(self, stored: Ledger, images: Inventory) -> Update:
-        """The run's own index has the inventory's rows."""
+        """Draft the update that gives the run's own index the inventory's rows."""
         ledger, engine = stored.mended(), self.engine
         stale = rows_of(engine, ledger, INDEXED).cache() if ledger.segments else None
         fresh = read_table(engine, images.table.parent / ingest.FOR_THE_INDEX, INDEXED).cache()
@@ -237,7 +237,7 @@ class _Attempt:
             return ingest.run(archive, inputs, settings, own, folder / runs.INVENTORY) | facts
 
         def stands(found: Json) -> bool:
-            """Tags also change with permissions, so only a job that may run ingest minds them."""
+            """Compare the files' version tags only if ingest may run: chmod also changes them."""
             return found["tags"] == facts["tags"] or not request.wants("ingest")
 
         found = self.stages.run("ingest", depends_on, work, stands)

@@ -1,4 +1,4 @@
-"""Blocks of kernel values on storage, and taking over an earlier run's.
+"""Storing blocks of kernel values, and reusing those of an earlier run.
 
 A block is a Parquet file with a row for each channel. `values` runs through `row_ids` x
 `column_ids`, or through only the `places` in that order. None below the diagonal is stored.
@@ -36,12 +36,12 @@ class Stored(NamedTuple):
     keys: list[str]
     rows: pa.Array
     columns: pa.Array
-    """With `rows`, the images' hashes."""
+    """`rows` and `columns` are the hashes of the images along the block's two sides."""
 
 
 @dataclass(frozen=True)
 class BlockWriter:
-    """It computes only the values that no `earlier` block has."""
+    """Writes blocks, and computes only the values that no `earlier` block has."""
 
     store: EncodingStore
     kernels: Mapping[str, Kernel]
@@ -62,7 +62,10 @@ class BlockWriter:
     def write(
         self, file: Location, down: pa.Table, across: pa.Table, places: Integers | None = None
     ) -> int:
-        """From rows of `POINTER` with an `image_id`. Returns how many pairs were computed."""
+        """Write the block of `down` by `across`, and return how many pairs were computed.
+
+        Both tables have the columns of `POINTER` and an `image_id`.
+        """
         values, pairs = self._known(down, across) if places is None else {}, 0
         for name, kernel in self.kernels.items():
             if places is None:
@@ -91,7 +94,7 @@ class BlockWriter:
         return pairs
 
     def _key(self, channel: str) -> str:
-        """Equal for channels that give equal values."""
+        """Return a key that is equal for channels whose kernel values are equal."""
         return digest(self.store.folders[channel], self.kernels[channel].plain())
 
     def _known(self, down: pa.Table, across: pa.Table) -> dict[str, Floats]:
@@ -117,7 +120,10 @@ class BlockWriter:
         return values
 
     def _complete(self, name: str, values: Floats, down: pa.Table, across: pa.Table) -> int:
-        """First the rows of which nothing is known, and then the columns that still lack some."""
+        """Fill in the NaNs: first the wholly unknown rows, and then the columns with gaps.
+
+        Return how many pairs were computed.
+        """
         pairs = 0
         for step in (np.all, np.any):
             rows = np.flatnonzero(step(is_lacking := np.isnan(values), axis=1))
@@ -129,7 +135,7 @@ class BlockWriter:
         return pairs
 
     def _block(self, name: str, down: pa.Table, across: pa.Table) -> Floats:
-        """Only the shorter side is held whole."""
+        """Compute a block. Only the shorter side's encodings are all in memory at once."""
         if len(down) < len(across):
             return self._block(name, across, down).T
         kernel = self.kernels[name]

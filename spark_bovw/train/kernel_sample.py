@@ -33,7 +33,7 @@ class KernelSample:
     table: pa.Table
     """`image_id`, `hash`, `label`, `labels`, `unit`, `chunk`; and `repeats`, as bits."""
     classes: Sequence[str]
-    """The strata."""
+    """The values of `label`: the classes, or with tags, the images' rarest tags."""
     store: EncodingStore
     seed: int
     longest: int
@@ -76,7 +76,7 @@ class KernelSample:
         return draw_folds(self.labels[rows], self.column("unit", rows), count, self.seed, repeat)
 
     def triplets(self, repeat: int, options: WeightOptions) -> Integers:
-        """(triplets, 3) places in `rows`."""
+        """Return (triplets, 3) indices into `rows(repeat)`."""
         return draw_triplets(self.labels[self.rows(repeat)], options.needed, self.seed, repeat)
 
     def triplet_pairs(self, repeat: int, options: WeightOptions) -> Integers:

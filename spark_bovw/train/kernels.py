@@ -1,8 +1,8 @@
-"""kernels: each channel's similarities between training images, where a join puts them.
+"""kernels: each channel's similarities between training images, computed in blocks.
 
-The images are cut into runs, called stripes. Those are joined with themselves, on and above the
-diagonal, where some repeat trains on images of both; or for the scalable solver, with the pairs
-that the triplets name. Each row of the join is a block, which its task computes and writes.
+The images are cut into consecutive groups, called stripes. A join pairs up the stripes, on and
+above the diagonal, where some repeat trains on images of both. For the scalable solver, it keeps
+only the pairs that the triplets need. Each row of the join is a block, which a task writes.
 """
 
 from collections.abc import Iterable
@@ -45,7 +45,7 @@ def run(
     earlier: Earlier | None,
     folder: Location,
 ) -> Json:
-    """`pairs` counts those that had to be computed."""
+    """Write the blocks. In the result, `pairs` counts the pairs that could not be reused."""
     is_scalable = settings.solver_for(images.training_count()) == "scalable"
     engine, chosen = (
         images.accepted().engine,

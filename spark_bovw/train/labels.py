@@ -1,4 +1,4 @@
-"""labels: what an archive says of its entries, with any label tables laid over that."""
+"""labels: the labels that an archive gives its entries, overridden by any label tables."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ def of_archive(
 
 
 def shown_by(entries: Table) -> list[Entry]:
-    """Their `sample_paths`."""
+    """Return a few sample entries, from which the layout can be detected."""
     return sample_paths(from_table(entries.apply(_sample_paths, SCHEMA).collect(SCHEMA)))
 
 
@@ -80,7 +80,7 @@ def named_in_archive(
 def summary_of(
     archive: Archive, options: IngestOptions, layout: Layout, entries: Table
 ) -> ArchiveSummary:
-    """What `inspect` says, of an archive that is too large for it."""
+    """Build the summary that `inspect` gives, for an archive that is too large for `inspect`."""
     images = entries.where(f"{IS_ACCEPTED} AND should_be_image")
     counts = images.group_by("split", "label", count="count(*)").top(_SHOWN, "label", "split")
     found = {(split, label): count for split, label, count in counts.rows()}
@@ -89,10 +89,11 @@ def summary_of(
 
 
 def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Json]:
-    """Later tables win, and add the images that the archive lacks. Also gives what changed.
+    """Apply the label tables to the entries. Return the rows, and counts of what changed.
 
-    A prediction that nobody touched only labels an image that has no label yet. Each row gains
-    `is_overlaid`, which is true if only a table gives it a label.
+    Later tables win, and tables add the images that the archive lacks. A prediction that nobody
+    edited only labels an image that has no label yet. Each row gains `is_overlaid`, which is true
+    if only a table gives it a label.
     """
     names = [name for name in FOUND.names if name != "location"]
     is_typed, image = f"NOT {equals('detail', UNTOUCHED)}", "OVER (PARTITION BY location)"
@@ -151,7 +152,10 @@ def under_tables(
     met: Table,
     label_tables: Sequence[Listing],
 ) -> Layout:
-    """`entries` has some from each folder, and `met` all those that the tables name."""
+    """Return the layout, revised if the label tables overrule the labels that it gives.
+
+    `entries` has some entries from each folder, and `met` all those that the tables name.
+    """
 
     def in_classes(rows: Table) -> Table:
         labelled = rows.apply(partial(_labelled, layout, options), FOUND)
@@ -181,7 +185,7 @@ def _stated(label_tables: Sequence[Listing]) -> Table:
 
 
 def _with_sidecars(listing: Listing) -> Table:
-    """Each file meets the others whose names are the same up to their first dot."""
+    """Apply sidecar label files, grouping the files whose names agree up to their first dot."""
     entries, stem = listing.entries(), "regexp_extract(file, '(?s)^((.*/)?[^./]*)', 1)"
     loose = entries.where("member IS NULL").with_columns(stem=stem)
     task = partial(_read_sidecars, listing.archive.base, listing.options)

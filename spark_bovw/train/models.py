@@ -26,7 +26,7 @@ def save_model(predictor: Predictor, folder: Location) -> None:
 
 
 def claim_alone(folder: Location) -> None:
-    """A model in a run's folder or a published location would no longer be what those describe."""
+    """Refuse a folder of a run or a published location, as their records would go stale."""
     holders = (folder, folder.parent, folder.parent.parent)
     marks = (
         ("run.json", "published.json"),
@@ -71,7 +71,7 @@ def save_codebooks(codebooks: Codebooks, folder: Location) -> None:
 
 
 def load_codebooks(folder: Location) -> Codebooks:
-    """From a model's folder, or one that `save_codebooks` wrote."""
+    """Load codebooks from a model's folder, or from one that `save_codebooks` wrote."""
     values = read_versioned(folder / "model.json")
     arrays = (folder / values["arrays"]).read_arrays()
     return Codebooks.from_arrays(Recipe.model_validate(values["recipe"]), arrays)

@@ -1,4 +1,4 @@
-"""The results that users find in a run's folder. A rerun repairs them, and else touches nothing."""
+"""The result files in a run's folder. A rerun repairs them, and leaves intact ones alone."""
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common import alarms
@@ -14,7 +14,7 @@ _EVALUATION = (runs.METRICS, runs.TEST_PREDICTIONS, runs.KERNEL_SAMPLE)
 
 
 def expose_results(stage: str, stages: Stages, archive: Archive, settings: Settings) -> None:
-    """Copy them from the checkpoint of a finished stage, and give its warnings."""
+    """Copy a finished stage's results from its checkpoint to the run's folder, and log warnings."""
     folder, out = stages.folder(stage), stages.root.parent
     if stage == "ingest":
         ingest.review(stages.manifests[stage], out / runs.INVENTORY)

@@ -55,7 +55,7 @@ class Run:
         metrics = read_versioned(self.out / METRICS)
         if metrics["format"] > 1:
             return metrics
-        repeats = len(metrics["repeats"])  # It has no intervals.
+        repeats = len(metrics["repeats"])  # Format 1 stored no intervals.
         return (
             accuracies([np.divide(metrics["confusion_matrix"], repeats) for _ in range(repeats)])
             | metrics
@@ -67,7 +67,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Earlier:
-    """The run that a new one is made from."""
+    """An earlier run, whose splits and kernel values a new run may reuse."""
 
     run: Run
     inventory: Location
@@ -75,7 +75,7 @@ class Earlier:
 
     @classmethod
     def in_place(cls, out: Location) -> "Earlier | None":
-        """The last one to finish in the folder that the new one writes."""
+        """Return the last run that finished in `out`, the folder that the new run writes."""
         for name in (RUN, SET_ASIDE):
             if (out / name).stat():
                 run = Run.read(out, name)
@@ -89,7 +89,7 @@ class Earlier:
         return cls(Run.read(out), out / INVENTORY, out / MODEL) if (out / RUN).stat() else None
 
     def stages(self, *names: str) -> list[Location]:
-        """The folders of those of its stages that are still there."""
+        """Return the folders of the named stages that still exist."""
         folders = (self.run.stage_folder(name) for name in names if name in self.run.manifests)
         return [folder for folder in folders if folder.stat()]
 
@@ -105,7 +105,7 @@ def set_aside(out: Location) -> None:
 
 
 def open_index(location: Location) -> Index:
-    """What `--index` names. A run of format 1, or without its stages, has only dictionaries."""
+    """Open an index or a run. A run of format 1, or without its stages, has only dictionaries."""
     if index := IndexFolder(location).read():
         return index
     folder = IndexFolder(location / IN_RUN)
@@ -121,7 +121,7 @@ def open_index(location: Location) -> Index:
 
 
 def open_finished(location: Location) -> Index:
-    """What `--index` names, for a query. A run gives the index that it `stands_for`, if any."""
+    """Open `--index` for a query. A run gives the whole archive's index, if it refers to one."""
     index = open_index(location)
     index.settings.refuse_flaws("--index")
     if (whole := index.ledger.facts.get("stands_for")) and not (
@@ -139,13 +139,13 @@ def open_finished(location: Location) -> Index:
 
 
 def whole_index(index: Index) -> Index:
-    """The one that has all the archive's images, where a run's own has only the labelled ones."""
+    """Return the whole archive's index if `index` covers only a run's labelled images."""
     whole = index.ledger.facts.get("stands_for")
     return (whole and IndexFolder(index.folder.root / whole).read()) or index
 
 
 def asking(location: Location, question: Callable[[Index], Result]) -> Result:
-    """Ask the latest snapshot; and a later one, if updates remove its files in the meantime."""
+    """Call `question` on the latest snapshot. Retry if an update removes its files meanwhile."""
     while True:
         index = with_retries(partial(open_finished, location))
         try:

@@ -53,7 +53,7 @@ def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
 def from_images(
     predictor: Predictor, top_k: int, base: Location, options: IngestOptions, chunks: Batches
 ) -> Batches:
-    """Each entry gains its verdict and its ranking. Its bytes are read once."""
+    """Add each entry's status and ranking, reading its bytes only once."""
     recipe = predictor.codebooks.recipe
     limit, levels = options.max_pixels, recipe.image.levels
 

@@ -20,7 +20,7 @@ _SPLITS = ("train", "test", "validation")
 
 @dataclass(frozen=True)
 class History:
-    """What is known of the images from before."""
+    """What earlier runs, label tables and `duplicates` say about the images."""
 
     earlier: Table | None = None
     """An earlier run's inventory."""
@@ -143,7 +143,7 @@ def _check_count(images: Table, classes: list[Row], fewest: int) -> None:
 
 
 def _is_given(classes: list[Row]) -> bool:
-    """Unless no image has a split, or all are marked to train."""
+    """Whether the archive gives a split. It does, unless no image has one or all are `train`."""
     named = {split for each in classes for split in _SPLITS if getattr(each, split)}
     strays = {each.stray_split for each in classes if each.stray}
     return named | strays not in (set(), {None}, {"train"})

@@ -34,14 +34,14 @@ class Staging:
     @classmethod
     @contextmanager
     def below(cls, parent: Location | None) -> Iterator["Staging"]:
-        """In a new folder, which is removed afterwards."""
+        """Stage in a new folder under `parent` or a temporary folder, and remove it afterwards."""
         with ExitStack() as held:
             parent = parent or Location.parse(held.enter_context(private_folder()))
             held.callback((folder := parent / f"spark-bovw-{uuid.uuid4().hex}").delete)
             yield cls(folder)
 
     def write(self, examples: Iterable[Example], partition: int = 0) -> int:
-        """Returns their number. The files' names keep their order, on which the triplets rest."""
+        """Write the examples, and return their number. Their order is kept, as triplets need it."""
         count = 0
         for number, batch in enumerate(_batches(examples)):
             columns = list(map(list, zip(*batch, strict=True)))
@@ -67,7 +67,7 @@ class Staging:
 
 
 def _for_staged(settings: Settings) -> Settings:
-    """With no test images, and none of the settings that say how the user's own archive is read."""
+    """Return the settings without a test split or the options for reading the user's archive."""
     settings.refuse_flaws("an estimator")
     kept = {"max_pixels", "max_bytes", "max_rejected_fraction", "limit", "label_separator"}
     ingest = IngestOptions(**settings.ingest.model_dump(include=kept))

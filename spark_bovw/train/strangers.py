@@ -1,4 +1,4 @@
-"""What the unlabelled images of `--index` tell a model about those that are like no class."""
+"""Using the unlabelled images of `--index` to estimate how many images fit no class."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from spark_bovw.train.kernel_sample import Training
 
 
 def with_strangers(predictor: Predictor, training: Training, index: Index) -> Predictor:
-    """No labelled image is in the sample, and so no test image is."""
+    """Add a `Strangers` estimate, from a sample of unlabelled images and so of no test image."""
     images, _, _, settings = training
     store = index.store_for(predictor.codebooks, predictor.channels)
     is_told = predictor.is_tagger or OTHER in predictor.classes

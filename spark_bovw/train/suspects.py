@@ -25,14 +25,14 @@ SUSPECT = schema_of("location", "label", "suggested", lead=float)
 
 
 def run(training: Training, predictor: Predictor, held_out: HeldOut, out: Location) -> bytes:
-    """The CSV file for `out`."""
+    """Return the suspects as the bytes of a CSV file, to be stored in `out`."""
     images, index, sample, settings = training
     rows = images.rows_in("trains").select("image_id", "location", "label", *POINTER.names)
     judged = _judged(sample.table.take(held_out.rows), held_out.margins, images.classes)
     wrong = judged.filter(pc.field("lead") < 0).select(["image_id", "suggested", "lead"])
     if settings.solver_for(images.training_count()) == "exact":
         found, count = rows.join(rows.engine.table(wrong), "image_id"), MOST
-    else:  # It holds few images out. Their error says how many of all would go to another class.
+    else:  # The scalable solver holds few images out, so their error rate sets the count.
         found = images.by_chunk(partial(_scored, predictor, index.store), rows, SUSPECT)
         count = min(round(len(wrong) / max(1, len(judged)) * images.training_count()), MOST)
     worst = found.top(count, "lead", "location").rows() if len(wrong) else []

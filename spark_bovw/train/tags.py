@@ -1,4 +1,4 @@
-"""Tags in tables: the strata that stand for them in a split, and a tagger's figures."""
+"""Tags in tables: the strata by which tagged images are split, and a tagger's metrics."""
 
 import pickle
 from collections.abc import Sequence

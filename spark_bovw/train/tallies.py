@@ -1,4 +1,4 @@
-"""The figures of scored test images, from counts that the engine takes."""
+"""The metrics of scored test images, from counts that the engine aggregates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from spark_bovw.learning.partitions import Sums
 from spark_bovw.learning.tags import summarise_tags
 from spark_bovw.train.tags import sums_of
 
-_STEPS = 100_000  # of novelty, which bound the rows that the driver collects
+_STEPS = 100_000  # Novelty is rounded to so many steps, to bound the rows that the driver collects.
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Tally:
 
 
 class FlawTally(Tally):
-    """For accuracy, all defects count as one class."""
+    """The outcomes for a flaw model. For accuracy, all defects count as one class."""
 
     def __init__(self, normal: str) -> None:
         super().__init__((normal, FLAWED), (), are_tags=False)
@@ -63,7 +63,7 @@ class FlawTally(Tally):
 
 
 def confusion(counts: Sequence[Sequence[str | int]], classes: Sequence[str]) -> Integers:
-    """From rows that start with a true label and a predicted one, and end with their count."""
+    """Build a confusion matrix from rows of (true label, predicted label, ..., count)."""
     numbers: dict[object, int] = {name: number for number, name in enumerate(classes)}
     truth, predicted = (np.array([numbers[row[n]] for row in counts]) for n in (0, 1))
     return confusion_of(truth, predicted, len(classes), np.array([row[-1] for row in counts]))

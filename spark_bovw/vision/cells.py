@@ -19,7 +19,7 @@ class CellDescriptor(Descriptor):
     block_cells: int = Field(2, ge=1, le=8)
     """The side of a patch in cells."""
     block_stride: int = Field(1, ge=1, le=LARGEST_SIDE)
-    """Cells between patches."""
+    """The step from one patch to the next, in cells."""
 
     @property
     @abstractmethod
@@ -50,7 +50,7 @@ class CellDescriptor(Descriptor):
 
 @compiled
 def cell_histograms(labels: Integers, weights: Floats, bins: int, cell_size: int) -> Floats:
-    """Each cell's mean weight on each label."""
+    """Return each cell's weighted histogram of its pixels' labels, divided by the cell's area."""
     rows, columns = labels.shape[0] // cell_size, labels.shape[1] // cell_size
     histograms = np.zeros((rows, columns, bins), np.float32)
     for y in range(rows * cell_size):

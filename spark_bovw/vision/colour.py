@@ -16,7 +16,7 @@ class ColourHistogram(CellDescriptor):
 
     kind: Literal["colour_histogram"] = "colour_histogram"
     levels: int = Field(4, ge=2, le=6)
-    """Bins along each of the three axes."""
+    """The number of bins for each of red, green and blue."""
 
     @property
     def needs_colour(self) -> bool:

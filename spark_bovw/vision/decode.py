@@ -48,15 +48,15 @@ warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg)ImagePlugin")  # on b
 
 
 class Checked(bytes):
-    """Bytes that have been decoded before, and need not be tried for a cut end again."""
+    """Bytes that have been decoded before, and so need no second check for truncation."""
 
 
 class Decoded(NamedTuple):
     image: Image.Image
     size: Size
-    """Of the whole picture, upright."""
+    """The size of the upright picture at full resolution."""
     stored: Image.Image
-    """As it was loaded, with its metadata."""
+    """The image as it was loaded, with its metadata."""
 
 
 def decode(
@@ -123,7 +123,7 @@ def standard_form(image: Image.Image, *, colour: bool, levels: Levels = _AS_STOR
 
 
 def upright_turn(image: Image.Image) -> Image.Transpose | None:
-    """What its EXIF orientation asks for."""
+    """Return the transposition that the image's EXIF orientation asks for, if any."""
     with suppress(SyntaxError, ValueError, struct.error):  # Bad metadata spoils no pixel.
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return None
@@ -159,7 +159,7 @@ def _is_uniform(image: Image.Image) -> bool:
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    """Laid over white; or over black, if it is a white drawing that would vanish there."""
+    """Composite over white; or over black, if it is a white drawing that would vanish on white."""
     over_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     is_unseen = np.min(over_white.getextrema()) >= _NEARLY_WHITE
     if is_unseen and np.max(image.getchannel("A").getextrema()) > 255 - _NEARLY_WHITE:
@@ -168,7 +168,7 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def opened(kind: str, data: bytes) -> Image.Image:
-    """Not by `Image.open`, whose limit on pixels real cameras exceed."""
+    """Open an image without `Image.open`, whose limit on pixels real cameras exceed."""
     if kind == "HEIC":
         from pillow_heif import HeifImageFile
 
@@ -187,7 +187,7 @@ def _check_size(width: int, height: int, limit: int, bands: int = 1) -> None:
 
 
 def _tiff(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
-    """Also gives the levels that are still to be applied."""
+    """Decode a TIFF. Return the image, and the levels that are still to be applied to it."""
     from tifffile import TiffFile
 
     from spark_bovw.vision import tiff
@@ -226,7 +226,7 @@ _NOT_BY_PILLOW = {"TIFF": _tiff, "DICOM": _dicom, "JXL": _jpeg_xl}
 
 @contextmanager
 def _room_for(pixels: int) -> Iterator[None]:
-    """Pillow's TIFF loader asks its own limit, which all threads share. Raise it just enough."""
+    """Raise Pillow's pixel limit just enough for a TIFF to load. All threads share that limit."""
     if pixels <= (Image.MAX_IMAGE_PIXELS or pixels) and not _guard.locked():
         yield
         return
@@ -240,7 +240,7 @@ def _room_for(pixels: int) -> Iterator[None]:
 
 
 def _without_notes(png: bytes) -> bytes:
-    """Pillow refuses a text or a colour profile that inflates past a megabyte."""
+    """Drop a PNG's text and colour profile, which Pillow refuses if they inflate past 1 MB."""
     chunks, place = [png[:8]], 8
     while place < len(png):
         end = place + 12 + int.from_bytes(png[place : place + 4])
@@ -251,7 +251,10 @@ def _without_notes(png: bytes) -> bytes:
 
 
 def _deep_colour(image: Image.Image, data: bytes, levels: Levels) -> Image.Image | None:
-    """Pillow keeps the high byte of 16-bit colour, which leaves a 12-bit camera's image black."""
+    """Decode 16-bit colour with OpenCV, or return None if Pillow's image will do.
+
+    Pillow keeps only the high byte, which leaves a 12-bit camera's image black.
+    """
     may_be_deep = image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and data[24] == 16)
     if (
         image.mode != "RGB"

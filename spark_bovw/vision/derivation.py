@@ -1,4 +1,4 @@
-"""Whether one file gives another by resizing or recompressing, so that the other is spare.
+"""Whether one file can be made from another by resizing or recompressing, and so is spare.
 
 The test is literal. The source is resized to the copy's size and compressed as the copy was. That
 shows how much error compression explains in each block of 8 x 8 pixels, and in no block may the
@@ -25,12 +25,12 @@ _BLOCK, _STRIP = 8, 256  # pixels; rows that are held as floats at a time
 _NOISE_GAIN = 1.05  # times the error of our own compression, as encoders differ
 _ROUNDING = 0.8  # grey levels
 _FILTER_GAINS = 0.08, 0.6  # of its finest detail, at least and at most, as resizing filters differ
-_USUAL_BLOCKS, _FILTER_SPREAD = 0.8, 8  # Within those, so many times this quantile of the blocks.
+_USUAL_BLOCKS, _FILTER_SPREAD = 0.8, 8  # In that range, gain^2 is 8 times the blocks' 0.8 quantile.
 _COARSER, _FAR_COARSER = 1.25, 2.0  # ratios of two JPEG files' steps
 _FINE_STEP = 8.0  # A JPEG file with smaller steps, from about quality 93, loses next to nothing.
 _ENLARGED = 1.7  # times the noise of compression, up to which a larger file adds no detail
 _DROPPED = 0.5  # the least share of a JPEG file's error that is in the frequencies that it dropped
-_FITTED_PIXELS, _MIDDLE = 1 << 19, 1024  # Those two tests look at a sample, and at this square.
+_FITTED_PIXELS, _MIDDLE = 1 << 19, 1024  # pixels for fitting filters; side of the DCT test's crop
 _USUAL_JPEG, _POOR_JPEG = {"quality": 75}, {"quality": 30}
 _RIDGE = 0.01  # Keeps the mix from amplifying the filters' rounding.
 _LONGEST_JPEG_SIDE = 65_500
@@ -52,7 +52,7 @@ class Version:
     compression: dict[str, Any] | None = None
     """The options with which Pillow's JPEG encoder loses as much as this file has."""
     turn: Image.Transpose | None = None
-    """From the stored pixels, on which the compression's blocks lie, to the upright ones."""
+    """The turn from the stored pixels, on which the compression's blocks lie, to upright."""
 
     @classmethod
     def of(cls, data: bytes, max_pixels: int) -> "Version":
@@ -104,13 +104,16 @@ def gives(source: Version, copy: Version) -> bool:
 
 
 def _is_saved_more_finely(copy: Version, source: Version) -> bool:
-    """A true original would have far more than a much coarser file can account for."""
+    """Whether `copy` is a much coarser JPEG, `source`, saved again at a higher quality.
+
+    A true original would have far more detail than the coarse file can account for.
+    """
     is_finer = copy.step > 0 and source.step >= max(_FAR_COARSER * copy.step, _FINE_STEP)
     return is_finer and _reproduces(source, copy)
 
 
 def _is_saved_more_coarsely(copy: Version, source: Version) -> bool:
-    """The finer file must show that it was not itself made from the coarser one."""
+    """Whether `copy` is `source` saved at a lower quality, and `source` was not made from it."""
     has_unknown_loss = source.compression and not source.step
     if has_unknown_loss or copy.step <= _COARSER * source.step or not _reproduces(source, copy):
         return False
@@ -120,7 +123,7 @@ def _is_saved_more_coarsely(copy: Version, source: Version) -> bool:
 
 
 def is_enlargement(large: Version, small: Version) -> bool:
-    """Whether the large one is the small one through some filter, but for compression's noise."""
+    """Whether `large` is `small` enlarged by some filter, apart from compression noise."""
     target = large.pixels.convert("L")
     enlarged = _resized_like(small.pixels.convert("L"), target)
     usual = _POOR_JPEG if large.compression and not large.step else _USUAL_JPEG
@@ -178,7 +181,7 @@ def _total(tried: tuple[Floats, Image.Image]) -> float:
 
 
 def _resized_like(image: Image.Image, target: Image.Image) -> Image.Image:
-    """By the mix of usual filters that comes nearest to the target. It may also sharpen or blur."""
+    """Resize by the mix of usual filters that best matches `target`. It may sharpen or blur."""
     first, *others = _resized(image, target.size)
     others += [first.filter(GaussianBlur(radius)) for radius in (1, 2)]
     stride = 1 + 2 * (target.width * target.height // _FITTED_PIXELS)
@@ -198,7 +201,7 @@ def _resized_like(image: Image.Image, target: Image.Image) -> Image.Image:
 
 
 def _resized(image: Image.Image, size: Size) -> Iterator[Image.Image]:
-    """As the usual programs would do it."""
+    """Yield the image resized in each of the ways that common programs use."""
     yield from (image.resize(size, Image.Resampling[name]) for name in _FILTERS)
     yield image.resize(size, reducing_gap=2)  # as Pillow makes thumbnails
     for method in (cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC):

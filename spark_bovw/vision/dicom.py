@@ -30,7 +30,7 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 
 def picture(data: bytes, levels: Levels, check_size: Callable[[int, int], None]) -> Image.Image:
-    """Its first frame, 8 bits deep."""
+    """Decode a DICOM file's first frame to 8 bits."""
     try:
         scan = dcmread(io.BytesIO(data), force=True)
         if not any(name in scan for name in _PIXEL_DATA):
@@ -54,7 +54,7 @@ def picture(data: bytes, levels: Levels, check_size: Callable[[int, int], None])
 
 
 def _shown(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
-    """Rescaled, and then in its first window, unless `image.range` gives another."""
+    """Apply the scan's rescaling and then its first window, unless `image.range` gives another."""
     kind = scan.PhotometricInterpretation
     if kind == "PALETTE COLOR":
         values = pixels.apply_color_lut(values, scan)[:, :, :3]
@@ -72,7 +72,7 @@ def _shown(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
 
 
 def _lift_first_frames_settings(scan: Dataset) -> None:
-    """An "enhanced" file keeps its rescaling and its window in functional groups."""
+    """Copy an "enhanced" file's rescaling and window out of its functional groups."""
     for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
         for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
             if scan.get(groups) and scan[groups][0].get(name):
@@ -84,7 +84,7 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(frame: bytes, runner: Any) -> bytes:
-    """The lossless JPEGs that scanners write, for which pydicom has no decoder of its own."""
+    """Decode the lossless JPEGs that scanners write, for which pydicom has no decoder."""
     is_jpeg_ls = runner.transfer_syntax in _JPEG_LS
     values = (imagecodecs.jpegls_decode if is_jpeg_ls else imagecodecs.jpeg8_decode)(frame)
     runner.set_option("planar_configuration", 0)

@@ -17,7 +17,7 @@ from spark_bovw.errors import InputError
 # Descriptors of bytes have at most this L2 norm; the nearest-word search relies on it.
 BYTE_NORM = 512
 LARGEST_SIDE = 4096
-_MEASURED = 32  # of an image's descriptors, for their norms
+_MEASURED = 32  # about how many of an image's descriptors have their norms checked
 
 Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 ValueType = Literal["bytes", "positive", "signed"]
@@ -25,7 +25,7 @@ ValueType = Literal["bytes", "positive", "signed"]
 
 @dataclass
 class Picture:
-    """A prepared image: float32 values of about 0 to 1, `padding` pixels of them a border."""
+    """A prepared image: float32 values of about 0 to 1, with a border of `padding` pixels."""
 
     grey: Floats
     colour: Floats | None = None
@@ -35,7 +35,7 @@ class Picture:
 
     @property
     def unpadded(self) -> Floats:
-        """In colour, if the image has any."""
+        """The pixels without their border, in colour if the image has any."""
         pixels, border = self.grey if self.colour is None else self.colour, self.padding
         return pixels[border : pixels.shape[0] - border, border : pixels.shape[1] - border]
 
@@ -74,7 +74,7 @@ class Features:
 
 
 class Descriptor(Options):
-    """A way to describe patches. A subclass is its settings and its `compute`."""
+    """A way to describe patches. A subclass defines its settings and `compute`."""
 
     drop_below: float = Field(0.0, ge=0)
     """Drop background patches, whose mean gradient magnitude is below this; try 0.005."""
@@ -85,7 +85,7 @@ class Descriptor(Options):
 
     @property
     def value_type(self) -> ValueType:
-        """uint8; or float32, never negative or of either sign, in rows about one unit long."""
+        """`bytes` is uint8. `positive` and `signed` are float32, in rows of about unit norm."""
         return "bytes"
 
     @property
@@ -95,7 +95,7 @@ class Descriptor(Options):
 
     @property
     def is_local(self) -> bool:
-        """False for one vector an image, which needs no dictionary."""
+        """False if the descriptor gives one vector for the whole image, and needs no dictionary."""
         return True
 
     @property

@@ -60,7 +60,7 @@ def unknown_content(head: bytes) -> UnreadableImageError:
 
 @cache
 def readable_formats() -> tuple[str, ...]:
-    """Those whose extra is installed, if they need one."""
+    """Return the formats that need no optional package, or whose package is installed."""
     return tuple(n for n in _SIGNATURES if n not in _EXTRAS or find_spec(_EXTRAS[n][1]))
 
 
@@ -81,7 +81,7 @@ def diagnose(kind: str, data: bytes, error: Exception) -> UnreadableImageError:
 def is_cut_jpeg(data: bytes, image: Image.Image, decode: Callable[[bytes], Image.Image]) -> bool:
     """Whether the end marker comes too soon, which libjpeg passes over.
 
-    Then bytes before the marker change the picture. A baseline JPEG is tried in that way only if it
+    If so, adding bytes before the marker changes the picture. A baseline JPEG is tried only if it
     ends in the middle grey that libjpeg fills in.
     """
     corner = np.array(image.getpixel((image.width - 1, image.height - 1)))

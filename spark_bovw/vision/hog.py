@@ -32,13 +32,13 @@ class Hog(CellDescriptor):
     window: tuple[Side, Side] | None = None
     """Stretch the image to this width and height, and join all blocks into one vector."""
     orientations: int = Field(9, ge=2, le=36)
-    """Bins over half a turn."""
+    """The number of orientation bins over 180 degrees."""
     sigma: float = Field(0.0, ge=0, le=16)
-    """Gaussian smoothing beforehand, in pixels."""
+    """The standard deviation, in pixels, of a Gaussian blur that is applied first."""
     gamma: bool = False
     """Take the square root of the pixels beforehand."""
     max_magnitude: float | None = Field(None, gt=0)
-    """A cap on each pixel's vote."""
+    """A cap on each pixel's gradient magnitude, which is its vote in the histogram."""
 
     @model_validator(mode="after")
     def _window_holds_a_block(self) -> "Hog":

@@ -29,7 +29,7 @@ def stated_size(data: bytes) -> tuple[int, int]:
 
 
 def picture(data: bytes, levels: Levels) -> Image.Image:
-    """Its first frame, upright and 8 bits deep, with its transparency."""
+    """Decode a JPEG XL file's first frame, upright and 8 bits deep, with its transparency."""
     values = np.atleast_3d(jpegxl_decode(data, index=0, numthreads=1))
     if levels.bands or values.shape[2] not in (2, 4):
         return levels.picture(values)
@@ -39,7 +39,7 @@ def picture(data: bytes, levels: Levels) -> Image.Image:
 
 
 def _codestream_start(data: bytes) -> int:
-    """In a file of boxes. One that holds a part of the codestream starts with a number."""
+    """Find the codestream in a container. A partial box, `jxlp`, starts with a 4-byte index."""
     place = 0
     while place < len(data):
         size, kind, header = int.from_bytes(data[place : place + 4]), data[place + 4 : place + 8], 8

@@ -15,7 +15,7 @@ _SMALLEST_SIDE = 8  # Below this, OpenCV's image pyramids have an empty level an
 
 class _Keypoints(Descriptor):
     max_keypoints: int = Field(1000, ge=1, le=1_000_000)
-    """Keep about this many of the strongest."""
+    """Keep about this many keypoints in each image, the strongest."""
 
     @abstractmethod
     def detector(self) -> Any: ...

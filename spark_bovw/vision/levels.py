@@ -18,7 +18,7 @@ _LEAST_SPAN = 1 / 16
 
 class Levels(NamedTuple):
     bands: tuple[int, ...] | None = None
-    """Counted from 1."""
+    """The bands to use, counted from 1."""
     range: tuple[float, float] | None = None
 
     @property
@@ -35,7 +35,7 @@ class Levels(NamedTuple):
         return values[:, :, np.subtract(self.bands, 1)]
 
     def picture(self, values: Array, no_data: float | None = None) -> Image.Image:
-        """Three bands are colour, and any other number is averaged. What has no data is black."""
+        """Convert to 8 bits. Three bands give colour, and others are averaged. No data is black."""
         values = self.chosen(values)
         is_known = _is_known(values, no_data)
         low, high = (0, 255) if values.dtype == np.uint8 else self.range or _range(values[is_known])
@@ -58,7 +58,7 @@ def _is_known(values: Array, no_data: float | None) -> Mask:
 
 
 def _range(known: Array) -> tuple[float, float]:
-    """The least usual range that holds the values, but for stray ones; or else their own."""
+    """Return the smallest standard range that holds all but outliers, or else the values' own."""
     if not known.size:
         return 0, 1
     is_float = known.dtype.kind == "f"

@@ -10,7 +10,7 @@ _RINGING = 24  # grey levels; what JPEG adds beside a sharp edge
 
 
 def looks_like_mask(image: Image.Image) -> bool:
-    """Of an image in mode L or RGB. A mask may number its areas, or colour them."""
+    """Test an image in mode L or RGB. A mask may number its areas, or colour them."""
     pixels = _some_rows(image)
     codes = pixels.astype(np.int32) @ 256 ** np.arange(pixels.shape[2])
     counts = np.sort(np.unique(codes, return_counts=True)[1])
@@ -19,7 +19,7 @@ def looks_like_mask(image: Image.Image) -> bool:
 
 
 def is_white_on_black(image: Image.Image) -> bool:
-    """The commonest kind of mask, whose edges may have been smoothed or compressed."""
+    """Test for the commonest kind of mask, whose edges may have been smoothed or compressed."""
     grey = _some_rows(image).max(axis=2)
     is_black, is_white = grey <= _RINGING, grey >= 255 - _RINGING
     is_binary = is_black.mean() >= 0.02 and (is_black | is_white).mean() >= 0.97
@@ -31,5 +31,5 @@ def _some_rows(image: Image.Image) -> Array:
 
 
 def _plain_share(values: Array) -> float:
-    """Of the pixels that equal their left neighbour."""
+    """Return the share of the pixels that equal their left neighbour."""
     return 1 - np.count_nonzero(values[:, 1:] != values[:, :-1]) / values.size

@@ -31,23 +31,23 @@ class Network(Descriptor):
     size: tuple[Side, Side] = (224, 224)
     """Each image is stretched to this width and height."""
     precision: Literal["int8", "float32"] = "int8"
-    """Of DINOv2's matrix products. An `.onnx` file runs as it is."""
+    """The precision of DINOv2's matrix products. An `.onnx` file runs as it is."""
     antialias: bool = False
-    """Smooth DINOv2's position embeddings as they shrink. The transformers library does not."""
+    """Antialias DINOv2's position embeddings as they shrink, unlike the transformers library."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    """Subtracted from red, green and blue, which run from 0 to 1."""
+    """The means that are subtracted from red, green and blue, which run from 0 to 1."""
     deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
-    """What they are then divided by."""
+    """The deviations by which red, green and blue are divided, after `mean` is subtracted."""
     vector: str = "vector"
-    """The output with the image's vector, of shape (1, length)."""
+    """The name of the network's output that holds the image's vector, of shape (1, length)."""
     patches: str = "patches"
-    """The output with the patches: (1, length, rows, columns), or (1, tokens, length)."""
+    """The name of the patches' output, shaped (1, length, rows, columns) or (1, tokens, length)."""
     length: int = Field(384, ge=1)
-    """The values in the vector."""
+    """The number of values in the image's vector."""
     patch_length: int | None = Field(None, ge=1)
-    """The values in a patch. Unset: `length`."""
+    """The number of values in each patch's descriptor. Unset: `length`."""
     sha256: str | None = None
-    """Refuse weights whose file, or prepared form, has another hash. A job stores the latter's."""
+    """The required hash of the weights' file or their prepared form. A job stores the latter."""
     _graph: Graph | None = PrivateAttr(None)
 
     @property
@@ -97,7 +97,7 @@ class Network(Descriptor):
         return _at_unit_length(values.reshape(1, -1)), whole_frame(picture)
 
     def output(self, picture: Picture, setting: Literal["vector", "patches"]) -> Floats:
-        """The one that this setting names. The network runs once for a picture."""
+        """Return the output that this setting names. The network runs only once for a picture."""
         key = self.sha256, self.size, self.mean, self.deviation
         if key not in picture.memo:
             picture.memo[key] = self._run(picture)
@@ -170,7 +170,7 @@ class Patches(Descriptor):
 
 
 def _resized(pixels: Floats, size: tuple[int, int]) -> Floats:
-    """By area along a side that shrinks, and bicubically along one that grows."""
+    """Resize by area along a side that shrinks, and bicubically along one that grows."""
     smaller = min(size[0], pixels.shape[1]), min(size[1], pixels.shape[0])
     reduced = cv2.resize(pixels, smaller, interpolation=cv2.INTER_AREA)
     resized: Floats = cv2.resize(reduced, size, interpolation=cv2.INTER_CUBIC)

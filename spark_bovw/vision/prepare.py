@@ -21,21 +21,21 @@ class Preparation(Options):
     """What is done to each image before it is described."""
 
     longest_side: int = Field(400, ge=8, le=LARGEST_SIDE)
-    """Larger images are reduced to this many pixels, keeping their shape."""
+    """An image whose longest side exceeds this many pixels is reduced to it, keeping its shape."""
     enlarge_to: int = Field(0, ge=0, le=LARGEST_SIDE)
     """Images whose longest side is shorter than this are enlarged to it."""
     size: tuple[Side, Side] | None = None
-    """Stretch every image to this width and height instead."""
+    """Stretch every image to this width and height, ignoring `longest_side` and `enlarge_to`."""
     tile: int | None = Field(None, ge=32, le=LARGEST_SIDE)
     """For a flaw model: cut images into overlapping squares of so many pixels, and prepare each."""
     padding: int = Field(0, ge=0, le=256)
     """Pixels of mirrored border, so that patches can be centred near the edge."""
     standardise: bool = False
-    """Give each image the same mean brightness and deviation."""
+    """Give each image the same mean and standard deviation of brightness."""
     bands: tuple[PositiveInt, ...] | None = None
-    """The bands to use, counted from 1: three are red, green and blue, and others are averaged."""
+    """The bands to use, counted from 1. Three are read as RGB; any other number is averaged."""
     range: tuple[float, float] | None = None
-    """The values that are black and white in images of more than 8 bits. Unset: each one's own."""
+    """The values taken as black and white in images of over 8 bits. Unset: chosen per image."""
 
     @model_validator(mode="after")
     def _has_levels(self) -> "Preparation":
@@ -46,7 +46,7 @@ class Preparation(Options):
         return self
 
     def plain(self, *without: str) -> dict[str, Any]:
-        """Stored descriptors are named by this, so an unset `tile` must leave it as it is."""
+        """Leave out an unset `tile`, so that the names of stored descriptors do not change."""
         return super().plain(*without, *["tile"] * (self.tile is None))
 
     @property
@@ -62,7 +62,7 @@ class Preparation(Options):
     def pixels(
         self, source: bytes | Image.Image, *, colour: bool, max_pixels: int = MAX_PIXELS
     ) -> Image.Image:
-        """The image decoded, upright and at its working size. With `tile`, that is its own."""
+        """Return the image decoded, upright and resized. With `tile`, it keeps its full size."""
         if isinstance(source, bytes):
             image = decode(
                 source,

@@ -11,12 +11,12 @@ from spark_bovw.common.types import Array, Floats
 NAMES = ("highlights", "shadows", "contrast", "sharpness", "grain")
 
 _REACH = 4  # pixels, over which the coarse difference is taken
-_WHITE_NOISE = 3**0.5  # There, second differences are so much larger than first ones.
+_WHITE_NOISE = 3**0.5  # In white noise, second differences are this many times the first ones.
 _GREYS = np.arange(256)
 
 
 def statistics(image: Image.Image) -> bytes:
-    """Of a grey picture, as float32 in the order of `NAMES`.
+    """Measure a grey picture. Return float32 bytes in the order of `NAMES`.
 
     `highlights` is the grey level that 1% of the pixels exceed, and `shadows` is how far below
     white the darkest 5% reach. `contrast` is the deviation. `sharpness` sets second differences
@@ -43,7 +43,7 @@ def _differences(lines: Array) -> tuple[Array, Array]:
 
 
 def _sharpness(second: Array, coarse: Array) -> float:
-    """An axis along which nothing changes shows no blur."""
+    """Return the ratio of second to coarse differences; or 1, sharp, if nothing changes."""
     changes = float(cv2.norm(coarse))
     return float(cv2.norm(second)) / changes if changes else 1.0
 
@@ -54,7 +54,7 @@ def _shares(values: Array) -> Floats:
 
 
 def _quartile(values: Array) -> float:
-    """Between whole numbers, as if each stood for the values that round to it."""
+    """Return the lower quartile, interpolated as if each integer stood for all that round to it."""
     return float(np.interp(0.25, np.append(0, _shares(values[::2]).cumsum()), np.arange(257) - 0.5))
 
 

@@ -24,12 +24,15 @@ class Graph:
 
     @property
     def session(self) -> Any:
-        """With as many threads as OpenCV may use: in a task, one for each of its CPUs."""
+        """The process's session, with as many threads as OpenCV may use: in a task, its CPUs."""
         return _open(self, cv2.getNumThreads(), os.getpid())
 
 
 def onnx_runtime() -> Any:
-    """The library. If the caller's program loaded it first, this stops all but its first events."""
+    """Import ONNX Runtime, and turn off its telemetry.
+
+    If the caller's program imported it first, its first events cannot be stopped.
+    """
     with needing("network"):
         import onnxruntime
 
@@ -39,7 +42,7 @@ def onnx_runtime() -> Any:
 
 @lru_cache(4)
 def _open(graph: Graph, threads: int, process: int) -> Any:
-    """`process` keeps a forked child from its parent's session, whose threads it lacks."""
+    """Cache sessions by `process` too, since a forked child lacks its parent's session threads."""
     return open_session(graph.data, threads)
 
 

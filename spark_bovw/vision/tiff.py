@@ -14,11 +14,11 @@ _PLAIN_VALUES = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB
 _RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # Its faults become reasons.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # We report its faults ourselves.
 
 
 def main_page(file: TiffFile) -> TiffPage:
-    """The first that is no thumbnail. Camera raw keeps its picture apart, and undeveloped."""
+    """Return the first page that is not a thumbnail. Refuse camera raw, which is undeveloped."""
     first = file.pages.first
     is_thumbnail = first.is_reduced and first.subifds
     if _DNG_VERSION in first.tags or first.photometric in _RAW or is_thumbnail:
@@ -34,7 +34,7 @@ def is_scientific(page: TiffPage, levels: Levels) -> bool:
 
 
 def picture(page: TiffPage, levels: Levels) -> Image.Image:
-    """8 bits deep, with the page's orientation and transparency."""
+    """Decode a page to 8 bits, with its orientation and transparency."""
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # of a volume, the first slice
     values = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
     values = values.astype(np.uint8) * 255 if values.dtype == bool else values

@@ -14,7 +14,7 @@ Box = tuple[int, int, int, int]
 
 
 def tile_boxes(size: Size, side: int) -> list[Box]:
-    """They are spread evenly, and end at the image's edges."""
+    """Return the tiles' boxes, which are spread evenly and end at the image's edges."""
     counts = [1 + max(0, int(np.ceil((n - side) / (side * (1 - _OVERLAP))))) for n in size]
     if (count := counts[0] * counts[1]) > MAX_TILES:
         raise UnreadableImageError(

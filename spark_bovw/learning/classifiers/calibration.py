@@ -33,7 +33,7 @@ def tag_probabilities(margins: Floats, sharpness: float) -> Floats:
 def calibrated(
     held_out: HeldOut, targets: Array, options: ClassifierOptions
 ) -> tuple[Calibration, HeldOut]:
-    """From the held-out images' targets. Also gives their margins with the offsets."""
+    """Fit to the held-out images' `targets`. Also return their margins with the offsets added."""
     rows, margins = held_out
     if not len(rows):
         found = Calibration(_UNFITTED)
@@ -47,7 +47,7 @@ def calibrated(
 
 
 def fit_sharpness(margins: Floats, labels: Integers, weights: Floats | float = 1.0) -> float:
-    """The most likely sharpness, given one imagined mistake so that it stays finite."""
+    """Return the maximum-likelihood sharpness. One pseudo-error is added to keep it finite."""
     doubt = 1 / (len(labels) + 2)
     target = (1 - doubt) * margins[np.arange(len(labels)), labels] + doubt * margins.mean(axis=1)
     # The loss is convex, and its slope is the expected margin less the target's.
@@ -61,7 +61,7 @@ def fit_sharpness(margins: Floats, labels: Integers, weights: Floats | float = 1
 
 
 def _balanced(margins: Floats, labels: Integers) -> Calibration:
-    """Offsets under which, were the classes of one size, each would get an equal probability.
+    """Fit offsets that give each class the same total probability, with classes weighted alike.
 
     Weights in the SVM's loss do next to nothing, as it can usually fit every training image.
     """
@@ -76,7 +76,7 @@ def _balanced(margins: Floats, labels: Integers) -> Calibration:
 
 
 def _for_tags(margins: Floats, tags: Mask) -> Calibration:
-    """Offsets under which each tag is expected as often as it occurs."""
+    """Fit offsets so that each tag's mean probability matches how often it occurs."""
     offsets = np.zeros(tags.shape[1], np.float32)
     wanted = (tags.sum(axis=0) + 0.5) / (len(tags) + 1)
     for _ in range(_ROUNDS):

@@ -30,15 +30,15 @@ class ClassifierOptions(Options):
     exact_limit: int = Field(10_000, ge=0)
     """The most training images for which `auto` picks `exact`."""
     scheme: Literal["one_vs_rest", "one_vs_one"] = "one_vs_rest"
-    """How two-class machines are combined. The scalable solver is always one-vs-rest."""
+    """How binary SVMs are combined. The scalable solver is always one-vs-rest."""
     c: Candidates = 10.0
-    """The cost of a margin violation, or a list to cross-validate."""
+    """The SVM's C, the cost of a margin violation; or a list of values to cross-validate."""
     folds: int = Field(3, ge=2, le=20)
-    """Folds of the training images, for cross-validation and for calibrating probabilities."""
+    """The number of folds, for cross-validation and for calibrating probabilities."""
     class_weight: Literal["none", "balanced"] = "none"
     """`balanced` [favours small classes](decisions.md#unbalanced-classes) until all count alike."""
     max_rounds: int = Field(30, ge=4)
-    """The scalable solver's most passes over the images, for each C and group of classes."""
+    """The scalable solver's limit on passes over the images, for each C and group of classes."""
 
     def class_weights(self, sizes: Integers) -> Floats:
         if self.class_weight == "none":
@@ -49,10 +49,10 @@ class ClassifierOptions(Options):
 
 @dataclass(frozen=True)
 class Dual:
-    """Margins from similarities to training images.
+    """The SVM in dual form, which computes margins from similarities to training images.
 
     One-vs-rest: `coefficients[i, c]` is image i's signed weight for class c, and `bias` is
-    (classes,). One-vs-one: it is image i's weight for its own class in the duel with c, and `bias`
+    (classes,). One-vs-one: it is image i's weight for its own class against class c, and `bias`
     is (classes, classes) and antisymmetric.
     """
 
@@ -75,7 +75,7 @@ class Dual:
         return duels
 
     def towards(self, label: int, rival: int) -> tuple[Floats, float]:
-        """The images' weights, and the bias, in one class's margin; `rival` matters in a duel."""
+        """Return the images' weights and the bias for `label`. Only one-vs-one uses `rival`."""
         if not self.is_one_vs_one:
             return self.coefficients[:, label], float(self.bias[label])
         own = self.coefficients[:, rival] * (self.labels == label)
@@ -94,7 +94,7 @@ class Dual:
 
 
 def _tally(duels: Floats) -> Floats:
-    """Each class's worst duel, kept under that of the class which wins most duels."""
+    """Return each class's lowest pairwise margin, capped so the class with most wins is first."""
     worst = (duels + np.diag(np.full(duels.shape[1], np.inf))).min(axis=2).astype(np.float32)
     winners = np.lexsort((worst, (duels > 0).sum(axis=2)))[:, -1:]
     best = np.take_along_axis(worst, winners, axis=1)
@@ -129,7 +129,7 @@ class Classifier:
         return margins if self.offsets is None else margins + self.offsets
 
     def similarities(self, encodings: Encodings) -> Floats:
-        """(images, support vectors): the fused kernel of the channels that have them."""
+        """(images, support vectors): the fused kernel of the channels that keep support vectors."""
         blocks = (
             (name, self.kernels[name].block(self.kernels[name].prepare(encodings[name]), prepared))
             for name, prepared in self._prepared.items()
@@ -146,5 +146,5 @@ class Classifier:
 
 
 def batch_rows(features: int) -> int:
-    """How many images to expand at a time."""
+    """Return how many images to map to explicit features at a time."""
     return max(32, _BATCH_VALUES // features)

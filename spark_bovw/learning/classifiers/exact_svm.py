@@ -36,7 +36,7 @@ def memory_needed(images: int) -> int:
 
 
 def model_bytes(recipe: Recipe, options: ClassifierOptions, images: int, classes: int) -> int:
-    """At most: a plane for each class where the kernel has one, and else every image."""
+    """Bound the model's size: each channel stores a plane for each class, or else every image."""
     return sum(
         recipe.lengths[name]
         * (4 * classes if _has_plane(kernel, options.scheme == "one_vs_one") else 2 * images)

@@ -18,8 +18,8 @@ from spark_bovw.learning.recipe import Recipe
 from spark_bovw.native import vector
 from spark_bovw.native.compiler import compiled
 
-RANK = 4  # features a bin: one vector store
-_KNOTS, _PER_UNIT = 256, 64.0  # Knots are even in the root, and reach 16 times the typical value.
+RANK = 4  # features for each bin, which one SIMD store writes
+_KNOTS, _PER_UNIT = 256, 64.0  # Knots are even in sqrt(value), up to 16 times the typical value.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class FeatureMap:
 
 
 def feature_count(recipe: Recipe) -> int:
-    """The features of one image, over all channels."""
+    """Return the number of features of one image, over all channels."""
     kernels, lengths = recipe.kernels_by_channel, recipe.lengths
     return sum(
         n * (1 if isinstance(kernels[name], DotKernel) else RANK) for name, n in lengths.items()
@@ -49,7 +49,7 @@ def fit_feature_map(kernel: AdditiveKernel, sample: Packed) -> FeatureMap:
     if isinstance(kernel, DotKernel):
         return FeatureMap(kernel)
     values = unpack(sample)
-    # The mean weighted by size ignores zeros. One imagined typical value covers unseen bins.
+    # A mean weighted by the values ignores zeros. One pseudo-observation covers unseen bins.
     mass, squares = values.sum(axis=0), np.einsum("ij,ij->j", values, values)
     typical = max(squares.sum(), 1e-12) / max(mass.sum(), 1e-6)
     root_scales = np.sqrt((squares + typical**2) / (mass + typical)).astype(np.float32)

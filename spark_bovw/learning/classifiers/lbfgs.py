@@ -13,7 +13,7 @@ from spark_bovw.common.types import Floats
 
 _HISTORY = 10
 _SUFFICIENT_DECREASE = 1e-4
-TOLERANCE = 1e-3  # Finished when a step promises less than this share of the objective.
+TOLERANCE = 1e-3  # Stop when a step's predicted gain is under this share of the objective.
 
 Objective = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -21,7 +21,7 @@ Objective = Callable[[Floats], tuple[Floats, Floats]]
 def minimise(
     objective: Objective, start: Floats, precondition: Callable[[Floats], Floats], passes: int
 ) -> tuple[Floats, int, float]:
-    """The best points, the passes used, and the largest share that another step promises to gain.
+    """Return the best points, the passes used, and the largest relative gain still predicted.
 
     `precondition` is a rough inverse Hessian.
     """

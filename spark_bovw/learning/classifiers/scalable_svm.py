@@ -32,8 +32,8 @@ from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.partitions import Partitions, Sums
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
-_SAMPLE_VALUES = 1 << 25  # features of the driver's sample
-GROUP_VALUES = 1 << 23  # of the planes that are trained together; L-BFGS holds about 28 copies
+_SAMPLE_VALUES = 1 << 25  # feature values in the driver's sample
+GROUP_VALUES = 1 << 23  # values in the planes trained together; L-BFGS holds about 28 copies
 _DIRECTIONS = 128
 
 
@@ -43,14 +43,14 @@ class TrainingBatch:
     targets: Array
     held_out: Mask
     rows: Integers
-    """For the held-out images whose margins go to the driver, its number for them; else -1."""
+    """The driver's row number for each held-out image whose margins it collects; else -1."""
 
 
 @dataclass
 class Progress:
     rounds: int = 0
     shortfall: float = 0.0
-    """The share of the objective that one more round promised to gain, at the end."""
+    """The relative gain in the objective that was predicted for one more round."""
 
     @property
     def has_converged(self) -> bool:
@@ -141,7 +141,7 @@ def train(
     options: ClassifierOptions,
     images: int,
 ) -> tuple[Classifier, HeldOut, Progress]:
-    """With tags, the `class_sizes` do not add up to the `images`."""
+    """Train the SVMs. With tags, `class_sizes` need not add up to `images`."""
     maps = {name: fit_feature_map(kernels[name], sample[name]) for name in kernels if weights[name]}
     inside = min(images, 4 * float(class_sizes.mean()))
     problem = _Problem(
@@ -172,7 +172,7 @@ def train(
 def _survey(
     maps: Mapping[str, FeatureMap], weights: Mapping[str, float], sample: Encodings
 ) -> tuple[_Space, Floats, Floats, Floats]:
-    """The space; the scaled features' mean; their principal directions, and variances."""
+    """Return the feature space, and the scaled features' mean, principal axes and variances."""
     widths = [each(sample[name][:1]).shape[1] for name, each in maps.items()]
     ends = np.cumsum(widths)
     spans = {

@@ -11,9 +11,9 @@ from spark_bovw.learning.tags import average_precisions, score_counts
 
 class HeldOut(NamedTuple):
     rows: Integers
-    """Of the training images."""
+    """The row numbers of the training images that were held out."""
     margins: Floats
-    """Theirs while they were held out."""
+    """Those images' margins, from a model that was trained without them."""
 
 
 def as_mask(targets: Array, classes: int) -> Mask:
@@ -26,7 +26,7 @@ def class_count(targets: Array) -> int:
 
 
 def merit(targets: Array, margins: Floats) -> float:
-    """What C is chosen by."""
+    """Score a choice of C: mean class accuracy, or for tags the sum of average precisions."""
     if not len(targets):
         return 0.0
     if targets.ndim == 1:

@@ -14,7 +14,7 @@ from spark_bovw.learning.packing import Encodings, unpack
 
 FLAWED, GOOD = "flawed", "good"
 SUSPECT = 3.5  # A good image is seldom so many deviations above the median.
-_SURELY_FLAWED, _MOST_FLAWED = 6.0, 0.03  # deviations; and the share that may be taken for that
+_SURELY_FLAWED, _MOST_FLAWED = 6.0, 0.03  # Scores over 6 count as defects, for up to 3% of images.
 _RANKS = 1000
 
 
@@ -23,7 +23,7 @@ class Normality:
     """A score is the sum of the channels' distances, in deviations from good images' median."""
 
     scales: Floats
-    """For each channel."""
+    """The factor by which each channel's distance is multiplied."""
     shift: Floats
     scores: Floats
     ranks: Floats
@@ -32,7 +32,7 @@ class Normality:
 
     @classmethod
     def fit(cls, encodings: Encodings) -> "Normality":
-        """From training images. Those that are surely defects do not raise the threshold."""
+        """Fit to the training images. Clear defects among them do not raise the threshold."""
         distances = _column(encodings, HELD_OUT)
         scales = 1 / _deviation(distances)
         scales /= _deviation(distances @ scales)
@@ -49,7 +49,7 @@ class Normality:
         return scores
 
     def ranked(self, scores: Floats) -> Floats:
-        """Past the good images' scores it nears 0 and 1, and so never loses the order."""
+        """Return each score's rank. Outside the good images' range, ranks tend to 0 or 1."""
         below, above = (
             np.maximum(self.scores[0] - scores, 0),
             np.maximum(scores - self.scores[-1], 0),
@@ -68,7 +68,7 @@ class Normality:
         return float(np.interp(rank, self.ranks, self.scores) - below + above)
 
     def classifier(self, channels: Sequence[str], rank: float) -> Classifier:
-        """Of good against flawed. The latter's margin is the score's lead over the threshold."""
+        """Build a good-or-flawed classifier. The flawed margin is the score minus the threshold."""
         signs, linear = np.array([-1, 1], np.float32), Linear()
         plane = np.outer(signs, np.eye(2, dtype=np.float32)[AS_NEW])
         bias = signs * np.float32(self.shift - self.threshold(rank))
@@ -88,7 +88,7 @@ def _column(encodings: Encodings, place: int) -> Floats:
 
 
 def _deviation(values: Floats) -> Floats:
-    """From the median absolute deviation, which defects do not move. It is never quite 0."""
+    """Estimate the standard deviation robustly, by the median absolute deviation. It is never 0."""
     middle = np.median(values, axis=0)
     spread = 1.4826 * np.median(np.abs(values - middle), axis=0)
     deviation: Floats = np.maximum(spread, np.abs(middle) / 100 + 1e-3)

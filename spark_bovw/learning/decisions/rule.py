@@ -1,4 +1,4 @@
-"""A decision rule in the user's terms, and the thresholds that keep it on held-out images.
+"""A decision rule's settings, and the thresholds that satisfy it on held-out images.
 
 Misses are bounded by class-conditional conformal prediction: an image is reviewed if another class
 is as close to the first as that class's own images have often been.
@@ -25,18 +25,18 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class DecisionOptions(Options):
-    """Which predictions are [accepted](decisions.md). With no rule, all but the unknown are."""
+    """Which predictions are [accepted](decisions.md). With no rule, all but `unknown` ones are."""
 
     max_miss: Share | dict[str, Share] | None = None
-    """The share of each class that may be accepted under another label; or a table, by class."""
+    """The largest share of a class that may be accepted under a wrong label, or one by class."""
     normal: str | None = Field(None, coerce_numbers_to_str=True)
-    """The class of good parts. Only an image that is accepted as this one is then a miss."""
+    """The class of good parts. If set, a miss is only an image wrongly accepted as this class."""
     max_error: Share | None = None
     """The share of the accepted images that may be wrong."""
     false_alarms: Share | None = None
     """For a [flaw model](flaws.md): the share of good images that it may flag. Unset: 0.05."""
     max_novelty: float = Field(USUAL_NOVELTY, gt=0, le=1)
-    """A stranger image is `unknown`. 1 turns that off. An index can lower the default."""
+    """An image of higher novelty is `unknown`. 1 turns that off. An index can lower the default."""
 
     @model_validator(mode="after")
     def _does_not_miss_the_normal(self) -> "DecisionOptions":
@@ -58,7 +58,7 @@ class DecisionOptions(Options):
             raise InputError(f"decision names {name!r}, which is none of {list(classes[:20])}")
 
     def require_examples(self, classes: Sequence[str], counts: Integers, which: str) -> None:
-        """Refuse a `max_miss` that so many images of each class cannot support."""
+        """Raise an error if a class has too few images to support its `max_miss`."""
         short = {
             name: (share, counts[classes.index(name)])
             for name, share in self.misses(classes).items()
@@ -88,14 +88,14 @@ class DecisionOptions(Options):
 
 @dataclass(frozen=True)
 class Record:
-    """How training images fared while they were held out. A model keeps it, for other rules."""
+    """The training images' held-out results. A model keeps them, so other rules can be fitted."""
 
     truth: Integers
     first: Integers
     lead: Floats
-    """Of the first class over the second."""
+    """How far the top class's margin is ahead of the second's."""
     lag: Floats
-    """Of the true class behind the first."""
+    """How far the true class's margin is behind the top one's."""
 
     @classmethod
     def of(cls, margins: Floats, labels: Integers) -> "Record":
@@ -113,9 +113,9 @@ class Rule:
     """For each class: an image is reviewed if that class is at most this far behind the first."""
     least_lead: float
     shortfalls: Sequence[str]
-    """What to tell the user, where the rule can be kept only by reviewing everything."""
+    """Warnings for the user, where the training images cannot support the rule as stated."""
     max_novelty: float | None = None
-    """In the place of the options', for a flaw model, or where the archive is like no class."""
+    """Overrides `options.max_novelty`: for a flaw model, or if many images fit no class."""
 
     @classmethod
     def fit(cls, options: DecisionOptions, record: Record, classes: Sequence[str]) -> "Rule":
@@ -139,7 +139,7 @@ class Rule:
 
     @classmethod
     def for_flaws(cls, options: DecisionOptions, highest_rank: float, left_out: float) -> "Rule":
-        """From the rank of the oddest good image, and the share that were taken for defects."""
+        """Build the rule from the oddest good image's rank and the share left out as defects."""
         share, shortfalls = options.false_alarms or USUAL_FALSE_ALARMS, []
         if round(1 - share - highest_rank, 9) > 0:
             shortfalls.append(
@@ -156,7 +156,7 @@ class Rule:
         return cls(options, [_NEVER] * 2, _NEVER, shortfalls, 1 - share)
 
     def made_safe(self, record: Record, classes: Sequence[str]) -> "Rule":
-        """For a stored rule, which may promise more than its examples support.
+        """Tighten a stored rule whose `max_miss` needs more images of a class than it had.
 
         Any image that might be a miss of such a class is then reviewed.
         """
@@ -186,7 +186,7 @@ def lead_of(margins: Floats) -> Floats:
 
 
 def _least_lead(record: Record, share: float) -> float:
-    """The lowest at which the errors, with one imagined, are within the share."""
+    """Return the lowest lead at which the error rate, with one error added, is within `share`."""
     order = np.argsort(-record.lead, kind="stable")
     errors, leads = np.cumsum((record.first != record.truth)[order]), record.lead[order]
     is_last_of_equals = np.diff(leads, append=-1) < 0

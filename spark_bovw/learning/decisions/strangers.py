@@ -1,8 +1,9 @@
-"""How much of an archive is like no class, and where `unknown` should then begin.
+"""Estimating the share of an archive that fits no class, and the novelty limit for `unknown`.
 
-A few held-out images cannot place a limit that only 1% of their like exceed, and such a limit is
-the wrong one where most images are strangers. The archive's unlabelled images show both: if they
-were all of the classes, three in four would score under the held-out images' upper quartile.
+Such images are called *strangers*. A few held-out images cannot locate the 99th percentile of
+novelty, and that is the wrong limit anyway where most images are strangers. So the share and the
+limit are estimated from the archive's unlabelled images: if there were no strangers, three in four
+would score under the held-out images' upper quartile.
 """
 
 from dataclasses import dataclass
@@ -24,11 +25,11 @@ _FEWEST_HELD_OUT = 6
 class Strangers:
     share: Floats
     limit: Floats
-    """The novelty that best parts them from the classes. Both are arrays of one number."""
+    """The novelty that best separates strangers from the rest. Both fields hold a single number."""
 
     @classmethod
     def among(cls, scores: Floats, novelty: Novelty) -> "Strangers | None":
-        """From unlabelled images' `Novelty.scored`. None where strangers are few."""
+        """Estimate from unlabelled images' `Novelty.scored`. Return None if strangers are few."""
         if len(known := novelty.scores[1:-1]) < _FEWEST_HELD_OUT or len(scores) < FEWEST_IMAGES:
             return None
         usual = NormalDist(known.mean(), max(known.std(), 1e-3) * (1 + 1 / len(known)) ** 0.5)

@@ -25,16 +25,16 @@ class Bag:
 
 
 class Encoder(Options):
-    """A way to sum up the descriptors in each cell. A subclass is its settings and its `pool`."""
+    """A way to pool the descriptors in each cell. A subclass defines its settings and `pool`."""
 
     learns: ClassVar[Literal["kmeans", "mixture", "sparse", "examples", "nothing"]] = "kmeans"
     uses_nearest: ClassVar[bool] = False
-    """Such an encoder shares one search with its siblings, and may be handed byte descriptors."""
+    """If true, channels share one nearest-word search, and `pool` may get byte descriptors."""
     is_histogram: ClassVar[bool] = True
-    """One non-negative value a word. Other encodings are normalised by L2 in each cell."""
+    """If true, each word has one non-negative value. Otherwise each cell is L2-normalised."""
     is_signed: ClassVar[bool] = False
     keeps_signs: ClassVar[bool] = False
-    """The encoding is signed wherever the descriptors are."""
+    """If true, the encoding can be negative whenever the descriptors can."""
 
     def cell_length(self, words: int, dimensions: int) -> int:
         return words

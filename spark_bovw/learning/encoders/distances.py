@@ -23,7 +23,7 @@ class Distances(Encoder):
 
     kind: Literal["distances"] = "distances"
     patches: int = Field(3, ge=1)
-    """An image's score is the mean distance of so many patches, the farthest."""
+    """How many of an image's farthest patches are averaged to give its score."""
     learns = "examples"
     is_histogram = False
 

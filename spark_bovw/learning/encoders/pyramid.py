@@ -61,7 +61,10 @@ def pyramid_of(grids: tuple[str, ...]) -> Pyramid:
 
 
 def _cut(divisions: tuple[int, ...]) -> tuple[Integers, Integers]:
-    """Along one axis: the strip of each equal slice, and each grid's cell for each strip."""
+    """Cut one axis into strips, at the cell edges of all grids.
+
+    Return the strip that holds each of the axis's equal slices, and each grid's cell by strip.
+    """
     starts = sorted({Fraction(cell, count) for count in divisions for cell in range(count)})
     slices = lcm(*divisions)
     strips = np.searchsorted([int(s * slices) for s in starts], np.arange(slices), "right") - 1

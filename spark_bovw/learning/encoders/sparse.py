@@ -17,7 +17,7 @@ class Sparse(Encoder):
 
     kind: Literal["sparse"] = "sparse"
     penalty: float = Field(0.15, ge=0.01, lt=1)
-    """The larger, the fewer words in a code. Descriptors are about one unit long."""
+    """The L1 penalty: the larger, the fewer words in a code. Descriptors have about unit norm."""
     learns = "sparse"
 
     def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:

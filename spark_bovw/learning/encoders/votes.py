@@ -13,7 +13,7 @@ from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import nearest_few
 from spark_bovw.native.compiler import compiled
 
-_SYSTEMS = 64  # that LLC solves at once
+_SYSTEMS = 64  # linear systems that LLC solves at once
 
 
 class Hard(Encoder):
@@ -39,7 +39,7 @@ class SharedVote(Encoder):
 
     @abstractmethod
     def shares(self, points: Floats, words: Floats, near: Integers, distances: Floats) -> Floats:
-        """(neighbours, points); each point's sum to 1."""
+        """Return (neighbours, points) shares of the vote. Each point's shares sum to 1."""
 
     def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
         words = dictionary["words"]
@@ -55,7 +55,7 @@ class Soft(SharedVote):
 
     kind: Literal["soft"] = "soft"
     beta: float = Field(10.0, gt=0)
-    """How sharply the shares fall. Descriptors are about one unit long."""
+    """Larger values favour the nearest word more. Descriptors have about unit norm."""
 
     def shares(self, points: Floats, words: Floats, near: Integers, distances: Floats) -> Floats:
         weights = np.exp(-self.beta * (distances - distances[0]))
@@ -125,7 +125,7 @@ def _reconstruct(points: Floats, words: Floats, near: Integers, ridge: float) ->
 
 @compiled
 def _solve(systems: Array) -> Array:
-    """Gauss-Jordan on (rows, rows + 1, systems), a positive definite one to each lane."""
+    """Solve positive definite (rows, rows + 1, systems) by Gauss-Jordan, one in each SIMD lane."""
     count, factors = len(systems), np.empty(systems.shape[2])
     for pivot in range(count):
         for i in range(count):

@@ -30,11 +30,11 @@ class WeightOptions(Options):
     """How the channels' weights are learned."""
 
     method: Literal["stabilised", "plain", "equal"] = "stabilised"
-    """The form of OPA, or equal weights."""
+    """The form of online passive-aggressive learning (OPA), or `equal` for equal weights."""
     triplets: int = Field(100_000, ge=1, le=5_000_000)
-    """How many are drawn."""
+    """How many triplets (an image, one of its class, one of another) are drawn to learn from."""
     aggressiveness: Candidates | None = None
-    """OPA's C, or a list to cross-validate. Unset: 1 if plain, 10 / triplets if stabilised."""
+    """OPA's step limit C, or a list to cross-validate. Unset: 1 if plain, else 10 / triplets."""
 
     @property
     def needed(self) -> int:
@@ -115,7 +115,7 @@ def _stabilising_scale(differences: Floats) -> Floats:
 
 
 def _shares(weights: Floats) -> Floats:
-    """Scale to sum to 1. Where nothing is left, no channel is preferred."""
+    """Scale the weights to sum to 1. If all are zero, make them equal."""
     weights = np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)
     shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
     return shares

@@ -19,7 +19,7 @@ class Kernel(Options):
     """A similarity between encodings."""
 
     norm: ClassVar[int] = 1
-    """Encodings have unit L1 norm, and may not be negative; or they have unit L2 norm."""
+    """1 if encodings must be non-negative with unit L1 norm; 2 if they must have unit L2 norm."""
 
     def prepare(self, encodings: Packed) -> Array:
         """The rows in the form that `block` takes."""
@@ -39,7 +39,7 @@ class Kernel(Options):
 
 
 class AdditiveKernel(Kernel):
-    """A sum over the bins of `term`, where term(c x, c y) = c term(x, y) or the kernel is a dot."""
+    """A sum of `term` over the bins. Except in a dot product, term(c x, c y) = c term(x, y)."""
 
     @abstractmethod
     def term(self, x: Floats, y: Floats) -> Floats: ...
@@ -48,7 +48,7 @@ class AdditiveKernel(Kernel):
 def fuse(
     matrices: Iterable[tuple[str, Floats]], weights: Mapping[str, float], shape: tuple[int, ...]
 ) -> Floats:
-    """In float64. The channels' matrices are taken one at a time, so they may be made lazily."""
+    """Return the weighted sum in float64. It takes the matrices in turn, so they may be lazy."""
     fused = np.zeros(shape)
     for name, matrix in matrices:
         fused += np.multiply(matrix, weights[name], dtype=float)

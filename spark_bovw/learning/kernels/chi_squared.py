@@ -25,7 +25,7 @@ class ChiSquared(AdditiveKernel):
 
 @compiled
 def _harmonic_mean(x: Any, y: Any) -> Any:
-    """Of two numbers, or of two arrays."""
+    """Return the harmonic mean of two numbers, or of two arrays elementwise."""
     return np.float32(2) * x * y / np.maximum(x + y, np.float32(1e-30))
 
 

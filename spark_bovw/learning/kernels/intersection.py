@@ -56,7 +56,10 @@ class Intersection(AdditiveKernel):
 def _tile(
     rows: Array, top: int, down: int, columns: Array, left: int, across: int, count: int
 ) -> Any:
-    """Over `count` values of the rows that start at `top` and `left`, `down` and `across` apart."""
+    """Return the sums of minima over `count` bins, for one tile of rows and columns.
+
+    Rows start at the offset `top` and are `down` apart; columns start at `left`, `across` apart.
+    """
     a = b = c = d = vector.zeros(rows, _TILE_LANES)
     for at in range(0, count, _LANES):
         some, first = vector.load_rows(rows, top + at, down, _ROWS, _LANES), left + at

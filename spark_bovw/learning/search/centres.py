@@ -11,7 +11,7 @@ _EFFORT = 1 << 20  # points times centres, up to which it pays to try several st
 
 
 def find_centres(points: Floats, count: int, seed: int) -> Floats:
-    """At most `count`: no more than there are distinct points."""
+    """Return `count` k-means centres, or fewer if there are fewer distinct points."""
     from sklearn.cluster import KMeans  # It takes a second, and executors never need it.
 
     points = np.unique(points, axis=0)
@@ -26,7 +26,7 @@ def find_centres(points: Floats, count: int, seed: int) -> Floats:
 
 
 def closeness(points: Floats, centres: Floats) -> Floats:
-    """(points, centres): half the squared distance, negated, but for a constant in each row."""
+    """(points, centres): minus half the squared distance, plus a constant in each row."""
     products: Floats = points @ centres.T - np.square(centres).sum(axis=1) / 2
     return products
 
@@ -52,9 +52,9 @@ def typical(vectors: Floats, count: int, seed: int) -> Integers:
 def doubtful(
     vectors: Floats, margins: Floats, count: int, seed: int, *, has_other: bool = False
 ) -> Integers:
-    """The typical ones among those whose best class leads by least.
+    """Pick typical images among those whose top class has the smallest lead.
 
-    Beside a class for everything else, few images are near a border, so fewer are candidates.
+    If the model has an `other` class, few images are near a border, so fewer are candidates.
     """
     order = np.argsort(lead_of(margins), kind="stable")
     closest = order[: (_ON_THE_EDGE if has_other else _DOUBTFUL) * count]
@@ -62,9 +62,9 @@ def doubtful(
 
 
 def familiar_and_strange(vectors: Floats, strangeness: Floats, count: int, seed: int) -> Integers:
-    """For a model that has not been shown what is in no class, where most images are so.
+    """Pick images for a model with no `other` class, when most images fit none of its classes.
 
-    Half are among those most like its classes, to find its look-alikes. Half are from all over.
+    Half come from those most like its classes, to find look-alikes, and half from all the rest.
     """
     alike = np.argsort(strangeness, kind="stable")[: _FAMILIAR * count]
     familiar = alike[typical(vectors[alike], -(-count // 2), seed)]

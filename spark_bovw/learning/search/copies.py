@@ -1,4 +1,4 @@
-"""Candidates for copies, and groups of those that prove to be."""
+"""Finding candidate pairs of copies, and grouping the pairs that are confirmed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from spark_bovw.learning.search.centres import closeness, find_centres
 from spark_bovw.native.compiler import compiled
 
 CELL_IMAGES = 25_000
-ONE = 2048  # the length of a vector in whole numbers
+ONE = 2048  # the length of a unit vector once it is scaled to integers
 _BLOCK = 1024
 _MOST_CELLS, _PROBES = 4096, 3
 _CROWDED = 400_000  # images in a cell, past which it is cut at random so that a task can hold it
@@ -19,7 +19,7 @@ _CROWDED = 400_000  # images in a cell, past which it is cut at random so that a
 
 @dataclass(frozen=True)
 class Cells:
-    """Regions of the vectors' space. An image lives in one, and is sought in its nearest few.
+    """Regions of the vectors' space. An image belongs to one, and searches its nearest few.
 
     Vectors become whole numbers whose dot products are exact in float32. So no result depends on
     which images were compared together.
@@ -43,15 +43,16 @@ class Cells:
         return cls(scales, np.rint(ONE * centres), 1 + shares * images // (len(sample) * _CROWDED))
 
     def whitened(self, vectors: Floats) -> Array:
-        """The first components tell the kind of picture, and copies agree in the others too.
+        """Half-whiten the vectors, and round them to integers.
 
-        Only by half: with no more images than components, whole whitening makes all equally far.
+        The first components only tell the kind of picture, while copies agree in the others too.
+        Full whitening would make all images equidistant, given no more images than components.
         """
         whole: Array = np.rint(ONE * at_unit_length(vectors * self.scales)).astype(np.int16)
         return whole
 
     def of(self, vectors: Floats, keys: Array) -> Integers:
-        """(images, probes): cells, the image's own first. `keys` are random numbers."""
+        """(images, probes): the cells to search, each image's own first. `keys` are random."""
         order = np.argsort(-closeness(np.rint(ONE * vectors), self.centres), axis=1, kind="stable")
         near = order[:, :_PROBES]
         cells: Integers = near + _MOST_CELLS * ((keys[:, None] >> 1).astype(int) % self.cuts[near])
@@ -63,7 +64,7 @@ def nearest_by_age(
 ) -> tuple[Floats, Integers]:
     """(seekers, 2, count): the most similar older members, and those of the seeker's own age.
 
-    They are `whitened`. Gives similarities and places, padded by -1. Of equals, the first is taken.
+    The inputs are `whitened`. Return similarities and indices, padded by -1. Ties go to the first.
     """
     products = np.full((len(seekers), 2, count), -np.inf, np.float32)
     places, down = np.full(products.shape, -1), seekers.astype(np.float32)
@@ -94,7 +95,7 @@ def _insert(
 def around_the_best(
     links: Sequence[Sequence[int]], are_related: Callable[[int, int], bool]
 ) -> Iterator[list[int]]:
-    """Groups of images, which are numbered from the best. `links` are those known to be related.
+    """Yield groups of images, numbered from the best. `links` has each one's known relatives.
 
     A group spreads along the links, but takes only images related to its first, so no chain forms.
     """

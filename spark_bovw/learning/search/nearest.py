@@ -12,14 +12,14 @@ import numpy as np
 from spark_bovw.common.types import Floats, Integers
 
 Found = tuple[Floats, Integers]
-"""(queries, count): similarities, the largest first, and their places. Too few are padded by -1."""
+"""(queries, count) similarities, the largest first, and their indices. Missing ones are -1."""
 Search = Callable[[Floats, int], Found]
 
 EXACT_ROWS = 100_000  # Up to here, comparing a query with every vector takes under 20 ms.
 LEAST_VECTORS = 1024
 
 _BLOCK_VALUES = 1 << 22
-_SHORTLIST = 200  # of a segment's vectors, which its short codes choose and its full ones rank
+_SHORTLIST = 200  # vectors of a segment that the short codes choose, and the long codes then rank
 
 
 def is_approximate(rows: int, total: int) -> bool:
@@ -46,7 +46,7 @@ def largest(similarities: Floats, places: Any, count: int) -> Found:
 
 
 def build_faiss(members: Floats) -> bytes:
-    """Two bits a value, which are all scanned, and sixteen, which rank the best of those.
+    """Build a faiss index that scans codes of 2 bits a value, and reranks the best by 16 bits.
 
     A scan has no cells to miss, so its recall does not depend on how the vectors cluster. The
     rotation evens out the values, whose variances the PCA has put in order.

@@ -23,7 +23,7 @@ _ALIKE = 32  # grey levels, by which the previews of a source and its copy may d
 
 
 class File(NamedTuple):
-    """One that has just been read, and found as it was indexed."""
+    """A file that has just been read, and has not changed since it was indexed."""
 
     image_id: str
     hash: str
@@ -61,7 +61,7 @@ class _Picture:
     files: list[File]
     """The best first."""
     shared: set[File]
-    """Those that another of the paths also leads to."""
+    """The files that another listed path also leads to, as through a link."""
     sketch: Sketch
     source: "_Picture | None" = None
     copies: list["_Picture"] = field(default_factory=list)
@@ -77,7 +77,7 @@ def judge(
     sketch_of: Callable[[File], Sketch | None],
     version_of: Callable[[File], Version | None],
 ) -> Iterator[Verdict]:
-    """For each file that is in a group. `links` has the hashes that each hash is related to.
+    """Yield a verdict for each file in a group. `links` maps each hash to its related hashes.
 
     The two functions give None for a file that has gone in the last moments. It is left out.
     """
@@ -107,7 +107,7 @@ def _picture(twins: list[File], sketch_of: Callable[[File], Sketch | None]) -> _
         return file.is_link, not file.is_reference, file not in shared, file.in_container, name
 
     ranked = sorted(twins, key=rank)
-    references = [file for file in ranked if file.is_reference][:1]  # One stands for its twins.
+    references = [file for file in ranked if file.is_reference][:1]  # One stands for them all.
     files = [file for file in ranked if not file.is_reference or file in references]
     sketch = sketch_of(files[0])
     return _Picture(files, shared, sketch) if sketch else None
@@ -119,7 +119,7 @@ def _largest_first(picture: _Picture) -> tuple[object, ...]:
 
 
 def _find_sources(group: list[_Picture], version_of: Callable[[File], Version | None]) -> None:
-    """Give a `source` to each picture that a kept one gives. No source is itself a copy."""
+    """Set `source` on each picture that can be made from a kept one. No source is itself a copy."""
 
     def is_copy(copy: _Picture, source: _Picture) -> bool:
         is_kept = copy.copies or any(file.is_reference for file in copy.files)

@@ -10,7 +10,7 @@ _BLOCK = 1024
 def farthest_first(
     points: Floats, count: int, start: Floats | None = None
 ) -> tuple[Integers, Floats]:
-    """The order of the first `count`, and each one's gap.
+    """Return the indices of the first `count` points taken, in order, and each one's gap.
 
     `start` has the gaps to points that were taken before. Without it, the most central is first.
 

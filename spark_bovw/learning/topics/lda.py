@@ -21,7 +21,7 @@ class Mixtures:
 
     @classmethod
     def start(cls, sample: Floats, count: int, seed: int) -> "Mixtures":
-        """From k-means' centres, by online steps on small batches."""
+        """Initialise from k-means centres, and then take online steps on small batches."""
         centres = np.square(find_centres(np.sqrt(sample), count, seed))
         model, draws = cls(1 + centres * len(sample) / count), generator(seed, "lda")
         for number in range(_START_ROUNDS):

@@ -27,7 +27,7 @@ class Topics(Protocol):
         """(images, topics), each row summing to 1; and how typical each is of its first topic."""
 
     def statistics(self, rows: Floats) -> Sums:
-        """With a `loss`."""
+        """Return the sums that `step` needs, including one named `loss`."""
 
     def step(self, sums: Sums) -> Self: ...
 
@@ -84,7 +84,7 @@ class Parts:
         return model
 
     def amounts(self, rows: Floats) -> Floats:
-        """W."""
+        """Return W, the amount of each part in each row."""
         amounts = np.zeros((len(self.parts), len(rows)), np.float32)
         self._improve(amounts, rows, _SWEEPS)
         return amounts.T
@@ -105,7 +105,7 @@ class Parts:
         return Parts(parts, self.penalty)
 
     def shares(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Of the image's words."""
+        """Return each topic's share of each image's words, and each image's largest share."""
         shares = as_shares(self.amounts(rows) * self.parts.sum(axis=1))
         return shares, shares.max(axis=1)
 
@@ -121,7 +121,7 @@ class Parts:
 
 
 def as_shares(amounts: Floats) -> Floats:
-    """An image that has nothing of any topic has equal shares."""
+    """Scale each row to sum to 1. A row of zeros gets equal shares."""
     amounts = np.where(amounts.any(axis=1, keepdims=True), amounts, 1)
     shares: Floats = (amounts / amounts.sum(axis=1, keepdims=True)).astype(np.float32)
     return shares
@@ -148,7 +148,7 @@ def word_counts(codebooks: Codebooks, encodings: Encodings) -> Floats:
 
 
 def signed_counts(vectors: Floats) -> Floats:
-    """Where no channel has words, each direction of the vector stands for two: up, and down."""
+    """Make word counts from vectors: each value's positive and negative parts are two words."""
     return _of_length(np.maximum(np.hstack([vectors, -vectors]), 0))
 
 

@@ -30,5 +30,5 @@ class Dictionary:
         return {name: value for name, value in parts.items() if value is not None}
 
     def __getitem__(self, part: str) -> Floats:
-        """A part that the caller's settings guarantee."""
+        """Return a part by name. The channel's settings must guarantee that it is present."""
         return self.arrays()[part]

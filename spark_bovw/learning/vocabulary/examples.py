@@ -45,7 +45,7 @@ def varied_examples(points: Floats, words: int) -> Floats:
 
 
 def joined_examples(folds: Sequence[Floats]) -> Floats:
-    """(folds, words, dimensions), without the words that most other folds have nothing like."""
+    """Stack as (folds, words, dimensions), dropping the words farthest from the other folds."""
     if len(folds := [words for words in folds if len(words)]) < 2:
         raise InputError("a flaw model needs at least two good images in which it finds patches")
     whole = _stacked(folds)
@@ -68,5 +68,5 @@ def fold_distances(points: Floats, examples: Floats) -> Floats:
 
 
 def _stacked(folds: Sequence[Floats]) -> Floats:
-    """A shorter fold repeats its words."""
+    """Stack the folds into one array. A shorter fold is padded by repeating its words."""
     return np.stack([np.resize(words, max(each.shape for each in folds)) for words in folds])

@@ -41,18 +41,18 @@ class ExtractOptions(Options):
     """Which descriptors are stored."""
 
     keep: Literal["sample", "all"] = "sample"
-    """`all` also stores every descriptor with its position, and `encode` then reads them."""
+    """`all` stores every descriptor and its position besides the sample, for `encode` to read."""
     sample_size: int = Field(150_000, ge=1, le=20_000_000)
-    """The most descriptors of each kind in the sample."""
+    """The most descriptors of each kind in the sample from which dictionaries are learned."""
     sample_images: int = Field(1000, ge=1, le=1_000_000)
-    """The most images that they come from."""
+    """The most images from which that sample is drawn."""
 
     @property
     def images(self) -> int:
         return min(self.sample_images, self.sample_size)
 
     def partition_starts(self, images: int) -> Integers:
-        """The sample alone fixes its partitions, so dictionaries do not depend on the engine."""
+        """Return each partition's first image. These depend on the sample, never on the engine."""
         count = min(images, max(_LEAST_PARTITIONS, self.sample_size // _PARTITION_DESCRIPTORS))
         return np.arange(count) * images // count
 
@@ -70,16 +70,16 @@ class DictionaryOptions(Options):
     """Mini-batch k-means, EM for Gaussian mixtures, and sparse coding."""
 
     batch_size: int = Field(75_000, ge=1)
-    """Descriptors in one round, over all tasks."""
+    """The number of descriptors in one round of learning, over all tasks."""
     max_rounds: int = Field(30, ge=1)
-    """The most rounds, each of which is one pass of tasks."""
+    """The most rounds of learning. In each, the tasks process one batch."""
     tolerance: float = Field(0.002, ge=0)
     """Stop when a round improves the smoothed distortion by less than this share."""
 
 
 @dataclass
 class _Run:
-    """The learning of one dictionary, which serves every channel with its space and size."""
+    """The state of one dictionary's learning. Channels with the same `_key` share it."""
 
     channel: Channel
     projection: Floats | None
@@ -115,7 +115,7 @@ def learn_dictionaries(
     options: DictionaryOptions,
     seed: int,
 ) -> tuple[Codebooks, int]:
-    """The codebooks, and the number of rounds. `sizes` counts each descriptor's shuffled sample."""
+    """Return the codebooks and the rounds used. `sizes` has each descriptor's sample size."""
     if recipe.finds_flaws:
         folds = sample.collect(partial(_examples, recipe))
         joined = {name: joined_examples([each[name] for each in folds]) for name in recipe.channels}
@@ -219,7 +219,7 @@ def with_idf(codebooks: Codebooks, images: Partitions[Iterable[ImageFeatures]]) 
 
 
 def _document_counts(codebooks: Codebooks, images: Iterable[ImageFeatures]) -> Sums:
-    """For each word the images that hold it, and last the number of images."""
+    """Count the images that hold each word. The last value is the number of images."""
     counts: Sums = {}
     for described in images:
         for name, cells in codebooks.pool(described):

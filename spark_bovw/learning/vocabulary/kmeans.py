@@ -38,7 +38,7 @@ class KMeans:
         return float(np.log(statistics[:, -1].sum() / max(statistics[:, -2].sum(), 1) + 1e-12))
 
     def step(self, statistics: Floats, spare: Array) -> "KMeans":
-        """Move each word to its mean. Dead words restart at the worst-served `spare` points."""
+        """Move each word to its mean. Unused words restart at the worst-fitted `spare` points."""
         sums = MEMORY * self.remembered + statistics[:, :-1]
         alive = sums[:, -1] >= 0.5
         words = self.words.copy()

@@ -59,11 +59,11 @@ class SparseCoder:
 
     @staticmethod
     def loss(statistics: Floats) -> float:
-        """The logarithm of the mean, so that its changes are relative."""
+        """Return the logarithm of the mean loss, so that its changes are relative."""
         return float(np.log(max(statistics[0, -1], 1e-12) / max(statistics[0, -2], 1)))
 
     def step(self, statistics: Floats, spare: Array) -> "SparseCoder":
-        """Move each word in turn to its best. Unused words restart at `spare` points."""
+        """Update the words by block coordinate descent. Unused words restart at `spare` points."""
         sums = MEMORY * self.remembered + statistics[:, :-2]
         (squares, products), words = np.hsplit(sums, [len(sums)]), self.words.astype(float)
         is_used = squares.diagonal() > 1e-6
@@ -110,7 +110,7 @@ def _solve(products: Floats, gram: Floats, penalty: float, numbers: Array, value
 def _strongest(
     products: Floats, gram: Floats, active: Array, code: Floats, size: int, pull: Floats
 ) -> int:
-    """Fill `pull` with each idle word's product with the residual, and give the largest's place."""
+    """Fill `pull` with each inactive word's product with the residual. Return argmax |pull|."""
     for word in range(len(pull)):
         pull[word] = products[word]
     for i in range(size):
@@ -129,7 +129,7 @@ def _strongest(
 
 @inlined
 def _solve_in_place(gram: Floats, active: Array, size: int, factor: Floats, side: Floats) -> None:
-    """With the active words' part of `gram`, by Cholesky's method."""
+    """Solve the active words' part of `gram` for `side` in place, by Cholesky's method."""
     for i in range(size):
         for j in range(i + 1):
             rest = np.float64(gram[active[i], active[j]])

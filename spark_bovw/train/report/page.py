@@ -21,7 +21,7 @@ from spark_bovw.train.models import load_model
 from spark_bovw.train.report import pictures
 from spark_bovw.train.runs import KERNEL_SAMPLE, MODEL, REPORT, SUSPECTS, TEST_PREDICTIONS, Run
 
-_CLASSES = 8  # with the most misses
+_CLASSES = 8  # how many classes get a curve of misses; those with the most are chosen
 
 
 def write_report(run: Run) -> None:
@@ -53,7 +53,7 @@ def write_evaluation(
     predictor: Predictor,
     settings: Settings,
 ) -> None:
-    """The parts that need no run."""
+    """Write the report of an evaluation, without the parts that need a training run."""
     pictured = pictures.pictured(mistakes, mistakes, archive.base, predictor, settings)
     _write(out, str(archive.location), metrics, pictured, stages=None, suspects=0, steps=())
 

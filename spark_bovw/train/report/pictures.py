@@ -31,7 +31,7 @@ _SOURCE_IMAGES, _PATCHES_PER_IMAGE = 48, 200
 
 
 def confident_mistakes(run: Run, predictor: Predictor) -> list[Json]:
-    """For a flaw model, its misses and then its false alarms."""
+    """Return the surest mistakes, with pictures; for a flaw model, misses and then false alarms."""
     if not run.metrics["n_test"] or "confusion_matrix" not in run.metrics:
         return []
 
@@ -64,7 +64,7 @@ def pictured(
 
 
 def word_patches(run: Run, codebooks: Codebooks) -> dict[str, str]:
-    """For each channel a sheet: a column for each of some words, of the patches nearest to it."""
+    """Draw a sheet for each channel, in which each column shows the patches nearest to one word."""
     names = [name for name, each in codebooks.dictionaries.items() if each.words is not None]
     entries = _entries(run, pc.field("split") == "train", _SOURCE_IMAGES)
     sources = [
@@ -76,7 +76,7 @@ def word_patches(run: Run, codebooks: Codebooks) -> dict[str, str]:
 
 
 def _entries(run: Run, condition: pc.Expression, count: int) -> pa.Table:
-    """Some of the inventory's rows. Their hashes choose among them, as chance would."""
+    """Return up to `count` inventory rows that meet the condition, sampled by lowest hash."""
     batches = read_batches(run.out / INVENTORY, [*SCHEMA.names, "image_id", "hash"])
     return in_reading_order(
         first_rows((rows.filter(condition) for rows in batches), [("hash", "ascending")], count)
