@@ -24,12 +24,12 @@ from spark_bovw.learning.vectors import fold
 EVIDENCE_IMAGES = 4096
 _LENGTH, _FOLDS, _RANKS = 1024, 5, 1000
 _SHRINKAGE = 3.0  # times the mean variance, added to each
-_LEAST_SHARE = 0.25
-_ALONE = 1.5  # A distance counts alone once it is this many deviations ahead.
+_LEAST_WEIGHT, _STEEPNESS = 0.1, 8
+_FAR = 2.0  # standard deviations of the distance, beyond which it can decide alone
 
 
 class Evidence(NamedTuple):
-    """Of a bounded number of training images."""
+    """What novelty is fitted on: a bounded sample of the training images."""
 
     rows: Integers
     summaries: Floats
@@ -54,7 +54,7 @@ def summaries(recipe: Recipe, channels: Sequence[str], encodings: Encodings) -> 
 class Novelty:
     whitening: Floats
     means: Floats
-    """Each class's, whitened."""
+    """Each class's mean summary, whitened."""
     forms: Floats
     """Two scores, as weights of the top margin, the log distance and 1. The larger counts."""
     scores: Floats
@@ -75,10 +75,12 @@ class Novelty:
             1 + np.sum(each != evidence.labels[places])
             for each in (first, distances.argmin(axis=1))
         ]
-        share = np.clip((errors[0] / errors[1]) ** 2, _LEAST_SHARE, 1)
+        weight = np.clip((errors[0] / errors[1]) ** _STEEPNESS, _LEAST_WEIGHT, 1)
         parts = _parts(margins, distances)
         top, distance = (_standardised(form, parts) for form in np.eye(3)[:2])
-        forms = np.array([_standardised(share * distance - top, parts), distance - (0, 0, _ALONE)])
+        forms = np.array(
+            [_standardised(weight * distance - top, parts), 2 * (distance - (0, 0, _FAR))]
+        )
         scores = np.sort((parts @ forms.T).max(axis=1))
         kept = np.unique(np.linspace(0, len(scores) - 1, _RANKS).round().astype(int))
         # Past the strangest, the rank goes on to 1, so that few images can still show a stranger.
@@ -99,7 +101,7 @@ class Novelty:
 
 
 def _folds(evidence: Evidence) -> Integers:
-    """An image that is its class's only one has the last, with its like."""
+    """Each image's fold. Images that are alone in their class share one extra fold."""
     return assign_folds(evidence.labels, name_keys(evidence.units), _FOLDS) % (_FOLDS + 1)
 
 
