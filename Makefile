@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip install --quiet
-# With either variable set, pytest can spend many minutes on the diff of one failed comparison.
-PYTEST := env -u CI -u BUILD_NUMBER "$(BIN)/python" -m pytest -n 2 --dist loadfile $(PYTEST_OPTIONS)
+# With CI or BUILD_NUMBER set, pytest can spend many minutes on the diff of one failed comparison.
+# Without cached bytecode, each process that a test starts would compile every module again.
+PYTEST := env -u CI -u BUILD_NUMBER -u PYTHONDONTWRITEBYTECODE \
+	"$(BIN)/python" -m pytest -n 2 --dist loadfile $(PYTEST_OPTIONS)
 UV := "$(BIN)/uv" --quiet
 SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
 FOR_TESTS := 'psutil>=5.9' 'pytest>=8' 'scikit-image>=0.22' 'odfpy>=1.4' 'openpyxl>=3.1'

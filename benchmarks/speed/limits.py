@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.support.timing import interleave
 from spark_bovw.common.types import Array
 from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products
@@ -21,9 +20,6 @@ class Limit:
     unit: str
     work: Callable[[], object]
     operations: float
-
-    def rate(self) -> float:
-        return self.operations / float(interleave(self.work, rounds=5).min())
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The hot loops on one core, against their peers and their limits. As a script: rows of JSON."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +21,23 @@ from spark_bovw.learning.packing import pack, unpack
 from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.features import Picture
 
+_LIMIT_ROUNDS = 15
+
 
 @dataclass(frozen=True)
 class Loop:
     race: Race
     limit: limits.Limit
+    work: Callable[[], object]
     operations: float
-    """In the limit's unit, for the work that the race timed."""
+    """How many the work does, in the limit's unit."""
+
+    def against_its_limit(self) -> Row:
+        """The two take turns, so that a busy machine slows both."""
+        times = interleave(self.work, self.limit.work, rounds=_LIMIT_ROUNDS)
+        reached, most = np.array([[self.operations], [self.limit.operations]]) / times / 1e9
+        rates = (f"{np.median(each):.1f}" for each in (reached, most))
+        return self.race.measure, self.limit.unit, *rates, f"{np.median(reached / most):.0%}"
 
 
 def _all_loops() -> Iterator[Loop]:
@@ -42,8 +52,12 @@ def _all_loops() -> Iterator[Loop]:
 def _dense_sift() -> Loop:
     sift = workload.codebooks("paper").recipe.descriptors["sift"]
     planes = list(map(encoding.grey, workload.images()))
+
+    def work() -> int:
+        return sum(len(sift.describe(Picture(plane))) for plane in planes)
+
     times = interleave(
-        lambda: [len(sift.describe(Picture(plane))) for plane in planes],
+        work,
         lambda: [len(vlfeat.dense_sift(plane)[0]) for plane in planes],
         rounds=workload.ROUNDS,
     )
@@ -51,27 +65,31 @@ def _dense_sift() -> Loop:
     alike = [cosines(a, encoding.describe(b)[0]) for a, b in zip(ours, planes, strict=True)]
     agreement = f"mean cosine {np.concatenate(alike).mean():.4f}"
     race = Race("dense SIFT, an image", "VLFeat", times / len(planes), agreement)
-    return Loop(race, limits.NORMALISATIONS, float(np.mean([each.size for each in ours])))
+    return Loop(race, limits.NORMALISATIONS, work, sum(each.size for each in ours))
 
 
 def _nearest(title: str, dictionaries: list[Floats], count: int) -> Loop:
     bags = workload.descriptors()[:: workload.IMAGES // count]
     floats = [bag.astype(np.float32) for bag in bags]
     ours, theirs = WordSearch(dictionaries, on_bytes=True), encoding.Encoder(dictionaries).nearest
-    times = interleave(
-        lambda: list(map(ours, bags)), lambda: list(map(theirs, floats)), rounds=workload.ROUNDS
-    )
+
+    def work() -> object:
+        return [*map(ours, bags)]
+
+    times = interleave(work, lambda: [*map(theirs, floats)], rounds=workload.ROUNDS)
     distortions = np.zeros(2)
     for bag, points in zip(bags, floats, strict=True):
         for words, *found in zip(dictionaries, ours(bag), theirs(points), strict=True):
             distortions += [np.square(points - words[each]).sum(dtype=float) for each in found]
     agreement = f"distortion {distortions[0] / distortions[1] - 1:+.3%}"
     race = Race(f"nearest of {title} words, an image", "faiss", times / len(bags), agreement)
-    searched = np.mean([bag.any(axis=1).sum() for bag in bags])
-    return Loop(race, limits.BYTE_PRODUCTS, searched * sum(words.size for words in dictionaries))
+    searched = sum(bag.any(axis=1).sum() for bag in bags)
+    return Loop(
+        race, limits.BYTE_PRODUCTS, work, searched * sum(words.size for words in dictionaries)
+    )
 
 
-def _intersection(count: int = 3000) -> Loop:
+def _intersection(count: int = 1500) -> Loop:
     encodings = in_memory.encode(workload.codebooks("paper"), workload.images())
     joined = unpack(np.hstack(list(encodings.values()))) / np.float32(len(encodings))
     kernel, packed = Intersection(), pack(np.resize(joined, (count, joined.shape[1])))
@@ -87,7 +105,7 @@ def _intersection(count: int = 3000) -> Loop:
     times = interleave(ours, theirs, rounds=3, warm_up=False)
     agreement = f"within {np.abs(results['ours'] - results['theirs']).max():.4f}"
     measure = f"intersection kernel, {count:,} x {count:,} x {packed.shape[1]:,}"
-    return Loop(Race(measure, "VLFeat", times, agreement), limits.MINIMA, count * packed.size)
+    return Loop(Race(measure, "VLFeat", times, agreement), limits.MINIMA, ours, count * packed.size)
 
 
 def _fisher() -> Loop:
@@ -110,19 +128,14 @@ def _fisher() -> Loop:
     cosine = cosines(reordered.reshape(len(bags), -1), np.array(theirs())).mean()
     measure = f"Fisher vector, {channel.words} Gaussians, an image"
     race = Race(measure, "VLFeat's fast mode", times, f"mean cosine {cosine:.3f}")
-    products = 2 * channel.words * np.mean([points.size for points in bags])
-    return Loop(race, limits.FLOAT_PRODUCTS, float(products))
+    products = 2 * channel.words * sum(points.size for points in bags)
+    return Loop(race, limits.FLOAT_PRODUCTS, ours, products)
 
 
 def tables() -> tuple[list[Row], list[Row]]:
     """The rows against the peers, and those against the limits."""
-    races, shares = list[Row](), list[Row]()
-    for loop in _all_loops():
-        reached, most = loop.operations / np.median(loop.race.times[0]), loop.limit.rate()
-        rates = (f"{reached / 1e9:.1f}", f"{most / 1e9:.1f}", f"{reached / most:.0%}")
-        races.append(loop.race.row)
-        shares.append((loop.race.measure, loop.limit.unit, *rates))
-    return races, shares
+    loops = [*_all_loops()]
+    return [loop.race.row for loop in loops], [loop.against_its_limit() for loop in loops]
 
 
 if __name__ == "__main__":

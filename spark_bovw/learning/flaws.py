@@ -11,7 +11,7 @@ from spark_bovw.learning.decisions.normality import FLAWED
 from spark_bovw.learning.encoding import ImageFeatures
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.vocabulary.examples import fold_distances
-from spark_bovw.vision.features import blur
+from spark_bovw.vision.smoothing import blur
 
 _CORE = 0.4  # the central share of a patch's side that is drawn, where neighbours overlap least
 

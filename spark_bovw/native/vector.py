@@ -126,6 +126,19 @@ def concatenate(_: Any, pieces: Any) -> Any:
 
 
 @instruction
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for an element's cache line to be brought into the L2 cache."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, array, values[0], values[1], 1), cgutils.voidptr_t
+        )
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
+
+    return types.none(array, types.intp), emit
+
+
+@instruction
 def zeros(_: Any, array: Any, lanes: Any) -> Any:
     """Zeros of the array's element type."""
     vector = Vector(array.dtype, lanes.literal_value)

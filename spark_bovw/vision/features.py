@@ -13,6 +13,7 @@ from pydantic import Field
 from spark_bovw.common.options import Options
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
+from spark_bovw.vision.smoothing import blur
 
 # Descriptors of bytes have at most this L2 norm; the nearest-word search relies on it.
 BYTE_NORM = 512
@@ -141,20 +142,11 @@ class Descriptor(Options):
         return None
 
 
-def blur(plane: Floats, sigma: float) -> Floats:
-    """Gaussian smoothing out to four sigmas, with the edge repeated."""
-    if sigma == 0:
-        return plane
-    side = 2 * int(np.ceil(4 * sigma)) + 1
-    smooth: Floats = cv2.GaussianBlur(plane, (side, side), sigma, borderType=cv2.BORDER_REPLICATE)
-    return smooth
-
-
 def grid_frames(rows: int, columns: int, first: float, step: int, side: float) -> Floats:
     """Frames in reading order, the first centred on (`first`, `first`)."""
     frames = np.empty((3, rows, columns), np.float32)
-    frames[0] = first + step * np.arange(columns)
-    frames[1] = first + step * np.arange(rows)[:, None]
+    frames[0] = first + step * np.arange(columns, dtype=np.float32)
+    frames[1] = first + step * np.arange(rows, dtype=np.float32)[:, None]
     frames[2] = side
     return frames.reshape(3, -1).T
 

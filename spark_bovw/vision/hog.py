@@ -18,11 +18,11 @@ from spark_bovw.vision.features import (
     Picture,
     Side,
     ValueType,
-    blur,
     grid_count,
     whole_frame,
 )
 from spark_bovw.vision.gradients import eighths
+from spark_bovw.vision.smoothing import blur
 
 
 class Hog(CellDescriptor):

@@ -15,11 +15,11 @@ from spark_bovw.vision.features import (
     LARGEST_SIDE,
     Descriptor,
     Picture,
-    blur,
     grid_count,
     grid_frames,
 )
 from spark_bovw.vision.sift_scale import describe_scale
+from spark_bovw.vision.smoothing import blur
 
 
 class DenseSift(Descriptor):

@@ -50,11 +50,12 @@ def test_other_cpus_find_the_same_words(name, features, path):
     script = """
 from spark_bovw.native.compiler import INSTRUCTIONS
 from tests.learning import test_encoders, test_kernels, test_nearest
-from tests.vision import test_sift
+from tests.vision import test_sift, test_smoothing
 for seed in range(20):
     test_nearest.check_byte_case(seed)
 test_kernels.test_blocks_equal_the_formula("intersection", 1)
 test_sift.test_equals_the_literal_reference(3)
+test_smoothing.test_equals_scipys(1)
 test_nearest.test_nearest_few_come_in_order()
 test_encoders.test_fisher_vectors_equal_scikit_images()
 print(INSTRUCTIONS)
@@ -75,6 +76,8 @@ def test_the_hot_loops_compile_to_neon(tmp_path):
         "nearest._least_few": "fcmgt",
         "intersection._intersect": "umin",
         "sift_scale._stream": "fsqrt",
+        "sift_patches.write_patches": "fsqrt",
+        "smoothing._filtered": "fmla",
         "mixture._accumulate": "fmla",
         "projection._project": "smull",
         "votes._reconstruct": "fmla",

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from spark_bovw.vision.features import BYTE_NORM, Picture, blur
+from spark_bovw.config.loading import load_settings
+from spark_bovw.vision.features import BYTE_NORM, Picture
 from spark_bovw.vision.sift import DenseSift
+from spark_bovw.vision.smoothing import blur
 from tests.references.sift import dense_sift
 
 
@@ -16,7 +18,7 @@ def test_equals_the_literal_reference(seed):
     random = np.random.default_rng(seed)
     size, step = int(random.integers(1, 7)), int(random.integers(2, 8))
     root, damp = bool(seed % 2), bool(seed // 2 % 2)
-    plane = fading_noise(random, random.integers(3 * size + 1, 3 * size + 24, 2))
+    plane = fading_noise(random, 3 * size + random.integers(1, (16, 120)))
     sift = DenseSift(bin_sizes=[size], step=step, root=root, faint="damp" if damp else "zero")
     expected = dense_sift(plane, size, step, root=root, floor=0.02, damp=damp)
     found = sift.compute(Picture(plane))[0]
@@ -54,3 +56,14 @@ def test_background_patches_can_be_dropped():
     kept = DenseSift(drop_below=0.005).describe(Picture(plane))
     assert 0 < len(kept) < len(DenseSift().describe(Picture(plane))) / 2
     assert kept.frames[:, 0].min() > 0.5
+
+
+@pytest.mark.parametrize("preset", ["default", "accurate"])
+def test_a_preset_has_a_scale_that_sees_a_faint_image_as_it_sees_a_strong_one(preset):
+    strong = np.random.default_rng(0).random((64, 64), np.float32)
+    gaps = [
+        np.abs(each.compute(Picture(strong))[0] - 1.0 * each.compute(Picture(strong / 10))[0]).max()
+        for each in load_settings(preset).descriptors.values()
+        if each.kind == "sift"
+    ]
+    assert min(gaps) <= 1 < max(gaps)

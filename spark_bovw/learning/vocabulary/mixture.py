@@ -95,7 +95,9 @@ def _accumulate(points: Floats, costs: Floats, groups: Integers, sums: Floats) -
         for start in range(bounds[group], bounds[group + 1], STRIP):
             rows = min(STRIP, bounds[group + 1] - start)
             for row in range(rows):
-                point = order[start + row]
+                point, later = order[start + row], order[min(start + row + STRIP, len(order) - 1)]
+                for ahead in range(0, points.shape[1], 16):  # It loads during the product.
+                    vector.prefetch(points, later * points.shape[1] + ahead)
                 for axis in range(dimensions):
                     value = points[point, axis]
                     powers[row, axis], powers[row, dimensions + axis] = value, value * value
