@@ -86,8 +86,8 @@ def test_a_bad_file_is_named(tmp_path, content, message):
         ("seed=" + "[" * 5000, "nested too deeply"),
         ("a." * 5000 + "b=1", "nested too deeply"),
         ("image.range=[9, 1]", "lower value first"),
-        ("ingest.layout={class}", "may stand in braces"),
-        ("ingest.name_encoding=klingon", "no code page"),
+        ("ingest.layout={class}", "may be written in braces"),
+        ("ingest.name_encoding=klingon", "not a known code page"),
     ],
     ids=lambda text: text[:30],
 )

@@ -96,7 +96,7 @@ def test_guesses_find_what_the_examples_show_and_a_rare_thing_is_taught(
         label_of(r["image_id"]) for r in found(tmp_path, "rare", top=3) if r["seen"] == "true"
     }
     assert (
-        "nothing suits 'tractor' well"
+        "no image matches 'tractor' well"
         in cli("similar", index=tmp_path / "index", text="tractor").stderr
     )
 

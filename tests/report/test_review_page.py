@@ -10,7 +10,7 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.loading import load_settings
 from spark_bovw.queries.review.page import review_page
 from spark_bovw.storage.location import Location
-from tests.support.browser import BROWSERS, HOSTILE, launched, opened, saved, shown
+from tests.support.browser import BROWSERS, HOSTILE, launched, saved, shown
 from tests.support.images import encoded, stripes
 
 CLASSES = (*HOSTILE, "</script>", " 007")
@@ -78,8 +78,10 @@ def test_keys_clicks_undo_and_a_reload_end_in_the_right_file(browser, tmp_path):
         assert b'"=' not in (tmp_path / "saved.csv").read_bytes()
 
 
-def test_a_double_click_counts_once_and_leaves_the_keys_with_the_images(tmp_path):
-    with opened(write_page(tmp_path, 8)[0]) as page:  # Firefox's driver sends no double click.
+def test_a_double_click_counts_once_and_leaves_the_keys_with_the_images(browser, tmp_path):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Firefox's driver sends no double click")
+    with shown(browser, write_page(tmp_path, 8)[0]) as page:
         page.locator("#classes button").nth(1).dblclick()
         page.dblclick("#other")
         press(page, "Enter", "Space")

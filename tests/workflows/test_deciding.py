@@ -78,7 +78,7 @@ def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_pat
         (["decision.max_miss=5"], "new", "max_miss"),
         (["decision.max_miss=0.1"], "new", "'Crack' needs 9, and there are 7"),
         (["decision.normal=Free"], "new", "needs max_miss"),
-        (["classifier.c=1"], "new", "no part of a rule"),
+        (["classifier.c=1"], "new", "cannot be set here"),
         ([], "run", "belongs to a run"),
         ([], "run/model", "belongs to a run"),
     ],

@@ -69,7 +69,7 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     said = forget(tmp_path / "gone.csv", out, paths=[*paths, "typo.png"]).stderr
     assert files_with(out, traces) == ["mine.csv"]
     assert snapshot(archive) == before
-    assert "mine.csv names some of the images, but is yours" in said
+    assert "mine.csv names some of the images, but is your own file" in said
     assert f"erased too: {archive}/slant/twin.png" in said
     assert "nothing was found for these paths" in said and said.count("typo.png") == 1
     assert f"the model in {out}/run holds" in said

@@ -18,7 +18,7 @@ def test_help_and_a_mistaken_flag_load_no_slow_library(words, status):
     loaded = set(re.findall(r"\| +(\S+)$", ended.stderr, re.M))
     assert ended.returncode == status
     assert "typer" in loaded
-    assert not loaded & {"numpy", "pyarrow", "pydantic"}
+    assert not loaded & {"numpy", "pyarrow", "rich.console"}
 
 
 def test_help_lists_every_command_once_with_the_single_stages_last():

@@ -75,7 +75,7 @@ def test_a_new_channel_is_described_alone(indexed):
 def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, model, tmp_path):
     archive, out = indexed
     run, before = tmp_path / "run", snapshot(out)
-    assert "recipe is the index's" in train(archive, run, index=out, config="fast", expect=2).stderr
+    assert "the index's channels" in train(archive, run, index=out, config="fast", expect=2).stderr
     assert "not those of" in cli("predict", model=model, index=out, out=tmp_path, expect=2).stderr
     fresh = write_folder(
         tmp_path / "fresh", {f"{p}.png": d for p, d in collection(2, seed=1).items()}

@@ -60,7 +60,7 @@ def test_an_image_that_changes_unseen_is_caught(archive, tmp_path):
     file, before = copy / "slant/009.png", (copy / "slant/009.png").stat()
     file.write_bytes(file.read_bytes()[:-1] + b"!")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "slant/009.png is not as ingest found it" in refusal(
+    assert "slant/009.png has changed since it was first checked" in refusal(
         copy, tmp_path / "out", command="encode"
     )
 

@@ -7,7 +7,7 @@ import zipfile
 from contextlib import suppress
 from datetime import date, time, timedelta
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from spark_bovw.archive.label_tables.columns import NOT_TEXT
 from spark_bovw.archive.label_tables.delimited import Rows, delimited_rows
@@ -17,16 +17,17 @@ from spark_bovw.errors import InputError, NoSuchColumnError
 
 def workbook_rows(data: bytes, options: IngestOptions) -> Rows:
     """Read the rows of the one visible sheet that holds a table of images."""
+    ods = _ods_content(data)  # calamine cannot report an .ods file's merged cells.
+    if re.search(rb'number-rows-spanned="(?!1")', ods):
+        raise InputError("it has cells that are merged down a column; save it as .xlsx")
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {name: _as_csv(book.get_sheet_by_name(name)) for name in names}
+        sheets = {name: _as_csv(book, name, may_merge=not ods) for name in names}
     except CalamineError as error:
         raise InputError(
             f"it cannot be opened as a workbook ({error}); save it again, with no password"
         ) from error
-    if _has_unreported_merges(data):
-        raise InputError("it has cells that are merged down a column; save it as .xlsx")
     tables = [name for name, text in sheets.items() if _is_table(text, options)]
     if len(tables) > 1:
         raise InputError(
@@ -36,15 +37,11 @@ def workbook_rows(data: bytes, options: IngestOptions) -> Rows:
     return delimited_rows(io.BytesIO(sheets.get((tables or names or [""])[0], b"")), options)
 
 
-def _has_unreported_merges(data: bytes) -> bool:
-    """Whether an .ods file merges cells down a column.
-
-    calamine does not report these merges, so the rows would lose their labels.
-    """
+def _ods_content(data: bytes) -> bytes:
+    """The XML of an .ods file's cells. It is empty for Excel's files."""
     with suppress(zipfile.BadZipFile, KeyError):
-        content = zipfile.ZipFile(io.BytesIO(data)).read("content.xml")
-        return bool(re.search(rb'number-rows-spanned="(?!1")', content))
-    return False
+        return zipfile.ZipFile(io.BytesIO(data)).read("content.xml")
+    return b""
 
 
 def _is_table(text: bytes, options: IngestOptions) -> bool:
@@ -54,10 +51,11 @@ def _is_table(text: bytes, options: IngestOptions) -> bool:
     return False
 
 
-def _as_csv(sheet: CalamineSheet) -> bytes:
+def _as_csv(book: CalamineWorkbook, name: str, *, may_merge: bool) -> bytes:
     """Cells that are merged down a column all get the value that they show."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=may_merge)
     rows = [[*map(_text, row)] for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if may_merge else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     csv.writer(text := io.StringIO()).writerows(rows)

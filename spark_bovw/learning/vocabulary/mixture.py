@@ -166,7 +166,7 @@ def _posteriors(costs: Floats, rows: int, members: Integers, scales: Floats) -> 
             whole += shares
         total = vector.total(whole)
         scales[row], wholes, likelihood = 1 / total, wholes * total, likelihood - least
-    return likelihood + np.log(wholes)
+    return likelihood + float(np.log(wholes))
 
 
 @inlined
