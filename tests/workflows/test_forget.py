@@ -74,7 +74,7 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     assert "nothing was found for these paths" in said and said.count("typo.png") == 1
     assert f"the model in {out}/run holds" in said
     assert f"the model in {out}/published/models/" in said
-    assert "out of reach" in said
+    assert "forget cannot erase" in said
 
     for table in ("index/images", "index/vectors", "scored/predictions", "found/topics"):
         assert rows(out / table).keys() == others.keys()
