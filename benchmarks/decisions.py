@@ -26,7 +26,7 @@ _CHOICES, _LEFT_OUT = range(100, 110), 3
 
 def surfaces() -> None:
     rows = []
-    for preset in ("default", "surfaces"):
+    for preset in ("default", "accurate", "surfaces"):
         repeats = train(TILES, preset, fresh("surfaces"), f"split.repeats={SPLITS}")["repeats"]
         rows.append((f"`{preset}`", percent([each["mean_class_accuracy"] for each in repeats])))
     publish(PAGE, "surfaces", ["Preset", "Mean class accuracy"], rows, timed=False)
