@@ -138,7 +138,7 @@ class ArchiveSummary:
         if self.has_labels and not any(map(self._classes, _ORDER[1:])):
             yield (
                 "split",
-                "no test or validation image has a label, so part of each class will be held out",
+                "no test or validation image has a label, so any test images are drawn at random",
             )
 
     def check(self) -> None:

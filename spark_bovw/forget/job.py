@@ -51,7 +51,9 @@ def forget(
     named = {(folder / "encodings").resolved() for folder in indexes}
     for lender in {each.resolved() for index in stored for each in index.lenders} - named:
         log.warning(
-            "a run here takes encodings from %s; give that as --from too", lender.parent.parent
+            "%s may still hold these images, as a run here takes its encodings from it. Run "
+            "forget again, with that as --from too",
+            lender.parent.parent,
         )
     _review(found, table)
     return {
@@ -126,7 +128,7 @@ def _review(found: Identified, table: Location) -> None:
         )
     if copies := found.copies:
         log.info(
-            "these are or were files with the same bytes, and are erased too: %s", listed([*copies])
+            "the records of these files with the same bytes are erased too: %s", listed([*copies])
         )
     if found.spared:
         log.warning(

@@ -122,7 +122,10 @@ class Space:
 
 def how_to_add(index: Index) -> str:
     places = "--images", str(index.ledger.images), "--out", str(index.folder.root)
-    return f"To add them: spark-bovw index {shlex.join(places)} --set text.examples=5000"
+    return (
+        "Adding them needs the network extra, and a large download: "
+        f"spark-bovw index {shlex.join(places)} --set text.examples=5000"
+    )
 
 
 def _taught(store: EncodingStore, rows: pa.Table) -> Floats:

@@ -93,7 +93,7 @@ def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Js
 
     Later tables win, and tables add the images that the archive lacks. A prediction that nobody
     edited only labels an image that has no label yet. Each row gains `is_overlaid`, which is true
-    if only a table gives it a label.
+    if only a table gives it a label, and `is_guess`, if that label is such a prediction.
     """
     names = [name for name in FOUND.names if name != "location"]
     is_typed, image = f"NOT {equals('detail', UNTOUCHED)}", "OVER (PARTITION BY location)"
@@ -124,6 +124,7 @@ def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Js
     columns["label"] = f"if({gives_way}, label, {columns['label']})"
     columns["detail"] = f"nullif(nullif({columns['detail']}, '{UNTOUCHED}'), '{MAYBE_UNTOUCHED}')"
     columns |= {"change": change, "is_overlaid": "new_image_id IS NOT NULL AND label IS NULL"}
+    columns["is_guess"] = f"{equals('new_detail', UNTOUCHED)} AND label IS NULL"
     rows = both.select("location", **columns).cache()
     return rows, _changes(rows)
 

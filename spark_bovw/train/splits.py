@@ -26,7 +26,7 @@ class History:
     """An earlier run's inventory."""
     keeps_splits: bool = False
     overlaid: Table | None = None
-    """The images that have a label only through a label table."""
+    """The images that have a label only through a label table, each with `is_guess`."""
     copies: Table | None = None
     """The `hash` and `group` of near copies."""
 
@@ -87,11 +87,14 @@ def held_out_split(splits: set[str | None]) -> str:
 
 
 def _with_history(images: Table, history: History, options: SplitOptions) -> Table:
-    """Adds `pinned`: a split that the image keeps, or "new" for one that must train."""
-    is_overlaid, was = "false", "CAST(NULL AS string)"
+    """Adds `pinned`: a split that the image keeps, or "new" for one that must train.
+
+    An unchecked prediction is never a new test image, since a model would be scored on a guess.
+    """
+    is_overlaid, is_guess, was = "false", "false", "CAST(NULL AS string)"
     if history.overlaid is not None:
-        marked = history.overlaid.select("image_id", marked="true")
-        is_overlaid = "marked IS NOT NULL"
+        marked = history.overlaid.select("image_id", guessed="is_guess")
+        is_overlaid, is_guess = "guessed IS NOT NULL", "coalesce(guessed, false)"
         images = images.join(marked, "image_id", how="left")
     is_new = is_overlaid
     if history.earlier is not None:
@@ -103,8 +106,9 @@ def _with_history(images: Table, history: History, options: SplitOptions) -> Tab
         was = "coalesce(by_hash, by_location)"
         is_new = f"{was} IS NULL"
     pinned = f"CASE WHEN {is_new} AND {options.train_on_new} THEN 'new' "
+    pinned += f"WHEN {is_guess} AND NOT {equals(was, 'test')} THEN 'new' "
     pinned += f"WHEN {history.keeps_splits} THEN {was} END"
-    return images.with_columns(pinned=pinned, is_overlaid=is_overlaid)
+    return images.with_columns(pinned=pinned, is_overlaid=is_overlaid, is_guess=is_guess)
 
 
 def _counted(images: Table) -> list[Row]:
@@ -159,7 +163,10 @@ def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
         )
     totals = {split: sum(getattr(each, split) for each in classes) for split in _SPLITS}
     split = held_out_split({name for name, count in totals.items() if count})
-    trains, tests = "coalesce(split, 'train') = 'train'", equals("split", split)
+    trains, tests = (
+        "coalesce(split, 'train') = 'train'",
+        equals("split", split) + " AND NOT is_guess",
+    )
     if any(each.grouped for each in classes):
         grouped = images.where("`group` IS NOT NULL").group_by(
             "group", in_both=f"max({trains}) AND max({tests})"

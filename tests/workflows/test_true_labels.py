@@ -179,3 +179,16 @@ def test_written_paths_are_relative_where_that_is_safe_and_never_formulas(tmp_pa
         ("far", "s3://b/a.png"),
     ):
         assert paths_from(folder / place)(location) == location
+
+
+@pytest.mark.parametrize("folder", ["", "test/"])
+def test_an_unchecked_prediction_is_never_a_test_image(files, tmp_path, folder):
+    known = {f"{'train/' * bool(folder)}{n}": data for n, data in files.items() if n[-5] < "5"}
+    new = {folder + n.replace("/", "-"): data for n, data in files.items() if n[-5] >= "5"}
+    archive = write_folder(tmp_path / "photos", known | new)
+    listed = [{"path": n, "label": "down", "exported_label": "down"} for n in new]
+    listed[0]["exported_label"] = "slant"
+    ingested(archive, tmp_path / "out", labels=write_csv(tmp_path / "labels.csv", listed))
+    found = rows(tmp_path / "out/inventory.parquet")
+    assert {found[n]["split"] for n in [*new][1:]} == {None if folder else "train"}
+    assert "test" in {row["split"] for row in found.values()}
