@@ -11,9 +11,11 @@ from importlib import import_module
 from unittest.mock import patch
 
 import psutil
+import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_info
 
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.temporary import private_folder
 from spark_bovw.engine import embedded
 from spark_bovw.engine.embedded import EmbeddedEngine, pool
@@ -120,6 +122,29 @@ def test_a_query_that_cannot_spill_gets_more_memory(monkeypatch):
         texts = engine.numbers(300_000, 1).select(text="md5(CAST(id AS string))").cache()
         assert texts.first_of_each(["text"], "text").count() == 300_000
     assert engine._memory > 4 << 20
+
+
+def test_wide_rows_are_sorted_whole_in_less_memory_than_they_fill():
+    count, wide = 12_000, schema_of(key=int, value=bytes)  # They fill 230 MB.
+    listed = pa.schema({"keys": pa.list_(pa.int64())})
+
+    def value_of(key):
+        return b"%020d" % key * 1000 if key % 50 else None
+
+    def widen(batches):
+        for part in (part for batch in batches for part in batch.to_batches(256)):
+            keys = [number * 7919 % count for number in part["id"].to_pylist()]
+            yield pa.table([keys, [*map(value_of, keys)]], schema=wide)
+
+    def intact_keys(batches):
+        rows = (row for batch in batches for row in batch.to_pylist())
+        yield pa.table({"keys": [[r["key"] for r in rows if r["value"] == value_of(r["key"])]]})
+
+    with (engine := EmbeddedEngine()).scope():
+        rows = engine.numbers(count, 1).apply(widen, wide).in_groups(1, "key")
+        (found,) = rows.apply(intact_keys, listed, are_wide=True).rows()
+    assert found.keys == [*range(count)]
+    assert engine._memory == embedded._FIRST_MEMORY
 
 
 def test_a_long_job_says_once_how_to_use_a_cluster(archive, tmp_path, monkeypatch):

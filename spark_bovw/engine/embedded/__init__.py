@@ -24,6 +24,7 @@ from spark_bovw.common.temporary import private_folder
 from spark_bovw.common.types import Result
 from spark_bovw.engine.base import Engine
 from spark_bovw.engine.embedded.pool import WorkerPool
+from spark_bovw.engine.embedded.wide import sorted_through_disk
 from spark_bovw.engine.table import Table, quoted
 from spark_bovw.engine.tasks import BATCH_ROWS, WIDE_BATCH_ROWS, OnBatches, Scratch
 from spark_bovw.errors import SetupError
@@ -88,8 +89,8 @@ class EmbeddedEngine(Engine):
     def apply(
         self, function: OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
     ) -> Table:
-        scratch, size = self.scratch(), WIDE_BATCH_ROWS if are_wide else BATCH_ROWS
-        inputs = self._with_enough_memory(partial(self._share_out, table, size, scratch.folder))
+        scratch = self.scratch()
+        inputs = self._with_enough_memory(partial(self._share_out, table, are_wide, scratch.folder))
         outputs = self._pool.run(function, schema, inputs, scratch)
         relation = self._database.read_parquet(outputs, hive_partitioning=False)
         return self._named(schema.names, relation.create_view)
@@ -170,17 +171,21 @@ class EmbeddedEngine(Engine):
                 while wait([running], 0.05).not_done:
                     self._database.interrupt()
 
-    def _share_out(self, table: Table, batch_rows: int, folder: Location) -> list[str]:
+    def _share_out(self, table: Table, are_wide: bool, folder: Location) -> list[str]:
         """Write each task's rows to a file. There is always one task, even for no rows."""
-        query, keys, share = table.query, tuple[str, ...](), float(_TASK_ROWS)
+        size = WIDE_BATCH_ROWS if are_wide else BATCH_ROWS
+        keys, share, order = tuple[str, ...](), float(_TASK_ROWS), ""
         if plan := table.partitioning:
             keys, share = plan.keys, table.count() / plan.tasks if plan.tasks > 1 else math.inf
-            order = ", ".join(map(quoted, (*keys, *plan.then_by)))
-            query = f"SELECT * FROM ({query}) ORDER BY {order}"
-        reader: pa.RecordBatchReader = self._database.sql(_in_dialect(query)).to_arrow_reader(
-            batch_rows
-        )
-        tasks = groupby(_by_task(reader, keys, share), itemgetter(0))
+            order = _in_dialect(", ".join(map(quoted, (*keys, *plan.then_by))))
+
+        def sort(narrow: pa.RecordBatchReader) -> pa.RecordBatchReader:
+            return self._database.from_arrow(narrow).order(order).to_arrow_reader(size)
+
+        query = self._database.sql(_in_dialect(table.query))
+        reader = (query.order(order) if order and not are_wide else query).to_arrow_reader(size)
+        rows = sorted_through_disk(reader, sort, folder.path) if order and are_wide else reader
+        tasks = groupby(_by_task(rows, keys, share), itemgetter(0))
         files = [_written(folder / str(n), reader.schema, batches) for n, batches in tasks]
         return files or [_written(folder / "0", reader.schema, ())]
 

@@ -1,0 +1,47 @@
+"""Sorting rows that hold many kilobytes each.
+
+DuckDB cannot spill enough of such rows: to sort 3 GB of them, it needs about 3 GB of memory. So
+their binary values wait in a file, and DuckDB sorts only where each one lies.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator
+from tempfile import TemporaryFile
+from typing import Any
+
+import pyarrow as pa
+
+Sort = Callable[[pa.RecordBatchReader], pa.RecordBatchReader]
+
+
+def sorted_through_disk(
+    rows: pa.RecordBatchReader, sort: Sort, folder: str
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows in the order that `sort` gives them. It cannot sort by a binary column."""
+    schema = rows.schema
+    wide = {field.name for field in schema if pa.types.is_binary(field.type)}
+    narrow = pa.schema(
+        [each.with_type(pa.int64()) if each.name in wide else each for each in schema]
+    )
+
+    def converted(batch: pa.RecordBatch, change: Callable[[Any], Any], to: pa.Schema) -> Any:
+        columns = {name: [*map(change, batch[name].to_pylist())] for name in wide}
+        return pa.record_batch([columns.get(name, batch[name]) for name in to.names], schema=to)
+
+    with TemporaryFile(dir=folder) as values, TemporaryFile(dir=folder) as others:
+
+        def put(value: bytes | None) -> int:
+            place = values.tell()
+            pickle.dump(value, values)
+            return place
+
+        def get(place: int) -> Any:
+            values.seek(place)
+            return pickle.load(values)
+
+        with pa.ipc.new_stream(others, narrow) as writer:
+            for batch in rows:
+                writer.write_batch(converted(batch, put, narrow))
+        others.seek(0)
+        for batch in sort(pa.ipc.open_stream(others)):
+            yield converted(batch, get, schema)
