@@ -126,7 +126,7 @@ def test_a_query_that_cannot_spill_gets_more_memory(monkeypatch):
 
 def test_wide_rows_are_sorted_whole_in_less_memory_than_they_fill():
     count, wide = 12_000, schema_of(key=int, value=bytes)  # They fill 230 MB.
-    listed = pa.schema({"keys": pa.list_(pa.int64())})
+    listed = schema_of(keys=pa.list_(pa.int64()))
 
     def value_of(key):
         return b"%020d" % key * 1000 if key % 50 else None

@@ -174,18 +174,18 @@ class EmbeddedEngine(Engine):
     def _share_out(self, table: Table, are_wide: bool, folder: Location) -> list[str]:
         """Write each task's rows to a file. There is always one task, even for no rows."""
         size = WIDE_BATCH_ROWS if are_wide else BATCH_ROWS
-        keys, share, order = tuple[str, ...](), float(_TASK_ROWS), ""
+        query = self._database.sql(_in_dialect(table.query))
+        keys, share = tuple[str, ...](), float(_TASK_ROWS)
         if plan := table.partitioning:
             keys, share = plan.keys, table.count() / plan.tasks if plan.tasks > 1 else math.inf
             order = _in_dialect(", ".join(map(quoted, (*keys, *plan.then_by))))
-
-        def sort(narrow: pa.RecordBatchReader) -> pa.RecordBatchReader:
-            return self._database.from_arrow(narrow).order(order).to_arrow_reader(size)
-
-        query = self._database.sql(_in_dialect(table.query))
-        reader = (query.order(order) if order and not are_wide else query).to_arrow_reader(size)
-        rows = sorted_through_disk(reader, sort, folder.path) if order and are_wide else reader
-        tasks = groupby(_by_task(rows, keys, share), itemgetter(0))
+            if are_wide:
+                reader = sorted_through_disk(self._database, query, order, folder.path)
+            else:
+                reader = query.order(order).to_arrow_reader(size)
+        else:
+            reader = query.to_arrow_reader(size)
+        tasks = groupby(_by_task(reader, keys, share), itemgetter(0))
         files = [_written(folder / str(n), reader.schema, batches) for n, batches in tasks]
         return files or [_written(folder / "0", reader.schema, ())]
 

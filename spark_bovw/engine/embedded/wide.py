@@ -9,15 +9,23 @@ from collections.abc import Callable, Iterator
 from tempfile import TemporaryFile
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
-Sort = Callable[[pa.RecordBatchReader], pa.RecordBatchReader]
+from spark_bovw.engine.tasks import WIDE_BATCH_ROWS
 
 
 def sorted_through_disk(
-    rows: pa.RecordBatchReader, sort: Sort, folder: str
+    database: duckdb.DuckDBPyConnection, query: duckdb.DuckDBPyRelation, order: str, folder: str
+) -> pa.RecordBatchReader:
+    """Return the query's rows, sorted by the columns in `order`, of which none may be binary."""
+    rows = query.to_arrow_reader(WIDE_BATCH_ROWS)
+    return pa.RecordBatchReader.from_batches(rows.schema, _sorted(database, rows, order, folder))
+
+
+def _sorted(
+    database: duckdb.DuckDBPyConnection, rows: pa.RecordBatchReader, order: str, folder: str
 ) -> Iterator[pa.RecordBatch]:
-    """Yield the rows in the order that `sort` gives them. It cannot sort by a binary column."""
     schema = rows.schema
     wide = {field.name for field in schema if pa.types.is_binary(field.type)}
     narrow = pa.schema(
@@ -43,5 +51,6 @@ def sorted_through_disk(
             for batch in rows:
                 writer.write_batch(converted(batch, put, narrow))
         others.seek(0)
-        for batch in sort(pa.ipc.open_stream(others)):
+        places = database.from_arrow(pa.ipc.open_stream(others)).order(order)
+        for batch in places.to_arrow_reader(WIDE_BATCH_ROWS):
             yield converted(batch, get, schema)
