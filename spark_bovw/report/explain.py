@@ -50,7 +50,8 @@ def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) 
     # Pillow's own font has ASCII alone.
     name = classes[chosen] if classes[chosen].isascii() else "the label"
     size = tuple(max(1, side * _SIDE // max(pixels.size)) for side in pixels.size)
-    shown = pixels.convert("RGB").resize((size[0], size[1]), Image.Resampling.BICUBIC)
+    shown = recipe.image.shown(data).convert("RGB")
+    shown = shown.resize((size[0], size[1]), Image.Resampling.BICUBIC)
     panels = {f"{name:.22}: {verdict}": shown}
     if not (hog and recipe.not_additive):  # Such a model still has cells to draw.
         found = attribute(predictor, described, chosen)
@@ -70,7 +71,7 @@ def flaw_map(predictor: Predictor, data: bytes, side: int) -> tuple[Image.Image,
     described = describe_pixels(recipe, pixels)
     margins, novelty, _ = predictor.judge(predictor.codebooks.encode([described]))
     own = Preparation(longest_side=side, enlarge_to=side, **recipe.image.levels._asdict())
-    shown = own.pixels(data, colour=True).convert("RGB")
+    shown = own.shown(data).convert("RGB")
     heat = oddness(predictor, described, shown.size)
     # A good image is drawn faintly, since its oddest place is no flaw.
     strength = (

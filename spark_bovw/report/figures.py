@@ -79,7 +79,7 @@ def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
         longest_side=side, enlarge_to=min(side, SIDE), **settings.image.levels._asdict()
     )
     limit = settings.ingest.max_pixels
-    return lambda data: data_uri(small.pixels(data, colour=True, max_pixels=limit), quality=75)
+    return lambda data: data_uri(small.shown(data, limit), quality=75)
 
 
 def thumbnails(rows: pa.Table, settings: Settings, side: int = SIDE) -> list[str | None]:

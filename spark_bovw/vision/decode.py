@@ -24,6 +24,7 @@ from spark_bovw.vision.formats import (
     unknown_content,
 )
 from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.profiles import in_srgb
 
 MAX_PIXELS = 420_000_000  # The largest pixel-shift cameras make about 404 million.
 
@@ -66,26 +67,34 @@ def decode(
     needed: Callable[[Size], Size],
     max_pixels: int = MAX_PIXELS,
     levels: Levels = _AS_STORED,
+    srgb: bool = False,
 ) -> Decoded:
-    """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`."""
+    """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`.
+
+    With `srgb`, an embedded colour profile is applied. That is for showing and comparing pictures.
+    Descriptors see the stored values, which are what every model was trained on.
+    """
     if (kind := image_format(data)) is None:
         raise UnreadableImageError(*unknown_content(data).args)
     require_extra(kind)
 
     sizes: list[Size] = []
 
+    def profile_of(stored: Image.Image) -> bytes | None:
+        return stored.info.get("icc_profile") if srgb and not levels.bands else None
+
     def loaded(data: bytes) -> Image.Image:
         image = opened(kind, data)
         _check_size(*image.size, max_pixels)
         sizes.append(image.size)
-        image.draft(None if colour or levels.bands else "L", needed(image.size))
+        image.draft(None if colour or srgb or levels.bands else "L", needed(image.size))
         image.load()
         return image
 
     try:
         if kind in _NOT_BY_PILLOW:
             stored, left = _NOT_BY_PILLOW[kind](data, max_pixels, levels)
-            image = standard_form(stored, colour=colour, levels=left)
+            image = standard_form(stored, colour=colour, levels=left, profile=profile_of(stored))
             return Decoded(image, image.size, stored)
         try:
             stored = loaded(data)
@@ -96,7 +105,10 @@ def decode(
         if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, stored, loaded):
             raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
         deep = _deep_colour(stored, data, levels)
-        image = standard_form(deep or stored, colour=colour, levels=_AS_STORED if deep else levels)
+        left = _AS_STORED if deep else levels
+        image = standard_form(
+            deep or stored, colour=colour, levels=left, profile=profile_of(stored)
+        )
         if (size := sizes[0]) == stored.size:
             return Decoded(image, image.size, stored)
         return Decoded(image, size[::-1] if upright_turn(stored) in _QUARTERS else size, stored)
@@ -106,13 +118,19 @@ def decode(
         raise diagnose(kind, data, error) from error
 
 
-def standard_form(image: Image.Image, *, colour: bool, levels: Levels = _AS_STORED) -> Image.Image:
-    """Upright, 8 bits deep and opaque; grey unless it has colour and `colour` asks for it."""
+def standard_form(
+    image: Image.Image, *, colour: bool, levels: Levels = _AS_STORED, profile: bytes | None = None
+) -> Image.Image:
+    """Upright, 8 bits deep and opaque; grey unless it has colour and `colour` asks for it.
+
+    If a `profile` is given, the colours are converted from it to sRGB.
+    """
     image.load()  # The TIFF loader turns the image itself, and removes the tag.
     turn = upright_turn(image)
     if image.mode.startswith(("I", "F")) or levels.bands:
         plain = {"P": "RGB", "1": "L"}.get(image.mode)
         image = levels.picture(np.atleast_3d(np.asarray(image.convert(plain) if plain else image)))
+    image = in_srgb(image, profile)
     keeps_colour = colour and Image.getmodebase(image.mode) != "L"
     mode = "RGB" if keeps_colour or image.mode == "LAB" else "L"  # Pillow has no LAB to L.
     if image.has_transparency_data:

@@ -75,6 +75,18 @@ class Preparation(Options):
             image = standard_form(source, colour=colour, levels=self.levels)
         return image if self.tile else self.resized(image)
 
+    def shown(self, data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
+        """Like `pixels`, but in the colours that a viewer shows. Use it for what people see."""
+        found = decode(
+            data,
+            colour=True,
+            needed=self._needed,
+            max_pixels=max_pixels,
+            levels=self.levels,
+            srgb=True,
+        )
+        return found.image if self.tile else self.resized(found.image)
+
     def resized(self, image: Image.Image) -> Image.Image:
         size = self.target(image.size)
         if size == image.size:

@@ -52,6 +52,8 @@ def picture(page: TiffPage, levels: Levels) -> Image.Image:
         image = image.point(lambda level: 255 - level)
     if alpha is not None:
         image.putalpha(Levels(range=(0, float(alpha.max()))).picture(alpha))
+    if profile := page.tags.valueof("InterColorProfile"):
+        image.info["icc_profile"] = profile
     image.getexif()[ExifTags.Base.Orientation] = page.tags.valueof("Orientation", 1)
     return image
 
