@@ -41,8 +41,8 @@ OUT = uri("The folder for the results.")
 MODEL = uri("The model: its folder, the --out of run, or the --to of publish.")
 _PRESETS = (
     "A TOML file of settings, or a preset: default, fast, accurate, paper, surfaces, network, "
-    "network-fast, text, flaws or flaws-plain. Without it, an existing index keeps its own "
-    "settings, and anything else uses default."
+    "network-fast, text, flaws or flaws-plain. Without it, an existing index or run keeps its "
+    "own settings, and anything else uses default."
 )
 _MASTERS = (
     "Where to run: a Spark master, or sc://HOST:PORT for Spark Connect. Without it, a job uses "
@@ -58,7 +58,10 @@ IndexUri = Annotated[
 ]
 Labels = Annotated[
     list[Place] | None,
-    uri("A table of paths and labels, which override the archive's own; may be repeated."),
+    uri(
+        "A table of paths and labels, or a folder of such tables. They override the archive's own "
+        "labels; may be repeated."
+    ),
 ]
 Only = Annotated[
     list[str] | None,
@@ -72,6 +75,7 @@ Assignments = Annotated[
 Overwrite = Annotated[
     bool, flag("--overwrite", "Replace --out, even if it was edited or another program wrote it.")
 ]
+Fresh = Annotated[bool, flag("--fresh", "Take no settings or labels from an earlier run in --out.")]
 Decisions = Annotated[
     list[Decision] | None, option("Keep only the images with this decision; may be repeated.")
 ]
@@ -109,30 +113,23 @@ def prepare(
     *,
     scoring: bool = False,
     index: Callable[[], "Index | None"] = lambda: None,
-    own: Callable[[], "Index | None"] = lambda: None,
 ) -> tuple["Settings", "Engine"]:
     """The checked settings, and the engine, which has not started unless spark-submit did that.
 
-    `index` gives the one whose settings stand in for the default preset, and `own` a run's.
+    `index` gives the one whose settings stand in for the default preset.
     """
     from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
     from spark_bovw.engine.choice import choose_engine
-    from spark_bovw.networks.preparation import with_weights
+    from spark_bovw.index.weights import with_stored_weights
 
     engine = choose_engine(master)  # Spark's properties may be what gives access to the settings.
-    config, overrides = (
-        config and engine.shipped_file(config),
-        parse_assignments(assignments or ()),
-    )
+    config = config and engine.shipped_file(config)
+    overrides = parse_assignments(assignments or ())
     if scoring:
         settings = load_scoring_settings(config, overrides)
     else:
         found = index()
         settings = load_settings(config, overrides, found.settings if found else None)
-        if settings.networks:
-            stored = [
-                v.codebooks.recipe for each in (found, own()) if each for v in each.versions()
-            ]
-            settings = with_weights(settings, stored)
+        settings = with_stored_weights(settings, [found])
     engine.stated_tasks = settings.spark.partitions
     return settings, engine

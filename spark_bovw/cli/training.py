@@ -18,7 +18,7 @@ def demo(out: options.Out = _DEMO_OUT, master: options.Master = None) -> None:
     claim(out, "demo")
     claim(out, "run")
     write_digits(out / "digits")
-    run(out / "digits", out, master=master)
+    run(out / "digits", out, master=master, fresh=True)
 
 
 def index(
@@ -50,6 +50,7 @@ def evaluate(
     set_: options.Assignments = None,
     master: options.Master = None,
     groups: options.Groups = None,
+    fresh: options.Fresh = False,
 ) -> None:
     """Measure accuracy on a run's test images or, with --model, on any labelled images."""
     if model is None:
@@ -58,7 +59,7 @@ def evaluate(
                 "evaluate needs either a run's folder as --out, or a saved model as --model"
             )
         stage = _stages_command("evaluate", "evaluate", "")
-        stage(images, out, labels, index, config, set_, master, groups)
+        stage(images, out, labels, index, config, set_, master, groups, fresh)
         return
     if labels or index or groups:
         raise InputError(
@@ -86,16 +87,39 @@ def _stages_command(first: str, last: str, purpose: str) -> Callable[..., None]:
         set_: options.Assignments = None,
         master: options.Master = None,
         groups: options.Groups = None,
+        fresh: options.Fresh = False,
     ) -> None:
-        from spark_bovw.index.folder import IN_RUN, IndexFolder
+        from spark_bovw.archive.label_tables.folders import tables_at
+        from spark_bovw.config.loading import parse_assignments
+        from spark_bovw.engine.choice import choose_engine
         from spark_bovw.queries.answers import finished_duplicates
+        from spark_bovw.train.continuation import previous_run, settings_for_run
         from spark_bovw.train.job import Request, run_stages
-        from spark_bovw.train.runs import METRICS, MODEL, REPORT, open_index
+        from spark_bovw.train.runs import METRICS, MODEL, REPORT
 
-        lender, own = lambda: open_index(index) if index else None, IndexFolder(out / IN_RUN).read
-        settings, engine = prepare(config, set_, master, index=lender, own=own)
-        copies = finished_duplicates(groups) if groups else None
-        request = Request(images, out, settings, labels or (), index, copies, first, last)
+        engine = choose_engine(master)  # Spark's properties may be what gives access to the store.
+        previous = None if fresh else previous_run(out)
+        config = config and engine.shipped_file(config)
+        settings = settings_for_run(config, parse_assignments(set_ or ()), out, index, previous)
+        engine.stated_tasks = settings.spark.partitions
+        if previous and previous.groups and not groups:
+            if not previous.groups.stat():
+                raise InputError(
+                    f"the run in {out} used --groups {previous.groups}, which is gone. Give its "
+                    "new place, or add --fresh to train without the earlier settings and labels"
+                )
+            groups = previous.groups
+        request = Request(
+            images,
+            out,
+            settings,
+            labels=tables_at(labels or ()),
+            index=index,
+            copies=finished_duplicates(groups) if groups else None,
+            previous=previous,
+            first=first,
+            last=last,
+        )
         done = run_stages(request, engine)
         if last == "evaluate":
             times = tables.time_rows(done.manifests, done.ran) if first != last else []

@@ -3,17 +3,24 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from spark_bovw.common.uris import redacted, without_secrets
+from spark_bovw.config.inheriting import (
+    Table,
+    choices_of,
+    inheritable,
+    making_way,
+    without_removed,
+    without_stale_hashes,
+)
 from spark_bovw.config.mistakes import explain, suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.storage.location import Location
-from spark_bovw.vision.network import WEIGHT_SETTINGS
 
 PRESETS = (
     "paper",
@@ -31,32 +38,36 @@ MAX_BYTES = 1 << 20
 _DEEPEST = 12
 _SCORING = ("audit", "ingest", "predict", "spark", "seed")
 
-Table = dict[str, Any]
-
 
 def load_settings(
     config: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     inherited: Settings | None = None,
+    previous: Settings | None = None,
 ) -> Settings:
-    """`overrides` maps dotted keys to values. `inherited` takes the place of the default preset."""
-    start = _preset("default") if inherited is None else _inheritable(inherited)
-    table = start if config is None else _load(config, Location.parse("."), (), start)
-    for key, value in (overrides or {}).items():
-        for part in reversed(key.split(".")):
-            value = {part.strip(): value}
-        table = _merge(table, _shallow(value, key[:80]))
-    if inherited and isinstance(split := table.get("split"), dict):
-        table["split"] = _without_overruled(split, start["split"])
-    if inherited and isinstance(descriptors := table.get("descriptors"), dict):
-        table["descriptors"] = {
-            name: _without_stale_hash(each, start["descriptors"].get(name, {}))
-            for name, each in descriptors.items()
-        }
+    """`overrides` maps dotted keys to values. `inherited` takes the place of the default preset.
+
+    `previous` are an earlier run's settings. Those that no preset has stay, even under `config`.
+    """
+    choices = choices_of(previous) if previous else {}
+    start = _over(inheritable(inherited), choices) if inherited else _preset("default")
+    table = start
+    if config is not None:
+        table = _load(config, Location.parse("."), (), _Bases(start, choices))
+    changes = [_as_table(key, value) for key, value in (overrides or {}).items()]
+    for change in changes if inherited else ():
+        table = making_way(table, change)
+    for change in changes:
+        table = _merge(table, change)
+    if inherited:
+        table = without_stale_hashes(without_removed(table), start)
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
-        raise InputError(redacted(explain(error))) from None  # pydantic's error quotes the input.
+        message = redacted(explain(error))
+        if previous:
+            message += "\nOther settings come from the earlier run in --out, unless you add --fresh"
+        raise InputError(message) from None  # pydantic's error quotes the input.
 
 
 def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> Settings:
@@ -100,39 +111,37 @@ def _preset(name: str) -> Table:
     return _merge(_preset(table.pop("extends")), table) if "extends" in table else table
 
 
-def _inheritable(settings: Settings) -> Table:
-    """Return the settings without `spark` and `ingest.limit`, which apply to one job only."""
-    passing = {"spark": True, "ingest": {"limit"}}
-    return settings.model_dump(mode="json", exclude=passing, exclude_none=True)  # type: ignore[arg-type]
+class _Bases(NamedTuple):
+    """The settings that a preset or a file is laid over."""
+
+    of_part: Table
+    """For a file that changes only some settings."""
+    of_whole: Table
+    """For a preset, or a file that defines both channels and descriptors."""
 
 
-def _without_overruled(split: Table, inherited: Table) -> Table:
-    """If `train_per_class` or `test_fraction` is newly given, drop the inherited other one."""
-    ways = ("train_per_class", "test_fraction")
-    new = [way for way in ways if split.get(way) != inherited.get(way)]
-    return {key: v for key, v in split.items() if not new or key in new or key not in ways}
+def _as_table(key: str, value: Any) -> Table:
+    """Turn a dotted key and its value into nested tables."""
+    for part in reversed(key.split(".")):
+        value = {part.strip(): value}
+    return _shallow(value, key[:80])
 
 
-def _without_stale_hash(descriptor: Any, inherited: Table) -> Any:
-    """Drop a `sha256` inherited from an index if the descriptor now names other weights."""
-    if not isinstance(descriptor, dict) or descriptor.get("sha256") != inherited.get("sha256"):
-        return descriptor
-    now = descriptor | {"source": without_secrets(str(descriptor.get("source")))}
-    is_same = all(now.get(key) == inherited.get(key) for key in WEIGHT_SETTINGS)
-    return {key: value for key, value in descriptor.items() if is_same or key != "sha256"}
+def _over(base: Table, table: Table) -> Table:
+    return _merge(making_way(base, table), table)
 
 
-def _load(name: str, folder: Location, children: tuple[Location, ...], start: Table) -> Table:
+def _load(name: str, folder: Location, children: tuple[Location, ...], bases: _Bases) -> Table:
     if name in PRESETS:
-        return _preset(name)
+        return _over(bases.of_whole, _preset(name))
     location = folder / name if children else Location.parse(name)
     if location in children or len(children) > 50:
         raise InputError(f"{location} extends itself, or its chain of extended files is too long")
     table = _read(name, location)
     if (base := table.pop("extends", None)) is not None:
-        return _merge(_load(str(base), location.parent, (*children, location), start), table)
-    # A file that defines both channels and descriptors is complete, and inherits nothing.
-    return table if "channels" in table and "descriptors" in table else _merge(start, table)
+        return _over(_load(str(base), location.parent, (*children, location), bases), table)
+    is_whole = "channels" in table and "descriptors" in table
+    return _over(bases.of_whole if is_whole else bases.of_part, table)
 
 
 def _read(name: str, location: Location) -> Table:

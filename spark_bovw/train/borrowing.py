@@ -29,6 +29,8 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
 from spark_bovw.train import labels
+from spark_bovw.train.continuation import contradicts
+from spark_bovw.train.runs import Run
 
 _REACHED = schema_of("location", "version", "tag", "status", size=int, offset=int)
 # An index reads neither label files nor the other columns of Parquet shards.
@@ -78,7 +80,11 @@ class Loan:
         return rows.where("is_whole").select(*FOUND.names).cache()
 
     def standing_in(
-        self, archive: Archive, label_tables: Sequence[Listing], options: IngestOptions
+        self,
+        archive: Archive,
+        label_tables: Sequence[Listing],
+        options: IngestOptions,
+        previous: Run | None,
     ) -> "Loan | None":
         """Return this loan with the archive's layout, if the index can replace a listing.
 
@@ -98,7 +104,7 @@ class Loan:
         if layout.may_be_overruled(options):
             named = labels.named_in_archive(label_tables, Layout(), options)
             layout = labels.under_tables(layout, options, kinds, named, label_tables)
-        if layout.labels:
+        if layout.labels or contradicts(layout, options, previous):
             return None
         log.info(
             "all labels come from --labels and name images in the index, so the archive is not "

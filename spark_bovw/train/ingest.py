@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from unicodedata import normalize
 
 from spark_bovw.archive.inspection import ArchiveSummary
+from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import review_images
 from spark_bovw.common.arrow import schema_of
@@ -25,8 +26,9 @@ from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.train import flaws, labels, splits
 from spark_bovw.train.borrowing import Loan
+from spark_bovw.train.continuation import contradicts, folders_are_classes
 from spark_bovw.train.inventory import SCHEMA
-from spark_bovw.train.runs import Earlier
+from spark_bovw.train.runs import Earlier, Run
 
 FOR_THE_INDEX = "indexed.parquet"
 """A file beside the inventory, with the rows that `encode` commits to the run's own index."""
@@ -45,6 +47,9 @@ class Inputs:
     """The summary of the whole archive, if it has been logged already."""
     loan: Loan | None
     earlier: Earlier | None
+    """The run whose splits stay."""
+    previous: Run | None
+    """The run whose layout stays."""
     copies: Location | None
 
 
@@ -94,21 +99,36 @@ def _labelled(
 ) -> tuple[Table, Table | None, Json]:
     """Return the labelled entries, those that only a table labels, and facts for the manifest."""
     understood, tables, options = inputs.understood, inputs.label_tables, settings.ingest
+    was_kept = False
     if inputs.listing:
-        entries, layout = labels.of_archive(
-            inputs.listing, understood.layout if understood else None, tables
-        )
+        known = understood.layout if understood else None
+        entries, layout = labels.of_archive(inputs.listing, known, tables)
+        if contradicts(layout, options, inputs.previous):
+            was_kept = True
+            entries, layout = _as_before(inputs.listing, layout)
     else:
         assert inputs.loan
         layout = inputs.loan.layout
         entries = labels.named_in_archive(tables, layout, options)
-    facts, overlaid = Json(), None
+    facts: Json = {
+        "folders_are_classes": folders_are_classes(layout, options),
+        "layout_was_kept": was_kept,
+    }
+    overlaid = None
     if tables:
-        entries, facts = labels.overlaid(entries, tables)
+        entries, changes = labels.overlaid(entries, tables)
+        facts |= changes
         overlaid = entries.where("is_overlaid")
     if understood is None:
         announce(understood := labels.summary_of(archive, options, layout, entries), settings)
     return entries, overlaid, facts | {"reading": [*understood.rows()]}
+
+
+def _as_before(listing: Listing, layout: Layout) -> tuple[Table, Layout]:
+    """Label the entries with the opposite guess about the folders: the previous run's."""
+    if layout.is_overruled:
+        return labels.of_archive(listing)
+    return labels.of_archive(listing, replace(layout, labels=None, is_overruled=True))
 
 
 def _placed(

@@ -23,12 +23,13 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.ledger import Ledger, rewritten, rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train import evaluate, fit, flaws, ingest, kernels, runs
+from spark_bovw.train import evaluate, fit, flaws, ingest, kernels, results, runs
 from spark_bovw.train.borrowing import Loan
+from spark_bovw.train.continuation import contradicts
 from spark_bovw.train.estimate import training_cost
 from spark_bovw.train.inventory import Inventory, in_repeat
 from spark_bovw.train.kernel_sample import KernelSample, Training
-from spark_bovw.train.results import expose_results
+from spark_bovw.train.label_history import LabelHistory, continue_history
 from spark_bovw.train.runs import Earlier, Run, open_index
 
 STAGES = ("ingest", "extract", "dictionaries", "encode", "kernels", "weights", "train", "evaluate")
@@ -43,6 +44,8 @@ class Request:
     index: Location | None = None
     copies: tuple[Location, str] | None = None
     """The table of `duplicates`, and its fingerprint."""
+    previous: Run | None = None
+    """The run whose label tables and layout this one goes on from."""
     first: str = "ingest"
     """The stages before it must be finished already."""
     last: str = "evaluate"
@@ -66,34 +69,71 @@ def run_stages(request: Request, engine: Engine) -> Stages:
     claim(out, "run", request.images, *request.labels, None if is_in_place else index)
     if (out / runs.RUN).stat() and (earlier := Run.read(out).images) != str(request.images):
         log.warning("%s holds a run on %s, whose model this one will replace", out, earlier)
+    earlier_tables = request.previous.label_tables if request.previous else ()
+    if request.previous:
+        log.info("going on from the run in %s; --fresh would drop its settings and labels", out)
+    history = continue_history(
+        earlier_tables, request.labels, archive, request.settings.ingest, out
+    )
 
     def doubt_encodings() -> None:
         if (ledger := request.own_index.ledger()).facts.get("is_described"):
             ledger.noting(ledger.facts | {"is_described": False})
 
-    attempt = partial(_Attempt, request, archive, engine)
+    attempt = partial(_Attempt, request, archive, history, engine)
     return engine.run(lambda: attempt().run(), out / "stages", doubt_encodings)
 
 
 class _Attempt:
-    def __init__(self, request: Request, archive: Archive, engine: Engine) -> None:
+    def __init__(
+        self, request: Request, archive: Archive, history: LabelHistory, engine: Engine
+    ) -> None:
         self.request, self.settings, self.archive = request, request.settings, archive
+        self.history = history
         self.engine, self.out = engine, request.out
         self.stages = Stages(self.out / "stages", engine, before_work=self._before_work)
         self.unannounced: tuple[Indexer, Inventory] | None = None
 
     def run(self) -> Stages:
+        """Run the stages. A finished run's results stay until the last one has succeeded."""
+        request, stages = self.request, self.stages
+        finished: list[str] = []
         for name in self._each_stage():
-            earlier = Earlier.in_place(self.out)  # The next evaluation compares with its model.
-            needed = (earlier.inventory.parent, earlier.model.parent) if earlier else ()
-            if self.request.wants(name):
-                self.stages.checkpoints[name].remove_others(needed)
-                expose_results(name, self.stages, self.archive, self.settings)
-            if name == self.request.last:
+            if request.wants(name):
+                results.review(name, stages)
+                finished.append(name)
+            if name == request.last or not (self.out / runs.RUN).stat():
+                self._expose(finished)
+                finished = []
+            if name == request.last:
                 break
         if name == "ingest":
             self._announce("extract")
-        return self.stages
+        if name == "evaluate":
+            results.finish(self._as_run(), stages, self.history)
+        return stages
+
+    def _expose(self, names: Sequence[str]) -> None:
+        """Put these stages' results in the run's folder, in the place of any earlier ones."""
+        earlier = Earlier.in_place(self.out)  # The next evaluation compares with its model.
+        needed = (earlier.inventory.parent, earlier.model.parent) if earlier else ()
+        if earlier is None or not self.stages.manifests.items() <= earlier.run.manifests.items():
+            runs.set_aside(self.out)
+        for name in names:
+            self.stages.checkpoints[name].remove_others(needed)
+            results.expose(name, self.stages)
+
+    def _as_run(self) -> Run:
+        copies = self.request.copies
+        return Run(
+            self.out,
+            str(self.archive.location),
+            self.archive.base,
+            self.settings,
+            self.stages.manifests,
+            self.history.tables,
+            groups=copies[0] if copies else None,
+        )
 
     def _each_stage(self) -> Iterator[str]:
         """Gives each stage's name once it is finished."""
@@ -173,7 +213,6 @@ class _Attempt:
                 f"Run `spark-bovw {stage}` with the same options, or `spark-bovw run`"
             )
         self._announce(stage)
-        runs.set_aside(self.out)
 
     def _announce(self, stage: str) -> None:
         """Log the cost estimate once; but not at `encode`, which may already have used space."""
@@ -202,22 +241,28 @@ class _Attempt:
 
     def _ingest(self, lender: Index | None) -> Json:
         request, settings, archive = self.request, self.settings, self.archive
-        own, tables = request.own_index, [*map(archive.label_table, request.labels)]
+        own, previous = request.own_index, request.previous
+        label_files = [table.location for table in self.history.tables]
+        tables = [archive.label_table(file) for file in label_files]
         loan = Loan.of(lender, own) if lender else None
         listed = partial(
             Listing, self.engine, options=settings.ingest, recall=loan.recall if loan else None
         )
         label_tables, listing, understood = [*map(listed, tables)], None, None
-        if stand_in := loan and loan.standing_in(archive, label_tables, settings.ingest):
+        if stand_in := loan and loan.standing_in(archive, label_tables, settings.ingest, previous):
             loan = stand_in
         else:
             if request.wants("ingest") and not archive.base.scheme:  # A store is slow to list.
-                ingest.announce(summary := inspect(archive, tables, settings.ingest), settings)
-                understood = summary if summary.is_whole else None
+                summary = inspect(archive, tables, settings.ingest)
+                if not contradicts(summary.layout, settings.ingest, previous):
+                    ingest.announce(summary, settings)
+                    understood = summary if summary.is_whole else None
             listing = listed(archive)
         listings = [*filter(None, [listing]), *label_tables]
         (copies, grouping), levels = request.copies or (None, None), settings.image.levels
-        inputs = ingest.Inputs(listing, label_tables, understood, loan, request.earlier(), copies)
+        inputs = ingest.Inputs(
+            listing, label_tables, understood, loan, request.earlier(), previous, copies
+        )
         depends_on = (
             [each.fingerprint for each in listings],
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
@@ -230,14 +275,13 @@ class _Attempt:
             "stands_for": stand_in and stand_in.whole,
         }
 
-        facts["options"] = [word for table in request.labels for word in ("--labels", str(table))]
-        facts["options"] += ["--groups", str(copies)] * bool(copies)
-
         def work(folder: Location) -> Json:
             return ingest.run(archive, inputs, settings, own, folder / runs.INVENTORY) | facts
 
         def stands(found: Json) -> bool:
             """Compare the files' version tags only if ingest may run: chmod also changes them."""
+            if found.get("layout_was_kept") and previous is None:
+                return False
             return found["tags"] == facts["tags"] or not request.wants("ingest")
 
         found = self.stages.run("ingest", depends_on, work, stands)

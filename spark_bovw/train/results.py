@@ -1,11 +1,10 @@
 """The result files in a run's folder. A rerun repairs them, and leaves intact ones alone."""
 
-from spark_bovw.archive.listing import Archive
 from spark_bovw.common import alarms
-from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Stages
 from spark_bovw.storage.tables import copy_table, remove_table
 from spark_bovw.train import ingest, runs
+from spark_bovw.train.label_history import LabelHistory
 from spark_bovw.train.models import copy_model
 from spark_bovw.train.report.page import write_report
 from spark_bovw.train.runs import Run
@@ -13,33 +12,43 @@ from spark_bovw.train.runs import Run
 _EVALUATION = (runs.METRICS, runs.TEST_PREDICTIONS, runs.KERNEL_SAMPLE)
 
 
-def expose_results(stage: str, stages: Stages, archive: Archive, settings: Settings) -> None:
-    """Copy a finished stage's results from its checkpoint to the run's folder, and log warnings."""
+def review(stage: str, stages: Stages) -> None:
+    """Log what the user should know of a finished stage."""
+    manifest = stages.manifests[stage]
+    if stage == "ingest":
+        ingest.review(manifest, stages.root.parent / runs.INVENTORY)
+    if stage == "train":
+        alarms.warn_of_shortfalls(manifest.get("shortfalls", ()))
+        alarms.warn_of_strangers(manifest.get("strangers"))
+
+
+def expose(stage: str, stages: Stages) -> None:
+    """Copy a finished stage's results from its checkpoint to the run's folder."""
     folder, out = stages.folder(stage), stages.root.parent
     if stage == "ingest":
-        ingest.review(stages.manifests[stage], out / runs.INVENTORY)
         copy_table(folder / runs.INVENTORY, out / runs.INVENTORY)
     if stage == "train":
         if not (out / runs.RUN).stat():  # These would describe an earlier model.
             for name in (*_EVALUATION, runs.REPORT, runs.SUSPECTS):
                 remove_table(out / name)
         copy_model(runs.model_folder(folder, 0), out / runs.MODEL)
-        alarms.warn_of_shortfalls(stages.manifests[stage].get("shortfalls", ()))
-        alarms.warn_of_strangers(stages.manifests[stage].get("strangers"))
         if (folder / runs.SUSPECTS).stat():
             (folder / runs.SUSPECTS).copy_to(out / runs.SUSPECTS)
     if stage == "evaluate":
-        for name in (name for name in _EVALUATION if (folder / name).stat()):
-            copy_table(folder / name, out / name)
-        _finish(Run(out, str(archive.location), archive.base, settings, stages.manifests), stages)
+        for name in _EVALUATION:
+            if (folder / name).stat():
+                copy_table(folder / name, out / name)
 
 
-def _finish(run: Run, stages: Stages) -> None:
+def finish(run: Run, stages: Stages, history: LabelHistory) -> None:
+    """Write the report and `run.json`, remove what only earlier runs needed, and log warnings."""
     record = run.out / runs.RUN
+    history.save()
     if not (record.stat() and record.read_json() == run.plain() and (run.out / runs.REPORT).stat()):
         write_report(run)
         record.write_json(run.plain())
         (run.out / runs.SET_ASIDE).delete()
+        history.remove_outdated()
         for checkpoint in stages.checkpoints.values():
             checkpoint.remove_others()
     alarms.review_metrics(run.metrics)

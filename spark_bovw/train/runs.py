@@ -1,16 +1,19 @@
 """A finished run's folder, as the report and later runs read it.
 
-`run.json` is written last. It holds the resolved settings and names each stage's folder. While the
-next run in that folder is under way, it is set aside as `stages/earlier.json`.
+`run.json` is written last. It holds the resolved settings and the label tables, and names each
+stage's folder. While the next run replaces the folder's results, it is set aside as
+`stages/earlier.json`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
+from spark_bovw.archive.label_tables.spreadsheet import paths_from
 from spark_bovw.common.types import Json, Result
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Checkpoint
@@ -19,6 +22,7 @@ from spark_bovw.errors import DamagedFileError, InputError, StorageError
 from spark_bovw.index.folder import IN_RUN, Index, IndexFolder, hashes_array
 from spark_bovw.learning.metrics import accuracies
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
+from spark_bovw.train.label_history import LabelTable
 from spark_bovw.train.models import load_codebooks
 
 RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"
@@ -36,6 +40,9 @@ class Run:
     """The folder that the inventory's paths are relative to."""
     settings: Settings
     manifests: dict[str, Json]
+    label_tables: Sequence[LabelTable] = ()
+    groups: Location | None = None
+    """The table of `duplicates` that `--groups` named."""
 
     @classmethod
     def read(cls, out: Location, name: str = RUN) -> "Run":
@@ -44,11 +51,55 @@ class Run:
         values = read_versioned(out / name)
         settings = Settings.model_validate(values["settings"])
         base = Location.parse(values["base"])
-        return cls(out, values["images"], base, settings, values["stages"])
+        if "labels" not in values:
+            values |= _inputs_among_options(values["stages"]["ingest"].get("options", []))
+
+        def place(path: str | None) -> Location | None:
+            return out / path if path else None
+
+        tables = [
+            LabelTable(place(each["source"]), place(each["copy"])) for each in values["labels"]
+        ]
+        groups = place(values["groups"])
+        return cls(out, values["images"], base, settings, values["stages"], tables, groups)
+
+    @classmethod
+    def last_in(cls, out: Location) -> "Run | None":
+        """Return the last run that finished in `out`, even if a later one was then stopped."""
+        for name in (RUN, SET_ASIDE):
+            if (out / name).stat():
+                return cls.read(out, name)
+        return None
 
     def plain(self) -> Json:
-        values = {"images": self.images, "base": str(self.base), "settings": self.settings.plain()}
-        return {"format": FORMAT, **values, "stages": self.manifests}
+        def path(place: Location | None) -> str | None:
+            """Relative to the run's folder, so that a whole project can move."""
+            return paths_from(self.out)(str(place)) if place else None
+
+        return {
+            "format": FORMAT,
+            "images": self.images,
+            "base": str(self.base),
+            "settings": self.settings.plain(),
+            "labels": [{"source": path(t.source), "copy": path(t.copy)} for t in self.label_tables],
+            "groups": path(self.groups),
+            "stages": self.manifests,
+        }
+
+    @property
+    def labels(self) -> list[Location]:
+        """Its label tables, as `--labels` would take them: later ones win."""
+        return [table.location for table in self.label_tables]
+
+    @property
+    def folders_are_classes(self) -> bool | None:
+        """Whether it took the archive's folders for classes; None if that was never in doubt."""
+        ingested = self.manifests["ingest"]
+        if "folders_are_classes" in ingested:
+            answer: bool | None = ingested["folders_are_classes"]
+            return answer
+        # An earlier release did not say. With no label table, it had only the archive's labels.
+        return None if ingested.get("label_changes") else True
 
     @cached_property
     def metrics(self) -> Json:
@@ -65,6 +116,13 @@ class Run:
         return Checkpoint(self.out / "stages", stage, self.manifests[stage]["fingerprint"]).location
 
 
+def _inputs_among_options(options: Sequence[str]) -> Json:
+    """Earlier releases stored `--labels` and `--groups` only as words of a command line."""
+    pairs = list(pairwise(options))
+    labels = [{"source": value, "copy": None} for flag, value in pairs if flag == "--labels"]
+    return {"labels": labels, "groups": dict(pairs).get("--groups")}
+
+
 @dataclass(frozen=True)
 class Earlier:
     """An earlier run, whose splits and kernel values a new run may reuse."""
@@ -76,13 +134,12 @@ class Earlier:
     @classmethod
     def in_place(cls, out: Location) -> "Earlier | None":
         """Return the last run that finished in `out`, the folder that the new run writes."""
-        for name in (RUN, SET_ASIDE):
-            if (out / name).stat():
-                run = Run.read(out, name)
-                inventory = run.stage_folder("ingest") / INVENTORY
-                model = model_folder(run.stage_folder("train"), 0)
-                return cls(run, inventory, model) if inventory.stat() and model.stat() else None
-        return None
+        run = Run.last_in(out)
+        if run is None:
+            return None
+        inventory = run.stage_folder("ingest") / INVENTORY
+        model = model_folder(run.stage_folder("train"), 0)
+        return cls(run, inventory, model) if inventory.stat() and model.stat() else None
 
     @classmethod
     def elsewhere(cls, out: Location) -> "Earlier | None":
@@ -111,8 +168,10 @@ def open_index(location: Location) -> Index:
     folder = IndexFolder(location / IN_RUN)
     index, run = folder.read(), Earlier.elsewhere(location)
     if index:
-        settings = run.run.settings if run else index.settings
-        return replace(index, settings=settings)
+        # A later run may have described the images with other settings, and then stopped.
+        if run and all(index.encodes(run.run.settings, name) for name in index.settings.channels):
+            return replace(index, settings=run.run.settings)
+        return index
     if run is None:
         raise InputError(f"{location} holds no index; spark-bovw index or run writes one")
     codebooks = load_codebooks(run.model)

@@ -1,0 +1,14 @@
+"""A recipe's networks take their weights from an index that holds them, and need no download."""
+
+from collections.abc import Iterable
+
+from spark_bovw.config.settings import Settings
+from spark_bovw.index.folder import Index
+from spark_bovw.networks.preparation import with_weights
+
+
+def with_stored_weights(settings: Settings, indexes: Iterable[Index | None]) -> Settings:
+    if not settings.networks:
+        return settings
+    versions = [version for index in indexes if index for version in index.versions()]
+    return with_weights(settings, [version.codebooks.recipe for version in versions])

@@ -1,0 +1,59 @@
+"""A run into an earlier run's folder goes on from that one, which is called `previous`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from spark_bovw.archive.layouts.layout import Layout
+from spark_bovw.archive.options import IngestOptions
+from spark_bovw.config.loading import load_settings
+from spark_bovw.config.settings import Settings
+from spark_bovw.index.folder import IN_RUN, Index, IndexFolder
+from spark_bovw.index.weights import with_stored_weights
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import claim
+from spark_bovw.train.runs import Run, open_index
+
+
+def previous_run(out: Location) -> Run | None:
+    claim(out, "run")  # Another program's run.json must be refused as such, and not as damaged.
+    return Run.last_in(out)
+
+
+def settings_for_run(
+    config: str | None,
+    overrides: Mapping[str, Any],
+    out: Location,
+    index: Location | None,
+    previous: Run | None,
+) -> Settings:
+    """Lay the given settings over those of the previous run, or else of `--index`."""
+    lender = open_index(index) if index else None
+    inherited = _inherited(previous, lender)
+    settings = load_settings(config, overrides, inherited, previous.settings if previous else None)
+    if not settings.networks:
+        return settings
+    return with_stored_weights(settings, [lender, IndexFolder(out / IN_RUN).read()])
+
+
+def _inherited(previous: Run | None, lender: Index | None) -> Settings | None:
+    if previous is None:
+        return lender.settings if lender else None
+    settings = previous.settings
+    if lender is None or settings.finds_flaws:
+        return settings
+    has_every_channel = all(lender.encodes(settings, name) for name in settings.channels)
+    return settings if has_every_channel else lender.settings
+
+
+def folders_are_classes(layout: Layout, options: IngestOptions) -> bool | None:
+    """What was guessed about the archive's folders; None if there was nothing to guess."""
+    if layout.is_overruled:
+        return False
+    return True if layout.may_be_overruled(options) else None
+
+
+def contradicts(layout: Layout, options: IngestOptions, previous: Run | None) -> bool:
+    """Whether new label tables have turned the previous run's guess about the folders around."""
+    before = previous.folders_are_classes if previous else None
+    now = folders_are_classes(layout, options)
+    return before is not None and now is not None and before != now
