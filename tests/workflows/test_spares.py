@@ -193,7 +193,7 @@ def test_after_each_update_only_new_pairs_are_compared_and_the_rows_are_a_fresh_
         compared.append(
             json.loads((tmp_path / "out/duplicates/_summary.json").read_text())["compared"]
         )
-        with patch("spark_bovw.queries.duplicates.neighbours.FEW_SEEKERS", 0):  # by a join
+        with patch("spark_bovw.index.neighbours.FEW_SEEKERS", 0):  # by a join
             cli("duplicates", index=tmp_path / "index", out=tmp_path / str(night))
         assert rows(tmp_path / "out/duplicates") == rows(tmp_path / f"{night}/duplicates")
         assert night == 0 or len(read) < 20

@@ -18,11 +18,12 @@ from spark_bovw.engine import Engine, Table, count_of, equals, read_table, write
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Index
+from spark_bovw.index.neighbours import NEAREST
 from spark_bovw.index.segments import SEGMENT_ROWS
 from spark_bovw.learning.search.spares import ORIGINAL
 from spark_bovw.ledger import rows_of
 from spark_bovw.queries.answers import DUPLICATES, Answer
-from spark_bovw.queries.duplicates import groups, neighbours, page, pairs
+from spark_bovw.queries.duplicates import groups, page, pairs
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.ownership import claim, remove_named, write_named
@@ -69,7 +70,7 @@ def _has_its_files(table: Location) -> bool:
 def _attempt(indexes: Sequence[Index], answer: Answer, seed: int, engine: Engine) -> Json:
     answer.begin()
     remove_named(answer.out / CSV)
-    engine.expect(neighbours.NEAREST * sum(each.ledger.rows for each in indexes))
+    engine.expect(NEAREST * sum(each.ledger.rows for each in indexes))
     files = [_files(engine, each, is_reference=bool(n)) for n, each in enumerate(indexes)]
     if len(indexes) > 1:
         files[1] = _without_shared(files[1], files[0]).cache()

@@ -17,9 +17,10 @@ from spark_bovw.common.types import Json
 from spark_bovw.engine import Table, equals
 from spark_bovw.errors import InputError
 from spark_bovw.index.folder import Index
+from spark_bovw.index.related import PAIRS, Source, verified
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
-from spark_bovw.queries.duplicates import neighbours, verdicts
+from spark_bovw.queries.duplicates import neighbours
 from spark_bovw.storage.location import Location
 
 _BRIEF = schema_of("image_id", added=int, is_whole=bool, signature=bytes)
@@ -61,7 +62,7 @@ def related(
     draft = rewritten(ledger, stale, _as_rows(due, judged).cache(), REMEMBERED)
     ledger = stored.replaced_by(replace(draft, facts=facts))
     found = _in_order(_pairs(rows_of(engine, ledger, _LISTS), "related"), is_across=is_across)
-    found = found.select(*verdicts.PAIRS.names).distinct().cache()
+    found = found.select(*PAIRS.names).distinct().cache()
     return found, counts | {"near_pairs": found.count()}
 
 
@@ -98,20 +99,16 @@ def _due(pictures: Table, known: Table, ledger: Ledger, *, is_across: bool) -> t
     return pictures.join(current, "hash", how="anti").cache(), stale
 
 
-def _judged(
-    near: Table, earlier: Table | None, sources: Sequence[verdicts.Source]
-) -> tuple[Table, Json]:
+def _judged(near: Table, earlier: Table | None, sources: Sequence[Source]) -> tuple[Table, Json]:
     """The pairs with `is_related`. Those that the `earlier` rows know are not compared again."""
     ordered = partial(_in_order, is_across=len(sources) > 1)
     near = ordered(near.with_columns(seeker="`left`", found="`right`")).cache()
-    pending, known = near.select(*verdicts.PAIRS.names).distinct(), []
+    pending, known = near.select(*PAIRS.names).distinct(), []
     if earlier:
         both = _pairs(earlier, "related").union(_pairs(earlier, "unrelated"))
-        known = [
-            ordered(both).group_by(*verdicts.PAIRS.names, is_related="max(is_related)").cache()
-        ]
-        pending = pending.join(known[0], *verdicts.PAIRS.names, how="anti")
-    new = verdicts.verified(pending.cache(), *sources).cache()
+        known = [ordered(both).group_by(*PAIRS.names, is_related="max(is_related)").cache()]
+        pending = pending.join(known[0], *PAIRS.names, how="anti")
+    new = verified(pending.cache(), *sources).cache()
     total, compared = new.totals(total="count(*)", compared="count(is_related)")
     if unread := total - compared:
         message = (
@@ -121,7 +118,7 @@ def _judged(
         if not (compared or earlier):
             raise InputError(message)
         log.warning("%s", message)
-    judged = near.join(new.union(*known), *verdicts.PAIRS.names)
+    judged = near.join(new.union(*known), *PAIRS.names)
     return judged, {"compared": compared, "unread": unread}
 
 
