@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sources import ImageSource, as_file, as_list, opened
+from spark_bovw.archive.spelling import plain_label
 from spark_bovw.common.types import Array, Floats, Mask, Result
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
@@ -116,7 +117,7 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
             raise InputError("there is only one class, and training needs two")
         names = np.array([*map(_class_name, classes)], object)
         if "" in names or len({*names}) < len(names):
-            raise InputError("a label is empty, or two differ only in how an accent is encoded")
+            raise InputError("a label is empty, or two differ only in characters that look alike")
         predictor = _fitted(Staging.fit_predictor, settings, images, names[labels])
         self.classes_: Array = classes
         self.model_ = Model(predictor, settings.ingest)
@@ -150,7 +151,7 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
 
 
 def _class_name(label: object) -> str:
-    return composed(str(label))
+    return composed(plain_label(str(label)))
 
 
 def _fitted(

@@ -40,6 +40,8 @@ class IngestOptions(Options):
     """The separator between an image's [several labels](tags.md), such as `;`."""
     path_field: str | None = None
     """The table column that holds the images' paths. Needed only if it has an unusual name."""
+    group_field: str | None = None
+    """The column of [groups](inputs.md#groups). Unset: a usual name. If empty, none is read."""
     name_encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
     """The code page of names in a zip or tar that are not UTF-8, such as `cp932`."""
     image_field: str | None = None

@@ -13,10 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_bovw.archive.entries import DAMAGED, Entry, as_label
+from spark_bovw.archive.grouping import usual_group, usual_group_columns
 from spark_bovw.archive.names import split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.spelling import plain_label
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.storage.location import Location
+
+Partition = dict[str, str | None]
+"""The columns that have one value for a whole file, by their names in lower case."""
 
 _BATCH_ROWS = 16  # Readers count rows, not bytes.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -36,11 +41,12 @@ class Parquet:
     def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
         if self._column is None:
             return
-        names, partition = (self._options.label_field, "split", "group"), _partition(file)
+        partition = _partition(file)
         for index, group in enumerate(self._groups):
             columns = [
-                self._texts(index, name) or [partition.get(name.lower())] * group.num_rows
-                for name in names
+                self._texts(index, self._options.label_field, partition),
+                self._texts(index, "split", partition),
+                self._owners(index, partition),
             ]
             size = min(group.total_byte_size // max(group.num_rows, 1), self._options.max_bytes)
             for row, (label, split, owner) in enumerate(
@@ -77,12 +83,28 @@ class Parquet:
             )
         return wanted if names else None
 
-    def _texts(self, group: int, wanted: str) -> list[str | None]:
-        """Read one row group's column as text. Return an empty list if there is no such column."""
+    def _owners(self, group: int, partition: Partition) -> list[str | None]:
+        """Read each row's group, from the column that is set or else from the usual ones."""
+        stated, label = self._options.group_field, self._options.label_field.lower()
+        fields = (field for field in self._file.schema_arrow if not pa.types.is_nested(field.type))
+        names = [*(field.name for field in fields if not _holds_images(field.type)), *partition]
+        if stated and stated.lower() not in map(str.lower, names):
+            raise InputError(
+                f"{self._location}: no column is named {stated}; set ingest.group_field to one "
+                f"of {', '.join(names)}"
+            )
+        if stated is not None:
+            return self._texts(group, stated, partition)
+        usual = usual_group_columns(name for name in names if name.lower() != label)
+        columns = (self._texts(group, name, partition) for name in ("group", *usual))
+        return [own or usual_group(usual, cells) for own, *cells in zip(*columns, strict=True)]
+
+    def _texts(self, group: int, wanted: str, partition: Partition) -> list[str | None]:
+        """Read one row group's column as text. A column that is not there is null."""
         schema = self._file.schema_arrow
         name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
         if name is None or not wanted:
-            return []
+            return [_plain(partition.get(wanted.lower()))] * self._groups[group].num_rows
         kind = schema.field(name).type
         is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
         holds_tags = is_list and wanted == self._options.label_field
@@ -92,8 +114,7 @@ class Parquet:
             )
         with _as_damage():
             column = self._file.read_row_group(group, [name], use_threads=False)[0]
-        values = _as_values(schema, name, column)
-        return [as_label(map(str, v)) if isinstance(v, list) else v for v in values]
+        return list(map(_plain, _as_values(schema, name, column)))
 
 
 def image_columns(schema: pa.Schema) -> list[str]:
@@ -133,7 +154,13 @@ def _as_values(schema: pa.Schema, name: str, column: pa.Array) -> list[Any]:
     return [renamed.get(text, text) or None for text in column.cast(pa.string()).to_pylist()]
 
 
-def _partition(file: str) -> dict[str, str | None]:
+def _plain(value: list[object] | str | None) -> str | None:
+    if isinstance(value, list):
+        return as_label(plain_label(str(tag)) for tag in value if tag is not None)
+    return plain_label(value or "") or None
+
+
+def _partition(file: str) -> Partition:
     """The columns that a partitioned table keeps in its folders' names, as in label=cat/."""
     pairs = re.findall(r"([^/=]+)=([^/]*)/", file)
     return {key.lower(): None if text == _HIVE_NULL else unquote(text) for key, text in pairs}

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from spark_bovw.archive.entries import MAYBE_UNTOUCHED, UNTOUCHED, as_label
+from spark_bovw.archive.grouping import usual_group, usual_group_columns
 from spark_bovw.archive.label_tables.lists import labels_in, refuse_pairs_of_marks
 from spark_bovw.archive.label_tables.spreadsheet import from_cell
 from spark_bovw.archive.names import is_named_like_image, split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.spelling import plain_label, visible
 from spark_bovw.common.uris import is_url
 from spark_bovw.errors import InputError, NoSuchColumnError
 
@@ -41,12 +43,12 @@ _OF_LABEL_STUDIO = (
     *("annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),
 )
 _SPLITS = ("set", "subset", "dataset", "partition", "phase", "side")
-_MARKS = dict.fromkeys(("1", "1.0", "1,0", "true", "x", "yes"), True)
-_MARKS |= dict.fromkeys(("0", "0.0", "0,0", "false", "", "no"), False)
+_MARKS = dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "x", "yes"), True)
+_MARKS |= dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "", "no"), False)
 
 
 def plain_name(header: str) -> str:
-    return re.sub(r"[\s_-]", "", header).lower()
+    return re.sub(r"[\s_-]", "", visible(header)).lower()
 
 
 def known_columns(header: Cells, options: IngestOptions) -> int:
@@ -72,12 +74,15 @@ class Columns:
     """The columns of 0/1 marks, one for each class, in a table that has no label column."""
     has_tags: bool = False
     """Whether images may have several labels. A row that marks none then has no tag."""
+    usual_groups: Sequence[int] = ()
+    """The columns such as `patient_id`, which give the group of a row that has no other."""
 
     @classmethod
     def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
         """Identify the columns from the header and the first rows."""
+        header = list(map(plain_label, header))
         names = list(map(plain_name, header))
-        values = [[row[n].strip() for row in first] for n in range(len(header))]
+        values = [[plain_label(row[n]) for row in first] for n in range(len(header))]
 
         def place(name: str) -> int | None:
             if names.count(plain_name(name)) > 1:
@@ -105,7 +110,12 @@ class Columns:
             if len(alike := _label_names(header, path)) > 1:
                 raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
             label = place(alike[0]) if alike else None
-        taken = (path, split, place("group"))
+        group = None
+        if options.group_field:
+            group = required("group_field", options.group_field)
+        elif options.group_field is None:
+            group = place("group")
+        taken = (path, split, group)
         free = [n for n, name in enumerate(names) if n not in taken and name not in ("", *_PATHS)]
         classes, has_tags = [], bool(options.label_separator)
         if options.label_field and label is None:
@@ -114,9 +124,11 @@ class Columns:
         if label is not None:
             refuse_pairs_of_marks(values[label])
             has_tags |= any(map(_holds_several, values[label]))
-        return cls(
-            [each.strip() for each in header], path, label, split, taken[2], classes, has_tags
-        )
+        usual_groups = []
+        if options.group_field is None:
+            unused = (name for n, name in enumerate(header) if n not in (path, label, *classes))
+            usual_groups = [header.index(name) for name in usual_group_columns(unused)]
+        return cls(header, path, label, split, group, classes, has_tags, usual_groups)
 
     @property
     def others(self) -> list[str]:
@@ -136,6 +148,11 @@ class Columns:
         label = truth if truth and origin == UNTOUCHED else label
         separator = self._named(row, SEPARATOR)
         return as_label(label.split(separator)) if label and separator else label
+
+    def group_of(self, row: Cells) -> str | None:
+        names = [self.header[n] for n in self.usual_groups]
+        cells = [text_at(row, n) for n in self.usual_groups]
+        return text_at(row, self.group) or usual_group(names, cells)
 
     def origin_of(self, row: Cells) -> str | None:
         """Return `UNTOUCHED` or `MAYBE_UNTOUCHED`, or None if a person gave the label."""
@@ -159,7 +176,7 @@ class Columns:
     def _label_in(self, row: Cells) -> str | None:
         marked = []
         for n in self.classes:
-            if (mark := _MARKS.get(row[n].strip().lower())) is None:
+            if (mark := _MARKS.get(plain_label(row[n]).lower())) is None:
                 raise InputError(f"the class column {self.header[n]} holds {row[n]!r}, not 0 or 1")
             marked += [from_cell(self.header[n])] * mark
         if self.classes and self.has_tags:
@@ -171,13 +188,13 @@ class Columns:
             )
         if marked or self.label is None:
             return marked[0] if marked else None
-        if (listed := labels_in(row[self.label])) is None:
+        if (listed := labels_in(visible(row[self.label]))) is None:
             return text_at(row, self.label)
         return as_label(listed) if self.has_tags or len(listed) > 1 else next(iter(listed), None)
 
 
 def text_at(row: Cells, column: int | None) -> str | None:
-    return None if column is None else from_cell(row[column]) or None
+    return None if column is None else from_cell(visible(row[column])) or None
 
 
 def _holds_several(cell: str) -> bool:
@@ -226,7 +243,7 @@ def _class_columns(free: Sequence[int], values: Sequence[Cells], are_tags: bool)
 
 
 def _is_marked(cell: str) -> bool:
-    return _MARKS.get(cell.strip().lower(), False)
+    return _MARKS.get(plain_label(cell).lower(), False)
 
 
 def _listed(names: Cells) -> str:

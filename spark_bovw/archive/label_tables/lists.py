@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from spark_bovw.archive.spelling import plain_label
 from spark_bovw.errors import InputError
 
 _QUOTED = r"'[^'\\]*'|\"[^\"\\]*\""
@@ -25,7 +26,7 @@ def labels_in(cell: str) -> list[str] | None:
     cell = cell.strip()
     if not (is_written_list(cell) or _BARE.fullmatch(cell)):
         return None
-    labels = [label for label in map(str.strip, labels_of(_parsed(cell))) if label]
+    labels = [label for label in map(plain_label, labels_of(_parsed(cell))) if label]
     are_scores = all(re.fullmatch(r"[01]|[01]?\.\d*|True|False", label) for label in labels)
     if are_scores and (len({*labels}) < len(labels) or any("." in each for each in labels[1:])):
         raise _marks_error(cell)

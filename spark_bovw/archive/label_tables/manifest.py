@@ -16,7 +16,7 @@ from spark_bovw.archive.label_tables.records import (
     cvat_rows,
     json_lines_rows,
     json_rows,
-    stored_cell,
+    stored_rows,
 )
 from spark_bovw.archive.label_tables.spreadsheet import from_cell, is_wrapped
 from spark_bovw.archive.label_tables.workbooks import workbook_rows
@@ -73,8 +73,7 @@ class Manifest:
     def _cells(self, options: IngestOptions) -> Rows:
         name = str(self).lower()
         if name.endswith(".parquet"):
-            for number, row in parquet_rows(self._streams(options)):
-                yield number, [*map(stored_cell if number else str, row)]
+            yield from stored_rows(parquet_rows(self._streams(options)))
         elif name.endswith((".jsonl", ".ndjson")):
             yield from json_lines_rows(next(self._streams(options)))
         elif name.endswith(EXPORTS):
@@ -111,7 +110,7 @@ def parts_of(table: Location) -> list[Location]:
 
 def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
     typed, label = cells[columns.path], columns.label_of(cells)
-    split, group = (text_at(cells, column) for column in (columns.split, columns.group))
+    split, group = text_at(cells, columns.split), columns.group_of(cells)
     if not typed.strip():
         raise InputError("the path is empty")
     for column in (n for n in (columns.path, columns.label) if n is not None):

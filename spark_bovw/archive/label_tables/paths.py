@@ -8,6 +8,7 @@ from posixpath import normpath
 
 from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.names import composed
+from spark_bovw.archive.spelling import plain_label
 from spark_bovw.common.uris import in_full, is_url
 from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
@@ -24,9 +25,9 @@ def tidy(typed: str) -> Path:
 
 
 def is_plain(typed: str) -> bool:
-    """Whether the path is unambiguous: no accent, outer space, backslash, `!` or line break."""
+    """Whether the path is unambiguous: no accent, unseen character, backslash, `!` or break."""
     has_accents = unicodedata.normalize("NFD", typed) != composed(typed)
-    return not has_accents and typed == typed.strip() and not re.search(r"[\\!\r\n]", typed)
+    return not has_accents and typed == plain_label(typed) and not re.search(r"[\\!\r\n]", typed)
 
 
 class Folder:
@@ -40,7 +41,8 @@ class Folder:
         """Find the file as typed, or else tidied, trying each Unicode form of its accents."""
         if is_url(typed.strip()):  # It has one reading, and its host is not to be probed.
             return tidy(typed)
-        for spelling in dict.fromkeys((typed, typed.strip(), typed.strip().replace("\\", "/"))):
+        slashed = typed.strip().replace("\\", "/")
+        for spelling in dict.fromkeys((typed, typed.strip(), slashed, plain_label(slashed))):
             for file, member in map(_normal, readings_of(spelling)):
                 if max(map(len, file.encode().split(b"/"))) > _LONGEST_NAME:
                     continue

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
@@ -11,7 +11,8 @@ from spark_bovw.archive.label_tables.columns import may_give_labels
 from spark_bovw.archive.label_tables.delimited import Rows, text_lines
 from spark_bovw.archive.label_tables.lists import is_written_list
 from spark_bovw.archive.label_tables.spreadsheet import as_cell
-from spark_bovw.archive.names import split_named
+from spark_bovw.archive.names import is_named_like_image, split_named
+from spark_bovw.archive.spelling import plain_label, visible
 from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
 
@@ -19,11 +20,26 @@ _FIRST_RECORDS = 1000
 _OF_THE_WHOLE_IMAGE = ("choices", "taxonomy")
 
 
-def stored_cell(value: object) -> str:
-    """A value of JSON or Parquet, as the cell that a CSV file would have for it."""
+def stored_rows(rows: Iterator[tuple[int, Sequence[object]]]) -> Rows:
+    """Turn a Parquet table's header and rows into cells."""
+    for number, names in islice(rows, 1):
+        yield number, [*map(str, names)]
+        are_predictions = "model_id" in names  # Those spell each class as its model does.
+        for line, row in rows:
+            yield line, [stored_cell(value, is_exact=are_predictions) for value in row]
+
+
+def stored_cell(value: object, *, is_exact: bool = False) -> str:
+    """A value of JSON or Parquet, as the cell that a CSV file would have for it.
+
+    The spaces around text are dropped, except around a file's name or where it `is_exact`.
+    """
     if isinstance(value, list | dict):
         return json.dumps(value, default=str)
     if isinstance(value, str):
+        is_padded = visible(value) != plain_label(value)
+        if is_padded and not is_exact and not is_named_like_image(value.strip()):
+            value = plain_label(value)
         return value if is_written_list(value) else as_cell(value)
     return "" if value is None else str(value)
 
