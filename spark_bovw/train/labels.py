@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -18,7 +19,7 @@ from spark_bovw.archive.entries import (
     to_table,
 )
 from spark_bovw.archive.inspection import ArchiveSummary, layout_of
-from spark_bovw.archive.label_tables.columns import NOT_SHOWN
+from spark_bovw.archive.label_tables.columns import EXPORTED, NOT_SHOWN, plain_name
 from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.layouts.sample_paths import sample_paths
 from spark_bovw.archive.layouts.sidecars import Sidecars
@@ -31,35 +32,69 @@ from spark_bovw.engine import Table, equals, quoted
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.listing import Listing
+from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.storage.location import Location
 
 CHANGES = ("relabelled", "newly_labelled", "added", "unchanged", "missing")
 
 IS_IN_ARCHIVE = "image_id != location"
 
+TABLE, ARCHIVE, PREDICTED = "table", "archive", "predicted"
+"""The values of `label_source`, the best first. It is null where there is no label."""
+
 _SHOWN, _FILES_PER_TASK = 10_000, 10_000
 _MOST_NAMES = 100_000  # of folders or labels that are compared; far more than a model has classes
 
 
 def of_archive(
-    listing: Listing, layout: Layout | None = None, label_tables: Sequence[Listing] = ()
+    listing: Listing,
+    layout: Layout | None = None,
+    label_tables: Sequence[Listing] = (),
+    recorded: Table | None = None,
 ) -> tuple[Table, Layout]:
-    """Rows of `FOUND`, with their labels and splits. The layout is found, unless it is given.
+    """Rows of `FOUND`, with their labels, splits and `label_source`; and the archive's layout.
 
-    The label tables only bear on the layout here. `overlaid` applies them.
+    The layout is found, unless it is given. The label tables bear only on that, as does `recorded`,
+    the `location` and `label` of a run's images. `overlaid` applies the tables.
     """
     engine, archive, options = listing.engine, listing.archive, listing.options
     entries = _with_sidecars(listing) if listing.has_sidecars else listing.entries()
     if layout is None and not archive.is_manifest:
-        layout = layout_of(archive, shown_by(entries), options, is_overlaid=bool(label_tables))
-        if label_tables and layout.may_be_overruled(options):
-            layout = under_tables(layout, options, entries, entries, label_tables)
+        is_overlaid = bool(label_tables) or recorded is not None
+        layout = layout_of(archive, shown_by(entries), options, is_overlaid=is_overlaid)
+        if is_overlaid and layout.may_be_overruled(options):
+            layout = under_tables(layout, options, entries, entries, label_tables, recorded)
     layout = layout or Layout()
     entries = entries.apply(partial(_labelled, layout, options), FOUND)
+    entries = _as_archives_own(entries)
     if layout.tables:
         beside = Listing(engine, archive.beside(layout.tables), options)
-        entries = overlaid(entries, [beside])[0].select(*FOUND.names)
+        entries = _as_archives_own(overlaid(entries, [beside])[0], is_guess="is_guess")
+    elif archive.is_manifest and _marks_guesses(archive, options):
+        as_labels = Listing(engine, replace(archive, role="beside"), options)
+        guesses = as_labels.entries().where(equals("detail", UNTOUCHED))
+        guesses = guesses.select("location", is_guess="true").distinct()
+        entries = _as_archives_own(entries.join(guesses, "location", how="left"), "is_guess")
     return entries, layout
+
+
+def _as_archives_own(entries: Table, is_guess: str = "false") -> Table:
+    source = f"""CASE WHEN label IS NULL THEN NULL
+        WHEN {is_guess} THEN '{PREDICTED}' ELSE '{ARCHIVE}' END"""
+    return entries.select(*FOUND.names, label_source=source)
+
+
+def _marks_guesses(manifest: Archive, options: IngestOptions) -> bool:
+    header = manifest.tables[0].columns(options).header
+    return plain_name(EXPORTED) in map(plain_name, header)
+
+
+def with_sources(rows: Table, entries: Table) -> Table:
+    """Add the entries' `label_source` to a run's rows, and their split as `given_split`."""
+    sources = entries.where("label IS NOT NULL").group_by(
+        "image_id", label_source="max(label_source)", given_split="min(split)"
+    )
+    return rows.drop("label_source", "given_split").join(sources, "image_id", how="left")
 
 
 def shown_by(entries: Table) -> list[Entry]:
@@ -74,7 +109,8 @@ def named_in_archive(
     named = _stated(label_tables).where(f"{IS_IN_ARCHIVE} AND NOT {equals('reason', 'missing')}")
     blank = dict.fromkeys(("label", "split", "group"), named.engine.null(pa.string()))
     entries = named.first_of_each(["location"], "number").with_columns(**blank)
-    return entries.select(*FOUND.names).apply(partial(_labelled, layout, options), FOUND)
+    entries = entries.select(*FOUND.names).apply(partial(_labelled, layout, options), FOUND)
+    return _as_archives_own(entries)
 
 
 def summary_of(
@@ -93,7 +129,8 @@ def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Js
 
     Later tables win, and tables add the images that the archive lacks. A prediction that nobody
     edited only labels an image that has no label yet. Each row gains `is_overlaid`, which is true
-    if only a table gives it a label, and `is_guess`, if that label is such a prediction.
+    if only a table gives it a label, and `is_guess`, if that label is such a prediction. The
+    entries have a `label_source`, which is brought up to date.
     """
     names = [name for name in FOUND.names if name != "location"]
     is_typed, image = f"NOT {equals('detail', UNTOUCHED)}", "OVER (PARTITION BY location)"
@@ -106,7 +143,7 @@ def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Js
     new = winners.select(
         "location", "first_label", "tables_differ", **{f"new_{n}": quoted(n) for n in names}
     )
-    both = entries.select(*FOUND.names).join(new, "location", how="full")
+    both = entries.select(*FOUND.names, "label_source").join(new, "location", how="full")
     gives_way = f"{equals('new_detail', UNTOUCHED)} AND label IS NOT NULL"
     differs = "(coalesce(label, first_label) != new_label OR tables_differ)"
     change = f"""CASE
@@ -125,6 +162,11 @@ def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Js
     columns["detail"] = f"nullif(nullif({columns['detail']}, '{UNTOUCHED}'), '{MAYBE_UNTOUCHED}')"
     columns |= {"change": change, "is_overlaid": "new_image_id IS NOT NULL AND label IS NULL"}
     columns["is_guess"] = f"{equals('new_detail', UNTOUCHED)} AND label IS NULL"
+    columns["label_source"] = f"""CASE
+        WHEN new_label IS NULL THEN label_source
+        WHEN new_detail = '{UNTOUCHED}' THEN coalesce(label_source, '{PREDICTED}')
+        WHEN new_detail = '{MAYBE_UNTOUCHED}' THEN coalesce(label_source, '{TABLE}')
+        ELSE '{TABLE}' END"""
     rows = both.select("location", **columns).cache()
     return rows, _changes(rows)
 
@@ -152,17 +194,23 @@ def under_tables(
     entries: Table,
     met: Table,
     label_tables: Sequence[Listing],
+    recorded: Table | None = None,
 ) -> Layout:
     """Return the layout, revised if the label tables overrule the labels that it gives.
 
     `entries` has some entries from each folder, and `met` all those that the tables name.
+    `recorded` counts as one more table. "None of these" says nothing of what the folders are.
     """
 
     def in_classes(rows: Table) -> Table:
         labelled = rows.apply(partial(_labelled, layout, options), FOUND)
         return labelled.where("should_be_image AND label IS NOT NULL").select("location", "label")
 
-    own, stated = in_classes(entries).cache(), _stated(label_tables)
+    tables = [] if recorded is None else [recorded]
+    if label_tables:
+        tables.append(_stated(label_tables))
+    stated = Table.union(*(each.select("location", "label") for each in tables))
+    own = in_classes(entries).cache()
     if (
         not (own if met is entries else in_classes(met))
         .join(stated, "location", how="semi")
@@ -173,7 +221,7 @@ def under_tables(
         [row.label for row in each.select("label").distinct().top(_MOST_NAMES, "label").rows()]
         for each in (own, stated)
     )
-    return layout.under_tables(names, labels)
+    return layout if labels == [OTHER] else layout.under_tables(names, labels)
 
 
 def _stated(label_tables: Sequence[Listing]) -> Table:
