@@ -1,4 +1,4 @@
-"""The command line. Exit status: 0 done, 2 the user's settings or input, 1 anything else.
+"""The command line. Exit status: 0 done, 2 the user's settings or input, 130 Ctrl-C, else 1.
 
 Commands import what they need when they run, so that help and usage errors come at once.
 """
@@ -15,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from spark_bovw.cli import cleaning, exploring, labelling, serving, training, viewing
 from spark_bovw.common.console import log, show_messages
+from spark_bovw.common.interrupts import interruptible
 from spark_bovw.errors import InputError, SetupError, StorageError
 
 
@@ -38,7 +39,8 @@ class _Command(TyperCommand):
                 ctx.params[name] = Location.parse(given)
             elif given:
                 ctx.params[name] = [*map(Location.parse, given)]
-        return super().invoke(ctx)
+        with interruptible():
+            return super().invoke(ctx)
 
 
 class _Commands(TyperGroup):

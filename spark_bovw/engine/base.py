@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from spark_bovw.common.arrow import Batches, values_of
 from spark_bovw.common.console import log, progress
+from spark_bovw.common.interrupts import interruptible
 from spark_bovw.common.types import Item, Json, Result
 from spark_bovw.engine import partitions
 from spark_bovw.engine.checkpoints import with_retries
@@ -85,7 +86,8 @@ class Engine(ABC):
         log.info("engine: %s", self.description)
         self._folder = folder
         try:
-            result = with_retries(self.scope()(attempt), on_damage)
+            with interruptible():
+                result = with_retries(self.scope()(attempt), on_damage)
         finally:
             self.restore()
         if folder:
