@@ -1,7 +1,8 @@
 """Spark through Spark Connect, which has no SparkContext.
 
-A large function is a file in the job's folder, which each worker reads once. Serverless Spark also
-refuses caches and most properties. A cached table is then Parquet files in that folder.
+One message holds only 128 MiB. So a large function is a file, which each worker reads once: in the
+job's folder, or for a job without one, among the session's artifacts. Serverless Spark also refuses
+caches and most properties. A cached table is then Parquet files in the job's folder.
 """
 
 import pickle
@@ -10,6 +11,7 @@ import socket
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -22,10 +24,11 @@ from pyspark.sql.connect.session import SparkSession as ConnectSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_bovw.common.arrow import Batches, one_row, schema_of
+from spark_bovw.common.temporary import private_folder
 from spark_bovw.engine.spark.session import expected_cores
 from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
 from spark_bovw.engine.table import Table
-from spark_bovw.engine.tasks import Stored, loaded_once, set_variables
+from spark_bovw.engine.tasks import Scratch, Stored, loaded_once, set_variables
 from spark_bovw.errors import SetupError
 from spark_bovw.storage import settings
 from spark_bovw.storage.location import Location
@@ -62,10 +65,20 @@ class ConnectEngine(SparkSqlEngine):
         return partitions.distinct().count()
 
     def sent(self, function: Task[Any, Any]) -> Sent:
-        if self._folder and len(pickle.dumps(function)) > _INLINE_BYTES:
-            function = partial(_run_stored, self.scratch().store(function))
+        if len(pickle.dumps(function)) > _INLINE_BYTES:
+            if self._folder:
+                function = partial(_run_stored, self.scratch().store(function))
+            else:
+                function = partial(_run_uploaded, self._uploaded(function))
         # The UUID makes the query unique, or Spark might answer it from an earlier job's cache.
         return partial(_run_with, uuid.uuid4(), self._variables, function)
+
+    def _uploaded(self, function: Task[Any, Any]) -> Stored:
+        """Send the function in pieces. The server keeps it until the session ends."""
+        with private_folder() as folder:
+            stored = Scratch(Location(str(folder)), is_private=False).store(function)
+            self.session.addArtifacts(stored.file.path, file=True)
+        return stored
 
     def cache(self, table: Table, *, may_be_long: bool) -> Table:
         return (
@@ -158,6 +171,13 @@ def _run_with(
 
 def _run_stored(function: Stored, items: Iterator[Any]) -> Iterator[Any]:
     yield from loaded_once(function)(items)
+
+
+def _run_uploaded(function: Stored, items: Iterator[Any]) -> Iterator[Any]:
+    from pyspark import SparkFiles  # Workers have it, but a client without Spark does not.
+
+    copy = Location.parse(SparkFiles.get(function.file.name))
+    yield from _run_stored(replace(function, file=copy), items)
 
 
 def _save(folder: Location, schema: pa.Schema, batches: Batches) -> Batches:
