@@ -21,6 +21,7 @@ from spark_bovw.errors import (
     StartAgainError,
     StorageError,
 )
+from spark_bovw.storage.endings import is_cut
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 
 if TYPE_CHECKING:
@@ -55,7 +56,10 @@ class Checkpoint:
             manifest = read_versioned(self / _MANIFEST)
         except (FileNotFoundError, InputError):
             return None
-        return manifest if manifest.get("files") == digest(self.files()) else None
+        files = self.files()
+        if manifest.get("files") != digest(files) or any(is_cut(self / name) for name in files):
+            return None
+        return manifest
 
     def others(self) -> list[Location]:
         """The stage's folders for other fingerprints, that is, for other settings or inputs."""

@@ -132,6 +132,16 @@ class Table:
         """
         return self.engine.checkpoint(self, is_repeated=is_repeated)
 
+    def pinned(self) -> "Table":
+        """Compute the table now, and never again. Use it for a listing of files that may change.
+
+        A cache is not enough, as Spark fills it late, and again after losing an executor. If a
+        pinned table is lost, the job starts again.
+        """
+        table = self.checkpoint(is_repeated=True)
+        table.count()
+        return table
+
     def rows(self) -> list[Row]:
         """Bring a bounded number of rows to the driver."""
         row = namedtuple("Row", self.columns)  # type: ignore[misc]

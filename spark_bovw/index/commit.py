@@ -72,9 +72,7 @@ def _publish(engine: Engine, index: Index, names: Collection[str]) -> None:
 
 def _remove_unused(folder: IndexFolder, new: Ledger, base: Ledger, kept: Sequence[Ledger]) -> None:
     """Delete the files that are no longer used, such as the vectors from an earlier PCA."""
-    mark = {"format": FORMAT, "settings": {}}
-    if not (file := folder / "index.json").stat() or file.read_json() != mark:
-        file.write_json(mark)
+    (folder / "index.json").ensure_json({"format": FORMAT, "settings": {}})
     for key, parent in (("dictionaries", folder / "."), ("vectors", folder / "encodings")):
         before, now = ({each[key] for each in n.facts.get("versions", ())} for n in (base, new))
         for name in before - now - {None}:

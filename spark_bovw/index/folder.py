@@ -34,6 +34,7 @@ from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_id, digest
 from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
+from spark_bovw.errors import DamagedFileError
 from spark_bovw.index.describer import Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore, Root
 from spark_bovw.index.pictures import NOTED
@@ -109,12 +110,24 @@ class IndexFolder:
 
     def opened(self, ledger: Ledger, version: Json) -> "Index":
         settings = Settings.model_validate(version["settings"])
-        arrays = (self / version["dictionaries"]).read_arrays()
+        arrays = self._read_dictionaries(ledger, self / version["dictionaries"])
         codebooks = Codebooks.from_arrays(settings.recipe, arrays)
         seen = {name: arrays[f"{name}.seen"] for name in settings.channels}
         lenders = tuple(self.root / lender for lender in version["lenders"])
         names = (version[key] for key in ("dictionaries", "encodings", "vectors"))
         return Index(self, ledger, settings, codebooks, seen, lenders, *names)
+
+    def _read_dictionaries(self, ledger: Ledger, file: Location) -> dict[str, Array]:
+        try:
+            return file.read_arrays()
+        except (FileNotFoundError, DamagedFileError) as error:
+            if not ledger.is_latest():  # Another job has removed it, and the caller starts again.
+                raise
+            raise DamagedFileError(
+                f"{file} is missing or damaged, and the encodings are useless without it. Restore "
+                f"it from a backup, or delete {self / '.'} and run the command that wrote it "
+                "again, with its first options"
+            ) from error
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from spark_bovw.index.folder import VECTORS, Index, IndexFolder, Learned
 from spark_bovw.index.segments import pca_file
 from spark_bovw.index.teaching import teach
 from spark_bovw.ledger import Ledger
+from spark_bovw.storage.endings import is_cut
 from spark_bovw.storage.location import Location
 
 _OUTGROWN = 4  # Warn once a new sample would be this many times the one the dictionaries saw.
@@ -158,6 +159,7 @@ class Indexer:
             file.delete()
         if self.split:  # A run writes no `images` table, as it has its inventory instead.
             publish(engine, self.folder, [VECTORS])
+            facts["whole_files"] = self._whole_files()
         return facts | {"encodings": dict(index.encodings), "rows": self.ledger.id}
 
     def _described(self, index: Index) -> tuple[Index, Json]:
@@ -196,7 +198,17 @@ class Indexer:
             manifest["encodings"],
             manifest["rows"],
         )
-        return is_same and self.index.is_described and pca_file(self.index) is not None
+        if not (is_same and self.index.is_described and pca_file(self.index)):
+            return False
+        has_all_rows = self.ledger.mended() == self.ledger
+        return has_all_rows and self._whole_files() >= manifest.get("whole_files", 0)
+
+    def _whole_files(self) -> int:
+        """Count the files of its own encodings, so that a later run notices if one is lost."""
+        names = filter(None, (*self.index.encodings.values(), self.index.vectors))
+        folders = (self.folder / "encodings" / name for name in names)
+        files = (folder / child.name for folder in folders for child in folder.scan())
+        return sum(file.name.endswith(".parquet") and not is_cut(file) for file in files)
 
     def _warn_if_outgrown(self, vocabulary: Mapping[str, Learned]) -> None:
         """Warn if the index has outgrown its dictionaries, which it keeps however it changes."""

@@ -23,7 +23,7 @@ from spark_bovw.learning.packing import at_unit_length, unpack
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.vectors import VectorProjection
 from spark_bovw.ledger import PublicTable
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import Location, damaged
 
 SEGMENT_ROWS = schema_of(PLACED, "chunk", "detail")
 
@@ -85,9 +85,14 @@ class VectorSegment:
         return Sample(self.images(), self.vectors())
 
     def search(self) -> nearest.Search:
-        with suppress(FileNotFoundError):
-            return nearest.open_faiss(self.faiss_file.read())
-        return partial(nearest.exactly, self.vectors())
+        try:
+            data = self.faiss_file.read()
+        except FileNotFoundError:
+            return partial(nearest.exactly, self.vectors())
+        try:
+            return nearest.open_faiss(data)
+        except RuntimeError as error:
+            raise damaged(self.faiss_file, "faiss cannot read it") from error
 
 
 class Share(NamedTuple):

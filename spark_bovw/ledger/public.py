@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from spark_bovw.engine import Engine
+from spark_bovw.storage.endings import is_cut
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.tables import remove_parts
 
@@ -24,14 +25,17 @@ class PublicTable:
         return self.folder / f"part-{int(origin, 16):020}.parquet"
 
     def update(self, engine: Engine, makers: Mapping[str, Maker]) -> None:
-        """Write the missing parts and remove the others. Any change marks the table unfinished."""
+        """Write missing or cut parts, and remove others. A change marks the table unfinished."""
         wanted = {self.part(origin).name: make for origin, make in makers.items()}
         present = {child.name for child in self.folder.scan() if child.name.startswith("part-")}
-        if present != wanted.keys():
+        lacking = [
+            (self.folder / name, make)
+            for name, make in wanted.items()
+            if name not in present or is_cut(self.folder / name)
+        ]
+        if lacking or present != wanted.keys():
             self.mark_unfinished()
-            if lacking := [
-                (self.folder / n, make) for n, make in wanted.items() if n not in present
-            ]:
+            if lacking:
                 engine.map(_write, lacking)
             remove_parts(self.folder, wanted.keys())
             (self.folder / "_parts.json").delete()  # Format 2 listed its parts there.

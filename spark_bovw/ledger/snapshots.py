@@ -11,9 +11,13 @@ import random
 import re
 import time
 import uuid
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
 
+from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
-from spark_bovw.errors import OvertakenError
+from spark_bovw.errors import DamagedFileError, OvertakenError
 from spark_bovw.storage.location import Location, read_versioned
 
 NONE = "0" * 10
@@ -32,11 +36,37 @@ def latest_name(folder: Location) -> str:
     return _highest(folder, "json")
 
 
-def latest(folder: Location) -> tuple[str, Json] | None:
-    """Return the latest snapshot's name and content, or None if there is none."""
-    if (name := latest_name(folder)) == NONE:
+class Latest(NamedTuple):
+    name: str
+    values: Json
+    is_damaged: bool
+    """If so, `values` are those of the last snapshot that is whole."""
+
+
+def latest(folder: Location) -> Latest | None:
+    """Read the latest snapshot, or return None if there is none."""
+    if not (names := sorted(_names(folder, "json"), reverse=True)):
         return None
-    return name, read_versioned(folder / f"{name}.json")
+    newest = folder / f"{names[0]}.json"
+    for name in names:
+        with suppress(DamagedFileError):
+            values = read_versioned(folder / f"{name}.json")
+            if name != names[0]:
+                _warn_once(newest)
+            return Latest(names[0], values, is_damaged=name != names[0])
+    raise DamagedFileError(
+        f"{newest} is damaged, and no earlier snapshot is whole. Restore it from a backup, or "
+        f"delete {folder.parent} and run the command that wrote it again, with its first options"
+    )
+
+
+@cache
+def _warn_once(snapshot: Location) -> None:
+    log.warning(
+        "%s is damaged, so the snapshot before it is used. That lacks the last update, until the "
+        "command that made it is run again",
+        snapshot,
+    )
 
 
 def is_settled(folder: Location, name: str) -> bool:
@@ -65,5 +95,9 @@ def remove_before(folder: Location, name: str, but: str | None) -> None:
 
 
 def _highest(folder: Location, *kinds: str) -> str:
+    return max(_names(folder, *kinds), default=NONE)
+
+
+def _names(folder: Location, *kinds: str) -> list[str]:
     matches = filter(None, (_FILE.fullmatch(child.name) for child in folder.scan()))
-    return max((match[1] for match in matches if match[2] in kinds), default=NONE)
+    return [match[1] for match in matches if match[2] in kinds]

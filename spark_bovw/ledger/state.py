@@ -21,6 +21,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.errors import DamagedFileError, OvertakenError, StorageError
 from spark_bovw.ledger import snapshots
 from spark_bovw.ledger.segments import DESCRIBED, Segment
+from spark_bovw.storage.endings import is_cut
 from spark_bovw.storage.location import FORMAT, Location, as_parquet, read_versioned
 from spark_bovw.storage.tables import part_name
 
@@ -39,14 +40,18 @@ class Ledger:
     """The archive that was listed."""
     facts: Json = field(default_factory=dict)
     """Whatever else its owner commits with the rows."""
+    is_damaged: bool = False
+    """Whether the snapshot's file is damaged, so that this has the content of the one before."""
 
     @classmethod
     def open(cls, folder: Location) -> "Ledger":
         if not (found := snapshots.latest(folder / _SNAPSHOTS)):
             return cls._of_format_2(folder)
-        name, values = found
+        values = found.values
         segments = tuple(Segment(**each) for each in values["segments"])
-        return cls(folder, name, segments, values["images"], values["facts"])
+        return cls(
+            folder, found.name, segments, values["images"], values["facts"], found.is_damaged
+        )
 
     @classmethod
     def _of_format_2(cls, folder: Location) -> "Ledger":
@@ -122,11 +127,11 @@ class Ledger:
         )
 
     def mended(self) -> "Ledger":
-        """Drop each segment whose file is missing or truncated, so that its rows are made again."""
+        """Drop each segment whose file is missing or damaged, so that its rows are made again."""
         sizes = {child.name: child.size for child in self.folder.scan()}
-        return replace(
-            self, segments=tuple(s for s in self.segments if sizes.get(s.name) == s.size)
-        )
+        present = (each for each in self.segments if sizes.get(each.name) == each.size)
+        whole = (each for each in present if not is_cut(self.folder / each.name))
+        return replace(self, segments=tuple(whole))
 
     def new_name(self) -> str:
         """Name a draft's new file, with the snapshot number that `remove_unused` judges it by."""
@@ -146,13 +151,14 @@ class Ledger:
         This snapshot's files stay for its readers until the next commit, unless `erasing` is set.
         """
         is_same = replace(draft, snapshot=self.snapshot) == self and self.is_stored
-        if is_same and not erasing and snapshots.is_settled(self._snapshots, self.snapshot):
+        may_stay = is_same and not erasing and not self.is_damaged
+        if may_stay and snapshots.is_settled(self._snapshots, self.snapshot):
             return self
         new = draft._committed(self.snapshot)
-        if not (self.folder / _STATE).stat() or read_versioned(self.folder / _STATE)["parts"]:
-            (self.folder / _STATE).write_json({"format": FORMAT, "parts": {}})
+        (self.folder / _STATE).ensure_json({"format": FORMAT, "parts": {}})
         kept = new.segments if erasing else (*new.segments, *self.segments)
-        snapshots.remove_before(self._snapshots, new.snapshot, None if erasing else self.snapshot)
+        spared = None if erasing or self.is_damaged else self.snapshot
+        snapshots.remove_before(self._snapshots, new.snapshot, spared)
         new.remove_unused(self.folder, {segment.name for segment in kept})
         return new
 
@@ -178,7 +184,8 @@ class Ledger:
     def _committed(self, base: str) -> "Ledger":
         values: Json = {"format": FORMAT, "images": self.images, "facts": self.facts}
         values["segments"] = [segment._asdict() for segment in self.segments]
-        return replace(self, snapshot=snapshots.commit(self._snapshots, base, values))
+        name = snapshots.commit(self._snapshots, base, values)
+        return replace(self, snapshot=name, is_damaged=False)
 
     def _write(self, rows: pa.Table) -> Segment:
         data = as_parquet(rows := rows.sort_by("image_id").combine_chunks())

@@ -6,6 +6,8 @@ A file appears whole or not at all, and nothing here renames a folder.
 import io
 import json
 import os
+import re
+import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -27,6 +29,8 @@ from spark_bovw.storage.base import Opened, ReplacedError, Stat, Store
 
 _READ_AHEAD = 1 << 20
 _BATCH_ROWS = 8192
+# Arrow reports these faults of a Parquet file as it does a failing disk.
+_UNDECODED = re.compile(r"deserialize thrift|ZSTD decompression|Corrupt snappy|Unexpected end of")
 FORMAT = 3
 SUCCESS = "_SUCCESS"
 
@@ -135,13 +139,28 @@ class Location:
                 Path(self.path).rmdir()
 
     def read_json(self) -> Any:
-        return json.loads(self.read())
+        data = self.read()
+        try:
+            return json.loads(data)
+        except ValueError as error:
+            raise damaged(self, "it is not valid JSON") from error
 
     def write_json(self, value: object) -> None:
         self.write(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode())
 
+    def ensure_json(self, value: object) -> None:
+        """Write the value, unless the file holds it already."""
+        with suppress(FileNotFoundError, DamagedFileError):
+            if self.read_json() == value:
+                return
+        self.write_json(value)
+
     def read_arrays(self) -> dict[str, Array]:
-        return dict(np.load(io.BytesIO(self.read()), allow_pickle=False))
+        data = self.read()
+        try:
+            return dict(np.load(io.BytesIO(data), allow_pickle=False))
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise damaged(self, "its arrays cannot be read") from error
 
     def write_arrays(self, arrays: Mapping[str, Array]) -> None:
         buffer = io.BytesIO()
@@ -176,7 +195,11 @@ class Location:
                 try:
                     yield pq.ParquetFile(stream, pre_buffer=False)
                 except pa.ArrowInvalid as error:
-                    raise DamagedFileError(f"{self} is damaged: {error}") from error
+                    raise damaged(self, "it is not valid Parquet") from error
+                except OSError as error:
+                    if not _UNDECODED.search(str(error)):
+                        raise
+                    raise damaged(self, "part of it cannot be decoded") from error
 
     @contextmanager
     def _access(self) -> Iterator[Store]:
@@ -258,11 +281,20 @@ class _Stream(io.RawIOBase):
             raise StorageError(str(error)) from error
 
 
+def damaged(file: Location, cause: str) -> DamagedFileError:
+    return DamagedFileError(
+        f"{file} is incomplete or damaged: {cause}. Restore it from a backup, or delete it and run "
+        "the command that wrote it again"
+    )
+
+
 def read_versioned(file: Location) -> Json:
     """Read one of our JSON files, and refuse a format from a later version."""
     try:
         values = dict(file.read_json())
         is_newer = values["format"] > FORMAT
+    except DamagedFileError:
+        raise
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged, or was not written by spark-bovw") from error
     if is_newer:

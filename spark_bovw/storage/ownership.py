@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Literal
 
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.errors import InputError
+from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import SUCCESS, Location
 
@@ -46,6 +46,7 @@ _DEBRIS = re.compile(
     re.IGNORECASE,
 )
 _DIGEST = "[0-9a-f]{16}"
+_LONG_PART = r"part-\d{20}\.parquet"
 
 
 def is_unedited(file: Location) -> bool:
@@ -138,8 +139,19 @@ def _folder(members: Mapping[str, Test]) -> Test:
     return is_ours
 
 
-def _parts(*columns: str) -> Test:
-    return _folder({r"part-\d+\.parquet": _columns(*columns), r"_parts\.json": _json("parts")})
+def _is_damaged_table(file: Location) -> bool:
+    try:
+        file.read_schema()
+    except DamagedFileError:
+        return True
+    return False
+
+
+def _parts(*columns: str, name: str = r"part-\d+\.parquet") -> Test:
+    """Make a test for a folder of parts. A damaged part is known by its name, if that is long."""
+    is_whole = _folder({name: _columns(*columns), r"_parts\.json": _json("parts")})
+    is_damaged = _folder({_LONG_PART: _file(_is_damaged_table)})
+    return lambda place: is_whole(place) or is_damaged(place)
 
 
 def _table(*columns: str) -> Test:
@@ -186,9 +198,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
     "index": {
         "_index": _INTERNALS,
         "images": _parts("image_id", "location", "hash", "status", "reason"),
-        "vectors": _folder(
-            {r"_parts\.json": _json("parts"), r"part-\d{20}\.parquet": _columns("vector")}
-        ),
+        "vectors": _parts("vector", name=_LONG_PART),
         "summary.json": _json("described"),
     },
     "predictions": {
@@ -242,7 +252,7 @@ def claim(out: Location, kind: Kind, *inputs: Location | None) -> None:
             cause = (
                 f"is part of an earlier {owner} output"
                 if owner
-                else "was not written by spark-bovw, or has been edited"
+                else "was not written by spark-bovw, or has been edited or damaged"
             )
             raise InputError(f"{out / name} {cause}; move it, or choose another folder")
 
