@@ -5,7 +5,7 @@ from typing import Annotated
 
 from spark_bovw.cli import options, tables
 from spark_bovw.cli.exploring import INDEX
-from spark_bovw.cli.options import Place, option, prepare, uri
+from spark_bovw.cli.options import Place, flag, option, prepare, uri
 from spark_bovw.common.console import counted
 from spark_bovw.errors import InputError
 
@@ -34,18 +34,25 @@ def audit(
 def select(
     index: Annotated[Place, INDEX],
     out: Annotated[Place, uri("The .csv list to write or, with --as, the folder to copy into.")],
+    labels: options.Labels = None,
     with_: options.Joined = None,
     where: options.Where = None,
     count: Annotated[
         int | None, option("Keep only this many images, as varied as possible.", min=1)
     ] = None,
     as_: Annotated[Form | None, option("Copy the images, in this form.", None, "--as")] = None,
+    originals: Annotated[
+        bool,
+        flag("--originals", "Copy even HEIC, AVIF, JPEG XL and DICOM files, with their headers."),
+    ] = False,
     overwrite: options.Overwrite = False,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
     """Choose images by a condition, and write them as a list, class folders or tar shards."""
+    from spark_bovw.archive.label_tables.folders import tables_at
     from spark_bovw.queries.select.job import Selection, select_images
+    from spark_bovw.queries.select.labelled import OF_LABELS
     from spark_bovw.queries.select.rows import Question
 
     if out.name.lower().endswith(".csv") == bool(as_):
@@ -53,7 +60,16 @@ def select(
             "--out is a .csv file for a manifest, or a folder with --as folders or --as webdataset"
         )
     prepared = prepare(None, set_, master, scoring=True)
-    selection = Selection(Question.of(with_ or (), where), count, out, as_, overwrite)
+    selection = Selection(
+        question=Question.of(with_ or (), where, OF_LABELS),
+        count=count,
+        out=out,
+        form=as_,
+        overwrite=overwrite,
+        labels=tables_at(labels or ()),
+        originals=originals,
+    )
     counts = select_images(index, selection, *prepared)
     names = [name for name in ("matching", "images", "shards", "written") if name in counts]
-    tables.show([*tables.count_rows(counts, *names), ("at", str(out))])
+    sources = ("labels", counted(counts["labels"]))
+    tables.show([*tables.count_rows(counts, *names), sources, ("at", str(out))])

@@ -2,28 +2,34 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
-from spark_bovw.archive.entries import is_tagged
+from spark_bovw.archive.entries import MARK, is_tagged
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PLACED
 from spark_bovw.common.arrow import Batches, groups, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.types import Json
-from spark_bovw.engine import Table, by_range, count_of, equals, read_files
+from spark_bovw.engine import Engine, Table, by_range, equals, literal, read_files
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.queries.select import names, receipts
-from spark_bovw.queries.select.parts import PLANNED, WRITTEN, Writer, stated
-from spark_bovw.storage.location import FORMAT, Location
+from spark_bovw.queries.select.conversion import IS_FOREIGN, Conversion
+from spark_bovw.queries.select.labelled import is_tagged_in
+from spark_bovw.queries.select.parts import DESCRIBED, PLANNED, WRITTEN, Writer, for_loaders
+from spark_bovw.queries.select.turns import Turn
+from spark_bovw.storage.base import PARTIAL
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.locks import locked
 from spark_bovw.storage.ownership import SELECTION, is_debris
 
 PART_BYTES, PART_IMAGES = 200_000_000, 5000
+MOST_LINES = 5_000_000  # of `metadata.jsonl`, which the driver writes
 
-_ORDERED = schema_of("order", PLACED, "label", "format")
+_ORDERED = schema_of("order", DESCRIBED)
 _PATHS = schema_of("path")
 _LABELS = "metadata.jsonl"
 # Loose files are shuffled, as training likes them. A container is read only forward.
@@ -38,47 +44,86 @@ def claim_data_set(out: Location, *inputs: Location) -> None:
             raise InputError(f"--out lies in {source}, which it would alter; choose another folder")
     if (found := out.stat()) and not found.is_folder:
         raise InputError(f"{out}: a file stands where a folder should be")
-    if not (out / SELECTION).stat() and not all(is_debris(c.name) for c in out.scan()):
+    others = (c for c in out.scan() if not is_debris(c.name) and not PARTIAL.fullmatch(c.name))
+    if any(others) and not (out / SELECTION).stat():
         raise InputError(
             f"{out} holds other files, which would join the data set; choose a new folder"
         )
 
 
-def write_data_set(rows: Table, out: Location, options: IngestOptions, *, as_shards: bool) -> Json:
-    """Write cached rows of `ROWS` with `label` and `split`, and count the files `written`."""
-    engine, ending, folders = rows.engine, _shared_ending(rows) if as_shards else None, {}
-    if not as_shards:
-        folders = _class_folders(rows)
-    sizes = rows.group_by("split", count="count(*)", total="sum(size)").rows()
-    plans = (
-        _planned(rows, *each, folders=folders, ending=ending) for each in sorted(sizes, key=str)
-    )
-    plan = Table.union(*plans).cache()
+def write_data_set(
+    rows: Table,
+    out: Location,
+    options: IngestOptions,
+    conversion: Conversion,
+    summary: Json,
+    *,
+    as_shards: bool,
+) -> Json:
+    """Write rows of `ROWS` and `KNOWN`. Return the summary, with the count of files `written`."""
+    has_tags = bool(rows.where(is_tagged_in("label")).count())
+    rows = _with_firsts(rows, has_tags=has_tags).cache()
+    folders = {} if as_shards else _class_folders(rows)
+    needs_tables = _needs_label_tables(rows, folders)
+    if as_shards:
+        conversion = replace(conversion, ending=_shared_ending(rows, conversion))
+    plan = _plan(rows, folders, conversion, has_tags=has_tags)
     parts = {row.part for row in plan.select("part").distinct().rows()}
-    is_needed = any(is_tagged(label) or label != name for label, name in folders.items())
-    tables = _label_tables(plan, is_split=any(each.split for each in sizes)) if is_needed else {}
-    of_tables = digest({path: content_hash(data) for path, data in tables.items()})
+    tables = _label_tables(plan, has_tags=has_tags) if needs_tables else {}
+    hashes = {path: content_hash(data) for path, data in tables.items()}
+    turn = Turn(out, digest(sorted(parts), hashes))
+    writer = Writer(turn, options, conversion, has_tags)
 
-    (out / SELECTION).write_json({"format": FORMAT, "finished": False})
-    kept = {receipts.receipt_file(out, part) for part in (*parts, of_tables)}
-    if earlier := [file for file in receipts.receipts_in(out) if file not in kept]:
-        _remove_others(plan, out, earlier)
-    shared = plan.in_groups(engine.task_count(len(parts)), "part", "image_id")
-    written = shared.apply(Writer(out, options, ending), WRITTEN).totals(n="sum(files)").n
-    if tables:
-        vouched = ({"path": path, "file_hash": content_hash(data)} for path, data in tables.items())
-        receipts.write_receipt(receipts.receipt_file(out, of_tables), vouched)
-    for path, data in tables.items():
-        receipts.write_new(out / path, data)
-    for file in earlier:  # Until now, these receipts covered the files that both selections have.
-        file.delete()
-    return {"written": int(written)} | ({"shards": len(parts)} if as_shards else {})
+    with locked(out, f"another select is writing to {out}; wait for it, or choose another folder"):
+        turn.begin()
+        found = receipts.receipts_in(out)
+        _remove_partial_files(plan.engine, out, found)
+        kept = {receipts.receipt_file(out, part) for part in (*parts, digest(hashes))}
+        if earlier := [file for file in found if file not in kept]:
+            _remove_others(plan, out, earlier)
+        shared = plan.in_groups(plan.engine.task_count(len(parts)), "part", "image_id")
+        counts = shared.apply(writer, WRITTEN).totals(
+            files="sum(files)", converted="sum(converted)"
+        )
+        if tables:
+            vouched = [{"path": path, "file_hash": each} for path, each in hashes.items()]
+            with turn.writing(receipts.receipt_file(out, digest(hashes)), vouched):
+                for path, data in tables.items():
+                    receipts.write_new(out / path, data)
+        turn.check()
+        for file in earlier:  # Until now, these covered the files that both selections have.
+            file.delete()
+        summary = summary | {"written": int(counts.files)}
+        if as_shards:
+            summary["shards"] = len(parts)
+        turn.finish(summary)
+    if counts.converted:
+        log.warning(
+            "images that usual loaders cannot read, written as 8-bit pictures with no metadata: "
+            "%s. --originals copies the files instead, with all that their headers hold",
+            f"{int(counts.converted):,}",
+        )
+    return summary
 
 
-def _shared_ending(rows: Table) -> str:
+def _with_firsts(rows: Table, *, has_tags: bool) -> Table:
+    """Add `is_first`. Tags need it: the first image of each split has a tag, if any there has."""
+    if not has_tags:
+        return rows.with_columns(is_first="false")
+    lacks_tags = f"CASE WHEN label IS NULL THEN 1 WHEN label = {literal(MARK)} THEN 2 ELSE 0 END"
+    keyed = rows.with_columns(key=f"CAST({lacks_tags} AS string) || image_id")
+    firsts = keyed.group_by("split", first="min(key)").select(key="first", is_first="true")
+    marked = keyed.join(firsts, "key", how="left")
+    return marked.with_columns(is_first="coalesce(is_first, false)").drop("key")
+
+
+def _shared_ending(rows: Table, conversion: Conversion) -> str:
     """Choose one extension for all images. Shard readers need that, and detect the real format."""
-    counts = rows.totals(others=count_of("coalesce(format, '') != 'PNG'"))
-    return "jpg" if counts.others else "png"
+    kinds = {row.format for row in rows.select("format").distinct().rows()}
+    endings = {conversion.ending_for(kind) for kind in kinds}
+    if conversion.originals and len(endings) == 1:
+        return min(endings)
+    return "png" if endings == {"png"} else "jpg"
 
 
 def _class_folders(rows: Table) -> dict[str, str]:
@@ -94,47 +139,93 @@ def _class_folders(rows: Table) -> dict[str, str]:
     return names.class_folders(labels)
 
 
-def _planned(
-    rows: Table,
-    split: str | None,
-    count: int,
-    total: int,
-    *,
-    folders: Mapping[str, str],
-    ending: str | None,
+def _needs_label_tables(rows: Table, folders: Mapping[str, str]) -> bool:
+    """Whether folders alone would mislead a loader. It would take `unlabelled` for a class."""
+    if not folders:
+        return False
+    count, labelled = rows.totals(count="count(*)", labelled="count(label)")
+    if labelled == count and all(label == name for label, name in folders.items()):
+        return False
+    if count > MOST_LINES:
+        raise InputError(
+            f"these labels need a {_LABELS}, which holds up to {MOST_LINES:,} images; use --as "
+            "webdataset"
+        )
+    return True
+
+
+def _plan(
+    rows: Table, folders: Mapping[str, str], conversion: Conversion, *, has_tags: bool
 ) -> Table:
-    rows = rows.where(equals("split", split) if split else "split IS NULL")
-    size = max(1, min(PART_IMAGES, PART_BYTES * count // max(1, int(total))))
-    task = partial(_plan_shard, split, ending) if ending else partial(_plan_files, split, folders)
-    return by_range(task, rows.with_columns(order=_ORDER), _ORDERED, count, size, PLANNED, "order")
+    """Cut each split into parts, and give each image its `path`. Return cached `PLANNED` rows."""
+    # A converted image takes about two bytes for each pixel.
+    size = "size" if conversion.originals else f"if({IS_FOREIGN}, 2 * width * height, size)"
+    ordered = rows.with_columns(order=f"if(is_first, '', {_ORDER})")
+    splits = rows.group_by("split", count="count(*)", total=f"sum({size})").rows()
+    plans = []
+    for split, count, total in sorted(splits, key=str):
+        own = ordered.where(equals("split", split) if split else "split IS NULL")
+        images = max(1, min(PART_IMAGES, PART_BYTES * count // max(1, int(total))))
+        task = partial(_plan_part, split, folders, conversion, has_tags)
+        plans.append(by_range(task, own, _ORDERED, count, images, PLANNED, "order"))
+    return Table.union(*plans).cache()
 
 
-def _plan_shard(split: str | None, ending: str, number: int, rows: pa.Table) -> Batches:
-    yield _part(with_columns(rows, path=f"{split or 'shard'}-{number:06}.tar"), ending)
-
-
-def _plan_files(split: str | None, folders: Mapping[str, str], _: int, rows: pa.Table) -> Batches:
+def _plan_part(
+    split: str | None,
+    folders: Mapping[str, str],
+    conversion: Conversion,
+    has_tags: bool,
+    number: int,
+    rows: pa.Table,
+) -> Batches:
     def path(row: Json) -> str:
         folder = folders.get(row["label"], "images") if row["label"] else names.UNLABELLED
-        name = f"{names.file_stem(row['image_id'])}.{names.ending_of(row['format'])}"
+        name = f"{names.file_stem(row['image_id'])}.{conversion.ending_for(row['format'])}"
         return "/".join(filter(None, (split, folder, name)))
 
-    yield _part(with_columns(rows, path=[*map(path, rows.to_pylist())]), None)
+    columns = ["image_id", "hash", "label", "path"]
+    if conversion.ending:
+        rows = with_columns(rows, path=f"{split or 'shard'}-{number:06}.tar")
+        columns += ["label_source", "is_first"]
+    else:
+        rows = with_columns(rows, path=[*map(path, rows.to_pylist())])
+    decisive = [rows.select(columns).to_pydict(), conversion.ending]
+    if conversion.ending:
+        decisive.append(has_tags)
+    if any(map(conversion.may_convert, rows["format"].to_pylist())):
+        decisive.append(["converted", conversion.levels.text])
+    yield with_columns(rows, part=digest(*decisive))
 
 
-def _part(rows: pa.Table, ending: str | None) -> pa.Table:
-    content = rows.select(["image_id", "hash", "label", "path"]).to_pydict()
-    return with_columns(rows, part=digest(content, ending))
-
-
-def _label_tables(plan: Table, *, is_split: bool) -> dict[str, bytes]:
+def _label_tables(plan: Table, *, has_tags: bool) -> dict[str, bytes]:
     """Build `metadata.jsonl`, at the root or in each split, for labels that no folder can name."""
     lines: dict[str, list[str]] = {}
-    for path, label in sorted(plan.select("path", "label").rows()):
-        top, name = path.split("/", 1) if is_split and path.count("/") == 2 else ("", path)
-        record = {"file_name": name, "label": stated(label)}
+    rows = plan.select("path", "label", "label_source", "is_first").rows()
+    for row in sorted(rows, key=lambda row: (not row.is_first, row.path)):
+        top, name = row.path.split("/", 1) if row.path.count("/") == 2 else ("", row.path)
+        label = for_loaders(row.label, has_tags=has_tags, is_first=row.is_first)
+        record = {"file_name": name, "label": label, "label_source": row.label_source or ""}
         lines.setdefault(f"{top}/{_LABELS}".lstrip("/"), []).append(json.dumps(record) + "\n")
-    return {path: "".join(each).encode() for path, each in lines.items()}
+    return {path: "".join(each).encode() for path, each in sorted(lines.items())}
+
+
+def _remove_partial_files(engine: Engine, out: Location, found: list[Location]) -> None:
+    """Delete what a killed job was writing. Its receipts name the folders that it wrote in."""
+    folders = [""]
+    if found:
+        paths = read_files(engine, found, receipts.RECEIPT).where("path LIKE '%/%'")
+        named = paths.select(folder="regexp_extract(path, '^(.*)/', 1)").distinct()
+        folders += [row.folder for row in named.rows()]
+    engine.map(partial(_remove_partial_files_in, out), folders)
+
+
+def _remove_partial_files_in(out: Location, name: str) -> None:
+    folder = out / name
+    if folder.path_from(out) is None:
+        return
+    for partial_name in [child.name for child in folder.scan() if PARTIAL.fullmatch(child.name)]:
+        (folder / partial_name).delete()
 
 
 def _remove_others(plan: Table, out: Location, earlier: list[Location]) -> None:

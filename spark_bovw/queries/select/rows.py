@@ -1,6 +1,6 @@
 """An index's images, with the columns of other commands' answers, that meet a condition."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -17,12 +17,14 @@ from spark_bovw.index.pictures import FACTS, PUBLIC_FACTS
 from spark_bovw.ledger import rows_of
 from spark_bovw.predict.table import TABLE
 from spark_bovw.queries.answers import AUDITED, DUPLICATES, TOPICS, summary_in
+from spark_bovw.queries.select.spares import with_spares_checked
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.train.scoring import RANKING
 
 ROWS = schema_of(PLACED, "chunk", FACTS)
 
 _OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS)
+_SPARENESS = {"keep", "kind", "copy_of", "group", "exact"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ class Question:
     condition: Condition | None
 
     @classmethod
-    def of(cls, folders: Sequence[Location], where: str | None) -> "Question":
+    def of(
+        cls, folders: Sequence[Location], where: str | None, more: pa.Schema | None = None
+    ) -> "Question":
+        """`more` has the columns that the caller adds between `joined` and `matching`."""
         tables: dict[str, Location] = {}
         for name, table in (each for folder in folders for each in _tables_in(folder).items()):
             if tables.setdefault(name, table) != table:
@@ -65,6 +70,8 @@ class Question:
         others = " or ".join(kind.command for name, kind in _KINDS.items() if name not in tables)
         hint = f". For more, give the output of {others} as --with" * bool(others)
         columns = schema_of(_OWN, *(_KINDS[name].columns for name in tables))
+        if more is not None:
+            columns = schema_of(columns, more)
         return cls(tables, None if where is None else Condition.of(where, columns, hint))
 
     @property
@@ -72,20 +79,52 @@ class Question:
         return TABLE in self.tables
 
     def rows(self, engine: Engine, index: Index) -> Table:
-        """Rows of `ROWS`, with the joined columns, cached."""
+        """The rows of `joined` that meet the condition, cached."""
+        return self.matching(self.joined(engine, index), index)
+
+    def joined(self, engine: Engine, index: Index) -> Table:
+        """A row of `ROWS` for each of the index's images, with the joined columns."""
         rows = rows_of(engine, index.ledger, schema_of(ROWS, "status")).where(IS_ACCEPTED)
         rows = rows.select(*ROWS.names).cache()
         for name, table in self.tables.items():
             rows = _joined(rows, _KINDS[name], table, index)
+        if "duplicates" in self.tables and self.uses(_SPARENESS):
+            rows = with_spares_checked(rows, self.tables["duplicates"])
+        return rows
+
+    def uses(self, columns: Collection[str]) -> bool:
+        return self.condition is not None and not self.condition.columns.isdisjoint(columns)
+
+    def matching(self, rows: Table, index: Index) -> Table:
         if self.condition is None:
             return rows
-        if self.condition.columns & {*FACTS.names} and rows.where("width IS NULL").count():
+        if self.uses(FACTS.names) and rows.where("width IS NULL").count():
             raise InputError(
                 f"{index.folder.root} lacks its images' sizes and times; run spark-bovw index on "
                 "it once, without --only"
             )
-        found = rows.apply(self.condition, schema_of("image_id"))
+        judged = rows.select(*self.condition.schema.names)
+        found = judged.apply(self.condition, schema_of("image_id")).cache()
+        _warn_of_nulls(rows.join(found, "image_id", how="anti"), self.condition)
         return rows.join(found, "image_id", how="semi").cache()
+
+
+def _warn_of_nulls(left_out: Table, condition: Condition) -> None:
+    """Say how many images may have failed the condition only for lack of a value."""
+    # A null in `copy_of` is an answer: the file is no copy.
+    names = sorted(condition.columns - {"copy_of"})
+    if not names:
+        return
+    counts = left_out.totals(**{f"no_{n}": count_of(f"{quoted(n)} IS NULL") for n in names})
+    for name, count in zip(names, counts, strict=True):
+        if count:
+            log.warning(
+                "%s images have no %s, and are left out. To keep them, add OR %s IS NULL to "
+                "that part of --where",
+                f"{count:,}",
+                "time" if name == "taken" else name,
+                name,
+            )
 
 
 def _tables_in(folder: Location) -> dict[str, Location]:

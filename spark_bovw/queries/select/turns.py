@@ -1,0 +1,61 @@
+"""One job at a time writes a data set's folder.
+
+A local folder is locked, so a second job is refused. A store has no lock that ends with a killed
+job. There the later job takes over, by naming its selection in the folder's marker, and the earlier
+one stops when it sees that. If it was too late, it marks the data set as unfinished.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from spark_bovw.common.types import Json
+from spark_bovw.errors import InputError
+from spark_bovw.queries.select import receipts
+from spark_bovw.storage.location import FORMAT, Location
+from spark_bovw.storage.ownership import SELECTION
+
+
+@dataclass(frozen=True)
+class Turn:
+    out: Location
+    selection: str
+    """A digest of all that the job writes. Two jobs that write the same cannot mix."""
+
+    def begin(self) -> None:
+        self._mark(self.selection)
+
+    def check(self) -> None:
+        if not self._is_ours():
+            raise self._overtaken()
+
+    @contextmanager
+    def writing(self, receipt: Location, vouched: Sequence[dict[str, str]]) -> Iterator[None]:
+        """Write a receipt, and then, in the block, the files that it vouches for."""
+        self.check()
+        receipts.write_receipt(receipt, vouched)
+        try:
+            yield
+        finally:
+            if not self._is_ours():
+                # The other job may have removed the receipt, which the next needs to tidy up.
+                receipts.write_receipt(receipt, vouched)
+                self._mark(None)
+                raise self._overtaken()
+
+    def finish(self, summary: Json) -> None:
+        self.check()
+        (self.out / SELECTION).write_json(summary | {"selection": self.selection, "finished": True})
+
+    def _mark(self, selection: str | None) -> None:
+        marker = {"format": FORMAT, "selection": selection, "finished": False}
+        (self.out / SELECTION).write_json(marker)
+
+    def _is_ours(self) -> bool:
+        return bool((self.out / SELECTION).read_json().get("selection") == self.selection)
+
+    def _overtaken(self) -> InputError:
+        return InputError(
+            f"another select has written to {self.out} at the same time. When it has ended, run "
+            "the one that you want again"
+        )
