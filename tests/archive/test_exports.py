@@ -244,12 +244,12 @@ def test_cvats_subsets_and_repeated_boxes(folder):
     images = "".join(f'<image name="{p}" subset="{s}">{boxes}</image>' for p, s in named)
     (file := folder / "annotations.xml").write_text(f"<annotations>{images}</annotations>")
     assert [*map(labels(file).get, TRUTH)] == [("0", s) for s in ("train", "test", "validation")]
-    file.write_text(file.read_text().replace("Validation", "default"))
-    with pytest.raises(InputError, match="the split is 'default'"):
+    file.write_text(file.read_text().replace("Validation", "batch 2"))
+    with pytest.raises(InputError, match="the split is 'batch 2'"):
         read(file)
 
 
-def test_cells_merged_down_an_ods_column_are_refused(folder):
+def test_a_merged_cell_that_hides_another_label_is_refused(folder):
     pd.DataFrame({"label": TRUTH.values(), "path": [*TRUTH]}).to_excel(
         folder / "t.ods", engine="odf"
     )

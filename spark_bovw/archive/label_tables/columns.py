@@ -8,6 +8,7 @@ from functools import cached_property
 
 from spark_bovw.archive.entries import MAYBE_UNTOUCHED, UNTOUCHED, as_label
 from spark_bovw.archive.grouping import usual_group, usual_group_columns
+from spark_bovw.archive.label_tables.label_studio import is_flat_export, label_columns
 from spark_bovw.archive.label_tables.lists import labels_in, refuse_pairs_of_marks
 from spark_bovw.archive.label_tables.spreadsheet import from_cell
 from spark_bovw.archive.names import is_named_like_image, split_named
@@ -39,9 +40,6 @@ _PATHS = (
 )
 _LABELS = ("labels", "class", "classname", "category", "target")
 _RARER_LABELS = ("choice", "choices", "tag", "tags")
-_OF_LABEL_STUDIO = (
-    *("annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),
-)
 _SPLITS = ("set", "subset", "dataset", "partition", "phase", "side")
 _MARKS = dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "x", "yes"), True)
 _MARKS |= dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "", "no"), False)
@@ -59,7 +57,8 @@ def known_columns(header: Cells, options: IngestOptions) -> int:
 
 def may_give_labels(header: Cells, values: Sequence[Cells]) -> bool:
     """Whether the table seems to have labels, judging by its header and its first rows."""
-    is_named = "label" in map(plain_name, header) or _label_names([*header, ""], -1)
+    is_named = "label" in map(plain_name, header) or _label_names(header)
+    is_named = is_named or is_flat_export(header)
     return bool(is_named or _class_columns(range(len(header)), values, are_tags=False))
 
 
@@ -104,10 +103,12 @@ class Columns:
             split = next((n for n in named if all(map(split_named, values[n]))), None)
         if options.label_field not in ("", "label"):
             label = required("label_field", options.label_field)
-        elif options.label_field and {*names} >= {"annotationid", "annotator", "choice"}:
-            label = place("choice")  # In Label Studio's export, `label` is what was imported.
-        elif options.label_field and (label := place("label")) is None:
-            if len(alike := _label_names(header, path)) > 1:
+        elif options.label_field:
+            if is_flat_export(header):
+                alike = label_columns(header, values, path)
+            else:
+                alike = ["label"] if "label" in names else _label_names(header)
+            if len(alike) > 1:
                 raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
             label = place(alike[0]) if alike else None
         group = None
@@ -203,14 +204,8 @@ def _holds_several(cell: str) -> bool:
     return False
 
 
-def _label_names(header: Cells, path: int) -> list[str]:
-    """List the likely label columns, for a table that has none named `label`.
-
-    Label Studio names its label column after the project's control.
-    """
-    names = {plain_name(each): each for each in header if each != header[path]}
-    if names.keys() >= {"annotationid", "annotator"}:
-        return [each for name, each in names.items() if name not in (*_OF_LABEL_STUDIO, "id", "")]
+def _label_names(header: Cells) -> list[str]:
+    """List the likely label columns, for a table that has none named `label`."""
     found = ([each for each in header if plain_name(each) in u] for u in (_LABELS, _RARER_LABELS))
     return next(filter(None, found), [])
 

@@ -3,20 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, islice
 from typing import BinaryIO
 
 from spark_bovw.archive.label_tables.columns import Cells, known_columns
 from spark_bovw.archive.label_tables.spreadsheet import is_wrapped
 from spark_bovw.archive.names import IMAGE_ENDING, split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.spelling import plain_label
 from spark_bovw.errors import InputError, NoSuchColumnError
 
 Rows = Iterator[tuple[int, Cells]]
 """The header and then each row, as long as the header, with the line where it starts."""
 
-_TITLE_ROWS = 50
+TITLE_ROWS = 50
 _NOT_UTF8 = re.compile("[\udc80-\udcff\0]")
 _NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
 _DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
@@ -33,18 +34,21 @@ def text_lines(stream: BinaryIO) -> Iterator[str]:
             yield line
 
 
-def delimited_rows(stream: BinaryIO, options: IngestOptions) -> Rows:
+def delimited_rows(stream: BinaryIO, options: IngestOptions, numbers: Sequence[int] = ()) -> Rows:
+    """`numbers` has what to call each line, where the text was made from a sheet."""
     lines = text_lines(stream)
-    head = list(islice(lines, _TITLE_ROWS))
+    head = list(islice(lines, TITLE_ROWS))
     skipped, delimiter, header = _find_header(head, options) or _headless(head)
     body: Iterable[str] = chain(head[skipped:], lines)
     if delimiter == " ":  # A path may hold spaces too, so only those after its ending count.
         body, delimiter = (_AFTER_IMAGE.sub(_tabbed, line, 1) for line in body), "\t"
     yield skipped, header
     rows = csv.reader(chain(body, [_END]), delimiter=delimiter, skipinitialspace=True)
-    names = [cell.strip().lower() for cell in header]
+    names = [plain_label(cell).lower() for cell in header]
     while True:
         line = skipped + rows.line_num + 1
+        if line < len(numbers):
+            line = numbers[line]
         try:
             cells = next(rows)
         except csv.Error as error:
@@ -59,7 +63,8 @@ def delimited_rows(stream: BinaryIO, options: IngestOptions) -> Rows:
                 f"put quotes around any text that holds {delimiter!r}"
             )
         cells = [*cells, *[""] * len(header)][: len(header)]
-        if any(plain := [cell.strip().lower() for cell in cells]) and plain != names:
+        plain = [plain_label(cell).lower() for cell in cells]
+        if any(compress(plain, names)) and plain != names:  # Cells under no header make no row.
             yield line, cells
 
 
@@ -108,6 +113,6 @@ def _headless(lines: list[str]) -> tuple[int, str, Cells]:
         if is_first and is_label:
             return 0, delimiter, ["path", "label", *[""] * len(cells)][: len(cells)]
     raise NoSuchColumnError(
-        f"no header with a column named path in the first {_TITLE_ROWS} lines; name the columns "
+        f"no header with a column named path in the first {TITLE_ROWS} lines; name the columns "
         "path and label, or set ingest.path_field and ingest.label_field"
     )

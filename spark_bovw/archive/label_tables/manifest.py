@@ -76,9 +76,10 @@ class Manifest:
             yield from stored_rows(parquet_rows(self._streams(options)))
         elif name.endswith((".jsonl", ".ndjson")):
             yield from json_lines_rows(next(self._streams(options)))
-        elif name.endswith(EXPORTS):
-            read = json_rows if name.endswith(".json") else cvat_rows
-            yield from read(self._whole(_LARGEST_DOCUMENT))
+        elif name.endswith(".json"):
+            yield from json_rows(self._whole(_LARGEST_DOCUMENT), options.label_field)
+        elif name.endswith(".xml"):
+            yield from cvat_rows(self._whole(_LARGEST_DOCUMENT))
         elif name.endswith(_WORKBOOKS):
             yield from workbook_rows(self._whole(_LARGEST_WORKBOOK), options)
         else:

@@ -4,11 +4,12 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from xml.etree import ElementTree
 
 from spark_bovw.archive.label_tables.columns import may_give_labels
 from spark_bovw.archive.label_tables.delimited import Rows, text_lines
+from spark_bovw.archive.label_tables.label_studio import is_task, task_records
 from spark_bovw.archive.label_tables.lists import is_written_list
 from spark_bovw.archive.label_tables.spreadsheet import as_cell
 from spark_bovw.archive.names import is_named_like_image, split_named
@@ -17,7 +18,6 @@ from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
 
 _FIRST_RECORDS = 1000
-_OF_THE_WHOLE_IMAGE = ("choices", "taxonomy")
 
 
 def stored_rows(rows: Iterator[tuple[int, Sequence[object]]]) -> Rows:
@@ -56,7 +56,7 @@ def json_lines_rows(stream: BinaryIO) -> Rows:
     return _rows(parsed(*each) for each in enumerate(text_lines(stream), 1))
 
 
-def json_rows(data: bytes) -> Rows:
+def json_rows(data: bytes, label_field: str) -> Rows:
     """Read COCO's JSON, either of Label Studio's JSON exports, or any list of records."""
     try:
         document = json.loads(data)
@@ -67,8 +67,10 @@ def json_rows(data: bytes) -> Rows:
     try:
         if isinstance(document, dict):
             records = [*_coco(document)]
+        elif any(map(is_task, document)):
+            records = task_records(document, label_field)
         else:
-            records = [row for each in document for row in _label_studio(each) or [dict(each)]]
+            records = [dict(each) for each in document]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         if isinstance(error, InputError):
             raise
@@ -88,12 +90,15 @@ def cvat_rows(data: bytes) -> Rows:
     if not images:
         raise InputError('it names no image; from CVAT, export "CVAT for images"')
     marks = "tag[@label]" if any(each.find("tag") is not None for each in images) else "*[@label]"
-    is_split = any(split_named(image.get("subset", "")) for image in images)
+    subsets = {image.get("subset", "") for image in images}
+    splits = set(map(split_named, subsets)) - {None}
+    # CVAT calls a subset that nobody set `default`. Beside a held-out one, it is for training.
+    renamed = {"default": "train" if splits - {"train"} else None}
     records = (
         {
             "path": image.get("name"),
             "label": [*dict.fromkeys(mark.get("label") for mark in image.iterfind(marks))] or None,
-            "split" if is_split else "subset": image.get("subset"),
+            "split": renamed.get(image.get("subset", ""), image.get("subset")) if splits else None,
         }
         for image in images
     )
@@ -116,24 +121,6 @@ def _coco(document: Json) -> Iterator[Json]:
         labels[each["image_id"]].append(names[each["category_id"]])
     for image in document["images"]:
         yield {"path": image["file_name"], "label": [*dict.fromkeys(labels[image["id"]])] or None}
-
-
-def _label_studio(task: Json) -> list[Json]:
-    """A row for each annotation that a person gave. A model's predictions are no labels."""
-    if not (isinstance(task.get("data"), dict) and "annotations" in task):
-        return []
-    given = (each["result"] for each in task["annotations"] if not each.get("was_cancelled"))
-    paths = {key: text for key, text in task["data"].items() if key.lower() != "label"}
-    return [
-        paths | {"label": label or None} for label in [*filter(None, map(_chosen, given))] or [[]]
-    ]
-
-
-def _chosen(results: list[Json]) -> list[Any]:
-    """The choices for the whole image; or where there are none, the labels of its shapes."""
-    values = [each.get("value", {}) for each in results]
-    whole = [each for each in values if each.keys() & {*_OF_THE_WHOLE_IMAGE} and "x" not in each]
-    return whole or [each for each in values if any(key.endswith("labels") for key in each)]
 
 
 def _rows(numbered: Iterable[tuple[int, Json]]) -> Rows:

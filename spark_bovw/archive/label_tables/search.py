@@ -21,11 +21,15 @@ _LABEL_STUDIO = re.compile(  # Other sites have such a folder too, but not such 
     r"\s*(?:https?://[^/]*(?=/data/(?:upload/(?:\d+/)?[0-9a-f]{8}-|local-files)))?"
     r"(/data/(?:upload/|local-files/?\?d=).*)"
 )
-_UPLOADED = re.compile(r"^(/data/upload/(?:\d+/)?)[0-9a-f]{8}-")
+_PROXIED = re.compile(r"\s*(?:https?://[^?]*)?/storage-data/uploaded/\?filepath=(upload/[^&]*)")
+# Label Studio keeps an upload in its project's folder, with eight random digits before its name.
+_UPLOADED = re.compile(r"(?:/data/upload|(?:[^:]*/)?upload/\d+)/[0-9a-f]{8}-([^/]+)")
 
 
 def as_served(typed: str) -> str:
     """Turn a Label Studio link to one of its own files into a path. Leave other text as it is."""
+    if link := _PROXIED.fullmatch(typed):
+        return f"/data/{unquote(link[1].strip())}"
     if not (link := _LABEL_STUDIO.fullmatch(typed)):
         return typed
     return unquote(re.sub(r"/?\?d=/*", "/", link[1].strip(), count=1))
@@ -33,7 +37,8 @@ def as_served(typed: str) -> str:
 
 def is_foreign(typed: str) -> bool:
     """Whether it is surely a path on another machine: on Windows, or inside Label Studio."""
-    return bool(_WINDOWS.match(typed) or typed.startswith(("/data/upload/", "/data/local-files/")))
+    is_served = typed.startswith(("/data/upload/", "/data/local-files/"))
+    return bool(is_served or _WINDOWS.match(typed) or _UPLOADED.fullmatch(typed))
 
 
 class Search:
@@ -49,8 +54,9 @@ class Search:
         """
         whole = composed(_joined(tidy(typed)))
         found = self._longest(whole, may_start_elsewhere)
-        if not found and (plain := _UPLOADED.sub(r"\1", whole)) != whole:
-            found = self._longest(plain, may_start_elsewhere)
+        if not found and (upload := _UPLOADED.fullmatch(whole)):
+            for name in (whole.rpartition("/")[2], upload[1], unquote(upload[1])):
+                found = found or self._longest(name, may_start_elsewhere)
         if len(found) > 1:
             splits = {split} if split else self._splits
             found = [path for path in found if splits & splits_in(_joined(path))] or found
