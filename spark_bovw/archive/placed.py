@@ -15,7 +15,7 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import schema_of, with_columns
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Json, Result
-from spark_bovw.common.uris import without_secrets
+from spark_bovw.common.uris import WITHHELD, without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 
@@ -100,8 +100,9 @@ def find_image(location: str) -> tuple[Location, str | None]:
 
 def read_image(location: str) -> bytes:
     file, member = find_image(location)
-    with Reader(file.parent, IngestOptions()) as reader:
-        (entry,) = reader.entries(_source(file, [Entry(file.name, member)]))
+    folder, name = _as_listed(file)
+    with Reader(folder, IngestOptions()) as reader:
+        (entry,) = reader.entries(_source(file, [Entry(name, member)]))
         verdict, data = reader.attempt(entry, bytes)
     if verdict.status != OK or data is None:
         raise InputError(f"{without_secrets(location)}: {verdict.reason}: {verdict.detail}")
@@ -115,11 +116,12 @@ def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
     for location in locations:
         with suppress(InputError):
             file, member = find_image(location)
-            files[file].append(Entry(file.name, member))
+            files[file].append(Entry(_as_listed(file)[1], member))
     for file, wanted in files.items():
-        with Reader(file.parent, options) as reader:
+        folder, _ = _as_listed(file)
+        with Reader(folder, options) as reader:
             for entry in reader.entries(_source(file, wanted)):
-                found[entry.location(file.parent)] = entry
+                found[entry.image_id if file.is_web else entry.location(folder)] = entry
     rows = [
         {**found[location]._asdict(), "image_id": found[location].image_id, "location": location}
         for location in locations
@@ -127,7 +129,14 @@ def placed(locations: Sequence[str], options: IngestOptions) -> pa.Table:
     return pa.Table.from_pylist(rows, PLACED)
 
 
+def _as_listed(file: Location) -> tuple[Location, str]:
+    """A folder, and the file's name in it. A URL stays whole, with the query that fetches it."""
+    if not file.is_web:
+        return file.parent, file.name
+    return Location("/"), str(file).partition(WITHHELD)[0] + file.query
+
+
 def _source(file: Location, wanted: Sequence[Entry]) -> SourceFile:
     found = file.stat()
     assert found
-    return SourceFile.of(file.name, found, tuple(wanted))
+    return SourceFile.of(wanted[0].file, found, tuple(wanted))

@@ -1,5 +1,7 @@
 """Parsing paths and URIs as people and other programs write them, and hiding their secrets."""
 
+import hashlib
+import os
 import re
 from posixpath import normpath
 from typing import NamedTuple
@@ -8,6 +10,10 @@ from urllib.parse import unquote
 from spark_bovw.errors import InputError
 
 WEB = ("http", "https")
+URL_OPTIONS = "SPARK_BOVW_URL_OPTIONS"
+"""The variable in which a user names more options of URLs that hold no secret."""
+WITHHELD = "?withheld="
+"""With a digest after it, this stands in a URL for options that may hold a secret."""
 
 _SAME_STORES = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _SAME_STORES |= dict.fromkeys(("abfss", "wasb", "wasbs"), "abfs")
@@ -23,9 +29,27 @@ _IN_TEXT = re.compile(rf"(?<=['\"]){_START}[^'\"\n]*|{_START}\S*[^\s'\",;)]")
 _PASSWORD = r"(?<=://)([^/:@\[]*):{}[^@]*@(?:[^/?@]*@)*"
 _BEFORE_BUCKET, _BEFORE_HOST = (re.compile(_PASSWORD.format(each)) for each in ("", r"(?!\d+/)"))
 _PLAIN_OPTIONS = ("region", "scheme", "endpoint_override", "enable_tls", "credential_kind")
-_URL = re.compile(r"(?i)(https?)://([^/?#]*@)?([^/?#]*)([^?#]*)(\?[^#]*)?(?:#.*)?", re.DOTALL)
-# Any other query of a URL is part of the file's name, as in /photo?id=7.
-_SECRET_QUERY = re.compile(
+# A URL's options are its query, and any ;NAME=VALUE in its path, as in ;jsessionid=.
+_URL = re.compile(
+    r"(?i)(https?)://([^/?#]*@)?([^/?#]*)([^?#]*?)((?:\?|;[\w.-]+=)[^#]*)?(#.*)?", re.DOTALL
+)
+# The options that are stored. Any other may be a secret, under a name that nobody has listed.
+_SMALL_NUMBER = r"[\w.%-]{1,20}=\d{1,4}(\.\d{1,2})?"
+_CACHE_MARK = r"((v|ver|version|rev|t|ts|cb|_)=)?\d{1,14}"
+_FILE_NAME = (
+    r"((image|img|photo|picture|file|media|asset|item)_?(id|name)?|id|name|path)"
+    r"=([\w.,:/+~-]|%(?!3[DF]|40|25))*"  # It may be no URL with options of its own.
+)
+_WORD = r"([a-z]{1,10}|\d{1,6}(x\d{1,6}|px)?)"
+_RENDERING = (
+    r"(w|h|width|height|size|resize|scale|zoom|fit|crop|dpr|q|quality|format|fmt|fm|ext|type|auto"
+    r"|cs|mode|page|frame|alt|raw|dl|download|export)"
+    rf"={_WORD}((,|%2C){_WORD}){{0,3}}"
+)
+_HARMLESS = re.compile(f"{_SMALL_NUMBER}|{_CACHE_MARK}|{_FILE_NAME}|{_RENDERING}", re.IGNORECASE)
+_IS_WITHHELD = re.compile(rf"{re.escape(WITHHELD)}[0-9a-f]{{16}}")
+# These options grant access to the file that the path names, so signing it again keeps its name.
+_SIGNED = re.compile(
     r"(?i)[?&]([\w.-]*(signature|token|secret|password|credential|[_-]key|apikey|accesskey\w*)"
     r"|sig|key|auth|authorization|pwd|jwt)="
 )
@@ -53,9 +77,6 @@ def without_secrets(text: str) -> str:
     store = store_of(text.partition(":")[0].lower())
     if store == "file" or not is_uri(text):
         return text
-    if store in WEB and not _SECRET_QUERY.search(text) and "?" in text:
-        place, mark, rest = text.partition("?")
-        return without_secrets(place) + mark + rest
     place, *query = re.split(r"\?(?=[\w.%-]+=)", text, maxsplit=1)
     options = [
         option
@@ -67,7 +88,58 @@ def without_secrets(text: str) -> str:
     place = password.sub(r"\1@" if store == "abfs" else "", place, 1)
     if store.endswith(("http", "https")):  # A token may stand alone before the host.
         place = re.sub("(?<=://)[^/]*@", "", place, count=1)
+    if url := _URL.fullmatch("?".join([place, *query])):
+        return _url_without_secrets(url)
     return f"{place}?{'&'.join(options)}" if options else place
+
+
+def why_not_stored(url: str) -> str:
+    """Say why a URL differs from its form `without_secrets`, and what the user can do."""
+    remedy = "name the images by their bucket's URIs, or download them first"
+    match = _URL.fullmatch(url)
+    options = (match[5] or "") if match else ""
+    names = ",".join(dict.fromkeys(_doubtful(options)))
+    if not names or _SIGNED.search(options):
+        return (
+            "holds a password, a token or a signature, which would be stored with its results; "
+            + remedy
+        )
+    return (
+        "has options that would be stored with its results. If none of them holds a password or "
+        f"a token, set {URL_OPTIONS}='{names}' for each command. Otherwise {remedy}"
+    )
+
+
+def _doubtful(options: str) -> list[str]:
+    """The names of the options that may hold a secret. One with no name is given as `*`."""
+    allowed = os.environ.get(URL_OPTIONS, "").replace(",", " ").split()
+    if _IS_WITHHELD.fullmatch(options):
+        return []
+    names = []
+    for option in filter(None, re.split("[?&;]", options)):
+        name, equals, value = option.partition("=")
+        if not (equals and value.strip("=")):  # A token may stand alone, and end in padding.
+            name = "*"
+        is_harmless = "*" in allowed or _HARMLESS.fullmatch(option)
+        if name not in allowed and (not is_harmless or _SIGNED.match(f"?{option}")):
+            names.append(name)
+    return names
+
+
+def _stored_form(options: str) -> str:
+    """What is stored of a URL's options. A digest keeps two URLs apart, and gives nothing away."""
+    if not _doubtful(options):
+        return options
+    if _SIGNED.search(options):
+        return ""
+    return WITHHELD + hashlib.sha256(options.encode(errors="replace")).hexdigest()[:16]
+
+
+def _url_without_secrets(url: re.Match[str]) -> str:
+    scheme, _, host, path, options, fragment = url.groups("")
+    if "=" in fragment:  # A login page hands over its token there.
+        fragment = ""
+    return f"{scheme}://{host}{path}{_stored_form(options)}{fragment}"
 
 
 def redacted(message: str) -> str:
@@ -102,8 +174,9 @@ def split(text: str) -> tuple[str, Address | None]:
     if text.startswith("dbfs:/"):
         raise InputError(f"{text}: only the JVM reads dbfs; give its mounted path, {mounted(text)}")
     if url := _URL.fullmatch(text):
-        scheme, user, host, path, query = url.groups("")
-        kept, secret = ("", query) if _SECRET_QUERY.search(query) else (query, "")
+        scheme, user, host, path, options, _ = url.groups("")
+        kept = _stored_form(options)
+        secret = "" if kept == options else options
         return (path or "/") + kept, Address(scheme.lower(), user, host, secret)
     if not (match := _URI.fullmatch(in_full(text))):
         return text, None

@@ -12,7 +12,7 @@ from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
 from spark_bovw.storage.azure_credentials import CREDENTIALS, Signer, signer
 from spark_bovw.storage.base import Stat, Store
-from spark_bovw.storage.bucket import Bucket, Page, body_of, with_query
+from spark_bovw.storage.bucket import Bucket, Page, body_of, with_query, xml_of
 from spark_bovw.storage.http import Request, Response, exchange, is_served, nanoseconds
 
 _API_VERSION = "2021-08-06"
@@ -35,7 +35,7 @@ class Azure(Bucket):
         options = {"restype": "container", "comp": "list", "marker": token, "maxresults": size}
         options |= {"prefix": prefix or None, "delimiter": None if deep else "/"}
         request = Request("GET", with_query(self.target(""), options))
-        listing = ElementTree.fromstring(self.ask(request, body_of))
+        listing = self.ask(request, xml_of)
         return Page([*map(_stat, listing.iterfind("Blobs/*"))], listing.findtext("NextMarker"))
 
     @contextmanager
@@ -57,12 +57,13 @@ class Azure(Bucket):
             return ArchivedError("it is in the archive tier; rehydrate it")
         if code == "AuthorizationPermissionMismatch":
             return PermissionError(
-                "access is denied. The driver and the executors need the role Storage Blob Data "
-                "Contributor, or a token that allows as much"
+                f"access is denied ({code}). The driver and the executors need the role Storage "
+                "Blob Data Contributor, or a token that allows as much"
             )
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             return InputError(
-                f"the credentials are missing or wrong, or a firewall refuses. Give {CREDENTIALS}"
+                f"the credentials are missing or wrong, or a firewall refuses ({code or status}). "
+                f"Give {CREDENTIALS}"
             )
         return OSError(f"the server answers {status} {code}")
 

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from spark_bovw.errors import InputError
 from spark_bovw.storage.http import Request
+from spark_bovw.storage.lookups import SharedCall, insisting
 
 Signer = Callable[[str, Request], Request]
 """A function that takes the server's URL and a request, and returns the signed request."""
@@ -66,13 +67,18 @@ def _as_identity(options: dict[str, str]) -> Signer:
         _SCOPE,
     )
 
+    def look_up() -> str:
+        try:
+            return token()
+        except AzureError as error:
+            raise InputError(f"the credentials are missing or wrong. Give {CREDENTIALS}") from error
+
+    shared_token = SharedCall(partial(insisting, look_up))
+
     def sign(server: str, request: Request) -> Request:
         if not server.startswith("https:"):
             raise InputError(f"an identity's token is only sent over HTTPS. Give {CREDENTIALS}")
-        try:
-            return _authorized(request, f"Bearer {token()}")
-        except AzureError as error:
-            raise InputError(f"the credentials are missing or wrong. Give {CREDENTIALS}") from error
+        return _authorized(request, f"Bearer {shared_token()}")
 
     return sign
 

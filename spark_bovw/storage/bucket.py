@@ -9,6 +9,7 @@ from itertools import groupby
 from posixpath import basename
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
+from xml.etree import ElementTree
 
 from spark_bovw.storage.base import THREADS, Stat
 from spark_bovw.storage.http import HttpStore, Request, Response, nanoseconds, size_of
@@ -51,12 +52,42 @@ class Bucket(HttpStore):
         """Some tools mark a folder with an empty object of the same name."""
         found = None
         if path[1:]:
-            with suppress(FileNotFoundError):
+            try:
                 found = self.head(path)._replace(name=basename(path))
+            except FileNotFoundError:
+                pass
+            except PermissionError as refusal:
+                return self._stat_by_listing(path, refusal)
         if found and (found.size or found.is_folder):
             return found
-        has_children = any(self._objects(_prefix(path), deep=True, size=1))
+        has_children = self._first(_prefix(path)) is not None
         return Stat(basename(path), True) if has_children or not path[1:] else found
+
+    def _stat_by_listing(self, path: str, refusal: PermissionError) -> Stat | None:
+        """A grant of `photos/*` does not cover the key `photos`, but lets that folder be listed."""
+        try:
+            has_children = self._first(_prefix(path)) is not None
+        except PermissionError:
+            raise refusal from None
+        if has_children:
+            return Stat(basename(path), True)
+        try:
+            is_file = self.is_listed(path)
+        except (
+            PermissionError
+        ):  # Only what lies below is granted, so it is a folder yet to be made.
+            return None
+        if is_file:
+            raise refusal
+        return None
+
+    def is_listed(self, path: str) -> bool:
+        """Whether a listing shows the object. It comes first among the keys that start like it."""
+        first = self._first(path[1:])
+        return first is not None and first.name == path[1:]
+
+    def _first(self, prefix: str) -> Stat | None:
+        return next(self._objects(prefix, deep=True, size=1), None)
 
     def scan(self, path: str) -> Iterator[Stat]:
         """One page is held at a time."""
@@ -71,11 +102,15 @@ class Bucket(HttpStore):
 
     def delete(self, path: str, *, is_folder: bool) -> None:
         """Delete the deepest paths first: a store with real folders removes only empty ones."""
-        below = self._objects(_prefix(path), deep=True) if is_folder else ()
-        paths = sorted([path, *(f"/{each.name}" for each in below)], key=_depth, reverse=True)
+        if not is_folder:
+            self._remove_if_there(path)
+            return
+        below = (f"/{each.name}" for each in self._objects(_prefix(path), deep=True))
         with ThreadPoolExecutor(THREADS) as pool:
-            for _, level in groupby(paths, _depth):
+            for _, level in groupby(sorted(below, key=_depth, reverse=True), _depth):
                 list(pool.map(self._remove_if_there, level))
+        with suppress(PermissionError):  # A grant of all below a folder omits its own key.
+            self._remove_if_there(path)
 
     def _remove_if_there(self, path: str) -> None:
         with suppress(FileNotFoundError):
@@ -91,6 +126,13 @@ class Bucket(HttpStore):
 
 def body_of(response: Response) -> bytes:
     return response.read(decode_content=True)
+
+
+def xml_of(response: Response) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(body_of(response))
+    except ElementTree.ParseError as error:
+        raise OSError("the server's answer is no listing; check the endpoint") from error
 
 
 def with_query(path: str, options: Mapping[str, object]) -> str:

@@ -2,9 +2,9 @@
 
 import json
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, quote
@@ -19,21 +19,24 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.base import Stat, Store
 from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, with_query
 from spark_bovw.storage.http import Request, Response, exchange, is_served
+from spark_bovw.storage.lookups import SharedCall, insisting
 from spark_bovw.storage.retries import AbsentError, BusyError
 
 _CREDENTIALS = "a service account, on the machine or in GOOGLE_APPLICATION_CREDENTIALS"
 _WRONG_CREDENTIALS = f"the credentials are missing or wrong. Give {_CREDENTIALS}"
 _SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
-_FIELDS = "items(name,size,updated,generation),prefixes,nextPageToken"
+_FIELDS = "items(name,size,timeCreated,generation),prefixes,nextPageToken"
 
 
 class Gcs(Bucket):
     version_header = "x-goog-generation"
 
-    def __init__(self, name: str, server: str, credentials: Any) -> None:
-        self._name, self._server, self._credentials = name, server, credentials
+    def __init__(self, name: str, server: str, *, is_anonymous: bool) -> None:
+        self._name, self._server, self._is_anonymous = name, server, is_anonymous
         self._objects_path = f"/storage/v1/b/{name}/o"
-        self._token_request, self._renewing = TokenRequest(), threading.Lock()
+        self._credentials: Any = None
+        self._token_request = TokenRequest()
+        self._login = SharedCall(partial(insisting, self._login_headers))
 
     def target(self, path: str) -> str:
         return f"{self._resource(path)}?alt=media"
@@ -63,15 +66,21 @@ class Gcs(Bucket):
     @contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
         headers = dict(request.headers)
-        if self._credentials:
-            with self._renewing, _finding_credentials():
-                self._credentials.before_request(
-                    self._token_request, request.method, self._server, headers
-                )
+        if not self._is_anonymous:
+            headers |= self._login()
         with exchange(self._server, request._replace(headers=headers)) as response:
             if not is_served(response):
                 raise _refusal(response)
             yield response
+
+    def _login_headers(self) -> dict[str, str]:
+        """The credentials are found once, and renew their token when it is about to expire."""
+        headers: dict[str, str] = {}
+        with _finding_credentials():
+            if self._credentials is None:
+                self._credentials = google.auth.default([_SCOPE])[0]
+            self._credentials.before_request(self._token_request, "GET", self._server, headers)
+        return headers
 
     def _resource(self, path: str) -> str:
         return f"{self._objects_path}/{quote(path[1:], safe='')}"
@@ -81,7 +90,8 @@ class Gcs(Bucket):
 
 
 def _stat(item: Json) -> Stat:
-    modified = iso_nanoseconds(item["updated"])
+    """An object's bytes date from its creation. `updated` also changes with its storage class."""
+    modified = iso_nanoseconds(item["timeCreated"])
     return Stat(item["name"], False, int(item.get("size", 0)), modified, item["generation"])
 
 
@@ -90,14 +100,21 @@ def _refusal(response: Response) -> Exception:
         case HTTPStatus.NOT_FOUND:
             return FileNotFoundError("there is no such object")
         case HTTPStatus.UNAUTHORIZED:
-            return InputError(_WRONG_CREDENTIALS)
+            return InputError(f"{_WRONG_CREDENTIALS} ({_reason(response)})")
         case HTTPStatus.FORBIDDEN:
             return PermissionError(
-                f"access is denied. Give the driver and the executors {_CREDENTIALS}, with the "
-                "role Storage Object User"
+                f"access is denied ({_reason(response)}). Give the driver and the executors "
+                f"{_CREDENTIALS}, with the role Storage Object User"
             )
-    text = " ".join(body_of(response).decode(errors="replace").split())
-    return OSError(f"the server answers {response.status}: {text[:300]}")
+    return OSError(f"the server answers {response.status}: {_reason(response)}")
+
+
+def _reason(response: Response) -> str:
+    """Google's own words. They come as JSON, or for a download as plain text."""
+    text = body_of(response).decode(errors="replace")
+    with suppress(ValueError, KeyError, TypeError):
+        text = str(json.loads(text)["error"]["message"])
+    return " ".join(text.split())[:400] or "no reason given"
 
 
 @contextmanager
@@ -117,7 +134,5 @@ def connect(address: Address) -> Store:
     server = options.get("endpoint_override") or emulator or "storage.googleapis.com"
     if "://" not in server:
         server = f"{options.get('scheme', 'http' if emulator else 'https')}://{server}"
-    with _finding_credentials():
-        is_anonymous = emulator or address.user == "anonymous@"
-        credentials = None if is_anonymous else google.auth.default([_SCOPE])[0]
-    return Gcs(address.host, server.rstrip("/"), credentials)
+    is_anonymous = bool(emulator) or address.user == "anonymous@"
+    return Gcs(address.host, server.rstrip("/"), is_anonymous=is_anonymous)

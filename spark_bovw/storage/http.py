@@ -1,5 +1,6 @@
 """Reading files over HTTP, which the object stores and the web have in common."""
 
+import base64
 import io
 import os
 import ssl
@@ -11,7 +12,7 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import cache, lru_cache, partial
 from http import HTTPStatus
 from typing import IO, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import certifi
@@ -205,8 +206,13 @@ def _pools(proxy: str | None, scheme: str) -> urllib3.PoolManager:
     if proxy is None:
         return urllib3.PoolManager(THREADS, maxsize=THREADS, ssl_context=trusted)
     url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    login = urllib3.make_headers(proxy_basic_auth=url.auth)
-    return urllib3.ProxyManager(url.url, THREADS, None, login, maxsize=THREADS, ssl_context=trusted)
+    login = {}
+    if url.auth:
+        user, _, password = url.auth.partition(":")
+        encoded = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
+        login["Proxy-Authorization"] = f"Basic {encoded}"
+    address = url._replace(auth=None).url
+    return urllib3.ProxyManager(address, THREADS, None, login, maxsize=THREADS, ssl_context=trusted)
 
 
 def _trusted() -> ssl.SSLContext:

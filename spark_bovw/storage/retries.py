@@ -21,9 +21,14 @@ class AbsentError(BusyError):
     """Nothing answers at the address. That is often a mistake in it, so we give up sooner."""
 
 
+def pause_after(failures: int) -> None:
+    pause = _longest_pause(failures)
+    time.sleep(_jitter.uniform(pause / 2, pause))
+
+
 def with_retries(attempt: Callable[[], Result], seconds: float | None = None) -> Result:
     """Call `attempt` until it raises no `BusyError`, giving up after about `seconds`."""
-    start, pause, has_answered = time.monotonic(), _FIRST_PAUSE, False
+    start, failures, has_answered = time.monotonic(), 0, False
     while True:
         try:
             return attempt()
@@ -32,7 +37,11 @@ def with_retries(attempt: Callable[[], Result], seconds: float | None = None) ->
             has_answered |= not isinstance(error, AbsentError)
             if not has_answered:
                 limit = min(limit, _SECONDS_IF_ABSENT)
-            if (spent := time.monotonic() - start) + pause / 2 > limit:
+            if (spent := time.monotonic() - start) + _longest_pause(failures) / 2 > limit:
                 raise type(error)(f"{error} (tried for {spent:.0f} seconds)") from error
-        time.sleep(_jitter.uniform(pause / 2, pause))
-        pause = min(2 * pause, _LONGEST_PAUSE)
+        pause_after(failures)
+        failures += 1
+
+
+def _longest_pause(failures: int) -> float:
+    return min(_FIRST_PAUSE * 2.0 ** min(failures, 30), _LONGEST_PAUSE)

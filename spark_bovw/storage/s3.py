@@ -1,47 +1,70 @@
 """Amazon S3, and servers that speak as it does. botocore finds the credentials, and signs."""
 
+import html
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, unquote_plus
-from xml.etree import ElementTree
 
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.credentials import Credentials
-from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import ArchivedError, InputError
-from spark_bovw.storage.base import Stat, Store
-from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, with_query
+from spark_bovw.storage.base import Opened, Stat, Store
+from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, with_query, xml_of
 from spark_bovw.storage.http import Request, Response, exchange, is_served, ranged
 from spark_bovw.storage.retries import BusyError
+from spark_bovw.storage.s3_credentials import CREDENTIALS, Keys, finding_credentials
+from spark_bovw.storage.s3_endpoints import is_amazons_usual, region_of
+from spark_bovw.storage.settings import for_bucket
 
-_CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or an instance role"
 _WRONG_CREDENTIALS = re.compile(r"InvalidAccessKeyId|SignatureDoesNotMatch|\w*Token\w*")
 _MAY_PASS = ("RequestTimeout", "OperationAborted", "IncompleteBody")
 
 
 class S3(Bucket):
-    def __init__(self, name: str, server: str | None, region: str, credentials: Any) -> None:
+    def __init__(self, name: str, server: str | None, region: str, keys: Keys) -> None:
         self._name, self._server, self._region = name, server, region
-        self._credentials = credentials
+        self._keys = keys
 
     def target(self, path: str) -> str:
         return quote(path)
 
+    def read(self, path: str, at_most: int | None) -> bytes:
+        with self._telling_absence(path):
+            return super().read(path, at_most)
+
+    def open(self, path: str) -> Opened:
+        with self._telling_absence(path):
+            return super().open(path)
+
+    @contextmanager
+    def _telling_absence(self, path: str) -> Iterator[None]:
+        """S3 answers 403 for a missing object, unless the caller may list the whole bucket."""
+        try:
+            yield
+        except ArchivedError:
+            raise
+        except PermissionError:
+            is_absent = False
+            with suppress(OSError):
+                is_absent = not self.is_listed(path)
+            if is_absent:
+                raise FileNotFoundError("there is no such object") from None
+            raise
+
     def page(self, prefix: str, token: str | None, *, deep: bool, size: int | None) -> Page:
         options = {"list-type": 2, "encoding-type": "url", "prefix": prefix, "max-keys": size}
         options |= {"continuation-token": token, "delimiter": None if deep else "/"}
-        listing = ElementTree.fromstring(
-            self.ask(Request("GET", with_query("/", options)), body_of)
-        )
+        listing = self.ask(Request("GET", with_query("/", options)), xml_of)
         decoded = unquote_plus if listing.findtext("{*}EncodingType") == "url" else str
         objects = [
             Stat(
@@ -60,18 +83,23 @@ class S3(Bucket):
     @contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
         origin, root = self._address(region := self._region)
-        with exchange(origin, self._signed(origin, root, request, region)) as response:
+        keys = self._keys.current()
+        with exchange(origin, _signed(origin, root, request, region, keys)) as response:
             if is_served(response):
                 yield response
                 return
-            right_region = response.headers.get("x-amz-bucket-region", region)
             status, text = response.status, body_of(response).decode(errors="replace")
+            right_region = response.headers.get("x-amz-bucket-region") or _region_in(text) or region
         if right_region != region:
             self._region = right_region
             raise BusyError(f"the bucket is in {right_region}; add ?region= and that to its URI")
+        if status == HTTPStatus.FORBIDDEN and not keys and self._keys.search():
+            with self.answer(request) as response:
+                yield response
+            return
         if request.method == "HEAD" and status != HTTPStatus.NOT_FOUND:
             self.ask_once(ranged(request.target, 1, 0), body_of)  # Only a body gives the cause.
-        raise self._refusal(status, text)
+        raise self._refusal(status, text, is_signed=bool(keys))
 
     def _address(self, region: str) -> tuple[str, str]:
         """Return the server's URL and the bucket's path on it.
@@ -83,52 +111,74 @@ class S3(Bucket):
             return (self._server or f"https://{amazon}").rstrip("/"), f"/{self._name}"
         return f"https://{self._name}.{amazon}", ""
 
-    def _signed(self, origin: str, root: str, request: Request, region: str) -> Request:
-        target = root + request.target
-        unsigned = AWSRequest(request.method, origin + target, request.headers, request.body)
-        if self._credentials:
-            with _finding_credentials():
-                keys = self._credentials.get_frozen_credentials()
-            S3SigV4Auth(keys, "s3", region).add_auth(unsigned)
-        return request._replace(target=target, headers=dict(unsigned.headers))
-
-    def _refusal(self, status: int, text: str) -> Exception:
-        code, message = ("".join(re.findall(f"<{n}>(.*?)</", text)) for n in ("Code", "Message"))
+    def _refusal(self, status: int, text: str, *, is_signed: bool) -> Exception:
+        code = _element("Code", text)
+        reason = ": ".join(filter(None, (code, _element("Message", text)))) or "no reason given"
         if code == "NoSuchBucket":
             return InputError(f"there is no bucket named {self._name}")
         if status == HTTPStatus.NOT_FOUND:
             return FileNotFoundError("there is no such object")
         if _WRONG_CREDENTIALS.fullmatch(code):
-            return InputError(f"the credentials are wrong ({code}). Give {_CREDENTIALS}")
+            return InputError(f"the credentials are wrong ({reason}). Give {CREDENTIALS}")
         if code == "InvalidObjectState":
             return ArchivedError("it is in Glacier; restore it")
         if status == HTTPStatus.FORBIDDEN and code != "RequestTimeTooSkewed":
+            remedy = "Allow it in the policy, or give" if is_signed else "No keys were found; give"
             return PermissionError(
-                f"access is denied. Give the driver and the executors {_CREDENTIALS}"
+                f"access is denied ({reason}). {remedy} the driver and the executors {CREDENTIALS}"
             )
         kind = BusyError if code in _MAY_PASS else OSError
-        return kind(f"the server answers {status} {code}: {message}")
+        return kind(f"the server answers {status} {reason}")
 
 
-@contextmanager
-def _finding_credentials() -> Iterator[None]:
-    try:
-        yield
-    except (BotoCoreError, ClientError, RuntimeError) as error:
-        raise InputError(f"the credentials are unusable ({error}). Give {_CREDENTIALS}") from error
+def _signed(origin: str, root: str, request: Request, region: str, keys: Any) -> Request:
+    target = root + request.target
+    outgoing = AWSRequest(request.method, origin + target, request.headers, request.body)
+    if keys:
+        S3SigV4Auth(keys, "s3", region).add_auth(outgoing)
+    return request._replace(target=target, headers=dict(outgoing.headers))
+
+
+def _element(name: str, error_body: str) -> str:
+    """An element's text, or nothing. A proxy's error page may be no XML, so none is parsed."""
+    match = re.search(f"<{name}>(.*?)</", error_body, re.DOTALL)
+    return " ".join(html.unescape(match[1]).split()) if match else ""
+
+
+def _region_in(error_body: str) -> str | None:
+    """The bucket's region, which some refusals give only in their body."""
+    if re.fullmatch(r"[\w-]+", region := _element("Region", error_body)):
+        return region
+    if match := re.match(r"The ([\w-]+-\d) location constraint", _element("Message", error_body)):
+        return match[1]
+    return region_of(_element("Endpoint", error_body))
 
 
 def connect(address: Address) -> Store:
     """Connect to S3. Keys and options in the URI, named as in pyarrow, override the environment."""
     options, session = dict(parse_qsl(address.query[1:])), Session()
-    key, _, secret = map(unquote, address.user.removesuffix("@").partition(":"))
-    with _finding_credentials():
+
+    def of_bucket(variable: str) -> str | None:
+        return os.environ.get(for_bucket(variable, address.host))
+
+    with finding_credentials():
         profile = session.get_scoped_config()
         server = ConfiguredEndpointProvider(session.full_config, profile, "s3").provide()
-        credentials = Credentials(key, secret) if key else session.get_credentials()
-    server = options.get("endpoint_override") or server
+    server = options.get("endpoint_override") or of_bucket("AWS_ENDPOINT_URL_S3") or server or ""
     if server and "://" not in server:
         server = f"{options.get('scheme', 'https')}://{server}"
-    region = options.get("region") or os.environ.get("AWS_REGION")
-    region = region or session.get_config_variable("region") or "us-east-1"
-    return S3(address.host, server, region, credentials)
+    usual_region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
+    region = options.get("region") or of_bucket("AWS_REGION")
+    if is_amazons_usual(server):  # Without it, a request can follow its bucket to any region.
+        region = region or region_of(server)
+        server = ""
+    region = region or usual_region or region_of(server) or "us-east-1"
+
+    key, _, secret = map(unquote, address.user.removesuffix("@").partition(":"))
+    token = None
+    if not key:
+        key = of_bucket("AWS_ACCESS_KEY_ID") or ""
+        secret = of_bucket("AWS_SECRET_ACCESS_KEY") or ""
+        token = of_bucket("AWS_SESSION_TOKEN")
+    keys = Keys(partial(Credentials, key, secret, token) if key else session.get_credentials)
+    return S3(address.host, server or None, region, keys)

@@ -14,8 +14,9 @@ from urllib.parse import urljoin
 
 from urllib3.util import Url, parse_url
 
+from spark_bovw import storage
 from spark_bovw.common.types import Result
-from spark_bovw.common.uris import WEB, Address
+from spark_bovw.common.uris import WEB, WITHHELD, Address
 from spark_bovw.errors import InputError, UnreachableError
 from spark_bovw.storage.base import Stat, Store
 from spark_bovw.storage.http import (
@@ -37,16 +38,41 @@ LEAST_RATE, MOST_BYTES = 50_000, 2_000_000_000  # The rate is in bytes a second.
 FAILURES_IN_A_ROW, REST_SECONDS = 20, 60
 
 
-class Web(HttpStore):
-    """One host. If it fails many times in a row, its links fail at once for a while."""
+class _Host:
+    """Paces the requests to a host. After many failures in a row, more fail at once for a while."""
 
-    def __init__(self, address: Address) -> None:
-        self._origin, self._query = f"{address.scheme}://{address.host}", address.query
+    def __init__(self) -> None:
         self._turns = threading.BoundedSemaphore(REQUESTS_AT_ONCE)
         self._failures, self._last_failure = 0, 0.0
 
+    def ask(self, attempt: Callable[[], Result]) -> Result:
+        with self._turns:
+            is_resting = time.monotonic() < self._last_failure + REST_SECONDS
+            if is_resting and self._failures >= FAILURES_IN_A_ROW:
+                raise UnreachableError(f"its host has failed {self._failures} requests in a row")
+            try:
+                result = with_retries(attempt, RETRY_SECONDS)
+            except BusyError as error:
+                self._failures, self._last_failure = self._failures + 1, time.monotonic()
+                raise UnreachableError(str(error)) from error
+            self._failures = 0
+            return result
+
+
+class Web(HttpStore):
+    """The files on one host, or those that are reached with one secret query."""
+
+    def __init__(self, address: Address, host: _Host) -> None:
+        self._origin, self._query = f"{address.scheme}://{address.host}", address.query
+        self.host = host
+
     def target(self, path: str) -> str:
-        return path + self._query
+        place, withheld, _ = path.partition(WITHHELD)
+        if withheld and not self._query:
+            raise PermissionError(
+                "its query was not stored, as it may be secret; give the full URL"
+            )
+        return place + self._query
 
     def stat(self, path: str) -> Stat | None:
         """Request the file's first byte to learn its size and time, as many hosts refuse HEAD."""
@@ -70,17 +96,7 @@ class Web(HttpStore):
         self.write(path, b"")
 
     def ask(self, request: Request, use: Callable[[Response], Result]) -> Result:
-        with self._turns:
-            is_resting = time.monotonic() < self._last_failure + REST_SECONDS
-            if is_resting and self._failures >= FAILURES_IN_A_ROW:
-                raise UnreachableError(f"its host has failed {self._failures} requests in a row")
-            try:
-                result = with_retries(partial(self.ask_once, request, use), RETRY_SECONDS)
-            except BusyError as error:
-                self._failures, self._last_failure = self._failures + 1, time.monotonic()
-                raise UnreachableError(str(error)) from error
-            self._failures = 0
-            return result
+        return self.host.ask(partial(self.ask_once, request, use))
 
     @contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
@@ -141,4 +157,8 @@ def _refusal(response: Response) -> OSError:
 def connect(address: Address) -> Store:
     if address.user:
         raise InputError(f"no password is sent to {address.host}; give a URL that needs none")
-    return Web(address)
+    if not address.query:
+        return Web(address, _Host())
+    plain = storage.connect(address._replace(query=""))
+    assert isinstance(plain, Web)
+    return Web(address, plain.host)
