@@ -32,6 +32,8 @@ _MISSING = UnreadableImageError(
     "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
 )
 _REFUSALS: dict[type, str] = {ArchivedError: "archived", UnreachableError: "unreachable"}
+ACCESS_FAILURES = ("forbidden", *_REFUSALS.values())
+"""The reasons for rejection that say nothing of the file itself, and may pass."""
 
 
 def is_container(file: SourceFile) -> bool:
@@ -71,6 +73,10 @@ class Reader:
                 yield entry.ignored("debris") if debris else entry
             return
         members = {entry.member: entry for entry in found}
+        if (whole := members.get("")) and whole.reason in ACCESS_FAILURES:
+            refusal = UnreadableImageError(whole.reason, whole.detail or "")
+            yield from (row.rejected(refusal) for row in file.wanted)
+            return
         alike = {_loosely(name): entry for name, entry in members.items() if name}
         taken: dict[str | None, Entry] = {}
         for row in file.wanted:

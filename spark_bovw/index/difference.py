@@ -12,9 +12,11 @@ from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.parts import are_below, is_below
 from spark_bovw.common.arrow import Batches, schema_of, values_of
 from spark_bovw.common.console import log, printable
+from spark_bovw.common.uris import store_of
 from spark_bovw.engine import Table, count_of
 from spark_bovw.errors import InputError, NothingThereError
 from spark_bovw.index.census import IS_NOT_IGNORED
+from spark_bovw.index.gcs_times import of_same_containers
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.verdicts import VERDICT
 from spark_bovw.ledger import Ledger, matching, rows_of
@@ -63,6 +65,9 @@ def difference(listing: Listing, ledger: Ledger, schema: pa.Schema, is_current: 
     _require_places(listing, stale := stale.cache())
     now = listed.select("source", now="tag").join(whole, "source").where("coalesce(tag, now) = now")
     recalled = stale.drop("tag", "label").join(now.select("source", tag="now").distinct(), "source")
+    if store_of(archive.base.scheme) == "gs" and listing.has_containers:
+        unlisted = stale.join(whole, "source", how="semi").join(listed, "source", how="anti")
+        recalled = recalled.union(of_same_containers(unlisted, archive.base, listing.options))
     recalled = recalled.with_columns(should_be_image=IS_NOT_IGNORED).conform(FOUND)
     return Difference(listing.entries_but(settled, recalled), stale)
 

@@ -18,16 +18,18 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.engine import Engine, OnBatches, Row, Table, count_of
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.index.census import IS_ACCEPTED, IS_LIKELY_IMAGE
+from spark_bovw.index.gcs_times import IS_SAME_OBJECT
 from spark_bovw.index.verdicts import VERDICT
 from spark_bovw.storage.location import Location
 
 _NAMES = schema_of("name")
 _HASHED = schema_of("image_id", "found_hash")
 # Without a tag from the store, equal size and time show no change only at the same location.
-_IS_UNCHANGED = (
+_IS_SAME_VERSION = (
     "version = known_version AND "
     "if(coalesce(known_tag, '') = '', location = known_location, tag = known_tag)"
 )
+_IS_UNCHANGED = f"(({_IS_SAME_VERSION}) OR ({IS_SAME_OBJECT}))"
 
 
 @dataclass(frozen=True)

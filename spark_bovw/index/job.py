@@ -17,25 +17,38 @@ from spark_bovw.index.difference import difference, opened, warn_of_losses
 from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, VECTORS, Index, IndexFolder
 from spark_bovw.index.indexer import Indexer, Update
 from spark_bovw.index.listing import Listing
+from spark_bovw.index.safeguards import Move, unread_among
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.teaching import stored_teacher
+from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim, our_names
 
 _KEPT = f". Their encodings are kept for {retention.DAYS} days, in case they come back"
+_UNPLACED = [name for name in INDEXED.names if name not in ("chunk", "added")]
 
 
 def build_index(
-    images: Location, out: Location, settings: Settings, engine: Engine, only: Sequence[str] = ()
+    images: Location,
+    out: Location,
+    settings: Settings,
+    engine: Engine,
+    only: Sequence[str] = (),
+    *,
+    drop_missing: bool = False,
 ) -> Json:
-    """Bring the index up to date, or `only` some parts of it, and return its summary."""
+    """Bring the index up to date, or `only` some parts of it, and return its summary.
+
+    `drop_missing` accepts an archive that lacks most of the index's images.
+    """
     settings.refuse_flaws("an index")
     archive = Archive.at(images, out, our_names(out, "index")).restricted(only)
     claim(out, "index", images)
     folder = IndexFolder(out)
-    summary = engine.run(partial(_build, archive, folder, settings, engine), folder / ".")
+    build = partial(_build, archive, folder, settings, engine, drop_missing=drop_missing)
+    summary = engine.run(build, folder / ".")
     check_rejections(summary, settings.ingest.max_rejected_fraction, out / IMAGES)
     review_images(summary)
     return summary
@@ -59,9 +72,11 @@ def summary_of(index: Index) -> Json:
     return {"format": FORMAT, "archive": index.ledger.images, **census_of(index.ledger)}
 
 
-def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine) -> Json:
+def _build(
+    archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine, *, drop_missing: bool
+) -> Json:
     try:
-        indexer, stages = _take_inventory(archive, folder, settings, engine), _stages(engine)
+        indexer = _take_inventory(archive, folder, settings, engine, drop_missing=drop_missing)
     # An earlier job may have dropped these rows, and stopped before it wrote the tables.
     except NothingThereError:
         if (index := folder.read()) and index.is_described:
@@ -71,6 +86,7 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: En
         indexer.teacher = stored_teacher(folder, settings.text.source)
     if (cost := indexer.cost()).seconds:
         estimate.announce(engine, folder.root, cost)
+    stages = _stages(engine)
     *_, last = indexer.stages(stages)
     indexer.ledger.remove_journal(archive.only)
     (folder / "stages").delete()  # An unfinished job of format 2 left its checkpoints there.
@@ -78,6 +94,7 @@ def _build(archive: Archive, folder: IndexFolder, settings: Settings, engine: En
         summary = summary_of(publish(engine, folder, [IMAGES, VECTORS]))
     encoded = stages.manifests[last]
     summary |= {"engine": engine.name, "dropped": indexer.counts["dropped"]}
+    summary["unread"] = indexer.counts["unread"]
     summary |= {"described": encoded["described"], "described_channels": encoded["channels"]}
     summary |= {"taught": encoded["taught"]} if settings.text else {}
     (folder.root / SUMMARY).write_json(summary)
@@ -90,7 +107,12 @@ def _stages(engine: Engine) -> Stages:
 
 
 def _take_inventory(
-    archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine
+    archive: Archive,
+    folder: IndexFolder,
+    settings: Settings,
+    engine: Engine,
+    *,
+    drop_missing: bool = False,
 ) -> Indexer:
     options, images, stored = settings.ingest.without_labels, str(archive.location), folder.ledger()
     ledger, index = opened(stored, images, archive.only), folder.read(stored)
@@ -98,19 +120,33 @@ def _take_inventory(
     with stored.building(), engine.shown("inventory"):
         listing = Listing(engine, archive, options)
         entries, stale = difference(listing, ledger, INDEXED, stands)
+        move = None
+        if not drop_missing:
+            move = Move.of(ledger, stale, images, is_folder=archive.walk is not None)
+        if move:
+            move.check_listing(entries)
         known, journal = [stale] if stale else [], ledger.journal(archive.only)
         wanted = within_limit(entries, options.limit, settings.seed)
         rows = inventory.checked(entries, archive.base, settings, stands, known, journal, wanted)
+        described = _described(stale, index, settings)
+        unread = unread_among(rows, described, options.max_rejected_fraction, ledger.accepted)
+        if unread:
+            rows = unread.restored(rows.select(*_UNPLACED))
+        if move:
+            move.check_rows(rows)
         store = index.store_under(settings) if index else None
         placed = chunks.place(rows, folder, ledger, store, may_grow=True)
         draft = replace(rewritten(ledger, stale, placed.rows, INDEXED), images=images)
         counts = _checked(ledger, draft, settings) | placed.counts | {"dropped": 0}
+        counts["unread"] = unread.count if unread else 0
         if stale:
             lost = stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
             if dropped := lost.count():
                 counts["dropped"], gone = dropped, lost.join(rows, "hash", how="anti")
                 warn_of_losses(gone, listing, ledger, images, _KEPT)
         due = placed.rows.where(IS_ACCEPTED).select(*INDEXED.names)
+        if unread:
+            due = due.join(unread.rows, "image_id", how="anti")
         if index and store and not archive.only:
             due = _with_unsound(due, index, draft)
     facts: Json = {"base": str(archive.base)}
@@ -124,6 +160,15 @@ def _take_inventory(
     return Indexer(
         folder, stored, archive.base, settings, rows_of_all, lambda: due, lambda: update, counts
     )
+
+
+def _described(stale: Table | None, index: Index | None, settings: Settings) -> Table | None:
+    """The stale rows that are whole under these settings, and so can stay without being read."""
+    if not (stale and index and index.is_described):
+        return None
+    if not all(index.encodes(settings, name) for name in settings.channels):
+        return None
+    return stale.where(IS_SURELY_DESCRIBED)
 
 
 def _checked(ledger: Ledger, draft: Ledger, settings: Settings) -> Json:

@@ -9,18 +9,19 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import review_images, warn_of_one_class
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, equals
+from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, check_rejections
 from spark_bovw.index.difference import opened, warn_of_losses
 from spark_bovw.index.folder import Index
 from spark_bovw.index.incremental import Known, backlog, completed, journal_rows, journalled
+from spark_bovw.index.safeguards import Move, unread_among
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import verdict_stands
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.ledger import Ledger, PublicTable, mirrored, rewritten
-from spark_bovw.predict.sources import ArchiveSource, IndexSource, Source
+from spark_bovw.predict.sources import ArchiveSource, Due, IndexSource, Source
 from spark_bovw.predict.table import (
     LEDGER,
     SCORED,
@@ -47,11 +48,16 @@ def predict_images(
     settings: Settings,
     engine: Engine,
     only: Sequence[str] = (),
+    *,
+    drop_missing: bool = False,
 ) -> Json:
-    """Write the predictions, or `only` those for some parts of the archive; give their summary."""
+    """Write the predictions, or `only` those for some parts of the archive; give their summary.
+
+    `drop_missing` accepts an archive that lacks most of the images that `out` has rows for.
+    """
     archive = Archive.at(images, out, our_names(out, "predictions")).restricted(only)
     claim(out, "predictions", images)
-    return Prediction(predictor, ArchiveSource(archive), out, settings, engine).run()
+    return Prediction(predictor, ArchiveSource(archive), out, settings, engine, drop_missing).run()
 
 
 def predict_index(
@@ -61,6 +67,8 @@ def predict_index(
     settings: Settings,
     engine: Engine,
     only: Sequence[str] = (),
+    *,
+    drop_missing: bool = False,
 ) -> Json:
     """Like `predict_images`, but from an index's stored encodings."""
     claim(out, "predictions", None if location.resolved() == out.resolved() else location)
@@ -75,8 +83,9 @@ def predict_index(
             )
         limits = index.settings.ingest.model_dump(include={"max_pixels", "max_bytes"})
         own = settings.model_copy(update={"ingest": settings.ingest.model_copy(update=limits)})
+        source = IndexSource.of(index, store, only)
         try:
-            return Prediction(predictor, IndexSource.of(index, store, only), out, own, engine).run()
+            return Prediction(predictor, source, out, own, engine, drop_missing).run()
         except DamagedFileError as error:
             if not age:
                 raise
@@ -96,6 +105,7 @@ class Prediction:
     out: Location
     settings: Settings
     engine: Engine
+    drop_missing: bool
 
     def run(self) -> Json:
         self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
@@ -128,7 +138,7 @@ class Prediction:
         return summary
 
     def _draft(self, ledger: Ledger) -> tuple[Ledger, Json]:
-        """Score what is due. Returns the draft, and the counts of `scored` and `dropped` images."""
+        """Score what is due. Returns the draft, and counts: `scored`, `dropped` and `unread`."""
         settings, source, public = self.settings, self.source, PublicTable(self.out / TABLE)
         is_current, is_own = (
             verdict_stands(settings.ingest),
@@ -143,6 +153,11 @@ class Prediction:
             source.due(self.engine, ledger, settings, is_current),
             ledger.journal(source.places),
         )
+        move = None
+        if not self.drop_missing:
+            move = Move.of(ledger, due.stale, source.images, is_folder=source.is_folder)
+        if move:
+            move.check_listing(due.entries)
         tables = [*filter(None, [due.stale]), *journal_rows(self.engine, journal, SCORED)]
         known = Known(tables, [*RANKING.names, "model_id"], is_current, due.hasher, is_own)
         wanted = within_limit(due.entries, settings.ingest.limit, settings.seed)
@@ -151,6 +166,29 @@ class Prediction:
             public.mark_unfinished()
         task = journalled(journal, SCORED, source.scorer(self.predictor, settings))
         rows = completed(work, partial(source.share_out, task, schema=SCORED), SCORED)
+        try:
+            limit = settings.ingest.max_rejected_fraction
+            # An index has kept its own good rows, and the predictions follow it.
+            earlier = due.stale if due.listing else None
+            if unread := unread_among(rows, earlier, limit, ledger.accepted):
+                rows = unread.restored(rows, is_new="false")
+            if move:
+                move.check_rows(rows)
+            draft = self._checked_draft(ledger, due, rows)
+        except InputError:
+            if was_finished:
+                public.mark_finished()
+            raise
+        counts = {"scored": rows.where(f"is_new AND {IS_NOT_IGNORED}").count(), "dropped": 0}
+        counts["unread"] = unread.count if unread else 0
+        if due.stale:
+            lost = due.stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
+            if dropped := lost.count():
+                counts["dropped"] = dropped
+                warn_of_losses(lost, due.listing, ledger, source.images)
+        return replace(draft, images=source.images, facts={}), counts
+
+    def _checked_draft(self, ledger: Ledger, due: Due, rows: Table) -> Ledger:
         if due.origins is None:
             draft = rewritten(ledger, due.stale, rows, SCORED)
         else:
@@ -160,16 +198,8 @@ class Prediction:
             self._check(summary_of(draft), ledger)
         except InputError:
             ledger.discard(draft)
-            if was_finished:
-                public.mark_finished()
             raise
-        counts = {"scored": rows.where(f"is_new AND {IS_NOT_IGNORED}").count(), "dropped": 0}
-        if due.stale:
-            lost = due.stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
-            if dropped := lost.count():
-                counts["dropped"] = dropped
-                warn_of_losses(lost, due.listing, ledger, source.images)
-        return replace(draft, images=source.images, facts={}), counts
+        return draft
 
     def _check(self, counts: Json, earlier: Ledger) -> None:
         """Raise before committing if there are no images, or if too many were rejected.

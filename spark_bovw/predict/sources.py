@@ -46,6 +46,10 @@ class ArchiveSource:
     def places(self) -> tuple[str, ...]:
         return self.archive.only
 
+    @property
+    def is_folder(self) -> bool:
+        return self.archive.walk is not None
+
     def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
         listing = Listing(engine, self.archive, options := settings.ingest.without_labels)
         entries, stale = difference(listing, ledger, SCORED, is_current)
@@ -64,13 +68,15 @@ class IndexSource:
     store: EncodingStore
     images: str
     places: tuple[str, ...]
+    is_folder: bool
 
     share_out = staticmethod(by_chunk)
 
     @classmethod
     def of(cls, index: Index, store: EncodingStore, only: Sequence[str]) -> "IndexSource":
         places = places_of(index.base, only) if only else ()
-        return cls(index.ledger, store, str(index.ledger.images), places)
+        images = str(index.ledger.images)
+        return cls(index.ledger, store, images, places, is_folder=images == str(index.base))
 
     def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
         new, old, origins = self.indexed.segments, ledger.segments, None

@@ -110,13 +110,6 @@ def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, f
     assert 0 < summary(out)["scored"] <= 5
 
 
-def test_another_archive_is_pointed_out_and_its_rows_are_counted(model, archive, tmp_path):
-    assert "warning" not in cli("predict", model=model, images=archive, out=tmp_path).stderr
-    outcome = cli("predict", model=model, images=archive / "down", out=tmp_path)
-    assert f"warning: the output holds rows of {archive};" in outcome.stderr
-    assert summary(tmp_path)["dropped"] == 30
-
-
 def test_a_damaged_ledger_or_table_is_mended(model, archive, tmp_path):
     before = predict(model, archive, tmp_path)
     next(tmp_path.glob("predictions/part-*")).unlink()
