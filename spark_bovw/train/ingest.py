@@ -15,7 +15,7 @@ from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Table, count_of, read_table, write_table
+from spark_bovw.engine import Table, count_of, equals, read_table, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index import chunks, inventory
 from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, census, check_rejections
@@ -24,7 +24,7 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
-from spark_bovw.train import flaws, labels, splits
+from spark_bovw.train import flaws, groups, labels, splits
 from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.continuation import contradicts, folders_are_classes
 from spark_bovw.train.inventory import SCHEMA
@@ -73,15 +73,16 @@ def run(
         check_rejections(found, options.max_rejected_fraction, table)
         if not counts["accepted"]:
             raise InputError(f"{archive.location} holds no images that can be read")
+        grouped = groups.with_usual_groups(placed.rows, settings.split)
         rows, split_counts = (
-            flaws.with_splits(placed.rows, settings, history)
+            flaws.with_splits(grouped, settings, history)
             if settings.finds_flaws
-            else splits.with_splits(placed.rows, settings.split, settings.seed, history)
+            else splits.with_splits(grouped, settings.split, settings.seed, history)
         )
     except InputError:  # The user needs the inventory most when the archive is refused.
         write_table(placed.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
         raise
-    rows = rows.select(*SCHEMA.names).checkpoint()
+    rows = labels.with_sources(rows, entries).select(*SCHEMA.names).checkpoint()
     facts |= found | placed.counts | split_counts | {"duplicates": _exact_copies(rows)}
     facts["unlabelled"] = counts["accepted"] - facts.pop("labelled")
     if inputs.loan and not inputs.listing:
@@ -97,7 +98,7 @@ def run(
 def _labelled(
     archive: Archive, inputs: Inputs, settings: Settings
 ) -> tuple[Table, Table | None, Json]:
-    """Return the labelled entries, those that only a table labels, and facts for the manifest."""
+    """Return the labelled entries, those that only a table or a guess labels, and facts."""
     understood, tables, options = inputs.understood, inputs.label_tables, settings.ingest
     was_kept = False
     if inputs.listing:
@@ -119,6 +120,10 @@ def _labelled(
         entries, changes = labels.overlaid(entries, tables)
         facts |= changes
         overlaid = entries.where("is_overlaid")
+    if inputs.listing and labels.marks_guesses(inputs.listing):
+        is_guess = equals("label_source", labels.PREDICTED)
+        marked = f"{is_guess} OR is_overlaid" if tables else is_guess
+        overlaid = entries.where(marked).with_columns(is_guess=is_guess)
     if understood is None:
         announce(understood := labels.summary_of(archive, options, layout, entries), settings)
     return entries, overlaid, facts | {"reading": [*understood.rows()]}

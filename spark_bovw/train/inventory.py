@@ -1,6 +1,7 @@
 """A run's inventory: a row for each listed file, and the counts that the driver keeps of it.
 
 `trains` and `tests` have a bit for each repeat. A `unit` is a set of images that stay in one split.
+`given_split` is the split that the archive or a table stated, and `split` the one that was used.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,8 @@ SCHEMA = schema_of(
     "location",
     entries.SCHEMA,
     POINTER,
+    "label_source",
+    "given_split",
     labels=list[str],
     unit=str,
     trains=int,

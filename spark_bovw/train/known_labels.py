@@ -5,7 +5,7 @@ A person's table outranks the archive's own label, which outranks a prediction.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -86,9 +86,16 @@ class KnownLabels:
         if self.archive.location.stat() is None:
             return engine.table(KNOWN.empty_table()).with_columns(is_listed="true")
         listing = Listing(engine, self.archive, self.options)
-        evidence = recorded if self._run_had_tables else None
-        entries, layout = labels.of_archive(listing, None, tables, evidence)
-        if layout.is_overruled:
+        are_classes = self.run.run.folders_are_classes if self.run else None
+        if are_classes is None:
+            evidence = recorded if self._run_had_tables else None
+            entries, layout = labels.of_archive(listing, None, tables, evidence)
+        else:
+            entries, layout = labels.of_archive(listing)
+        if are_classes is False and layout.may_be_overruled(self.options):
+            overruled = replace(layout, labels=None, is_overruled=True)
+            entries, layout = labels.of_archive(listing, overruled)
+        if layout.is_overruled and tables:
             log.warning("%s", layout.summary(self.options))
         filed = entries.select(*KNOWN.names, is_listed="true")
         return filed.first_of_each(["location"], "label")

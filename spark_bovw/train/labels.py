@@ -70,9 +70,8 @@ def of_archive(
     if layout.tables:
         beside = Listing(engine, archive.beside(layout.tables), options)
         entries = _as_archives_own(overlaid(entries, [beside])[0], is_guess="is_guess")
-    elif archive.is_manifest and _marks_guesses(archive, options):
-        as_labels = Listing(engine, replace(archive, role="beside"), options)
-        guesses = as_labels.entries().where(equals("detail", UNTOUCHED))
+    elif marks_guesses(listing):
+        guesses = with_its_marks(listing).entries().where(equals("detail", UNTOUCHED))
         guesses = guesses.select("location", is_guess="true").distinct()
         entries = _as_archives_own(entries.join(guesses, "location", how="left"), "is_guess")
     return entries, layout
@@ -84,9 +83,17 @@ def _as_archives_own(entries: Table, is_guess: str = "false") -> Table:
     return entries.select(*FOUND.names, label_source=source)
 
 
-def _marks_guesses(manifest: Archive, options: IngestOptions) -> bool:
-    header = manifest.tables[0].columns(options).header
+def marks_guesses(listing: Listing) -> bool:
+    """Whether the archive is a table that shows which of its labels are unchecked predictions."""
+    if not listing.archive.is_manifest:
+        return False
+    header = listing.archive.tables[0].columns(listing.options).header
     return plain_name(EXPORTED) in map(plain_name, header)
+
+
+def with_its_marks(manifest: Listing) -> Listing:
+    """List a manifest as a label table, whose rows keep the mark of a prediction."""
+    return Listing(manifest.engine, replace(manifest.archive, role="beside"), manifest.options)
 
 
 def with_sources(rows: Table, entries: Table) -> Table:

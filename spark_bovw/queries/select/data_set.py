@@ -80,7 +80,7 @@ def write_data_set(
         _remove_partial_files(plan.engine, out, found)
         kept = {receipts.receipt_file(out, part) for part in (*parts, digest(hashes))}
         if earlier := [file for file in found if file not in kept]:
-            _remove_others(plan, out, earlier)
+            _remove_others(_unconverted(plan, conversion), out, earlier)
         shared = plan.in_groups(plan.engine.task_count(len(parts)), "part", "image_id")
         counts = shared.apply(writer, WRITTEN).totals(
             files="sum(files)", converted="sum(converted)"
@@ -226,6 +226,11 @@ def _remove_partial_files_in(out: Location, name: str) -> None:
         return
     for partial_name in [child.name for child in folder.scan() if PARTIAL.fullmatch(child.name)]:
         (folder / partial_name).delete()
+
+
+def _unconverted(plan: Table, conversion: Conversion) -> Table:
+    """Leave out the files that may differ from their originals, though their names do not."""
+    return plan if conversion.originals else plan.where("format != 'TIFF'")
 
 
 def _remove_others(plan: Table, out: Location, earlier: list[Location]) -> None:
