@@ -18,7 +18,10 @@ DUPLICATES = schema_of(
     schema_of("image_id", "group", keep=bool, exact=bool),
     schema_of("location", "hash", "kind", "reason", "copy_of", bytes=int, width=int, height=int),
     "stamp",  # of the file as it was judged
+    "standing",  # a digest of its labels and companions at that time
 )
+RULES = 2
+"""The version of the rules by which `duplicates` judges. Verdicts by other rules are not reused."""
 TOPICS = schema_of(
     "image_id", topic=int, shares=pa.list_(pa.float32()), location=str, name=str, hash=str
 )

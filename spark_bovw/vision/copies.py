@@ -1,9 +1,9 @@
 """Whether two images are related: versions of one picture, however it was edited.
 
 They are laid over each other, first whole, perhaps mirrored or turned, and then as their ORB points
-agree. One must lie nearly inside the other, and their detail and colour must agree there. Points
-alone would match a shared logo. Related images can still differ in what matters, such as a crack:
-`derivation` decides whether one is spare.
+agree, mirrored or not. One must lie nearly inside the other, and their detail and colour must agree
+there. Points alone would match a shared logo. Related images can still differ in what matters, such
+as a crack: `derivation` decides whether one is spare.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from spark_bovw.vision.decode import Size, decode
 from spark_bovw.vision.levels import Levels
 
 _SIDE, _POINTS = 256, 400  # the size at which points are found
+_LARGE = 2048  # An image is first reduced to about this size, so that it is never held twice.
 _PATCH = 21  # pixels that a point describes
 _SHRINK = 2  # from there to the size at which pixels are compared
 _LEAST_INLIERS, _REACH = 12, 4.0
@@ -26,20 +27,27 @@ _FINE, _COARSE = 1.0, 4.0  # the band of detail, as Gaussians' deviations in pix
 _CAPTION = 0.25  # the share of the rows, those that differ most, that is passed over
 _CORRELATION = 0.92
 _TURNED = 0.9  # the correlation of two previews at which a mirrored or turned match is tried
+_MIRRORED = 4  # of the eight turns, the one that only swaps left and right
 _THUMBNAIL = 1.5  # A small image is the other's thumbnail if that is so many times as long.
 _GRID, _COLOURFUL = (16, 16), 4.0  # Under that mean chroma, an image may be a copy made grey.
 
 
+class Points(NamedTuple):
+    places: Floats
+    descriptors: Bytes
+
+
 class Sketch(NamedTuple):
-    """What is compared of an image: about 20 KB."""
+    """What is compared of an image: about 35 KB."""
 
     size: Size
     """The image's own width and height, upright."""
     thumbnail: bytes
     preview: Bytes
     """Y, Cb and Cr, on a coarse grid."""
-    points: Floats
-    descriptors: Bytes
+    points: Points
+    mirrored_points: Points
+    """Those of the mirrored image, as mirroring changes what ORB sees."""
 
     @property
     def has_colour(self) -> bool:
@@ -53,24 +61,34 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
         stored.append(size)
         return _fitted(size)
 
-    image = decode(data, colour=True, needed=needed, max_pixels=max_pixels, levels=levels).image
+    image = decode(
+        data, colour=True, needed=needed, max_pixels=max_pixels, levels=levels, srgb=True
+    ).image
+    short, long = sorted(stored[0] if stored else image.size)  # EXIF may have swapped the sides.
+    upright = (long, short) if image.width > image.height else (short, long)
+    if (factor := max(image.size) // _LARGE) > 1:
+        image = image.reduce(factor)
     width, height = size = _fitted(image.size)
     method = cv2.INTER_AREA if width < image.width else cv2.INTER_CUBIC
     grey = cv2.resize(np.asarray(image.convert("L")), size, interpolation=method)
     grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
+    small = cv2.resize(grey, (width // _SHRINK, height // _SHRINK), interpolation=cv2.INTER_AREA)
+    return Sketch(
+        upright,
+        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
+        np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
+        _points(grey),
+        _points(_turned(grey, _MIRRORED)),
+    )
+
+
+def _points(grey: Bytes) -> Points:
     finder = cv2.ORB.create(
         _POINTS, nlevels=5, edgeThreshold=_PATCH // 2 + 2, patchSize=_PATCH, fastThreshold=10
     )
     found, descriptors = finder.detectAndCompute(grey, None)
-    small = cv2.resize(grey, (width // _SHRINK, height // _SHRINK), interpolation=cv2.INTER_AREA)
-    short, long = sorted(stored[0] if stored else image.size)  # EXIF may have swapped the sides.
-    return Sketch(
-        (long, short) if image.width > image.height else (short, long),
-        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
-        np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
-        np.array(cv2.KeyPoint.convert(found), np.float32).reshape(-1, 2) / _SHRINK,
-        descriptors if found else np.empty((0, 32), np.uint8),
-    )
+    places = np.array(cv2.KeyPoint.convert(found), np.float32).reshape(-1, 2) / _SHRINK
+    return Points(places, descriptors if found else np.empty((0, 32), np.uint8))
 
 
 def are_related(first: Sketch, second: Sketch) -> bool:
@@ -83,8 +101,11 @@ def are_related(first: Sketch, second: Sketch) -> bool:
         scales = np.divide(b.shape, a.shape)[1::-1]
         if agreement(a, b, np.column_stack([np.diag(scales), (scales - 1) / 2])) >= _CORRELATION:
             return True
-    motion = _motion(first, second)
-    return motion is not None and agreement(one, other, motion) >= _CORRELATION
+    for turn, points in ((0, first.points), (_MIRRORED, first.mirrored_points)):
+        motion = _motion(points, second.points)
+        if motion is not None and agreement(_turned(one, turn), other, motion) >= _CORRELATION:
+            return True
+    return False
 
 
 def best_turn(first: Sketch, second: Sketch) -> int:
@@ -154,17 +175,17 @@ def _detail(grey: Bytes) -> Floats:
     return detail
 
 
-def _motion(first: Sketch, second: Sketch) -> Floats | None:
+def _motion(first: Points, second: Points) -> Floats | None:
     """The shift, turn and scale from the first to the second, if enough points agree on one."""
-    if min(len(first.points), len(second.points)) < _LEAST_INLIERS:
+    if min(len(first.places), len(second.places)) < _LEAST_INLIERS:
         return None
     distances, nearest = faiss.knn_hamming(first.descriptors, second.descriptors, 2)
     is_clear = distances[:, 0] < 0.85 * distances[:, 1]
     if is_clear.sum() < _LEAST_INLIERS:
         return None
     motion, inliers = cv2.estimateAffinePartial2D(
-        first.points[is_clear],
-        second.points[nearest[is_clear, 0]],
+        first.places[is_clear],
+        second.places[nearest[is_clear, 0]],
         ransacReprojThreshold=_REACH / _SHRINK,
         maxIters=300,
     )

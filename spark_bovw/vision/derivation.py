@@ -6,8 +6,10 @@ copy differ from the source by much more. A mean over the image would miss a cra
 """
 
 import io
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -17,8 +19,12 @@ from PIL.ImageFilter import BoxBlur, GaussianBlur
 from scipy.fft import dctn
 
 from spark_bovw.common.types import Floats
-from spark_bovw.vision.decode import Size, decode, opened, upright_turn
+from spark_bovw.vision.decode import Decoded, Size, decode, opened, upright_turn
 from spark_bovw.vision.formats import image_format
+from spark_bovw.vision.metadata import WALKED, Fact, facts_in, facts_known_of
+
+MOST_PIXELS = 1 << 26
+"""A larger picture is reduced to this size before it is compared, and so is never a mere copy."""
 
 _BLOCK, _STRIP = 8, 256  # pixels; rows that are held as floats at a time
 # A block's error may have three independent parts, which add as squares.
@@ -34,6 +40,7 @@ _FITTED_PIXELS, _MIDDLE = 1 << 19, 1024  # pixels for fitting filters; side of t
 _USUAL_JPEG, _POOR_JPEG = {"quality": 75}, {"quality": 30}
 _RIDGE = 0.01  # Keeps the mix from amplifying the filters' rounding.
 _LONGEST_JPEG_SIDE = 65_500
+_SCREEN_DPI = 96  # Programs write this resolution, or less, where they know of none.
 _FILTERS = ("LANCZOS", "BICUBIC", "BOX", "BILINEAR", "HAMMING", "NEAREST")
 _UNDO = {
     Image.Transpose.ROTATE_90: Image.Transpose.ROTATE_270,
@@ -43,7 +50,7 @@ _UNDO = {
 
 @dataclass(frozen=True)
 class Version:
-    """One file's picture, upright and at its full size."""
+    """One file's picture, upright, with the values that it stores; and all else that it holds."""
 
     pixels: Image.Image
     alpha: Image.Image | None = None
@@ -53,17 +60,25 @@ class Version:
     """The options with which Pillow's JPEG encoder loses as much as this file has."""
     turn: Image.Transpose | None = None
     """The turn from the stored pixels, on which the compression's blocks lie, to upright."""
+    facts: frozenset[Fact] = frozenset()
+    """All of the file's metadata if it `is_whole`, and otherwise some of it."""
+    dpi: int | None = None
+    """The resolution, if it is a scan's or a print's."""
 
     @classmethod
     def of(cls, data: bytes, max_pixels: int) -> "Version":
-        pixels = decode(data, colour=True, needed=lambda size: size, max_pixels=max_pixels).image
-        if (kind := image_format(data)) not in ("JPEG", "PNG", "WEBP", "GIF", "BMP"):
-            return cls(pixels)
-        try:
-            return cls._with_header(pixels, kind, data)
-        except (OSError, ValueError, EOFError, SyntaxError, KeyError):
+        found = decode(data, colour=True, needed=_compared_size, max_pixels=max_pixels)
+        kind = image_format(data)
+        facts = facts_in(kind, data) if kind in WALKED else facts_known_of(found.stored)
+        if (size := _compared_size(found.size)) != found.size:
+            reduced = found.image.resize(size, Image.Resampling.LANCZOS, reducing_gap=1)
+            return cls(reduced, facts=facts)
+        version = cls(found.image)
+        if kind in WALKED:
             # Such as a damaged later frame, or a lossless JPEG, which has no tables.
-            return cls(pixels)
+            with suppress(OSError, ValueError, EOFError, SyntaxError, KeyError):
+                version = cls._with_header(found.image, kind, data)
+        return replace(version, facts=facts, dpi=_dpi(found))
 
     @classmethod
     def _with_header(cls, pixels: Image.Image, kind: str, data: bytes) -> "Version":
@@ -86,6 +101,26 @@ class Version:
     def step(self) -> float:
         """A JPEG file's mean quantisation step for brightness; 0 for any other file."""
         return float(np.mean((self.compression or {}).get("qtables", [0])[0]))
+
+
+def _compared_size(size: Size) -> Size:
+    factor = math.ceil(math.sqrt(math.prod(size) / MOST_PIXELS))
+    return max(1, size[0] // factor), max(1, size[1] // factor)
+
+
+def _dpi(found: Decoded) -> int | None:
+    dpi = float(found.stored.info.get("dpi", (0, 0))[0])
+    return round(dpi) if _SCREEN_DPI + 1 < dpi < math.inf else None
+
+
+def held_only_by(copy: Version, source: Version) -> str | None:
+    """Name something besides the picture that `copy` holds and `source` lacks, if there is any."""
+    if extra := copy.facts - source.facts:
+        return min(extra).kind
+    is_resized = copy.pixels.size != source.pixels.size
+    if copy.dpi and copy.dpi != source.dpi and not (is_resized and source.dpi):
+        return "a resolution"
+    return None
 
 
 def gives(source: Version, copy: Version) -> bool:
@@ -170,7 +205,9 @@ def _reproduces(source: Version, copy: Version) -> bool:
 
 def _unexplained(resized: Image.Image, copy: Version) -> Floats:
     """Each block's error, less that of compressing as the copy was."""
-    plain = resized.convert(copy.pixels.mode)  # Compressing does not account for lost colour.
+    plain = resized
+    if resized.mode != copy.pixels.mode:  # Compressing does not account for lost colour.
+        plain = resized.convert(copy.pixels.mode)
     noise = _errors(plain, _compressed(plain, copy))
     excess: Floats = np.maximum(_errors(resized, copy.pixels) - _NOISE_GAIN**2 * noise, 0)
     return excess
@@ -194,10 +231,14 @@ def _resized_like(image: Image.Image, target: Image.Image) -> Image.Image:
     steps = np.column_stack([sampled(each) - origin for each in others])
     ridge = _RIDGE * len(steps) * np.eye(len(others))
     weights = np.linalg.solve(steps.T @ steps + ridge, steps.T @ (sampled(target) - origin))
-    mixed = np.asarray(first) * np.float32(1 - weights.sum())
-    for weight, each in zip(weights, others, strict=True):
-        mixed += np.asarray(each) * np.float32(weight)
-    return Image.fromarray(np.rint(mixed.clip(0, 255)).astype(np.uint8))
+    result = Image.new(first.mode, first.size)
+    for top in range(0, first.height, _STRIP):
+        box = 0, top, first.width, min(top + _STRIP, first.height)
+        mixed = np.asarray(first.crop(box)) * np.float32(1 - weights.sum())
+        for weight, each in zip(weights, others, strict=True):
+            mixed += np.asarray(each.crop(box)) * np.float32(weight)
+        result.paste(Image.fromarray(np.rint(mixed.clip(0, 255)).astype(np.uint8)), box)
+    return result
 
 
 def _resized(image: Image.Image, size: Size) -> Iterator[Image.Image]:
@@ -226,9 +267,10 @@ def _turned(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
 
 def _errors(one: Image.Image, other: Image.Image) -> Floats:
     """The mean square difference in each block. A grey image stands for its three colours."""
-    first, second, rows = np.asarray(one), np.asarray(other), []
-    for top in range(0, len(first), _STRIP):
-        a, b = (np.atleast_3d(each[top : top + _STRIP]) for each in (first, second))
+    rows = []
+    for top in range(0, one.height, _STRIP):
+        box = 0, top, one.width, min(top + _STRIP, one.height)
+        a, b = (np.atleast_3d(np.asarray(each.crop(box))) for each in (one, other))
         squares = np.square(a.astype(np.float32) - b)
         means = squares.sum(axis=2) / squares.shape[2]
         rows.append(np.asarray(Image.fromarray(means).reduce(_BLOCK)))

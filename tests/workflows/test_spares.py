@@ -161,14 +161,14 @@ def test_no_link_and_no_file_that_is_gone_makes_another_spare(tmp_path):
     outcome = cli("duplicates", index=tmp_path / "index", out=out)
     assert "run spark-bovw index again" in outcome.stderr
     always = {"originals/0 (copy).jpg": "originals/0.jpg", "6-half.jpg": "originals/6.jpg"}
-    assert spare(out / "duplicates") == always | {"originals/3.jpg": "3.jpg"}
+    assert spare(out / "duplicates") == always | {"3.jpg": "originals/3.jpg"}
     found = rows(out / "duplicates")
     assert [found[n]["reason"] for n in ("0.jpg", "5.jpg")] == ["a link"] * 2
     assert {"a/4.jpg", "album/4.jpg", "t.tar!l.jpg", "t.tar!real.jpg"} <= found.keys()
 
     cli("index", images=images, out=tmp_path / "index")
     cli("duplicates", index=tmp_path / "index", out=out)
-    (images / "3.jpg").unlink()  # An answer does not outlive a file that it keeps.
+    (images / "originals/3.jpg").unlink()  # An answer does not outlive a file that it keeps.
     cli("duplicates", index=tmp_path / "index", out=out)
     assert spare(out / "duplicates") == always
 

@@ -11,6 +11,7 @@ from itertools import islice
 
 import pyarrow as pa
 
+from spark_bovw.archive.entries import tags_of
 from spark_bovw.archive.placed import PLACED, PRESENCE, PlacedReader, presence, stamp_of
 from spark_bovw.common.arrow import Batches, groups, schema_of, with_columns
 from spark_bovw.common.randomness import digest
@@ -19,18 +20,19 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table
 from spark_bovw.engine.components import components
 from spark_bovw.learning.search.spares import File, Verdict, judge
-from spark_bovw.queries.answers import DUPLICATES
+from spark_bovw.queries.answers import DUPLICATES, RULES
+from spark_bovw.queries.duplicates.standing import STANDING, digested
 from spark_bovw.storage.base import THREADS
 from spark_bovw.vision.copies import Sketch, sketch
 from spark_bovw.vision.derivation import Version
 
-_MET = schema_of(PLACED, "meeting", is_reference=bool, links=list[str])
-STAMPED = schema_of(_MET, "chunk", "state")
+_MET = schema_of(PLACED, STANDING, "meeting", is_reference=bool, links=list[str])
+STAMPED = schema_of(_MET, "chunk", "state", "standing")
 """`state` is a digest of all that a meeting's verdicts rest on."""
-PRESENT = schema_of(_MET, PRESENCE, "state")
+PRESENT = schema_of(_MET, PRESENCE, "state", "standing")
 JUDGED = schema_of(DUPLICATES, PLACED, "state", is_reference=bool)
 
-_JUDGED_BY = ["image_id", "location", "hash", "links", "is_reference"]
+_JUDGED_BY = ["image_id", "location", "hash", "links", "is_reference", "standing"]
 _TASK_ROWS = 256
 _LARGEST_GROUP = 10_000  # distinct images, whose sketches a task holds at once
 _HELD_BYTES = 1 << 27  # of files that are read in one pass, in the archive's order
@@ -131,14 +133,14 @@ class _Archives(ExitStack):
 
 
 def _stamp(batches: Batches) -> Batches:
-    meetings = groups(batches, "meeting")
+    meetings = groups(digested(batches), "meeting")
     with ThreadPoolExecutor(THREADS) as pool:
         while some := list(islice(meetings, _TASK_ROWS)):
             rows = pa.concat_tables(some)
             stamps, states = pool.map(stamp_of, rows["location"].to_pylist()), list[str]()
             for each in some:
                 facts = each.select(_JUDGED_BY).to_pydict(), [*islice(stamps, len(each))]
-                states += [digest(*facts)] * len(each)
+                states += [digest(RULES, *facts)] * len(each)
             yield with_columns(rows, state=states)
 
 
@@ -171,7 +173,9 @@ def _held_together(meetings: Batches) -> Iterator[list[list[Json]]]:
 
 def _judged_rows(archives: _Archives, listed: list[Json]) -> Iterator[Json]:
     def as_file(row: Json) -> File:
-        values = row | {"in_container": row["member"] is not None}
+        labels = frozenset(tag for label in row["labels"] or () for tag in tags_of(label))
+        values = row | {"in_container": row["member"] is not None, "labels": labels}
+        values["modified"] = row["modified"] or 0
         return File._make(values[name] for name in File._fields)
 
     def as_row(verdict: Verdict) -> Json:

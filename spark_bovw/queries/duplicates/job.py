@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -22,8 +23,9 @@ from spark_bovw.index.neighbours import NEAREST
 from spark_bovw.index.segments import SEGMENT_ROWS
 from spark_bovw.learning.search.spares import ORIGINAL
 from spark_bovw.ledger import rows_of
-from spark_bovw.queries.answers import DUPLICATES, Answer
+from spark_bovw.queries.answers import DUPLICATES, RULES, Answer
 from spark_bovw.queries.duplicates import groups, page, pairs
+from spark_bovw.queries.duplicates.standing import digested, with_standing
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.ownership import claim, remove_named, write_named
@@ -34,6 +36,22 @@ CSV = "duplicates.csv"
 _FREED = "sum(if(keep, 0, bytes))"
 _FILES = schema_of(SEGMENT_ROWS, "status", added=int, signature=bytes)
 _SHOWN = schema_of(groups.JUDGED, members=int, freed=int)
+_STOOD = schema_of("location", "standing")
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The index that is checked, or the one that it is checked against."""
+
+    index: Index
+    given: Location
+    """The folder that the user named, which may be a run's."""
+    is_reference: bool
+
+    def files(self, engine: Engine) -> Table:
+        rows = rows_of(engine, self.index.ledger, _FILES).where(IS_ACCEPTED)
+        rows = rows.drop("segment", "status")
+        return rows.with_columns(is_reference=str(self.is_reference), added="coalesce(added, 0)")
 
 
 def find_duplicates(
@@ -46,12 +64,18 @@ def find_duplicates(
             raise InputError("--against names the index itself; leave it out")
         claim(out, "duplicates", location, against)
         states = [(each.ledger.id, each.vectors) for each in indexes]
-        answer = Answer(out, "duplicates", digest(states, settings.seed, DUPLICATES.names))
-        if (counts := answer.finished()) and _has_its_files(answer.table):
-            if not (out / CSV).stat():
-                write_csv(answer, counts["images"])
-            return counts
-        return engine.run(partial(_attempt, indexes, answer, settings.seed, engine), answer.table)
+        answer = Answer(out, "duplicates", digest(states, settings.seed, DUPLICATES.names, RULES))
+        sides = [_Side(indexes[0], location, is_reference=False)]
+        if against:
+            sides.append(_Side(indexes[1], against, is_reference=True))
+        counts = answer.finished()
+        if counts and _has_its_files(answer.table):
+            check = partial(_stands_as_it_did, sides, answer.table, engine)
+            if not counts["images"] or engine.run(check, answer.table):
+                if not (out / CSV).stat():
+                    write_csv(answer, counts["images"])
+                return counts
+        return engine.run(partial(_attempt, sides, answer, settings.seed, engine), answer.table)
 
     return asking(
         location, lambda one: asking(against, partial(find, one)) if against else find(one)
@@ -67,11 +91,36 @@ def _has_its_files(table: Location) -> bool:
         )
 
 
-def _attempt(indexes: Sequence[Index], answer: Answer, seed: int, engine: Engine) -> Json:
+def _stands_as_it_did(sides: Sequence[_Side], table: Location, engine: Engine) -> bool:
+    """Whether all the table's files have the labels and companions that they were judged with."""
+    engine.expect(sum(side.index.ledger.rows for side in sides))
+    then = read_table(engine, table, _STOOD).cache()
+    now = []
+    for side in sides:
+        images = side.files(engine).cache()
+        files = images.join(then, "location", how="semi").cache()
+        now.append(with_standing(files, images, side.index, side.given).apply(digested, _STOOD))
+    return not then.join(Table.union(*now), *_STOOD.names, how="anti").count()
+
+
+def _with_standing(met: Table, sides: Sequence[_Side], images: Sequence[Table]) -> Table:
+    met = met.cache()
+    if not met.count():  # The archive need not be listed.
+        return met.conform(groups.STAMPED)
+    parts = []
+    for side, own in zip(sides, images, strict=True):
+        files = met.where(f"is_reference = {side.is_reference}").cache()
+        parts.append(with_standing(files, own, side.index, side.given))
+    return Table.union(*parts)
+
+
+def _attempt(sides: Sequence[_Side], answer: Answer, seed: int, engine: Engine) -> Json:
+    indexes = [side.index for side in sides]
     answer.begin()
     remove_named(answer.out / CSV)
     engine.expect(NEAREST * sum(each.ledger.rows for each in indexes))
-    files = [_files(engine, each, is_reference=bool(n)) for n, each in enumerate(indexes)]
+    images = [side.files(engine).cache() for side in sides]
+    files = [*images]
     if len(indexes) > 1:
         files[1] = _without_shared(files[1], files[0]).cache()
     with engine.shown("pairs"):
@@ -81,8 +130,10 @@ def _attempt(indexes: Sequence[Index], answer: Answer, seed: int, engine: Engine
             met = groups.meetings_within(files[0], related, counts["near_pairs"])
         else:
             met = groups.meetings_across(files[0], files[1], related)
+        met = _with_standing(met, sides, images)
         rows, gone = _judged(groups.stamped(met), [each.settings for each in indexes], answer)
         counts |= _tally(rows) | {"unread": counts["unread"] + gone, "index": indexes[0].ledger.id}
+        counts["rules"] = RULES
         write_table(rows, counts["images"], answer.table, DUPLICATES, in_parts=True)
         shown = _examples(rows)
         _remember(rows, counts["images"], answer)
@@ -118,11 +169,6 @@ def _remember(rows: Table, count: int, answer: Answer) -> None:
     for each in earlier:
         (each / SUCCESS).delete()
         each.delete()
-
-
-def _files(engine: Engine, index: Index, *, is_reference: bool) -> Table:
-    rows = rows_of(engine, index.ledger, _FILES).where(IS_ACCEPTED).drop("segment", "status")
-    return rows.with_columns(is_reference=str(is_reference), added="coalesce(added, 0)").cache()
 
 
 def _without_shared(originals: Table, batch: Table) -> Table:

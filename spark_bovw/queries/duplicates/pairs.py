@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import pyarrow as pa
+
 from spark_bovw.archive.entries import FLAT
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
@@ -20,10 +22,12 @@ from spark_bovw.index.folder import Index
 from spark_bovw.index.related import PAIRS, Source, verified
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
+from spark_bovw.queries.answers import RULES
 from spark_bovw.queries.duplicates import neighbours
 from spark_bovw.storage.location import Location
 
-_BRIEF = schema_of("image_id", added=int, is_whole=bool, signature=bytes)
+_FEW_REFERENCES = 10_000
+_BRIEF = schema_of("image_id", added=int, is_whole=bool, signature=bytes, palette=bytes)
 _LISTS = schema_of("image_id", related=list[str], unrelated=list[str])
 REMEMBERED = schema_of(_BRIEF, _LISTS, "hash", "location")
 """`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared."""
@@ -39,27 +43,34 @@ def related(
     engine, stored = files[0].engine, Ledger.open(folder)
     ledger, is_across = stored.mended(), len(indexes) > 1
     known = rows_of(engine, ledger, _BRIEF).drop("segment").cache() if ledger.segments else None
-    pictures = [_pictures(rows, known) for rows in files]
+    levels = [each.settings.image.levels.text for each in indexes]
+    is_alike = ledger.facts.get("levels") == levels and ledger.facts.get("rules") == RULES
+    pictures = [_pictures(rows, known if is_alike else None) for rows in files]
     if is_across:
         pictures[0] = pictures[0].join(files[1], "hash", how="anti")
-    signed = (
-        neighbours.signed(rows, i.settings) for rows, i in zip(pictures, indexes, strict=True)
-    )
-    search = neighbours.Search.of(indexes, pictures := [*signed], seed)
+    # The other index's palettes are not remembered, so they are made only if it is small.
+    by_palette = not is_across or indexes[1].ledger.accepted <= _FEW_REFERENCES
+    pictures = [
+        neighbours.signed(rows, index.settings, with_palettes=by_palette)
+        for rows, index in zip(pictures, indexes, strict=True)
+    ]
+    search = neighbours.Search.of(indexes, pictures, seed)
     # Files in both indexes are left out of the second, so the search then depends on the first too.
     shares_files = is_across and files[1].count() < indexes[1].ledger.accepted
-    due, stale, key = pictures[0], None, digest(search.id, shares_files and indexes[0].ledger.id)
+    due, stale = pictures[0], None
+    key = digest(search.id, shares_files and indexes[0].ledger.id)
     if known:
-        is_same = ledger.facts.get("search") == key
+        is_same = is_alike and ledger.facts.get("search") == key
         due, stale = (
             _due(pictures[0], known, ledger, is_across=is_across) if is_same else (due, None)
         )
         stale = stale or rows_of(engine, ledger, REMEMBERED).cache()
     sources = [(rows, index.settings) for rows, index in zip(pictures, indexes, strict=True)]
-    facts = {"search": key, "levels": [each.settings.image.levels.text for each in indexes]}
-    earlier = stale if ledger.facts.get("levels") == facts["levels"] else None
+    facts = {"search": key, "levels": levels, "rules": RULES}
+    earlier = stale if is_alike else None
     judged, counts = _judged(search.near(due), earlier, sources)
-    draft = rewritten(ledger, stale, _as_rows(due, judged).cache(), REMEMBERED)
+    fresh = _as_rows(due, judged, by_palette=by_palette).cache()
+    draft = rewritten(ledger, stale, fresh, REMEMBERED)
     ledger = stored.replaced_by(replace(draft, facts=facts))
     found = _in_order(_pairs(rows_of(engine, ledger, _LISTS), "related"), is_across=is_across)
     found = found.select(*PAIRS.names).distinct().cache()
@@ -67,16 +78,16 @@ def related(
 
 
 def _pictures(files: Table, known: Table | None) -> Table:
-    """Return the distinct images that are not flat, with any signatures that the ledger keeps.
+    """Return the distinct images that are not flat, with what the ledger keeps of them.
 
-    The ledger keeps them because an index of format 2 has none.
+    That is their palettes; and their signatures, because an index of format 2 has none.
     """
     pictures = distinct_images(files.where(f"NOT {equals('detail', FLAT)}"))
-    if known:
-        kept = known.where("signature IS NOT NULL").select(hash="image_id", kept="signature")
-        pictures = pictures.join(kept, "hash", how="left")
-        pictures = pictures.with_columns(signature="coalesce(signature, kept)").drop("kept")
-    return pictures
+    if not known:
+        return pictures.with_columns(palette=files.engine.null(pa.binary()))
+    kept = known.select("palette", hash="image_id", kept="signature")
+    pictures = pictures.join(kept, "hash", how="left")
+    return pictures.with_columns(signature="coalesce(signature, kept)").drop("kept")
 
 
 def _due(pictures: Table, known: Table, ledger: Ledger, *, is_across: bool) -> tuple[Table, Table]:
@@ -122,9 +133,9 @@ def _judged(near: Table, earlier: Table | None, sources: Sequence[Source]) -> tu
     return judged, {"compared": compared, "unread": unread}
 
 
-def _as_rows(due: Table, judged: Table) -> Table:
+def _as_rows(due: Table, judged: Table, *, by_palette: bool) -> Table:
     """Build a row of `REMEMBERED` for each due picture, from its judged pairs."""
-    rows = due.select("hash", "location", "added", "signature", image_id="hash")
+    rows = due.select("hash", "location", "added", "signature", "palette", image_id="hash")
     for name, condition in (("related", "is_related"), ("unrelated", "NOT is_related")):
         lists = judged.where(condition).group_by("seeker", hashes="sort_array(array_agg(found))")
         rows = rows.join(
@@ -132,7 +143,8 @@ def _as_rows(due: Table, judged: Table) -> Table:
         )
     unread = judged.where("is_related IS NULL").select(image_id="seeker", is_whole="false")
     rows = rows.join(unread.distinct(), "image_id", how="left")
-    return rows.with_columns(is_whole="is_whole IS NULL AND signature IS NOT NULL")
+    is_read = "signature IS NOT NULL" + (" AND palette IS NOT NULL" if by_palette else "")
+    return rows.with_columns(is_whole=f"is_whole IS NULL AND {is_read}")
 
 
 def _pairs(rows: Table, column: str) -> Table:
