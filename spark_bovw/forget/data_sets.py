@@ -6,7 +6,6 @@ import tarfile
 from functools import partial
 
 from spark_bovw.common.arrow import with_columns
-from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.engine import Engine
 from spark_bovw.forget.identity import Images
@@ -31,8 +30,8 @@ def _from_part(out: Location, images: Images, receipt: Location) -> set[str]:
         if path.endswith(".tar") and len(left) and (data := _unedited(out / path, file_hash)):
             (out / path).write(data := _shard_without(data, stems))
             left = with_columns(left, file_hash=content_hash(data))
-        elif not receipts.remove_if_unedited(out, path, file_hash):
-            log.warning("%s holds one of the images, but was edited, and is left alone", out / path)
+        else:  # An edited file stays, and the last pass names it.
+            receipts.remove_if_unedited(out, path, file_hash)
     if gone:
         receipts.amend(receipt, left.to_pylist())
     return stems
@@ -45,7 +44,7 @@ def _from_label_tables(out: Location, stems: set[str], receipt: Location) -> Non
     for row in vouched:
         if data := _unedited(out / row["path"], row["file_hash"]):
             lines = data.splitlines(keepends=True)
-            kept = (each for each in lines if _stem(json.loads(each)["file_name"]) not in stems)
+            kept = (each for each in lines if stem_of(json.loads(each)["file_name"]) not in stems)
             (out / row["path"]).write(data := b"".join(kept))
             row["file_hash"] = content_hash(data)
     receipts.amend(receipt, vouched)
@@ -61,10 +60,10 @@ def _shard_without(data: bytes, stems: set[str]) -> bytes:
         tarfile.open(fileobj=io.BytesIO(data)) as old,
         tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as new,
     ):
-        for member in (each for each in old if _stem(each.name) not in stems):
+        for member in (each for each in old if stem_of(each.name) not in stems):
             new.addfile(member, old.extractfile(member))
     return buffer.getvalue()
 
 
-def _stem(path: str) -> str:
+def stem_of(path: str) -> str:
     return path.rpartition("/")[2].partition(".")[0]

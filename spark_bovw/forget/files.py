@@ -1,23 +1,20 @@
 """Erasing images from single files: tables, summaries, CSV files and pages."""
 
 import csv
-import html
 import io
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import chain
+from posixpath import isabs
 from typing import Any
 
 from spark_bovw.archive.label_tables.spreadsheet import from_cell
+from spark_bovw.archive.names import composed
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.errors import DamagedFileError
-from spark_bovw.forget.identity import Images, tails_of
-from spark_bovw.report import clip
+from spark_bovw.forget.identity import Images, hashes_at, tails_of
 from spark_bovw.storage.location import Location
 
-_LONGEST = 1024  # The most characters in a name. A picture embedded in a page is longer.
-_NAME_IN_JSON = re.compile(r'"(?:name|path)": ("(?:[^"\\]|\\.)*")')
 _EXAMPLES = ("rejected_examples", "examples", "missing_example")
 
 
@@ -43,8 +40,10 @@ def from_json(images: Images, file: Location) -> None:
             return [without(each, in_examples=in_examples) for each in kept]
         return None if in_examples and is_named(value) else value
 
-    if (cleaned := without(values := file.read_json(), in_examples=False)) != values:
-        file.write_json(cleaned)
+    with suppress(DamagedFileError):  # The last pass reads it as text.
+        values = file.read_json()
+        if (cleaned := without(values, in_examples=False)) != values:
+            file.write_json(cleaned)
 
 
 def csv_without(images: Images, file: Location, folder: Location) -> bytes | None:
@@ -53,29 +52,42 @@ def csv_without(images: Images, file: Location, folder: Location) -> bytes | Non
     The file's paths are relative to `folder`.
     """
     header, *rows = csv.reader(io.StringIO(file.read().decode("utf-8-sig"), newline=""))
-    examples = {tail for location in images.locations for tail in tails_of(location)}
+    records = [dict(zip(header, row, strict=True)) for row in rows]
+    places = [str(folder / record["path"]) for record in records]
+    given = {from_cell(record.get("example", "")) for record in records}
+    gone = images.locations | _moved(images, [*places, *filter(isabs, given)])
+    examples = {tail for location in gone for tail in tails_of(location)}
 
-    def is_named(row: Mapping[str, str]) -> bool:
-        """Match by path, or by `example`, which `similar` writes relative to an unknown folder."""
-        example = re.sub(r"^(\.\.?/)+", "", from_cell(row.get("example", "")))
-        return str(folder / row["path"]) in images.locations or example in examples
+    def is_named(record: Mapping[str, str], place: str) -> bool:
+        """Match by path or hash, or by `example`, which is relative to an unknown folder."""
+        example = re.sub(r"^(\.\.?/)+", "", from_cell(record.get("example", "")))
+        has_the_hash = from_cell(record.get("hash", "")) in images.hashes
+        return place in gone or has_the_hash or example in examples
 
-    kept = [row for row in rows if not is_named(dict(zip(header, row, strict=True)))]
+    kept = [
+        row
+        for row, record, place in zip(rows, records, places, strict=True)
+        if not is_named(record, place)
+    ]
     csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows([header, *kept])
     return text.getvalue().encode("utf-8-sig") if len(kept) < len(rows) else None
 
 
 def mentions(images: Images, file: Location) -> bool:
     """Whether a page or a table names one of the images, whole or at the end of a path."""
-    names = images.ids | images.locations
-    names |= {*map(clip, names)}
-    text = file.read().decode(errors="replace")
-    in_markup = (
-        part for each in re.split("[<>]", text) for part in html.unescape(each).split(" = ")
-    )
-    in_json = (json.loads(each) for each in _NAME_IN_JSON.findall(text))
-    cells = re.split(r'[,;\t"\r\n]', text) + text.split('"')
-    words = chain(in_markup, in_json) if file.name.lower().endswith(".html") else cells
-    return any(
-        not names.isdisjoint(tails_of(word.strip())) for word in words if len(word) <= _LONGEST
-    )
+    return images.names.are_in(file.read())
+
+
+def _moved(images: Images, places: Iterable[str]) -> set[str]:
+    """Find the images under paths that a move or a link has changed.
+
+    Such a path ends with an image's id, and no other picture is there.
+    """
+    others = {*places} - images.locations
+    alike = [p for p in others if _has_an_ending(images, p) and not Location.parse(p).is_web]
+    present = hashes_at(alike, IngestOptions())
+    return {place for place in alike if place not in present or present[place] in images.hashes}
+
+
+def _has_an_ending(images: Images, path: str) -> bool:
+    return not images.endings.isdisjoint(tails_of(composed(path)))

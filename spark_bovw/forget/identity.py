@@ -25,6 +25,7 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Mask
 from spark_bovw.engine import Engine, Row
 from spark_bovw.errors import DamagedFileError, InputError
+from spark_bovw.forget.mentions import Names
 from spark_bovw.forget.outputs import Output
 from spark_bovw.queries.select.receipts import receipts_in
 from spark_bovw.storage.location import Location
@@ -46,6 +47,8 @@ class Images:
     locations: frozenset[str]
     ids: frozenset[str] = frozenset()
     """Used only for pages and summaries. An id is relative to an archive, so rows ignore it."""
+    endings: frozenset[str] = frozenset()
+    """Those of the `ids` that are known to be whole, by which a path is known after a move."""
 
     def among(self, rows: pa.Table) -> Mask:
         rows, (hashes, locations) = padded(rows, _ROW), self._arrays
@@ -55,6 +58,10 @@ class Images:
 
     def without(self, rows: pa.Table) -> pa.Table:
         return rows.filter(~self.among(rows))
+
+    @cached_property
+    def names(self) -> Names:
+        return Names.as_shown(self.ids | self.locations)
 
     @cached_property
     def _arrays(self) -> list[pa.Array]:
@@ -74,6 +81,10 @@ class Identified:
     """The locations of other pictures that were once at a named path."""
     unknown: Sequence[str]
     """The table's paths that nothing is known of."""
+    unknown_ids: frozenset[str]
+    """The ids that those may have had."""
+    doubts: Mapping[str, str]
+    """For some of those, a location at which the image may have been before its archive moved."""
 
     def in_output(self, number: int) -> list[Row]:
         return [row for row in self.rows if row.output == number]
@@ -109,8 +120,8 @@ def identify(
         return engine.produce(partial(_matching, test), tables, _FOUND).distinct().rows()
 
     places = {path: {str(start / each) for each in _spellings(path)} for path in typed}
-    present = _hashes(set().union(*places.values()), options)
-    matches = _matches(places, present, rows_of)
+    present = hashes_at(set().union(*places.values()), options)
+    matches, doubts = _matches(places, present, rows_of)
     named = set().union(*places.values(), (r.location for rows in matches.values() for r in rows))
     sure, doubtful = set(present.values()), set[str]()
     for path, rows in matches.items():
@@ -132,11 +143,22 @@ def identify(
     known = {row.hash for row in rows} - {None}
     unknown = [p for p in typed if not matches[p] and known.isdisjoint(map(present.get, places[p]))]
     ids = {row.image_id for row in rows if row.location in images.locations}
-    ids.update(tail for path in unknown for place in places[path] for tail in tails_of(place))
-    still = _hashes(images.locations - present.keys(), options)
+    guessed = frozenset(
+        tail for path in unknown for place in places[path] for tail in tails_of(place)
+    )
+    endings = ids | {spelling for path in unknown for spelling in _spellings(path)}
+    still = hashes_at(images.locations - present.keys(), options)
     present |= {location: each for location, each in still.items() if each in hashes}
-    images = Images(hashes, images.locations, frozenset(ids))
-    return Identified(images, rows, present, copies - reused, {r.location for r in spared}, unknown)
+    return Identified(
+        images=Images(hashes, images.locations, guessed | ids, frozenset(map(composed, endings))),
+        rows=rows,
+        present=present,
+        copies=copies - reused,
+        spared={row.location for row in spared},
+        unknown=unknown,
+        unknown_ids=guessed,
+        doubts=doubts,
+    )
 
 
 def tails_of(path: str) -> Iterator[str]:
@@ -148,14 +170,16 @@ def tails_of(path: str) -> Iterator[str]:
 
 def _matches(
     places: Mapping[str, set[str]], present: Collection[str], rows_of: Callable[[Test], list[Row]]
-) -> dict[str, list[Row]]:
+) -> tuple[dict[str, list[Row]], dict[str, str]]:
     """Find the rows for each typed path, taking it as relative to the table's folder.
 
-    Only if no file is or was there is it taken as relative to an archive.
+    Only if no file is or was there is it taken as relative to an archive, and then as a path in an
+    archive that has moved. Also returns the doubtful matches of that last kind.
     """
     real = {_real(place) for each in places.values() for place in each}
     ids = {composed(spelling) for path in places for spelling in _spellings(path)}
-    by_place, by_id, found = defaultdict(list), defaultdict(list), {}
+    ids |= {composed(tail) for own in places.values() for place in own for tail in tails_of(place)}
+    by_place, by_id, found, doubts = defaultdict(list), defaultdict(list), {}, {}
     for row in rows_of(partial(_are_named, real, ids)):
         by_place[_real(row.location)].append(row)
         by_id[composed(row.image_id)].append(row)
@@ -163,8 +187,34 @@ def _matches(
         found[path] = [row for place in own for row in by_place[_real(place)]]
         if not found[path] and own.isdisjoint(present):
             found[path] = [row for each in _spellings(path) for row in by_id[composed(each)]]
+            if not found[path]:
+                found[path], doubtful = _before_a_move(own, by_id)
+                if doubtful and not found[path]:
+                    doubts[path] = min(row.location for row in doubtful)
             _require_one_picture(path, found[path])
-    return found
+    return found, doubts
+
+
+def _before_a_move(
+    places: Iterable[str], by_id: Mapping[str, list[Row]]
+) -> tuple[list[Row], list[Row]]:
+    """Return the rows that a file had before its archive moved, and those that it may have had.
+
+    Their id ends its path. They are its own if their archive is gone, and had the name that the
+    file's has. If only one of those holds, they may be another archive's.
+    """
+    sure, doubtful = [], []
+    for place in map(composed, places):
+        for tail in tails_of(place):
+            for row in by_id.get(tail, ()):
+                old = Location.parse(row.location.removesuffix(row.image_id))
+                is_gone = not old.scheme and old.stat() is None
+                has_the_name = composed(old.name) == Location.parse(place.removesuffix(tail)).name
+                if is_gone and has_the_name:
+                    sure.append(row)
+                elif is_gone or has_the_name:
+                    doubtful.append(row)
+    return sure, doubtful
 
 
 def _require_one_picture(path: str, rows: Iterable[Row]) -> None:
@@ -187,7 +237,8 @@ def _real(location: str) -> str:
     return composed(str(_resolved(file.parent) / file.name))
 
 
-def _hashes(wanted: Iterable[str], options: IngestOptions) -> dict[str, str]:
+def hashes_at(wanted: Iterable[str], options: IngestOptions) -> dict[str, str]:
+    """Hash the file at each of these locations that has one."""
     with PlacedReader(options) as reader:
         found = reader.results(placed(locations := sorted(wanted), options), content_hash)
     return {location: each for location, each in zip(locations, found, strict=True) if each}

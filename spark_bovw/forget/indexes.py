@@ -16,13 +16,13 @@ from spark_bovw.forget import files
 from spark_bovw.forget.identity import Images
 from spark_bovw.index import retention
 from spark_bovw.index.commit import commit, publish
-from spark_bovw.index.encodings import GROWING, POINTER, Root
+from spark_bovw.index.encodings import GROWING, POINTER, Root, erase, hashes_in
 from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder
 from spark_bovw.index.job import summary_of
 from spark_bovw.ledger import edited
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.tables import remove_parts
+from spark_bovw.storage.tables import is_damaged_table, remove_parts
 
 _CHUNKS, _HASHES = schema_of("chunk"), schema_of("hash")
 
@@ -35,16 +35,15 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
     root = folder.encodings(ledger)
     # List the chunks, then the retained rows, then the ledger. A concurrent update marks its chunks
     # as retained from before it writes them until it has committed, so none looks unused.
-    chunks = (
-        engine.produce(partial(_chunks, root), root.channel_folders(), _CHUNKS).distinct().cache()
-    )
-    described = engine.produce(_descriptors, folder.descriptor_folders(), _HASHES).cache()
-    count, _ = chunks.count(), described.count()
+    # The first listings are pinned, as one that was made again later would break that order.
+    listed = engine.produce(partial(_chunks, root), root.channel_folders(), _CHUNKS)
+    chunks = listed.distinct().pinned()
+    described = engine.produce(_descriptors, folder.descriptor_folders(), _HASHES).pinned()
     retained = read_files(engine, retention.all_files(folder), POINTER).cache()
     retained.count()
     used = retained.union(read_files(engine, folder.ledger().files(), POINTER)).cache()
-    scrub = partial(retention.erase_rows, root, set.difference)
-    by_chunk(scrub, chunks.join(used, "chunk", how="left"), count, POINTER).rows()
+    in_use = chunks.join(used, "chunk", how="left")
+    by_chunk(partial(_scrub, root), in_use, chunks.count(), POINTER).rows()
 
     def unused(hashes: Table) -> Table:
         return hashes.join(used, "hash", how="anti")
@@ -60,6 +59,19 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
             return
     (folder / "search").delete()  # The next `index` writes these again.
     remove_parts(folder.root / VECTORS)
+
+
+def _scrub(root: Root, chunks: Batches) -> list[pa.Table]:
+    """Keep only the given rows in each chunk. A damaged file goes, as it may hold any image."""
+    folders = root.channel_folders()
+    for chunk in chunks:
+        for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
+            held = hashes_in(file)
+            if unused := held.difference(chunk["hash"].to_pylist()):
+                erase(file, unused)
+            elif not held and is_damaged_table(file):
+                file.delete()
+    return []
 
 
 def _chunks(root: Root, channel_folder: str) -> Batches:

@@ -1,4 +1,4 @@
-"""The job: find the images in each output, erase them there, and say what is out of reach."""
+"""The job: find the images in each output, erase them there, and look for what is left."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,13 @@ from spark_bovw.common.console import log, printable
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
+from spark_bovw.errors import StorageError
 from spark_bovw.forget import files, models, results
 from spark_bovw.forget.data_sets import from_data_set
 from spark_bovw.forget.identity import Identified, Images, identify, typed_paths
 from spark_bovw.forget.indexes import erase_from_index
-from spark_bovw.forget.outputs import Output, is_in_a_ledger, is_leftover, outputs_in
+from spark_bovw.forget.outputs import Output, Survey, is_in_a_ledger, is_leftover, survey_of
+from spark_bovw.forget.remains import Candidate, behind_links, remains
 from spark_bovw.index.folder import IN_RUN, IndexFolder
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import SELECTION, is_unedited, write_named
@@ -23,31 +25,49 @@ _SUMMARY = re.compile(r"(summary|metrics|run|earlier|manifest)\.json")
 _TABLE = re.compile(r"(part-\d+|inventory|indexed|test_predictions)\.parquet")
 
 
+class NotErasedError(StorageError):
+    """Something of the images may be left where `forget` should have erased it."""
+
+
 def forget(
     table: Location, folders: Sequence[Location], settings: Settings, engine: Engine
 ) -> Json:
-    """Returns how many of the `images` were found, and how many `outputs` held some."""
-    typed, outputs = typed_paths(table, settings.ingest), outputs_in(folders)
+    """Returns how many of the `images` were found, and how many `outputs` held some.
+
+    Raises `NotErasedError`, after erasing all else, if a file of ours may still hold something.
+    """
+    typed, survey = typed_paths(table, settings.ingest), survey_of(folders)
+    outputs = survey.outputs
     indexes = [folder for output in outputs for folder in _index_folders(output)]
     stored = [*filter(None, (folder.read() for folder in indexes))]
+
+    targets: list[Candidate] = []
+    for leftover in survey.leftovers:
+        leftover.delete()
 
     @cache  # A retry reuses this, since less can be found once some rows are erased.
     def identified() -> Identified:
         found = identify(engine, typed, table.parent, outputs, settings.ingest)
         for warning in models.warnings(outputs, found, stored, settings.ingest):
             log.warning("%s", warning)
+        _warn_of_versions(outputs, found)
+        targets.extend(behind_links(survey, found))
         return found
 
-    def attempt() -> Identified:
+    def attempt() -> list[str]:
         found = identified()
         for output in outputs:
-            _erase_from_loose([file for file in output.loose if file != table], found.images)
+            _erase_from_loose(
+                [file for file in output.loose if file.resolved() != table.resolved()], found.images
+            )
         # Indexes come last: while they know the images, a job that was killed can be repeated.
         for number in sorted(range(len(outputs)), key=lambda n: "_index" in outputs[n].names):
             _erase(engine, outputs[number], found, number, settings)
-        return found
+        with engine.stage("check"):
+            return remains(engine, survey, found, targets)
 
-    found = engine.run(attempt, folders[0])
+    left = engine.run(attempt, folders[0])
+    found = identified()
     named = {(folder / "encodings").resolved() for folder in indexes}
     for lender in {each.resolved() for index in stored for each in index.lenders} - named:
         log.warning(
@@ -56,6 +76,7 @@ def forget(
             lender.parent.parent,
         )
     _review(found, table)
+    _require_all_erased(left, survey, found)
     return {
         "images": len({*typed} - {*found.unknown}),
         "outputs": len({r.output for r in found.rows}),
@@ -112,6 +133,36 @@ def _erase_from_loose(loose: Sequence[Location], images: Images) -> None:
         elif files.mentions(images, file):
             file.delete()
             log.info("%s showed some of the images, and is removed", file)
+
+
+def _warn_of_versions(outputs: Sequence[Output], found: Identified) -> None:
+    """Name them all, and before erasing, which removes their groups."""
+    versions = {
+        location
+        for number, output in enumerate(outputs)
+        for location in results.other_versions(output, found, number)
+    }
+    if versions:
+        log.warning(
+            "duplicates found other versions of these pictures, such as resized copies. They are "
+            "not erased; name them too if they must go: %s",
+            ", ".join(map(printable, sorted(versions))),
+        )
+
+
+def _require_all_erased(left: Sequence[str], survey: Survey, found: Identified) -> None:
+    faults = [f"{line}; delete it" for line in left]
+    faults += [
+        f"a link leads to only part of {folder}; name that as --from too"
+        for folder in survey.partly_reached()
+    ]
+    faults += [
+        f"{printable(path)} may have been {printable(location)}; if so, write that path instead"
+        for path, location in found.doubts.items()
+    ]
+    if faults:
+        opening = "not everything is erased. Mend these, and run forget again:"
+        raise NotErasedError("\n  ".join([opening, *faults]))
 
 
 def _review(found: Identified, table: Location) -> None:

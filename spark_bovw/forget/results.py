@@ -6,14 +6,14 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.arrow import Batches, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.engine.checkpoints import FINGERPRINT
 from spark_bovw.forget import files
-from spark_bovw.forget.identity import Images
+from spark_bovw.forget.identity import Identified, Images
 from spark_bovw.forget.outputs import Output
 from spark_bovw.ledger import Ledger, PublicTable, edited
 from spark_bovw.predict.job import upgraded
@@ -51,10 +51,7 @@ def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: 
         ledger.replaced_by(edited(engine, ledger, partial(_unpaired, images)), erasing=True)
     if is_held:
         (answer.memory / "groups").delete()
-    batches = read_batches(answer.table, ["image_id", "location", "hash", "group"])
-    if groups := {
-        g for rows in batches for g in rows.filter(images.among(rows))["group"].to_pylist()
-    }:
+    if groups := _groups_with(images, answer.table):
         _remove_page(output, answer.page.name, "spark-bovw duplicates")
         remove_named(output.folder / CSV)
         count = 0
@@ -68,6 +65,25 @@ def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: 
             files.from_table(images, file)
         if CSV in output.names:
             write_csv(answer, count)
+
+
+def other_versions(output: Output, found: Identified, number: int) -> set[str]:
+    """Return the files that `duplicates` grouped with the images, and that have other bytes."""
+    if "duplicates" not in output.names or not found.in_output(number):
+        return set()
+    table, images = output.folder / "duplicates", found.images
+    groups = pa.array(_groups_with(images, table), pa.string())
+    members = (rows.filter(pc.is_in(rows["group"], groups)) for rows in _grouped(table))
+    return {each for rows in members for each in images.without(rows)["location"].to_pylist()}
+
+
+def _groups_with(images: Images, table: Location) -> set[str]:
+    own = (rows.filter(images.among(rows)) for rows in _grouped(table))
+    return {group for rows in own for group in rows["group"].to_pylist()}
+
+
+def _grouped(table: Location) -> Batches:
+    return read_batches(table, ["image_id", "location", "hash", "group"])
 
 
 def from_audit(output: Output, images: Images, *, is_held: bool) -> None:

@@ -15,9 +15,10 @@ from contextlib import suppress
 from typing import Literal
 
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.errors import DamagedFileError, InputError
+from spark_bovw.errors import InputError
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import SUCCESS, Location
+from spark_bovw.storage.tables import is_damaged_table
 
 SELECTION = ".spark-bovw-selection"  # It marks a data set that `select` wrote.
 _OUR_TITLE = b" - spark-bovw</title>"
@@ -139,18 +140,10 @@ def _folder(members: Mapping[str, Test]) -> Test:
     return is_ours
 
 
-def _is_damaged_table(file: Location) -> bool:
-    try:
-        file.read_schema()
-    except DamagedFileError:
-        return True
-    return False
-
-
 def _parts(*columns: str, name: str = r"part-\d+\.parquet") -> Test:
     """Make a test for a folder of parts. A damaged part is known by its name, if that is long."""
     is_whole = _folder({name: _columns(*columns), r"_parts\.json": _json("parts")})
-    is_damaged = _folder({_LONG_PART: _file(_is_damaged_table)})
+    is_damaged = _folder({_LONG_PART: _file(is_damaged_table)})
     return lambda place: is_whole(place) or is_damaged(place)
 
 

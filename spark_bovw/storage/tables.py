@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 
+from spark_bovw.errors import DamagedFileError
 from spark_bovw.storage.location import SUCCESS, Location
 
 _PART = re.compile(r"part-(\d+)\.parquet")
@@ -25,6 +26,16 @@ def files_of(table: Location) -> list[Location]:
 
 def read_batches(table: Location, columns: list[str] | None = None) -> Iterator[pa.Table]:
     return (batch for file in files_of(table) for batch in file.read_batches(columns))
+
+
+def is_damaged_table(file: Location) -> bool:
+    try:
+        file.read_schema()
+    except FileNotFoundError:
+        return False
+    except DamagedFileError:
+        return True
+    return False
 
 
 def remove_parts(folder: Location, keep: Collection[str] = ()) -> None:
