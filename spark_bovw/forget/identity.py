@@ -200,19 +200,19 @@ def _before_a_move(
 ) -> tuple[list[Row], list[Row]]:
     """Return the rows that a file had before its archive moved, and those that it may have had.
 
-    Their id ends its path. They are its own if their archive is gone, and had the name that the
-    file's has. If only one of those holds, they may be another archive's.
+    Their id ends its path, and their archive is gone. Unless that had the same name as the file's
+    archive has, they may be another picture's.
     """
     sure, doubtful = [], []
     for place in map(composed, places):
         for tail in tails_of(place):
             for row in by_id.get(tail, ()):
                 old = Location.parse(row.location.removesuffix(row.image_id))
-                is_gone = not old.scheme and old.stat() is None
-                has_the_name = composed(old.name) == Location.parse(place.removesuffix(tail)).name
-                if is_gone and has_the_name:
+                if old.scheme or old.stat():
+                    continue
+                if composed(old.name) == Location.parse(place.removesuffix(tail)).name:
                     sure.append(row)
-                elif is_gone or has_the_name:
+                else:
                     doubtful.append(row)
     return sure, doubtful
 

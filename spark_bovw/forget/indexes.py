@@ -10,6 +10,7 @@ from functools import partial
 import pyarrow as pa
 
 from spark_bovw.common.arrow import Batches, schema_of
+from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine, Table, by_chunk, read_files
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.forget import files
@@ -54,11 +55,17 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
         if (index := folder.read()) and index.is_described:
             names = [name for name in (IMAGES, VECTORS) if (folder.root / name).stat()]
             summary = summary_of(publish(engine, folder, names))
-            if (file := folder.root / SUMMARY).stat() and "described" in (old := file.read_json()):
-                file.write_json(old | summary)
+            _update_summary(folder.root / SUMMARY, summary)
             return
     (folder / "search").delete()  # The next `index` writes these again.
     remove_parts(folder.root / VECTORS)
+
+
+def _update_summary(file: Location, summary: Json) -> None:
+    with suppress(FileNotFoundError, DamagedFileError):
+        old = file.read_json()
+        if "described" in old:
+            file.write_json(old | summary)
 
 
 def _scrub(root: Root, chunks: Batches) -> list[pa.Table]:

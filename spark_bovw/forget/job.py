@@ -17,7 +17,8 @@ from spark_bovw.forget.outputs import Output, Survey, is_in_a_ledger, is_leftove
 from spark_bovw.forget.remains import Candidate, behind_links, remains
 from spark_bovw.index.folder import IN_RUN, IndexFolder
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.ownership import SELECTION, is_unedited, write_named
+from spark_bovw.storage.ownership import SELECTION, is_unedited, remove_named, write_named
+from spark_bovw.train.label_history import KEPT_LABELS
 from spark_bovw.train.runs import RUN
 
 _SHOWN = 10
@@ -100,6 +101,8 @@ def _erase(
         is_run = bool(rows and output.names & {"stages", RUN})
         if is_run:
             results.from_run(output, images)
+        if KEPT_LABELS in output.names:
+            _erase_from_kept_labels(output.folder / KEPT_LABELS, images)
         results.from_pages(output, images)
         if "ledger" in output.names:
             results.from_predictions(engine, output.folder, images, settings)
@@ -133,6 +136,15 @@ def _erase_from_loose(loose: Sequence[Location], images: Images) -> None:
         elif files.mentions(images, file):
             file.delete()
             log.info("%s showed some of the images, and is removed", file)
+
+
+def _erase_from_kept_labels(folder: Location, images: Images) -> None:
+    """A copy that has no row left is removed, since a run refuses an empty table."""
+    copies = [folder / child.name for child in folder.children() if child.name.endswith(".csv")]
+    _erase_from_loose(copies, images)
+    for copy in copies:
+        if len(copy.read().splitlines()) == 1:
+            remove_named(copy)
 
 
 def _warn_of_versions(outputs: Sequence[Output], found: Identified) -> None:

@@ -108,8 +108,8 @@ def _encodings(
 
 def _command(out: Location) -> str:
     run = Run.read(out)
-    ingested = run.manifests["ingest"]
-    options = ingested.get("options", ["--labels", "TABLE"] * bool(ingested.get("label_changes")))
-    words = ["spark-bovw", "run", "--images", run.images, *options]
+    words = ["spark-bovw", "run", "--images", run.images]
+    if run.manifests["ingest"].get("label_changes") and not run.label_tables:
+        words += ["--labels", "TABLE"]  # The first release did not record its tables.
     command = shlex.join([*words, "--index", str(out), "--out", str(out)])
     return f"once their files are deleted, this trains without them: {command}"

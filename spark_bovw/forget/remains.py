@@ -4,6 +4,7 @@ It knows nothing of how each output is erased, so it also finds what that has ov
 of encodings and descriptors are left out, since erasing has just gone through each of them.
 """
 
+import re
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,10 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import SELECTION
 
 _TEXT = (".json", ".jsonl", ".csv", ".html")
+_OUR_NAME = re.compile(
+    r"(inventory|indexed|test_predictions|receipt|all|(part-)?[-0-9a-f]+)\.parquet|\w+-\d{6}\.tar"
+)
+"""The names that we give to files that name images. A user may have put others beside them."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,8 @@ def _verdict(traces: dict[int | None, _Traces], candidate: Candidate) -> str | N
     except FileNotFoundError:
         return None
     except (DamagedFileError, tarfile.TarError):
+        if not _OUR_NAME.fullmatch(candidate.name):
+            return None
         return f"{candidate.file} is damaged, and cannot be checked"
     return f"{candidate.file} still holds something of the images" if is_held else None
 

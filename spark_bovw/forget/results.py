@@ -12,6 +12,7 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.engine.checkpoints import FINGERPRINT
+from spark_bovw.errors import DamagedFileError
 from spark_bovw.forget import files
 from spark_bovw.forget.identity import Identified, Images
 from spark_bovw.forget.outputs import Output
@@ -37,7 +38,7 @@ def from_predictions(engine: Engine, out: Location, images: Images, settings: Se
     ledger.replaced_by(edited(engine, ledger, images.without), erasing=True)
     if ledger.segments:
         counts = summary_of(publish_table(engine, out))
-        if (out / SUMMARY).stat():
+        with suppress(FileNotFoundError, DamagedFileError):
             (out / SUMMARY).write_json((out / SUMMARY).read_json() | counts)
         if was_finished:
             PublicTable(out / TABLE).mark_finished()

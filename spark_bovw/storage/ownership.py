@@ -187,6 +187,7 @@ NAMES: dict[Kind, dict[str, Test]] = {
         "report.html": _REPORT,
         "run.json": _json("settings", "stages"),
         "suspect_labels.csv": _file(_is_as_trained),
+        "kept_labels": _folder({rf"{_DIGEST}\.csv": _named, r"\..*\.spark-bovw": _named}),
     },
     "index": {
         "_index": _INTERNALS,

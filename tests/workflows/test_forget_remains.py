@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.commands import TINY, cli, read_csv, rows
+from tests.support.commands import TINY, cli, read_csv, rows, train
 from tests.support.faults import in_one_process
 from tests.support.images import write_folder
 from tests.support.traces import files_with, hash_of
@@ -16,7 +16,7 @@ GONE = "down/000.png"
 
 
 def forget(project, *paths, folder=None, **options):
-    table = project / "takedown.txt.csv"
+    table = project / "takedown.csv"
     table.write_text("\n".join(["path", *map(str, paths)]), "utf-8")
     try:
         return cli("forget", images=table, **{"from": folder or project}, **options).stderr
@@ -106,7 +106,7 @@ def test_a_link_to_part_of_an_output_names_the_whole(project, tmp_path):
     assert f"only part of {scored}" in forget(project, GONE, expect=1)
 
 
-def cut_a_table(project):
+def cut_a_summary(project):
     (project / "scored/summary.json").write_text(f'{{"format": 3, "examples": ["{GONE}", ')
     return project / "scored/summary.json"
 
@@ -125,7 +125,7 @@ def edit_a_shard(project):
     return shard
 
 
-@pytest.mark.parametrize("change", [cut_a_table, copy_a_part, edit_a_shard])
+@pytest.mark.parametrize("change", [cut_a_summary, copy_a_part, edit_a_shard])
 def test_what_is_left_is_named_and_fails_the_job(change, project, files):
     file = change(project)
     assert f"{file} still holds" in forget(project, GONE, expect=1)
@@ -169,6 +169,18 @@ def test_pages_are_removed_whatever_a_name_holds(files, tmp_path):
         assert [*copy.glob("*.html")] == [], name
     forget(tmp_path, "photos/her.png", folder=pages)
     assert len([*pages.glob("*.html")]) == 2
+
+
+def test_a_runs_copies_of_its_label_tables_are_erased(files, tmp_path):
+    photos, run = write_folder(tmp_path / "photos", files), tmp_path / "run"
+    tables = {"one.csv": [GONE], "two.csv": [GONE, "down/001.png"]}
+    for name, paths in tables.items():
+        lines = (f"photos/{path},across\n" for path in paths)
+        (tmp_path / name).write_text("".join(["path,label\n", *lines]))
+    train(photos, run, labels=[tmp_path / name for name in tables])
+    forget(tmp_path, GONE, folder=run)
+    assert left_in(run, files) == []
+    assert [len(read_csv(copy)) for copy in run.glob("kept_labels/*.csv")] == [1]
 
 
 def test_resized_copies_are_named(files, tmp_path):
