@@ -21,7 +21,7 @@ mkdir -p "$work/environment/bin" "$(dirname "$archive")"
 
 python -m pip list --format=freeze --exclude spark-bovw > "$work/versions.txt"
 extras=$(python -c 'from importlib.util import find_spec
-print(*filter(find_spec, ["hdfs_native", "onnxruntime", "pillow_heif", "pydicom", "sentencepiece"]))')
+print(*filter(find_spec, ["deltalake", "hdfs_native", "onnxruntime", "pillow_heif", "pydicom", "sentencepiece"]))')
 wheel=$("$project/deploy/platform-wheel.sh" "$work")
 install="python -m pip install --quiet --no-compile --no-warn-conflicts"
 # shellcheck disable=SC2086 # Each extra is a word of its own.

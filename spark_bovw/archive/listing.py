@@ -7,9 +7,11 @@ from itertools import chain, islice
 from typing import Literal
 
 from spark_bovw.archive.containers.parquet import image_columns
+from spark_bovw.archive.delta import delta_table
 from spark_bovw.archive.entries import OK, Entry, SourceFile
 from spark_bovw.archive.label_tables.manifest import EXPORTS, SUFFIXES, Manifest, parts_of
 from spark_bovw.archive.label_tables.rows import located, named_files
+from spark_bovw.archive.lakes import refuse_other_tables
 from spark_bovw.archive.layouts.sample_paths import is_likely_image
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.parts import is_below, places_of
@@ -68,8 +70,12 @@ class Archive:
     def label_table(self, table: Location) -> "Archive":
         """The images that a table labels, in this archive or outside it."""
         if (found := table.stat()) is None or (
-            not _is_table(table, is_folder=found.is_folder) and found.is_folder
+            not _is_table(table, is_folder=found.is_folder)
+            and found.is_folder
+            and not delta_table(table)
         ):
+            if found:
+                refuse_other_tables(table)
             raise InputError(f"--labels {table} is not a file")
         return Archive(table, self.base, None, (Manifest(table),), "labels", self)
 
@@ -152,6 +158,10 @@ def _is_table(place: Location, *, is_folder: bool) -> bool:
     name = place.name.lower()
     if name.endswith(".numbers"):
         raise InputError(f'{place} is a Numbers file; export it to Excel, or to "CSV UTF-8"')
+    if is_folder and (delta := delta_table(place)):
+        return not image_columns(delta.schema)
+    if is_folder and name.endswith(".parquet"):
+        refuse_other_tables(place)
     if name.endswith(".parquet") and (parts := parts_of(place)):
         with suppress(DamagedFileError):  # It is then a damaged container.
             return not image_columns(parts[0].read_schema())

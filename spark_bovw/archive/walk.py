@@ -1,4 +1,4 @@
-"""Walking folders, in portions that tasks can share. No file is opened."""
+"""Walking folders, in portions that tasks can share. No file is opened but a table's log."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from spark_bovw.archive.entries import SourceFile
+from spark_bovw.archive.lakes import current
 from spark_bovw.archive.parts import is_below
 from spark_bovw.storage.base import PARTIAL, THREADS, Stat
 from spark_bovw.storage.location import Location
@@ -46,9 +47,12 @@ class Walk:
         if _is_loop(location) or (folder and _holds_working_files(location)):
             return iter(())
         hidden = self.outputs if location.resolved() == self.out else ()
+        found = self._scan(location)
+        if not is_debris(f"{folder}/"):
+            found = current(location, found, is_whole=self._lists_all_of(location))
         children = (
             child
-            for child in self._scan(location)
+            for child in found
             if child.name not in hidden and not PARTIAL.fullmatch(child.name)
         )
         try:
@@ -58,9 +62,12 @@ class Walk:
                 return iter(())
             raise
 
+    def _lists_all_of(self, folder: Location) -> bool:
+        return not self.only or is_below(str(folder), self.only)
+
     def _scan(self, folder: Location) -> Iterator[Stat]:
         """List a folder. Above the `only` places, stat just their paths: listing may be slow."""
-        if not self.only or is_below(str(folder), self.only):
+        if self._lists_all_of(folder):
             return folder.scan()
         paths = filter(None, ((folder / place).path_from(folder) for place in self.only))
         names = sorted({path.partition("/")[0] for path in paths})

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate, count
 from typing import Any, BinaryIO
 from urllib.parse import unquote
@@ -12,6 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spark_bovw.archive.delta import DeltaTable, delta_table_around
 from spark_bovw.archive.entries import DAMAGED, Entry, as_label
 from spark_bovw.archive.grouping import usual_group, usual_group_columns
 from spark_bovw.archive.names import split_named
@@ -34,14 +36,18 @@ class Parquet:
             self._file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         self._groups = [self._file.metadata.row_group(i) for i in range(self._file.num_row_groups)]
         self._starts = [0, *accumulate(group.num_rows for group in self._groups)]
-        self._column = self._image_column()
         self._cursor: Iterator[Any] = iter(())
         self._group, self._row, self._value = -1, -1, pa.scalar(None)
 
     def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
-        if self._column is None:
+        partition, deleted = _partition(file), set[int]()
+        if self._table:
+            if (live := self._table.file_at(self._location)) is None:
+                raise UnreadableImageError("missing", "its Delta table no longer uses this file")
+            partition |= {name.lower(): text for name, text in live.partition.items()}
+            deleted = set(live.deleted.tolist())
+        if self._image_column(self._names) is None:
             return
-        partition = _partition(file)
         for index, group in enumerate(self._groups):
             columns = [
                 self._texts(index, self._options.label_field, partition),
@@ -53,7 +59,8 @@ class Parquet:
                 zip(*columns, strict=True), self._starts[index]
             ):
                 split = split and (split_named(split) or split)
-                yield Entry(file, str(row), size, row, label, split, owner, declared=True)
+                if row not in deleted:
+                    yield Entry(file, str(row), size, row, label, split, owner, declared=True)
 
     def read(self, entry: Entry, at_most: int) -> bytes:
         group = bisect_right(self._starts, entry.offset) - 1
@@ -74,21 +81,42 @@ class Parquet:
             raise UnreadableImageError("missing", "the row's image is null")
         return data[:at_most]
 
-    def _image_column(self) -> str | None:
-        names = image_columns(self._file.schema_arrow)
+    @cached_property
+    def _table(self) -> DeltaTable | None:
+        return delta_table_around(self._location.parent)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """The name under which the file stores each column. A Delta table may rename or drop it."""
+        stored = self._file.schema_arrow.names
+        if self._table is None:
+            return {name: name for name in stored}
+        return {name: own for name, own in self._table.stored_names.items() if own in stored}
+
+    @cached_property
+    def _column(self) -> str | None:
+        """The column to read. Where the file has only one of images, no table need be asked."""
+        stored = image_columns(self._file.schema_arrow)
+        return stored[0] if len(stored) == 1 else self._image_column(self._names)
+
+    def _image_column(self, stored_names: dict[str, str]) -> str | None:
+        stored = image_columns(self._file.schema_arrow)
+        names = [name for name, own in stored_names.items() if own in stored]
         wanted = self._options.image_field or (names[0] if len(names) == 1 else "image")
         if names and wanted not in names:
             raise InputError(
                 f"{self._location}: set ingest.image_field to one of {', '.join(names)}"
             )
-        return wanted if names else None
+        return stored_names[wanted] if names else None
 
     def _owners(self, group: int, partition: Partition) -> list[str | None]:
         """Read each row's group, from the column that is set or else from the usual ones."""
         stated, label = self._options.group_field, self._options.label_field.lower()
-        fields = (field for field in self._file.schema_arrow if not pa.types.is_nested(field.type))
-        names = [*(field.name for field in fields if not _holds_images(field.type)), *partition]
-        if stated and stated.lower() not in map(str.lower, names):
+        kinds = {field.name: field.type for field in self._file.schema_arrow}
+        names = [name for name, own in self._names.items() if _holds_one_value(kinds[own])]
+        names += [name for name in partition if name not in names]
+        known = self._table.stored_names if self._table else names  # Its files may be older.
+        if stated and stated.lower() not in map(str.lower, known):
             raise InputError(
                 f"{self._location}: no column is named {stated}; set ingest.group_field to one "
                 f"of {', '.join(names)}"
@@ -102,10 +130,11 @@ class Parquet:
     def _texts(self, group: int, wanted: str, partition: Partition) -> list[str | None]:
         """Read one row group's column as text. A column that is not there is null."""
         schema = self._file.schema_arrow
-        name = next((n for n in schema.names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
+        name = next((n for n in self._names if n.lower() in (wanted.lower(), f"{wanted}s")), None)
         if name is None or not wanted:
             return [_plain(partition.get(wanted.lower()))] * self._groups[group].num_rows
-        kind = schema.field(name).type
+        stored = self._names[name]
+        kind = schema.field(stored).type
         is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
         holds_tags = is_list and wanted == self._options.label_field
         if pa.types.is_nested(kind.value_type if holds_tags else kind):
@@ -113,8 +142,8 @@ class Parquet:
                 f"{self._location}: {name} holds {kind}, but an image has one {wanted}"
             )
         with _as_damage():
-            column = self._file.read_row_group(group, [name], use_threads=False)[0]
-        return list(map(_plain, _as_values(schema, name, column)))
+            column = self._file.read_row_group(group, [stored], use_threads=False)[0]
+        return list(map(_plain, _as_values(schema, stored, column)))
 
 
 def image_columns(schema: pa.Schema) -> list[str]:
@@ -133,6 +162,33 @@ def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, Sequence[ob
                 columns = [_as_values(file.schema_arrow, name, batch[name]) for name in names]
                 for row in zip(*columns, strict=True):
                     yield next(numbers), row
+
+
+def delta_rows(table: DeltaTable) -> Iterator[tuple[int, Sequence[object]]]:
+    """Yield the header and then the numbered live rows, without any column of images."""
+    names = [name for name in table.schema.names if name not in image_columns(table.schema)]
+    yield 0, names
+    stored_names, numbers = {name: table.stored_names[name] for name in names}, count(1)
+    for path, live in sorted(table.files.items()):
+        if (table.folder / path).stat() is None:
+            raise InputError(f"its file {path} is missing; restore it, or repair the table")
+        deleted = set(live.deleted.tolist())
+        for row, values in enumerate(_records(table.folder / path, stored_names)):
+            if row not in deleted:
+                values.update(live.partition)
+                yield next(numbers), [values.get(name) for name in names]
+
+
+def _records(file: Location, stored_names: dict[str, str]) -> Iterator[dict[str, object]]:
+    """Yield each row's values by name, for those of the columns that the file has."""
+    with file.open() as stream, _as_damage():
+        parquet = pq.ParquetFile(stream)
+        schema = parquet.schema_arrow
+        found = {name: own for name, own in stored_names.items() if own in schema.names}
+        for batch in parquet.iter_batches(8192, columns=list(found.values()), use_threads=False):
+            columns = {name: _as_values(schema, own, batch[own]) for name, own in found.items()}
+            for row in range(batch.num_rows):
+                yield {name: values[row] for name, values in columns.items()}
 
 
 def _as_values(schema: pa.Schema, name: str, column: pa.Array) -> list[Any]:
@@ -164,6 +220,10 @@ def _partition(file: str) -> Partition:
     """The columns that a partitioned table keeps in its folders' names, as in label=cat/."""
     pairs = re.findall(r"([^/=]+)=([^/]*)/", file)
     return {key.lower(): None if text == _HIVE_NULL else unquote(text) for key, text in pairs}
+
+
+def _holds_one_value(kind: pa.DataType) -> bool:
+    return not pa.types.is_nested(kind) and not _holds_images(kind)
 
 
 def _holds_images(kind: pa.DataType) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import BinaryIO
 
-from spark_bovw.archive.containers.parquet import parquet_rows
+from spark_bovw.archive.containers.parquet import delta_rows, parquet_rows
+from spark_bovw.archive.delta import DeltaTable, delta_table
 from spark_bovw.archive.entries import Entry
 from spark_bovw.archive.label_tables.columns import NOT_TEXT, Cells, Columns, text_at
 from spark_bovw.archive.label_tables.delimited import Rows, delimited_rows
@@ -72,7 +73,9 @@ class Manifest:
 
     def _cells(self, options: IngestOptions) -> Rows:
         name = str(self).lower()
-        if name.endswith(".parquet"):
+        if delta := self._as_delta_table():
+            yield from stored_rows(delta_rows(delta))
+        elif name.endswith(".parquet"):
             yield from stored_rows(parquet_rows(self._streams(options)))
         elif name.endswith((".jsonl", ".ndjson")):
             yield from json_lines_rows(next(self._streams(options)))
@@ -84,6 +87,10 @@ class Manifest:
             yield from workbook_rows(self._whole(_LARGEST_WORKBOOK), options)
         else:
             yield from delimited_rows(next(self._streams(options)), options)
+
+    def _as_delta_table(self) -> DeltaTable | None:
+        found = None if self.member or self.file.is_web else self.file.stat()
+        return delta_table(self.file) if found and found.is_folder else None
 
     def _whole(self, limit: int) -> bytes:
         if (found := self.file.stat()) and found.size > limit:
