@@ -1,9 +1,11 @@
 """Where an archive's files are listed from: a folder, tables or one file."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, compress, islice
 from typing import Literal
 
 from spark_bovw.archive.containers.parquet import image_columns
@@ -18,6 +20,7 @@ from spark_bovw.archive.parts import is_below, places_of
 from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.walk import Walk
 from spark_bovw.errors import DamagedFileError, InputError, NoSuchColumnError
+from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
 
 PORTION = 10_000  # files that one process lists before it shares the work
@@ -109,12 +112,23 @@ class Archive:
         if self.role == "labels":
             options, starts = _for_labels(table, options), [*starts, self.base]
         elif self.role == "beside" and not gives_labels(table, options):
-            return iter(())
+            return self._groups_in(table, options)
         rows = (r for r in table.rows(options) if r.label is not None or self.role == "manifest")
         if self.role == "manifest":  # A manifest's labels override no others.
             rows = (row._replace(detail=None) for row in rows)
         base = None if self.role == "manifest" else self.base  # Its paths stand as they are typed.
         return located(table, rows, starts, lambda: self._images(table, options), base)
+
+    def _groups_in(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
+        """Yield the groups that a table with no labels gives. It may describe a larger archive."""
+        if not gives_groups(table, options):
+            return
+        rows = (row._replace(split=None) for row in table.rows(options) if row.group)
+        images = partial(self._images, table, options)
+        found = located(table, rows, [table.file.parent], images, self.base)
+        with ThreadPoolExecutor(THREADS) as pool:
+            while some := list(islice(found, PORTION)):
+                yield from compress(some, pool.map(lambda row: (self.base / row.file).stat(), some))
 
     def _images(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
         """Yield the images to search when a table's paths are not found as typed."""
@@ -134,6 +148,14 @@ def gives_labels(table: Manifest, options: IngestOptions) -> bool:
     with suppress(NoSuchColumnError):
         columns = table.columns(options)
         return columns.label is not None or bool(columns.classes)
+    return False
+
+
+def gives_groups(table: Manifest, options: IngestOptions) -> bool:
+    """Whether a table that was found by its name says whose each image is."""
+    with suppress(NoSuchColumnError):
+        columns = table.columns(options)
+        return table.member is None and (columns.group is not None or bool(columns.usual_groups))
     return False
 
 

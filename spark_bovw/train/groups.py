@@ -1,4 +1,4 @@
-"""Settling the groups that came from a column with a usual name, such as `patient_id`.
+"""Settling the groups that we found by a usual name: a column such as `patient_id`, or a file's.
 
 Nobody asked for those groups, so they never make a run fail: where they cannot be kept together,
 the run says so. The user's own groups pass through as they are.
@@ -6,14 +6,29 @@ the run says so. The user's own groups pass through as they are.
 
 from spark_bovw.archive.entries import MARK
 from spark_bovw.archive.grouping import USUAL_NAME
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.console import log
 from spark_bovw.engine import Table, count_of, equals, literal
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.learning.splitting import SplitOptions
 
-_START = literal(f"(?i)^({USUAL_NAME})=")
+_ORIGINAL = "Roboflow original"
+_START = literal(f"(?i)^({USUAL_NAME}|{_ORIGINAL})=")
+_EXPORTED = literal("([^/!]*)/([^/!]+)[.]rf[.][0-9a-f]{32}[.][A-Za-z]+$")
 _IS_USED = f"{IS_ACCEPTED} AND label IS NOT NULL"
 _SHOWN = 5
+
+
+def with_roboflow_groups(rows: Table, options: IngestOptions) -> Table:
+    """Group the augmented copies of one photo, which Roboflow names `STEM_jpg.rf.HASH.jpg`."""
+    if options.group_field is not None:
+        return rows
+    path = "'/' || replace(image_id, '!', '/')"
+    folder, stem = (f"regexp_extract({path}, {_EXPORTED}, {part})" for part in (1, 2))
+    # Without a split's folder, a photo is known again on the other side of the archive's split.
+    start = f"if({folder} IN ('', 'train', 'valid', 'test'), '', {folder} || '/')"
+    original = f"'{_ORIGINAL}=' || {start} || nullif({stem}, '')"
+    return rows.with_columns(group=f"coalesce(`group`, {original})")
 
 
 def with_usual_groups(rows: Table, options: SplitOptions) -> Table:

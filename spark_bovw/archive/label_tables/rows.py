@@ -12,7 +12,7 @@ from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.label_tables.moves import find_move
 from spark_bovw.archive.label_tables.paths import Folder, Path, is_plain, tidy
 from spark_bovw.archive.label_tables.search import Search, as_served, is_foreign
-from spark_bovw.common.uris import in_full, without_secrets
+from spark_bovw.common.uris import in_full, why_not_stored, without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
@@ -95,10 +95,7 @@ def _storable(file: str, start: Location) -> str:
         return file
     other = Location.parse(file)
     if other.is_web:
-        raise InputError(
-            f"the URL of {other} holds a password, a token or a signature, which would be stored "
-            "with its results; name the images by their bucket's URIs, or download them first"
-        )
+        raise InputError(f"the URL of {other} {why_not_stored(file)}")
     if (other.scheme, other.host) != (start.scheme, start.host):  # Else the table's credentials do.
         raise InputError(
             f"the path of {other} holds credentials, which would be stored with its results; "
