@@ -13,6 +13,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.index import folder
 from spark_bovw.index.segments import segments_of
 from spark_bovw.index.words import Words
+from spark_bovw.learning.phrases import Phrase, query_vectors
 from spark_bovw.networks.towers import PhraseReader
 from spark_bovw.queries.similar import Opened, most_similar, projector
 from spark_bovw.storage.location import Location
@@ -44,7 +45,8 @@ class Index:
         if not (listed := list(phrases)):
             return []
         words = self._required_words()
-        return [*map(_pairs, most_similar(words.segments, self._reader(listed), top))]
+        queries = query_vectors([Phrase.parse(text) for text in listed], self._reader)
+        return [*map(_pairs, most_similar(words.segments, queries, top))]
 
     def is_seen(self, image_id: str) -> bool:
         """Whether the teacher network saw this image. If not, `search` ranks it by an estimate."""

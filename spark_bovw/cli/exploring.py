@@ -74,6 +74,9 @@ def similar(
         (f"{row[2]} {SOURCES[s]}".strip(), printable(row[1]))
         for row, s in zip(rows, seen, strict=True)
     ]
+    if len(text) > 1:
+        pairs = zip(listed, columns["example"], strict=True)
+        listed = [(score, f"{name}  ({printable(query)})") for (score, name), query in pairs]
     tables.show([("file", str(file))] if file else listed)
 
 

@@ -39,9 +39,13 @@ class TextOptions(Options):
         return without_secrets(source)
 
 
+def as_words(name: str) -> str:
+    """Split a class name such as `living_room` or `LivingRoom` into its words."""
+    return re.sub("_|(?<=[a-z]{2})(?=[A-Z])|(?<=^No)(?=[A-Z])", " ", name)
+
+
 def as_phrase(name: str) -> str:
-    """Turn a class name into a phrase, splitting `living_room` and `LivingRoom` into two words."""
-    return f"a photo of a {re.sub('_|(?<=[a-z]{2})(?=[A-Z])', ' ', name)}"
+    return f"a photo of a {as_words(name)}"
 
 
 def first_examples(vectors: Floats, count: int, seed: int) -> Integers:

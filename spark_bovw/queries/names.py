@@ -14,7 +14,8 @@ from spark_bovw.common.types import Floats
 from spark_bovw.errors import InputError
 from spark_bovw.index.segments import Sample, vectors_at
 from spark_bovw.index.words import Words
-from spark_bovw.learning.words import as_phrase
+from spark_bovw.learning.phrases import is_negated, require_readable, unquoted
+from spark_bovw.learning.words import as_phrase, as_words
 from spark_bovw.storage.location import Location
 
 MOST_WORDS = 5000
@@ -35,7 +36,21 @@ def vocabulary(file: Location | None) -> list[str]:
         raise InputError(f"{file}, {error}") from error
     if not 0 < len(words) <= MOST_WORDS:
         raise InputError(f"{file} must have from 1 to {MOST_WORDS:,} words, one on each line")
+    for word in words:
+        _require_plain(word, file)
     return words
+
+
+def _require_plain(word: str, file: Location) -> None:
+    try:
+        require_readable(word)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    if is_negated(as_words(word)):
+        raise InputError(
+            f"{file}: {word[:80]!r} has a negation, which SigLIP would read as its opposite. Say "
+            "what is there instead, or put it in double quotes if it negates nothing"
+        )
 
 
 def topic_names(
@@ -50,7 +65,9 @@ def topic_names(
 
     def name(cosines: Floats) -> str:
         best = np.argsort(-cosines, kind="stable")[:_IN_A_NAME]
-        return ", ".join(vocabulary[n] for n in best if cosines[n] >= cosines.max() - _CLOSE)
+        return ", ".join(
+            unquoted(vocabulary[n]) for n in best if cosines[n] >= cosines.max() - _CLOSE
+        )
 
     members = (vectors[topics == topic] for topic in range(count))
     return [name(phrases @ own.mean(axis=0)) if len(own) else None for own in members]

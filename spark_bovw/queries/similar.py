@@ -1,7 +1,9 @@
 """similar: an index's images that are most like some example images, or some phrases."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from spark_bovw.index.describer import encoded_batches
 from spark_bovw.index.folder import Index
 from spark_bovw.index.segments import VectorSegment, load_projection, require_pca, segments_of
 from spark_bovw.index.words import Words
+from spark_bovw.learning.phrases import ANYTHING, Phrase, query_vectors
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.words import LEAST_MATCH
 
@@ -59,14 +62,31 @@ def nearest_to_any(
 ) -> pa.Table:
     """Return one ranked list for all queries. `example` names the image or phrase a row matched.
 
-    Similarities to images and to phrases are on different scales, so the two kinds alternate.
+    Each phrase's similarities are on a scale of their own, so phrases and images take turns.
     """
-    lists = [_by_phrases(Words.required(index), phrases, top)] if phrases else []
-    lists += [_by_images(index, examples, top)] if examples else []
-    turns = (with_columns(rows, turn=np.arange(len(rows))) for rows in lists)
-    return distinct(pa.concat_tables(turns, promote_options="default").sort_by("turn"), "image_id")[
-        :top
-    ]
+    phrases = list(dict.fromkeys(phrases))
+    if top < len(phrases) + bool(examples):
+        raise InputError(f"--top is {top}, which leaves a phrase with no result; raise it")
+    lists = _by_phrases(Words.required(index), phrases, top) if phrases else []
+    if examples:
+        lists.append(_by_images(index, examples, top))
+    return _in_turns(lists, top)
+
+
+def _in_turns(lists: Sequence[pa.Table], top: int) -> pa.Table:
+    """Merge ranked lists. In its turn, each gives its best image that no other has given."""
+    rows = pa.concat_tables(lists, promote_options="default")
+    ids = rows["image_id"].to_pylist()
+    bounds = np.cumsum([0, *map(len, lists)])
+    waiting = deque(iter(range(start, end)) for start, end in pairwise(bounds))
+    taken: dict[str, int] = {}
+    while waiting and len(taken) < top:
+        places = waiting.popleft()
+        best = next((place for place in places if ids[place] not in taken), None)
+        if best is not None:
+            taken[ids[best]] = best
+            waiting.append(places)
+    return rows.take(list(taken.values()))
 
 
 def _by_images(index: Index, examples: Mapping[str, bytes], top: int) -> pa.Table:
@@ -81,19 +101,39 @@ def _by_images(index: Index, examples: Mapping[str, bytes], top: int) -> pa.Tabl
     )
 
 
-def _by_phrases(words: Words, phrases: Sequence[str], top: int) -> pa.Table:
-    queries = words.teacher.reader()(phrases)
+def _by_phrases(words: Words, texts: Sequence[str], top: int) -> list[pa.Table]:
+    phrases = [Phrase.parse(text) for text in texts]
+    # Whether the archive has a match is judged by what is wanted alone.
+    wanted = [Phrase(phrase.wanted) for phrase in phrases]
+    different = list(dict.fromkeys([*phrases, *wanted]))
+    queries = query_vectors(different, words.teacher.reader())
     segments = (Opened.by_words(words, segment) for segment in segments_of(words.index))
-    found = most_similar(segments, queries, top)
-    for phrase, rows in zip(phrases, found, strict=True):
-        if rows["similarity"][0].as_py() < LEAST_MATCH:
-            log.warning(
-                "no image matches %r well, so its results are only the nearest%s",
-                phrase,
-                ". A rare thing may be among the images that the teacher has not seen; raise "
-                "text.examples" * (not words.facts["is_whole"]),
+    found = dict(zip(different, most_similar(segments, queries, top), strict=True))
+    for text, phrase, plain in zip(texts, phrases, wanted, strict=True):
+        if phrase.unwanted:
+            unwanted = " or ".join(map(repr, phrase.unwanted))
+            log.info(
+                "the negation in %r is read as: like %r, and unlike %s",
+                text,
+                phrase.wanted,
+                unwanted,
             )
-    return _merged(found, phrases)
+        if phrase.wanted != ANYTHING and found[plain]["similarity"][0].as_py() < LEAST_MATCH:
+            _warn_of_no_match(words, phrase.wanted)
+    return [
+        with_columns(found[phrase], example=text)
+        for text, phrase in zip(texts, phrases, strict=True)
+    ]
+
+
+def _warn_of_no_match(words: Words, text: str) -> None:
+    warning = f"no image matches {text!r} well, so its results are only the nearest"
+    if not words.facts["is_whole"]:
+        warning += (
+            ". A rare thing may be among the images that the teacher has not seen; raise "
+            "text.examples"
+        )
+    log.warning("%s", warning)
 
 
 def _merged(found: Sequence[pa.Table], names: Iterable[str]) -> pa.Table:
