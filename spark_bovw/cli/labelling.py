@@ -1,16 +1,11 @@
 """The command that puts images before a person: review."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from spark_bovw.cli import options, tables
 from spark_bovw.cli.exploring import INDEX
 from spark_bovw.cli.options import Place, flag, named_file, option, prepare, uri
 from spark_bovw.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from spark_bovw.index.folder import Index
 
 _ENDINGS = (".csv", ".html")
 
@@ -25,6 +20,10 @@ def review(
     classes: Annotated[
         str | None, option("Suggest labels from these class names. It needs a text index.", "A,B,C")
     ] = None,
+    labels: Annotated[
+        list[Place] | None,
+        uri("A label table, or a folder of them, whose images are left out; may be repeated."),
+    ] = None,
     with_: options.Joined = None,
     where: options.Where = None,
     suspects: Annotated[
@@ -38,13 +37,12 @@ def review(
     set_: options.Assignments = None,
 ) -> None:
     """Pick the images most worth labelling, and write a page to label them on."""
+    from spark_bovw.archive.label_tables.folders import tables_at
     from spark_bovw.learning.decisions.rule import OTHER
     from spark_bovw.predict.table import find_predictions
-    from spark_bovw.queries.review import doubts, page, picks
+    from spark_bovw.queries.review.job import Review
     from spark_bovw.queries.select.rows import Question
     from spark_bovw.storage.ownership import write_named
-    from spark_bovw.train.models import load_model
-    from spark_bovw.train.runs import SUSPECTS, Run, asking
 
     if bool(index) + suspects + bool(predictions) != 1 or (suspects and not model):
         raise InputError("review takes one of --index, --predictions, or --suspects with --model")
@@ -59,36 +57,16 @@ def review(
             "--classes takes two names or more, as in cat,other, with --index and no --model"
         )
     settings, engine = prepare(None, set_, None, scoring=True)
-    folders, seed, archive = [*filter(None, (index, model))], settings.seed, None
-    predictor, given = load_model(folders[-1]) if model else None, named
-    if suspects:
-        file = named_file(out, _ENDINGS, folders[-1] / SUSPECTS)
-        rows, settings = doubts.suspects(folders[-1], count), Run.read(folders[-1]).settings
+    file = named_file(out, _ENDINGS, *tables_at(labels or ()))
+    job = Review(file=file, count=count, labels=labels or (), settings=settings, engine=engine)
+    if index:
+        question = Question.of(with_ or (), where) if where else None
+        picked = job.of_index(index, model, named, question)
     elif predictions:
-        file = named_file(out, _ENDINGS, table := find_predictions(predictions))
         wanted = [*map(str, decision or ("review", "unknown"))]
-        rows, given = doubts.undecided(table, wanted, count, settings.ingest)
-        if predictor:
-            settings = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
+        picked = job.of_predictions(find_predictions(predictions), wanted, model)
     else:
-
-        def pick(stored: "Index") -> tuple[Place, "pa.Table", "Index"]:
-            file = named_file(out, _ENDINGS, *stored.folder.places)
-            if where:
-                pool = picks.pool_among(stored, Question.of(with_ or (), where), seed, engine)
-            else:
-                pool = picks.pool_of(stored, seed)
-            if named:
-                return file, picks.pick_by_names(stored, pool, named, count, seed), stored
-            return file, picks.pick(stored, pool, predictor, folders, count, seed), stored
-
-        file, rows, stored = asking(folders[0], pick)
-        settings, archive = stored.settings, stored.ledger.images
-    if file.name.lower().endswith(".csv"):
-        data = page.review_csv(rows, file.parent, are_guesses=bool(named))
-    else:
-        training = page.training_command(model, index, archive, file.parent)
-        known = predictor.classes if predictor else given
-        data = page.review_page(rows, known, settings, file.parent, training)
-    write_named(file, data, overwrite=overwrite)
-    tables.show([("images", f"{len(rows):,}"), ("file", str(file))])
+        assert model
+        picked = job.of_suspects(model)
+    write_named(file, job.formatted(picked), overwrite=overwrite)
+    tables.show([("images", f"{len(picked.rows):,}"), ("file", str(file))])

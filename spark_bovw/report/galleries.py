@@ -1,7 +1,6 @@
 """Pages of thumbnails in groups, for the queries. They have no script."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -9,10 +8,11 @@ import pyarrow as pa
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Index
+from spark_bovw.learning.phrases import Phrase
 from spark_bovw.learning.words import LEAST_MATCH
 from spark_bovw.report import percent, render
 from spark_bovw.report.figures import thumbnailer, thumbnails
-from spark_bovw.report.steps import Step, command
+from spark_bovw.report.steps import Step, command, selecting
 from spark_bovw.storage.location import Location
 
 SOURCES = {True: "seen", False: "guess", None: ""}
@@ -44,6 +44,7 @@ class Group(NamedTuple):
     parts: Sequence[Part]
     share: float | None = None
     note: str = ""
+    steps: Sequence[Step] = ()
 
 
 def per_topic(topics: int) -> int:
@@ -55,18 +56,36 @@ def similar_page(
 ) -> bytes:
     """Render the page of `similar`. `examples` maps each query image's name to its bytes."""
     small = thumbnailer(index.settings)
-    given = [Figure(small(data), name, "an example", "marked") for name, data in examples.items()]
+    of_examples = [
+        Figure(small(data), name, "an example", "marked") for name, data in examples.items()
+    ]
     figures = _figures(
         found, index.settings, lambda row: f"{row['similarity']:.3f} {SOURCES[row.get('seen')]}"
     )
     lead = "The most similar first."
-    lead += " To an example, 1 is the same picture, and 0 is unrelated." * bool(examples)
-    lead += (
-        f" To a phrase, about 0.1 is a match, and under {LEAST_MATCH} is none. The teacher has "
-        "looked at the images marked seen. The others are guessed from their look-alikes."
-    ) * bool(phrases)
-    group = Group(" · ".join(phrases), [Part([*given, *figures])])
-    return gallery_page("Similar images", index, lead, [group])
+    if examples:
+        lead += " To an example, 1 is the same picture, and 0 is unrelated."
+    if phrases:
+        lead += (
+            f" To a phrase, about 0.1 is a match, and under {LEAST_MATCH} is none. The teacher has "
+            "looked at the images marked seen. The others are guessed from their look-alikes."
+        )
+    of_phrase: dict[str, list[Figure]] = {phrase: [] for phrase in phrases}
+    for figure, row in zip(figures, found.to_pylist(), strict=True):
+        if row.get("seen") is None:
+            of_examples.append(figure)
+        else:
+            of_phrase[row["example"]].append(figure)
+    groups = [Group(_heading(phrase), [Part(own)]) for phrase, own in of_phrase.items()]
+    if examples:
+        groups.append(Group("", [Part(of_examples)]))
+    return gallery_page("Similar images", index, lead, groups)
+
+
+def _heading(text: str) -> str:
+    """Show how a negation was understood."""
+    wanted, unwanted = Phrase.parse(text)
+    return f"{text} · like {wanted}, and unlike {' or '.join(unwanted)}" if unwanted else text
 
 
 def topics_page(index: Index, out: Location, rows: pa.Table, found: Json) -> bytes:
@@ -75,15 +94,11 @@ def topics_page(index: Index, out: Location, rows: pa.Table, found: Json) -> byt
     names = [f" · {name}" * bool(name) for name in found.get("names", [None] * len(sizes))]
 
     def steps(topic: int) -> list[Step]:
-        asked = partial(command, index=index.folder.root, with_=out, where=f"topic = {topic}")
+        root, table, where = index.folder.root, out / "topics", f"topic = {topic}"
+        review = command("review", index=root, with_=table, where=where, out=f"topic-{topic}.html")
         return [
-            Step(
-                "See more of this topic, and label it.", asked("review", out=f"topic-{topic}.html")
-            ),
-            Step(
-                "List all of it. With --as folders, this copies it.",
-                asked("select", out=f"topic-{topic}.csv"),
-            ),
+            Step("See more of this topic, and label it.", review),
+            *selecting("all of its images", f"topic-{topic}", root, table, where),
         ]
 
     shown: list[list[Figure]] = [[] for _ in sizes]

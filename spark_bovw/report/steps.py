@@ -1,7 +1,13 @@
-"""The commands that a page offers as next steps, with each word quoted for the shell."""
+"""The commands that a page offers as next steps, with each word quoted for the shell.
+
+A page names an option only in a whole command, which can be pasted as it is, and is tested.
+"""
 
 import shlex
+from functools import partial
 from typing import NamedTuple
+
+from spark_bovw.storage.location import Location
 
 
 class Step(NamedTuple):
@@ -10,10 +16,26 @@ class Step(NamedTuple):
 
 
 def command(name: str, *words: str, **options: object) -> str:
-    """Build a command line, without options that are None or underscores that end a name."""
-    given = {f"--{key.rstrip('_')}": value for key, value in options.items() if value is not None}
-    flags = (word for flag, value in given.items() for word in (flag, str(value)))
+    """Build a command line. A list repeats its option, and None leaves it out.
+
+    An underscore at the end of a name is dropped, so that `with_` gives `--with`.
+    """
+    flags = []
+    for key, given in options.items():
+        values = given if isinstance(given, list) else [given]
+        for value in values:
+            if value is not None:
+                flags += [f"--{key.rstrip('_')}", str(value)]
     return " ".join(map(_quoted, ["spark-bovw", name, *flags, *words]))
+
+
+def selecting(images: str, name: str, index: Location, table: Location, where: str) -> list[Step]:
+    """The steps that list some images in `name`.csv, and that copy them into the folder `name`."""
+    select = partial(command, "select", index=index, with_=table, where=where)
+    return [
+        Step(f"List {images}.", select(out=f"{name}.csv")),
+        Step("Or copy them into a folder.", select(out=name, as_="folders")),
+    ]
 
 
 def _quoted(word: str) -> str:

@@ -116,6 +116,83 @@ def test_phrases_and_examples_take_turns(indexed, files, tmp_path):
         assert all(each in page.inner_text("body") for each in ("<b>slant", " seen"))
 
 
+@pytest.fixture(scope="module")
+def striped(source, archive, tmp_path_factory):
+    """A folder with an index whose teacher has seen every image."""
+    folder = tmp_path_factory.mktemp("striped")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        knowing_stripes(monkeypatch)
+        cli("index", source, images=archive, out=folder / "index", config=TINY)
+    return folder
+
+
+@pytest.fixture
+def place(striped, monkeypatch):
+    knowing_stripes(monkeypatch)
+    return striped
+
+
+def test_every_phrase_has_results_however_well_the_others_match(place):
+    listed = found(place, "across", "down", "rare", top=6)
+    assert [row["example"] for row in listed] == ["across", "down", "rare"] * 2
+
+
+def test_phrases_with_the_same_best_images_share_them(place):
+    listed = found(place, "down", "lines down", "stripes down", top=3)
+    assert len({row["example"] for row in listed}) == len({row["path"] for row in listed}) == 3
+
+
+def test_a_list_too_short_for_every_phrase_is_refused(place):
+    assert (
+        "--top is 2"
+        in cli("similar", index=place / "index", text=[*CLASSES], top=2, expect=2).stderr
+    )
+
+
+@pytest.mark.parametrize("phrase", ["not slant", "stripes without slant"])
+def test_a_search_ranks_against_what_is_negated(place, phrase):
+    listed = [row["image_id"] for row in found(place, phrase, top=20)]
+    assert {*map(label_of, listed)} == {"across", "down"}
+    assert [name for name, _ in Index.load(place / "index").search([phrase], 20)[0]] == listed
+
+
+@pytest.mark.parametrize("phrase", ["रसोई", "a photo of сад", "厨房", "🐕"])
+def test_other_scripts_are_refused_wherever_a_phrase_is_read(place, phrase, tmp_path):
+    index, words = place / "index", tmp_path / "words.txt"
+    words.write_text(f"down\n{phrase}\n", "utf-8")
+    outcomes = [
+        cli("similar", index=index, text=["down", phrase], expect=2),
+        cli("review", index=index, classes=f"down,{phrase}", out=tmp_path / "a.csv", expect=2),
+        cli("topics", index=index, count=2, words=words, out=tmp_path, expect=2),
+    ]
+    assert all("write it in English" in each.stderr for each in outcomes)
+    with pytest.raises(InputError, match="write it in English"):
+        Index.load(index).search([phrase])
+
+
+@pytest.mark.parametrize("rest", ["not_down", "non-down", "NoDown"])
+def test_a_class_that_negates_the_other_gets_the_remaining_images(place, rest, tmp_path):
+    cli("review", index=place / "index", classes=f"down,{rest}", out=tmp_path / "a.csv")
+    listed = located(tmp_path / "a.csv").items()
+    assert {(path.split("/")[-2], row["suggested"]) for path, row in listed} == {
+        ("down", "down"),
+        ("across", rest),
+        ("slant", rest),
+    }
+
+
+def test_other_negated_names_are_refused_unless_they_are_quoted(place, tmp_path):
+    index, words, out = place / "index", tmp_path / "words.txt", tmp_path / "a.csv"
+    words.write_text("down\nno_slant\n")
+    outcomes = [
+        cli("review", index=index, classes="down,no_slant", out=out, expect=2),
+        cli("topics", index=index, count=2, words=words, out=tmp_path, expect=2),
+    ]
+    assert all("'no_slant' has a negation" in each.stderr for each in outcomes)
+    cli("review", index=index, classes='down,"no entry"', out=out)
+    assert {row["suggested"] for row in read_csv(out)} == {"down", "no entry"}
+
+
 def test_an_update_teaches_what_is_unlike_the_old(indexed, tmp_path):
     indexed(collection(30), 12)
     alike = {f"more/{name}": data for name, data in collection(3, seed=1).items()}

@@ -9,11 +9,14 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.config.loading import load_settings
 from spark_bovw.queries.review.page import review_page
+from spark_bovw.report.steps import Step
 from spark_bovw.storage.location import Location
 from tests.support.browser import BROWSERS, HOSTILE, launched, saved, shown
 from tests.support.images import encoded, stripes
 
 CLASSES = (*HOSTILE, "</script>", " 007")
+ROOMS = ("Kitchen", "Store")
+MANY = tuple("abcdefghi")  # Every digit is the key of a class.
 
 
 @pytest.fixture(scope="module", params=BROWSERS)
@@ -28,10 +31,11 @@ def write_page(folder, count, classes=CLASSES, size=(56, 48), **more):
     for n in range(count):
         (file := folder / f'{n:04}, "<!--<b>.png').write_bytes(data)
         place = {"image_id": file.name, "location": str(file), "member": None, "offset": 0}
-        group = {"suggested": classes[n // 4 % 5]} if classes else {"cluster": n // 4}
+        group = {"suggested": classes[n // 4 % len(classes)]} if classes else {"cluster": n // 4}
         rows.append(place | group | more | {"size": len(data), "hash": content_hash(data)})
     table, settings = pa.Table.from_pylist(rows), load_settings()
-    page = review_page(table, classes, settings, Location.parse(folder), "spark-bovw run")
+    steps = [Step("Then train with it.", "spark-bovw run")]
+    page = review_page(table, classes, settings, Location.parse(folder), steps)
     (folder / "first.html").write_bytes(page)
     return folder / "first.html", [row["image_id"] for row in rows]
 
@@ -53,6 +57,29 @@ def press(page, *keys):
 
 def answers(page):
     return page.locator(".labelled figcaption").all_text_contents()
+
+
+def rename(page, before, after):
+    page.click("#rename")
+    page.select_option("#before", before)
+    page.fill("#after", after)
+    page.press("#after", "Enter")
+
+
+def type_at_a_steady_pace(page, step=100):
+    """Make each key come `step` milliseconds after the last, however busy the machine is."""
+    page.evaluate(
+        """(step) => {
+            let now = 0;
+            const stamp = (key) => Object.defineProperty(key, "timeStamp", { value: now += step });
+            addEventListener("keydown", stamp, true);
+        }""",
+        step,
+    )
+
+
+def captions(page):
+    return page.locator("figcaption").all_text_contents()
 
 
 def test_keys_clicks_undo_and_a_reload_end_in_the_right_file(browser, tmp_path):
@@ -101,10 +128,7 @@ def test_typing_runs_no_shortcut_and_a_mistyped_class_is_renamed_or_merged(brows
     with shown(browser, write_page(tmp_path, 8, ())[0]) as page:
         page.keyboard.type("sun 2\nsnu 2\nsnu 2\nautunm\n")
         for before, after in (("snu 2", "sun 2"), ("autunm", "autumn")):
-            page.click("#rename")
-            page.select_option("#before", before)
-            page.fill("#after", after)
-            page.press("#after", "Enter")
+            rename(page, before, after)
         assert answers(page) == ["sun 2"] * 3 + ["autumn"]
         assert page.locator("#classes button").all_text_contents() == ["1 sun 2", "2 autumn"]
         press(page, "Control+z", "Control+z", "Control+y")
@@ -139,6 +163,135 @@ def test_suspects_are_explained_and_judged_one_at_a_time(browser, tmp_path):
         text = page.inner_text("body")
     assert all(each in text for each in ("Suspect labels", "The model disagrees", "stays oak"))
     assert "the rest" not in text.replace("the rest of a group", "")
+
+
+def test_rename_reaches_suggestions_and_lasts_over_a_reload(browser, tmp_path):
+    file, paths = write_page(tmp_path, 8, ROOMS)
+    with shown(browser, file) as page:
+        press(page, "Enter")
+        rename(page, "Kitchen", "Galley")
+        page.reload()
+        assert "Kitchen" not in page.inner_text("body")
+        page.get_by_text("Accept the rest").first.click()
+        press(page, "1")
+        assert labels(page, tmp_path) == dict.fromkeys(paths[:5], "Galley")
+
+
+def test_suggestions_are_merged_before_any_answer_and_undo_parts_them(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 8, ROOMS)[0]) as page:
+        rename(page, "Kitchen", "Store")
+        rename(page, "Store", "Room")
+        assert captions(page) == ["Room?"] * 8
+        assert page.locator("#classes button").all_text_contents() == ["1 Room"]
+        press(page, "Control+z", "Control+z")
+        assert captions(page) == ["Kitchen?"] * 4 + ["Store?"] * 4
+
+
+@pytest.mark.parametrize("target", ["figure >> nth=2", "#skip", "h1"])
+def test_half_typed_text_is_not_joined_to_the_next_name(browser, tmp_path, target):
+    with shown(browser, write_page(tmp_path, 4, ())[0]) as page:
+        page.keyboard.type("Sto")
+        page.click(target)
+        assert 'No image got the class "Sto"' in page.inner_text("#notice")
+        page.keyboard.type("Kitchen\n")
+        assert answers(page) == ["Kitchen"]
+
+
+@pytest.mark.parametrize("classes", [(), ROOMS, MANY])
+def test_a_name_that_starts_with_digits_labels_one_image(browser, tmp_path, classes):
+    names = ["007", "12", "2019", "3d", "10 mm", "1-2", "008"]
+    file, paths = write_page(tmp_path, len(names), classes)
+    with shown(browser, file) as page:
+        type_at_a_steady_pace(page)
+        page.keyboard.type("".join(f"{name}\n" for name in names))
+        assert labels(page, tmp_path) == dict(zip(paths, names, strict=True))
+
+
+def test_a_name_of_digits_goes_to_the_whole_selection_and_is_one_step(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 12, ROOMS)[0]) as page:
+        type_at_a_steady_pace(page)
+        press(page, "Control+a", "0", "0", "7", "Enter")
+        assert answers(page) == ["007"] * 4
+        press(page, "Control+z")
+        assert (answers(page), page.is_enabled("#undo")) == ([], False)
+
+
+def test_digits_at_the_pace_of_judging_are_keys_unless_they_name_a_class(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 4, (*ROOMS, "21"))[0]) as page:
+        type_at_a_steady_pace(page, step=500)
+        page.keyboard.type("12\n21\n")
+        assert answers(page) == ["Kitchen", "Store", "Kitchen", "21"]
+
+
+def test_where_classes_are_digits_a_digit_gives_the_class_of_that_name(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 4, tuple("0123"))[0]) as page:
+        page.keyboard.type("3\n0\n1\n")
+        assert answers(page) == ["3", "0", "1"]
+
+
+def test_accept_leaves_corrections_alone(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 4, ROOMS)[0]) as page:
+        press(page, "2", "ArrowLeft", "Enter")
+        assert answers(page) == ["Store"]
+        page.locator("figure").last.click(modifiers=["Shift"])
+        page.click("#accept")
+        press(page, "Control+a", "Enter")
+        assert answers(page) == ["Store", "Kitchen", "Kitchen", "Kitchen"]
+
+
+def test_skipping_a_run_of_images_keeps_the_answers_in_it(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 4, ROOMS)[0]) as page:
+        press(page, "2", "ArrowLeft", "Shift+ArrowRight", "Delete")
+        assert captions(page)[:2] == ["Store", "skipped"]
+
+
+def test_a_key_too_many_changes_no_answer(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 2, ROOMS)[0]) as page:
+        press(page, "2", "2", "1", "Delete")
+        page.reload()
+        press(page, "1")
+        assert answers(page) == ["Store", "Store"]
+
+
+def test_the_browsers_own_keys_give_no_answer(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 2, ROOMS)[0]) as page:
+        press(page, "Alt+1", "Escape", "Alt+Enter")
+        assert answers(page) == []
+
+
+def test_a_name_keeps_a_first_letter_that_is_typed_with_alt_graph(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 2, ())[0]) as page:
+        key = {"key": "ł", "ctrlKey": True, "altKey": True, "modifierAltGraph": True}
+        page.dispatch_event("body", "keydown", key)
+        assert page.evaluate("document.activeElement.id") == "name"
+
+
+@pytest.mark.parametrize(("button", "closing"), [("#save", "Enter"), ("#rename", "Escape")])
+def test_after_a_dialog_that_a_key_opened_enter_accepts(browser, tmp_path, button, closing):
+    with shown(browser, write_page(tmp_path, 4, ROOMS)[0]) as page:
+        page.evaluate("HTMLAnchorElement.prototype.click = () => {}")
+        press(page, "2")
+        page.press(button, "Enter")
+        assert page.locator("dialog[open]").count() == 1
+        press(page, closing, "Enter")
+        assert (answers(page), page.locator("dialog[open]").count()) == (["Store", "Kitchen"], 0)
+
+
+def test_a_disputed_label_that_is_kept_stays_kept_and_is_saved(browser, tmp_path):
+    file, paths = write_page(tmp_path, 2, ROOMS, label="oak")
+    with shown(browser, file) as page:
+        press(page, "Delete", "ArrowLeft", "Shift+ArrowRight", "Enter")
+        assert labels(page, tmp_path) == {paths[0]: "oak", paths[1]: "Kitchen"}
+
+
+def test_odd_names_are_read_back_as_they_were_typed(browser, tmp_path):
+    names = ["NA", "null", "None", "-1", "1.0", "a;b", "a|b", "a, b", "[x]", "'x'", "'=x", "true"]
+    file, paths = write_page(tmp_path, len(names), ())
+    with shown(browser, file) as page:
+        for name in names:
+            page.fill("#name", name)
+            press(page, "Enter")
+        assert labels(page, tmp_path) == dict(zip(paths, names, strict=True))
 
 
 @pytest.mark.slow

@@ -11,9 +11,10 @@ from spark_bovw.queries.answers import Answer
 from spark_bovw.report import percent
 from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
-from spark_bovw.report.steps import Step, command
+from spark_bovw.report.steps import Step, command, selecting
 
 _WORST, _NEAR = 12, 6
+_RAISE = 1.25
 
 
 def candidates(rows: pa.Table, options: AuditOptions) -> pa.Table:
@@ -26,10 +27,12 @@ def candidates(rows: pa.Table, options: AuditOptions) -> pa.Table:
 def audit_page(
     index: Index, answer: Answer, options: AuditOptions, rows: pa.Table, counts: Json
 ) -> bytes:
-    groups = [
-        _group(index, rows, flag, limit, counts["flags"][flag])
-        for flag, limit in zip(FLAGS, options.thresholds, strict=True)
-    ]
+    groups = []
+    for flag, limit in zip(FLAGS, options.thresholds, strict=True):
+        group = _group(index, rows, flag, limit, counts["flags"][flag])
+        if counts["flags"][flag] and flag in AuditOptions.model_fields:
+            group = group._replace(steps=[_raising(index, answer, options, flag)])
+        groups.append(group)
     groups.sort(key=lambda group: group.heading.endswith("none"))
     share = percent(counts["flagged"] / counts["images"])
     lead = (
@@ -37,15 +40,18 @@ def audit_page(
         "measured against this archive's usual images, and a higher one is worse. Nothing has "
         "been deleted."
     )
-    sound = command(
-        "select",
-        index=index.folder.root,
-        with_=answer.out,
-        where="size(flags) = 0",
-        out="sound.csv",
-    )
-    steps = [Step("List the images that have no flag. With --as folders, this copies them.", sound)]
+    root, where = index.folder.root, "size(flags) = 0"
+    steps = selecting("the images that have no flag", "sound", root, answer.table, where)
     return gallery_page("Audit", index, lead, groups, steps)
+
+
+def _raising(index: Index, answer: Answer, options: AuditOptions, flag: str) -> Step:
+    """The command that raises one threshold. It repeats the others that the user has changed."""
+    raised = float(f"{getattr(options, flag) * _RAISE:.3g}")
+    changed = options.model_dump(exclude_defaults=True) | {flag: raised}
+    settings = [f"audit.{name}={value}" for name, value in changed.items()]
+    again = command("audit", index=index.folder.root, out=answer.out, set=settings)
+    return Step(f"To flag fewer, audit again with a higher threshold, such as {raised:g}.", again)
 
 
 def _shown(rows: pa.Table, flag: str, limit: float) -> tuple[pa.Table, pa.Table, pa.Table]:
@@ -76,6 +82,5 @@ def _group(index: Index, rows: pa.Table, flag: str, limit: float, count: int) ->
     parts = [Part(figures(some, style), title) for title, some, style in shown if len(some)]
     note = "These files could not be read. The index's table gives the details."
     if field := AuditOptions.model_fields.get(flag):
-        example = f"--set audit.{flag}={limit * 1.25:.3g}"
-        note = f"{field.description} To flag fewer, raise it from {limit:g}, as with {example}."
+        note = f"{field.description} The threshold is {limit:g}."
     return Group(f"{flag} · {f'{count:,}' if count else 'none'}", parts, note=note)

@@ -1,7 +1,6 @@
 """What people see of `duplicates`: a page of whole groups, and a CSV file of all rows."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import groupby
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from spark_bovw.index.folder import Index
 from spark_bovw.learning.search.spares import ORIGINAL
 from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
-from spark_bovw.report.steps import Step, command
+from spark_bovw.report.steps import Step, command, selecting
 from spark_bovw.storage.location import Location
 
 PAGE_IMAGES = 3000
@@ -58,17 +57,11 @@ def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, cou
         lead.append(f"The originals are those of {indexes[1].ledger.images}.")
     if len(groups) < counts["groups"]:
         lead.append(f"These {len(groups):,} groups free the most space. The table has them all.")
-    asked = partial(command, "select", index=indexes[0].folder.root, with_=out)
-    steps = [
-        Step(
-            "List every image but the spare ones. With --as folders, this copies them.",
-            asked(where="keep", out="kept.csv"),
-        ),
-        Step(
-            "Or list the spare files, to delete them yourself.",
-            asked(where="NOT keep", out="spare.csv"),
-        ),
-    ][: 1 + bool(counts["spare"])]
+    root, table = indexes[0].folder.root, out / "duplicates"
+    steps = selecting("every image but the spare ones", "kept", root, table, "keep")
+    if counts["spare"]:
+        spare = command("select", index=root, with_=table, where="NOT keep", out="spare.csv")
+        steps.append(Step("Or list the spare files, to delete them yourself.", spare))
     return gallery_page("Duplicate images", indexes[0], " ".join(lead), groups, steps, packed=True)
 
 

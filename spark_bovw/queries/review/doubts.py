@@ -19,20 +19,26 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.decisions.normality import FLAWED
 from spark_bovw.learning.decisions.rule import UNKNOWN
 from spark_bovw.predict.export import choose_rows
-from spark_bovw.queries.review.picks import ONE_LABEL
+from spark_bovw.queries.review.answered import Answered
+from spark_bovw.queries.review.picks import ALL_LABELLED, ONE_LABEL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS
+from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS, Run
 from spark_bovw.train.scoring import RANKING
 
 
-def suspects(run: Location, count: int) -> pa.Table:
+def run_with_suspects(folder: Location) -> Run:
+    if not (folder / SUSPECTS).stat():
+        raise InputError(f"{folder} has no {SUSPECTS}; --model must name a run's folder")
+    return Run.read(folder)
+
+
+def suspects(run: Location, count: int, answered: Answered) -> pa.Table:
     """Return a run's first `count` suspects as `PLACED` rows, with `label` and `suggested`."""
-    if not (file := run / SUSPECTS).stat():
-        raise InputError(f"{run} has no {SUSPECTS}; --model must name a run's folder")
+    file, most = run / SUSPECTS, count + len(answered.locations)
     with file.open() as stream:
         header, *rows = (
-            row for _, row in islice(delimited_rows(stream, IngestOptions()), 1 + count)
+            row for _, row in islice(delimited_rows(stream, IngestOptions()), 1 + most)
         )
     if tuple(header) != SUSPECT_COLUMNS:
         raise InputError(f"{file} no longer has the columns {', '.join(SUSPECT_COLUMNS)}")
@@ -40,7 +46,10 @@ def suspects(run: Location, count: int) -> pa.Table:
         raise InputError(f"{run} has no suspect labels")
     found = _in_inventory([row[0] for row in rows], run)
     suggested = pa.array([from_cell(row[2]) for row in rows], pa.string())
-    return with_columns(found, suggested=suggested).sort_by("suggested")
+    found = answered.others(with_columns(found, suggested=suggested))
+    if not len(found):
+        raise InputError(ALL_LABELLED)
+    return found[:count].sort_by("suggested")
 
 
 def _in_inventory(paths: list[str], run: Location) -> pa.Table:
@@ -61,15 +70,27 @@ def _in_inventory(paths: list[str], run: Location) -> pa.Table:
     return pa.Table.from_pylist(found, PLACED.append(pa.field("label", pa.string())))
 
 
+def model_id_in(table: Location) -> str | None:
+    """The model that wrote a table of `predict`."""
+    for rows in read_batches(table):
+        if "model_id" in rows.column_names and len(ids := rows["model_id"].drop_null()):
+            return str(ids[0].as_py())
+    return None
+
+
 def undecided(
-    table: Location, decisions: Sequence[str], count: int, options: IngestOptions
+    table: Location,
+    decisions: Sequence[str],
+    count: int,
+    options: IngestOptions,
+    answered: Answered,
 ) -> tuple[pa.Table, list[str]]:
     """Return the least probable predictions with these decisions, and all labels in the table."""
     classes, counts = set[str](), []
 
     def noted(rows: pa.Table) -> pa.Table:
         classes.update(rows["label"].unique().drop_null().to_pylist())
-        rows = padded(rows, RANKING)
+        rows = padded(answered.others(rows), RANKING)
         counts.append(rows.filter(pc.field("decision").isin(decisions)).num_rows)
         # Of a flaw model's predictions, the worst come first.
         is_flaw = pc.and_(pc.equal(rows["label"], FLAWED), pc.equal(rows["decision"], UNKNOWN))
@@ -80,7 +101,8 @@ def undecided(
 
     rows = choose_rows(map(noted, read_batches(table)), (), count, None, decisions)[0]
     if not len(rows):
-        raise InputError(f"no row of {table} has the decision {' or '.join(decisions)}")
+        others = ", other than those in --labels" if len(answered.locations) else ""
+        raise InputError(f"no row of {table} has the decision {' or '.join(decisions)}{others}")
     if rows["labels"].null_count < len(rows):
         raise InputError(ONE_LABEL)
     if sum(counts) > count:

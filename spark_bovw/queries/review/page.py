@@ -13,20 +13,24 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.report import render
 from spark_bovw.report.figures import thumbnails
-from spark_bovw.report.steps import command
+from spark_bovw.report.steps import Step
 from spark_bovw.storage.location import Location
-from spark_bovw.train.runs import RUN, Run
 
 _PIXELS = 500_000_000  # The total for all pictures, which keeps a page under about 50 MB.
 _SIDES = 500, 1600
 
 
 def review_page(
-    rows: pa.Table, classes: Sequence[str], settings: Settings, folder: Location, training: str
+    rows: pa.Table,
+    classes: Sequence[str],
+    settings: Settings,
+    folder: Location,
+    steps: Sequence[Step],
 ) -> bytes:
     """Render the page for rows of `PLACED` that have a `suggested` label or a `cluster`.
 
-    If the rows also have a `label`, it is shown as disputed. `training` is from `training_command`.
+    If the rows also have a `label`, it is shown as disputed. The page ends each step's command
+    with the saved file as `--labels`.
     """
     path_of = paths_from(folder)
     images = [
@@ -39,30 +43,14 @@ def review_page(
         "id": digest(images, rows["hash"].to_pylist()),
         "images": images,
         "pictures": thumbnails(rows, settings, side),
-        "cells": [(name, as_cell(name)) for name in classes],
+        "cells": [(name, as_cell(name)) for name in dict.fromkeys(classes)],
         "notSafe": NOT_SAFE.pattern,
         "other": OTHER,
         "areDisputed": "label" in rows.column_names,
-        "next": training,
-        "inFolder": shlex.quote(f"{folder}/"),
     }
-    return render("review/page.html", data=data, folder=str(folder))
-
-
-def training_command(
-    model: Location | None, index: Location | None, images: str | None, folder: Location
-) -> str:
-    """Return the command that trains on the saved labels, without the option for their file.
-
-    If the model or the index is a run's folder, the command continues that run with all its labels.
-    """
-    for out in (each for each in (model, index) if each and (each / RUN).stat()):
-        run = Run.read(out)
-        earlier = run.manifests["ingest"].get("options", ())
-        return command("run", *earlier, images=run.images, index=out, out=out)
-    archive = images or "YOUR_ARCHIVE"
-    return command(
-        "run", index=index, images=archive, out=folder / "run", set="split.test_fraction=0"
+    in_folder = shlex.quote(f"{folder}/")
+    return render(
+        "review/page.html", data=data, folder=str(folder), steps=steps, in_folder=in_folder
     )
 
 

@@ -1,5 +1,6 @@
 """Picking the images of an index that are most worth labelling."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.placed import PlacedReader
-from spark_bovw.common.arrow import with_columns
+from spark_bovw.common.arrow import schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Mask
@@ -20,6 +21,7 @@ from spark_bovw.index.segments import SEGMENT_ROWS, Sample, segments_of, shares,
 from spark_bovw.index.words import Words
 from spark_bovw.learning.decisions.rule import OTHER, UNKNOWN, lead_of
 from spark_bovw.learning.packing import Encodings
+from spark_bovw.learning.phrases import ANYTHING, Phrase, unquoted
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.search.centres import (
     doubtful,
@@ -28,7 +30,8 @@ from spark_bovw.learning.search.centres import (
     nearest_centre,
     typical,
 )
-from spark_bovw.learning.words import LEAST_MATCH, as_phrase
+from spark_bovw.learning.words import LEAST_MATCH, as_phrase, as_words
+from spark_bovw.ledger import rows_of
 from spark_bovw.queries.select.rows import Question
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
@@ -38,6 +41,10 @@ _POOL = 10_000
 _POOL_TO_DESCRIBE = 2000  # for a model whose dictionaries are not the index's
 _BATCH = 256
 ONE_LABEL = "review gives an image one label, so it takes no tagger; correct what export writes"
+ALL_LABELLED = (
+    "every image that review could show has a label in --labels; leave out a table to see its "
+    "images again"
+)
 
 
 def pool_of(index: Index, seed: int) -> Sample:
@@ -45,15 +52,28 @@ def pool_of(index: Index, seed: int) -> Sample:
     return Sample.join([share.read() for share in shares(segments_of(index), _POOL, seed)])
 
 
-def pool_among(index: Index, question: Question, seed: int, engine: Engine) -> Sample:
-    """Like `pool_of`, but only from the images that meet a condition."""
+def pool_among(
+    index: Index, question: Question, labelled: pa.Array, seed: int, engine: Engine
+) -> Sample:
+    """Like `pool_of`, but only from the images that meet a condition.
+
+    The images at the `labelled` locations are left out, and so are their exact copies.
+    """
 
     def attempt() -> pa.Table:
-        rows = seeded_sample(question.rows(engine, index), _POOL, seed).conform(SEGMENT_ROWS)
+        rows = question.rows(engine, index)
+        if not rows.count():
+            raise InputError(f"none of the {index.ledger.accepted:,} images meets --where")
+        if len(labelled):
+            everything = rows_of(engine, index.ledger, schema_of("location", "hash"))
+            places = engine.table(pa.table({"location": labelled}))
+            hashes = everything.join(places, "location", how="semi").select("hash")
+            rows = rows.join(hashes, "hash", how="anti").cache()
+        rows = seeded_sample(rows, _POOL, seed).conform(SEGMENT_ROWS)
         return rows.collect(SEGMENT_ROWS).sort_by("image_id")
 
     if not len(images := engine.run(attempt, None)):
-        raise InputError(f"none of the {index.ledger.accepted:,} images meets --where")
+        raise InputError(ALL_LABELLED)
     return Sample(images, vectors_at(index.vector_store, images))
 
 
@@ -94,12 +114,13 @@ def pick_by_names(
     """Rows of `PLACED` with a `suggested` class, the surest of each first.
 
     The classes share the count evenly, so a rare one is not crowded out. An image that suits none
-    is suggested as `other`, if that is among them.
+    is suggested as `other`, or as the class that negates the others, if there is such a class.
     """
+    rest = _class_of_the_rest(classes)
     words, pool = Words.required(index), pool.pictures()
     phrases = words.teacher.reader()([*map(as_phrase, classes)])
     cosines = words.fitted().vectors(pool)[0] @ phrases.T
-    cosines[:, [name == OTHER for name in classes]] = LEAST_MATCH
+    cosines[:, [name == rest for name in classes]] = LEAST_MATCH
     best, leads = cosines.argmax(axis=1), lead_of(cosines)
     members = [np.flatnonzero(best == n) for n in range(len(classes))]
     turns = np.concatenate([np.arange(len(own)) for own in members]).argsort(kind="stable")
@@ -110,7 +131,32 @@ def pick_by_names(
         if n
     ]
     rows = np.concatenate([own[np.argsort(-leads[own], kind="stable")] for own in chosen])
-    return with_columns(pool.images.take(rows), suggested=pa.array(classes).take(best[rows]))
+    suggested = pa.array(map(unquoted, classes), pa.string()).take(best[rows])
+    return with_columns(pool.images.take(rows), suggested=suggested)
+
+
+def _class_of_the_rest(classes: Sequence[str]) -> str:
+    """Return the name for images that suit no other: `other`, or `not_cat` beside `cat`.
+
+    Raises for a name that SigLIP would misread.
+    """
+    phrases = {name: Phrase.parse(as_words(name)) for name in classes}
+    plain = {_bare(phrase.wanted) for phrase in phrases.values() if not phrase.unwanted}
+    negated = [name for name, phrase in phrases.items() if phrase.unwanted]
+    if not negated:
+        return OTHER
+    wanted, unwanted = phrases[negated[0]]
+    if len(negated) == 1 and wanted == ANYTHING and {*map(_bare, unwanted)} == plain:
+        return negated[0]
+    raise InputError(
+        f"--classes: {negated[0]!r} has a negation, which SigLIP would read as its opposite. Say "
+        f"what the images show, or use {OTHER}, and Rename the class on the page. If it negates "
+        "nothing, put it in double quotes"
+    )
+
+
+def _bare(name: str) -> str:
+    return re.sub("^an? ", "", name.lower())
 
 
 def _is_labelled(hashes: pa.ChunkedArray, runs: list[Location]) -> Mask:

@@ -1,23 +1,39 @@
 // What keys and clicks do. No letter is a shortcut, since a letter starts a class's name.
 
 // The selection moves on to the next open image, unless this only corrected earlier answers.
+// After the last one nothing is selected, so that a key too many changes no answer.
 function answer(answerFor, numbers = [...selected]) {
-  if (!numbers.length) return;
+  if (!numbers.length) return say("Select an image first.");
   const first = Math.min(...numbers), isCorrection = !numbers.some(isOpen);
-  record(numbers.map((n) => [n, answerFor(images[n]) ?? work.answers[n]]));
+  const replaced = numbers.filter((n) => work.answers[n] && work.answers[n] !== answerFor(n)).length;
+  record(numbers.map((n) => [n, answerFor(n)]));
   drawClasses();
   draw(numbers);
-  const order = images.map((_, n) => (first + n) % images.length);
-  if (!isCorrection) select([order.find(isOpen) ?? first]);
+  if (replaced && numbers.length > 1) say(`That replaced ${replaced} of your answers. Undo brings them back.`);
+  if (!isCorrection) selectOpen(first);
 }
 
-const accept = (numbers) => answer((image) => image.suggested, numbers);
+function selectOpen(from) {
+  const next = images.map((_, n) => (from + n) % images.length).find(isOpen);
+  if (next !== undefined) return select([next]);
+  byId("large").hidden = true;
+  select([], from);
+}
+
+// A suggestion never replaces a person's answer.
+function accept(numbers = [...selected]) {
+  const unanswered = numbers.filter((n) => !labelOf(n));
+  if (unanswered.length < numbers.length) say("Your own answers stay. To change one, give it a class.");
+  if (unanswered.length || !numbers.length) answer(suggestion, openOrAll(unanswered));
+}
 
 function retrace(from, to) {
   const changed = travel(from, to);
   drawAll();
   if (changed.length) select(changed);
 }
+
+let savedAnswers = JSON.stringify(work.answers);
 
 function save() {
   // The time and the page's id give each file a name of its own, so that none replaces another round's.
@@ -26,22 +42,30 @@ function save() {
   const time = local.toISOString().slice(0, 19).replace("T", "-").replaceAll(":", "");
   const download = `${page}-${time}-${id.slice(0, 4)}.csv`;
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(asCsv()), download }).click();
-  byId("file").textContent = `Saved ${work.answers.filter(Boolean).length} labels as ${download}.`;
-  byId("command").textContent = `${next} --labels ${inFolder}${download}`;
-  byId("saved").showModal();
+  const count = labelled().length;
+  byId("file").textContent = `Saved ${count} ${count === 1 ? "label" : "labels"} as ${download}.`;
+  for (const name of document.querySelectorAll("#saved code span")) name.textContent = download;
+  savedAnswers = JSON.stringify(work.answers);
+  showDialog("saved");
+}
+
+// A dialog gives the focus back when it closes. On a button, Enter would then press that again.
+function showDialog(name) {
+  document.activeElement.blur();
+  byId(name).showModal();
 }
 
 function askForNewName() {
-  const given = [...new Set([work.answers[cursor], ...work.answers].filter(Boolean))];
+  const given = [...new Set([work.answers[cursor], suggestion(cursor), ...classes(), ...work.answers, ...ownClasses.map(nameNow)].filter(Boolean))];
   byId("before").replaceChildren(...given.map((name) => new Option(name, name)));
   byId("after").value = "";
-  byId("renaming").showModal();
+  showDialog("renaming");
 }
 
 const BUTTONS = {
-  accept: () => byId("accept").hidden || accept(),
+  accept: () => hasSuggestions && accept(),
   other: () => answer(() => other),
-  skip: () => answer(() => SKIPPED),
+  skip: () => answer(() => SKIPPED, openOrAll([...selected])),
   enlarge: () => enlarge(),
   undo: () => retrace("past", "future"),
   redo: () => retrace("future", "past"),
@@ -56,12 +80,12 @@ const MOVES = {
 };
 const PLAIN_KEYS = {
   enter: BUTTONS.accept,
-  0: BUTTONS.other,
   delete: BUTTONS.skip,
   backspace: BUTTONS.skip,
   " ": BUTTONS.enlarge,
   escape: () => enlarge(false),
 };
+const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock"];
 const CONTROL_KEYS = {
   z: (event) => (event.shiftKey ? BUTTONS.redo() : BUTTONS.undo()),
   y: BUTTONS.redo,
@@ -69,18 +93,38 @@ const CONTROL_KEYS = {
 };
 
 function onKey(event) {
-  const key = event.key.toLowerCase(), name = classes()[KEYS.indexOf(key)];
-  if (document.querySelector("dialog[open]")) return;
-  if (event.target === byId("name")) return key === "escape" && leaveName();
-  if (event.target.matches("button, summary") && (key === "enter" || key === " ")) return;
-  if (event.ctrlKey || event.metaKey) {
-    if (!CONTROL_KEYS[key] || event.altKey) return;
-    CONTROL_KEYS[key](event);
-  } else if (MOVES[key]) event.shiftKey ? selectUpTo(MOVES[key]()) : select([MOVES[key]()]);
-  else if (PLAIN_KEYS[key]) event.repeat || PLAIN_KEYS[key]();
-  else if (name) event.repeat || answer(() => name);
-  else return ([...key].length === 1 || key === "dead" || key === "process") && byId("name").focus();
+  if (document.querySelector("dialog[open]") || MODIFIERS.includes(event.key)) return;
+  if (event.target === byId("name")) return event.key === "Escape" && !event.isComposing && leaveName();
+  if (event.target.matches("button:not(dialog *)") && (event.key === "Enter" || event.key === " ")) return;
+  say("");
+  const isControl = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
+  const name = isControl || event.altKey ? undefined : classOfKey(event.key);
+  if (name) return event.repeat || onDigit(event, name);
+  const isCharacter = [...event.key].length === 1 || event.key === "Dead" || event.key === "Process";
+  const digits = !isControl && (isCharacter || event.key === "Enter") ? digitsOfName(event) : [];
+  pressed = [];
+  if (digits.length) takeBack(digits);
+  if (digits.length && !isCharacter) byId("typed").requestSubmit();
+  else if (isCharacter && !isControl && (digits.length || event.key !== " ")) byId("name").focus();
+  else if (!event.altKey) onShortcut(event, isControl);
+}
+
+function onDigit({ key, timeStamp }, name) {
+  document.activeElement.blur();
+  if (selected.size) pressed.push({ key, time: timeStamp, selected: [...selected], cursor });
+  // The digit before it answered the last image, so this one has no answer of its own to take back.
+  else if (pressed.length) Object.assign(pressed.at(-1), { key: pressed.at(-1).key + key, time: timeStamp });
+  answer(() => name);
+}
+
+function onShortcut(event, isControl) {
+  const key = event.key.toLowerCase();
+  if (!(isControl ? CONTROL_KEYS[key] : MOVES[key] ?? PLAIN_KEYS[key])) return;
   event.preventDefault();
+  document.activeElement.blur(); // Enter now belongs to the images, and not to a button.
+  if (isControl) CONTROL_KEYS[key](event);
+  else if (MOVES[key]) event.shiftKey ? selectUpTo(MOVES[key]()) : select([MOVES[key]()]);
+  else if (!event.repeat) PLAIN_KEYS[key]();
 }
 
 function onClick(event, n) {
@@ -94,7 +138,17 @@ function leaveName() {
   byId("name").blur();
 }
 
+// Text that stayed in the box would be joined to the next name. In another window, it may wait.
+function onNameLeft() {
+  if (document.activeElement === byId("name")) return;
+  const typed = byId("name").value.trim();
+  byId("name").value = "";
+  if (typed) say(`No image got the class "${typed}". Select the images, type it, and press Enter.`);
+}
+
 function onButton(event) {
+  pressed = [];
+  if (event.type === "mousedown") say("");
   if (!event.target.closest("button") || event.target.closest("dialog")) return;
   if (event.type === "click") return event.detail > 1 && event.stopPropagation(); // A double click counts once.
   event.preventDefault(); // The keys stay with the images.
@@ -107,24 +161,33 @@ images.forEach((image, n) => {
 });
 groups.forEach(addGroup);
 for (const [name, action] of Object.entries(BUTTONS)) byId(name).onclick = action;
-byId("accept").hidden = images[0].suggested === null;
+byId("accept").hidden = !hasSuggestions;
+byId("name").onblur = onNameLeft;
 byId("large").onclick = PLAIN_KEYS.escape;
 byId("typed").onsubmit = (event) => {
   event.preventDefault();
-  const typed = byId("name").value.trim().normalize();
+  const typed = plain(byId("name").value);
   if (typed) answer(() => asKnown(typed));
   leaveName();
 };
 byId("renaming").onsubmit = () => {
-  const typed = byId("after").value.trim().normalize();
+  const typed = plain(byId("after").value);
   if (typed && asKnown(typed) !== byId("before").value) rename(byId("before").value, asKnown(typed));
   drawAll();
 };
 byId("cancel").onclick = () => byId("renaming").close();
 for (const type of ["mousedown", "click"]) addEventListener(type, onButton, true);
 addEventListener("keydown", onKey);
-addEventListener("storage", () => (restore(), drawAll())); // The same page in another tab.
+addEventListener("storage", ({ key }) => { // The same page in another tab.
+  if (key !== STORE) return;
+  pressed = [];
+  restore();
+  drawAll();
+});
+addEventListener("beforeunload", (event) => {
+  if (!byId("warning").hidden && JSON.stringify(work.answers) !== savedAnswers) event.preventDefault();
+});
 restore();
 drawAll();
-select([Math.max(work.answers.indexOf(null), 0)]);
+selectOpen(0);
 byId("groups").scrollTop = cursor ? byId("groups").scrollTop : 0;

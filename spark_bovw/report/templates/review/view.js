@@ -1,5 +1,5 @@
 // What the page shows. Users' text reaches it only through textContent, value and title.
-const KEYS = "123456789", figures = [], groups = [];
+const figures = [], groups = [], headings = [];
 let selected = new Set(), cursor = 0, anchor = 0;
 
 const isEnlarged = () => !byId("large").hidden;
@@ -10,7 +10,7 @@ function element(parent, tag, properties = {}) {
 }
 
 function caption(n) {
-  const given = work.answers[n], { label, suggested } = images[n];
+  const given = work.answers[n], { label } = images[n], suggested = suggestion(n);
   if (given !== null) return given === SKIPPED ? (label === null ? "skipped" : `stays ${label}`) : given;
   if (suggested === null) return "no label";
   return label === null ? `${suggested}?` : `${label} → ${suggested}?`;
@@ -23,24 +23,39 @@ function draw(numbers) {
     figures[n].classList.toggle("skipped", work.answers[n] === SKIPPED);
     figures[n].querySelector("figcaption").textContent = caption(n);
   }
-  const labelled = work.answers.filter(Boolean).length, open = images.filter((_, n) => isOpen(n)).length;
-  byId("progress").textContent = `${labelled} labelled, ${images.length - labelled - open} skipped, ${open} to go`;
+  const given = work.answers.filter(Boolean).length, open = images.filter((_, n) => isOpen(n)).length;
+  byId("progress").textContent = `${given} labelled, ${images.length - given - open} ${areDisputed ? "kept" : "skipped"}, ${open} to go`;
   byId("chosen").textContent = selected.size > 1 ? `${selected.size} selected` : "";
   byId("undo").disabled = !work.past.length;
   byId("redo").disabled = !work.future.length;
-  byId("save").disabled = byId("rename").disabled = !labelled;
+  byId("save").disabled = !labelled().length;
+  byId("rename").disabled = !given && !classes().length && !hasSuggestions;
+  groups.forEach(drawHeading);
   if (isEnlarged()) {
     byId("large").firstChild.src = pictures[cursor] ?? "data:,";
     byId("large").lastChild.textContent = `${images[cursor].name} · ${caption(cursor)}`;
   }
 }
 
+function drawHeading(members, number) {
+  const [title, ...buttons] = headings[number].children;
+  title.textContent = `${suggestion(members[0]) ?? `Group ${number + 1}`} (${members.length})`;
+  for (const button of buttons) button.disabled = !members.some(isOpen);
+}
+
+// Tells the person what an action did that they may not expect. The next action clears it.
+function say(text) {
+  byId("notice").textContent = text;
+}
+
 function drawClasses() {
+  const keys = hasDigitKeys() ? KEYS : "";
+  byId("other").lastChild.hidden = !keys;
   byId("classes").replaceChildren();
   byId("names").replaceChildren();
   classes().forEach((name, n) => {
     const button = element(byId("classes"), "button", { title: name, onclick: () => answer(() => name) });
-    if (n < KEYS.length) element(button, "kbd", { textContent: KEYS[n] }).after(" ");
+    if (n < keys.length) element(button, "kbd", { textContent: keys[n] }).after(" ");
     button.append(name);
     element(byId("names"), "option", { value: name });
   });
@@ -84,11 +99,12 @@ function vertical(direction) {
 }
 
 function addGroup(members) {
-  const { suggested } = images[members[0]], section = element(byId("groups"), "section");
+  const section = element(byId("groups"), "section");
   const row = element(section, "div", { className: "row" }), grid = element(section, "div", { className: "thumbnails" });
-  element(row, "h2", { textContent: `${suggested ?? `Group ${groups.indexOf(members) + 1}`} (${members.length})` });
-  if (!areDisputed) element(row, "button", { textContent: "Select the rest", onclick: () => select(openOrAll(members)) });
-  if (!areDisputed && suggested !== null) element(row, "button", { textContent: "Accept the rest", onclick: () => accept(members.filter(isOpen)) });
+  headings.push(row);
+  element(row, "h2");
+  if (!areDisputed) element(row, "button", { textContent: "Select the rest", onclick: () => select(members.filter(isOpen)) });
+  if (!areDisputed && hasSuggestions) element(row, "button", { textContent: "Accept the rest", onclick: () => accept(members.filter(isOpen)) });
   for (const n of members) {
     figures[n] = element(grid, "figure", { title: images[n].name, onclick: (event) => onClick(event, n), ondblclick: () => enlarge(true) });
     element(figures[n], "img", { loading: "lazy", decoding: "async", draggable: false, src: pictures[n] ?? "data:,", alt: pictures[n] ? "" : "The image cannot be read now." });

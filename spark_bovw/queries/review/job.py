@@ -1,0 +1,138 @@
+"""The job: choose the images from an index, a run's suspects or predictions, and format them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from spark_bovw.config.settings import Settings
+from spark_bovw.engine import Engine
+from spark_bovw.index.folder import Index
+from spark_bovw.learning.phrases import unquoted
+from spark_bovw.ledger import Ledger
+from spark_bovw.predict.table import LEDGER
+from spark_bovw.queries.review import doubts, picks
+from spark_bovw.queries.review.answered import Answered
+from spark_bovw.queries.review.page import review_csv, review_page
+from spark_bovw.queries.review.training import (
+    run_in,
+    run_of_model,
+    run_that_trained,
+    training_steps,
+)
+from spark_bovw.queries.select.rows import Question
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import claim_file
+from spark_bovw.train.models import load_model
+from spark_bovw.train.runs import SUSPECTS, Run, asking
+
+
+@dataclass(frozen=True)
+class Picks:
+    rows: pa.Table
+    classes: Sequence[str]
+    settings: Settings
+    """Those under which the pictures are read."""
+    run: Run | None
+    """The run that the labels are for, if it is known."""
+    index: Index | None = None
+    has_model: bool = True
+    are_guesses: bool = False
+    """Whether the suggestions come from the classes' names alone."""
+
+
+@dataclass(frozen=True)
+class Review:
+    file: Location
+    count: int
+    labels: Sequence[Location]
+    settings: Settings
+    engine: Engine
+
+    def of_suspects(self, folder: Location) -> Picks:
+        claim_file(self.file, folder / SUSPECTS)
+        classes, run = load_model(folder).classes, doubts.run_with_suspects(folder)
+        answered = self._answered(Location.parse(run.images), run.settings)
+        rows = doubts.suspects(folder, self.count, answered)
+        return Picks(rows, [*classes, *answered.classes], run.settings, run)
+
+    def of_predictions(
+        self, table: Location, decisions: Sequence[str], model: Location | None
+    ) -> Picks:
+        claim_file(self.file, table)
+        settings, classes = self.settings, None
+        near = [table.parent, self.file]
+        if model:
+            predictor = load_model(model)
+            settings = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
+            classes, run = predictor.classes, run_of_model(model, predictor.model_id, near)
+        else:
+            run = run_in(table.parent) or run_that_trained(doubts.model_id_in(table), near)
+        images = Ledger.open(table.parent / LEDGER).images or (run and run.images)
+        archive = Location.parse(images) if images else self.file.parent
+        answered = self._answered(archive, settings)
+        rows, predicted = doubts.undecided(table, decisions, self.count, settings.ingest, answered)
+        return Picks(rows, [*(classes or predicted), *answered.classes], settings, run)
+
+    def of_index(
+        self,
+        location: Location,
+        model: Location | None,
+        names: Sequence[str],
+        question: Question | None,
+    ) -> Picks:
+        return asking(location, partial(self._of_index, location, model, names, question))
+
+    def _of_index(
+        self,
+        location: Location,
+        model: Location | None,
+        names: Sequence[str],
+        question: Question | None,
+        index: Index,
+    ) -> Picks:
+        claim_file(self.file, *index.folder.places)
+        seed, predictor, run = self.settings.seed, None, None
+        if model:
+            predictor = load_model(model)
+            run = run_of_model(model, predictor.model_id, [location, self.file])
+        answered = self._answered(Location.parse(str(index.ledger.images)), index.settings)
+        if question or self.labels:
+            question = question or Question.of((), None)
+            pool = picks.pool_among(index, question, answered.locations, seed, self.engine)
+        else:
+            pool = picks.pool_of(index, seed)
+        if names:
+            rows = picks.pick_by_names(index, pool, names, self.count, seed)
+        else:
+            runs = [location, run.out] if run else [location]
+            rows = picks.pick(index, pool, predictor, runs, self.count, seed)
+        classes = predictor.classes if predictor else [*map(unquoted, names)]
+        return Picks(
+            rows=rows,
+            classes=[*classes, *answered.classes],
+            settings=index.settings,
+            run=run or run_in(location),
+            index=index,
+            has_model=model is not None,
+            are_guesses=bool(names),
+        )
+
+    def formatted(self, picked: Picks) -> bytes:
+        """Return the CSV file or the page, whichever the file's name asks for."""
+        folder = self.file.parent
+        if self.file.name.lower().endswith(".csv"):
+            return review_csv(picked.rows, folder, are_guesses=picked.are_guesses)
+        steps = training_steps(
+            picked.run, picked.index, self.labels, folder, has_model=picked.has_model
+        )
+        return review_page(picked.rows, picked.classes, picked.settings, folder, steps)
+
+    def _answered(self, images: Location, stored: Settings) -> Answered:
+        """Read `--labels` with the stored settings, under any that were given with `--set`."""
+        own = self.settings.ingest
+        given = {name: getattr(own, name) for name in own.model_fields_set}
+        return Answered.read(
+            self.labels, images, stored.ingest.model_copy(update=given), self.engine
+        )
