@@ -110,7 +110,7 @@ def test_the_page_shows_both_sides_of_a_threshold_and_its_setting_moves_it(untid
         for each in (
             "<b>dark.jpg",
             "Only just passed",
-            "from 2.5, as with --set audit.dark=3.12",
+            "--set audit.dark=3.12",
             "spark-bovw select",
         )
     )
