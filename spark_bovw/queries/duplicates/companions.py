@@ -17,6 +17,7 @@ from spark_bovw.archive.names import composed, is_named_like_image
 from spark_bovw.common.arrow import Batches, groups, schema_of
 from spark_bovw.engine import Table, equals
 from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import is_debris
 
 LISTED = schema_of("location", "member", "reason")
 
@@ -61,7 +62,11 @@ def _children(folders: Batches) -> Batches:
         if folder.is_web:
             continue
         with suppress(PermissionError):  # A store may let us read files, but not list them.
-            files = [str(folder / child.name) for child in folder.scan() if not child.is_folder]
+            files = [
+                str(folder / child.name)
+                for child in folder.scan()
+                if not child.is_folder and not is_debris(child.name)
+            ]
             yield pa.Table.from_pylist([{"location": file} for file in files], LISTED)
 
 

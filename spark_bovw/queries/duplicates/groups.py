@@ -173,7 +173,7 @@ def _held_together(meetings: Batches) -> Iterator[list[list[Json]]]:
 
 def _judged_rows(archives: _Archives, listed: list[Json]) -> Iterator[Json]:
     def as_file(row: Json) -> File:
-        labels = frozenset(tag for label in row["labels"] or () for tag in tags_of(label))
+        labels = frozenset(tags_of(row["label"] or ""))
         values = row | {"in_container": row["member"] is not None, "labels": labels}
         values["modified"] = row["modified"] or 0
         return File._make(values[name] for name in File._fields)

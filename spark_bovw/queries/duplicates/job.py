@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -17,15 +16,12 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, count_of, equals, read_table, write_table
 from spark_bovw.errors import InputError
-from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Index
 from spark_bovw.index.neighbours import NEAREST
-from spark_bovw.index.segments import SEGMENT_ROWS
 from spark_bovw.learning.search.spares import ORIGINAL
-from spark_bovw.ledger import rows_of
 from spark_bovw.queries.answers import DUPLICATES, RULES, Answer
 from spark_bovw.queries.duplicates import groups, page, pairs
-from spark_bovw.queries.duplicates.standing import digested, with_standing
+from spark_bovw.queries.duplicates.standing import Side, digested
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.ownership import claim, remove_named, write_named
@@ -34,28 +30,17 @@ from spark_bovw.train.runs import asking
 
 CSV = "duplicates.csv"
 _FREED = "sum(if(keep, 0, bytes))"
-_FILES = schema_of(SEGMENT_ROWS, "status", added=int, signature=bytes)
 _SHOWN = schema_of(groups.JUDGED, members=int, freed=int)
 _STOOD = schema_of("location", "standing")
 
 
-@dataclass(frozen=True)
-class _Side:
-    """The index that is checked, or the one that it is checked against."""
-
-    index: Index
-    given: Location
-    """The folder that the user named, which may be a run's."""
-    is_reference: bool
-
-    def files(self, engine: Engine) -> Table:
-        rows = rows_of(engine, self.index.ledger, _FILES).where(IS_ACCEPTED)
-        rows = rows.drop("segment", "status")
-        return rows.with_columns(is_reference=str(self.is_reference), added="coalesce(added, 0)")
-
-
 def find_duplicates(
-    location: Location, against: Location | None, out: Location, settings: Settings, engine: Engine
+    location: Location,
+    against: Location | None,
+    out: Location,
+    settings: Settings,
+    engine: Engine,
+    labels: Sequence[Location] = (),
 ) -> Json:
     """Write the table, the CSV file and the page, and return their counts."""
 
@@ -65,9 +50,9 @@ def find_duplicates(
         claim(out, "duplicates", location, against)
         states = [(each.ledger.id, each.vectors) for each in indexes]
         answer = Answer(out, "duplicates", digest(states, settings.seed, DUPLICATES.names, RULES))
-        sides = [_Side(indexes[0], location, is_reference=False)]
+        sides = [Side(indexes[0], location, label_tables=labels, options=settings.ingest)]
         if against:
-            sides.append(_Side(indexes[1], against, is_reference=True))
+            sides.append(Side(indexes[1], against, is_reference=True))
         counts = answer.finished()
         if counts and _has_its_files(answer.table):
             check = partial(_stands_as_it_did, sides, answer.table, engine)
@@ -91,35 +76,35 @@ def _has_its_files(table: Location) -> bool:
         )
 
 
-def _stands_as_it_did(sides: Sequence[_Side], table: Location, engine: Engine) -> bool:
+def _stands_as_it_did(sides: Sequence[Side], table: Location, engine: Engine) -> bool:
     """Whether all the table's files have the labels and companions that they were judged with."""
     engine.expect(sum(side.index.ledger.rows for side in sides))
     then = read_table(engine, table, _STOOD).cache()
     now = []
     for side in sides:
-        images = side.files(engine).cache()
+        images = side.images(engine).cache()
         files = images.join(then, "location", how="semi").cache()
-        now.append(with_standing(files, images, side.index, side.given).apply(digested, _STOOD))
+        now.append(side.with_standing(files, images).apply(digested, _STOOD))
     return not then.join(Table.union(*now), *_STOOD.names, how="anti").count()
 
 
-def _with_standing(met: Table, sides: Sequence[_Side], images: Sequence[Table]) -> Table:
+def _with_standing(met: Table, sides: Sequence[Side], images: Sequence[Table]) -> Table:
     met = met.cache()
     if not met.count():  # The archive need not be listed.
         return met.conform(groups.STAMPED)
     parts = []
     for side, own in zip(sides, images, strict=True):
         files = met.where(f"is_reference = {side.is_reference}").cache()
-        parts.append(with_standing(files, own, side.index, side.given))
+        parts.append(side.with_standing(files, own))
     return Table.union(*parts)
 
 
-def _attempt(sides: Sequence[_Side], answer: Answer, seed: int, engine: Engine) -> Json:
+def _attempt(sides: Sequence[Side], answer: Answer, seed: int, engine: Engine) -> Json:
     indexes = [side.index for side in sides]
     answer.begin()
     remove_named(answer.out / CSV)
     engine.expect(NEAREST * sum(each.ledger.rows for each in indexes))
-    images = [side.files(engine).cache() for side in sides]
+    images = [side.images(engine).cache() for side in sides]
     files = [*images]
     if len(indexes) > 1:
         files[1] = _without_shared(files[1], files[0]).cache()

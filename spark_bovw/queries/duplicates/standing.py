@@ -1,69 +1,81 @@
 """What each file stands for by its place in the archive: its label, and its companions.
 
-An index knows nothing of these, and they can change while it does not. So the archive is listed.
+An index knows nothing of these, and they can change while it does not.
 """
 
-from spark_bovw.archive.listing import Archive
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
-from spark_bovw.engine import Table, read_table
+from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import InputError
+from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Index
-from spark_bovw.index.listing import Listing
+from spark_bovw.index.segments import SEGMENT_ROWS
+from spark_bovw.ledger import rows_of
 from spark_bovw.queries.duplicates.companions import LISTED, listed_beside, with_companions
 from spark_bovw.storage.location import Location
-from spark_bovw.train import labels
-from spark_bovw.train.runs import INVENTORY
+from spark_bovw.train.known_labels import KnownLabels
+from spark_bovw.train.labels import PREDICTED, TABLE
 
-STANDING = schema_of(labels=list[str], is_stated=bool, has_companion=bool)
-"""`labels` has what the archive and any run call the file. Tags are joined as in any label."""
+STANDING = schema_of("label", is_stated=bool, has_companion=bool)
+"""See `learning.search.spares.File`."""
+
+_FILES = schema_of(SEGMENT_ROWS, "status", added=int, signature=bytes)
+_PATH = "'/' || replace(image_id, '!', '/')"
+_NAMES_ITS_PLACE = f"""(instr({_PATH}, '/' || label || '/') > 0
+    OR (member IS NOT NULL AND instr({_PATH}, '/' || label || '.') > 0))"""
+
+
+@dataclass(frozen=True)
+class Side:
+    """The index that is checked, or the one that it is checked against."""
+
+    index: Index
+    given: Location
+    """The folder that the user named, which may be a run's."""
+    is_reference: bool = False
+    label_tables: Sequence[Location] = ()
+    options: IngestOptions | None = None
+    """Those that the command sets."""
+
+    def images(self, engine: Engine) -> Table:
+        rows = rows_of(engine, self.index.ledger, _FILES).where(IS_ACCEPTED)
+        rows = rows.drop("segment", "status")
+        return rows.with_columns(is_reference=str(self.is_reference), added="coalesce(added, 0)")
+
+    def with_standing(self, files: Table, images: Table) -> Table:
+        """Add the columns of `STANDING` to some of the `images`. Both tables are cached."""
+        indexed = rows_of(files.engine, self.index.ledger, LISTED).select(*LISTED.names)
+        listed = indexed.union(listed_beside(files, self.index.ledger.accepted))
+        accompanied = with_companions(listed, images).with_columns(has_companion="true")
+        rows = files.join(self._labels(images), "location", how="left")
+        return rows.join(accompanied, "location", how="left").with_columns(
+            is_stated="coalesce(is_stated, false)", has_companion="coalesce(has_companion, false)"
+        )
+
+    def _labels(self, images: Table) -> Table:
+        """The `location`, `label` and `is_stated` of the labelled images."""
+        try:
+            sources = KnownLabels.of(self.given, self.index, self.label_tables, self.options)
+            known = sources.of_images(images)
+        except InputError as error:
+            if self.label_tables:
+                raise
+            log.warning("the archive's labels cannot be read, so no file in it is spare: %s", error)
+            return images.select("location", label="location", is_stated="true").distinct()
+        known = known.where(f"label IS NOT NULL AND NOT {equals('label_source', PREDICTED)}")
+        is_stated = f"{equals('label_source', TABLE)} OR NOT {_NAMES_ITS_PLACE}"
+        if sources.archive.is_manifest or sources.options.layout:
+            is_stated = "true"
+        rows = known.join(images.select("location", "image_id", "member"), "location")
+        return rows.group_by("location", "label", is_stated=f"max({is_stated})")
 
 
 def digested(batches: Batches) -> Batches:
     """Add `standing`, a digest of `STANDING`, which is stored to show later if that has changed."""
     for rows in batches:
         yield with_columns(rows, standing=[*map(digest, rows.select(STANDING.names).to_pylist())])
-
-
-def with_standing(files: Table, images: Table, index: Index, given: Location) -> Table:
-    """Add the columns of `STANDING` to some cached files of an index.
-
-    `images` has all its accepted files. `given` is the folder that the user named: perhaps a run's.
-    """
-    listed, known = _listed(files, index)
-    if (inventory := given / INVENTORY).stat():
-        own = read_table(files.engine, inventory, schema_of("location", "label"))
-        new = own.where("label IS NOT NULL").join(known, "location", "label", how="anti")
-        known = known.union(new.with_columns(is_stated="true"))
-    known = known.join(files, "location", how="semi").group_by(
-        "location", labels="sort_array(array_agg(label))", is_stated="max(is_stated)"
-    )
-    accompanied = with_companions(listed, images).with_columns(has_companion="true")
-    rows = files.join(known, "location", how="left").join(accompanied, "location", how="left")
-    return rows.with_columns(
-        is_stated="coalesce(is_stated, false)", has_companion="coalesce(has_companion, false)"
-    )
-
-
-def _listed(files: Table, index: Index) -> tuple[Table, Table]:
-    """Rows of `LISTED` for the archive's files, and `location`, `label` and `is_stated`."""
-    place, options = Location.parse(str(index.ledger.images)), index.settings.ingest
-    count = index.ledger.accepted
-    try:
-        archive = Archive.at(place)
-        entries, layout = labels.of_archive(Listing(files.engine, archive, options))
-        entries = entries.select(*LISTED.names, "label").cache()
-    except InputError as error:
-        log.warning("the archive's labels cannot be read, so no file in it is spare: %s", error)
-        return listed_beside(files, count), files.select(
-            "location", label="location", is_stated="true"
-        )
-    is_stated = options.label_pattern or layout.tables or not layout.may_be_overruled(options)
-    known = entries.where("label IS NOT NULL").select(
-        "location", "label", is_stated=str(bool(is_stated))
-    )
-    listed = entries.select(*LISTED.names)
-    if not archive.walk:  # A table names the images alone.
-        listed = listed.union(listed_beside(files, count))
-    return listed, known
