@@ -155,6 +155,11 @@ def test_a_label_that_only_a_run_has_is_kept(twins):
     assert spare(again(twins, "run")) == {"a.jpg": "ccc.jpg", "bb.jpg": "ccc.jpg"}
 
 
+def test_a_label_file_keeps_its_image(twins):
+    write_folder(twins / "all", {"bb.cls": b"3", "ccc.cls": b"3", "1.cls": b"4"})
+    assert spare(judged(twins)) == {"a.jpg": "bb.jpg", "ccc.jpg": "bb.jpg"}
+
+
 @pytest.mark.every_engine
 def test_a_sidecar_that_comes_later_changes_the_answer(twins):
     assert spare(judged(twins)).keys() == {"bb.jpg", "ccc.jpg"}
