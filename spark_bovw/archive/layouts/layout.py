@@ -14,6 +14,7 @@ from spark_bovw.archive.entries import MASK, OK, Entry, as_label, is_tagged, tag
 from spark_bovw.archive.masks import hint
 from spark_bovw.archive.names import composed, in_name, in_path, split_in
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.spelling import visible
 
 Folders = tuple[str, ...]
 
@@ -81,7 +82,8 @@ class Layout:
         if options.label_pattern:
             found |= in_name(options.label_pattern, basename(entry.member or entry.file))
         label, split = found.get("label") or entry.label, found.get("split")
-        label = label and composed(label)
+        if label:
+            label = composed(visible(label)) or None
         if label and options.label_separator and not is_tagged(label):
             label = as_label(label.split(options.label_separator))
         return entry._replace(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from posixpath import basename, join, split
 
 from spark_bovw.archive.entries import OK, Entry, as_label
+from spark_bovw.archive.spelling import plain_label
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.storage.ownership import is_debris
 
@@ -59,9 +60,11 @@ class Sidecars:
             if entry.image_id.lower().endswith(".json"):
                 value = json.loads(text)
             if is_named := isinstance(value, dict):
+                if value.get("label_source") == "":  # as `select` marks an image with no label
+                    return None
                 value = value.get(self._field, value.get("cls"))
             if isinstance(value, list) and all(isinstance(tag, str) for tag in value):
-                return as_label(value) if is_named else None
+                return as_label(map(plain_label, value)) if is_named else None
             if isinstance(value, str | int | float):
-                return str(value).strip()
+                return plain_label(str(value))
         return None
