@@ -20,6 +20,10 @@ OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
 DAMAGED = "damaged_container"
 UNLISTED = "unlisted"  # the reason that marks a container which was only partly listed
 MASK = "mask"  # the reason for ignoring a segmentation mask
+VIDEO = "video"  # the reason for ignoring a video
+RAW_TWIN = "raw_twin"  # the reason for ignoring a raw file that lies beside its JPEG
+LEFT_OUT = (MASK, VIDEO, RAW_TWIN)  # Pictures are ignored for these reasons, so users are told.
+MORE_FRAMES = "more_frames"  # the `detail` of an accepted image with other frames or pages
 FLAT = "flat"  # the `detail` of an accepted image that has a single grey level
 # The `detail` of a table's row whose label is, or may be, a prediction that nobody corrected.
 UNTOUCHED, MAYBE_UNTOUCHED = "untouched", "maybe_untouched"

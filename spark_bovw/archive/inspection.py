@@ -1,10 +1,21 @@
 """What was understood of an archive: its layout, its splits, and its classes with their counts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from spark_bovw.archive.entries import DAMAGED, MASK, OK, UNTOUCHED, Entry, is_tagged, tags_of
+from spark_bovw.archive.companions import with_raw_twins_ignored
+from spark_bovw.archive.entries import (
+    DAMAGED,
+    MASK,
+    OK,
+    RAW_TWIN,
+    UNTOUCHED,
+    VIDEO,
+    Entry,
+    is_tagged,
+    tags_of,
+)
 from spark_bovw.archive.layouts.detection import detect
 from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.layouts.mask_samples import are_mostly_masks, confirmed_hints
@@ -16,6 +27,7 @@ from spark_bovw.archive.layouts.sample_paths import (
 )
 from spark_bovw.archive.listing import Archive, gives_labels
 from spark_bovw.archive.masks import beside_photos, hint
+from spark_bovw.archive.names import is_named_like_video
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.sample import sample
@@ -32,6 +44,8 @@ _UNNAMED = "unnamed"
 _LEFT_OUT = {
     "missing": ("missing", "that are named but not there"),
     MASK: ("masks", "are left out; to use them as images, set ingest.masks=keep"),
+    RAW_TWIN: ("raw files", "are left out, since each has a JPEG of the same name"),
+    VIDEO: ("videos", "videos are left out; to use them, save frames as images"),
     "debris": ("debris", "hidden files, thumbnails or files in recycle bins are left out"),
     DAMAGED: ("damaged", "containers are cut short or damaged; what can be read of them is used"),
     _UNNAMED: ("other files", "are not named like images; each is used if its content is one"),
@@ -59,6 +73,7 @@ def inspect(
     entries, is_whole = sample(archive, options)
     layout = Layout()
     if not archive.is_manifest:
+        entries = with_raw_twins_ignored(entries)
         layout = layout_of(archive, sample_paths(entries), options, is_overlaid=bool(label_tables))
         entries = _with_twins_judged(archive, entries, options)
     beside = [archive.beside(layout.tables)] if layout.tables else []
@@ -78,14 +93,27 @@ def inspect(
         if not (own and own.label and row.detail == UNTOUCHED):
             split = row.split or (own or layout.labelled(row, options)).split
             found[row.image_id] = row._replace(split=split)
+    videos = [entry for entry in found.values() if _is_video(entry)]
+    found |= {entry.image_id: entry.ignored(VIDEO) for entry in videos}
     usable = [entry for entry in found.values() if entry.status == OK]
     images = list(filter(is_likely_image, usable)) or [e for e in usable if e.label is not None]
     others = Counter(entry.reason or _UNNAMED for entry in {*found.values()} - {*images})
     folders = {layout.unlabelled_folder(e, options) for e in images if e.label is None}
     counts = Counter((entry.split, entry.label) for entry in images)
     return ArchiveSummary(
-        archive, layout, options, counts, is_whole, others, sorted(filter(None, folders))
+        archive,
+        layout,
+        options,
+        counts,
+        is_whole,
+        left_out=others,
+        unlabelled_folders=sorted(filter(None, folders)),
+        labels_of_videos={entry.label for entry in videos if entry.label},
     )
+
+
+def _is_video(entry: Entry) -> bool:
+    return entry.status == OK and not entry.declared and is_named_like_video(entry.image_id)
 
 
 def _with_twins_judged(
@@ -109,6 +137,7 @@ class ArchiveSummary:
     left_out: Mapping[str, int] = field(default_factory=dict)
     """The number of files that are not in `counts`, for each reason."""
     unlabelled_folders: Sequence[str] = ()
+    labels_of_videos: Collection[str] = ()
 
     @property
     def has_labels(self) -> bool:
@@ -135,6 +164,10 @@ class ArchiveSummary:
         for reason, (name, text) in _LEFT_OUT.items():
             if count := self.left_out.get(reason):
                 yield name, f"{count:,} {text}"
+        if empty := sorted({*self.labels_of_videos} - {label for _, label in self.counts}):
+            names = ", ".join(map(printable, empty))
+            verb = "has" if len(empty) == 1 else "have"
+            yield "only videos", f"{names} {verb} no images, and cannot be learned"
         if self.has_labels and not any(map(self._classes, _ORDER[1:])):
             yield (
                 "split",

@@ -11,6 +11,15 @@ IMAGE_ENDING = (
 )
 # A file with such a name that cannot be decoded is reported as rejected, rather than ignored.
 _HOLDS_PICTURES = re.compile(rf"({IMAGE_ENDING}|\.(?i:zip|tar|tgz|tar\.\w+|7z|rar|parquet))$")
+_PICTURE = re.compile(f"{IMAGE_ENDING}$")
+_RAW = re.compile(
+    r"\.(?i:dng|cr[23w]|nef|nrw|arw|sr[f2w]|or[fi]|raf|rw[2l]|raw|pef|x3f|3fr|fff|iiq|mrw|erf|mef"
+    r"|mos|[dk]dc|dcr|gpr)$"
+)
+_VIDEO = re.compile(
+    r"\.(?i:mp4|m4v|mov|qt|avi|mkv|webm|wmv|asf|flv|mpe?g|m2v|m2?ts|3g[p2]|ogv|vob|mxf|dv|insv|lrv"
+    r"|h26[45]|hevc|mjpe?g)$"
+)
 _SPLITS = dict.fromkeys(("train", "training"), "train")
 _SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test")
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
@@ -26,6 +35,19 @@ _JOINED = re.compile(f"({'|'.join(_SPLITS)})({'|'.join(_FILLERS)})?")
 
 def is_named_like_image(path: str) -> bool:
     return _HOLDS_PICTURES.search(path) is not None
+
+
+def is_named_like_picture(path: str) -> bool:
+    """Unlike `is_named_like_image`, this is false for a container."""
+    return _PICTURE.search(path) is not None
+
+
+def is_named_like_raw(path: str) -> bool:
+    return _RAW.search(path) is not None
+
+
+def is_named_like_video(path: str) -> bool:
+    return _VIDEO.search(path) is not None
 
 
 def split_named(word: str) -> str | None:

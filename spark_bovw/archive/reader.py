@@ -8,9 +8,9 @@ from itertools import chain
 from typing import Self, TypeVar
 
 from spark_bovw.archive.containers import container_kind
-from spark_bovw.archive.entries import MASK, OK, Container, Entry, SourceFile
+from spark_bovw.archive.entries import MASK, OK, VIDEO, Container, Entry, SourceFile
 from spark_bovw.archive.masks import is_mask
-from spark_bovw.archive.names import composed
+from spark_bovw.archive.names import composed, is_named_like_video
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.errors import (
     ArchivedError,
@@ -133,7 +133,8 @@ class Reader:
             return entry, work(self.read(entry))
         except UnreadableImageError as error:
             if isinstance(error, NotAnImageError) and not entry.should_be_image:
-                return entry.ignored("not_an_image"), None
+                is_video = is_named_like_video(entry.image_id)
+                return entry.ignored(VIDEO if is_video else "not_an_image"), None
             return entry.rejected(error), None
 
     def screened(

@@ -27,7 +27,21 @@ def warn_of_one_class(counts: Mapping[str, int], of: str, usual: str | None = No
 def review_images(census: Json) -> None:
     if masks := census.get("masks"):
         log.info("%s masks are left out; to use them, set ingest.masks=keep", f"{masks:,}")
+    warn_of_unseen_pictures(census)
     _warn_of_flat_images(census)
+
+
+def warn_of_unseen_pictures(census: Json) -> None:
+    if twins := census.get("raw_twins"):
+        log.info("%s raw files are left out, since each has a JPEG of the same name", f"{twins:,}")
+    if videos := census.get("videos"):
+        log.warning("%s videos are left out; to use them, save frames as images", f"{videos:,}")
+    if files := census.get("more_frames"):
+        log.warning(
+            "%s files have more frames or pages, which were not looked at; to use those, save each "
+            "as an image",
+            f"{files:,}",
+        )
 
 
 def _warn_of_flat_images(census: Json) -> None:

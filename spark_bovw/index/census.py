@@ -5,7 +5,17 @@ from collections.abc import Mapping
 
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import FLAT, IGNORED, MASK, OK, REJECTED
+from spark_bovw.archive.entries import (
+    FLAT,
+    IGNORED,
+    LEFT_OUT,
+    MASK,
+    MORE_FRAMES,
+    OK,
+    RAW_TWIN,
+    REJECTED,
+    VIDEO,
+)
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
@@ -25,7 +35,8 @@ def census(rows: Table, **tallies: str) -> Json:
     Each of `tallies` is an SQL expression with few distinct values, which are counted too.
     """
     named = {f"tally_{name}": each for name, each in tallies.items()}
-    keys = rows.select("status", "reason", flat=f"if(detail = '{FLAT}', detail, NULL)", **named)
+    detail = f"if(detail IN ('{FLAT}', '{MORE_FRAMES}'), detail, NULL)"
+    keys = rows.select("status", "reason", detail=detail, **named)
     groups = [row._asdict() for row in keys.group_by(*keys.columns, count="count(*)").rows()]
 
     def tally(column: str, status: str | None = None) -> Counter[str]:
@@ -41,21 +52,27 @@ def census(rows: Table, **tallies: str) -> Json:
         firsts = rejected.first_of_each(["reason"], "image_id", count=EXAMPLES // len(reasons))
         examples = [row._asdict() for row in firsts.rows()]
     others = {name: tally(f"tally_{name}") for name in tallies}
-    masks = {"masks": tally("reason", IGNORED)[MASK]}
-    return _summary(tally("status"), reasons, tally("flat", OK), examples, others) | masks
+    summary = _summary(tally("status"), reasons, tally("detail", OK), examples, others)
+    return summary | _left_out(tally("reason", IGNORED))
 
 
 def census_of(ledger: Ledger, **tallies: str) -> Json:
     """Like `census`, from a snapshot's counts. Only a few segments are read, for the examples."""
     statuses, reasons, details = (total(ledger.segments, n) for n in ("status", "reason", "detail"))
-    examples, masks = [], {"masks": reasons.pop(MASK, 0)}
+    examples, left_out = [], _left_out(reasons)
+    for reason in LEFT_OUT:
+        del reasons[reason]
     for reason in reasons:
         first = next(each for each in ledger.segments if reason in each.counts["reason"])
         rows = (ledger.folder / first.name).read_table(["status", *_SHOWN])
         rows = rows.filter((pc.field("status") == REJECTED) & (pc.field("reason") == reason))
         examples += rows.select(_SHOWN)[: EXAMPLES // len(reasons)].to_pylist()
     others = {name: total(ledger.segments, column) for name, column in tallies.items()}
-    return _summary(statuses, reasons, details, examples, others) | masks
+    return _summary(statuses, reasons, details, examples, others) | left_out
+
+
+def _left_out(reasons: Counter[str]) -> dict[str, int]:
+    return {"masks": reasons[MASK], "videos": reasons[VIDEO], "raw_twins": reasons[RAW_TWIN]}
 
 
 def _summary(
@@ -75,6 +92,7 @@ def _summary(
         "images": {"listed": sum(images.values())} | images,
         "reasons": commonest_first(reasons),
         "flat": details[FLAT],
+        "more_frames": details[MORE_FRAMES],
         "rejected_examples": sorted(
             examples, key=lambda row: (order.index(row["reason"]), row["image_id"])
         ),

@@ -2,6 +2,9 @@
 
 A small update adds to the last small chunk, so that many such updates leave as few files as one
 build. It does so in a copy of that chunk's files, which the next snapshot names.
+
+A chunk whose name does not end in `_ADJUSTING` was described by a decoder that adjusted no picture
+(see `vision.levels.ADJUSTED`). A picture that needs adjusting gets a new chunk in place of that.
 """
 
 from collections.abc import Sequence
@@ -28,6 +31,7 @@ from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
 
 _UNPLACED = schema_of("hash", "place", "status", size=int)
+_ADJUSTING = "-a"
 _CHUNKS = schema_of("chunk")
 _PLACED = schema_of(POINTER, "detail", "levels", added=int)
 
@@ -58,15 +62,25 @@ def place(
     update = 1 + max((segment.newest for segment in ledger.segments), default=0)
     position = "file || chr(1) || lpad(CAST(`offset` AS string), 20, '0') || hash"
     images = rows.where(IS_ACCEPTED).group_by(
-        "hash", "status", place=f"min({position})", size="min(size)"
+        "hash",
+        "status",
+        place=f"min({position})",
+        size="min(size)",
+        is_adjusted="coalesce(bool_or(is_adjusted), false)",
     )
     images, found = images.cache(), []
     if known := _known(images.select("hash"), folder, ledger, store, lent):
         ranked = Table.union(*(each.with_columns(rank=str(n)) for n, each in enumerate(known)))
+        adjusted = images.where("is_adjusted").select("hash", "is_adjusted")
+        ranked = ranked.join(adjusted, "hash", how="left")
+        ranked = ranked.where(f"is_adjusted IS NULL OR chunk LIKE '%{_ADJUSTING}'").drop(
+            "is_adjusted"
+        )
         first = ranked.first_of_each(["hash"], "rank", "chunk")
         both = images.join(first, "hash", how="left").cache()
         found = [both.where("chunk IS NOT NULL").with_columns(is_new="false")]
         images = both.where("chunk IS NULL")
+    retention.remove_descriptors(folder, images.where("is_adjusted").select("hash"))
     count, size = images.totals(count="count(*)", size="coalesce(sum(size), 0)")
     tail = _tail(ledger, update, work_of(count, size)) if may_grow and count else None
     if tail or not count:
@@ -144,14 +158,16 @@ def _tail(ledger: Ledger, update: int, work: float) -> tuple[str, float] | None:
     if work > CHUNK_IMAGES / 2:
         return None
     name, before = ledger.facts.get("tail", ("", CHUNK_IMAGES))
-    return (name, before + work) if before + work <= CHUNK_IMAGES else (f"{update:06}-small", work)
+    if before + work <= CHUNK_IMAGES and name.endswith(_ADJUSTING):
+        return name, before + work
+    return f"{update:06}-small{_ADJUSTING}", work
 
 
 def _cut(update: int, number: int, images: pa.Table) -> Batches:
     """Cut images into chunks, named in reading order so that tasks read containers only forward."""
     for position, chunk in enumerate(chunks(images)):
         name = f"{update:06}-{number:06}-{position:05}-{digest(chunk['hash'].to_pylist())[:8]}"
-        yield with_columns(chunk, chunk=name)
+        yield with_columns(chunk, chunk=name + _ADJUSTING)
 
 
 def _used(segment: Location) -> Batches:

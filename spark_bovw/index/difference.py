@@ -23,6 +23,7 @@ from spark_bovw.ledger import Ledger, matching, rows_of
 from spark_bovw.storage.location import Location
 
 _BRIEF = {"source", "tag", "siblings", *VERDICT.names, "width", "model_id", "top_labels"}
+_BRIEF |= {"format", "statistics", "is_adjusted"}
 _FOLDERS = schema_of("folder", "parent")
 _LOCATIONS = schema_of("location")
 _NAMED_FOLDERS = 10

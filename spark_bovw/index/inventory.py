@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import FLAT, from_table
+from spark_bovw.archive.entries import from_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
@@ -31,6 +31,14 @@ from spark_bovw.vision.levels import Levels
 _JOURNALLED = schema_of(BOOKKEEPING, NOTED)
 _CHECKED = schema_of(FOUND, _JOURNALLED)
 
+# A row without `is_adjusted` is checked once more if its file may have several frames or need a
+# range of its own: by its format, or by its low contrast. The contrast is the third float32 of the
+# statistics, and is under 32 if its top byte is under 0x42.
+_MAY_BE_MISREAD = (
+    "coalesce(is_adjusted IS NULL AND (format IN ('TIFF', 'DICOM', 'JXL', 'GIF', 'WEBP') OR "
+    "(format NOT IN ('JPEG', 'BMP') AND substr(hex(statistics), 23, 2) < '42')), false)"
+)
+
 
 def is_current(settings: Settings, index: Index | None) -> str:
     """The SQL condition that a known row's verdict still holds under these settings.
@@ -42,7 +50,7 @@ def is_current(settings: Settings, index: Index | None) -> str:
     was_looser = f"max_pixels > {options.max_pixels} OR max_bytes > {options.max_bytes}"
     return (
         f"{verdict_stands(options)} AND NOT ({IS_ACCEPTED} AND ({was_looser})) "
-        f"AND coalesce(levels, {then}) = {now}"
+        f"AND coalesce(levels, {then}) = {now} AND NOT {_MAY_BE_MISREAD}"
     )
 
 
@@ -72,7 +80,7 @@ def _check(base: Location, options: IngestOptions, levels: Levels, work: Batches
         for chunk in work:
             found = [reader.screened(entry, examine) for entry in reader.ahead(from_table(chunk))]
             verdicts = [
-                e._replace(detail=FLAT) if seen and seen.is_flat else e for e, seen in found
+                e._replace(detail=seen.detail) if seen and seen.detail else e for e, seen in found
             ]
             noted = pa.Table.from_pylist([seen.noted if seen else {} for _, seen in found], NOTED)
             yield with_columns(

@@ -10,7 +10,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Stages, Table
 from spark_bovw.errors import InputError, NothingThereError
-from spark_bovw.index import chunks, estimate, inventory, retention
+from spark_bovw.index import chunks, companions, estimate, inventory, retention
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census_of, check_rejections
 from spark_bovw.index.commit import publish
 from spark_bovw.index.difference import difference, opened, warn_of_losses
@@ -128,6 +128,7 @@ def _take_inventory(
         known, journal = [stale] if stale else [], ledger.journal(archive.only)
         wanted = within_limit(entries, options.limit, settings.seed)
         rows = inventory.checked(entries, archive.base, settings, stands, known, journal, wanted)
+        rows = companions.with_times_from_sidecars(rows, listing.loose_files(), archive, options)
         described = _described(stale, index, settings)
         unread = unread_among(rows, described, options.max_rejected_fraction, ledger.accepted)
         if unread:

@@ -13,10 +13,12 @@ import pyarrow as pa
 
 from spark_bovw.archive import entries, listing
 from spark_bovw.archive.addresses import CONTAINER, FOLDER, FOUND, Origin, addressed, listed
+from spark_bovw.archive.companions import with_raw_twins_ignored
 from spark_bovw.archive.entries import CHUNK_IMAGES, SourceFile, from_table, to_table
 from spark_bovw.archive.label_tables.rows import named_files
 from spark_bovw.archive.layouts import sidecars
 from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.names import is_named_like_raw
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, groups, schema_of
@@ -24,10 +26,11 @@ from spark_bovw.common.randomness import chained_hash, digest
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
+from spark_bovw.index import companions
 
 _FOLDERS_PER_ITEM = 4
 _COUNTS = schema_of(
-    "example", rows=int, containers=int, sidecars=int, existing=int, digest=int, tags=int
+    "example", rows=int, containers=int, sidecars=int, raws=int, existing=int, digest=int, tags=int
 )
 
 
@@ -45,7 +48,7 @@ class Listing:
         self.engine, self.archive, self.options, self._recall = engine, archive, options, recall
         if (files := archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
-            found = self._found.apply(_counted, _COUNTS).collect(_COUNTS)
+            found = self._listed.apply(_counted, _COUNTS).collect(_COUNTS)
             self._counts = _totals(found)
         else:
             table = pa.concat_tables([FOUND.empty_table(), *listed(archive.base, options, files)])
@@ -92,6 +95,10 @@ class Listing:
         """Each listed file's `source` and `tag`. A manifest may name a container many times."""
         return self._found.select("source", "tag")
 
+    def loose_files(self) -> Table:
+        """The listed files that are no containers, as rows of `FOUND`."""
+        return self._listed.where(f"siblings != {CONTAINER}")
+
     def paths(self) -> Table:
         """Each listed file, or for a container some entry in it, as an `image_id`."""
         return self._found.select(image_id=f"if(siblings = {CONTAINER}, file || '!', file)")
@@ -127,8 +134,17 @@ class Listing:
         return found
 
     @cached_property
-    def _found(self) -> Table:
+    def _listed(self) -> Table:
         return self._rows(self.engine, self.archive, self.options)
+
+    @cached_property
+    def _found(self) -> Table:
+        found = self._listed
+        if self._counts["raws"] and not self.archive.is_manifest:
+            found = companions.with_raw_twins_ignored(found).checkpoint()
+        if self.has_sidecars:
+            found = companions.with_sidecars_in_sources(found).checkpoint()
+        return found
 
 
 def _from_folders(engine: Engine, archive: Archive, options: IngestOptions) -> Table:
@@ -162,6 +178,7 @@ def _counts_of(found: pa.Table) -> pa.Table:
         "rows": len(found),
         "containers": columns["siblings"].count(CONTAINER),
         "sidecars": sum(file.lower().endswith(sidecars.ENDINGS) for file in columns["file"]),
+        "raws": sum(map(is_named_like_raw, columns["file"])),
         "existing": len(found) - columns["reason"].count("missing"),
         "digest": reduce(xor, hashes, 0),
         "tags": reduce(xor, tags, 0),
@@ -201,5 +218,6 @@ def _members(archive: Archive, options: IngestOptions, tables: Batches) -> Batch
             first = rows[:1].to_pylist()[0]
             wanted = tuple(from_table(rows)) if archive.is_manifest else None
             members = list(reader.entries(SourceFile(first["file"], 0, 0, wanted)))
+            members = with_raw_twins_ignored(members)
             origin = Origin(first["version"], first["source"], first["tag"])
             yield from addressed(archive.base, ((each, origin, len(members)) for each in members))

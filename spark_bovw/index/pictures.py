@@ -4,32 +4,54 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from spark_bovw.archive.entries import FLAT, MORE_FRAMES
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.vision.decode import is_flat, time_taken
+from spark_bovw.vision.decode import Decoded, is_flat, time_taken
 from spark_bovw.vision.formats import image_format
 from spark_bovw.vision.levels import Levels
-from spark_bovw.vision.quality import statistics
+from spark_bovw.vision.quality import edge_width, statistics
 from spark_bovw.vision.signature import glance, signature
 
 FACTS = schema_of("format", "taken", width=int, height=int, bytes=int)
 """`taken` is stored as text, because each engine would apply its own time zone to a timestamp."""
 PUBLIC_FACTS = schema_of(width=int, height=int, bytes=int, taken=pa.timestamp("us"))
-NOTED = schema_of(FACTS, signature=bytes, statistics=bytes)
+NOTED = schema_of(
+    FACTS,
+    signature=bytes,
+    statistics=bytes,
+    edge_width=float,
+    is_adjusted=bool,
+    is_time_from_sidecar=bool,
+)
+"""`edge_width` and `is_adjusted` are null in rows from before they were noted."""
 
 
 class Examined(NamedTuple):
     hash: str
-    is_flat: bool
+    detail: str | None
     noted: dict[str, object]
     """The columns of `NOTED`."""
 
 
 def examined(options: IngestOptions, levels: Levels, data: bytes) -> Examined:
-    small, (width, height), stored = glance(data, options.max_pixels, levels)
-    noted = {"format": image_format(data), "taken": time_taken(stored), "bytes": len(data)}
+    seen = glance(data, options.max_pixels, levels)
+    small, (width, height) = seen.image, seen.size
+    noted: dict[str, object] = {
+        "format": image_format(data),
+        "taken": time_taken(seen.stored),
+        "bytes": len(data),
+    }
     noted |= {"width": width, "height": height}
-    computed = {"signature": signature(small), "statistics": statistics(small)}
-    is_blank = is_flat(data, small, options.max_pixels, levels)
-    return Examined(content_hash(data), is_blank, {**noted, **computed})
+    noted |= {"is_adjusted": seen.is_adjusted}
+    noted |= {"signature": signature(small), "statistics": statistics(small)}
+    noted |= {"edge_width": edge_width(small)}
+    return Examined(content_hash(data), detail_of(data, seen, options.max_pixels, levels), noted)
+
+
+def detail_of(data: bytes, seen: Decoded, max_pixels: int, levels: Levels) -> str | None:
+    """Return an accepted image's `detail`. `seen` may be reduced."""
+    if is_flat(data, seen.image, max_pixels, levels):
+        return FLAT
+    return MORE_FRAMES if seen.has_more_frames else None

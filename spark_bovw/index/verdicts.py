@@ -25,6 +25,7 @@ BOOKKEEPING = schema_of(ADDRESS, VERDICT, "hash", size=int)
 # These reasons for rejection can go away while the file stays the same.
 _MAY_PASS = ("missing", "forbidden", "archived", "unreachable", "missing_band")
 _WITH_MASKS = " and masks"
+_DECODERS = 2  # Raise it when files that were rejected or ignored should be tried once more.
 
 IS_SURELY_DESCRIBED = f"(NOT {equals('detail', FLAT)} OR coalesce(levels, '') != '')"
 """False for a `flat` row that has no `levels`: it may be faint, or a white drawing."""
@@ -38,7 +39,7 @@ def verdict_stands(options: IngestOptions) -> str:
         IS_SURELY_DESCRIBED,
     ]
     conditions += [f"NOT {equals('reason', each)}" for each in _MAY_PASS]
-    may_be_read_now = "coalesce(reason, '') IN ('unsupported', 'not_an_image')"
+    may_be_read_now = "coalesce(reason, '') IN ('unsupported', 'corrupt', 'not_an_image')"
     conditions += [f"(NOT {may_be_read_now} OR {equals('reading', _reading(options))})"]
     if options.masks == "keep":
         conditions += [f"NOT {equals('reason', MASK)}"]
@@ -56,4 +57,4 @@ def with_verdicts(
 
 
 def _reading(options: IngestOptions) -> str:
-    return digest(readable_formats())[:8] + _WITH_MASKS * (options.masks == "keep")
+    return digest(readable_formats(), _DECODERS)[:8] + _WITH_MASKS * (options.masks == "keep")

@@ -31,6 +31,8 @@ FLAGS = (*_ORDINARY, "unreadable")
 _BLANK = 100  # the score of an image of one colour
 _NEIGHBOURS = 0.002  # as a share of the sample
 _BATCH = 2048
+_CRISP, _SOFT = 1.25, 6  # 1 / sharpness: of a crisp photo, and the most that is not lost in noise
+_NARROW, _WIDE = 0.6, 1.05  # edge widths, which 10% and under 1% of sharp photos exceed
 
 
 class AuditOptions(Options):
@@ -61,7 +63,8 @@ class AuditOptions(Options):
 
 class Measures(NamedTuple):
     statistics: Floats
-    """From `vision.quality`."""
+    edge_widths: Floats
+    """Both are from `vision.quality`."""
     sizes: Integers
     """(images, 2)."""
     is_flat: Mask
@@ -97,9 +100,28 @@ def _faults(images: Measures, sample: Floats) -> Floats:
     """(images, faults). More is worse."""
     highlights, shadows, contrast, sharpness, grain = images.statistics.T
     short, long = np.sort(images.sizes, axis=1).T
-    qualities = sharpness.clip(0.01), highlights.clip(1), shadows.clip(1), contrast.clip(0.2)
+    qualities = highlights.clip(1), shadows.clip(1), contrast.clip(0.2)
     lacks = [1 / each for each in (*qualities, np.sqrt(short * long))]
-    return np.column_stack([*lacks, long / short, grain, _isolation(images.vectors, sample)])
+    softness, isolation = (
+        _softness(sharpness, images.edge_widths),
+        _isolation(images.vectors, sample),
+    )
+    return np.column_stack([softness, *lacks, long / short, grain, isolation])
+
+
+def _softness(sharpness: Floats, edge_widths: Floats) -> Floats:
+    """Join two signs of blur into one that grows from the slightest blur to the heaviest.
+
+    Lost `sharpness` shows a slight blur in any picture, but a heavy one leaves only noise to
+    measure. Edge width goes on growing, but varies more between sharp pictures. So wide edges first
+    add to the softness of a picture that is soft already, and very wide ones decide alone.
+    """
+    fine = 1 / sharpness.clip(1 / _SOFT)
+    widened = fine + 2 * (fine - _CRISP).clip(0) * (edge_widths - _NARROW).clip(0)
+    softness = np.maximum(widened, (edge_widths / _WIDE) ** 4)
+    # Past `_SOFT` it grows only as the width does, so that a smooth archive has no wild scores.
+    slowed: Floats = np.minimum(softness, _SOFT * (softness / _SOFT) ** 0.25)
+    return slowed
 
 
 def _isolation(vectors: Floats, sample: Floats) -> Floats:

@@ -7,17 +7,26 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.entries import FLAT, MASK, OK, REJECTED
+from spark_bovw.archive.entries import FLAT, LEFT_OUT, MORE_FRAMES, OK, REJECTED
 from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.randomness import digest
 
 DESCRIBED = schema_of(
-    "image_id", "location", "hash", "status", "reason", "detail", "label", "decision", added=int
+    "image_id",
+    "location",
+    "hash",
+    "status",
+    "reason",
+    "detail",
+    "label",
+    "decision",
+    added=int,
+    is_adjusted=bool,
 )
 _COUNTED = {
     "status": pc.scalar(True),
-    "reason": (pc.field("status") == REJECTED) | (pc.field("reason") == MASK),
-    "detail": (pc.field("status") == OK) & (pc.field("detail") == FLAT),
+    "reason": (pc.field("status") == REJECTED) | pc.field("reason").isin(LEFT_OUT),
+    "detail": (pc.field("status") == OK) & pc.field("detail").isin([FLAT, MORE_FRAMES]),
     "label": pc.scalar(True),
     "decision": pc.scalar(True),
 }
@@ -45,6 +54,8 @@ class Segment(NamedTuple):
     def of(cls, name: str, size: int, bytes_digest: str, rows: pa.Table) -> "Segment":
         rows = padded(rows, DESCRIBED).select(DESCRIBED.names)
         content = digest(rows["image_id"].to_pylist(), rows["hash"].to_pylist())
+        if adjusted := rows.filter(pc.field("is_adjusted"))["hash"].to_pylist():
+            content = digest(content, adjusted)  # Their vectors may replace earlier ones.
         first, last = pc.min_max(rows["location"]).as_py().values()
         counts = {name: _counted(rows.filter(each)[name]) for name, each in _COUNTED.items()}
         newest = pc.max(rows["added"]).as_py() or 0

@@ -1,24 +1,25 @@
 """A model's labels for a task's chunks, from the images' bytes or from their encodings."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from spark_bovw.archive.entries import FLAT, OK, Entry, from_table, has_status
+from spark_bovw.archive.entries import OK, Entry, from_table, has_status
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, as_lists, distinct, schema_of, with_columns
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.index.encodings import EncodingStore
+from spark_bovw.index.pictures import detail_of
 from spark_bovw.index.verdicts import with_verdicts
 from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
-from spark_bovw.vision.decode import is_flat
 
 _SHARES = pa.list_(pa.float64())
 _BEST = schema_of("label", score=float, probability=float)
@@ -28,6 +29,12 @@ _PROBABILITIES = schema_of(probabilities=_SHARES)
 TESTED = schema_of(
     "image_id", "location", "true_label", _BEST, _PROBABILITIES, _DECIDED, true_labels=list[str]
 )
+
+
+class _Read(NamedTuple):
+    pixels: Image.Image
+    detail: str | None
+    hash: str
 
 
 def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
@@ -57,19 +64,21 @@ def from_images(
     recipe = predictor.codebooks.recipe
     limit, levels = options.max_pixels, recipe.image.levels
 
-    def decoded(data: bytes) -> tuple[Image.Image, bool, str]:
-        pixels = recipe.image.pixels(data, colour=recipe.needs_colour, max_pixels=limit)
-        return pixels, is_flat(data, pixels, limit, levels), content_hash(data)
+    def decoded(data: bytes) -> _Read:
+        seen = recipe.image.decoded(data, colour=recipe.needs_colour, max_pixels=limit)
+        return _Read(seen.image, detail_of(data, seen, limit, levels), content_hash(data))
 
     def accepted(
         chunk: pa.Table, verdicts: list[Entry], hashes: list[str | None]
     ) -> Iterator[ImageFeatures]:
         for entry in reader.ahead(from_table(chunk)):
             verdict, found = reader.screened(entry, decoded)
-            verdicts.append(verdict._replace(detail=FLAT) if found and found[1] else verdict)
-            hashes.append(found[2] if found else None)
+            if found and found.detail:
+                verdict = verdict._replace(detail=found.detail)
+            verdicts.append(verdict)
+            hashes.append(found.hash if found else None)
             if found:
-                yield describe_pixels(recipe, found[0])
+                yield describe_pixels(recipe, found.pixels)
 
     with Reader(base, options) as reader:
         for chunk in chunks:

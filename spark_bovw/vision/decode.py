@@ -15,7 +15,9 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from spark_bovw.common.sequences import evenly
 from spark_bovw.errors import UnreadableImageError
+from spark_bovw.vision.animations import end_of_fade, has_more_frames, is_clear
 from spark_bovw.vision.formats import (
     diagnose,
     image_format,
@@ -23,7 +25,7 @@ from spark_bovw.vision.formats import (
     require_extra,
     unknown_content,
 )
-from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.levels import ADJUSTED, Levels
 from spark_bovw.vision.profiles import in_srgb
 
 MAX_PIXELS = 420_000_000  # The largest pixel-shift cameras make about 404 million.
@@ -41,6 +43,8 @@ _QUARTERS = [_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
 _AS_STORED = Levels()
 _FLAT = 2  # grey levels
 _NEARLY_WHITE = 224
+_MAY_HAVE_FRAMES = ("GIF", "PNG", "WEBP", "AVIF", "HEIC")  # An MPO's other pictures are previews.
+_TRIED_PAGES = 16
 _guard = threading.Lock()
 
 Size = tuple[int, int]
@@ -58,6 +62,22 @@ class Decoded(NamedTuple):
     """The size of the upright picture at full resolution."""
     stored: Image.Image
     """The image as it was loaded, with its metadata."""
+    has_more_frames: bool = False
+    """Whether the file has other frames, pages or slices than this one."""
+    is_adjusted: bool = False
+    """See `levels.ADJUSTED`."""
+
+
+class _Frame(NamedTuple):
+    stored: Image.Image
+    pixels: Image.Image
+    levels: Levels
+    """The levels that are still to be applied to `pixels`."""
+    frames: int = 1
+    """The file has at least so many frames."""
+    full_size: Size | None = None
+    """The stored size, if `pixels` may have been reduced."""
+    is_later: bool = False
 
 
 def decode(
@@ -69,7 +89,9 @@ def decode(
     levels: Levels = _AS_STORED,
     srgb: bool = False,
 ) -> Decoded:
-    """The first frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`.
+    """One frame, in mode L or RGB. A JPEG may come out reduced, but not below `needed`.
+
+    It is the first frame, unless that is blank or the start of a fade.
 
     With `srgb`, an embedded colour profile is applied. That is for showing and comparing pictures.
     Descriptors see the stored values, which are what every model was trained on.
@@ -78,44 +100,83 @@ def decode(
         raise UnreadableImageError(*unknown_content(data).args)
     require_extra(kind)
 
-    sizes: list[Size] = []
-
-    def profile_of(stored: Image.Image) -> bytes | None:
-        return stored.info.get("icc_profile") if srgb and not levels.bands else None
-
-    def loaded(data: bytes) -> Image.Image:
-        image = opened(kind, data)
-        _check_size(*image.size, max_pixels)
-        sizes.append(image.size)
-        image.draft(None if colour or srgb or levels.bands else "L", needed(image.size))
-        image.load()
-        return image
+    def finished(frame: _Frame) -> Decoded:
+        profile = frame.stored.info.get("icc_profile") if srgb and not levels.bands else None
+        image = standard_form(frame.pixels, colour=colour, levels=frame.levels, profile=profile)
+        size = image.size
+        if frame.full_size and frame.full_size != frame.stored.size:
+            is_turned = upright_turn(frame.stored) in _QUARTERS
+            size = frame.full_size[::-1] if is_turned else frame.full_size
+        is_adjusted = frame.is_later or image.info.get(ADJUSTED, False)
+        return Decoded(image, size, frame.stored, frame.frames > 1, is_adjusted)
 
     try:
         if kind in _NOT_BY_PILLOW:
-            stored, left = _NOT_BY_PILLOW[kind](data, max_pixels, levels)
-            image = standard_form(stored, colour=colour, levels=left, profile=profile_of(stored))
-            return Decoded(image, image.size, stored)
-        try:
-            stored = loaded(data)
-        except ValueError as error:
-            if "MAX_TEXT" not in str(error):
-                raise
-            stored = loaded(_without_notes(data))
-        if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, stored, loaded):
-            raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
-        deep = _deep_colour(stored, data, levels)
-        left = _AS_STORED if deep else levels
-        image = standard_form(
-            deep or stored, colour=colour, levels=left, profile=profile_of(stored)
-        )
-        if (size := sizes[0]) == stored.size:
-            return Decoded(image, image.size, stored)
-        return Decoded(image, size[::-1] if upright_turn(stored) in _QUARTERS else size, stored)
+            read = partial(_NOT_BY_PILLOW[kind], data, max_pixels, levels)
+            return finished(_first_with_content(read))
+        draft_mode = None if colour or srgb or levels.bands else "L"
+        return finished(_by_pillow(kind, data, max_pixels, levels, draft_mode, needed))
     except (UnreadableImageError, MemoryError):
         raise
     except Exception as error:  # The parsers raise many types on malformed input.
         raise diagnose(kind, data, error) from error
+
+
+def _by_pillow(
+    kind: str,
+    data: bytes,
+    max_pixels: int,
+    levels: Levels,
+    draft_mode: str | None,
+    needed: Callable[[Size], Size],
+) -> _Frame:
+    sizes: list[Size] = []
+
+    def loaded(data: bytes, number: int = 0) -> Image.Image:
+        image = opened(kind, data)
+        if number:
+            image.seek(number)
+        _check_size(*image.size, max_pixels)
+        sizes.append(image.size)
+        image.draft(draft_mode, needed(image.size))
+        image.load()
+        return image
+
+    try:
+        stored = loaded(data)
+    except ValueError as error:
+        if "MAX_TEXT" not in str(error):
+            raise
+        data = _without_notes(data)
+        stored = loaded(data)
+    if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, stored, loaded):
+        raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
+    count = 2 if kind in _MAY_HAVE_FRAMES and has_more_frames(opened(kind, data)) else 1
+    if count > 1 and not is_clear(stored) and (number := end_of_fade(opened(kind, data))):
+        later = loaded(data, number)
+        return _Frame(later, later, levels, count, is_later=True)
+    if deep := _deep_colour(stored, data, levels):
+        return _Frame(stored, deep, _AS_STORED, count, sizes[0])
+    return _Frame(stored, stored, levels, count, sizes[0])
+
+
+def _first_with_content(read: Callable[[int], _Frame]) -> _Frame:
+    """Read the first page or slice. If it is blank, try a few from all through the file."""
+    first = read(0)
+    if first.frames == 1 or not _is_blank(first):
+        return first
+    for number in evenly(range(1, first.frames), _TRIED_PAGES):
+        try:
+            page = read(number)
+        except (UnreadableImageError, OSError, ValueError, RuntimeError):  # The first will do.
+            break
+        if not _is_blank(page):
+            return page._replace(is_later=True)
+    return first
+
+
+def _is_blank(frame: _Frame) -> bool:
+    return _is_uniform(standard_form(frame.pixels, colour=True, levels=frame.levels))
 
 
 def standard_form(
@@ -134,7 +195,9 @@ def standard_form(
     keeps_colour = colour and Image.getmodebase(image.mode) != "L"
     mode = "RGB" if keeps_colour or image.mode == "LAB" else "L"  # Pillow has no LAB to L.
     if image.has_transparency_data:
+        is_adjusted = image.info.get(ADJUSTED, False)
         image = _opaque(image.convert("RGBA"))
+        image.info[ADJUSTED] = is_adjusted
     if image.mode != mode:
         image = image.convert(mode)
     return image if turn is None else image.transpose(turn)
@@ -204,42 +267,49 @@ def _check_size(width: int, height: int, limit: int, bands: int = 1) -> None:
         raise UnreadableImageError("oversized", f"{size}; the limit is {limit:,}")
 
 
-def _tiff(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
-    """Decode a TIFF. Return the image, and the levels that are still to be applied to it."""
+def _tiff(data: bytes, max_pixels: int, levels: Levels, number: int) -> _Frame:
     from tifffile import TiffFile
 
     from spark_bovw.vision import tiff
 
     with TiffFile(io.BytesIO(data)) as file:
-        page = tiff.main_page(file)
+        pages = tiff.first_pages(file)
+        page = pages[number]
         bands = page.samplesperpixel * page.imagedepth
         _check_size(page.imagewidth, page.imagelength, max_pixels, bands)
         if tiff.is_scientific(page, levels):
             if max(np.add(page.dataoffsets, page.databytecounts)) > len(data):
                 raise UnreadableImageError("truncated", "the TIFF data ends early")
-            return tiff.picture(page, levels), _AS_STORED
+            image = tiff.picture(page, levels)
+            return _Frame(image, image, _AS_STORED, len(pages))
     image = opened("TIFF", data)
     image.seek(page.index)
     _check_size(*image.size, max_pixels)
     with _room_for(image.width * image.height):
         image.load()
-    return image, levels
+    return _Frame(image, image, levels, len(pages))
 
 
-def _dicom(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
+def _dicom(data: bytes, max_pixels: int, levels: Levels, number: int) -> _Frame:
     from spark_bovw.vision import dicom
 
-    return dicom.picture(data, levels, partial(_check_size, limit=max_pixels)), _AS_STORED
+    image, count = dicom.picture(data, levels, partial(_check_size, limit=max_pixels), number)
+    return _Frame(image, image, _AS_STORED, count)
 
 
-def _jpeg_xl(data: bytes, max_pixels: int, levels: Levels) -> tuple[Image.Image, Levels]:
+def _jpeg_xl(data: bytes, max_pixels: int, levels: Levels, _number: int) -> _Frame:
     from spark_bovw.vision import jpeg_xl
 
     _check_size(*jpeg_xl.stated_size(data), max_pixels)
-    return jpeg_xl.picture(data, levels), _AS_STORED
+    image = jpeg_xl.picture(data, levels)
+    return _Frame(image, image, _AS_STORED)
 
 
-_NOT_BY_PILLOW = {"TIFF": _tiff, "DICOM": _dicom, "JXL": _jpeg_xl}
+_NOT_BY_PILLOW: dict[str, Callable[[bytes, int, Levels, int], _Frame]] = {
+    "TIFF": _tiff,
+    "DICOM": _dicom,
+    "JXL": _jpeg_xl,
+}
 
 
 @contextmanager

@@ -15,11 +15,13 @@ import numpy as np
 from PIL import Image, ImageChops
 from pydicom import Dataset, dcmread, pixels, uid
 
-from spark_bovw.common.types import Array
+from spark_bovw.common.types import Array, Mask
 from spark_bovw.errors import NotAnImageError, UnreadableImageError
-from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.levels import ADJUSTED, Levels
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_WINDOW = ("WindowCenter", "WindowWidth")
+_BELOW_AIR = -1200  # Hounsfield units, in which air is -1000
 _LOSSLESS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
 _JPEG_LS = (uid.JPEGLSLossless, uid.JPEGLSNearLossless)
 # pydicom asks a module of decoders for this and for `is_available`.
@@ -29,8 +31,10 @@ logging.getLogger("pydicom").propagate = False
 warnings.filterwarnings("ignore", module="pydicom")
 
 
-def picture(data: bytes, levels: Levels, check_size: Callable[[int, int], None]) -> Image.Image:
-    """Decode a DICOM file's first frame to 8 bits."""
+def picture(
+    data: bytes, levels: Levels, check_size: Callable[[int, int], None], frame: int
+) -> tuple[Image.Image, int]:
+    """Decode one frame of a DICOM file to 8 bits. Return it, and the number of frames."""
     try:
         scan = dcmread(io.BytesIO(data), force=True)
         if not any(name in scan for name in _PIXEL_DATA):
@@ -42,7 +46,9 @@ def picture(data: bytes, levels: Levels, check_size: Callable[[int, int], None])
             raise UnreadableImageError("unsupported", detail)
         check_size(scan.Columns, scan.Rows)
         scan.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-        return _shown(scan, pixels.pixel_array(scan, index=0), levels)
+        _lift_settings(scan, frame)
+        image = _shown(scan, pixels.pixel_array(scan, index=frame), levels)
+        return image, int(scan.get("NumberOfFrames") or 1)
     except (UnreadableImageError, MemoryError):
         raise
     except (RuntimeError, NotImplementedError):
@@ -60,23 +66,56 @@ def _shown(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
         values = pixels.apply_color_lut(values, scan)[:, :, :3]
     if values.ndim == 3:
         return levels.picture(values)
-    _lift_first_frames_settings(scan)
-    values = pixels.apply_modality_lut(values, scan)
-    if not levels.range and (scan.get("WindowWidth") or scan.get("VOILUTSequence")):
-        ends = pixels.apply_voi_lut(np.array([-(1 << 30), 1 << 30]), scan)
-        whole = np.rint(values).astype(np.int32) if scan.get("VOILUTSequence") else values
-        values = pixels.apply_voi_lut(whole, scan).astype(np.float32)
-        levels = levels._replace(range=(float(ends.min()), float(ends.max())))
-    image = levels.picture(np.atleast_3d(values))
+    rescaled = pixels.apply_modality_lut(values, scan)
+    if levels.range:
+        image = levels.picture(np.atleast_3d(rescaled))
+    elif scan.get("WindowWidth") or scan.get("VOILUTSequence"):
+        image = _windowed(scan, rescaled, levels)
+    else:
+        is_padding = _is_padding(scan, values, rescaled)
+        if is_padding.any():
+            rescaled = np.where(is_padding, np.nan, rescaled)
+        image = levels.picture(np.atleast_3d(rescaled), is_measured=True)
+        image.info[ADJUSTED] |= bool(is_padding.any())
     return ImageChops.invert(image) if kind == "MONOCHROME1" else image
 
 
-def _lift_first_frames_settings(scan: Dataset) -> None:
+def _windowed(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
+    if "PixelData" not in scan and scan.get("WindowWidth"):  # pydicom's windows are for integers.
+        centre, width = (float(np.ravel(scan[name].value)[0]) for name in _WINDOW)
+        black, white = centre - width / 2, centre + width / 2
+    else:
+        ends = pixels.apply_voi_lut(np.array([-(1 << 30), 1 << 30]), scan)
+        whole = np.rint(values).astype(np.int32) if scan.get("VOILUTSequence") else values
+        values = pixels.apply_voi_lut(whole, scan).astype(np.float32)
+        black, white = float(ends.min()), float(ends.max())
+    return levels._replace(range=(black, white)).picture(np.atleast_3d(values))
+
+
+def _is_padding(scan: Dataset, stored: Array, rescaled: Array) -> Mask:
+    """Mark the pixels outside the scanned field, whose values would squeeze the others together."""
+    is_padding = np.zeros(stored.shape, bool)
+    if stored.dtype == np.uint8:  # Its range is fixed.
+        return is_padding
+    for kind in ("", "Float", "DoubleFloat"):
+        value = scan.get(f"{kind}PixelPaddingValue")
+        if isinstance(value, int | float):
+            limit = scan.get(f"{kind}PixelPaddingRangeLimit")
+            low, high = sorted((value, value if limit is None else limit))
+            is_padding |= (stored >= low) & (stored <= high)
+    if scan.get("Modality") == "CT":  # Many scanners pad without saying so.
+        is_padding |= rescaled < _BELOW_AIR
+    return is_padding
+
+
+def _lift_settings(scan: Dataset, frame: int) -> None:
     """Copy an "enhanced" file's rescaling and window out of its functional groups."""
-    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+    shared = scan.get("SharedFunctionalGroupsSequence") or []
+    own = scan.get("PerFrameFunctionalGroupsSequence") or []
+    for group in (*shared[:1], *own[frame : frame + 1]):
         for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
-            if scan.get(groups) and scan[groups][0].get(name):
-                scan.update(scan[groups][0][name][0])
+            if group.get(name):
+                scan.update(group[name][0])
 
 
 def is_available(syntax: str) -> bool:

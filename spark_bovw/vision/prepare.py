@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from spark_bovw.common.options import Options
 from spark_bovw.common.types import Floats
-from spark_bovw.vision.decode import MAX_PIXELS, Size, decode, standard_form
+from spark_bovw.vision.decode import MAX_PIXELS, Decoded, Size, decode, standard_form
 from spark_bovw.vision.features import LARGEST_SIDE, Picture, Side
 from spark_bovw.vision.levels import Levels
 from spark_bovw.vision.tiles import tile_boxes
@@ -64,28 +64,25 @@ class Preparation(Options):
     ) -> Image.Image:
         """Return the image decoded, upright and resized. With `tile`, it keeps its full size."""
         if isinstance(source, bytes):
-            image = decode(
-                source,
-                colour=colour,
-                needed=self._needed,
-                max_pixels=max_pixels,
-                levels=self.levels,
-            ).image
-        else:
-            image = standard_form(source, colour=colour, levels=self.levels)
+            return self.decoded(source, colour=colour, max_pixels=max_pixels).image
+        image = standard_form(source, colour=colour, levels=self.levels)
         return image if self.tile else self.resized(image)
 
     def shown(self, data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
         """Like `pixels`, but in the colours that a viewer shows. Use it for what people see."""
+        return self.decoded(data, colour=True, max_pixels=max_pixels, srgb=True).image
+
+    def decoded(self, data: bytes, *, colour: bool, max_pixels: int, srgb: bool = False) -> Decoded:
+        """Like `pixels`, with what else the decoder found."""
         found = decode(
             data,
-            colour=True,
+            colour=colour,
             needed=self._needed,
             max_pixels=max_pixels,
             levels=self.levels,
-            srgb=True,
+            srgb=srgb,
         )
-        return found.image if self.tile else self.resized(found.image)
+        return found if self.tile else found._replace(image=self.resized(found.image))
 
     def resized(self, image: Image.Image) -> Image.Image:
         size = self.target(image.size)

@@ -12,6 +12,8 @@ NAMES = ("highlights", "shadows", "contrast", "sharpness", "grain")
 
 _REACH = 4  # pixels, over which the coarse difference is taken
 _WHITE_NOISE = 3**0.5  # In white noise, second differences are this many times the first ones.
+_ALONG_STRIPES = 1 / 50  # of the steepest slope
+_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 _GREYS = np.arange(256)
 
 
@@ -34,6 +36,37 @@ def statistics(image: Image.Image) -> bytes:
         sharpness = min(_sharpness(*across), _sharpness(*down))
         grain = max(0, 2 * _quartile(across[0]) - _WHITE_NOISE * _quartile(across[1]))
     return np.array([lightest, 255 - darkest, contrast, sharpness, grain], np.float32).tobytes()
+
+
+def edge_width(image: Image.Image) -> float:
+    """Return a grey picture's contrast over its steepest slope, in the direction that gives most.
+
+    It grows with any blur, also where `sharpness` is lost in the rounding to grey levels or in a
+    JPEG's blocks. It is 0 for a picture that is too small or too even to tell.
+    """
+    if min(image.size) <= 2 * _REACH:
+        return 0.0
+    grey = np.asarray(image, np.float32)
+    half = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    smooth = cv2.blur(half, (2, 2))
+    slopes = []
+    for down, across in _DIRECTIONS:
+        steepest = np.abs(_changes(smooth, 2 * down, 2 * across)).max()
+        # Smoothing hides a fine texture, which shows as well as an edge that a picture is sharp.
+        texture = _REACH * _changes(grey, down, across)[::4].std()
+        slopes.append(float(max(steepest, texture) / np.hypot(down, across)))
+    # Along stripes nothing changes, and that is no blur.
+    changing = [slope for slope in slopes if slope > _ALONG_STRIPES * max(slopes)]
+    return round(float(smooth.std()) / min(changing), 4) if changing else 0.0
+
+
+def _changes(values: Array, down: int, across: int) -> Array:
+    """The differences between pixels that lie so far apart. Only `across` may be negative."""
+    if across < 0:
+        return _changes(values[:, ::-1], down, -across)
+    height, width = values.shape
+    changes: Array = values[down:, across:] - values[: height - down, : width - across]
+    return changes
 
 
 def _differences(lines: Array) -> tuple[Array, Array]:

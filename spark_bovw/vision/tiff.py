@@ -1,15 +1,18 @@
 """TIFF as instruments and maps write it, through tifffile. Ordinary ones are left to Pillow."""
 
 import logging
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 from PIL import ExifTags, Image
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFileError, TiffPage
 
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.levels import Levels
 
 _DNG_VERSION, _NO_DATA = 50706, 42113
+_MOST_PAGES = 256
 _PLAIN_VALUES = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -17,14 +20,19 @@ _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # We report its faults ourselves.
 
 
-def main_page(file: TiffFile) -> TiffPage:
-    """Return the first page that is not a thumbnail. Refuse camera raw, which is undeveloped."""
+def first_pages(file: TiffFile) -> list[TiffPage]:
+    """Return the pages that are no thumbnails or masks. Refuse camera raw, which is undeveloped."""
     first = file.pages.first
     is_thumbnail = first.is_reduced and first.subifds
     if _DNG_VERSION in first.tags or first.photometric in _RAW or is_thumbnail:
         raise UnreadableImageError("unsupported", "camera raw; develop it to TIFF or JPEG first")
-    pages = (page.aspage() for page in file.pages)
-    return next((page for page in pages if not page.is_reduced), first)
+    pages = []
+    with suppress(TiffFileError):  # A damaged later page spoils no pixel of the first.
+        for each in islice(file.pages, _MOST_PAGES):
+            page = each.aspage()
+            if not (page.is_reduced or page.is_mask):
+                pages.append(page)
+    return pages or [first]
 
 
 def is_scientific(page: TiffPage, levels: Levels) -> bool:

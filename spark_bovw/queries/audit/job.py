@@ -25,6 +25,7 @@ from spark_bovw.learning.audit import FLAGS, SAMPLE_IMAGES, AuditOptions, Measur
 from spark_bovw.ledger import PublicTable
 from spark_bovw.queries.answers import AUDITED, Answer
 from spark_bovw.queries.audit import page
+from spark_bovw.queries.audit.edges import EdgeWidths
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, remove_named, write_named
 from spark_bovw.storage.tables import files_of
@@ -33,9 +34,12 @@ from spark_bovw.vision.quality import as_statistics
 
 CSV = "audit.csv"
 
-_NOTED = schema_of(PLACED, "status", "reason", "detail", width=int, height=int, statistics=bytes)
+_NOTED = schema_of(
+    PLACED, "status", "reason", "detail", width=int, height=int, statistics=bytes, edge_width=float
+)
 _ROWS = schema_of("image_id", "location", AUDITED, "reason", PLACED)
 _DRIFT = 0.1  # How far the index may grow or shrink before the sample is drawn again.
+_SCORING = 2  # Raise it when a score's formula changes, so that stored results are not reused.
 
 
 def audit_index(location: Location, out: Location, settings: Settings, engine: Engine) -> Json:
@@ -43,7 +47,7 @@ def audit_index(location: Location, out: Location, settings: Settings, engine: E
 
     def audit(index: Index) -> Json:
         claim(out, "audit", location)
-        question = index.ledger.id, index.vectors, settings.audit.plain(), settings.seed
+        question = index.ledger.id, index.vectors, settings.audit.plain(), settings.seed, _SCORING
         answer = Answer(out, "audit", digest(question))
         if (counts := answer.finished()) and (out / CSV).stat():
             return counts
@@ -55,20 +59,31 @@ def audit_index(location: Location, out: Location, settings: Settings, engine: E
 def _attempt(index: Index, answer: Answer, settings: Settings, engine: Engine) -> Json:
     options, table = settings.audit, PublicTable(answer.table)
     with engine.stage("audit"):
-        reference = _reference(index, answer, settings.seed, engine)
+        edges = EdgeWidths(answer.memory / "edges")
+        unread = edges.update(engine, index)
+        reference = _reference(index, answer, edges, settings.seed, engine)
         judged_by = content_id(options.plain(), reference._asdict()), index.vectors
         with_vectors = {each.file: each for each in segments_of(index)}
         makers = {
-            digest(segment.digest, judged_by): partial(
-                _judged, reference, options, file, with_vectors.get(file)
+            digest(segment.digest, judged_by, lacking): partial(
+                _judged, reference, options, edges, file, with_vectors.get(file)
             )
-            for segment, file in zip(index.ledger.segments, index.ledger.files(), strict=True)
+            for segment, file, lacking in zip(
+                index.ledger.segments, index.ledger.files(), unread, strict=True
+            )
         }
         table.update(engine, makers)
         tallies = engine.map(partial(_tally, options), files_of(answer.table))
     flags: Counter[str] = sum((each for each, _, _ in tallies), Counter())
     counts: Json = {"images": index.ledger.accepted + flags["unreadable"]}
     counts |= {"flagged": sum(n for _, n, _ in tallies), "flags": {f: flags[f] for f in FLAGS}}
+    if sum(unread):
+        counts["unread"] = sum(unread)
+        log.warning(
+            "%s images are gone or have changed, so a heavy blur in them may be missed; run "
+            "spark-bovw index, and then audit again",
+            f"{sum(unread):,}",
+        )
     write_csv(answer, counts["flagged"])
     examples = pa.concat_tables(shown for _, _, shown in tallies)
     summary = answer.finish(
@@ -78,14 +93,16 @@ def _attempt(index: Index, answer: Answer, settings: Settings, engine: Engine) -
     return summary
 
 
-def _reference(index: Index, answer: Answer, seed: int, engine: Engine) -> Reference:
+def _reference(
+    index: Index, answer: Answer, edges: EdgeWidths, seed: int, engine: Engine
+) -> Reference:
     """Return the reference that images are scored against.
 
     A large index reuses the stored one while its size is much the same, so that old rows stay
     valid.
     """
     file, segments = answer.memory / "reference.npz", segments_of(index)
-    made_for = np.array(digest(index.vectors, seed))
+    made_for = np.array(digest(index.vectors, seed, _SCORING))
     reference = None
     with suppress(FileNotFoundError):
         stored = file.read_arrays()
@@ -95,7 +112,7 @@ def _reference(index: Index, answer: Answer, seed: int, engine: Engine) -> Refer
     if reference:
         answer.begin()
         return reference
-    parts = engine.map(_sampled, shares(segments, SAMPLE_IMAGES, seed))
+    parts = engine.map(partial(_sampled, edges), shares(segments, SAMPLE_IMAGES, seed))
     reference = Reference.of(Measures(*map(np.concatenate, zip(*parts, strict=True))))
     answer.begin()
     images = np.array(index.ledger.accepted)
@@ -103,10 +120,14 @@ def _reference(index: Index, answer: Answer, seed: int, engine: Engine) -> Refer
     return reference
 
 
-def _sampled(share: Share) -> Measures:
+def _sampled(edges: EdgeWidths, share: Share) -> Measures:
     images, vectors = share.read().pictures()
-    rows = padded(share.segment.file.read_table(_NOTED.names), _NOTED)
+    rows = _rows_of(share.segment.file, edges)
     return _measures(rows.take(pc.index_in(images["image_id"], rows["image_id"])), vectors)
+
+
+def _rows_of(segment: Location, edges: EdgeWidths) -> pa.Table:
+    return edges.filled(padded(segment.read_table(_NOTED.names), _NOTED), segment)
 
 
 def _measures(rows: pa.Table, vectors: Floats) -> Measures:
@@ -117,13 +138,18 @@ def _measures(rows: pa.Table, vectors: Floats) -> Measures:
         )
     sizes = np.column_stack([rows["width"], rows["height"]])
     is_flat = pc.equal(rows["detail"], FLAT).fill_null(False).to_numpy()
-    return Measures(as_statistics(rows["statistics"].to_pylist()), sizes, is_flat, vectors)
+    statistics = as_statistics(rows["statistics"].to_pylist())
+    return Measures(statistics, rows["edge_width"].to_numpy(), sizes, is_flat, vectors)
 
 
 def _judged(
-    reference: Reference, options: AuditOptions, file: Location, segment: VectorSegment | None
+    reference: Reference,
+    options: AuditOptions,
+    edges: EdgeWidths,
+    file: Location,
+    segment: VectorSegment | None,
 ) -> pa.Table:
-    rows = padded(file.read_table(_NOTED.names), _NOTED)
+    rows = _rows_of(file, edges)
     rows = rows.filter(pc.field("status").isin([OK, REJECTED]))
     is_read = pc.equal(rows["status"], OK).to_numpy()
     scores = np.zeros((len(rows), len(FLAGS)))

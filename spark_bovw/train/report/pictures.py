@@ -95,7 +95,8 @@ def _read(
 def _source(codebooks: Codebooks, data: bytes) -> tuple[Image.Image, ImageFeatures]:
     recipe = codebooks.recipe
     sample = sample_image(describe(recipe, data), _PATCHES_PER_IMAGE, 0, str(len(data)))
-    return recipe.image.pixels(data, colour=recipe.needs_colour), sample
+    shown = recipe.image.shown(data)
+    return shown if recipe.needs_colour else shown.convert("L"), sample
 
 
 def _sheet(
