@@ -97,6 +97,12 @@ def archive(files, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def holdout(tmp_path_factory):
+    """Images of the archive's classes that no model has trained on. Shared."""
+    return write_folder(tmp_path_factory.mktemp("holdout"), collection(seed=77))
+
+
+@pytest.fixture(scope="session")
 def finished(archive, tmp_path_factory):
     """The folder of an undisturbed run. Shared: copy it before changing it."""
     out = tmp_path_factory.mktemp("finished")

@@ -44,8 +44,9 @@ def decide(
     from spark_bovw.common.alarms import warn_of_shortfalls
     from spark_bovw.config.loading import load_rule, parse_assignments
     from spark_bovw.train import models
+    from spark_bovw.train.training_set import load_to_test
 
-    stored = models.load_model(model)
+    stored = load_to_test(model)
     rule = load_rule(parse_assignments(set_ or ()), finds_flaws=stored.finds_flaws)
     predictor = stored.under(rule)
     models.claim_alone(out)
@@ -76,14 +77,23 @@ def publish(
             "[CLASS=]SHARE",
         ),
     ] = None,
+    weaker_rule: Annotated[
+        bool, flag("--weaker-rule", "Allow a decision rule that is weaker than the current one.")
+    ] = False,
     config: options.Config = None,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
     """Make a model the current one at a location, or roll back. Earlier models are kept."""
-    from spark_bovw.predict.publish import Gate, parse_floors, require_good_enough
+    from spark_bovw.predict.publish import (
+        Gate,
+        parse_floors,
+        require_good_enough,
+        require_rule_kept,
+    )
     from spark_bovw.storage.ownership import claim
     from spark_bovw.train import models
+    from spark_bovw.train.training_set import load_to_test
 
     if rollback == (model is not None):
         raise InputError("publish takes either --model or --rollback")
@@ -93,12 +103,17 @@ def publish(
     if model is None:
         current = models.roll_back(to)
     else:
-        candidate = models.find_model(model)
+        folder = models.find_model(model)
         claim(to, "published", holdout)
+        candidate = load_to_test(folder)
+        is_compared = bool(holdout) or not weaker_rule
+        in_service = models.load_model(to) if is_compared and models.published_history(to) else None
+        if in_service and not weaker_rule:
+            require_rule_kept(candidate, in_service)
         if holdout:
             gate = Gate(floor, max_drop, parse_floors(class_floor or ()))
-            require_good_enough(candidate, to, holdout, gate, *prepared)
-        current = models.publish(candidate, to)
+            require_good_enough(candidate, in_service, holdout, gate, *prepared)
+        current = models.publish(folder, to)
     tables.show([("published", current), ("at", str(to))])
 
 

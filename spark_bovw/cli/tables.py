@@ -29,13 +29,28 @@ def accuracy_rows(metrics: Mapping[str, Any]) -> list[Row]:
     if "mean_average_precision" in metrics:
         titles = {"mean_average_precision": "mean average precision", "accuracy": "every tag right"}
     if flaws := metrics.get("flaws"):
-        return [*_flaw_rows(flaws), ("test images", f"{metrics['n_test']:,}")]
-    rows = [(title, _accuracy(metrics, key)) for key, title in titles.items() if metrics["n_test"]]
+        rows = [*_flaw_rows(flaws)]
+    elif metrics["n_test"]:
+        rows = [(title, _accuracy(metrics, key)) for key, title in titles.items()]
+    else:
+        rows = []
     rows.append(("test images", f"{metrics['n_test']:,}"))
-    if decided := metrics.get("decisions"):
+    if near_copies := metrics.get("near_copies"):
+        rows.append(_near_copy_row(near_copies, titles))
+    if seen := metrics.get("seen_in_training"):
+        rows.append(("seen in training", f"{seen:,}, left out"))
+    if not flaws and (decided := metrics.get("decisions")):
         counts = counted({key: decided[key] for key in ("accept", "review", "unknown")})
         rows.append(("decisions", f"{counts}; {decided['wrong']:,} accepted wrongly"))
     return rows
+
+
+def _near_copy_row(near_copies: Mapping[str, Any], titles: Mapping[str, str]) -> Row:
+    """The figures that are not the headline ones."""
+    side = "with" if near_copies["are_left_out"] else "without"
+    figures = near_copies[side]
+    shares = [f"{title} {figures[key]:.2%}" for key, title in titles.items() if figures["n_test"]]
+    return f"{side} near copies", ", ".join([*shares, f"{figures['n_test']:,} test images"])
 
 
 def _flaw_rows(flaws: Mapping[str, Any]) -> Iterator[Row]:

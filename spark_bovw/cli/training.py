@@ -67,11 +67,11 @@ def evaluate(
             "labels, give that table as --images"
         )
     from spark_bovw.predict.evaluate import evaluate_model
-    from spark_bovw.train.models import load_model
     from spark_bovw.train.runs import REPORT
+    from spark_bovw.train.training_set import load_to_test
 
     settings, engine = prepare(config, set_, master, scoring=True)
-    predictor = load_model(model)
+    predictor = load_to_test(model)
     metrics = evaluate_model(predictor, images, out, settings, engine)
     rows = tables.accuracy_rows(metrics) + tables.recall_rows(metrics) + tables.image_rows(metrics)
     tables.show([*rows, ("report", str(out / REPORT))] if out else rows)

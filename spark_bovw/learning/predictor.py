@@ -1,14 +1,15 @@
 """Everything that was learned, put together: from described images to labels and decisions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from spark_bovw.common.randomness import content_id
-from spark_bovw.common.types import Array, Floats
+from spark_bovw.common.types import Array, Floats, Mask
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.calibration import probabilities, tag_probabilities
 from spark_bovw.learning.classifiers.classifier import Classifier, Dual
@@ -30,6 +31,7 @@ from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.tags import best_thresholds
+from spark_bovw.learning.training_set import TrainingSet
 
 
 class Judgement(NamedTuple):
@@ -53,6 +55,8 @@ class Predictor:
     strangers: Strangers | None = None
     normality: Normality | None = None
     """A flaw model has this instead of `novelty` and `record`."""
+    training_set: TrainingSet | None = None
+    """It changes no answer, and so is no part of `model_id`. Earlier releases stored none."""
 
     @classmethod
     def for_flaws(
@@ -76,6 +80,31 @@ class Predictor:
     @property
     def is_tagger(self) -> bool:
         return self.thresholds is not None
+
+    @property
+    def knows_training_images(self) -> bool:
+        return self.training_set is not None or bool(self.classifier.support)
+
+    def has_seen(self, hashes: Sequence[str], encodings: Encodings) -> Mask:
+        """Which of these images it trained on.
+
+        A model with no `training_set` knows its support vectors, which are most of them.
+        """
+        if self.training_set:
+            return self.training_set.holds(hashes)
+        if not self.classifier.support:
+            return np.zeros(len(hashes), bool)
+        keys = _keys({name: encodings[name] for name in self.classifier.support})
+        return np.array([key in self._support_keys for key in keys], bool)
+
+    @cached_property
+    def _support_keys(self) -> set[int]:
+        return set(_keys(self.classifier.support))
+
+    def trained_on(self, training_set: TrainingSet) -> "Predictor":
+        predictor = replace(self, training_set=training_set)
+        vars(predictor)["model_id"] = self.model_id
+        return predictor
 
     def margins(self, images: Iterable[ImageFeatures]) -> Floats:
         return self.classifier.margins(self.codebooks.encode(images))
@@ -128,7 +157,8 @@ class Predictor:
 
     def under(self, options: DecisionOptions) -> "Predictor":
         if self.normality:
-            return self.for_flaws(self.codebooks, self.classes[0], self.normality, options)
+            refitted = self.for_flaws(self.codebooks, self.classes[0], self.normality, options)
+            return replace(refitted, training_set=self.training_set)
         if self.record is None:
             raise InputError(
                 "this model has no held-out margins, from which a rule is fitted; train it again"
@@ -142,7 +172,7 @@ class Predictor:
     @cached_property
     def model_id(self) -> str:
         """A digest of the content: equal models have equal ids."""
-        return content_id(*self.to_plain())
+        return content_id(*replace(self, training_set=None).to_plain())
 
     def to_plain(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The model as JSON values and named arrays."""
@@ -162,7 +192,8 @@ class Predictor:
         for name, each in classifier.maps.items():
             if each.table is not None and each.root_scales is not None:
                 arrays |= {f"{name}.table": each.table, f"{name}.root_scales": each.root_scales}
-        for part in filter(None, (self.novelty, self.record, self.strangers, self.normality)):
+        parts = (self.novelty, self.record, self.strangers, self.normality, self.training_set)
+        for part in filter(None, parts):
             arrays |= {_key(type(part), name): each for name, each in vars(part).items()}
         optional = {"offsets": classifier.offsets, "thresholds": self.thresholds}
         return values, arrays | {name: each for name, each in optional.items() if each is not None}
@@ -201,10 +232,17 @@ class Predictor:
             rule,
             stored(Strangers),
             stored(Normality),
+            stored(TrainingSet),
         )
         # The stored id stands, even where a later version has more settings to write out.
         vars(predictor)["model_id"] = values["model_id"]
         return predictor
+
+
+def _keys(encodings: Encodings) -> list[int]:
+    """A number for each image, which is the same only for images with equal encodings."""
+    images = zip(*encodings.values(), strict=True)
+    return [xxhash.xxh64_intdigest(np.concatenate(rows).tobytes()) for rows in images]
 
 
 def _key(kind: type, name: str) -> str:

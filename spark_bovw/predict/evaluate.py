@@ -1,5 +1,6 @@
-"""evaluate --model: score any saved model on any labelled archive."""
+"""evaluate --model: score any saved model on the labelled images that it did not train on."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -32,7 +33,28 @@ from spark_bovw.train.splits import held_out_split
 from spark_bovw.train.tags import with_tags
 from spark_bovw.train.tallies import FlawTally, Tally
 
-_SCORED = schema_of(TESTED, VERDICT, SCHEMA)
+_SCORED = schema_of(TESTED, VERDICT, SCHEMA, is_seen=bool)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's answers for the labelled images of an archive."""
+
+    predictor: Predictor
+    images: Location
+    unseen: Table
+    """Rows of `_SCORED`, for the images that the model did not train on."""
+    seen: int
+    counts: Json
+    """The counts of the archive's files, as `metrics.json` has them."""
+
+    def figures(self, rows: Table) -> Json:
+        """The figures of `metrics.json`, for some of the `unseen` rows."""
+        column = "explode(true_labels)" if self.predictor.is_tagger else "true_label"
+        sizes = rows.select(name=column).group_by("name", size="count(*)").rows()
+        tally = _tally(dict(sorted(sizes)), self.predictor, self.images)
+        tally.add(rows)
+        return {"n_test": rows.count()} | tally.figures()
 
 
 def evaluate_model(
@@ -42,42 +64,66 @@ def evaluate_model(
     archive = Archive.at(images, out, our_names(out, "evaluation") if out else frozenset())
     if out:
         claim(out, "evaluation", images)
-    attempt = partial(_attempt, predictor, archive, out, settings, engine)
-    review_metrics(metrics := engine.run(attempt, out))
+    metrics = engine.run(partial(_attempt, predictor, archive, out, settings, engine), out)
+    review_metrics(metrics)
     return metrics
 
 
 def _attempt(
     predictor: Predictor, archive: Archive, out: Location | None, settings: Settings, engine: Engine
 ) -> Json:
-    options, images = settings.ingest, archive.location
     with engine.stage("evaluate"):
-        entries = with_tags(labels.of_archive(Listing(engine, archive, options))[0].cache()).cache()
-        entries = within_limit(_held_out(entries, images, predictor), options.limit, settings.seed)
-        true_labels = "labels" if predictor.is_tagger else engine.null(TESTED.field("labels").type)
-        true_label = "first_tag" if predictor.is_tagger else "label"
-        work = backlog(entries.with_columns(true_label=true_label, true_labels=true_labels))
-        task = partial(from_images, predictor, 1, archive.base, options)
-        rows = in_chunks(task, work.pending, work.chunks, _SCORED).cache()
-        counts = census(rows, sizes=f"if({IS_ACCEPTED}, true_label, NULL)")
-        check_rejections(counts, options.max_rejected_fraction)
-        tested = rows.where("true_label IS NOT NULL AND label IS NOT NULL")
-        count = sum(counts["sizes"].values())
-        if unlabelled := counts["images"]["accepted"] - count:
-            log.warning("unlabelled images, left out: %s", f"{unlabelled:,}")
-        sizes = counts.pop("sizes")
-        if predictor.is_tagger:
-            sizes = census(tested.with_columns(tag="explode(true_labels)"), tags="tag")["tags"]
-        tally = _tally(sizes, predictor, images)
-        tally.add(tested)
+        scored = score(predictor, archive, settings, engine)
+        require_unseen(scored)
+        tested = scored.unseen
         metrics = {"format": FORMAT, "engine": engine.name, "model_id": predictor.model_id}
-        metrics |= {"n_test": count, **counts, "unlabelled": unlabelled} | tally.figures()
+        metrics |= scored.counts | {"seen_in_training": scored.seen} | scored.figures(tested)
         if out:
-            write_table(tested, count, out / TEST_PREDICTIONS, TESTED)
+            write_table(tested, metrics["n_test"], out / TEST_PREDICTIONS, TESTED)
             (out / METRICS).write_json(metrics)
             shown = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
             write_evaluation(out, archive, metrics, _mistakes(tested, predictor), predictor, shown)
     return metrics
+
+
+def score(predictor: Predictor, archive: Archive, settings: Settings, engine: Engine) -> Scored:
+    options, images = settings.ingest, archive.location
+    entries, _ = labels.of_archive(Listing(engine, archive, options))
+    entries = with_tags(entries.cache()).cache()
+    entries = within_limit(_held_out(entries, images, predictor), options.limit, settings.seed)
+    if predictor.is_tagger:
+        entries = entries.with_columns(true_label="first_tag", true_labels="labels")
+    else:
+        no_tags = engine.null(TESTED.field("labels").type)
+        entries = entries.with_columns(true_label="label", true_labels=no_tags)
+    work = backlog(entries)
+    task = partial(from_images, predictor, 1, archive.base, options)
+    rows = in_chunks(task, work.pending, work.chunks, _SCORED).cache()
+    counts = census(rows)
+    check_rejections(counts, options.max_rejected_fraction)
+    labelled = rows.where("true_label IS NOT NULL AND label IS NOT NULL")
+    found = labelled.totals(count="count(*)", seen="count(if(is_seen, 1, NULL))")
+    counts["unlabelled"] = counts["images"]["accepted"] - found.count
+    if counts["unlabelled"]:
+        log.warning("unlabelled images, left out: %s", f"{counts['unlabelled']:,}")
+    if found.seen:
+        log.info("images that the model trained on, left out: %s", f"{found.seen:,}")
+    if not predictor.knows_training_images:
+        log.warning(
+            "the model %s is from an earlier release, and does not know which images it trained "
+            "on. If %s has any of them, its figures are too high",
+            predictor.model_id,
+            images,
+        )
+    return Scored(predictor, images, labelled.where("NOT is_seen"), found.seen, counts)
+
+
+def require_unseen(scored: Scored) -> None:
+    if scored.seen and not scored.unseen.count():
+        raise InputError(
+            f"the model trained on all {scored.seen:,} labelled images of {scored.images}, so they "
+            "cannot measure it; give labelled images that were kept out of its training"
+        )
 
 
 def _held_out(entries: Table, images: Location, predictor: Predictor) -> Table:

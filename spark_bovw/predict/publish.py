@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
+from spark_bovw.archive.listing import Archive
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
+from spark_bovw.learning.decisions.bounds import bounds_of, lost_bounds
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.predict.evaluate import evaluate_model
+from spark_bovw.predict.evaluate import Scored, require_unseen, score
 from spark_bovw.storage.location import Location
-from spark_bovw.train.models import load_model, published_history
 
 
 class Gate(NamedTuple):
@@ -35,41 +37,95 @@ def parse_floors(floors: Iterable[str]) -> dict[str | None, float]:
     return found
 
 
+def require_rule_kept(candidate: Predictor, current: Predictor) -> None:
+    """Raise if the candidate accepts images under a weaker rule than the current model's.
+
+    A bound may be raised, though not dropped, by `decide` on the current model itself.
+    """
+    lost = lost_bounds(bounds_of(current), bounds_of(candidate))
+    if not lost:
+        return
+    is_dropped = any(bound.now is None for bound in lost)
+    if not is_dropped and _differ_only_in_rule(candidate, current):
+        return
+    raise InputError(
+        "not published: the candidate has a weaker decision rule than the current model: "
+        f"{'; '.join(map(str, lost[:5]))}. Give it the rule with spark-bovw decide, or add "
+        "--weaker-rule to publish it as it is"
+    )
+
+
+def _differ_only_in_rule(candidate: Predictor, current: Predictor) -> bool:
+    assert candidate.rule
+    options = candidate.rule.options
+    is_alike = (candidate.classes, candidate.finds_flaws) == (current.classes, current.finds_flaws)
+    return is_alike and current.under(options).model_id == candidate.model_id
+
+
 def require_good_enough(
-    candidate: Location,
-    published: Location,
+    candidate: Predictor,
+    current: Predictor | None,
     holdout: Location,
     gate: Gate,
     settings: Settings,
     engine: Engine,
 ) -> None:
     """Score the candidate and the published model on the holdout, and raise if the gate fails."""
+    unknown = sorted(gate.class_floors.keys() - {None, *candidate.classes}, key=str)
+    if unknown:
+        hint = suggestion(str(unknown[0]), candidate.classes)
+        raise InputError(f"the candidate has no class {unknown[0]!r}{hint}")
+    scoring = partial(score, archive=Archive.at(holdout), settings=settings, engine=engine)
 
-    def score(name: str, model: Predictor) -> tuple[float, Json]:
-        metrics = evaluate_model(model, holdout, None, settings, engine)
-        mean = float(
-            metrics["mean_average_precision" if model.is_tagger else "mean_class_accuracy"]
-        )
-        log.info("%s: %.4f on %d images", name, mean, metrics["n_test"])
-        return mean, metrics["per_class"]
+    def check() -> None:
+        with engine.stage("evaluate"):
+            scored = scoring(candidate)
+            require_unseen(scored)
+            _require_floors(scored, gate)
+            if current:
+                _require_no_drop(scored, scoring(current), gate)
 
-    model = load_model(candidate)
-    for name in sorted({name for name in gate.class_floors if name is not None} - {*model.classes}):
-        raise InputError(f"the candidate has no class {name!r}{suggestion(name, model.classes)}")
-    new, per_class = score("candidate", model)
-    if new < gate.floor:
+    engine.run(check, None)
+
+
+def _require_floors(candidate: Scored, gate: Gate) -> None:
+    figures = candidate.figures(candidate.unseen)
+    merit = _merit(candidate.predictor, figures)
+    log.info("candidate: %.4f on %d images", merit, figures["n_test"])
+    if merit < gate.floor:
         raise InputError(
-            f"not published: the candidate's {new:.4f} is under the floor of {gate.floor}"
+            f"not published: the candidate's {merit:.4f} is under the floor of {gate.floor}"
         )
-    if faults := list(_under_floors(per_class, gate.class_floors)):
+    if faults := list(_under_floors(figures["per_class"], gate.class_floors)):
         raise InputError(f"not published: {'; '.join(faults[:10])}")
-    if published_history(published):
-        current = score("current", load_model(published))[0]
-        if new < current - gate.max_drop:
-            raise InputError(
-                f"not published: the candidate's {new:.4f} is more than {gate.max_drop} under the "
-                f"current model's {current:.4f}"
-            )
+
+
+def _require_no_drop(candidate: Scored, current: Scored, gate: Gate) -> None:
+    """Compare the two on the images that neither trained on."""
+    for_candidate = candidate.unseen.join(current.unseen, "image_id", how="semi").cache()
+    for_current = current.unseen.join(candidate.unseen, "image_id", how="semi").cache()
+    count = for_current.count()
+    if not count:
+        cause = (
+            f"one model or the other trained on every labelled image of {current.images}, so the "
+            "candidate cannot be compared with the current model"
+        )
+        if not gate.floor:
+            raise InputError(f"not published: {cause}. Give other images, or a --floor to meet")
+        log.warning("%s, and only the floors were checked", cause)
+        return
+    new = _merit(candidate.predictor, candidate.figures(for_candidate))
+    old = _merit(current.predictor, current.figures(for_current))
+    log.info("current: %.4f on %d images, on which the candidate has %.4f", old, count, new)
+    if new < old - gate.max_drop:
+        raise InputError(
+            f"not published: the candidate's {new:.4f} is more than {gate.max_drop} under the "
+            f"current model's {old:.4f}"
+        )
+
+
+def _merit(model: Predictor, figures: Json) -> float:
+    return float(figures["mean_average_precision" if model.is_tagger else "mean_class_accuracy"])
 
 
 def _under_floors(per_class: Json, floors: Mapping[str | None, float]) -> Iterator[str]:

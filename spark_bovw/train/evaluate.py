@@ -14,25 +14,30 @@ from spark_bovw.train import compare
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_sample import Training
 from spark_bovw.train.models import load_model
+from spark_bovw.train.near_copies import find_near_copies, marked
 from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS, Earlier, model_folder
 from spark_bovw.train.scoring import TESTED, from_encodings
-from spark_bovw.train.tallies import FlawTally, Tally, confusion
+from spark_bovw.train.tallies import FlawTally, SplitTally, confusion
 
 _UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
 _SCORED = schema_of(TESTED, POINTER)
+_WRITTEN = schema_of(TESTED, has_near_copy=bool)
 _SPLITS = schema_of("image_id", "hash", "split")
 
 
 def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Location) -> Json:
     """Write `metrics.json` and the test predictions."""
     images, manifests = training.images, stages.manifests
-    tally = Tally(images.classes, images.untrained, images.has_tags)
     saved, weights = manifests["train"]["repeats"][0], manifests["weights"]["repeats"][0]["weights"]
+    copies = find_near_copies(images, training.stored) if images.test_count() else None
+    is_drawn = bool(manifests["ingest"].get("is_drawn"))
+    is_our_protocol = is_drawn and training.settings.split.train_per_class is None
+    tally = SplitTally(images.classes, images.untrained, images.has_tags, is_our_protocol)
     against = None
-    for repeat, tested in _tested(images, training.stored.store, stages, folder):
+    for repeat, tested in _tested(images, training.stored.store, stages, folder, copies):
         tally.add(tested)
         if repeat == 0 and earlier and not images.has_tags:
-            against = _against(tested, training, earlier, saved["model_id"])
+            against = _against(tally.counted(tested), training, earlier, saved["model_id"])
     figures = tally.figures() | {"weights": weights, "earlier": against}
     (folder / METRICS).write_json(_facts(images, stages, earlier) | figures)
     return {"comparison": compare.run(training, weights, saved["c"], earlier, folder)}
@@ -54,7 +59,11 @@ def of_flaws(
 
 
 def _tested(
-    images: Inventory, store: EncodingStore, stages: Stages, folder: Location
+    images: Inventory,
+    store: EncodingStore,
+    stages: Stages,
+    folder: Location,
+    near_copies: Table | None = None,
 ) -> Iterator[tuple[int, Table]]:
     """Yield each repeat's scored test images. Those of the first repeat are also written out."""
     for repeat in images.repeats if images.test_count() else ():
@@ -63,8 +72,11 @@ def _tested(
             tests = images.rows_in("tests", repeat)
             tests = tests.with_columns(true_label="label", true_labels="labels")
             tested = _scored(tests, images, predictor, store)
+            if near_copies is not None:
+                tested = marked(tested, near_copies, repeat).cache()
             if repeat == 0:
-                write_table(tested, images.test_count(), folder / TEST_PREDICTIONS, TESTED)
+                file = folder / TEST_PREDICTIONS
+                write_table(tested.conform(_WRITTEN), images.test_count(), file, _WRITTEN)
             yield repeat, tested
 
 

@@ -31,6 +31,7 @@ from spark_bovw.train.kernel_sample import KernelSample, Training
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECTS, model_folder
 from spark_bovw.train.strangers import with_strangers
+from spark_bovw.train.training_set import training_set_of
 
 Weights = Mapping[str, float]
 
@@ -75,6 +76,8 @@ def fit_models(
         predictor = predictor.completed(targets, held_out, evidence, settings.decision)
         if archive:
             predictor = with_strangers(predictor, training, archive)
+        if repeat == 0:
+            predictor = predictor.trained_on(training_set_of(images.table, images.training_count()))
         save_model(predictor, model_folder(folder, repeat))
         repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
         if repeat == 0 and not images.has_tags:

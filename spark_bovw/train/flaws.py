@@ -25,6 +25,7 @@ from spark_bovw.train import splits, suspects
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECT_COLUMNS, SUSPECTS, model_folder
+from spark_bovw.train.training_set import training_set_of
 
 _SCORED = schema_of("location", score=float)
 
@@ -84,6 +85,7 @@ def fit_model(images: Inventory, index: Index, out: Location, folder: Location) 
     some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)
     normality = Normality.fit(index.store.read(some, settings.channels))
     predictor = Predictor.for_flaws(index.codebooks, normal, normality, settings.decision)
+    predictor = predictor.trained_on(training_set_of(images.table, images.training_count()))
     save_model(predictor, model_folder(folder, 0))
     scored = images.by_chunk(partial(_held_out, predictor, index.store), rows, _SCORED)
     worst = scored.where(f"score > {SUSPECT}").top(suspects.MOST, "score DESC", "location").rows()

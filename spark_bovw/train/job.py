@@ -200,7 +200,9 @@ class _Attempt:
         stages.run("train", fitting, partial(fit.fit_models, training, weighed, archive, self.out))
         yield "train"
 
-        stages.run("evaluate", None, partial(evaluate.run, training, stages, request.earlier()))
+        stages.run(
+            "evaluate", "near copies", partial(evaluate.run, training, stages, request.earlier())
+        )
         yield "evaluate"
 
     def _before_work(self, checkpoint: Checkpoint) -> None:
@@ -280,9 +282,11 @@ class _Attempt:
 
         def stands(found: Json) -> bool:
             """Compare the files' version tags only if ingest may run: chmod also changes them."""
+            if not request.wants("ingest"):
+                return True
             if found.get("layout_was_kept") and previous is None:
                 return False
-            return found["tags"] == facts["tags"] or not request.wants("ingest")
+            return found["tags"] == facts["tags"] and "is_drawn" in found
 
         found = self.stages.run("ingest", depends_on, work, stands)
         if request.wants("ingest") and not understood and "ingest" not in self.stages.ran:

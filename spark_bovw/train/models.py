@@ -45,10 +45,7 @@ def copy_model(source: Location, target: Location) -> str:
     for descriptor in values["recipe"]["descriptors"].values():
         if descriptor["kind"] == "network":  # A stored model may have credentials in its source.
             descriptor["source"] = without_secrets(descriptor["source"])
-    arrays, copied = source / values["arrays"], target / values["arrays"]
-    original, copy = arrays.stat(), copied.stat()
-    if not (original and copy and original.size == copy.size):
-        copied.write(arrays.read())
+    (source / values["arrays"]).copy_to(target / values["arrays"])
     _commit(target, values)
     return str(values["model_id"])
 

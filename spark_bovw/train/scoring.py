@@ -84,7 +84,8 @@ def from_images(
         for chunk in chunks:
             verdicts, hashes = list[Entry](), list[str | None]()
             encodings = predictor.codebooks.encode(accepted(chunk, verdicts, hashes))
-            ranked = ranking(predictor, encodings, top_k)
+            is_seen = predictor.has_seen([each for each in hashes if each], encodings)
+            ranked = with_columns(ranking(predictor, encodings, top_k), is_seen=is_seen)
             rows = with_columns(with_verdicts(chunk, verdicts, options, levels), hash=hashes)
             is_ok = has_status(rows, OK)
             yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)

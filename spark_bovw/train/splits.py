@@ -61,7 +61,8 @@ def with_splits(
         splits, repeats, is_drawn = draw_splits(images, options, seed), options.repeats, True
     bits = {name: f"CAST({name} AS bigint)" for name in ("trains", "tests")}
     splits = splits.select("image_id", "label", "labels", "unit", "pinned", **bits).checkpoint()
-    counts: Json = _counts(splits, repeats, is_drawn and not has_tags) | {"labelled": labelled}
+    counts = _counts(splits, repeats, is_drawn and not has_tags)
+    counts |= {"labelled": labelled, "is_drawn": is_drawn}
     if len(counts["classes"]) < fewest_classes:
         raise InputError(
             "the archive's train split holds too few classes. To train on good images alone, use "
@@ -223,7 +224,8 @@ def _counts(splits: Table, repeats: int, is_drawn: bool) -> Json:
         if not all(trains) or not (all(tests) or pinned):
             raise InputError(
                 f"the class {label!r} is too small for the split: its images are "
-                "duplicates or in the same groups, which must stay in one split"
+                "duplicates or in the same groups, which must stay in one split. To draw it "
+                "without groups, set ingest.group_field=''"
             )
     trained = [row for row in found if row[1][0]]
     return {

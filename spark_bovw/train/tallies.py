@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spark_bovw.common.types import Integers, Json
-from spark_bovw.engine import Table, equals, literal
+from spark_bovw.engine import Row, Table, count_of, equals, literal
 from spark_bovw.learning.decisions.normality import FLAWED
 from spark_bovw.learning.flaws import flaw_figures
 from spark_bovw.learning.metrics import confusion_of, decision_figures, summarise
@@ -16,6 +16,8 @@ from spark_bovw.learning.partitions import Sums
 from spark_bovw.learning.tags import summarise_tags
 from spark_bovw.train.tags import sums_of
 
+_HEADLINES = ("n_test", "accuracy", "mean_class_accuracy", "mean_average_precision")
+_MOSTLY_COPIES = 0.8  # Past this share, the other images are largely copies that were not found.
 _STEPS = 100_000  # Novelty is rounded to so many steps, to bound the rows that the driver collects.
 
 
@@ -43,6 +45,49 @@ class Tally:
         decided = decision_figures(chain.from_iterable(self.outcomes))
         confusions = [confusion(each, classes) for each in self.outcomes]
         return summarise(classes, confusions) | {"decisions": decided}
+
+
+class SplitTally:
+    """The outcomes of a split's test images, with and without those that have a near copy.
+
+    Where we chose the split, the figures without are the headline ones.
+    """
+
+    def __init__(
+        self, classes: Sequence[str], untrained: Sequence[str], are_tags: bool, leaves_out: bool
+    ) -> None:
+        self._leaves_out = leaves_out
+        self._with = Tally(classes, untrained, are_tags)
+        self._without = Tally(classes, untrained, are_tags)
+        self._counts: list[Row] = []
+
+    def counted(self, tested: Table) -> Table:
+        return tested.where("NOT has_near_copy") if self._leaves_out else tested
+
+    def add(self, tested: Table) -> None:
+        counts = tested.totals(images="count(*)", copies=count_of("has_near_copy"))
+        self._counts.append(counts)
+        self._with.add(tested)
+        if _unrelated(counts) and _unrelated(self._counts[0]):
+            self._without.add(tested.where("NOT has_near_copy"))
+
+    def figures(self) -> Json:
+        if not any(each.copies for each in self._counts):
+            return self._with.figures() | {"near_copies": None}
+        images, copies = self._counts[0]
+        both = {
+            "with": self._with.figures() | {"n_test": images},
+            "without": self._without.figures() | {"n_test": _unrelated(self._counts[0])},
+        }
+        near_copies = {"count": copies, "are_left_out": self._leaves_out}
+        for name, figures in both.items():
+            near_copies[name] = {key: figures[key] for key in _HEADLINES if key in figures}
+        return both["without" if self._leaves_out else "with"] | {"near_copies": near_copies}
+
+
+def _unrelated(counts: Row) -> int:
+    """How many test images can be trusted to have no near copy."""
+    return 0 if counts.copies >= _MOSTLY_COPIES * counts.images else counts.images - counts.copies
 
 
 class FlawTally(Tally):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.listing import Archive
+from spark_bovw.common.arrow import Batches
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings, as_toml
 from spark_bovw.learning.metrics import Trade
@@ -87,7 +88,8 @@ def _write(
     if metrics["n_test"] and "confusion_matrix" in metrics and "flaws" not in metrics:
         classes = metrics["classes"]
         parts["confusion"] = figures.confusion(classes, np.array(metrics["confusion_matrix"]))
-        parts["trade"] = trade_charts(out / TEST_PREDICTIONS, classes)
+        counted = _counted(out, metrics, ["true_label", "label", "probability"])
+        parts["trade"] = trade_charts(counted, classes)
     weakest = figures.weakest_classes(metrics["per_class"])
     page = render(
         "report.html", source=source, metrics=metrics, mistakes=mistakes, weakest=weakest, **parts
@@ -95,9 +97,18 @@ def _write(
     (out / REPORT).write(page)
 
 
-def trade_charts(tested: Location, classes: Sequence[str]) -> Json:
+def _counted(out: Location, metrics: Json, columns: list[str]) -> Batches:
+    """The test predictions that the figures count."""
+    near_copies = metrics.get("near_copies")
+    if not (near_copies and near_copies["are_left_out"]):
+        return read_batches(out / TEST_PREDICTIONS, columns)
+    batches = read_batches(out / TEST_PREDICTIONS, [*columns, "has_near_copy"])
+    return (rows.filter(~pc.field("has_near_copy")) for rows in batches)
+
+
+def trade_charts(batches: Batches, classes: Sequence[str]) -> Json:
     trade = Trade.of(len(classes))
-    for rows in read_batches(tested, ["true_label", "label", "probability"]):
+    for rows in batches:
         truth = pc.index_in(rows["true_label"], pa.array(classes)).to_numpy()
         is_right = pc.equal(rows["true_label"], rows["label"]).to_numpy()
         trade.add(truth, is_right, rows["probability"].to_numpy())
