@@ -73,7 +73,8 @@ def run(
         check_rejections(found, options.max_rejected_fraction, table)
         if not counts["accepted"]:
             raise InputError(f"{archive.location} holds no images that can be read")
-        grouped = groups.with_usual_groups(placed.rows, settings.split)
+        grouped = groups.with_roboflow_groups(placed.rows, options)
+        grouped = groups.with_usual_groups(grouped, settings.split)
         rows, split_counts = (
             flaws.with_splits(grouped, settings, history)
             if settings.finds_flaws
@@ -115,15 +116,14 @@ def _labelled(
         "folders_are_classes": folders_are_classes(layout, options),
         "layout_was_kept": was_kept,
     }
+    is_guess = equals("label_source", labels.PREDICTED)
     overlaid = None
     if tables:
         entries, changes = labels.overlaid(entries, tables)
         facts |= changes
-        overlaid = entries.where("is_overlaid")
-    if inputs.listing and labels.marks_guesses(inputs.listing):
-        is_guess = equals("label_source", labels.PREDICTED)
-        marked = f"{is_guess} OR is_overlaid" if tables else is_guess
-        overlaid = entries.where(marked).with_columns(is_guess=is_guess)
+        overlaid = entries.where(f"is_overlaid OR {is_guess}").with_columns(is_guess=is_guess)
+    elif archive.is_manifest:
+        overlaid = entries.where(is_guess).with_columns(is_guess="true")
     if understood is None:
         announce(understood := labels.summary_of(archive, options, layout, entries), settings)
     return entries, overlaid, facts | {"reading": [*understood.rows()]}

@@ -9,7 +9,7 @@ from PIL import Image
 
 from spark_bovw import Model
 from tests.support.commands import cli, metrics, rows, train
-from tests.support.images import collection, encoded, write_folder
+from tests.support.images import collection, encoded, label_of, write_folder
 from tests.support.pictures import image_of, jpeg, part, photos
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -154,3 +154,13 @@ def test_parts_under_a_fixed_camera_are_no_copies(tmp_path):
     }
     train(write_folder(tmp_path / "parts", parts), tmp_path / "out")
     assert metrics(tmp_path / "out")["near_copies"] is None
+
+
+def test_a_manifests_unchecked_predictions_are_never_test_images(archive, files, tmp_path):
+    guessed = {path for path in files if int(path[-7:-4]) < 6}
+    lines = [f"{archive}/{p},{label_of(p)},{label_of(p) if p in guessed else ''}" for p in files]
+    (tmp_path / "all.csv").write_text("\n".join(["path,label,exported_label", *lines]))
+    train(tmp_path / "all.csv", tmp_path / "out", "split.test_fraction=0.5")
+    tested = rows(tmp_path / "out/test_predictions.parquet")
+    assert len(tested) == 6
+    assert not tested.keys() & {f"{archive}/{path}" for path in guessed}
