@@ -86,14 +86,16 @@ def duplicates(
     against: Annotated[
         Place | None, uri("Another index. Find the images that are copies of its images.")
     ] = None,
+    labels: options.Labels = None,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
     """Group the versions of each picture, and mark redundant copies. Nothing is deleted."""
+    from spark_bovw.archive.label_tables.folders import tables_at
     from spark_bovw.queries.duplicates.job import find_duplicates
 
     prepared = prepare(None, set_, master, scoring=True)
-    counts = find_duplicates(index, against, out, *prepared)
+    counts = find_duplicates(index, against, out, *prepared, labels=tables_at(labels or ()))
     spare = f"{counts['spare']:,}, of {in_bytes(counts['spare_bytes'])}"
     variants = f"{counts['images'] - counts['groups'] - counts['spare']:,}"
     names = {"table": "duplicates", "spreadsheet": "duplicates.csv", "page": "duplicates.html"}

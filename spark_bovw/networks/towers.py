@@ -12,8 +12,8 @@ from PIL import Image
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError, needing
 from spark_bovw.learning.packing import at_unit_length
-from spark_bovw.storage.location import Location
-from spark_bovw.vision.runtime import open_session
+from spark_bovw.storage.location import Location, damaged
+from spark_bovw.vision.runtime import onnx_runtime, open_session
 
 IMAGE, TEXT, PIECES = "image.onnx", "text.onnx", "spiece.model"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -47,8 +47,12 @@ class PhraseReader:
         with needing("network"):
             from sentencepiece import SentencePieceProcessor
 
-        self._pieces = SentencePieceProcessor(model_proto=(folder / PIECES).read())
-        self._session = open_session((folder / TEXT).read())
+        self._pieces = SentencePieceProcessor()
+        try:
+            self._pieces.load_from_serialized_proto((folder / PIECES).read())
+        except RuntimeError as error:
+            raise damaged(folder / PIECES, "it cannot be loaded") from error
+        self._session = _open_tower(folder / TEXT)
 
     def __call__(self, phrases: Sequence[str]) -> Floats:
         """Return a unit vector for each phrase."""
@@ -66,9 +70,13 @@ class PhraseReader:
         return np.array(found + [self._pieces.eos_id()] * (length - len(found)), np.int64)
 
 
-@lru_cache(1)
-def _session(file: Location) -> Any:
-    return open_session(file.read())
+def _open_tower(file: Location) -> Any:
+    errors = onnx_runtime().capi.onnxruntime_pybind11_state
+    try:
+        return open_session(file.read())
+    except (errors.InvalidProtobuf, errors.InvalidArgument, errors.Fail) as error:
+        raise damaged(file, "it cannot be loaded") from error
 
 
+_session = lru_cache(1)(_open_tower)
 _reader = lru_cache(1)(PhraseReader)

@@ -9,8 +9,8 @@ from spark_bovw.networks import siglip, sources, towers
 from spark_bovw.networks.teacher import teacher_files
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.runtime import open_session
-from tests.support.commands import ROOT
-from tests.support.images import write_folder
+from tests.support.commands import ROOT, TINY, cli, read_csv
+from tests.support.images import label_of, write_folder
 from tests.support.servers import BUILD
 from tools.siglip_reference import PHRASES, picture
 
@@ -39,3 +39,18 @@ def test_the_published_teacher_gives_the_librarys_tokens_and_vectors(tmp_path):
     )
     planes = np.asarray(picture(), "f").transpose(2, 0, 1)[None] / 127.5 - 1
     assert exact.run(None, {"pixels": planes})[0] == pytest.approx(theirs["image"], abs=1e-3)
+
+
+def test_a_negated_scene_is_not_among_the_first_results(data, tmp_path):
+    scenes = ("Bedroom", "Kitchen", "Office", "LivingRoom", "Forest")
+    photos = (file for name in scenes for file in sorted((data / "scene15" / name).iterdir())[:4])
+    files = {f"{file.parent.name}/{file.name}": file.read_bytes() for file in photos}
+    images, index = write_folder(tmp_path / "photos", files), tmp_path / "index"
+    cli("index", f"text.source='{FOLDER}'", images=images, out=index, config=TINY)
+
+    def first(phrase):
+        cli("similar", index=index, text=phrase, top=5, out=tmp_path / "found.csv")
+        return {label_of(row["image_id"]) for row in read_csv(tmp_path / "found.csv")}
+
+    assert first("a room without a bed").isdisjoint({"Bedroom", "Forest"})
+    assert "Kitchen" not in first("not a kitchen")

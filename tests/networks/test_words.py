@@ -193,6 +193,14 @@ def test_other_negated_names_are_refused_unless_they_are_quoted(place, tmp_path)
     assert {row["suggested"] for row in read_csv(out)} == {"down", "no entry"}
 
 
+@pytest.mark.parametrize("name", ["text.onnx", "spiece.model"])
+def test_a_cut_file_of_the_teacher_is_named(striped, name, tmp_path):
+    index = shutil.copytree(striped / "index", tmp_path / "index")
+    (file,) = index.rglob(name)
+    file.write_bytes(file.read_bytes()[:99])
+    assert f"{file} is incomplete" in cli("similar", index=index, text="a fox", expect=2).stderr
+
+
 def test_an_update_teaches_what_is_unlike_the_old(indexed, tmp_path):
     indexed(collection(30), 12)
     alike = {f"more/{name}": data for name, data in collection(3, seed=1).items()}

@@ -50,8 +50,8 @@ def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, cou
     lead = [
         f"Groups: {counts['groups']:,}. Spare files: {counts['spare']:,}. Deleting those would "
         f"free {in_bytes(counts['spare_bytes'])}. Nothing has been deleted.",
-        "A file is spare only if a kept file has the same bytes, or gives the same picture by "
-        "resizing or recompressing. A variant is related, and is kept.",
+        "A file is spare only if a kept file has the same picture, perhaps larger, and also its "
+        "metadata and its label. A variant is related, and is kept.",
     ]
     if len(indexes) > 1:
         lead.append(f"The originals are those of {indexes[1].ledger.images}.")
