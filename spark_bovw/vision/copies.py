@@ -48,6 +48,7 @@ class Sketch(NamedTuple):
     points: Points
     mirrored_points: Points
     """Those of the mirrored image, as mirroring changes what ORB sees."""
+    has_more_frames: bool
 
     @property
     def has_colour(self) -> bool:
@@ -55,17 +56,10 @@ class Sketch(NamedTuple):
 
 
 def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
-    stored: list[Size] = []
-
-    def needed(size: Size) -> Size:
-        stored.append(size)
-        return _fitted(size)
-
-    image = decode(
-        data, colour=True, needed=needed, max_pixels=max_pixels, levels=levels, srgb=True
-    ).image
-    short, long = sorted(stored[0] if stored else image.size)  # EXIF may have swapped the sides.
-    upright = (long, short) if image.width > image.height else (short, long)
+    found = decode(
+        data, colour=True, needed=_fitted, max_pixels=max_pixels, levels=levels, srgb=True
+    )
+    image = found.image
     if (factor := max(image.size) // _LARGE) > 1:
         image = image.reduce(factor)
     width, height = size = _fitted(image.size)
@@ -74,11 +68,12 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
     grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
     small = cv2.resize(grey, (width // _SHRINK, height // _SHRINK), interpolation=cv2.INTER_AREA)
     return Sketch(
-        upright,
+        found.size,
         cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
         np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
         _points(grey),
         _points(_turned(grey, _MIRRORED)),
+        found.has_more_frames,
     )
 
 
@@ -92,6 +87,8 @@ def _points(grey: Bytes) -> Points:
 
 
 def are_related(first: Sketch, second: Sketch) -> bool:
+    if first.has_more_frames or second.has_more_frames:  # Documents may share a cover sheet.
+        return False
     one, other = _planes(first), _planes(second)
     short, long = sorted(max(each.size) for each in (first, second))
     # A thumbnail has no fine detail, so the two are compared at its size.
