@@ -91,7 +91,7 @@ def find_topics(
         names = vocabulary(words) if taught else []
         question = index.ledger.id, index.vectors, method, count, seed, taught and taught.id, names
         answer = Answer(out, "topics", digest(*question))
-        attempt = partial(_attempt, index, method, count, names, seed, answer, engine)
+        attempt = partial(_attempt, index, location, method, count, names, seed, answer, engine)
         return answer.finished() or engine.run(attempt, answer.table)
 
     return asking(location, find)
@@ -99,6 +99,7 @@ def find_topics(
 
 def _attempt(
     index: Index,
+    location: Location,
     method: str,
     count: int,
     words: Sequence[str],
@@ -123,7 +124,8 @@ def _attempt(
         cases = (f"WHEN {n} THEN {literal(s)}" for n, s in enumerate(summary.get("names", ())) if s)
         name = f"CASE topic {' '.join(cases)} END" if words else engine.null(pa.string())
         write_table(rows.with_columns(name=name), sum(sizes), answer.table, TOPICS, in_parts=True)
-    return answer.finish(engine, summary, galleries.topics_page(index, answer.out, shown, summary))
+    page = galleries.topics_page(index, location, answer.out, shown, summary)
+    return answer.finish(engine, summary, page)
 
 
 def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) -> Table:

@@ -88,17 +88,24 @@ def _heading(text: str) -> str:
     return f"{text} · like {wanted}, and unlike {' or '.join(unwanted)}" if unwanted else text
 
 
-def topics_page(index: Index, out: Location, rows: pa.Table, found: Json) -> bytes:
-    """Render the page of `topics`. `found` has the `method`, the `sizes`, and perhaps `names`."""
+def topics_page(
+    index: Index, location: Location, out: Location, rows: pa.Table, found: Json
+) -> bytes:
+    """Render the page of `topics`, for the `index` that was opened from `location`.
+
+    `found` has the `method`, the `sizes`, and perhaps `names`.
+    """
     method, sizes = found["method"], found["sizes"]
     names = [f" · {name}" * bool(name) for name in found.get("names", [None] * len(sizes))]
 
     def steps(topic: int) -> list[Step]:
-        root, table, where = index.folder.root, out / "topics", f"topic = {topic}"
-        review = command("review", index=root, with_=table, where=where, out=f"topic-{topic}.html")
+        table, where = out / "topics", f"topic = {topic}"
+        review = command(
+            "review", index=location, with_=table, where=where, out=f"topic-{topic}.html"
+        )
         return [
             Step("See more of this topic, and label it.", review),
-            *selecting("all of its images", f"topic-{topic}", root, table, where),
+            *selecting("all of its images", f"topic-{topic}", location, table, where),
         ]
 
     shown: list[list[Figure]] = [[] for _ in sizes]
@@ -117,7 +124,7 @@ def topics_page(index: Index, out: Location, rows: pa.Table, found: Json) -> byt
         for n in sorted(range(len(sizes)), key=lambda n: -sizes[n])
     ]
     lead = f"By {_METHODS[method]}, the largest first, each with its most typical images."
-    first = command("review", index=index.folder.root, count=45, out="first.html")
+    first = command("review", index=location, count=45, out="first.html")
     return gallery_page(
         "Topics",
         index,

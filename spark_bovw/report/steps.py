@@ -4,6 +4,7 @@ A page names an option only in a whole command, which can be pasted as it is, an
 """
 
 import shlex
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -29,9 +30,19 @@ def command(name: str, *words: str, **options: object) -> str:
     return " ".join(map(_quoted, ["spark-bovw", name, *flags, *words]))
 
 
-def selecting(images: str, name: str, index: Location, table: Location, where: str) -> list[Step]:
-    """The steps that list some images in `name`.csv, and that copy them into the folder `name`."""
-    select = partial(command, "select", index=index, with_=table, where=where)
+def selecting(
+    images: str,
+    name: str,
+    index: Location,
+    table: Location,
+    where: str,
+    labels: Sequence[Location] = (),
+) -> list[Step]:
+    """The steps that list some images in `name`.csv, and that copy them into the folder `name`.
+
+    `index` must be the user's own `--index`: if that is a run, it has the people's labels.
+    """
+    select = partial(command, "select", index=index, labels=list(labels), with_=table, where=where)
     return [
         Step(f"List {images}.", select(out=f"{name}.csv")),
         Step("Or copy them into a folder.", select(out=name, as_="folders")),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.support.commands import ROOT, TINY, cli, located, metrics, rows, train
+from tests.support.commands import ROOT, TINY, cli, located, metrics, read_csv, rows, train
 from tests.support.images import collection, encoded, stripes, write_folder
 from tests.support.printed import commands_in, hints_in, paste, text_of
 
@@ -155,3 +155,24 @@ def test_raising_a_threshold_flags_fewer_and_keeps_the_others(project, tmp_path)
     flags = rows(tmp_path / "audit")
     assert "dark" not in flags["slant/dark.png"]["flags"]
     assert "flat" not in flags["slant/blank.png"]["flags"]
+
+
+@pytest.fixture(scope="module")
+def corrected(project):
+    """A run in which a person has moved one image to another class."""
+    (project / "corrections.csv").write_text("path,label\nphotos/across/misfiled.png,down\n")
+    options = {"index": project / "index", "labels": project / "corrections.csv"}
+    train(project / "photos", project / "corrected", **options)
+    return project / "corrected"
+
+
+@pytest.mark.parametrize("query", ["topics"])
+def test_a_page_about_a_run_selects_with_the_runs_labels(corrected, query, tmp_path):
+    cli(query, index=corrected, out=tmp_path, count=2 if query == "topics" else None)
+    with chdir(tmp_path):
+        for command in commands_in(tmp_path / f"{query}.html"):
+            if re.search(r"--out (topic-\d|sound|kept)\.csv", command):
+                (out,) = paste(command).options["out"]
+                Path(out).rename(f"list-{out}")
+    listed = [row for file in tmp_path.glob("list-*.csv") for row in read_csv(file)]
+    assert [row["label"] for row in listed if row["path"].endswith("misfiled.png")] == ["down"]
