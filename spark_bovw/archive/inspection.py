@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from spark_bovw.archive.companions import with_raw_twins_ignored
+from spark_bovw.archive.delta import delta_table
 from spark_bovw.archive.entries import (
     DAMAGED,
     MASK,
@@ -25,7 +26,7 @@ from spark_bovw.archive.layouts.sample_paths import (
     sample_paths,
     splits_in,
 )
-from spark_bovw.archive.listing import Archive, gives_labels
+from spark_bovw.archive.listing import Archive, gives_groups, gives_labels
 from spark_bovw.archive.masks import beside_photos, hint
 from spark_bovw.archive.names import is_named_like_video
 from spark_bovw.archive.options import IngestOptions
@@ -58,12 +59,17 @@ def layout_of(
     """Detect the layout from `shown`, the entries that `sample_paths` chose."""
     tables = [entry for entry in shown if is_label_table(entry) and options.label_field]
     tried = archive.beside(tables[:_TRIED_TABLES]).tables if tables else ()
-    if not any(gives_labels(table, options) for table in tried):
+    labelling = tables if any(gives_labels(table, options) for table in tried) else []
+    if not labelling and not any(gives_groups(table, options) for table in tried):
         tables = []
     images = [entry for entry in shown if is_likely_image(entry) and entry.status == OK]
     found = confirmed_hints(archive.base, images, options)
     photos = [entry for entry in shown if not (is_likely_image(entry) and hint(entry) in found)]
-    return replace(detect(photos, tables, options, is_overlaid=is_overlaid), masks=found)
+    if any(entry.member for entry in images) and delta_table(archive.base):
+        # Its folders are partitions, or have random names.
+        options = options.model_copy(update={"label_from": "no_folder"})
+    layout = detect(photos, labelling, options, is_overlaid=is_overlaid)
+    return replace(layout, masks=found, tables=tuple(tables))
 
 
 def inspect(
@@ -90,7 +96,7 @@ def inspect(
     found = {entry.image_id: layout.labelled(entry, options) for entry in entries}
     for row in rows:
         own = found.get(row.image_id)
-        if not (own and own.label and row.detail == UNTOUCHED):
+        if row.label is not None and not (own and own.label and row.detail == UNTOUCHED):
             split = row.split or (own or layout.labelled(row, options)).split
             found[row.image_id] = row._replace(split=split)
     videos = [entry for entry in found.values() if _is_video(entry)]

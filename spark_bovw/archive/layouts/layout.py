@@ -44,7 +44,7 @@ class Layout:
     fillers: Mapping[str | None, int] = field(default_factory=dict)
     """For each split, the number of folder levels between it and its classes."""
     tables: tuple[Entry, ...] = ()
-    """The label tables that were found beside the images."""
+    """The tables of labels, or only of groups, that were found beside the images."""
     other_tables: tuple[str, ...] = ()
     """The paths of a few other files that may be tables, and are not read."""
     is_overruled: bool = False
@@ -122,6 +122,8 @@ class Layout:
         if self.is_overruled:
             return "; ".join([*parts, _OVERRULED])
         named = ", ".join(table.image_id for table in self.tables[:3])
+        if named and self.labels not in ("stated", "name"):
+            return "; ".join([*parts, _LABELS[self.labels], f"groups in {named}"])
         return "; ".join([*parts, f"labels in {named}" if named else _LABELS[self.labels]])
 
     def _found(self, entry: Entry, options: IngestOptions) -> dict[str, str]:
