@@ -16,10 +16,11 @@ _RAW = re.compile(
     r"\.(?i:dng|cr[23w]|nef|nrw|arw|sr[f2w]|or[fi]|raf|rw[2l]|raw|pef|x3f|3fr|fff|iiq|mrw|erf|mef"
     r"|mos|[dk]dc|dcr|gpr)$"
 )
-_VIDEO = re.compile(
-    r"\.(?i:mp4|m4v|mov|qt|avi|mkv|webm|wmv|asf|flv|mpe?g|m2v|m2?ts|3g[p2]|ogv|vob|mxf|dv|insv|lrv"
-    r"|h26[45]|hevc|mjpe?g)$"
+VIDEO_ENDING = (
+    "[.](mp4|m4v|mov|qt|avi|mkv|webm|wmv|asf|flv|mpe?g|m2v|m2?ts|3g[p2]|ogv|vob|mxf|dv|insv|lrv"
+    "|h26[45]|hevc|mjpe?g)$"
 )
+_VIDEO = re.compile(VIDEO_ENDING, re.IGNORECASE)
 _SPLITS = dict.fromkeys(("train", "training"), "train")
 _SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test")
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")

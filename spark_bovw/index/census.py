@@ -16,6 +16,7 @@ from spark_bovw.archive.entries import (
     REJECTED,
     VIDEO,
 )
+from spark_bovw.archive.names import VIDEO_ENDING
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
@@ -26,6 +27,7 @@ EXAMPLES = 20
 _SHOWN = ("image_id", "reason", "detail")
 
 IS_ACCEPTED, IS_NOT_IGNORED = f"status = '{OK}'", f"status != '{IGNORED}'"
+IS_VIDEO = f"regexp_extract(lower(image_id), '{VIDEO_ENDING}', 0) != ''"
 IS_LIKELY_IMAGE = f"{IS_NOT_IGNORED} AND should_be_image"
 
 
