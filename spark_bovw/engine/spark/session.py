@@ -28,7 +28,7 @@ from spark_bovw.storage import settings
 # pattern misses Azure's keys, and the credentials in a URI on the command line.
 SECRETS = (
     "(?i)secret|password|token|access[._]?key|account[.]key|storage_key"
-    "|sig(nature)?=|://[^/ ]*:[^ ]*@"
+    "|sig(nature)?=|://[^/ ]*:[^ ]*@|https?://[^ ]*[?]"
 )
 _DEFAULTS = {
     "spark.redaction.regex": SECRETS,
