@@ -74,7 +74,7 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
         others = [file for file in all_files(folder) if file not in expired]
         used = matching(old.select("hash"), POINTER, ledger, files=others).cache()
         unused = old.join(used, *POINTER.names, how="anti").cache()
-        task = partial(erase_rows, folder.encodings(ledger), set.intersection)
+        task = partial(_erase_rows, folder.encodings(ledger))
         by_chunk(task, unused, unused.select("chunk").distinct().count(), POINTER).rows()
         gone = old.select("hash").join(used, "hash", how="anti").cache()
         remove_descriptors(folder, gone)
@@ -84,14 +84,12 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
     _merge(current_files(folder))
 
 
-def erase_rows(
-    root: Root, choose: Callable[[set[str], list[str]], set[str]], chunks: Batches
-) -> list[pa.Table]:
-    """From each file of the chunks, erase `choose(the file's hashes, the given rows' hashes)`."""
+def _erase_rows(root: Root, chunks: Batches) -> list[pa.Table]:
+    """Erase the given rows from each file of their chunks."""
     folders = root.channel_folders()
     for chunk in chunks:
         for file in (root.file(name, chunk["chunk"][0].as_py()) for name in folders):
-            if unused := choose(hashes_in(file), chunk["hash"].to_pylist()):
+            if unused := hashes_in(file).intersection(chunk["hash"].to_pylist()):
                 erase(file, unused)
     return []
 

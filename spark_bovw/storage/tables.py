@@ -25,7 +25,17 @@ def files_of(table: Location) -> list[Location]:
 
 
 def read_batches(table: Location, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    return (batch for file in files_of(table) for batch in file.read_batches(columns))
+    """Read a table in batches. A file with no rows, as `forget` may leave, gives an empty one."""
+    return (batch for file in files_of(table) for batch in _at_least_one_batch(file, columns))
+
+
+def _at_least_one_batch(file: Location, columns: list[str] | None) -> Iterator[pa.Table]:
+    is_empty = True
+    for batch in file.read_batches(columns):
+        is_empty = False
+        yield batch
+    if is_empty:
+        yield file.read_table(columns)
 
 
 def is_damaged_table(file: Location) -> bool:

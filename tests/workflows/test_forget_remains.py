@@ -183,6 +183,12 @@ def test_a_runs_copies_of_its_label_tables_are_erased(files, tmp_path):
     assert [len(read_csv(copy)) for copy in run.glob("kept_labels/*.csv")] == [1]
 
 
+def test_a_run_can_lose_all_its_images(archive, files, finished, tmp_path):
+    run = shutil.copytree(finished, tmp_path / "run")
+    forget(tmp_path, *(archive / name for name in files), folder=run)
+    assert files_with(run, [*files, *map(hash_of, files.values())]) == []
+
+
 def test_resized_copies_are_named(files, tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (24, 24, 3), np.uint8)
     large = cv2.resize(noise, (256, 256), interpolation=cv2.INTER_CUBIC)
