@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from spark_bovw.common.console import log
 from spark_bovw.engine.tasks import TEMPORARY
 from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.storage.base import PARTIAL
@@ -106,6 +107,12 @@ def _is_a_part(folder: Location) -> bool:
     return bool(our_names_among(folder.parent, [folder.name]))
 
 
+def _leads_to_a_part(place: Location) -> bool:
+    if not is_link(place) or not _is_a_part(place.resolved()):
+        return False
+    return next(files_below(place), None) is not None  # Any empty folder passes for ours.
+
+
 def _names_in(folder: Location) -> frozenset[str]:
     return our_names_among(folder, [child.name for child in folder.scan()])
 
@@ -122,6 +129,10 @@ def _walk(folder: Location, named: Location, survey: Survey, visited: dict[Locat
             leftovers.append(folder / child.name)
         elif child.is_folder:
             folders.add(child.name)
+        elif child.modified is None and "." not in child.name:
+            log.warning(
+                "%s is a broken link, so no output behind it is erased", folder / child.name
+            )
         elif child.name in _OUR_NAMES or child.name.lower().endswith(
             (*_READ_BY_PEOPLE, ".parquet")
         ):
@@ -134,14 +145,14 @@ def _walk(folder: Location, named: Location, survey: Survey, visited: dict[Locat
     survey.leftovers += leftovers
     survey.tables += tables
     for name in sorted(names):
-        if is_link(folder / name) and _is_a_part((folder / name).resolved()):
+        if _leads_to_a_part(folder / name):
             survey.linked_parts.append((folder / name).resolved())
     visited[real] = bool(names or output.loose or leftovers or tables)
     for inner in (folder / name for name in sorted(folders - names) if _is_entered(name)):
         target = inner.resolved()
         if named.path_from(target) is not None:  # It leads back up, to more than was named.
             continue
-        if is_link(inner) and _is_a_part(target):
+        if _leads_to_a_part(inner):
             survey.linked_parts.append(target)
         elif _walk(inner, named, survey, visited):
             visited[real] = True

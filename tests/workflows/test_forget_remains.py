@@ -106,6 +106,11 @@ def test_a_link_to_part_of_an_output_names_the_whole(project, tmp_path):
     assert f"only part of {scored}" in forget(project, GONE, expect=1)
 
 
+def test_a_link_to_a_disk_that_is_not_there_is_named(project, tmp_path):
+    (project / "archived").symlink_to(tmp_path / "unmounted/index")
+    assert f"{project / 'archived'} is a broken link" in forget(project, GONE)
+
+
 def cut_a_summary(project):
     (project / "scored/summary.json").write_text(f'{{"format": 3, "examples": ["{GONE}", ')
     return project / "scored/summary.json"
