@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile(r"(?i)secret|password|token|(access|account|storage)[.
 _SECRET_IN_URI = re.compile(
     r"(?i)://[^/:@\s]*:([^@\s]+)@|[?&][\w-]*(?:sig|signature|secret|token|key)=([^&\s'\"]+)"
 )
+_QUERY_OF_URL = re.compile(r"(?i)https?://[^?\s]*(\?[^\s'\"]+)")  # A token may have any name.
 
 
 class DiscreetSubmitOperator(SparkSubmitOperator):  # type: ignore[misc]
@@ -104,3 +105,4 @@ def _secrets(values: Mapping[str, object]) -> Iterator[str]:
             yield str(value)
         else:
             yield from map("".join, _SECRET_IN_URI.findall(str(value)))
+            yield from _QUERY_OF_URL.findall(str(value))

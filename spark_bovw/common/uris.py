@@ -93,6 +93,13 @@ def without_secrets(text: str) -> str:
     return f"{place}?{'&'.join(options)}" if options else place
 
 
+def is_signed(url: str) -> bool:
+    """Whether a URL surely holds a secret: a password, or an option with a signature's name."""
+    place = url.partition("?")[0]
+    has_user = bool(re.search("://[^/]*@", place) or _BEFORE_HOST.search(place))
+    return has_user or bool(_SIGNED.search(url))
+
+
 def why_not_stored(url: str) -> str:
     """Say why a URL differs from its form `without_secrets`, and what the user can do."""
     remedy = "name the images by their bucket's URIs, or download them first"
@@ -106,7 +113,7 @@ def why_not_stored(url: str) -> str:
         )
     return (
         "has options that would be stored with its results. If none of them holds a password or "
-        f"a token, set {URL_OPTIONS}='{names}' for each command. Otherwise {remedy}"
+        f"a token, set {URL_OPTIONS}='{names}'. Otherwise {remedy}"
     )
 
 
@@ -167,15 +174,19 @@ def mounted(text: str) -> str:
     return re.sub(r"^dbfs:/+", "/dbfs/", re.sub(r"^dbfs:/+(?=Volumes/)", "/", text))
 
 
-def split(text: str) -> tuple[str, Address | None]:
-    """Split a path or URI into its path and its `Address`, which is None for local disk."""
+def split(text: str, *, is_row: bool = False) -> tuple[str, Address | None]:
+    """Split a path or URI into its path and its `Address`, which is None for local disk.
+
+    A URL's doubtful options are withheld from the path, unless it `is_row`: the name of an image in
+    a table, which is checked before it is stored.
+    """
     if text.startswith("file:/"):
         return unquote(re.sub(r"^file:(//(localhost)?)?", "", text)), None
     if text.startswith("dbfs:/"):
         raise InputError(f"{text}: only the JVM reads dbfs; give its mounted path, {mounted(text)}")
     if url := _URL.fullmatch(text):
         scheme, user, host, path, options, _ = url.groups("")
-        kept = _stored_form(options)
+        kept = options if is_row and not _SIGNED.search(options) else _stored_form(options)
         secret = "" if kept == options else options
         return (path or "/") + kept, Address(scheme.lower(), user, host, secret)
     if not (match := _URI.fullmatch(in_full(text))):

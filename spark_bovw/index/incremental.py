@@ -19,6 +19,7 @@ from spark_bovw.engine import Engine, OnBatches, Row, Table, count_of
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.index.census import IS_ACCEPTED, IS_LIKELY_IMAGE
 from spark_bovw.index.gcs_times import IS_SAME_OBJECT
+from spark_bovw.index.urls import MAY_HAVE_OPTIONS, refuse_secrets
 from spark_bovw.index.verdicts import VERDICT
 from spark_bovw.storage.location import Location
 
@@ -59,21 +60,29 @@ def backlog(entries: Table, known: Known | None = None, wanted: Table | None = N
     """Match entries with known rows for the same bytes.
 
     An entry that is not `wanted` is never worked on, and keeps even a result that is not current.
+    A new entry whose URL may hold a secret is refused, as all that is worked on gets stored.
     """
     columns, is_wanted = entries.columns, "true"
+    is_from_index = known is not None and known.hasher is None
     if wanted is not None and wanted is not entries:
         entries = entries.join(wanted.select("image_id", wanted="true"), "image_id", how="left")
         is_wanted = "wanted IS NOT NULL"
     if not (known and known.tables):
         pending = entries.where(is_wanted).select(*columns).cache()
-        return _backlog(None, pending, _totals(pending, "true"))
+        totals = _totals(pending, "true", urls=count_of(MAY_HAVE_OPTIONS))
+        if totals.urls and not is_from_index:
+            refuse_secrets(pending)
+        return _backlog(None, pending, totals)
     taken = {name: f"known_{name}" for name in (*known.results, *VERDICT.names, "hash")}
     joined = _with_known(entries, known, [*taken])
     # A file that a folder's listing ignored is accepted or rejected once a manifest names it.
     is_named_now = f"coalesce(declared AND {IS_ACCEPTED} AND known_status = '{IGNORED}', false)"
     is_due = f"({is_wanted} AND ({is_named_now} OR NOT (is_same AND is_current)))"
     may_be_same = f"NOT is_same AND {IS_ACCEPTED} AND size = known_size AND known_hash IS NOT NULL"
-    totals = _totals(joined, is_due, doubted=count_of(may_be_same))
+    urls = count_of(f"known_location IS NULL AND {MAY_HAVE_OPTIONS}")
+    totals = _totals(joined, is_due, doubted=count_of(may_be_same), urls=urls)
+    if totals.urls and not is_from_index:
+        refuse_secrets(joined.where("known_location IS NULL"))
     if known.hasher and totals.doubted:  # As after a copy, a move, or a change of permissions.
         doubted = joined.where(may_be_same).select("image_id", *SCHEMA.names)
         hashes = in_chunks(known.hasher, doubted, -(-totals.doubted // CHUNK_IMAGES), _HASHED)
@@ -114,7 +123,7 @@ def journal_rows(engine: Engine, journal: Location, schema: pa.Schema) -> list[T
     """Return the rows that unfinished jobs saved, as a list of one table or none."""
     if not any(journal.scan()):
         return []
-    names = engine.produce(_names, [journal], _NAMES)
+    names = engine.produce(_names, [journal], _NAMES).pinned()
     shared = names.in_groups(engine.task_count(1 << 10, per_core=1), "name")
     return [shared.apply(partial(_read_journal, journal, schema), schema)]
 

@@ -20,6 +20,7 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.index.safeguards import Move, unread_among
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.teaching import stored_teacher
+from spark_bovw.index.urls import refuse_secrets_early
 from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
@@ -118,6 +119,7 @@ def _take_inventory(
     ledger, index = opened(stored, images, archive.only), folder.read(stored)
     stands = f"{inventory.is_current(settings, index)} AND NOT ({IS_ACCEPTED} AND width IS NULL)"
     with stored.building(), engine.shown("inventory"):
+        refuse_secrets_early(archive, ledger, options)
         listing = Listing(engine, archive, options)
         entries, stale = difference(listing, ledger, INDEXED, stands)
         move = None

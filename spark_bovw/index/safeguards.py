@@ -9,9 +9,9 @@ from spark_bovw.archive.parts import is_below
 from spark_bovw.archive.reader import ACCESS_FAILURES
 from spark_bovw.common.arrow import Batches, schema_of, values_of
 from spark_bovw.common.console import log, printable
-from spark_bovw.engine import Table, literal
+from spark_bovw.engine import Table, count_of, literal
 from spark_bovw.errors import InputError
-from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.census import IS_ACCEPTED, IS_LIKELY_IMAGE, IS_NOT_IGNORED
 from spark_bovw.ledger import Ledger
 
 _HAS_FAILED = f"coalesce(reason, '') IN ({', '.join(map(literal, ACCESS_FAILURES))})"
@@ -38,13 +38,17 @@ class Move(NamedTuple):
 
     def check_listing(self, entries: Table) -> None:
         """Refuse what the sizes already show to be another archive, before any image is read."""
-        if entries.where(f"size = {_UNKNOWN_SIZE}").count():
+        unknown = count_of(f"size = {_UNKNOWN_SIZE}")
+        counts = entries.totals(images=count_of(IS_LIKELY_IMAGE), unknown=unknown)
+        if counts.unknown or not counts.images:
             return
         known = self.stale.where(f"{IS_ACCEPTED} AND size > {_UNKNOWN_SIZE}")
         self._check(known.join(entries, "size", how="anti"))
 
     def check_rows(self, rows: Table) -> None:
         """Refuse unless the images are there. Names prove nothing, as cameras repeat them."""
+        if self.is_folder and not rows.where(IS_NOT_IGNORED).count():
+            return  # The job refuses a folder with no images, and says so.
         earlier = self.stale.where(IS_ACCEPTED)
         hashed = earlier.where("hash IS NOT NULL").join(rows, "hash", how="anti")
         others = earlier.where("hash IS NULL").join(rows, "image_id", how="anti")  # of format 1

@@ -16,6 +16,7 @@ from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import INDEXED, Index
 from spark_bovw.index.incremental import hashing, in_chunks
 from spark_bovw.index.listing import Listing
+from spark_bovw.index.urls import refuse_secrets_early
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.ledger import Ledger, rows_of
 from spark_bovw.predict.table import SCORED
@@ -51,7 +52,9 @@ class ArchiveSource:
         return self.archive.walk is not None
 
     def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
-        listing = Listing(engine, self.archive, options := settings.ingest.without_labels)
+        options = settings.ingest.without_labels
+        refuse_secrets_early(self.archive, ledger, options)
+        listing = Listing(engine, self.archive, options)
         entries, stale = difference(listing, ledger, SCORED, is_current)
         return Due(entries, stale, listing, hashing(self.archive.base, options))
 

@@ -62,7 +62,8 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         """A name below this folder; or, if it is absolute or a URI, that place itself."""
         if uris.is_uri(name):
-            other = Location.parse(name)
+            path, address = uris.split(name, is_row=True)
+            other = Location(path, **address._asdict()) if address else Location.parse(name)
             same_store = (other.scheme, other.host) == (self.scheme, self.host)
             return replace(self, path=other.path) if same_store and not other.is_web else other
         if self.is_web:
