@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from spark_bovw.archive.entries import SCHEMA, is_tagged
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import review_metrics
+from spark_bovw.common.alarms import review_metrics, warn_of_unseen_pictures
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Json
@@ -66,6 +66,7 @@ def evaluate_model(
         claim(out, "evaluation", images)
     metrics = engine.run(partial(_attempt, predictor, archive, out, settings, engine), out)
     review_metrics(metrics)
+    warn_of_unseen_pictures(metrics)
     return metrics
 
 

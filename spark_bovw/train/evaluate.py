@@ -19,7 +19,10 @@ from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS, Earlier, model_fold
 from spark_bovw.train.scoring import TESTED, from_encodings
 from spark_bovw.train.tallies import FlawTally, SplitTally, confusion
 
-_UNTIDY = ("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes")
+_UNTIDY = (
+    *("images", "reasons", "flat", "unlabelled", "duplicates", "label_changes"),
+    *("masks", "videos", "raw_twins", "more_frames"),
+)
 _SCORED = schema_of(TESTED, POINTER)
 _WRITTEN = schema_of(TESTED, has_near_copy=bool)
 _SPLITS = schema_of("image_id", "hash", "split")

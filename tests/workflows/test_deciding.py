@@ -38,10 +38,13 @@ def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_
     assert np.array([r["probabilities"] for r in tested]) == pytest.approx(
         model.probabilities(files), abs=1e-4
     )
-    assert Counter(decisions) == +Counter({k: decided[k] for k in ("accept", "review", "unknown")})
+    counted = [row for row in tested if not row["has_near_copy"]]  # A tile has several exposures.
+    assert Counter(row["decision"] for row in counted) == +Counter(
+        {k: decided[k] for k in ("accept", "review", "unknown")}
+    )
     passed = [r["decision"] for r in tested if r["label"] == "Free" != r["true_label"]]
     assert decided["accepted_as"] == Counter(
-        r["label"] for r in tested if r["decision"] == "accept"
+        r["label"] for r in counted if r["decision"] == "accept"
     )
     assert passed.count("accept") < len(passed) / 2
     for command in ("export", "review"):

@@ -78,7 +78,11 @@ def test_a_corrected_run_opens_no_image_keeps_its_sides_and_meets_the_earlier(fi
     )
     train(archive, first, "split.test_fraction=0.4")
     labels = table(tmp_path / "review.csv", *(f"{file},slant" for file in archive.glob("down/x*")))
-    with opened_in(archive) as opened, patch("spark_bovw.train.results.write_report"):
+    with (
+        opened_in(archive) as opened,
+        patch("spark_bovw.train.results.write_report"),
+        patch("spark_bovw.train.near_copies._related", return_value=None),
+    ):
         outcome = train(archive, second, index=first, labels=labels, config=None)
     assert not opened
     cli("report", out=second)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from spark_bovw.archive.label_tables.manifest import SUFFIXES
+from spark_bovw.archive.lakes import refuse_other_tables
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
@@ -20,6 +21,7 @@ def _tables_at(location: Location) -> list[Location]:
     found = location.stat()
     if found is None or not found.is_folder or _is_one_table(location):
         return [location]
+    refuse_other_tables(location)
     tables = [child for child in location.children() if _is_table(child)]
     if not tables:
         raise InputError(
