@@ -17,6 +17,7 @@ OF_LABELS = schema_of("label", "best_label", "label_source", labels=list[str], d
 
 _PREDICTION = schema_of("image_id", "label", labels=list[str])
 _TAGS = schema_of("best", best_tags=list[str])
+_IS_DISPUTED = "rival_labels > 1"
 _SPLITS = "('train', 'validation', 'test')"
 
 
@@ -25,7 +26,7 @@ def is_tagged_in(column: str) -> str:
 
 
 def chosen_rows(engine: Engine, index: Index, question: Question, known: KnownLabels) -> Table:
-    """Return cached rows of `ROWS` and `KNOWN`, with `disputed` and `is_inherited`."""
+    """Return cached rows of `ROWS` and `KNOWN`, with `rival_labels` and `is_inherited`."""
     joined = question.joined(engine, index)
     facts = known.of_images(joined)
     facts = facts.with_columns(given_group="`group`").drop("group")
@@ -40,11 +41,13 @@ def chosen_rows(engine: Engine, index: Index, question: Question, known: KnownLa
     if question.has_predictions:
         _warn_of_foreign_labels(rows)
     if question.condition:
-        rows = question.matching(_for_condition(rows, question), index)
+        every, rows = rows, question.matching(_for_condition(rows, question), index)
+        if question.uses({"disputed"}):
+            _warn_of_disputes(every.join(rows, "image_id", how="anti"), "They are left out")
     return rows.select(
         *ROWS.names,
         "label_source",
-        "disputed",
+        "rival_labels",
         "is_inherited",
         label="best",
         group="given_group",
@@ -67,17 +70,30 @@ def in_one_form(rows: Table) -> Table:
 
 
 def warn_of_copies_labels(rows: Table) -> None:
-    messages = {
-        "disputed": "images whose copies have different labels: %s, such as %s. One may be a "
-        "notice of a removed picture, or be filed wrongly. To leave them out, add AND NOT "
-        "disputed to --where",
-        "is_inherited": "kept files that take the label of a spare copy, since they had none, or a "
-        "person labelled the copy: %s, such as %s",
-    }
-    for column, message in messages.items():
-        count, example = rows.where(column).totals(count="count(*)", example="min(location)")
-        if count:
-            log.warning(message, f"{count:,}", example)
+    _warn_of_disputes(rows, "To leave them out, add AND NOT disputed to --where")
+    count, example = rows.where("is_inherited").totals(count="count(*)", example="min(location)")
+    if count:
+        log.warning(
+            "kept files that take the label of a spare copy, since they had none or a person gave "
+            "the copy a different one: %s, such as %s",
+            f"{count:,}",
+            example,
+        )
+
+
+def _warn_of_disputes(rows: Table, outcome: str) -> None:
+    disputed = rows.where(_IS_DISPUTED)
+    if count := disputed.count():
+        worst = disputed.select("location", "rival_labels").top(1, "rival_labels DESC", "location")
+        ((example, labels),) = worst.rows()
+        log.warning(
+            "images whose copies have different labels: %s, such as %s, with %d labels. Such a "
+            "picture is filed wrongly, or is a notice that stands for a dead link. %s",
+            f"{count:,}",
+            example,
+            labels,
+            outcome,
+        )
 
 
 def _with_guesses(rows: Table, question: Question) -> Table:
@@ -92,7 +108,7 @@ def _with_guesses(rows: Table, question: Question) -> Table:
 def _for_condition(rows: Table, question: Question) -> Table:
     """Add the columns of `OF_LABELS`. A prediction stays in `label` unless a person answered."""
     tags = rows.where(is_tagged_in("best")).select("best").distinct().apply(_listed, _TAGS)
-    rows = rows.join(tags, "best", how="left")
+    rows = rows.join(tags, "best", how="left").with_columns(disputed=_IS_DISPUTED)
     rows = rows.with_columns(best_label=f"if({is_tagged_in('best')}, NULL, best)")
     if not question.has_predictions:
         return rows.with_columns(label="best_label", labels="best_tags")

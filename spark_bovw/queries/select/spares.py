@@ -60,8 +60,8 @@ def _stamped(batches: Batches) -> Batches:
 def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
     """Give a kept file the label of its spare copy, where that is the better known.
 
-    The rows have `label` and `label_source`. They gain `is_inherited`, and `disputed`: whether the
-    best known labels among the copies of the picture differ.
+    The rows have `label` and `label_source`. They gain `is_inherited`, and `rival_labels`: how
+    many different labels the copies of the picture have, from the best source that gives any.
     """
     rows = rows.with_columns(label_rank=f"if(label IS NULL, 3, {_RANK})")
     if duplicates is None:
@@ -73,7 +73,7 @@ def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
         "label_rank",
         copys_source="min(label_source)",
         copys_label="min(label)",
-        differ="min(label) != max(label)",
+        copys_labels="count(DISTINCT label)",
     )
     best = by_source.first_of_each(["picture"], "label_rank")
     best = best.with_columns(copys_rank="label_rank").drop("label_rank")
@@ -82,7 +82,7 @@ def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
         label=f"if({inherits}, copys_label, label)",
         label_source=f"if({inherits}, copys_source, label_source)",
         is_inherited=inherits,
-        disputed=f"coalesce(differ AND copys_source != '{PREDICTED}', false)",
+        rival_labels=f"if(copys_source != '{PREDICTED}', copys_labels, 0)",
     )
     return revised.drop(*best.columns, "label_rank", "may_inherit")
 
