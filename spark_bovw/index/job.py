@@ -141,7 +141,7 @@ def _take_inventory(
         placed = chunks.place(rows, folder, ledger, store, may_grow=True)
         draft = replace(rewritten(ledger, stale, placed.rows, INDEXED), images=images)
         counts = _checked(ledger, draft, settings) | placed.counts | {"dropped": 0}
-        counts["unread"] = unread.count if unread else 0
+        counts["unread"] = unread.files if unread else 0
         if stale:
             lost = stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
             if dropped := lost.count():

@@ -76,7 +76,7 @@ class Unread(NamedTuple):
     """They keep their `version`, so the next update looks at those files again."""
     failed: Table
     """The rejected rows that they replace."""
-    count: int
+    files: int
 
     def restored(self, rows: Table, **flags: str) -> Table:
         """Put them back among `rows`. `flags` are their values for columns that they lack."""

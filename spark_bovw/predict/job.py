@@ -180,7 +180,7 @@ class Prediction:
                 public.mark_finished()
             raise
         counts = {"scored": rows.where(f"is_new AND {IS_NOT_IGNORED}").count(), "dropped": 0}
-        counts["unread"] = unread.count if unread else 0
+        counts["unread"] = unread.files if unread else 0
         if due.stale:
             lost = due.stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
             if dropped := lost.count():
