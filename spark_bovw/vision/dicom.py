@@ -69,7 +69,7 @@ def _shown(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
     rescaled = pixels.apply_modality_lut(values, scan)
     if levels.range:
         image = levels.picture(np.atleast_3d(rescaled))
-    elif scan.get("WindowWidth") or scan.get("VOILUTSequence"):
+    elif _has_window(scan) or scan.get("VOILUTSequence"):
         image = _windowed(scan, rescaled, levels)
     else:
         is_padding = _is_padding(scan, values, rescaled)
@@ -80,8 +80,12 @@ def _shown(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
     return ImageChops.invert(image) if kind == "MONOCHROME1" else image
 
 
+def _has_window(scan: Dataset) -> bool:
+    return bool(scan.get("WindowWidth")) and scan.get("WindowCenter") is not None
+
+
 def _windowed(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
-    if "PixelData" not in scan and scan.get("WindowWidth"):  # pydicom's windows are for integers.
+    if "PixelData" not in scan and _has_window(scan):  # pydicom's windows are for integers.
         centre, width = (float(np.ravel(scan[name].value)[0]) for name in _WINDOW)
         black, white = centre - width / 2, centre + width / 2
     else:
