@@ -130,7 +130,7 @@ def test_run_says_what_it_did_not_look_at(mixed, tmp_path):
     assert "3 files have more frames or pages" in said
 
 
-@pytest.mark.parametrize("command", ["index", "predict"])
+@pytest.mark.parametrize("command", ["index", "predict", "evaluate"])
 def test_other_commands_say_so_too(mixed, model, tmp_path, command):
     options = {"config": TINY} if command == "index" else {"model": model}
     said = cli(command, images=mixed, out=tmp_path, **options).stderr

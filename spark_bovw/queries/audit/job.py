@@ -48,15 +48,19 @@ def audit_index(location: Location, out: Location, settings: Settings, engine: E
     def audit(index: Index) -> Json:
         claim(out, "audit", location)
         question = index.ledger.id, index.vectors, settings.audit.plain(), settings.seed, _SCORING
-        answer = Answer(out, "audit", digest(question))
+        answer = Answer(out, "audit", digest(question, str(location)))
         if (counts := answer.finished()) and (out / CSV).stat():
             return counts
-        return engine.run(partial(_attempt, index, answer, settings, engine), answer.table)
+        return engine.run(
+            partial(_attempt, index, location, answer, settings, engine), answer.table
+        )
 
     return asking(location, audit)
 
 
-def _attempt(index: Index, answer: Answer, settings: Settings, engine: Engine) -> Json:
+def _attempt(
+    index: Index, location: Location, answer: Answer, settings: Settings, engine: Engine
+) -> Json:
     options, table = settings.audit, PublicTable(answer.table)
     with engine.stage("audit"):
         edges = EdgeWidths(answer.memory / "edges")
@@ -87,7 +91,7 @@ def _attempt(index: Index, answer: Answer, settings: Settings, engine: Engine) -
     write_csv(answer, counts["flagged"])
     examples = pa.concat_tables(shown for _, _, shown in tallies)
     summary = answer.finish(
-        engine, counts, page.audit_page(index, answer, options, examples, counts)
+        engine, counts, page.audit_page(index, location, answer, options, examples, counts)
     )
     table.mark_finished()
     return summary

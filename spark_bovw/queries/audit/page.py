@@ -12,6 +12,7 @@ from spark_bovw.report import percent
 from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.report.steps import Step, command, selecting
+from spark_bovw.storage.location import Location
 
 _WORST, _NEAR = 12, 6
 _RAISE = 1.25
@@ -25,13 +26,19 @@ def candidates(rows: pa.Table, options: AuditOptions) -> pa.Table:
 
 
 def audit_page(
-    index: Index, answer: Answer, options: AuditOptions, rows: pa.Table, counts: Json
+    index: Index,
+    location: Location,
+    answer: Answer,
+    options: AuditOptions,
+    rows: pa.Table,
+    counts: Json,
 ) -> bytes:
+    """`location` is the user's `--index`. If that is a run, `select` takes its labels too."""
     groups = []
     for flag, limit in zip(FLAGS, options.thresholds, strict=True):
         group = _group(index, rows, flag, limit, counts["flags"][flag])
         if counts["flags"][flag] and flag in AuditOptions.model_fields:
-            group = group._replace(steps=[_raising(index, answer, options, flag)])
+            group = group._replace(steps=[_raising(location, answer, options, flag)])
         groups.append(group)
     groups.sort(key=lambda group: group.heading.endswith("none"))
     share = percent(counts["flagged"] / counts["images"])
@@ -40,17 +47,17 @@ def audit_page(
         "measured against this archive's usual images, and a higher one is worse. Nothing has "
         "been deleted."
     )
-    root, where = index.folder.root, "size(flags) = 0"
-    steps = selecting("the images that have no flag", "sound", root, answer.table, where)
+    where = "size(flags) = 0"
+    steps = selecting("the images that have no flag", "sound", location, answer.table, where)
     return gallery_page("Audit", index, lead, groups, steps)
 
 
-def _raising(index: Index, answer: Answer, options: AuditOptions, flag: str) -> Step:
+def _raising(location: Location, answer: Answer, options: AuditOptions, flag: str) -> Step:
     """The command that raises one threshold. It repeats the others that the user has changed."""
     raised = float(f"{getattr(options, flag) * _RAISE:.3g}")
     changed = options.model_dump(exclude_defaults=True) | {flag: raised}
     settings = [f"audit.{name}={value}" for name, value in changed.items()]
-    again = command("audit", index=index.folder.root, out=answer.out, set=settings)
+    again = command("audit", index=location, out=answer.out, set=settings)
     return Step(f"To flag fewer, audit again with a higher threshold, such as {raised:g}.", again)
 
 
