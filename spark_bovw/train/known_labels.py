@@ -75,11 +75,13 @@ class KnownLabels:
         recorded = _recorded(engine, self.run) if self.run else None
         filed = self._filed(engine, tables, recorded)
         known = images.select("location").distinct().join(filed, "location", how="left")
+        known = known.checkpoint()
         if recorded is not None:
-            known = self._under_run(known, _where_they_are_now(recorded, images))
+            known = self._under_run(known, _where_they_are_now(recorded, images)).checkpoint()
         if tables:
             known = _under_tables(known, tables)
-        return known.select(*KNOWN.names).cache()
+        # Callers join this table several times over, and each join would repeat its whole plan.
+        return known.select(*KNOWN.names).checkpoint(is_repeated=True)
 
     def _filed(self, engine: Engine, tables: Sequence[Listing], recorded: Table | None) -> Table:
         """The archive's own labels. An index holds none, so the archive is listed."""
@@ -160,7 +162,7 @@ def _where_they_are_now(recorded: Table, images: Table) -> Table:
     stated = stated.first_of_each(["hash"], "label_source DESC", "image_id").drop("image_id")
     alone = others.join(with_archive, "location", how="anti").join(stated, "hash")
     rows = in_place.select(*KNOWN.names).union(with_archive, alone)
-    return rows.first_of_each(["location"], "label").cache()
+    return rows.first_of_each(["location"], "label").checkpoint()
 
 
 def _merged(filed: Table, recorded: Table) -> Table:

@@ -30,7 +30,7 @@ from spark_bovw.common.arrow import Batches, with_columns
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Table, equals, quoted
 from spark_bovw.errors import InputError
-from spark_bovw.index.census import IS_ACCEPTED
+from spark_bovw.index.census import IS_ACCEPTED, IS_VIDEO
 from spark_bovw.index.listing import Listing
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.storage.location import Location
@@ -128,7 +128,16 @@ def summary_of(
     counts = images.group_by("split", "label", count="count(*)").top(_SHOWN, "label", "split")
     found = {(split, label): count for split, label, count in counts.rows()}
     left_out = entries.where("reason IS NOT NULL").group_by("reason", count="count(*)").rows()
-    return ArchiveSummary(archive, layout, options, found, left_out=dict(map(tuple, left_out)))
+    videos = entries.where(f"{IS_ACCEPTED} AND {IS_VIDEO} AND label IS NOT NULL").select("label")
+    only_filmed = videos.distinct().join(images, "label", how="anti").top(_SHOWN, "label").rows()
+    return ArchiveSummary(
+        archive,
+        layout,
+        options,
+        found,
+        left_out=dict(map(tuple, left_out)),
+        labels_of_videos=[row.label for row in only_filmed],
+    )
 
 
 def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Json]:

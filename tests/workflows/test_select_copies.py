@@ -1,5 +1,7 @@
 """What `select` does about copies, and about values that a condition cannot judge."""
 
+import json
+
 import pytest
 from PIL import Image
 
@@ -52,6 +54,14 @@ def test_a_spare_file_that_was_deleted_is_not_kept(tmp_path):
     images = checked(tmp_path, FILES | {"down/000 copy.png": FILES["down/000.png"]})
     (images / "down/000 copy.png").unlink()
     assert select(tmp_path, "keep")[0].keys() == FILES.keys()
+
+
+def test_spare_files_are_not_listed_by_an_earlier_releases_verdicts(tmp_path):
+    checked(tmp_path, FILES | {"down/000 copy.png": FILES["down/000.png"]})
+    file = tmp_path / "found/duplicates/_summary.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"rules": None}))
+    assert select(tmp_path, "keep")[0].keys() == FILES.keys()
+    assert "run spark-bovw duplicates again" in select(tmp_path, "NOT keep", expect=2)[1]
 
 
 def test_a_kept_file_in_another_index_is_checked_too(tmp_path):

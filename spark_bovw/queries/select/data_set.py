@@ -62,7 +62,7 @@ def write_data_set(
 ) -> Json:
     """Write rows of `ROWS` and `KNOWN`. Return the summary, with the count of files `written`."""
     has_tags = bool(rows.where(is_tagged_in("label")).count())
-    rows = _with_firsts(rows, has_tags=has_tags).cache()
+    rows = _with_firsts(rows, has_tags=has_tags).checkpoint()
     folders = {} if as_shards else _class_folders(rows)
     needs_tables = _needs_label_tables(rows, folders)
     if as_shards:

@@ -27,7 +27,7 @@ def is_tagged_in(column: str) -> str:
 
 def chosen_rows(engine: Engine, index: Index, question: Question, known: KnownLabels) -> Table:
     """Return cached rows of `ROWS` and `KNOWN`, with `rival_labels` and `is_inherited`."""
-    joined = question.joined(engine, index)
+    joined = question.joined(engine, index).checkpoint()
     facts = known.of_images(joined)
     facts = facts.with_columns(given_group="`group`").drop("group")
     rows = _with_guesses(joined, question).join(facts, "location")
@@ -37,7 +37,7 @@ def chosen_rows(engine: Engine, index: Index, question: Question, known: KnownLa
     rows = rows.with_columns(
         best=f"if({is_guess}, guess, label)",
         label_source=f"if({is_guess}, '{PREDICTED}', label_source)",
-    ).cache()
+    ).checkpoint(is_repeated=True)
     if question.has_predictions:
         _warn_of_foreign_labels(rows)
     if question.condition:
@@ -52,7 +52,7 @@ def chosen_rows(engine: Engine, index: Index, question: Question, known: KnownLa
         label="best",
         group="given_group",
         split=f"if(split IN {_SPLITS}, split, NULL)",
-    ).cache()
+    ).checkpoint()
 
 
 def in_one_form(rows: Table) -> Table:

@@ -17,7 +17,7 @@ from spark_bovw.index.pictures import FACTS, PUBLIC_FACTS
 from spark_bovw.ledger import rows_of
 from spark_bovw.predict.table import TABLE
 from spark_bovw.queries.answers import AUDITED, DUPLICATES, TOPICS, summary_in
-from spark_bovw.queries.select.spares import with_spares_checked
+from spark_bovw.queries.select.spares import check_rules, with_spares_checked
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.train.scoring import RANKING
 
@@ -88,7 +88,7 @@ class Question:
         rows = rows.select(*ROWS.names).cache()
         for name, table in self.tables.items():
             rows = _joined(rows, _KINDS[name], table, index)
-        if "duplicates" in self.tables and self.uses(_SPARENESS):
+        if self.uses(_SPARENESS):
             rows = with_spares_checked(rows, self.tables["duplicates"])
         return rows
 
@@ -106,7 +106,10 @@ class Question:
         judged = rows.select(*self.condition.schema.names)
         found = judged.apply(self.condition, schema_of("image_id")).cache()
         _warn_of_nulls(rows.join(found, "image_id", how="anti"), self.condition)
-        return rows.join(found, "image_id", how="semi").cache()
+        chosen = rows.join(found, "image_id", how="semi").cache()
+        if self.uses(_SPARENESS):
+            check_rules(chosen, self.tables["duplicates"])
+        return chosen
 
 
 def _warn_of_nulls(left_out: Table, condition: Condition) -> None:

@@ -6,7 +6,9 @@ from spark_bovw.archive.placed import stamp_of
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Table, read_table
+from spark_bovw.errors import InputError
 from spark_bovw.learning.search.spares import VARIANT
+from spark_bovw.queries.answers import RULES, summary_in
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
 from spark_bovw.train.labels import ARCHIVE, PREDICTED, TABLE
@@ -42,7 +44,20 @@ def with_spares_checked(rows: Table, duplicates: Location) -> Table:
         kind=f"if(is_needed, '{VARIANT}', kind)",
         copy_of="if(is_needed, NULL, copy_of)",
     )
-    return revised.drop("is_needed").cache()
+    return revised.drop("is_needed").checkpoint()
+
+
+def check_rules(chosen: Table, duplicates: Location) -> None:
+    """An earlier release judged by pixels alone, so what it called spare may not be."""
+    if summary_in(duplicates).get("rules") == RULES:
+        return
+    cause = (
+        f"{duplicates} is from an earlier release, which may have called a file spare that holds "
+        "more than its kept file; run spark-bovw duplicates again"
+    )
+    if chosen.where("NOT keep").count():
+        raise InputError(cause)
+    log.warning("%s", cause)
 
 
 def _stamps_now(judged: Table) -> Table:
@@ -67,7 +82,7 @@ def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
     if duplicates is None:
         rows = rows.with_columns(picture="hash", may_inherit="false").cache()
     else:
-        rows = _with_pictures(rows, duplicates).cache()
+        rows = _with_pictures(rows, duplicates).checkpoint()
     by_source = rows.where("label IS NOT NULL").group_by(
         "picture",
         "label_rank",
