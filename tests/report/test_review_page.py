@@ -223,6 +223,13 @@ def test_digits_at_the_pace_of_judging_are_keys_unless_they_name_a_class(browser
         assert answers(page) == ["Kitchen", "Store", "Kitchen", "21"]
 
 
+def test_digits_that_may_have_been_a_name_are_pointed_out(browser, tmp_path):
+    with shown(browser, write_page(tmp_path, 4, ROOMS)[0]) as page:
+        type_at_a_steady_pace(page)
+        page.keyboard.type("11\n")
+        assert 'If you meant a class "11"' in page.inner_text("#notice")
+
+
 def test_where_classes_are_digits_a_digit_gives_the_class_of_that_name(browser, tmp_path):
     with shown(browser, write_page(tmp_path, 4, tuple("0123"))[0]) as page:
         page.keyboard.type("3\n0\n1\n")

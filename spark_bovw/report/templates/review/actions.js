@@ -102,8 +102,9 @@ function onKey(event) {
   if (name) return event.repeat || onDigit(event, name);
   const isCharacter = [...event.key].length === 1 || event.key === "Dead" || event.key === "Process";
   const digits = !isControl && (isCharacter || event.key === "Enter") ? digitsOfName(event) : [];
-  pressed = [];
   if (digits.length) takeBack(digits);
+  else if (event.key === "Enter") sayIfAmbiguous(event);
+  pressed = [];
   if (digits.length && !isCharacter) byId("typed").requestSubmit();
   else if (isCharacter && !isControl && (digits.length || event.key !== " ")) byId("name").focus();
   else if (!event.altKey) onShortcut(event, isControl);

@@ -39,6 +39,12 @@ function digitsOfName({ key, timeStamp }) {
   return fluent;
 }
 
+// Several digits and Enter were taken for answers, but may have been meant as a new name.
+function sayIfAmbiguous({ timeStamp }) {
+  const text = textOf(lastDigits(timeStamp, HALTING));
+  if (text.length > 1) say(`Each key answered one image. If you meant a class "${text}", undo, and click the box before you type it.`);
+}
+
 // Undoes the digits' answers, and puts the digits in the box.
 function takeBack(digits) {
   digits.forEach(() => travel("past", "future"));
