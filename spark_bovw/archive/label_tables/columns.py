@@ -57,8 +57,7 @@ def known_columns(header: Cells, options: IngestOptions) -> int:
 
 def may_give_labels(header: Cells, values: Sequence[Cells]) -> bool:
     """Whether the table seems to have labels, judging by its header and its first rows."""
-    is_named = "label" in map(plain_name, header) or _label_names(header)
-    is_named = is_named or is_flat_export(header)
+    is_named = "label" in map(plain_name, header) or _label_names(header) or is_flat_export(header)
     return bool(is_named or _class_columns(range(len(header)), values, are_tags=False))
 
 

@@ -49,8 +49,8 @@ def task_records(tasks: Sequence[Json], label_field: str) -> list[Json]:
         if asked is None:
             records.append(data | {"label": None})
             continue
-        given = [answer for answer in answers if answer] or [None]
-        records += [data | {label_field: answer} for answer in given]
+        given = [data | {label_field: answer} for answer in answers if answer]
+        records += given or [data | {label_field: None}]
     return records
 
 
