@@ -1,5 +1,7 @@
 """Characters that cannot be seen make no class, wherever the label is written."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -48,3 +50,16 @@ def test_around_a_path(tmp_path):
 )
 def test_joiners_and_wide_spaces_that_show_are_kept(label):
     assert plain_label(f"\u200d{label}\u200c") == label
+
+
+@pytest.mark.parametrize("ending", ["cls", "json"])
+def test_in_a_label_file(tmp_path, ending):
+    texts = [json.dumps({"label": text}) if ending == "json" else text for text in TYPED]
+    write_folder(tmp_path, {f"{n}.{ending}": text.encode() for n, text in enumerate(texts)})
+    assert counts(tree(tmp_path, " ".join(PATHS))) == ONE_CLASS
+
+
+def test_a_folder_and_a_table_name_one_class(tmp_path):
+    write_folder(tmp_path, {"in/red\u00a0oak/0.png": PNG, "in/ash/1.png": PNG})
+    write_folder(tmp_path, {"t.csv": "path,label\nash/1.png,red\u00a0oak\n".encode()})
+    assert counts(tmp_path / "in", tmp_path / "t.csv") == {"/red oak": 2}

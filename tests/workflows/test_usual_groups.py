@@ -99,3 +99,23 @@ def test_a_tables_own_split_stands_with_a_warning(tmp_path):
     log, on_both = ingested(file, tmp_path / "out")
     assert on_both == {"P1"}
     assert "the same patient_id in both train and test (1 of them, such as 'P1')" in log
+
+
+def test_a_table_beside_class_folders_gives_only_groups(tmp_path):
+    names = [f"{label}/{path}" for label, path in zip(LABELS, PATHS, strict=True)]
+    write_folder(tmp_path / "in", dict(zip(names, IMAGES, strict=True)))
+    absent = [f"ash/gone{n}.png" for n in range(COUNT)]
+    frame = pd.DataFrame({"file_name": names + absent, "patient_id": PATIENTS * 2})
+    frame.to_csv(tmp_path / "in/metadata.csv", index=False)
+    log, on_both = ingested(tmp_path / "in", tmp_path / "out")
+    assert not on_both
+    assert "ash 12, elm 12" in log
+
+
+@pytest.mark.every_engine
+def test_roboflows_copies_of_one_photo_stay_on_one_side(tmp_path):
+    names = [f"{LABELS[n]}/{PATIENTS[n]}_jpg.rf.{n:032}.png" for n in range(COUNT)]
+    write_folder(tmp_path / "in", dict(zip(names, IMAGES, strict=True)))
+    log, on_both = ingested(tmp_path / "in", tmp_path / "out")
+    assert not on_both
+    assert "the same Roboflow original stay on one side" in log
