@@ -192,3 +192,10 @@ def test_iceberg_and_hudi_are_refused_with_the_way_to_export(tmp_path, sign, kin
 def test_a_folder_of_other_metadata_is_no_table(tmp_path):
     write_folder(tmp_path, {"metadata/0.metadata.json": b"{}", "data/0.png": IMAGES[0]})
     assert sum(counts(tmp_path).values()) == 1
+
+
+def test_random_folders_are_no_classes(tmp_path):
+    write_delta(
+        tmp_path, {"n": [1, 2], "image": IMAGES[:2]}, configuration=MAPPED, partition_by=["n"]
+    )
+    assert counts(tmp_path) == {"/": 2}
