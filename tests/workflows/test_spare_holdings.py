@@ -155,6 +155,14 @@ def test_a_label_that_only_a_run_has_is_kept(twins):
     assert spare(again(twins, "run")) == {"a.jpg": "ccc.jpg", "bb.jpg": "ccc.jpg"}
 
 
+def test_a_table_given_as_labels_keeps_its_image_and_an_older_file_stays_too(twins):
+    os.utime(twins / "all/bb.jpg", (IN_2019, IN_2019))
+    (twins / "labels.csv").write_text("path,label\nall/ccc.jpg,cat\n")
+    cli("index", images=twins / "all", out=twins / "index", config=TINY)
+    cli("duplicates", index=twins / "index", out=twins / "out", labels=twins / "labels.csv")
+    assert spare(rows(twins / "out/duplicates")) == {"a.jpg": "ccc.jpg"}
+
+
 def test_a_label_file_keeps_its_image(twins):
     write_folder(twins / "all", {"bb.cls": b"3", "ccc.cls": b"3", "1.cls": b"4"})
     assert spare(judged(twins)) == {"a.jpg": "bb.jpg", "ccc.jpg": "bb.jpg"}
