@@ -75,6 +75,10 @@ Assignments = Annotated[
 Overwrite = Annotated[
     bool, flag("--overwrite", "Replace --out, even if it was edited or another program wrote it.")
 ]
+DropMissing = Annotated[
+    bool,
+    flag("--drop-missing", "Accept another archive than last time, and drop the rows it lacks."),
+]
 Fresh = Annotated[bool, flag("--fresh", "Take no settings or labels from an earlier run in --out.")]
 Decisions = Annotated[
     list[Decision] | None, option("Keep only the images with this decision; may be repeated.")

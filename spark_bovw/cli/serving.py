@@ -16,6 +16,7 @@ def predict(
     images: Annotated[Place | None, options.IMAGES] = None,
     index: options.IndexUri = None,
     only: options.Only = None,
+    drop_missing: options.DropMissing = False,
     config: options.Config = None,
     set_: options.Assignments = None,
     master: options.Master = None,
@@ -28,7 +29,9 @@ def predict(
         raise InputError("predict takes either --images or --index")
     settings, engine = prepare(config, set_, master, scoring=True)
     job = predict_images if images else predict_index
-    summary = job(load_model(model), source, out, settings, engine, only or ())
+    summary = job(
+        load_model(model), source, out, settings, engine, only or (), drop_missing=drop_missing
+    )
     rows = [*tables.count_rows(summary, "scored", "dropped"), ("model", summary["model_id"])]
     rows += [("decisions", counted(summary["decisions"]))] * bool(summary["decisions"])
     files = [("predictions", str(out / "predictions")), ("counts", str(out / "summary.json"))]

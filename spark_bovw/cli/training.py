@@ -25,6 +25,7 @@ def index(
     images: options.Images,
     out: options.Out,
     only: options.Only = None,
+    drop_missing: options.DropMissing = False,
     config: options.Config = None,
     set_: options.Assignments = None,
     master: options.Master = None,
@@ -34,7 +35,7 @@ def index(
     from spark_bovw.index.job import build_index
 
     prepared = prepare(config, set_, master, index=IndexFolder(out).read)
-    summary = build_index(images, out, *prepared, only or ())
+    summary = build_index(images, out, *prepared, only or (), drop_missing=drop_missing)
     files = [("table", str(out / IMAGES)), ("vectors", str(out / VECTORS))]
     names = [name for name in ("described", "taught", "dropped") if name in summary]
     tables.show([*tables.image_rows(summary), *tables.count_rows(summary, *names), *files])

@@ -77,7 +77,7 @@ def _attempt(
         scored = score(predictor, archive, settings, engine)
         require_unseen(scored)
         tested = scored.unseen
-        metrics = {"format": FORMAT, "engine": engine.name, "model_id": predictor.model_id}
+        metrics: Json = {"format": FORMAT, "engine": engine.name, "model_id": predictor.model_id}
         metrics |= scored.counts | {"seen_in_training": scored.seen} | scored.figures(tested)
         if out:
             write_table(tested, metrics["n_test"], out / TEST_PREDICTIONS, TESTED)

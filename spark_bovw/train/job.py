@@ -23,7 +23,7 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.ledger import Ledger, rewritten, rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train import evaluate, fit, flaws, ingest, kernels, results, runs
+from spark_bovw.train import evaluate, fit, flaws, ingest, kernels, labels, results, runs
 from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.continuation import contradicts
 from spark_bovw.train.estimate import training_cost
@@ -261,6 +261,8 @@ class _Attempt:
                     understood = summary if summary.is_whole else None
             listing = listed(archive)
         listings = [*filter(None, [listing]), *label_tables]
+        if listing and labels.marks_guesses(listing):  # Checking a prediction changes the split.
+            listings.append(labels.with_its_marks(listing))
         (copies, grouping), levels = request.copies or (None, None), settings.image.levels
         inputs = ingest.Inputs(
             listing, label_tables, understood, loan, request.earlier(), previous, copies
