@@ -166,7 +166,7 @@ def corrected(project):
     return project / "corrected"
 
 
-@pytest.mark.parametrize("query", ["topics", "audit"])
+@pytest.mark.parametrize("query", ["topics", "audit", "duplicates"])
 def test_a_page_about_a_run_selects_with_the_runs_labels(corrected, query, tmp_path):
     cli(query, index=corrected, out=tmp_path, count=2 if query == "topics" else None)
     with chdir(tmp_path):

@@ -123,7 +123,7 @@ def _attempt(sides: Sequence[Side], answer: Answer, seed: int, engine: Engine) -
         shown = _examples(rows)
         _remember(rows, counts["images"], answer)
     write_csv(answer, counts["images"])
-    return answer.finish(engine, counts, page.duplicates_page(indexes, answer.out, shown, counts))
+    return answer.finish(engine, counts, page.duplicates_page(sides, answer.out, shown, counts))
 
 
 def _judged(met: Table, sources: Sequence[Settings], answer: Answer) -> tuple[Table, int]:

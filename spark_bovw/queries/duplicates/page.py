@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from spark_bovw.archive.label_tables.spreadsheet import as_csv
 from spark_bovw.common.console import in_bytes
 from spark_bovw.common.types import Json
-from spark_bovw.index.folder import Index
 from spark_bovw.learning.search.spares import ORIGINAL
+from spark_bovw.queries.duplicates.standing import Side
 from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.report.steps import Step, command, selecting
@@ -36,9 +36,9 @@ def groups_that_fit(originals: Iterable[Json]) -> list[str]:
     return chosen
 
 
-def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, counts: Json) -> bytes:
+def duplicates_page(sides: Sequence[Side], out: Location, rows: pa.Table, counts: Json) -> bytes:
     """Render rows that are in the page's order. Reference images come from the second index."""
-    pictures = {}
+    indexes, pictures = [side.index for side in sides], {}
     for is_reference, index in zip((False, True), indexes, strict=False):
         own = rows.filter(pc.field("is_reference") == is_reference)
         pictures[is_reference] = iter(thumbnails(own, index.settings))
@@ -57,10 +57,12 @@ def duplicates_page(indexes: Sequence[Index], out: Location, rows: pa.Table, cou
         lead.append(f"The originals are those of {indexes[1].ledger.images}.")
     if len(groups) < counts["groups"]:
         lead.append(f"These {len(groups):,} groups free the most space. The table has them all.")
-    root, table = indexes[0].folder.root, out / "duplicates"
-    steps = selecting("every image but the spare ones", "kept", root, table, "keep")
+    given, labels, table = sides[0].given, list(sides[0].label_tables), out / "duplicates"
+    steps = selecting("every image but the spare ones", "kept", given, table, "keep", labels)
     if counts["spare"]:
-        spare = command("select", index=root, with_=table, where="NOT keep", out="spare.csv")
+        spare = command(
+            "select", index=given, labels=labels, with_=table, where="NOT keep", out="spare.csv"
+        )
         steps.append(Step("Or list the spare files, to delete them yourself.", spare))
     return gallery_page("Duplicate images", indexes[0], " ".join(lead), groups, steps, packed=True)
 
