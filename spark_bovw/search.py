@@ -72,8 +72,10 @@ def _pairs(rows: pa.Table) -> list[tuple[str, float]]:
 
 
 def _in_memory(
-    index: folder.Index,
-) -> tuple[folder.Index, Callable[[Iterable[ImageSource]], Floats], list[Opened], _InMemory | None]:
+    index: folder.Snapshot,
+) -> tuple[
+    folder.Snapshot, Callable[[Iterable[ImageSource]], Floats], list[Opened], _InMemory | None
+]:
     """Load all but the text tower now, since a later update could delete the index's files."""
     words, segments = Words.of(index), []
     by_words = _InMemory([], set()) if words else None

@@ -10,7 +10,7 @@ from benchmarks.support.commands import spark_bovw, train
 from benchmarks.support.data import NETWORKS, SCENES, WORK
 from benchmarks.support.experiment import SPLITS
 from spark_bovw.common.types import Integers
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Sample, segments_of
 from spark_bovw.learning.splitting import ranks_in_class
 from spark_bovw.storage.location import Location
@@ -20,13 +20,13 @@ PRESETS = ("default", "network-fast")
 PAGE = "benchmarks.md"
 
 
-def indexed(images: Path, out: Path, preset: str) -> Index:
+def indexed(images: Path, out: Path, preset: str) -> Snapshot:
     spark_bovw("index", images=images, out=out, config=preset)
     return open_finished(Location.parse(out))
 
 
 @cache
-def scenes(preset: str) -> tuple[Index, Sample]:
+def scenes(preset: str) -> tuple[Snapshot, Sample]:
     """A network has no dictionary, so the run that measured its accuracy serves."""
     if preset in NETWORKS:
         train(SCENES, preset, run := WORK / f"{preset}-{SCENES.name}", f"split.repeats={SPLITS}")

@@ -11,7 +11,7 @@ from benchmarks.support.commands import fresh, spark_bovw
 from benchmarks.support.in_memory import fit_classifier
 from benchmarks.support.tables import percent, publish
 from spark_bovw.common.types import Integers
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Sample
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.metrics import mean_class_accuracy
@@ -25,7 +25,7 @@ First = Callable[[Integers, int, int], tuple[Integers, Integers]]
 
 
 def curve(
-    index: Index, sample: Sample, seed: int, steps: Sequence[int], first: First | None = None
+    index: Snapshot, sample: Sample, seed: int, steps: Sequence[int], first: First | None = None
 ) -> Iterator[tuple[float, int]]:
     """After each step, the accuracy, and how many images the person had to label or correct.
 

@@ -25,7 +25,7 @@ from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine.checkpoints import Stages
 from spark_bovw.engine.choice import choose_engine
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.fusion import opa
 from spark_bovw.learning.kernels.base import fuse
@@ -46,7 +46,7 @@ class Job:
     stages: Stages
 
     @cached_property
-    def index(self) -> Index:
+    def index(self) -> Snapshot:
         return open_index(self.stages.root.parent)
 
     @cached_property

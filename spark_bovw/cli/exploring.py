@@ -11,7 +11,7 @@ from spark_bovw.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from spark_bovw.index.folder import Index
+    from spark_bovw.index.folder import Snapshot
 
 INDEX = uri("The --out of index or of run.")
 
@@ -51,7 +51,7 @@ def similar(
     image, text = image or [], text or []
     examples, inputs = dict[str, bytes](), [find_image(each)[0] for each in image]
 
-    def search(stored: "Index") -> tuple["Index", Place | None, "pa.Table"]:
+    def search(stored: "Snapshot") -> tuple["Snapshot", Place | None, "pa.Table"]:
         file = named_file(out, (".csv", ".html"), *inputs, *stored.folder.places) if out else None
         examples.update((without_secrets(each), read_image(each)) for each in image)
         return stored, file, nearest_to_any(stored, examples, text, top)

@@ -12,7 +12,7 @@ from spark_bovw.errors import InputError
 if TYPE_CHECKING:
     from spark_bovw.config.settings import Settings
     from spark_bovw.engine import Engine
-    from spark_bovw.index.folder import Index
+    from spark_bovw.index.folder import Snapshot
     from spark_bovw.storage.location import Location
 
     Place = Location
@@ -116,7 +116,7 @@ def prepare(
     master: str | None,
     *,
     scoring: bool = False,
-    index: Callable[[], "Index | None"] = lambda: None,
+    index: Callable[[], "Snapshot | None"] = lambda: None,
 ) -> tuple["Settings", "Engine"]:
     """The checked settings, and the engine, which has not started unless spark-submit did that.
 

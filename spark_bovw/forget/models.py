@@ -15,7 +15,7 @@ from spark_bovw.forget.identity import Identified
 from spark_bovw.forget.outputs import Output
 from spark_bovw.index.describer import encoded_again
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.packing import Packed, unpack
 from spark_bovw.learning.predictor import Predictor
@@ -29,7 +29,10 @@ _TOLERANCE = 0.01  # the relative L1 distance by which an encoding may differ on
 
 
 def warnings(
-    outputs: Sequence[Output], found: Identified, indexes: Sequence[Index], options: IngestOptions
+    outputs: Sequence[Output],
+    found: Identified,
+    indexes: Sequence[Snapshot],
+    options: IngestOptions,
 ) -> Iterator[str]:
     """Yield a warning for each model that may hold the images. Call it before erasing them."""
     for number, output in enumerate(outputs):
@@ -66,7 +69,7 @@ def _holds(
     model: Predictor,
     hashes: set[str],
     found: Identified,
-    indexes: Sequence[Index],
+    indexes: Sequence[Snapshot],
     options: IngestOptions,
 ) -> Mapping[str, bool | None]:
     """Map each hash to whether the image is a support vector, or to None if that is unknown."""

@@ -25,7 +25,7 @@ from spark_bovw.errors import DamagedFileError
 from spark_bovw.index import retention
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.encodings import GROWING, POINTER, EncodingStore, Root
-from spark_bovw.index.folder import Index, IndexFolder
+from spark_bovw.index.folder import IndexFolder, Snapshot
 from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
@@ -116,7 +116,7 @@ def last_checked(ledger: Ledger) -> int:
     return ledger.facts.get("checked") or (written and written.modified) or 0
 
 
-def unsound(engine: Engine, index: Index) -> Table:
+def unsound(engine: Engine, index: Snapshot) -> Table:
     """List each `chunk` with a file that is missing, or has changed since the last full update."""
     folders = [*filter(None, (*index.encodings.values(), index.vectors))]
     task = partial(_sound, index.roots[0], last_checked(index.ledger))

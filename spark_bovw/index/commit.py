@@ -13,7 +13,7 @@ from spark_bovw.engine import Engine
 from spark_bovw.errors import OvertakenError
 from spark_bovw.index import retention
 from spark_bovw.index.encodings import GROWING
-from spark_bovw.index.folder import IMAGES, VECTORS, Index, IndexFolder
+from spark_bovw.index.folder import IMAGES, VECTORS, IndexFolder, Snapshot
 from spark_bovw.index.pictures import PUBLIC_FACTS
 from spark_bovw.index.segments import VectorSegment, segments_of
 from spark_bovw.index.words import ENDING, Words
@@ -37,7 +37,7 @@ def commit(
     return new
 
 
-def publish(engine: Engine, folder: IndexFolder, names: Collection[str]) -> Index:
+def publish(engine: Engine, folder: IndexFolder, names: Collection[str]) -> Snapshot:
     """Write the named users' tables and the faiss files. Returns the index that they reflect."""
     while True:
         index = folder.read()
@@ -51,7 +51,7 @@ def publish(engine: Engine, folder: IndexFolder, names: Collection[str]) -> Inde
             return index
 
 
-def _publish(engine: Engine, index: Index, names: Collection[str]) -> None:
+def _publish(engine: Engine, index: Snapshot, names: Collection[str]) -> None:
     ledger, segments = index.ledger, segments_of(index)
     images = zip(ledger.segments, ledger.files(), strict=True)
     makers = {

@@ -14,7 +14,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, by_chunk
 from spark_bovw.index.describer import READABLE, Describer, read_descriptors, write_descriptors
-from spark_bovw.index.folder import Index, Learned, hashes_array
+from spark_bovw.index.folder import Learned, Snapshot, hashes_array
 from spark_bovw.index.sampling import distinct_images, seeded_sample
 from spark_bovw.learning.encoding import ImageFeatures, join
 from spark_bovw.learning.vocabulary.examples import deal_folds
@@ -121,7 +121,7 @@ def fingerprints(settings: Settings) -> dict[str, list[object]]:
     return {name: [*shared, settings.dictionary_settings(name)] for name in settings.channels}
 
 
-def reusable(index: Index | None, settings: Settings) -> dict[str, Learned]:
+def reusable(index: Snapshot | None, settings: Settings) -> dict[str, Learned]:
     """The index's dictionaries that were learned with equal settings, by the new channel names."""
     wanted, found = fingerprints(settings).items(), dict[str, Learned]()
     for each in index.versions() if index else ():

@@ -22,7 +22,7 @@ from spark_bovw.common.types import Array, Json
 from spark_bovw.engine import Table, by_chunk
 from spark_bovw.index.describer import READABLE, Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.folder import VECTORS, Index
+from spark_bovw.index.folder import VECTORS, Snapshot
 from spark_bovw.index.sampling import seeded_sample
 from spark_bovw.index.segments import load_projection, pca_file
 from spark_bovw.learning.encoding import Codebooks
@@ -40,7 +40,7 @@ from spark_bovw.storage.location import Location
 _DONE = schema_of(images=int, bytes=int, channels=list[str])
 
 
-def encode_images(images: Table, chunks: int, index: Index, describer: Describer) -> Json:
+def encode_images(images: Table, chunks: int, index: Snapshot, describer: Describer) -> Json:
     """Compute and store the encodings that the cached `images` lack, and return counts.
 
     `described` counts the images that had to be read, and `channels` names those that lacked any.
@@ -71,7 +71,7 @@ def _encode(
                 yield one_row(_DONE, len(images), store.write(images, encodings), channels)
 
 
-def with_pca(rows: Callable[[], Table], count: int, index: Index) -> Index:
+def with_pca(rows: Callable[[], Table], count: int, index: Snapshot) -> Snapshot:
     """Fit the PCA on a sample of the `count` images, unless the stored one saw half as many."""
     recipe = index.codebooks.recipe
     if file := pca_file(index):
@@ -96,7 +96,7 @@ def with_pca(rows: Callable[[], Table], count: int, index: Index) -> Index:
     return replace(index, vectors=name)
 
 
-def add_vectors(images: Table, chunks: int, index: Index) -> None:
+def add_vectors(images: Table, chunks: int, index: Snapshot) -> None:
     file = pca_file(index)
     assert file
     task = partial(_shorten, index.codebooks.recipe, file, index.store, index.vector_store)

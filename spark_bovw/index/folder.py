@@ -103,19 +103,19 @@ class IndexFolder:
     def describer(self, base: Location, settings: Settings) -> Describer:
         return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))
 
-    def read(self, ledger: Ledger | None = None) -> "Index | None":
+    def read(self, ledger: Ledger | None = None) -> "Snapshot | None":
         """Open the index at the given ledger's snapshot, or else the latest, if there is one."""
         ledger = ledger or self.ledger()
         return self.opened(ledger, found[0]) if (found := ledger.facts.get("versions")) else None
 
-    def opened(self, ledger: Ledger, version: Json) -> "Index":
+    def opened(self, ledger: Ledger, version: Json) -> "Snapshot":
         settings = Settings.model_validate(version["settings"])
         arrays = self._read_dictionaries(ledger, self / version["dictionaries"])
         codebooks = Codebooks.from_arrays(settings.recipe, arrays)
         seen = {name: arrays[f"{name}.seen"] for name in settings.channels}
         lenders = tuple(self.root / lender for lender in version["lenders"])
         names = (version[key] for key in ("dictionaries", "encodings", "vectors"))
-        return Index(self, ledger, settings, codebooks, seen, lenders, *names)
+        return Snapshot(self, ledger, settings, codebooks, seen, lenders, *names)
 
     def _read_dictionaries(self, ledger: Ledger, file: Location) -> dict[str, Array]:
         try:
@@ -131,7 +131,7 @@ class IndexFolder:
 
 
 @dataclass(frozen=True)
-class Index:
+class Snapshot:
     """One snapshot of an index, under one of its versions."""
 
     folder: IndexFolder
@@ -154,8 +154,8 @@ class Index:
         ledger: Ledger,
         settings: Settings,
         vocabulary: Mapping[str, Learned],
-        lender: "Index | None",
-    ) -> "Index":
+        lender: "Snapshot | None",
+    ) -> "Snapshot":
         """Store these dictionaries, and commit them as a version that describes no image yet.
 
         A channel that this index or the lender already has keeps its folder of encodings.
@@ -192,7 +192,7 @@ class Index:
         values = self.settings.plain(), self.dictionaries, [*map(str, self.lenders)]
         return dict(zip(_VERSION, (*values, dict(self.encodings), self.vectors), strict=True))
 
-    def versions(self) -> Iterator["Index"]:
+    def versions(self) -> Iterator["Snapshot"]:
         """Yield this version, and then those with other settings, which may lack some images."""
         yield self
         yield from (self.folder.opened(self.ledger, each) for each in self._others())
@@ -238,7 +238,7 @@ class Index:
         assert self.vectors
         return EncodingStore(self.roots, {VECTORS: self.vectors})
 
-    def under(self, settings: Settings) -> "Index":
+    def under(self, settings: Settings) -> "Snapshot":
         """A copy with the same dictionaries, for settings that differ only in later stages."""
         codebooks = Codebooks(
             settings.recipe, {n: self.codebooks.dictionaries[n] for n in settings.channels}

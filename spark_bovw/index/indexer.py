@@ -14,7 +14,7 @@ from spark_bovw.engine import Stages, Table, equals, quoted
 from spark_bovw.index import dictionaries, encode, estimate, retention
 from spark_bovw.index.commit import commit, publish
 from spark_bovw.index.describer import READABLE, Describer
-from spark_bovw.index.folder import VECTORS, Index, IndexFolder, Learned
+from spark_bovw.index.folder import VECTORS, IndexFolder, Learned, Snapshot
 from spark_bovw.index.segments import pca_file
 from spark_bovw.index.teaching import teach
 from spark_bovw.ledger import Ledger
@@ -58,11 +58,11 @@ class Indexer:
     counts: Json
     """The census of all rows, and the counts of `Placed`."""
     split: Split | None = None
-    lender: Index | None = None
+    lender: Snapshot | None = None
     """Another index, whose dictionaries and encodings are used."""
     teacher: str | None = None
     """The id of the stored teacher model, if the index is to be searched by words."""
-    index: Index = field(init=False)
+    index: Snapshot = field(init=False)
     """The index under these settings. It is set by the stage `dictionaries`."""
 
     def __post_init__(self) -> None:
@@ -138,7 +138,9 @@ class Indexer:
         return facts | {"result": self.index.dictionaries}
 
     def _begin(self, vocabulary: Mapping[str, Learned]) -> None:
-        self.index = Index.begin(self.folder, self.ledger, self.settings, vocabulary, self.lender)
+        self.index = Snapshot.begin(
+            self.folder, self.ledger, self.settings, vocabulary, self.lender
+        )
         self.ledger = self.index.ledger
 
     def _encode(self) -> Json:
@@ -162,7 +164,7 @@ class Indexer:
             facts["whole_files"] = self._whole_files()
         return facts | {"encodings": dict(index.encodings), "rows": self.ledger.id}
 
-    def _described(self, index: Index) -> tuple[Index, Json]:
+    def _described(self, index: Snapshot) -> tuple[Snapshot, Json]:
         """Add what the draft index lacks: encodings, vectors and words. Returns it, with counts."""
         due = self._due(is_enough=index.is_described)
         facts = encode.encode_images(*due, index, self._describer)

@@ -13,7 +13,7 @@ from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, literal
 from spark_bovw.index.census import IS_ACCEPTED
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.incremental import (
     Known,
     backlog,
@@ -40,7 +40,7 @@ _MAY_BE_MISREAD = (
 )
 
 
-def is_current(settings: Settings, index: Index | None) -> str:
+def is_current(settings: Settings, index: Snapshot | None) -> str:
     """The SQL condition that a known row's verdict still holds under these settings.
 
     A row without `levels` was checked with the levels of the index's stored settings.

@@ -14,7 +14,7 @@ from spark_bovw.index import chunks, companions, estimate, inventory, retention
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census_of, check_rejections
 from spark_bovw.index.commit import publish
 from spark_bovw.index.difference import difference, opened, warn_of_losses
-from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, VECTORS, Index, IndexFolder
+from spark_bovw.index.folder import IMAGES, INDEXED, SUMMARY, VECTORS, IndexFolder, Snapshot
 from spark_bovw.index.indexer import Indexer, Update
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.safeguards import Move, unread_among
@@ -69,7 +69,7 @@ def learn_codebooks(
     return engine.run(attempt, out)
 
 
-def summary_of(index: Index) -> Json:
+def summary_of(index: Snapshot) -> Json:
     return {"format": FORMAT, "archive": index.ledger.images, **census_of(index.ledger)}
 
 
@@ -165,7 +165,7 @@ def _take_inventory(
     )
 
 
-def _described(stale: Table | None, index: Index | None, settings: Settings) -> Table | None:
+def _described(stale: Table | None, index: Snapshot | None, settings: Settings) -> Table | None:
     """The stale rows that are whole under these settings, and so can stay without being read."""
     if not (stale and index and index.is_described):
         return None
@@ -192,7 +192,7 @@ def _checked(ledger: Ledger, draft: Ledger, settings: Settings) -> Json:
     return counts
 
 
-def _with_unsound(due: Table, index: Index, draft: Ledger) -> Table:
+def _with_unsound(due: Table, index: Snapshot, draft: Ledger) -> Table:
     """Add the images whose encodings may be damaged to `due`, so that `encode` checks them."""
     doubted = chunks.unsound(due.engine, index)
     return due.union(matching(doubted, INDEXED, draft).where(IS_ACCEPTED)).cache()

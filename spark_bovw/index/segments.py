@@ -18,7 +18,7 @@ from spark_bovw.common.randomness import digest, generator
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.folder import VECTORS, Index
+from spark_bovw.index.folder import VECTORS, Snapshot
 from spark_bovw.learning.packing import at_unit_length, unpack
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.vectors import VectorProjection
@@ -118,7 +118,7 @@ class Share(NamedTuple):
         return images.take(np.sort(order.to_numpy()[is_drawn]))
 
 
-def segments_of(index: Index) -> list[VectorSegment]:
+def segments_of(index: Snapshot) -> list[VectorSegment]:
     """The index's segments that hold at least one accepted image."""
     folder, store, found = index.folder, index.vector_store, []
     for each in (each for each in index.ledger.segments if each.accepted):
@@ -152,12 +152,12 @@ def vectors_at(store: EncodingStore, rows: pa.Table) -> Floats:
     return at_unit_length(unpack(store.read(rows, [VECTORS])[VECTORS]))
 
 
-def pca_file(index: Index) -> Location | None:
+def pca_file(index: Snapshot) -> Location | None:
     files = (root.folder / index.vectors / "pca.npz" for root in index.roots if index.vectors)
     return next((file for file in files if file.stat()), None)
 
 
-def require_pca(index: Index) -> Location:
+def require_pca(index: Snapshot) -> Location:
     if (file := pca_file(index)) is None:
         places = ", ".join(str(each.parent.parent) for each in index.lenders) or index.folder.root
         raise InputError(

@@ -16,7 +16,7 @@ from spark_bovw.common.uris import without_secrets
 from spark_bovw.engine import Table, by_chunk, equals
 from spark_bovw.index.describer import READABLE, Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.folder import Index, IndexFolder
+from spark_bovw.index.folder import IndexFolder, Snapshot
 from spark_bovw.index.sampling import seeded_order
 from spark_bovw.index.segments import Sample, segments_of, shares, vectors_at
 from spark_bovw.index.words import TAUGHT, Words
@@ -47,7 +47,7 @@ def stored_teacher(folder: IndexFolder, source: str) -> str:
 
 
 def teach(
-    index: Index, teacher: str, rows: Callable[[], Table], changed: Table, describer: Describer
+    index: Snapshot, teacher: str, rows: Callable[[], Table], changed: Table, describer: Describer
 ) -> tuple[Json, int]:
     """Have the teacher describe the chosen images of an index whose ledger is the draft.
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from spark_bovw.config.settings import Settings
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.networks.preparation import with_weights
 
 
-def with_stored_weights(settings: Settings, indexes: Iterable[Index | None]) -> Settings:
+def with_stored_weights(settings: Settings, indexes: Iterable[Snapshot | None]) -> Settings:
     if not settings.networks:
         return settings
     versions = [version for index in indexes if index for version in index.versions()]

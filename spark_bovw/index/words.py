@@ -21,7 +21,7 @@ from spark_bovw.common.types import Floats, Json, Mask
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Sample, VectorSegment, segments_of, vectors_at
 from spark_bovw.learning.packing import unpack
 from spark_bovw.learning.search import nearest
@@ -36,7 +36,7 @@ Mapper = Callable[[Any, Any], Iterable[Any]]
 
 @dataclass(frozen=True)
 class Words:
-    index: Index
+    index: Snapshot
     facts: Json
     """`teacher` and `source` identify the model, and `examples` is the setting of that name.
 
@@ -45,11 +45,11 @@ class Words:
     """
 
     @classmethod
-    def of(cls, index: Index) -> "Words | None":
+    def of(cls, index: Snapshot) -> "Words | None":
         return cls(index, facts) if (facts := index.ledger.facts.get("words")) else None
 
     @classmethod
-    def required(cls, index: Index) -> "Words":
+    def required(cls, index: Snapshot) -> "Words":
         if (words := cls.of(index)) is None:
             raise InputError(f"this index has no words. {how_to_add(index)}")
         return words
@@ -120,7 +120,7 @@ class Space:
         return np.vstack(parts)[order], seen
 
 
-def how_to_add(index: Index) -> str:
+def how_to_add(index: Snapshot) -> str:
     places = "--images", str(index.ledger.images), "--out", str(index.folder.root)
     return (
         "Adding them needs the network extra, and a large download: "

@@ -13,7 +13,7 @@ from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, check_rejections
 from spark_bovw.index.difference import opened, warn_of_losses
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.incremental import Known, backlog, completed, journal_rows, journalled
 from spark_bovw.index.safeguards import Move, unread_among
 from spark_bovw.index.sampling import within_limit
@@ -73,7 +73,7 @@ def predict_index(
     """Like `predict_images`, but from an index's stored encodings."""
     claim(out, "predictions", None if location.resolved() == out.resolved() else location)
 
-    def predict(index: Index) -> Json:
+    def predict(index: Snapshot) -> Json:
         stores = (v.store_for(predictor.codebooks, predictor.channels) for v in index.versions())
         age, store = next(((age, store) for age, store in enumerate(stores) if store), (0, None))
         if store is None:

@@ -13,7 +13,7 @@ from spark_bovw.engine import Engine, OnBatches, Table, by_chunk
 from spark_bovw.index.census import IS_NOT_IGNORED
 from spark_bovw.index.difference import difference, has_rows_in, review_absent
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import INDEXED, Index
+from spark_bovw.index.folder import INDEXED, Snapshot
 from spark_bovw.index.incremental import hashing, in_chunks
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.urls import refuse_secrets_early
@@ -76,7 +76,7 @@ class IndexSource:
     share_out = staticmethod(by_chunk)
 
     @classmethod
-    def of(cls, index: Index, store: EncodingStore, only: Sequence[str]) -> "IndexSource":
+    def of(cls, index: Snapshot, store: EncodingStore, only: Sequence[str]) -> "IndexSource":
         places = places_of(index.base, only) if only else ()
         images = str(index.ledger.images)
         return cls(index.ledger, store, images, places, is_folder=images == str(index.base))

@@ -16,7 +16,7 @@ from spark_bovw.common.console import log
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import VectorSegment, load_projection, require_pca, segments_of
 from spark_bovw.index.words import Words
 from spark_bovw.learning.phrases import ANYTHING, Phrase, query_vectors
@@ -46,7 +46,7 @@ class Opened(NamedTuple):
         )
 
 
-def projector(index: Index) -> Callable[[Iterable[ImageSource]], Floats]:
+def projector(index: Snapshot) -> Callable[[Iterable[ImageSource]], Floats]:
     """Return a function that computes images' vectors in the index's space."""
     project, codebooks = load_projection(require_pca(index)), index.codebooks
 
@@ -58,7 +58,7 @@ def projector(index: Index) -> Callable[[Iterable[ImageSource]], Floats]:
 
 
 def nearest_to_any(
-    index: Index, examples: Mapping[str, bytes], phrases: Sequence[str], top: int
+    index: Snapshot, examples: Mapping[str, bytes], phrases: Sequence[str], top: int
 ) -> pa.Table:
     """Return one ranked list for all queries. `example` names the image or phrase a row matched.
 
@@ -89,7 +89,7 @@ def _in_turns(lists: Sequence[pa.Table], top: int) -> pa.Table:
     return rows.take(list(taken.values()))
 
 
-def _by_images(index: Index, examples: Mapping[str, bytes], top: int) -> pa.Table:
+def _by_images(index: Snapshot, examples: Mapping[str, bytes], top: int) -> pa.Table:
     queries, vectors_of = [], projector(index)
     for name, data in examples.items():
         try:

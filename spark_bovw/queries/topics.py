@@ -15,7 +15,7 @@ from spark_bovw.common.types import Floats, Json
 from spark_bovw.engine import Engine, Table, literal, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.index.segments import Sample, Share, VectorSegment, segments_of, shares
 from spark_bovw.index.words import Words, how_to_add
@@ -56,7 +56,7 @@ class Documents:
     store: EncodingStore
 
     @classmethod
-    def of(cls, index: Index, method: str) -> "Documents":
+    def of(cls, index: Snapshot, method: str) -> "Documents":
         channels = counting_channels(index.settings)
         return cls(method, index.codebooks.only(channels) if channels else None, index.store)
 
@@ -84,7 +84,7 @@ def find_topics(
 ) -> Json:
     """Write the table and the page, and return the topics' `sizes`."""
 
-    def find(index: Index) -> Json:
+    def find(index: Snapshot) -> Json:
         claim(out, "topics", location)
         if (taught := Words.required(index) if words else Words.of(index)) is None:
             log.info("topics get names on an index with words. %s", how_to_add(index))
@@ -98,7 +98,7 @@ def find_topics(
 
 
 def _attempt(
-    index: Index,
+    index: Snapshot,
     location: Location,
     method: str,
     count: int,
@@ -128,7 +128,7 @@ def _attempt(
     return answer.finish(engine, summary, page)
 
 
-def _shares(engine: Engine, index: Index, method: str, count: int, seed: int) -> Table:
+def _shares(engine: Engine, index: Snapshot, method: str, count: int, seed: int) -> Table:
     """Learn the topics, and return each image's shares of them as rows of `SHARED`."""
     segments, documents = segments_of(index), Documents.of(index, method)
     chosen = Sample.join(engine.map(Share.read, shares(segments, SAMPLE_IMAGES, seed)))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import Phrase
 from spark_bovw.learning.words import LEAST_MATCH
 from spark_bovw.report import percent, render
@@ -52,7 +52,7 @@ def per_topic(topics: int) -> int:
 
 
 def similar_page(
-    index: Index, examples: Mapping[str, bytes], phrases: Sequence[str], found: pa.Table
+    index: Snapshot, examples: Mapping[str, bytes], phrases: Sequence[str], found: pa.Table
 ) -> bytes:
     """Render the page of `similar`. `examples` maps each query image's name to its bytes."""
     small = thumbnailer(index.settings)
@@ -89,7 +89,7 @@ def _heading(text: str) -> str:
 
 
 def topics_page(
-    index: Index, location: Location, out: Location, rows: pa.Table, found: Json
+    index: Snapshot, location: Location, out: Location, rows: pa.Table, found: Json
 ) -> bytes:
     """Render the page of `topics`, for the `index` that was opened from `location`.
 
@@ -141,7 +141,7 @@ def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str])
 
 def gallery_page(
     title: str,
-    index: Index,
+    index: Snapshot,
     lead: str,
     groups: Sequence[Group],
     steps: Sequence[Step] = (),

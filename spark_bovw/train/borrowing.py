@@ -24,7 +24,7 @@ from spark_bovw.common.arrow import Batches, padded, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Table
 from spark_bovw.index.census import IS_ACCEPTED
-from spark_bovw.index.folder import INDEXED, Index, IndexFolder
+from spark_bovw.index.folder import INDEXED, IndexFolder, Snapshot
 from spark_bovw.index.listing import Listing
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
@@ -52,7 +52,7 @@ class Loan:
     """The archive's layout, if the index replaces a listing of the archive."""
 
     @classmethod
-    def of(cls, lender: Index, own: IndexFolder) -> "Loan | None":
+    def of(cls, lender: Snapshot, own: IndexFolder) -> "Loan | None":
         ledgers = [each for each in (lender.ledger, *lender.lent) if each.folder != own / "ledger"]
         whole = lender.ledger.facts.get("stands_for")
         whole = whole or (None if lender.folder == own else str(lender.folder.root))

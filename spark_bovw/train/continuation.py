@@ -7,7 +7,7 @@ from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
-from spark_bovw.index.folder import IN_RUN, Index, IndexFolder
+from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot
 from spark_bovw.index.weights import with_stored_weights
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
@@ -35,7 +35,7 @@ def settings_for_run(
     return with_stored_weights(settings, [lender, IndexFolder(out / IN_RUN).read()])
 
 
-def _inherited(previous: Run | None, lender: Index | None) -> Settings | None:
+def _inherited(previous: Run | None, lender: Snapshot | None) -> Settings | None:
     if previous is None:
         return lender.settings if lender else None
     settings = previous.settings

@@ -16,7 +16,7 @@ from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Array, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.feature_map import feature_count
@@ -55,7 +55,7 @@ def learn_weights(training: Training) -> Json:
 
 
 def fit_models(
-    training: Training, weighed: Json, archive: Index | None, out: Location, folder: Location
+    training: Training, weighed: Json, archive: Snapshot | None, out: Location, folder: Location
 ) -> Json:
     """Fit and save each repeat's model.
 

@@ -13,7 +13,7 @@ from spark_bovw.engine import Table, equals, literal
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.encodings import POINTER, EncodingStore
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.sampling import seeded_sample
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.decisions.normality import FLAWED, GOOD, SUSPECT, Normality
@@ -79,7 +79,7 @@ def _with_good_class(rows: Table, stated: str | None, overlaid: Table | None) ->
     return rows, normal
 
 
-def fit_model(images: Inventory, index: Index, out: Location, folder: Location) -> Json:
+def fit_model(images: Inventory, index: Snapshot, out: Location, folder: Location) -> Json:
     settings, (normal,) = index.settings, images.classes
     rows = images.rows_in("trains").select("image_id", "location", *POINTER.names)
     some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)

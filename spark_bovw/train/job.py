@@ -17,7 +17,7 @@ from spark_bovw.engine import Checkpoint, Engine, Stages, read_table
 from spark_bovw.errors import InputError
 from spark_bovw.index import estimate
 from spark_bovw.index.census import check_rejections
-from spark_bovw.index.folder import IN_RUN, INDEXED, Index, IndexFolder
+from spark_bovw.index.folder import IN_RUN, INDEXED, IndexFolder, Snapshot
 from spark_bovw.index.indexer import Indexer, Split, Update
 from spark_bovw.index.listing import Listing
 from spark_bovw.ledger import Ledger, rewritten, rows_of
@@ -162,7 +162,7 @@ class _Attempt:
         else:
             yield from self._classifier_stages(images, indexer.index, is_lent=bool(lender))
 
-    def _flaw_stages(self, images: Inventory, index: Index) -> Iterator[str]:
+    def _flaw_stages(self, images: Inventory, index: Snapshot) -> Iterator[str]:
         stages = self.stages
         for name in ("kernels", "weights"):
             stages.run(name, "flaws", lambda _: {"skipped": "a flaw model needs none"})
@@ -179,7 +179,7 @@ class _Attempt:
         yield "evaluate"
 
     def _classifier_stages(
-        self, images: Inventory, index: Index, *, is_lent: bool
+        self, images: Inventory, index: Snapshot, *, is_lent: bool
     ) -> Iterator[str]:
         request, settings, stages = self.request, self.settings, self.stages
         solver = settings.solver_for(images.training_count())
@@ -241,7 +241,7 @@ class _Attempt:
         facts = {"base": str(self.archive.base), "lists": lists, "stands_for": whole}
         return Update(draft, stale, fresh, facts)
 
-    def _ingest(self, lender: Index | None) -> Json:
+    def _ingest(self, lender: Snapshot | None) -> Json:
         request, settings, archive = self.request, self.settings, self.archive
         own, previous = request.own_index, request.previous
         label_files = [table.location for table in self.history.tables]
@@ -296,7 +296,7 @@ class _Attempt:
         return found
 
 
-def _lender_of(location: Location, settings: Settings) -> Index:
+def _lender_of(location: Location, settings: Settings) -> Snapshot:
     """The index that `--index` names, which must have every channel."""
     index = open_index(location)
     for name in (name for name in settings.channels if not index.encodes(settings, name)):

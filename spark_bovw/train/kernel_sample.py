@@ -16,7 +16,7 @@ from spark_bovw.common.arrow import mask_of
 from spark_bovw.common.types import Array, Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.fusion.opa import WeightOptions, draw_triplets, triplet_pairs
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.splitting import draw_folds, thinned
@@ -94,6 +94,6 @@ class Training(NamedTuple):
     """What the stages after `kernels` work from."""
 
     images: Inventory
-    stored: Index
+    stored: Snapshot
     sample: KernelSample
     settings: Settings

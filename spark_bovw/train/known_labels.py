@@ -18,7 +18,7 @@ from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Engine, Table, count_of, equals, quoted, read_table
 from spark_bovw.errors import InputError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.listing import Listing
 from spark_bovw.storage.location import Location
 from spark_bovw.train import labels
@@ -48,7 +48,7 @@ class KnownLabels:
     def of(
         cls,
         location: Location,
-        index: Index,
+        index: Snapshot,
         tables: Sequence[Location] = (),
         given: IngestOptions | None = None,
     ) -> "KnownLabels":

@@ -10,7 +10,7 @@ from functools import partial
 from spark_bovw.archive.placed import PLACED
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.engine import Table, count_of
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.neighbours import Source, Space
 from spark_bovw.index.related import PAIRS, verified
 from spark_bovw.index.sampling import seeded_order
@@ -28,7 +28,7 @@ _SIZES = schema_of("hash", width=int, height=int)
 _MOST_SIMILAR = ("similarity DESC", "`left`", "`right`")
 
 
-def find_near_copies(images: Inventory, index: Index) -> Table:
+def find_near_copies(images: Inventory, index: Snapshot) -> Table:
     """Return the cached `hash` of each test image with a near copy, and that copy's `trains`."""
     rows = images.accepted().where("trains != 0 OR tests != 0")
     files = rows.select(*PLACED.names, "chunk", "label").first_of_each(["hash"], "image_id")
@@ -49,7 +49,7 @@ def marked(tested: Table, near_copies: Table, repeat: int) -> Table:
     return both.with_columns(has_near_copy="coalesce(has_near_copy, false)")
 
 
-def _candidates(pictures: Table, index: Index) -> Table:
+def _candidates(pictures: Table, index: Snapshot) -> Table:
     """Pairs of a test image, `left`, and a training image of the same repeat and class, `right`."""
     vectors = Source((), partial(vectors_at, index.vector_store))
     space = Space.of(pictures.where("trains != 0"), vectors, vectors, index.settings.seed)
@@ -64,7 +64,7 @@ def _candidates(pictures: Table, index: Index) -> Table:
     return pairs.select(*PAIRS.names, "similarity", "trains", "label").cache()
 
 
-def _related(candidates: Table, pictures: Table, index: Index) -> Table | None:
+def _related(candidates: Table, pictures: Table, index: Snapshot) -> Table | None:
     """The candidates whose pixels are related; None if there are none."""
     found: list[Table] = []
     compared, size = 0, _FIRST_PAIRS
@@ -87,7 +87,7 @@ def _related(candidates: Table, pictures: Table, index: Index) -> Table | None:
     return Table.union(*found).cache() if found else None
 
 
-def _uniform_classes(related: Table, pictures: Table, index: Index) -> Table:
+def _uniform_classes(related: Table, pictures: Table, index: Snapshot) -> Table:
     """The `label` of each class in which any two images are related, as under a fixed camera.
 
     New images will resemble its training images just as much, so that is no unfair advantage.

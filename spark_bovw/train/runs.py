@@ -19,7 +19,7 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Checkpoint
 from spark_bovw.engine.checkpoints import with_retries
 from spark_bovw.errors import DamagedFileError, InputError, StorageError
-from spark_bovw.index.folder import IN_RUN, Index, IndexFolder, hashes_array
+from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot, hashes_array
 from spark_bovw.learning.metrics import accuracies
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.train.label_history import LabelTable
@@ -161,7 +161,7 @@ def set_aside(out: Location) -> None:
         (out / RUN).delete()
 
 
-def open_index(location: Location) -> Index:
+def open_index(location: Location) -> Snapshot:
     """Open an index or a run. A run of format 1, or without its stages, has only dictionaries."""
     if index := IndexFolder(location).read():
         return index
@@ -176,10 +176,10 @@ def open_index(location: Location) -> Index:
         raise InputError(f"{location} holds no index; spark-bovw index or run writes one")
     codebooks = load_codebooks(run.model)
     seen = dict.fromkeys(codebooks.dictionaries, hashes_array([]))
-    return Index(folder, folder.ledger(), run.run.settings, codebooks, seen)
+    return Snapshot(folder, folder.ledger(), run.run.settings, codebooks, seen)
 
 
-def open_finished(location: Location) -> Index:
+def open_finished(location: Location) -> Snapshot:
     """Open `--index` for a query. A run gives the whole archive's index, if it refers to one."""
     index = open_index(location)
     index.settings.refuse_flaws("--index")
@@ -197,13 +197,13 @@ def open_finished(location: Location) -> Index:
     return index
 
 
-def whole_index(index: Index) -> Index:
+def whole_index(index: Snapshot) -> Snapshot:
     """Return the whole archive's index if `index` covers only a run's labelled images."""
     whole = index.ledger.facts.get("stands_for")
     return (whole and IndexFolder(index.folder.root / whole).read()) or index
 
 
-def asking(location: Location, question: Callable[[Index], Result]) -> Result:
+def asking(location: Location, question: Callable[[Snapshot], Result]) -> Result:
     """Call `question` on the latest snapshot. Retry if an update removes its files meanwhile."""
     while True:
         index = with_retries(partial(open_finished, location))

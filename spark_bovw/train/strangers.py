@@ -6,7 +6,7 @@ import numpy as np
 
 from spark_bovw.common.arrow import distinct
 from spark_bovw.index.encodings import POINTER
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Share, segments_of, shares
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.decisions.strangers import FEWEST_IMAGES, SAMPLE_IMAGES, Strangers
@@ -14,7 +14,7 @@ from spark_bovw.learning.predictor import Predictor
 from spark_bovw.train.kernel_sample import Training
 
 
-def with_strangers(predictor: Predictor, training: Training, index: Index) -> Predictor:
+def with_strangers(predictor: Predictor, training: Training, index: Snapshot) -> Predictor:
     """Add a `Strangers` estimate, from a sample of unlabelled images and so of no test image."""
     images, _, _, settings = training
     store = index.store_for(predictor.codebooks, predictor.channels)

@@ -17,7 +17,7 @@ from spark_bovw.common.arrow import padded, schema_of, with_columns
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.errors import DamagedFileError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.quality import edge_width
 from spark_bovw.vision.signature import glance
@@ -31,7 +31,7 @@ _MOST_REPLACED = 16  # segments, whose widths each new segment searches for its 
 class EdgeWidths:
     folder: Location
 
-    def update(self, engine: Engine, index: Index) -> list[int]:
+    def update(self, engine: Engine, index: Snapshot) -> list[int]:
         """Measure what is lacking. Return each segment's number of images that cannot be read."""
         segments = index.ledger.files()
         names = {segment.name for segment in segments}

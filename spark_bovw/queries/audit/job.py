@@ -19,7 +19,7 @@ from spark_bovw.common.types import Floats, Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Share, VectorSegment, segments_of, shares
 from spark_bovw.learning.audit import FLAGS, SAMPLE_IMAGES, AuditOptions, Measures, Reference
 from spark_bovw.ledger import PublicTable
@@ -45,7 +45,7 @@ _SCORING = 2  # Raise it when a score's formula changes, so that stored results 
 def audit_index(location: Location, out: Location, settings: Settings, engine: Engine) -> Json:
     """Write the table, the CSV file and the page. Returns the counts of `flags` and `flagged`."""
 
-    def audit(index: Index) -> Json:
+    def audit(index: Snapshot) -> Json:
         claim(out, "audit", location)
         question = index.ledger.id, index.vectors, settings.audit.plain(), settings.seed, _SCORING
         answer = Answer(out, "audit", digest(question, str(location)))
@@ -59,7 +59,7 @@ def audit_index(location: Location, out: Location, settings: Settings, engine: E
 
 
 def _attempt(
-    index: Index, location: Location, answer: Answer, settings: Settings, engine: Engine
+    index: Snapshot, location: Location, answer: Answer, settings: Settings, engine: Engine
 ) -> Json:
     options, table = settings.audit, PublicTable(answer.table)
     with engine.stage("audit"):
@@ -98,7 +98,7 @@ def _attempt(
 
 
 def _reference(
-    index: Index, answer: Answer, edges: EdgeWidths, seed: int, engine: Engine
+    index: Snapshot, answer: Answer, edges: EdgeWidths, seed: int, engine: Engine
 ) -> Reference:
     """Return the reference that images are scored against.
 

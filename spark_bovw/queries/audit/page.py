@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from spark_bovw.common.arrow import distinct, first_rows
 from spark_bovw.common.types import Json
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.audit import FLAGS, AuditOptions
 from spark_bovw.queries.answers import Answer
 from spark_bovw.report import percent
@@ -26,7 +26,7 @@ def candidates(rows: pa.Table, options: AuditOptions) -> pa.Table:
 
 
 def audit_page(
-    index: Index,
+    index: Snapshot,
     location: Location,
     answer: Answer,
     options: AuditOptions,
@@ -75,7 +75,7 @@ def _shown(rows: pa.Table, flag: str, limit: float) -> tuple[pa.Table, pa.Table,
     )
 
 
-def _group(index: Index, rows: pa.Table, flag: str, limit: float, count: int) -> Group:
+def _group(index: Snapshot, rows: pa.Table, flag: str, limit: float, count: int) -> Group:
     def figures(some: pa.Table, style: str) -> list[Figure]:
         if flag == "unreadable":
             return [Figure(None, row["image_id"], row["reason"]) for row in some.to_pylist()]

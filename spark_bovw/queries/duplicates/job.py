@@ -16,7 +16,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, count_of, equals, read_table, write_table
 from spark_bovw.errors import InputError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.neighbours import NEAREST
 from spark_bovw.learning.search.spares import ORIGINAL
 from spark_bovw.queries.answers import DUPLICATES, RULES, Answer
@@ -44,7 +44,7 @@ def find_duplicates(
 ) -> Json:
     """Write the table, the CSV file and the page, and return their counts."""
 
-    def find(*indexes: Index) -> Json:
+    def find(*indexes: Snapshot) -> Json:
         if against and indexes[0].folder.root.resolved() == indexes[1].folder.root.resolved():
             raise InputError("--against names the index itself; leave it out")
         claim(out, "duplicates", location, against)

@@ -19,7 +19,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, by_chunk
 from spark_bovw.index.describer import encoded_again
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.neighbours import Source, Space
 from spark_bovw.index.segments import load_projection, require_pca, vectors_at
 from spark_bovw.learning.encoding import Codebooks
@@ -38,12 +38,12 @@ class Search:
     by_vector: Space | None
     by_signature: Space | None
     by_palette: Space | None
-    other: Index | None
+    other: Snapshot | None
     """The index whose pictures are sought, if it is not the seekers' own."""
     vectors: str | None
 
     @classmethod
-    def of(cls, indexes: Sequence[Index], pictures: Sequence[Table], seed: int) -> "Search":
+    def of(cls, indexes: Sequence[Snapshot], pictures: Sequence[Table], seed: int) -> "Search":
         """`pictures` has a cached table of pictures for each index."""
         index, last, members = indexes[0], indexes[-1], pictures[-1]
         stored, own = (Source((), partial(vectors_at, each.vector_store)) for each in (last, index))

@@ -18,7 +18,7 @@ from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Table, equals
 from spark_bovw.errors import InputError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.related import PAIRS, Source, verified
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
@@ -34,7 +34,7 @@ REMEMBERED = schema_of(_BRIEF, _LISTS, "hash", "location")
 
 
 def related(
-    indexes: Sequence[Index], files: Sequence[Table], folder: Location, seed: int
+    indexes: Sequence[Snapshot], files: Sequence[Table], folder: Location, seed: int
 ) -> tuple[Table, Json]:
     """Return the cached pairs of hashes, `left` and `right`, whose pixels are related, and counts.
 

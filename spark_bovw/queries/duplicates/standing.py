@@ -13,7 +13,7 @@ from spark_bovw.common.randomness import digest
 from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import SEGMENT_ROWS
 from spark_bovw.ledger import rows_of
 from spark_bovw.queries.duplicates.companions import LISTED, listed_beside, with_companions
@@ -34,7 +34,7 @@ _NAMES_ITS_PLACE = f"""(instr({_PATH}, '/' || label || '/') > 0
 class Side:
     """The index that is checked, or the one that it is checked against."""
 
-    index: Index
+    index: Snapshot
     given: Location
     """The folder that the user named, which may be a run's."""
     is_reference: bool = False

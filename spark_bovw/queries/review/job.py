@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import unquoted
 from spark_bovw.ledger import Ledger
 from spark_bovw.predict.table import LEDGER
@@ -36,7 +36,7 @@ class Picks:
     """Those under which the pictures are read."""
     run: Run | None
     """The run that the labels are for, if it is known."""
-    index: Index | None = None
+    index: Snapshot | None = None
     has_model: bool = True
     are_guesses: bool = False
     """Whether the suggestions come from the classes' names alone."""
@@ -90,7 +90,7 @@ class Review:
         model: Location | None,
         names: Sequence[str],
         question: Question | None,
-        index: Index,
+        index: Snapshot,
     ) -> Picks:
         claim_file(self.file, *index.folder.places)
         seed, predictor, run = self.settings.seed, None, None

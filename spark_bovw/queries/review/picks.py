@@ -15,7 +15,7 @@ from spark_bovw.common.types import Mask
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.index.describer import encoded_again
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.sampling import seeded_sample
 from spark_bovw.index.segments import SEGMENT_ROWS, Sample, segments_of, shares, vectors_at
 from spark_bovw.index.words import Words
@@ -47,13 +47,13 @@ ALL_LABELLED = (
 )
 
 
-def pool_of(index: Index, seed: int) -> Sample:
+def pool_of(index: Snapshot, seed: int) -> Sample:
     """The images to pick from."""
     return Sample.join([share.read() for share in shares(segments_of(index), _POOL, seed)])
 
 
 def pool_among(
-    index: Index, question: Question, labelled: pa.Array, seed: int, engine: Engine
+    index: Snapshot, question: Question, labelled: pa.Array, seed: int, engine: Engine
 ) -> Sample:
     """Like `pool_of`, but only from the images that meet a condition.
 
@@ -78,7 +78,7 @@ def pool_among(
 
 
 def pick(
-    index: Index,
+    index: Snapshot,
     pool: Sample,
     predictor: Predictor | None,
     runs: list[Location],
@@ -109,7 +109,7 @@ def pick(
 
 
 def pick_by_names(
-    index: Index, pool: Sample, classes: Sequence[str], count: int, seed: int
+    index: Snapshot, pool: Sample, classes: Sequence[str], count: int, seed: int
 ) -> pa.Table:
     """Rows of `PLACED` with a `suggested` class, the surest of each first.
 
@@ -168,7 +168,7 @@ def _is_labelled(hashes: pa.ChunkedArray, runs: list[Location]) -> Mask:
 
 
 def _picked(
-    index: Index, predictor: Predictor | None, pool: Sample, count: int, seed: int
+    index: Snapshot, predictor: Predictor | None, pool: Sample, count: int, seed: int
 ) -> Sample:
     if predictor is None:
         return pool.take(typical(pool.vectors, count, seed))
@@ -187,7 +187,7 @@ def _picked(
 
 
 def _encoded(
-    index: Index, predictor: Predictor, pool: Sample, count: int, seed: int
+    index: Snapshot, predictor: Predictor, pool: Sample, count: int, seed: int
 ) -> Iterator[tuple[Sample, Encodings]]:
     if store := index.store_for(predictor.codebooks, predictor.channels):
         for some in pool.by_chunks(_BATCH):

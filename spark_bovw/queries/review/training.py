@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 from spark_bovw.errors import InputError, StorageError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 from spark_bovw.train.runs import RUN, Run
@@ -49,7 +49,7 @@ def _runs_below(parent: Location) -> Iterator[Run]:
 
 def training_steps(
     run: Run | None,
-    index: Index | None,
+    index: Snapshot | None,
     labels: Sequence[Location],
     folder: Location,
     *,
@@ -84,7 +84,7 @@ def _going_on(run: Run, labels: Sequence[Location]) -> Step:
 
 
 def _from_index(
-    index: Index, labels: Sequence[Location], folder: Location, *, has_model: bool
+    index: Snapshot, labels: Sequence[Location], folder: Location, *, has_model: bool
 ) -> Step:
     """Go on from the run on this archive that lies beside the page, or else start one there."""
     for number in count(1):

@@ -11,7 +11,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.queries.select import labelled
 from spark_bovw.queries.select.conversion import Conversion
 from spark_bovw.queries.select.data_set import claim_data_set, write_data_set
@@ -43,7 +43,7 @@ def select_images(
 ) -> Json:
     """Write the selection. Returns the count of `images`, and for a data set of files `written`."""
 
-    def attempt(index: Index) -> Json:
+    def attempt(index: Snapshot) -> Json:
         known = KnownLabels.of(location, index, selection.labels, settings.ingest)
         out, archive = selection.out, known.archive.location
         inputs = [*index.folder.places, *selection.question.tables.values(), *selection.labels]
@@ -58,7 +58,7 @@ def select_images(
     return asking(location, attempt)
 
 
-def _select(index: Index, known: KnownLabels, selection: Selection, engine: Engine) -> Json:
+def _select(index: Snapshot, known: KnownLabels, selection: Selection, engine: Engine) -> Json:
     out = selection.out
     with engine.shown("select"):
         engine.expect(index.ledger.rows)

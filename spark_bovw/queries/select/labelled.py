@@ -6,7 +6,7 @@ from spark_bovw.archive.entries import MARK, tags_of
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Engine, Table, count_of, equals, literal
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.queries.select.rows import ROWS, Question
 from spark_bovw.queries.select.spares import with_labels_of_copies
 from spark_bovw.train.known_labels import KnownLabels, with_tags_as_label
@@ -25,7 +25,7 @@ def is_tagged_in(column: str) -> str:
     return f"(substr({column}, 1, 1) = {literal(MARK)})"
 
 
-def chosen_rows(engine: Engine, index: Index, question: Question, known: KnownLabels) -> Table:
+def chosen_rows(engine: Engine, index: Snapshot, question: Question, known: KnownLabels) -> Table:
     """Return cached rows of `ROWS` and `KNOWN`, with `rival_labels` and `is_inherited`."""
     joined = question.joined(engine, index).checkpoint()
     facts = known.of_images(joined)

@@ -12,7 +12,7 @@ from spark_bovw.engine import Engine, Table, count_of, quoted, read_table
 from spark_bovw.engine.condition import Condition
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
-from spark_bovw.index.folder import Index
+from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.pictures import FACTS, PUBLIC_FACTS
 from spark_bovw.ledger import rows_of
 from spark_bovw.predict.table import TABLE
@@ -78,11 +78,11 @@ class Question:
     def has_predictions(self) -> bool:
         return TABLE in self.tables
 
-    def rows(self, engine: Engine, index: Index) -> Table:
+    def rows(self, engine: Engine, index: Snapshot) -> Table:
         """The rows of `joined` that meet the condition, cached."""
         return self.matching(self.joined(engine, index), index)
 
-    def joined(self, engine: Engine, index: Index) -> Table:
+    def joined(self, engine: Engine, index: Snapshot) -> Table:
         """A row of `ROWS` for each of the index's images, with the joined columns."""
         rows = rows_of(engine, index.ledger, schema_of(ROWS, "status")).where(IS_ACCEPTED)
         rows = rows.select(*ROWS.names).cache()
@@ -95,7 +95,7 @@ class Question:
     def uses(self, columns: Collection[str]) -> bool:
         return self.condition is not None and not self.condition.columns.isdisjoint(columns)
 
-    def matching(self, rows: Table, index: Index) -> Table:
+    def matching(self, rows: Table, index: Snapshot) -> Table:
         if self.condition is None:
             return rows
         if self.uses(FACTS.names) and rows.where("width IS NULL").count():
@@ -145,7 +145,7 @@ def _tables_in(folder: Location) -> dict[str, Location]:
     return tables
 
 
-def _joined(rows: Table, kind: _Kind, table: Location, index: Index) -> Table:
+def _joined(rows: Table, kind: _Kind, table: Location, index: Snapshot) -> Table:
     """Join a command's table to the rows, and warn or raise if it is older than the index.
 
     An outdated table would otherwise include or exclude images silently.
