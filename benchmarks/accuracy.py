@@ -47,7 +47,9 @@ def _compared(before: list[float], after: list[float]) -> Row:
 
 
 def main() -> None:
-    presets, weights, solvers = [], list[Row](), []
+    presets = []
+    weights = list[Row]()
+    solvers = []
     for preset in HANDCRAFTED:
         row = [f"`{preset}`"]
         for data in BOTH:

@@ -12,7 +12,8 @@ from benchmarks.support.experiment import encoded, matrix, outcomes
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import interleave, use_one_core
 
-_SPLITS, _TIMED_IMAGES = 3, 30
+_SPLITS = 3
+_TIMED_IMAGES = 30
 
 
 def main() -> None:

@@ -28,8 +28,12 @@ from spark_bovw.vision.decode import decode, is_flat
 from spark_bovw.vision.levels import Levels
 from spark_bovw.vision.signature import signature
 
-_PAGE, _OF_EACH_KIND, _MANY = "benchmarks.md", 40, 200_000
-_EXAMPLES, _ROUNDS, _SEEDS = 5, (43, 42), range(10)
+_PAGE = "benchmarks.md"
+_OF_EACH_KIND = 40
+_MANY = 200_000
+_EXAMPLES = 5
+_ROUNDS = (43, 42)
+_SEEDS = range(10)
 _CLEANVISION = """
 import sys; from cleanvision import Imagelab
 lab = Imagelab(sys.argv[1], verbose=False)
@@ -48,7 +52,8 @@ def _flags(images: Path, folder: Path) -> dict[str, list[str]]:
 
 def _with_junk(folder: Path) -> None:
     """Some of Caltech-101's photos are spoiled, each kind into a folder of its own."""
-    random, files = np.random.default_rng(0), OBJECTS.files
+    random = np.random.default_rng(0)
+    files = OBJECTS.files
     kinds = [*np.repeat([*SPOILERS, "unreadable"], _OF_EACH_KIND), *["untouched"] * len(files)]
     for number, kind in zip(random.permutation(len(files)), kinds, strict=False):
         data = files[number].read_bytes()
@@ -62,10 +67,12 @@ def _with_junk(folder: Path) -> None:
 
 def junk() -> None:
     """CleanVision stops at a file that is cut short, so it is not given those."""
-    _with_junk(images := (folder := fresh("junk")) / "images")
+    folder = fresh("junk")
+    images = folder / "images"
+    _with_junk(images)
     flags = _flags(images, folder)
     shutil.rmtree(images / "unreadable")
-    theirs = {*quietly([sys.executable, "-c", _CLEANVISION, str(images)]).splitlines()}
+    theirs = set(quietly([sys.executable, "-c", _CLEANVISION, str(images)]).splitlines())
 
     def row(title: str, *kinds: str) -> Row:
         names = [name for name in flags if name.partition("/")[0] in kinds]
@@ -82,7 +89,9 @@ def junk() -> None:
     rows = [row(f"`{kind}`", kind) for kind in (*SPOILERS, "unreadable")]
     rows += [row("All that can be read", *SPOILERS), row("Untouched photos", "untouched")]
     for data in (TILES, SCENES):
-        flagged = np.mean([*map(bool, _flags(data.folder, fresh(f"audit-{data.name}")).values())])
+        flagged = np.mean(
+            list(map(bool, _flags(data.folder, fresh(f"audit-{data.name}")).values()))
+        )
         rows.append((f"{data.title}, untouched", f"{flagged:.1%}", "", ""))
     publish(
         _PAGE, "junk", ["Images", "Flagged", "With that flag", "CleanVision"], rows, timed=False
@@ -101,9 +110,10 @@ def _without_statistics(data: bytes) -> object:
 
 def cost() -> None:
     use_one_core()
-    photos, folder = OBJECTS.sample(500), fresh("audit-cost")
+    photos = OBJECTS.sample(500)
+    folder = fresh("audit-cost")
     works = partial(examined, USUAL_LIMITS, Levels()), _without_statistics
-    now, before = interleave(*(lambda w=w: [*map(w, photos)] for w in works), rounds=7)
+    now, before = interleave(*(lambda w=w: list(map(w, photos)) for w in works), rounds=7)
     indexing = seconds(partial(spark_bovw, "index", images=OBJECTS.folder, out=folder / "photos"))
     added = (now - before) / len(photos) * len(OBJECTS.files) / 2  # on two cores
     rows = [
@@ -134,7 +144,8 @@ def cost() -> None:
 
 def _accepted(seed: int, index: Path) -> Iterator[tuple[float, float]]:
     """Precision and recall over the archive: of the examples alone, and after both rounds."""
-    random, folder = np.random.default_rng(seed), fresh("wanted")
+    random = np.random.default_rng(seed)
+    folder = fresh("wanted")
     wanted = random.choice(sorted({file.parent.name for file in OBJECTS.files}), 3, replace=False)
     truth = {str(f): f.parent.name if f.parent.name in wanted else "other" for f in OBJECTS.files}
     known = [
@@ -166,11 +177,10 @@ def _accepted(seed: int, index: Path) -> Iterator[tuple[float, float]]:
             rows = pq.read_table(folder / "scored/predictions").to_pylist()
             found = [r for r in rows if r["decision"] == "accept" and r["label"] in wanted]
             right = sum(row["label"] == truth[row["location"]] for row in found)
-            yield right / max(1, len(found)), right / np.isin([*truth.values()], wanted).sum()
+            yield right / max(1, len(found)), right / np.isin(list(truth.values()), wanted).sum()
         if count:
-            run(
-                "review", model=folder / "run", count=count, out=(picked := folder / f"{count}.csv")
-            )
+            picked = folder / f"{count}.csv"
+            run("review", model=folder / "run", count=count, out=picked)
             with picked.open(encoding="utf-8-sig", newline="") as file:
                 known += [normpath(folder / row["path"]) for row in csv.DictReader(file)]
 
@@ -178,7 +188,7 @@ def _accepted(seed: int, index: Path) -> Iterator[tuple[float, float]]:
 def wanted() -> None:
     index = WORK / "index-objects"
     spark_bovw("index", images=OBJECTS.folder, out=index, config="network-fast")
-    found = np.array([[*_accepted(seed, index)] for seed in _SEEDS])
+    found = np.array([list(_accepted(seed, index)) for seed in _SEEDS])
     titles = "15 examples", "And 85 more, in two rounds"
     rows = [(title, *map(percent, found[:, n].T)) for n, title in enumerate(titles)]
     publish(_PAGE, "wanted", ["Labels", "Precision", "Recall"], rows, timed=False)

@@ -21,7 +21,8 @@ from spark_bovw.train.scoring import ranking
 
 _GOOD = "Free"
 _RULE = (f"decision.normal={_GOOD}", "decision.max_miss=0.1")
-_CHOICES, _LEFT_OUT = range(100, 110), 3
+_CHOICES = range(100, 110)
+_LEFT_OUT = 3
 
 
 def surfaces() -> None:
@@ -33,8 +34,10 @@ def surfaces() -> None:
 
 
 def _outcomes(metrics: Json) -> Row:
-    counts, good = np.array(metrics["confusion_matrix"]), metrics["classes"].index(_GOOD)
-    own, defects = metrics["decisions"]["per_class"][_GOOD], np.delete(counts, good, axis=0)
+    counts = np.array(metrics["confusion_matrix"])
+    good = metrics["classes"].index(_GOOD)
+    own = metrics["decisions"]["per_class"][_GOOD]
+    defects = np.delete(counts, good, axis=0)
     passed = metrics["decisions"]["accepted_as"][_GOOD] - (own["accept"] - own["wrong"])
     stopped = 1 - (own["accept"] - own["wrong"]) / counts[good].sum()
     return (
@@ -68,11 +71,9 @@ def _trained(preset: str, rows: Integers) -> Predictor:
     index, (images, _) = scenes(preset)
     classes, labels = np.unique(classes_of(images)[rows], return_inverse=True)
     chosen = images.take(rows)
-    encodings, hashes = (
-        index.store.read(chosen, index.settings.channels),
-        chosen["hash"].to_pylist(),
-    )
-    names = [*map(str, classes)]
+    encodings = index.store.read(chosen, index.settings.channels)
+    hashes = chosen["hash"].to_pylist()
+    names = list(map(str, classes))
     return in_memory.fit_predictor(
         index.settings, index.codebooks, encodings, labels, names, hashes
     )
@@ -80,7 +81,8 @@ def _trained(preset: str, rows: Integers) -> Predictor:
 
 def _strangers(preset: str) -> Iterator[tuple[float, ...]]:
     index, (images, _) = scenes(preset)
-    labels, encodings = classes_of(images), index.store.read(images, index.settings.channels)
+    labels = classes_of(images)
+    encodings = index.store.read(images, index.settings.channels)
     random = np.random.default_rng(0)
     frames = [np.full((256, 256), level, np.uint8) for level in (0, 128, 255)]
     frames += [random.normal(128, s, (256, 256)).clip(0, 255).astype(np.uint8) for s in (3, 20, 80)]
@@ -88,10 +90,8 @@ def _strangers(preset: str) -> Iterator[tuple[float, ...]]:
     for seed in _CHOICES:
         is_new = np.isin(labels, np.random.default_rng(seed).choice(15, _LEFT_OUT, replace=False))
         drawn = training_rows(labels, seed)
-        predictor, tests = (
-            _trained(preset, drawn[~is_new[drawn]]),
-            np.delete(np.arange(len(labels)), drawn),
-        )
+        predictor = _trained(preset, drawn[~is_new[drawn]])
+        tests = np.delete(np.arange(len(labels)), drawn)
         margins, novelty, decisions = predictor.judge(select(encodings, tests))
         assert decisions is not None
         yield (
@@ -105,7 +105,7 @@ def _strangers(preset: str) -> Iterator[tuple[float, ...]]:
 def novelty() -> None:
     rows = []
     for preset in ("default", "network"):
-        ours, top, *unknown = np.array([*_strangers(preset)]).T
+        ours, top, *unknown = np.array(list(_strangers(preset))).T
         areas = (f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (ours, top))
         rows.append((f"`{preset}`", *areas, *(f"{each.mean():.1%}" for each in unknown)))
     header = ["Preset", "`novelty`", "Top margin", "Ordinary images unknown", "Odd frames unknown"]
@@ -116,7 +116,8 @@ def cost() -> None:
     def score(predictor: Predictor) -> None:
         ranking(predictor, in_memory.encode(predictor.codebooks, images), 3)
 
-    images, rows = SCENES.sample(128), []
+    images = SCENES.sample(128)
+    rows = []
     for preset in ("fast", "default"):
         whole = _trained(preset, training_rows(classes_of(scenes(preset)[1].images), 0))
         use_one_core()

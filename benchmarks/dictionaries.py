@@ -34,7 +34,8 @@ def main() -> None:
     builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", "4g")
     session = builder.config("spark.ui.enabled", "false").getOrCreate()
     job = encoded(SCENES, "paper", fresh("dictionaries"), {})
-    folder, extracted = job.stages.folder("extract"), job.stages.manifests["extract"]
+    folder = job.stages.folder("extract")
+    extracted = job.stages.manifests["extract"]
     files = [folder / name for name in extracted["shards"]]
     images = [image for file in files for image in read_descriptors(file).values()]
     sample = join(images)["sift"].values.astype(np.float32)
@@ -53,11 +54,13 @@ def main() -> None:
 
     def with_ours() -> None:
         describer = job.index.folder.describer(Location.parse(SCENES.folder), job.settings)
-        with (engine := job.stages.engine).scope():
+        engine = job.stages.engine
+        with engine.scope():
             dictionaries.learn(engine, folder, extracted, describer, job.settings)
 
     times = interleave(with_ours, with_faiss, with_mllib, rounds=_ROUNDS, warm_up=False)
-    yardstick, table = _distortions(sample, found["faiss, 20 iterations"]), []
+    yardstick = _distortions(sample, found["faiss, 20 iterations"])
+    table = []
     for (name, words), each in zip(found.items(), times, strict=True):
         excess = ", ".join(f"{x:+.1%}" for x in _distortions(sample, words) / yardstick - 1)
         table.append((name, duration(each), with_range(each / times[0]), excess))

@@ -31,9 +31,16 @@ from spark_bovw.storage.location import Location
 from spark_bovw.train.models import load_model
 from spark_bovw.vision.signature import as_rows, glance, signature
 
-_PAGE, _SEEDS = "benchmarks.md", range(5)
-_RUN, _TRAINING, _TESTS, _HIDDEN = 25, 200, 150, 6
-_FRAME, _FLAW, _TILE, _FRAMES = (4000, 3000), 30, 448, (10, 10)
+_PAGE = "benchmarks.md"
+_SEEDS = range(5)
+_RUN = 25
+_TRAINING = 200
+_TESTS = 150
+_HIDDEN = 6
+_FRAME = (4000, 3000)
+_FLAW = 30
+_TILE = 448
+_FRAMES = (10, 10)
 
 
 class Split(NamedTuple):
@@ -47,7 +54,8 @@ class Split(NamedTuple):
 
 def split(seed: int) -> Split:
     """One part's exposures have neighbouring numbers, so runs of them are dealt out together."""
-    random, files = np.random.default_rng(seed), TILES.files
+    random = np.random.default_rng(seed)
+    files = TILES.files
     order = np.argsort([int(re.findall(r"\d+", file.stem)[-1]) for file in files])
     is_good = np.array([files[n].parent.name == "Free" for n in order])
 
@@ -75,7 +83,8 @@ def fitted(
     folds = examples.deal_folds(
         as_rows([signature(g.image) for g in glances]), rows.astype(str).tolist()
     )
-    joined, dictionaries = [join([*map(described, rows[folds == n])]) for n in np.unique(folds)], {}
+    joined = [join(list(map(described, rows[folds == n]))) for n in np.unique(folds)]
+    dictionaries = {}
     for name, channel in settings.channels.items():
         points = (channel.points(each[channel.descriptor], None) for each in joined)
         words = [examples.varied_examples(each, channel.words) for each in points]
@@ -132,9 +141,11 @@ def tiles() -> None:
     import torch
 
     torch.set_grad_enabled(False)
-    splits, rows = [*map(split, _SEEDS)], list[Row]()
+    splits = list(map(split, _SEEDS))
+    rows = list[Row]()
     for preset in ("flaws-plain", "flaws"):
-        described = _describer(settings := with_weights(load_settings(preset)))
+        settings = with_weights(load_settings(preset))
+        described = _describer(settings)
         models = [fitted(settings, described, each.training) for each in splits]
         found = [outcome(m, described, s) for m, s in zip(models, splits, strict=True)]
         rows.insert(0, _figures(f"`{preset}`", found))
@@ -162,7 +173,9 @@ def speed() -> None:
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)
     use_one_core()
-    settings, some, rows = with_weights(load_settings("flaws")), TILES.sample(4), []
+    settings = with_weights(load_settings("flaws"))
+    some = TILES.sample(4)
+    rows = []
     ours = fitted(settings, _describer(settings), split(0).training[:60])
     for backbone, length, share in (("resnet18", 384, 0.01), ("resnet50", 1536, 0.1)):
         theirs = PatchcoreModel(["layer2", "layer3"], backbone, pre_trained=False).eval()
@@ -199,14 +212,17 @@ def _frames(seed: int, count: int) -> Iterator[Image.Image]:
 
 
 def large() -> None:
-    folder, random = fresh("flaws-large"), np.random.default_rng(0)
+    folder = fresh("flaws-large")
+    random = np.random.default_rng(0)
     training, tests = _FRAMES
     good = [(f"{n}.jpg", as_jpeg(frame)) for n, frame in enumerate(_frames(1, training + tests))]
     write_files(folder, "good", good[:training])
     write_files(folder, "new", good[training:])
-    places, flawed = random.uniform(_FLAW, np.subtract(_FRAME, _FLAW), (tests, 2)), []
+    places = random.uniform(_FLAW, np.subtract(_FRAME, _FLAW), (tests, 2))
+    flawed = []
     for place, frame in zip(places, _frames(2, tests), strict=True):
-        arm = _FLAW / 2 * np.array([np.cos(angle := random.uniform(0, np.pi)), np.sin(angle)])
+        angle = random.uniform(0, np.pi)
+        arm = _FLAW / 2 * np.array([np.cos(angle), np.sin(angle)])
         ImageDraw.Draw(frame).line([*(place - arm), *(place + arm)], 60, 4)
         flawed.append(as_jpeg(frame))
     rows = []

@@ -12,14 +12,17 @@ _CHANNEL = 'channels.added={descriptor="sift8", words=100}'
 
 
 def main() -> None:
-    folder, files = fresh("reuse"), SCENES.files
+    folder = fresh("reuse")
+    files = SCENES.files
     folder.mkdir(parents=True)
     wrong = zip(files[:: len(files) // _CORRECTED], files[::-1][:_CORRECTED], strict=False)
     lines = (f"{file},{other.parent.name}\n" for file, other in wrong)
-    (labels := folder / "labels.csv").write_text("".join(["path,label\n", *lines]), "utf-8")
+    labels = folder / "labels.csv"
+    labels.write_text("".join(["path,label\n", *lines]), "utf-8")
     split = f"split.train_per_class={SCENES.train_per_class}"
     run = partial(spark_bovw, "run", split, images=SCENES.folder)
-    first, second = folder / "first", folder / "second"
+    first = folder / "first"
+    second = folder / "second"
     trials = {
         "The first `run`": (first, partial(run, config="accurate")),
         f"`run --index`, {_CORRECTED} labels changed": (
@@ -31,7 +34,8 @@ def main() -> None:
             partial(run, _CHANNEL, config="accurate"),
         ),
     }
-    rows, times = list[Row](), list[float]()
+    rows = list[Row]()
+    times = list[float]()
     for title, (out, command) in trials.items():
         times.append(seconds(partial(command, out=out)))
         encode = read_json(out / "run.json")["stages"]["encode"]

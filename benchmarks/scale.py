@@ -20,7 +20,8 @@ from benchmarks.support.tables import Row, change, publish
 
 _SIZES = {"shards": (100_000, 1_000_000), "loose": (25_000, 250_000)}
 _TEST_SHARE = 0.1
-_SIDE, _CROPS = 32, 4
+_SIDE = 32
+_CROPS = 4
 RECIPE = Path(__file__).with_suffix(".toml")
 _WRITERS = {"shards": write_shards, "loose": write_files}
 
@@ -35,7 +36,8 @@ class Step:
 
 def crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
     """A few random parts of each of Scene-15's images. A name after its end makes each distinct."""
-    random, sources = np.random.default_rng(seed), SCENES.files
+    random = np.random.default_rng(seed)
+    sources = SCENES.files
     for source, numbers in zip(sources, np.array_split(range(count), len(sources)), strict=True):
         image = Image.open(source).reduce(4)
         corners = random.uniform(0, np.subtract(image.size, _SIDE), (_CROPS, 2))
@@ -52,8 +54,10 @@ def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
 
 
 def _trial(kind: str, count: int) -> dict[str, Step]:
-    folder, steps = fresh("scale"), {}
-    images, run = folder / "images", folder / "run"
+    folder = fresh("scale")
+    steps = {}
+    images = folder / "images"
+    run = folder / "run"
     _WRITERS[kind](images, "" if kind == "loose" else "all", crops(count, 0))
     split = f"split.test_fraction={_TEST_SHARE}"
     steps["run"] = _step("run", split, images=images, out=run, config=RECIPE)
@@ -65,7 +69,8 @@ def _trial(kind: str, count: int) -> dict[str, Step]:
 
 def _growth(small: dict[str, Step], large: dict[str, Step]) -> Iterator[Row]:
     for command, step in small.items():
-        before, after = step.usage, large[command].usage
+        before = step.usage
+        after = large[command].usage
         peaks = (change(before.peaks[kind] / 1e6, after.peaks[kind] / 1e6) for kind in before.peaks)
         yield f"`{command}`", change(before.seconds, after.seconds), *peaks
 

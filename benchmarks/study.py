@@ -46,7 +46,8 @@ def _measure(method: Method, data: DataSet) -> tuple[dict[int, Row], Row]:
     """A row of accuracies for each protocol, and a row of costs."""
     smallest = {"split.train_per_class": min(_PROTOCOLS[data])}
     job = encoded(data, "paper", fresh("study"), method.overrides | smallest)
-    matrices, rows = {name: matrix(job, name) for name in job.settings.channels}, dict[int, Row]()
+    matrices = {name: matrix(job, name) for name in job.settings.channels}
+    rows = dict[int, Row]()
     for per_class in _PROTOCOLS[data]:
         found = outcomes(job, matrices, per_class)
         ours = percent([o.mean_class_accuracy for o in found]), percent([o.accuracy for o in found])
@@ -62,7 +63,8 @@ def _measure(method: Method, data: DataSet) -> tuple[dict[int, Row], Row]:
 
 def main() -> None:
     encoded(SCENES, "paper", fresh("study"), {"ingest.limit": 100, "split.train_per_class": 2})
-    accuracies, costs = defaultdict[int, list[Row]](list), list[Row]()
+    accuracies = defaultdict[int, list[Row]](list)
+    costs = list[Row]()
     for data in _PROTOCOLS:  # The run above has started Spark and its workers.
         for method in METHODS:
             rows, cost = _measure(method, data)

@@ -20,11 +20,16 @@ from benchmarks.support.tables import Row, publish
 from benchmarks.support.timing import interleave, seconds, with_range
 from spark_bovw.cli import main as command
 
-_SIZES, _SIZES_FOR_DUPLICATES = (100_000, 1_000_000), (10_000, 100_000)
+_SIZES = (100_000, 1_000_000)
+_SIZES_FOR_DUPLICATES = (10_000, 100_000)
 _SIZES_FOR_SIMILAR = 10_000, 1_000_000
-_ADDED, _LABELS, _NIGHTS = 1000, 500, 3
-_TILE, _ONE_COPY_IN = 48, 100
-_DAYS, _EACH_DAY = 365, 20
+_ADDED = 1000
+_LABELS = 500
+_NIGHTS = 3
+_TILE = 48
+_ONE_COPY_IN = 100
+_DAYS = 365
+_EACH_DAY = 20
 _HEADER = ["", "Smaller, seconds", "Larger, seconds", "Ratio"]
 
 Step = Callable[[Path, int], object]
@@ -127,11 +132,13 @@ def similar() -> None:
 
 def _tiles() -> Iterator[tuple[str, bytes]]:
     """Ninths of both data sets' photos, which share no pixel; and a few smaller copies of them."""
-    files, count = [*SCENES.files, *OBJECTS.files], 0
+    files = [*SCENES.files, *OBJECTS.files]
+    count = 0
     for number in np.random.default_rng(0).permutation(len(files)):
         image = Image.open(files[number]).convert("RGB").resize((3 * _TILE, 3 * _TILE))
         for left, top in _TILE * np.indices((3, 3)).reshape(2, -1).T:
-            tile, count = image.crop((left, top, left + _TILE, top + _TILE)), count + 1
+            tile = image.crop((left, top, left + _TILE, top + _TILE))
+            count = count + 1
             yield f"{count}.jpg", as_jpeg(tile)
             if count % _ONE_COPY_IN == 0:
                 yield f"{count}-copy.jpg", as_jpeg(tile.resize((3 * _TILE // 4,) * 2))
@@ -142,10 +149,13 @@ def _duplicates(folder: Path, _: int, out: str = "found") -> None:
 
 
 def duplicates() -> None:
-    tiles, folders, firsts = _tiles(), [], []
-    added = [[*islice(tiles, _ADDED)] for _ in range(_NIGHTS)]
+    tiles = _tiles()
+    folders = []
+    firsts = []
+    added = [list(islice(tiles, _ADDED)) for _ in range(_NIGHTS)]
     for count in _SIZES_FOR_DUPLICATES:
-        folders.append(folder := fresh(f"updates/duplicates-{count}"))
+        folder = fresh(f"updates/duplicates-{count}")
+        folders.append(folder)
         write_shards(folder / "images", "all", islice(tiles, count))
         _index(folder)
         firsts.append([seconds(partial(_duplicates, folder, 0))])
@@ -165,8 +175,10 @@ def duplicates() -> None:
 
 def year() -> None:
     """The updates run in this process, since each would otherwise spend its time on imports."""
-    folder, images = fresh("updates/year"), [*islice(_tiles(), _ADDED + _DAYS * _EACH_DAY)]
-    archive, indexes = folder / "images", [folder / "once", folder / "nightly"]
+    folder = fresh("updates/year")
+    images = list(islice(_tiles(), _ADDED + _DAYS * _EACH_DAY))
+    archive = folder / "images"
+    indexes = [folder / "once", folder / "nightly"]
     for day, (start, end) in enumerate(pairwise([0, *range(_ADDED, len(images) + 1, _EACH_DAY)])):
         write_files(archive, f"{day:03}", images[start:end])
         words = f"--images={archive}", f"--out={indexes[1]}", f"--config={RECIPE}"
@@ -178,7 +190,8 @@ def year() -> None:
     (folder / "labels.csv").write_text("".join(["path,label\n", *lines]), "utf-8")
 
     def ask(question: str, index: Path, **options: object) -> None:
-        shutil.rmtree(out := index.with_name(f"{index.name}-{question}"), ignore_errors=True)
+        out = index.with_name(f"{index.name}-{question}")
+        shutil.rmtree(out, ignore_errors=True)
         options |= {"model": f"{index}-run"} if question in ("predict", "review") else {}
         file = out / "page.html" if question in ("similar", "review") else out
         spark_bovw(question, index=index, out=file, **options)

@@ -50,7 +50,8 @@ def stored(request, tmp_path):
 )
 def test_models_predict_what_they_did(stored, model, table):
     then = {name: row for name, row in rows(stored / table).items() if row["label"]}
-    loaded, files = Model.load(stored / model), [stored / "images" / name for name in then]
+    loaded = Model.load(stored / model)
+    files = [stored / "images" / name for name in then]
     assert loaded.predict(files) == [row["label"] for row in then.values()]
     for column, now in (("score", loaded.margins), ("probability", loaded.probabilities)):
         expected = [row[column] for row in then.values()]
@@ -61,7 +62,8 @@ def test_a_run_gives_its_report_and_explains(stored):
     cli("report", out=stored / "run")
     page = (stored / "run/report.html").read_text("utf-8")
     assert all(name in page for name in (*metrics(stored / "run")["weights"], "down/empty.png"))
-    image, picture = stored / "images/down/000.png", stored / "why.png"
+    image = stored / "images/down/000.png"
+    picture = stored / "why.png"
     assert "down" in cli("explain", model=stored / "run", image=image, out=picture).stdout
     assert Image.open(picture).width > Image.open(image).width
 
@@ -85,13 +87,16 @@ def test_a_model_from_before_decisions_gives_none(stored):
 
 @pytest.mark.parametrize("stored", [3], indirect=True)
 def test_format_3_goes_on_from_its_snapshots_after_a_move(stored, monkeypatch):
-    images, index = stored / "images", stored / "index"
-    vectors, scored = rows(index / "vectors"), verdicts(stored / "scored/predictions")
+    images = stored / "images"
+    index = stored / "index"
+    vectors = rows(index / "vectors")
+    scored = verdicts(stored / "scored/predictions")
     (retained,) = index.glob("_index/retained/*")
     monkeypatch.setattr("spark_bovw.index.retention.now", lambda: int(retained.name[:10]))
     write_folder(images / "away", collection(1, seed=7))
     cli("index", images=images, out=index)
-    assert (summary(index)["described"], summary(index)["images"]["accepted"]) == (0, 21)
+    assert summary(index)["described"] == 0
+    assert summary(index)["images"]["accepted"] == 21
     assert rows(index / "vectors").items() > vectors.items()
     cli("predict", model=stored / "published", index=index, out=stored / "scored")
     assert summary(stored / "scored")["scored"] == 3 + 1  # The rejected file has no hash.
@@ -121,13 +126,15 @@ def more(tmp_path):
 
 
 def test_format_1_predictions_go_on_without_their_images(more):
-    before, out = verdicts(more / "incremental/predictions"), more / "incremental"
+    before = verdicts(more / "incremental/predictions")
+    out = more / "incremental"
     new = (more / "archive/down/000.png").read_bytes()
     spoil(*more.glob("archive/**/*.*"))
     write_folder(more / "archive", {"new.png": new})
     outcome = cli("predict", model=more / "whole-run", images=more / "archive", out=out)
     assert verdicts(out / "predictions") == before | {"new.png": before["down/000.png"]}
-    assert (summary(out)["scored"], summary(out)["dropped"]) == (1, 0)
+    assert summary(out)["scored"] == 1
+    assert summary(out)["dropped"] == 0
     assert "warning" not in outcome.stderr
     assert not (out / "ledger/all.parquet").exists()
 
@@ -144,8 +151,10 @@ def test_predict_goes_on_from_converted_predictions_of_format_1(more):
 
 @pytest.mark.slow
 def test_format_1_outputs_are_ours_to_go_on_with(more):
-    run, images = more / "whole-run", more / "archive"
-    tested, earlier = rows(run / "test_predictions.parquet").keys(), metrics(run)["model_id"]
+    run = more / "whole-run"
+    images = more / "archive"
+    tested = rows(run / "test_predictions.parquet").keys()
+    earlier = metrics(run)["model_id"]
     cli("run", "classifier.c=2", images=images, out=more / "next", index=run)
     assert metrics(more / "next")["earlier"]["model_id"] == earlier
     assert metrics(more / "next")["earlier"]["before"]["accuracy"] == metrics(run)["accuracy"]
@@ -180,19 +189,23 @@ def test_a_format_2_index_scores_and_grows(tmp_path):
     assert verdicts(tmp_path / "out/predictions") == verdicts(stored / "scored/predictions")
     vectors = rows(stored / "index/vectors")
     cli("index", images=stored / "images", out=stored / "index")
-    assert (summary(stored / "index")["described"], rows(stored / "index/vectors")) == (0, vectors)
+    assert summary(stored / "index")["described"] == 0
+    assert rows(stored / "index/vectors") == vectors
 
 
 def test_a_format_2_index_is_upgraded_with_its_encodings_wherever_that_is_killed(tmp_path):
     for changes in count(0, 2):
         stored = shutil.copytree(FIXTURES / "format-2", tmp_path / str(changes))
-        index, images = stored / "index", as_indexed(stored)
-        vectors, is_whole = rows(index / "vectors"), False
+        index = stored / "index"
+        images = as_indexed(stored)
+        vectors = rows(index / "vectors")
+        is_whole = False
         with suppress(Killed), failing_after(changes, index):
             is_whole = cli("index", images=images, out=index)
         cli("predict", model=stored / "published", index=index, out=stored / "new")
         cli("index", images=images, out=index)
-        assert (summary(index)["described"], rows(index / "vectors")) == (0, vectors)
+        assert summary(index)["described"] == 0
+        assert rows(index / "vectors") == vectors
         assert verdicts(stored / "new/predictions") == verdicts(stored / "scored/predictions")
         if is_whole:
             break
@@ -202,33 +215,39 @@ def test_a_format_2_index_is_upgraded_with_its_encodings_wherever_that_is_killed
 def test_a_part_of_format_2_stays_as_a_segment(tmp_path, monkeypatch):
     monkeypatch.setattr("spark_bovw.ledger.changes.ALWAYS_MERGED", 0)
     stored = shutil.copytree(FIXTURES / "format-2", tmp_path / "stored")
-    images, before = as_indexed(stored), rows(stored / "index/vectors")
+    images = as_indexed(stored)
+    before = rows(stored / "index/vectors")
     write_folder(images / "new", {"a.png": (images / "down/000.png").read_bytes()})
     cli("index", images=images, out=stored / "index", only="new")
     assert rows(stored / "index/vectors").keys() == {*before, "new/a.png"}
-    assert len([*stored.glob("index/_index/ledger/part-*")]) == 1
+    assert len(list(stored.glob("index/_index/ledger/part-*"))) == 1
 
 
 def as_indexed(stored):
     """Make the archive the one that the index was written for: its place, and its files' times."""
-    images, state = stored / "images", stored / "index/_index/ledger/_state.json"
-    (part,), values = state.parent.glob("part-*"), json.loads(state.read_text())
+    images = stored / "images"
+    state = stored / "index/_index/ledger/_state.json"
+    (part,) = state.parent.glob("part-*")
+    values = json.loads(state.read_text())
     listed = pq.read_table(part).to_pylist()
     for row in listed:
-        os.utime(file := images / row["file"], ns=(int(row["version"].split(":")[1]),) * 2)
+        file = images / row["file"]
+        os.utime(file, ns=(int(row["version"].split(":")[1]),) * 2)
         origin = Origin.of(str(file), row["file"], row["version"], "", IngestOptions())
         row |= {"location": str(file), "source": origin.source}
     pq.write_table(pa.Table.from_pylist(listed, pq.read_schema(part)), part)
     values["parts"]["0"][2] = part.stat().st_size
     state.write_text(json.dumps(values | {"images": str(images)}))
-    described = json.loads((file := stored / "index/_index/index.json").read_text())
+    file = stored / "index/_index/index.json"
+    described = json.loads(file.read_text())
     file.write_text(json.dumps(described | {"finished": digest([(0, values["parts"]["0"])])}))
     return images
 
 
 def test_a_format_2_run_goes_on_with_its_encodings_and_its_split(tmp_path):
     stored = shutil.copytree(FIXTURES / "format-2", tmp_path / "stored")
-    run, before = stored / "whole-run", metrics(stored / "whole-run")
+    run = stored / "whole-run"
+    before = metrics(stored / "whole-run")
     train(stored / "images", run, "classifier.c=2")
     assert metrics(run)["described"] == 0
     assert metrics(run)["earlier"]["n_test"] == before["n_test"]
@@ -237,10 +256,13 @@ def test_a_format_2_run_goes_on_with_its_encodings_and_its_split(tmp_path):
 @pytest.mark.parametrize("name", ["ruled", "tagger", "network"])
 def test_format_2_models_decide_as_they_did(name):
     folder = FIXTURES / "format-2/models" / name
-    then, model = json.loads((folder / "results.json").read_text()), Model.load(folder)
+    then = json.loads((folder / "results.json").read_text())
+    model = Model.load(folder)
     files = [FIXTURES / "format-2/images" / image for image in then]
     _, decisions, novelty = zip(*model.decide(files), strict=True)
-    assert [*zip(model.tags(files), decisions, strict=True)] == [(*r[:2],) for r in then.values()]
+    assert list(zip(model.tags(files), decisions, strict=True)) == [
+        (*r[:2],) for r in then.values()
+    ]
     assert novelty == pytest.approx([row[2] for row in then.values()], abs=0.05)
 
 
@@ -254,10 +276,14 @@ def later(tmp_path):
 
 
 def test_a_format_2_index_describes_again_only_what_it_took_for_flat(later):
-    images, index, before = later / "archive", later / "index", rows(later / "index/vectors")
+    images = later / "archive"
+    index = later / "index"
+    before = rows(later / "index/vectors")
     odd = {name for name, row in rows(index / "images").items() if row["detail"] == "flat"}
     cli("index", images=images, out=index)
-    assert (summary(index)["described"], summary(index)["flat"], len(odd)) == (3, 0, 3)
+    assert summary(index)["described"] == 3
+    assert summary(index)["flat"] == 0
+    assert len(odd) == 3
     after = rows(index / "vectors")
     assert all(after[name] == before[name] for name in before.keys() - odd)
     assert before["white0.png"]["vector"] == before["white1.png"]["vector"]
@@ -270,7 +296,8 @@ def test_a_format_2_index_describes_again_only_what_it_took_for_flat(later):
 
 
 def test_a_format_2_index_of_two_images_gains_vectors_that_tell_images_apart(later):
-    images, index = later / "archive", later / "pair-index"
+    images = later / "archive"
+    index = later / "pair-index"
     pair = {name: (images / name).read_bytes() for name in ("down/000.png", "slant/000.png")}
     stranger = [images / "across/000.png"]
     assert Index.load(index).similar(stranger, 1)[0][0][1] == pytest.approx(1)
@@ -280,7 +307,9 @@ def test_a_format_2_index_of_two_images_gains_vectors_that_tell_images_apart(lat
 
 @pytest.mark.slow
 def test_format_2_answers_and_evaluations_are_ours_to_go_on_with(later):
-    images, found, run = later / "archive", later / "found", later / "borrowing"
+    images = later / "archive"
+    found = later / "found"
+    run = later / "borrowing"
     cli("index", images=images, out=later / "index")
     cli("run", images=images, index=later / "index", out=later / "grouped", groups=found)
     before = verdicts(later / "evaluated/test_predictions.parquet")
@@ -288,7 +317,8 @@ def test_format_2_answers_and_evaluations_are_ours_to_go_on_with(later):
     assert verdicts(later / "evaluated/test_predictions.parquet") == before
     cli("duplicates", index=later / "index", out=found)
     kinds = {name: row["kind"] for name, row in rows(found / "duplicates").items()}
-    assert (kinds["down/000.png"], kinds["down/twin.png"]) == ("original", "exact")
+    assert kinds["down/000.png"] == "original"
+    assert kinds["down/twin.png"] == "exact"
     cli("topics", index=later / "index", out=found, count=3)
     assert rows(found / "topics").keys() == rows(later / "index/vectors").keys()
     tested = rows(run / "test_predictions.parquet").keys()

@@ -96,7 +96,8 @@ def test_features_are_a_plain_array_on_request():
 
 
 def test_other_columns_pass_unchanged_and_a_stream_is_transformed(spark, model, tmp_path, request):
-    fitted, session = BovwModel(numericLabels=False), spark
+    fitted = BovwModel(numericLabels=False)
+    session = spark
     request.addfinalizer(partial(spark.conf.unset, "spark.sql.session.timeZone"))
     fitted._predictor = Model.load(model)._predictor
     session.conf.set("spark.sql.session.timeZone", "America/New_York")
@@ -126,10 +127,8 @@ def test_a_saved_estimator_holds_no_credentials(tmp_path):
     )
     estimator.save(str(tmp_path / "saved"))
     loaded = BovwClassifier.load(str(tmp_path / "saved"))
-    assert (loaded.getWorkDir(), loaded.getOverrides()) == (
-        "abfss://c@a.dfs.core.windows.net/w",
-        ["descriptors.dino.source='s3://bucket/a.onnx'"],
-    )
+    assert loaded.getWorkDir() == "abfss://c@a.dfs.core.windows.net/w"
+    assert loaded.getOverrides() == ["descriptors.dino.source='s3://bucket/a.onnx'"]
     assert estimator.getOverrides() == [source]
 
 

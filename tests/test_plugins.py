@@ -20,7 +20,8 @@ BRIGHTNESS = {"descriptors.fine": {"kind": "brightness"}}
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    (folder := tmp_path / "site").mkdir()
+    folder = tmp_path / "site"
+    folder.mkdir()
     register_plug_ins(folder)
     monkeypatch.syspath_prepend(PLUG_INS)
     monkeypatch.syspath_prepend(folder)

@@ -56,12 +56,14 @@ def test_a_column_of_paths_gives_a_frame_of_named_features(archive, files):
 
 @pytest.mark.parametrize("bad", [b"junk", "no such file.png", None, np.nan])
 def test_unreadable_images_are_passed_over_on_request(bad):
-    mixed, labels = [bad, *TRAINING], [99, *LABELS]
+    mixed = [bad, *TRAINING]
+    labels = [99, *LABELS]
     with pytest.raises(UnreadableImageError):
         BovwClassifier(TINY).fit(mixed, labels)
     with pytest.warns(UserWarning, match="skipped 1 of"):
         classifier = BovwClassifier(TINY, unreadable="skip").fit(mixed, labels)
-        shares, alone = classifier.predict_proba(mixed), classifier.predict([bad])
+        shares = classifier.predict_proba(mixed)
+        alone = classifier.predict([bad])
         features = BovwTransformer(TINY, unreadable="skip").fit_transform(mixed)
     assert classifier.model_.model_id == BovwClassifier(TINY).fit(TRAINING, LABELS).model_.model_id
     assert shares[0] == pytest.approx(1 / 3)
@@ -77,12 +79,12 @@ def test_use_before_fit_says_so():
 
 
 def test_a_rule_holds_where_no_image_can_be_held_out(files):
-    two = [*files.values()][::20]
+    two = list(files.values())[::20]
     model = BovwClassifier(TINY, {"decision.max_error": 0.1}).fit(two, ["a", "b"]).model_
     assert model.decide(two) == [("a", "review", None), ("b", "review", None)]
 
 
 def test_fit_transform_takes_a_generator(files):
-    images = [*files.values()][::3]
+    images = list(files.values())[::3]
     found = BovwTransformer(TINY).fit_transform(each for each in images)
     assert np.array_equal(found, BovwTransformer(TINY).fit(images).transform(images))

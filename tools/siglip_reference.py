@@ -24,13 +24,11 @@ def _reference() -> dict[str, Any]:
     name = "google/siglip-base-patch16-224"
     model = SiglipModel.from_pretrained(name).eval().requires_grad_(False)
     tokens = SiglipTokenizer.from_pretrained(name)(
-        [*PHRASES], padding="max_length", max_length=64, return_tensors="pt"
+        list(PHRASES), padding="max_length", max_length=64, return_tensors="pt"
     ).input_ids
     pixels = SiglipImageProcessor.from_pretrained(name)(picture(), return_tensors="pt").pixel_values
-    image, phrases = (
-        model.vision_model(pixels).pooler_output,
-        model.text_model(tokens).pooler_output,
-    )
+    image = model.vision_model(pixels).pooler_output
+    phrases = model.text_model(tokens).pooler_output
     return {"tokens": tokens.numpy(), "image": image.numpy(), "phrases": phrases.numpy()}
 
 

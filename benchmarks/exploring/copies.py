@@ -16,7 +16,8 @@ from benchmarks.support.edits import EDITS, REARRANGED, edited
 from benchmarks.support.tables import Row, publish
 from benchmarks.support.timing import timed
 
-_PHOTOS, _EACH = 3000, 100
+_PHOTOS = 3000
+_EACH = 100
 _KINDS = [*EDITS, *REARRANGED]
 
 Pairs = Collection[frozenset[str]]
@@ -29,7 +30,7 @@ def hide(folder: Path, seed: int = 0) -> dict[str, str]:
     photos = {f"photos/{file.parent.name}-{file.name}": file.read_bytes() for file in chosen}
     copies = {
         f"{edit}/{Path(name).name}": name
-        for name, edit in zip(photos, [*EDITS] * _EACH + [*REARRANGED] * _EACH, strict=False)
+        for name, edit in zip(photos, list(EDITS) * _EACH + list(REARRANGED) * _EACH, strict=False)
     }
     made = {copy: edited(photos[name], copy.partition("/")[0]) for copy, name in copies.items()}
     write_files(folder, "", (photos | made).items())
@@ -68,8 +69,8 @@ def _spare_row(preset: str, table: Path, copies: Mapping[str, str], tiles: Path)
         return [name for name in copies if name.partition("/")[0] in kinds]
 
     mere = ("resized", "thumbnail")
-    others = of(*{*_KINDS} - {*mere, "recompressed"})
-    shares = (share(each) for each in (*map(of, mere), others, [*copies.values()]))
+    others = of(*set(_KINDS) - {*mere, "recompressed"})
+    shares = (share(each) for each in (*map(of, mere), others, list(copies.values())))
     pairs = _spares(tiles).items()
     crossed = sum(Path(name).parent != Path(kept).parent for name, kept in pairs)
     return f"`{preset}`", *shares, len(pairs), crossed
@@ -82,14 +83,17 @@ def _spares(table: Path) -> dict[str, str]:
 
 
 def _answer(images: Path, name: str, preset: str) -> Path:
-    indexed(images, index := fresh(f"copies/{name}-{preset}"), preset)
-    spark_bovw("duplicates", index=index, out=(out := fresh(f"copies/in-{name}-{preset}")))
+    index = fresh(f"copies/{name}-{preset}")
+    indexed(images, index, preset)
+    out = fresh(f"copies/in-{name}-{preset}")
+    spark_bovw("duplicates", index=index, out=out)
     return out / "duplicates"
 
 
 def _in_two(images: Path) -> Path:
     """The copies come in a later update than their originals."""
-    index, out = fresh("copies/two-updates"), fresh("copies/in-two-updates")
+    index = fresh("copies/two-updates")
+    out = fresh("copies/in-two-updates")
     for only in ({"only": "photos"}, {}):
         spark_bovw("index", images=images, out=index, **only)
         spark_bovw("duplicates", index=index, out=out)
@@ -98,7 +102,10 @@ def _in_two(images: Path) -> Path:
 
 def duplicates() -> None:
     """The pages are kept, to look at the other pairs."""
-    copies, grouped, spare = hide(images := fresh("copies/images")), [], []
+    images = fresh("copies/images")
+    copies = hide(images)
+    grouped = []
+    spare = []
     _answer(TILES.folder, "tiles", "default")  # This compiles the loops before anything is timed.
     for preset in PRESETS:
         table, time = timed(partial(_answer, images, "photos", preset))

@@ -29,7 +29,8 @@ def indexed(images: Path, out: Path, preset: str) -> Snapshot:
 def scenes(preset: str) -> tuple[Snapshot, Sample]:
     """A network has no dictionary, so the run that measured its accuracy serves."""
     if preset in NETWORKS:
-        train(SCENES, preset, run := WORK / f"{preset}-{SCENES.name}", f"split.repeats={SPLITS}")
+        run = WORK / f"{preset}-{SCENES.name}"
+        train(SCENES, preset, run, f"split.repeats={SPLITS}")
         index = open_finished(Location.parse(run))
     else:
         index = indexed(SCENES.folder, WORK / f"index-{preset}", preset)

@@ -18,7 +18,9 @@ from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.search import centres
 
 STEPS = (45, 90, 150, 300, 600)
-_SEEDS, _TEST_IMAGES, _WRONG = range(5), 1500, 0.1
+_SEEDS = range(5)
+_TEST_IMAGES = 1500
+_WRONG = 0.1
 
 First = Callable[[Integers, int, int], tuple[Integers, Integers]]
 """From the free rows, a count and a seed: places among those rows, and their suggested labels."""
@@ -31,11 +33,15 @@ def curve(
 
     No image of the test set can be picked. A class that has no label yet counts as all wrong.
     """
-    (images, vectors), labels = sample, classes_of(sample.images)
-    hashes, work = np.array(images["hash"].to_pylist()), 0
+    images, vectors = sample
+    labels = classes_of(sample.images)
+    hashes = np.array(images["hash"].to_pylist())
+    work = 0
     encodings = index.store.read(images, index.settings.channels)
     tests, free = np.split(np.random.default_rng(seed).permutation(len(labels)), [_TEST_IMAGES])
-    known, margins, guesses = free[:0], None, np.full(len(labels), -1)
+    known = free[:0]
+    margins = None
+    guesses = np.full(len(labels), -1)
     for count in np.diff([0, *steps]).tolist():
         if first is at_random or (first and margins is None):
             new, suggested = first(free, count, seed)
@@ -45,11 +51,13 @@ def curve(
         else:
             new = centres.doubtful(vectors[free], margins[free], count, seed)
         work += int((guesses != labels)[free[new]].sum())
-        known, free = np.append(known, free[new]), np.delete(free, new)
+        known = np.append(known, free[new])
+        free = np.delete(free, new)
         classes, numbers = np.unique(labels[known], return_inverse=True)
         training = select(encodings, known)
         model = fit_classifier(index.settings, training, numbers, hashes[known].tolist())[0]
-        guesses = classes[(margins := model.margins(encodings)).argmax(axis=1)]
+        margins = model.margins(encodings)
+        guesses = classes[margins.argmax(axis=1)]
         yield mean_class_accuracy(labels[tests], guesses[tests]), work
 
 
@@ -61,14 +69,16 @@ def labelling() -> None:
     rows = []
     for preset in PRESETS:
         for title, first in (("random", at_random), ("`review`", None)):
-            curves = np.array([[*curve(*scenes(preset), seed, STEPS, first)] for seed in _SEEDS])
+            curves = np.array([list(curve(*scenes(preset), seed, STEPS, first)) for seed in _SEEDS])
             rows.append((f"`{preset}`, {title}", *map(percent, curves[..., 0].T)))
     publish(PAGE, "labelling", ["Labels", *STEPS], rows, timed=False)
 
 
 def _precision(preset: str, solver: str, seed: int) -> float:
     index, (images, _) = scenes(preset)
-    labels, random, folder = classes_of(images), np.random.default_rng(seed), fresh("suspects")
+    labels = classes_of(images)
+    random = np.random.default_rng(seed)
+    folder = fresh("suspects")
     rows = training_rows(labels, seed)
     wrong = random.choice(rows, round(_WRONG * len(rows)), replace=False)
     labels[wrong] = (labels[wrong] + random.integers(1, labels.max() + 1, len(wrong))) % (

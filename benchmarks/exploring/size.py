@@ -20,8 +20,11 @@ from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search import nearest
 from spark_bovw.queries.similar import Opened, most_similar, projector
 
-_VECTORS, _QUERIES, _TOP = 1_000_000, 100, 10
-_SIZES, _SIDE = (2500, 25_000), 256
+_VECTORS = 1_000_000
+_QUERIES = 100
+_TOP = 10
+_SIZES = (2500, 25_000)
+_SIDE = 256
 _QUESTIONS = {
     "duplicates": {},
     **{f"topics --method {m}": {"method": m, "count": 15} for m in ("kmeans", "nmf", "lda")},
@@ -40,7 +43,9 @@ def _searched(preset: str) -> Row:
     index, (images, vectors) = scenes(preset)
     asked = np.linspace(0, len(vectors) - 1, _QUERIES, dtype=int)
     files = images["location"].take(asked).to_pylist()
-    exact, shards, vectors_of = [], [], projector(index)
+    exact = []
+    shards = []
+    vectors_of = projector(index)
     for number, members in enumerate(blends(np.delete(vectors, asked, axis=0))):
         names = pa.table({"image_id": number * PART_ROWS + np.arange(PART_ROWS)})
         exact.append(Opened(PART_ROWS, partial(nearest.exactly, members), names.slice))
@@ -49,7 +54,7 @@ def _searched(preset: str) -> Row:
         )
 
     def ask(segments: list[Opened], file: str) -> set[int]:
-        return {*most_similar(segments, vectors_of([file]), _TOP)[0]["image_id"].to_pylist()}
+        return set(most_similar(segments, vectors_of([file]), _TOP)[0]["image_id"].to_pylist())
 
     recall = np.mean([len(ask(exact, file) & ask(shards, file)) / _TOP for file in files])
     times = (np.array([seconds(partial(ask, each, f)) for f in files]) for each in (shards, exact))
@@ -87,7 +92,8 @@ def _usages(count: int) -> Iterator[Usage]:
 
 
 def growth() -> None:
-    rows, (small, large) = [], ([*_usages(count)] for count in _SIZES)
+    rows = []
+    small, large = (list(_usages(count)) for count in _SIZES)
     for command, a, b in zip(["index", *_QUESTIONS], small, large, strict=True):
         memory = change(a.peaks["driver"] / 1e6, b.peaks["driver"] / 1e6)
         share = f"{b.seconds / large[0].seconds:.2f}"

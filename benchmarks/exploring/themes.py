@@ -12,7 +12,8 @@ from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.topics.models import Parts
 from spark_bovw.queries.topics import STARTS, Documents
 
-_FEW, _MANY = 15, 60
+_FEW = 15
+_MANY = 60
 
 
 def _shares(method: str, fitted_on: Floats, rows: Floats, count: int) -> Floats:
@@ -20,14 +21,16 @@ def _shares(method: str, fitted_on: Floats, rows: Floats, count: int) -> Floats:
 
 
 def _against_scikit_learn(counts: Floats) -> str:
-    ours, theirs = Parts.start(counts, _FEW, 0), NMF(_FEW, max_iter=1000, random_state=0)
+    ours = Parts.start(counts, _FEW, 0)
+    theirs = NMF(_FEW, max_iter=1000, random_state=0)
     error = np.linalg.norm(counts - ours.amounts(counts) @ ours.parts)
     return f"{error / theirs.fit(counts).reconstruction_err_ - 1:+.2%}"
 
 
 def _row(preset: str, method: str) -> Row:
     index, sample = scenes(preset)
-    rows, labels = Documents.of(index, method)(sample), classes_of(sample.images)
+    rows = Documents.of(index, method)(sample)
+    labels = classes_of(sample.images)
     first = _shares(method, rows, rows, _FEW).argmax(axis=1)
     train = training_rows(labels, 0)
     features = np.sqrt(_shares(method, rows[train], rows, _MANY))

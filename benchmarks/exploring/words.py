@@ -25,13 +25,16 @@ from spark_bovw.queries.similar import Opened, most_similar
 from spark_bovw.storage.location import Location
 from spark_bovw.train.runs import open_finished
 
-_SEEDS, _RARE_CLASSES, _RARE = range(5), 15, 5
+_SEEDS = range(5)
+_RARE_CLASSES = 15
+_RARE = 5
 
 
 @cache
 def _taught(data: DataSet, one_in: int) -> tuple[Words, Sample, list[str]]:
     """An index's words, its images, and their classes' names. `Faces_easy` repeats `Faces`."""
-    out, count = WORK / f"words-{data.name}-{one_in}", len(data.files) // one_in
+    out = WORK / f"words-{data.name}-{one_in}"
+    count = len(data.files) // one_in
     spark_bovw("index", f"text.examples={count}", images=data.folder, out=out, config="text")
     index = open_finished(Location.parse(out))
     (segment,) = segments_of(index)
@@ -41,7 +44,7 @@ def _taught(data: DataSet, one_in: int) -> tuple[Words, Sample, list[str]]:
     return (
         Words.required(index),
         Sample(images.filter(kept), vectors[kept]),
-        sorted({*folders[kept]}),
+        sorted(set(folders[kept])),
     )
 
 
@@ -49,7 +52,7 @@ def _taught(data: DataSet, one_in: int) -> tuple[Words, Sample, list[str]]:
 def _cosines(data: DataSet, one_in: int) -> tuple[Floats, Floats, Integers]:
     """The images' vectors and the classes' phrases in the teacher's space, and the labels."""
     words, sample, names = _taught(data, one_in)
-    phrases = words.teacher.reader()([*map(as_phrase, names)])
+    phrases = words.teacher.reader()(list(map(as_phrase, names)))
     return words.fitted().vectors(sample)[0], phrases, classes_of(sample.images)
 
 
@@ -61,7 +64,8 @@ def _precision(cosines: Floats, labels: Integers, top: int) -> Floats:
 
 def _rare(seed: int, count: int) -> tuple[float, float]:
     """Precision at 5 and at 1, for classes that have only five images in the archive."""
-    (taught, phrases, labels), cheap = _cosines(OBJECTS, 1), _taught(OBJECTS, 1)[1].vectors
+    taught, phrases, labels = _cosines(OBJECTS, 1)
+    cheap = _taught(OBJECTS, 1)[1].vectors
     random = np.random.default_rng(seed)
     rare = random.choice(len(phrases), _RARE_CLASSES, replace=False)
     left = [random.choice(np.flatnonzero(labels == each), _RARE, replace=False) for each in rare]
@@ -77,7 +81,8 @@ def phrases() -> None:
     rows = list[Row]()
     for data, one_in in ((OBJECTS, 1), (OBJECTS, 10), (SCENES, 10)):
         vectors, asked, labels = _cosines(data, one_in)
-        cosines, share = vectors @ asked.T, "all" if one_in == 1 else f"1 in {one_in}"
+        cosines = vectors @ asked.T
+        share = "all" if one_in == 1 else f"1 in {one_in}"
         scores = (cosines.argmax(axis=1) == labels).mean(), _precision(cosines, labels, 10).mean()
         rare = ["", ""]
         if data is OBJECTS:
@@ -97,7 +102,7 @@ def suggestions() -> None:
 
     rows = list[Row]()
     for title, first in (("Without `--classes`", None), ("With `--classes`", by_names)):
-        steps = [[*curve(words.index, sample, seed, STEPS[:4], first)] for seed in _SEEDS]
+        steps = [list(curve(words.index, sample, seed, STEPS[:4], first)) for seed in _SEEDS]
         rows.append((title, *(f"{a:.1%} after {n:.0f}" for a, n in np.mean(steps, axis=0))))
     publish(PAGE, "suggestions", ["Images shown", *STEPS[:4]], rows, timed=False)
 
@@ -123,7 +128,8 @@ def teacher() -> None:
             partial(words.teacher.describe, image), lambda: theirs(pixels), rounds=9
         )
 
-    segments, read = [], partial(words.teacher.reader(), ["a photo of a kitchen"])
+    segments = []
+    read = partial(words.teacher.reader(), ["a photo of a kitchen"])
     for members in blends(at_unit_length(words.fitted().vectors(sample)[0])):
         search = nearest.open_faiss(nearest.build_faiss(members))
         segments.append(Opened(len(members), search, pa.table({"id": range(len(members))}).slice))

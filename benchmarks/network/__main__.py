@@ -27,7 +27,10 @@ from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.packing import at_unit_length, unpack
 from spark_bovw.native.compiler import HAS_VNNI
 
-_IMAGES, _ROUNDS, _TRAINED, _PREDICTED = 16, 3, 150, 4485
+_IMAGES = 16
+_ROUNDS = 3
+_TRAINED = 150
+_PREDICTED = 4485
 _PAGE = "networks.md"
 
 
@@ -42,7 +45,8 @@ def _agreement(ours: Floats, theirs: Floats) -> str:
 
 def accuracy() -> None:
     """The runs are kept, so that a second call has little to do."""
-    rows, sets = [], (*BOTH, TILES)
+    rows = []
+    sets = (*BOTH, TILES)
     for preset in NETWORKS:
         runs = (
             train(data, preset, WORK / f"{preset}-{data.name}", f"split.repeats={SPLITS}")
@@ -81,8 +85,10 @@ def _spread(folder: Path, count: int) -> list[Path]:
 
 
 def predict() -> None:
-    folder, preset = fresh("network-predict"), "network-fast"
-    (side, antialias), files = _shape(preset), _spread(folder / "labelled", _TRAINED)
+    folder = fresh("network-predict")
+    preset = "network-fast"
+    side, antialias = _shape(preset)
+    files = _spread(folder / "labelled", _TRAINED)
     _spread(folder / "images", _PREDICTED)
     options = {"images": folder / "labelled", "out": folder / "run", "config": preset}
     spark_bovw("run", "split.test_fraction=0", **options)
@@ -117,11 +123,13 @@ def predict() -> None:
 
 def timm() -> None:
     """The manual's recipe, as it is written there."""
-    text, names = (ROOT / "docs" / _PAGE).read_text("utf-8"), dict[str, Any]()
+    text = (ROOT / "docs" / _PAGE).read_text("utf-8")
+    names = dict[str, Any]()
     program, settings = (
         re.findall(rf"^```{kind}\n(.*?)^```", text, re.M | re.S)[-1] for kind in ("python", "toml")
     )
-    (folder := fresh("timm")).mkdir(parents=True)
+    folder = fresh("timm")
+    folder.mkdir(parents=True)
     (folder / "resnet.toml").write_text(settings, "utf-8")
     files = _spread(folder / "images", _TRAINED)
     with chdir(folder):

@@ -37,7 +37,8 @@ def _model(side: int, antialias: bool) -> Any:
     torch.set_num_threads(1)
     model = Dinov2Model.from_pretrained(_USUAL.source).eval().requires_grad_(False)
     if antialias:
-        positions, cells = model.embeddings.position_embeddings, side // model.config.patch_size
+        positions = model.embeddings.position_embeddings
+        cells = side // model.config.patch_size
         grid = positions[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2)
         grid = torch.nn.functional.interpolate(grid, cells, mode="bicubic", antialias=True)
         positions.data = torch.cat([positions[:, :1], grid.flatten(2).mT], 1)

@@ -12,7 +12,8 @@ from spark_bovw.common.types import Floats
 
 SIZES = (50, 100, 150)
 
-_LONGEST_SIDE, _CONTRAST_FLOOR = 300, 0.005
+_LONGEST_SIDE = 300
+_CONTRAST_FLOOR = 0.005
 
 
 def grey(data: bytes) -> Floats:
@@ -46,7 +47,8 @@ class Encoder:
 
     def __call__(self, data: bytes) -> list[Floats]:
         values, centres = describe(grey(data))
-        cells, histograms = (4 * centres).astype(int) @ (1, 4), list[Floats]()
+        cells = (4 * centres).astype(int) @ (1, 4)
+        histograms = list[Floats]()
         for index, words in zip(self._indexes, self.nearest(values), strict=True):
             size = index.ntotal
             fine = np.bincount(cells * size + words, minlength=16 * size).reshape(2, 2, 2, 2, size)

@@ -28,7 +28,9 @@ def _encode(dictionaries: list[Floats], files: list[Path]) -> list[list[Floats]]
 
 
 def main() -> None:
-    settings, files, random = load_settings("paper"), SCENES.files, np.random.default_rng(0)
+    settings = load_settings("paper")
+    files = SCENES.files
+    random = np.random.default_rng(0)
     labels = np.unique([file.parent.name for file in files], return_inverse=True)[1]
     trains = ranks_in_class(labels, random.permutation(len(files))) < SCENES.train_per_class
     sampled = [files[n] for n in random.permutation(np.flatnonzero(trains))]
@@ -43,7 +45,8 @@ def main() -> None:
         channels = [np.array(rows) for rows in zip(*images, strict=True)]
         blocks = [(rows[~trains], rows[trains]) for rows in channels]
         kernels = pool.starmap(vlfeat.intersection, [*blocks, *((b[1],) for b in blocks)], 1)
-    across, within = np.dstack(kernels[:3]), np.dstack(kernels[3:])
+    across = np.dstack(kernels[:3])
+    within = np.dstack(kernels[3:])
     triplets = opa.draw_triplets(labels[trains], settings.weights.triplets, 0, 0)
     similarities = within[*opa.triplet_pairs(triplets).T]
     weights = opa.choose_weights(similarities, triplets, labels[trains], settings.weights).values

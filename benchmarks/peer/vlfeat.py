@@ -15,7 +15,8 @@ _FISHER_IMPROVED_AND_FAST = 0b111
 
 @cache
 def library() -> ctypes.CDLL:
-    source, built = Path(__file__).with_name("shim.c"), WORK / "vlfeat-shim.so"
+    source = Path(__file__).with_name("shim.c")
+    built = WORK / "vlfeat-shim.so"
     if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
         built.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built, "-lvl"], check=True)
@@ -34,8 +35,10 @@ def dense_sift(
     """Unit-length float descriptors, and their x, y and contrast."""
     height, width = grey.shape
     room = len(bin_sizes) * (height // step + 1) * (width // step + 1)
-    values, frames = np.empty((room, 128), np.float32), np.empty((room, 3), np.float32)
-    scratch, count = np.empty_like(grey), 0
+    values = np.empty((room, 128), np.float32)
+    frames = np.empty((room, 3), np.float32)
+    scratch = np.empty_like(grey)
+    count = 0
     for size in bin_sizes:
         geometry = (width, height, size, step, 3 * (max(bin_sizes) - size) // 2)
         outputs = map(address, (scratch, values[count:], frames[count:]))

@@ -44,7 +44,8 @@ def time_demo() -> None:
 
 
 def time_predict() -> None:
-    races = jobs.short_prediction(model := _model("default")), far_store.far_prediction(model)
+    model = _model("default")
+    races = jobs.short_prediction(model), far_store.far_prediction(model)
     publish("benchmarks.md", "predict", HEADER, (race.row for race in races))
 
 

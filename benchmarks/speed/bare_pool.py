@@ -33,7 +33,8 @@ def _labels(location: str, file: Path) -> Counter[str]:
 
 
 def _encodings(location: str, out: str, file: Path) -> Counter[str]:
-    codebooks, counts = load_model(Location.parse(location)).codebooks, Counter[str]()
+    codebooks = load_model(Location.parse(location)).codebooks
+    counts = Counter[str]()
     for number, batch in enumerate(_batches(file)):
         target = Location.parse(out) / f"{file.stem}-{number}.npz"
         target.write_arrays(in_memory.encode(codebooks, batch))

@@ -18,12 +18,15 @@ from benchmarks.support.commands import command_line, fresh, quietly
 from benchmarks.support.data import ROOT, SCENES
 from spark_bovw.storage.location import Location
 
-_DELAY, _HOST, _KEY = 0.03, "127.0.0.1", "benchmarks"
+_DELAY = 0.03
+_HOST = "127.0.0.1"
+_KEY = "benchmarks"
 
 
 class _Relay(asyncio.Protocol):
     def __init__(self, delay: float, other: asyncio.Transport | None = None) -> None:
-        self.delay, self.other = delay, other
+        self.delay = delay
+        self.other = other
 
     def data_received(self, data: bytes) -> None:
         assert self.other
@@ -41,7 +44,8 @@ class _Accepted(_Relay):
 
     def connection_made(self, client: asyncio.Transport) -> None:  # type: ignore[override]
         async def connect() -> None:
-            loop, answers = asyncio.get_running_loop(), partial(_Relay, 0, client)
+            loop = asyncio.get_running_loop()
+            answers = partial(_Relay, 0, client)
             self.other, _ = await loop.create_connection(answers, _HOST, self._port)
             client.resume_reading()
 

@@ -25,17 +25,18 @@ _PEER = "VLFeat + faiss, `paper`"
 
 
 def _races(data: DataSet, *presets: str, title: str = "") -> Iterator[Race]:
-    images, peer = data.sample(workload.IMAGES), encoding.Encoder(workload.paper_words())
+    images = data.sample(workload.IMAGES)
+    peer = encoding.Encoder(workload.paper_words())
     work = [partial(in_memory.encode, workload.codebooks(preset), images) for preset in presets]
-    *ours, theirs = interleave(*work, lambda: [*map(peer, images)], rounds=workload.ROUNDS) / len(
-        images
-    )
+    *ours, theirs = interleave(
+        *work, lambda: list(map(peer, images)), rounds=workload.ROUNDS
+    ) / len(images)
     for preset, times, encoded in zip(presets, ours, work, strict=True):
         measure = f"`{preset}`, {title or data.title}: {1 / np.median(times):.0f} images a second"
         agreement = "another recipe"
         if preset == "paper":
             histograms = np.array([np.concatenate(peer(image)) for image in images])
-            alike = cosines(unpack(np.hstack([*encoded().values()])), histograms)
+            alike = cosines(unpack(np.hstack(list(encoded().values()))), histograms)
             agreement = f"mean cosine {alike.mean():.3f}"
         yield Race(measure, _PEER, np.array([times, theirs]), agreement)
 
@@ -54,7 +55,8 @@ def encoders() -> Iterator[Race]:
     settings = load_settings(str(ROOT / "benchmarks/channels.toml"))
     names = ("sift", "sift_soft", "sift_llc")
     settings = settings.model_copy(update={"channels": {n: settings.channels[n] for n in names}})
-    codebooks, images = in_memory.fit_codebooks(settings, OBJECTS.sample(101)), OBJECTS.sample(45)
+    codebooks = in_memory.fit_codebooks(settings, OBJECTS.sample(101))
+    images = OBJECTS.sample(45)
     work = (partial(in_memory.encode, codebooks.only([name]), images) for name in names)
     hard, *others = interleave(*work, rounds=workload.ROUNDS) / len(images)
     for name, times in zip(names[1:], others, strict=True):
@@ -69,7 +71,9 @@ def large_jpegs(model: Model) -> Race:
 
     times = interleave(partial(model.predict, photos), decoded_in_full, rounds=workload.ROUNDS)
     same = np.sum(np.array(model.predict(photos)) == decoded_in_full())
-    measure = f"`Model.predict`, a 12-megapixel JPEG of {np.mean([*map(len, photos)]) / 1e6:.1f} MB"
+    measure = (
+        f"`Model.predict`, a 12-megapixel JPEG of {np.mean(list(map(len, photos))) / 1e6:.1f} MB"
+    )
     agreement = f"{same} of {len(photos)} labels equal"
     return Race(measure, "a full-size decode first", times / len(photos), agreement)
 

@@ -16,12 +16,15 @@ from benchmarks.support.commands import command_line, fresh, quietly, read_json,
 from benchmarks.support.data import SCENES, WORK, write_files, write_shards
 from benchmarks.support.timing import interleave
 
-_ROUNDS, _FEW, _MANY = 3, 60, 50_000
+_ROUNDS = 3
+_FEW = 60
+_MANY = 50_000
 
 
 def training() -> Iterator[Race]:
     engines: dict[str, dict[str, str]] = {"": {}, ", on local Spark": {"master": "local[*]"}}
-    scores, split = {}, f"split.train_per_class={SCENES.train_per_class}"
+    scores = {}
+    split = f"split.train_per_class={SCENES.train_per_class}"
 
     def ours(title: str) -> None:
         out = fresh("training")
@@ -40,12 +43,14 @@ def training() -> Iterator[Race]:
 
 def against_a_pool(model: Path) -> Iterator[Race]:
     """Each file ends in its number, so that an index describes them all."""
-    shards, found = fresh("shards"), {}
+    shards = fresh("shards")
+    found = {}
     files = enumerate(islice(cycle(SCENES.files), _MANY))
     write_shards(shards, "all", ((f"{n}.jpg", file.read_bytes() + b"%d" % n) for n, file in files))
 
     def ours(command: str, **options: object) -> None:
-        spark_bovw(command, images=shards, out=(out := fresh("many")), **options)
+        out = fresh("many")
+        spark_bovw(command, images=shards, out=out, **options)
         found["ours"] = read_json(out / "summary.json")
 
     def theirs(*out: str) -> None:

@@ -11,7 +11,8 @@ from spark_bovw.native import vector
 from spark_bovw.native.byte_dot import add_products
 from spark_bovw.native.compiler import TILE_LANES, aligned_zeros, compiled
 
-_PASSES, _BYTES = 20_000, 16_384
+_PASSES = 20_000
+_BYTES = 16_384
 _HALVES = 2 * TILE_LANES  # A wider tile would spill its sums to memory, and so lower the limit.
 
 
@@ -29,8 +30,10 @@ def _products(values: Array) -> None:
     for _ in range(_PASSES):
         for at in range(0, len(values), TILE_LANES):
             some = vector.load(values, at, TILE_LANES)
-            a, b = add_products(a, some, values[at]), add_products(b, some, values[at + 1])
-            c, d = add_products(c, some, values[at + 2]), add_products(d, some, values[at + 3])
+            a = add_products(a, some, values[at])
+            b = add_products(b, some, values[at + 1])
+            c = add_products(c, some, values[at + 2])
+            d = add_products(d, some, values[at + 3])
             e = add_products(e, some, values[at + 4])
     vector.store(values, 0, a + b + c + d + e)
 
@@ -41,18 +44,19 @@ def _float_products(values: Array) -> None:
     for _ in range(_PASSES):
         for at in range(0, len(values), TILE_LANES):
             some = vector.load(values, at, TILE_LANES)
-            a, b, c = a + some * values[at], b + some * values[at + 1], c + some * values[at + 2]
-            d, e = d + some * values[at + 3], e + some * values[at + 4]
+            a = a + some * values[at]
+            b = b + some * values[at + 1]
+            c = c + some * values[at + 2]
+            d = d + some * values[at + 3]
+            e = e + some * values[at + 4]
     vector.store(values, 0, vector.minimum(a + b + c + d + e, 1))
 
 
 @compiled
 def _minima(values: Array) -> None:
-    a, b, c = (
-        vector.load(values, 0, _HALVES),
-        vector.load(values, _HALVES, _HALVES),
-        vector.load(values, 2 * _HALVES, _HALVES),
-    )
+    a = vector.load(values, 0, _HALVES)
+    b = vector.load(values, _HALVES, _HALVES)
+    c = vector.load(values, 2 * _HALVES, _HALVES)
     for _ in range(_PASSES):
         for at in range(0, len(values), _HALVES):
             some = vector.load(values, at, _HALVES)

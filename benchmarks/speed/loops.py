@@ -71,12 +71,13 @@ def _dense_sift() -> Loop:
 def _nearest(title: str, dictionaries: list[Floats], count: int) -> Loop:
     bags = workload.descriptors()[:: workload.IMAGES // count]
     floats = [bag.astype(np.float32) for bag in bags]
-    ours, theirs = WordSearch(dictionaries, on_bytes=True), encoding.Encoder(dictionaries).nearest
+    ours = WordSearch(dictionaries, on_bytes=True)
+    theirs = encoding.Encoder(dictionaries).nearest
 
     def work() -> object:
-        return [*map(ours, bags)]
+        return list(map(ours, bags))
 
-    times = interleave(work, lambda: [*map(theirs, floats)], rounds=workload.ROUNDS)
+    times = interleave(work, lambda: list(map(theirs, floats)), rounds=workload.ROUNDS)
     distortions = np.zeros(2)
     for bag, points in zip(bags, floats, strict=True):
         for words, *found in zip(dictionaries, ours(bag), theirs(points), strict=True):
@@ -92,8 +93,10 @@ def _nearest(title: str, dictionaries: list[Floats], count: int) -> Loop:
 def _intersection(count: int = 1500) -> Loop:
     encodings = in_memory.encode(workload.codebooks("paper"), workload.images())
     joined = unpack(np.hstack(list(encodings.values()))) / np.float32(len(encodings))
-    kernel, packed = Intersection(), pack(np.resize(joined, (count, joined.shape[1])))
-    floats, results = unpack(packed), {}
+    kernel = Intersection()
+    packed = pack(np.resize(joined, (count, joined.shape[1])))
+    floats = unpack(packed)
+    results = {}
 
     def ours() -> None:
         results["ours"] = kernel.block(kernel.prepare(packed), kernel.prepare(packed))
@@ -110,10 +113,12 @@ def _intersection(count: int = 1500) -> Loop:
 
 def _fisher() -> Loop:
     codebooks = workload.codebooks("accurate")
-    channel, mixture = codebooks.recipe.channels["fisher4"], codebooks.dictionaries["fisher4"]
+    channel = codebooks.recipe.channels["fisher4"]
+    mixture = codebooks.dictionaries["fisher4"]
     features = (describe(codebooks.recipe, data)[channel.descriptor] for data in workload.images())
     bags = [channel.points(each, mixture.projection) for each in features]
-    parameters, whole = [mixture[p] for p in ("words", "variances", "priors")], pyramid_of(("1x1",))
+    parameters = [mixture[p] for p in ("words", "variances", "priors")]
+    whole = pyramid_of(("1x1",))
 
     def ours() -> list[Floats]:
         places = (np.zeros(len(points), np.int32) for points in bags)
@@ -134,7 +139,7 @@ def _fisher() -> Loop:
 
 def tables() -> tuple[list[Row], list[Row]]:
     """The rows against the peers, and those against the limits."""
-    loops = [*_all_loops()]
+    loops = list(_all_loops())
     return [loop.race.row for loop in loops], [loop.against_its_limit() for loop in loops]
 
 

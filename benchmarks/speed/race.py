@@ -30,6 +30,7 @@ class Race:
 def cosines(ours: np.ndarray, theirs: Floats) -> Floats:
     """Row by row, where either is not zero."""
     kept = ours.any(axis=1) | theirs.any(axis=1)
-    left, right = ours[kept].astype(np.float32), theirs[kept]
+    left = ours[kept].astype(np.float32)
+    right = theirs[kept]
     norms = np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)
     return np.asarray(np.einsum("ij,ij->i", left, right) / np.maximum(norms, 1e-9))

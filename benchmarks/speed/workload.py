@@ -11,7 +11,8 @@ from spark_bovw.config.loading import load_settings
 from spark_bovw.learning.encoding import Codebooks, describe
 from spark_bovw.networks.preparation import with_weights
 
-IMAGES, ROUNDS = 45, 7
+IMAGES = 45
+ROUNDS = 7
 
 
 @cache

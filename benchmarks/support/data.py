@@ -51,7 +51,8 @@ HANDCRAFTED = ("paper", "default", "fast", "accurate")
 
 def write_shards(folder: Path, prefix: str, members: Iterable[tuple[str, bytes]]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    remaining, number = iter(members), 0
+    remaining = iter(members)
+    number = 0
     while some := list(islice(remaining, _SHARD_IMAGES)):
         with tarfile.open(folder / f"{prefix}-{number:03}.tar", "w") as shard:
             for name, data in some:

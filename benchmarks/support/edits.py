@@ -9,7 +9,8 @@ from benchmarks.support.data import as_jpeg
 
 
 def _recompressed(image: Image.Image) -> Image.Image:
-    image.save(file := io.BytesIO(), "JPEG", quality=25)
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=25)
     return Image.open(file)
 
 
@@ -19,7 +20,8 @@ def _cropped(image: Image.Image) -> Image.Image:
 
 
 def _captioned(image: Image.Image) -> Image.Image:
-    (width, height), pen = image.size, ImageDraw.Draw(image)
+    width, height = image.size
+    pen = ImageDraw.Draw(image)
     pen.rectangle((0, 0.85 * height, width, height), "black")
     font = ImageFont.load_default(max(8, 0.1 * height))
     pen.text((0.03 * width, 0.87 * height), "Summer holidays, day 3", "white", font)

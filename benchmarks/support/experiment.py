@@ -85,14 +85,16 @@ def encoded(
 
 def matrix(job: Job, channel: str) -> Floats:
     """One channel's kernel between all images."""
-    kernel, count = job.settings.channels[channel].kernel, len(job.images)
+    kernel = job.settings.channels[channel].kernel
+    count = len(job.images)
     rows = kernel.prepare(job.index.store.read(job.images, [channel])[channel])
     whole = np.empty((count, count), np.float32)
 
     def fill(start: int) -> None:
         end = start + _STRIP
         strip = kernel.block(rows[start:end], rows[start:])
-        whole[start:end, start:], whole[start:, start:end] = strip, strip.T
+        whole[start:end, start:] = strip
+        whole[start:, start:end] = strip.T
 
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(fill, range(0, count, _STRIP)))
@@ -115,7 +117,9 @@ def outcomes(
     splits: int = SPLITS,
 ) -> list[Outcome]:
     """For each split: learn the weights and the SVM, and test on all other images."""
-    settings, labels, found = settings or job.settings, job.labels, []
+    settings = settings or job.settings
+    labels = job.labels
+    found = []
     (c,) = candidates(settings.classifier.c)
     for repeat, train in enumerate(training_sets(job.data, per_class)[:splits]):
         started = time.perf_counter()

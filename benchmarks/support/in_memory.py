@@ -53,7 +53,8 @@ def fit_predictor(
 def fit_classifier(
     settings: Settings, encodings: Encodings, labels: Integers, hashes: Sequence[str]
 ) -> tuple[Classifier, HeldOut]:
-    kernels, seed = settings.kernels_by_channel, settings.seed
+    kernels = settings.kernels_by_channel
+    seed = settings.seed
 
     def matrix(name: str) -> Floats:
         """Computed twice, so that only one channel's is in memory at a time."""

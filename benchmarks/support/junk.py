@@ -57,7 +57,9 @@ def _noise(image: Image.Image, random: np.random.Generator) -> Image.Image:
 def _outlier(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """A page of text."""
     page = Image.new("RGB", (400, 500), "white")
-    lines = ("".join(random.choice([*"etaoin shrdlu "], 60)) for _ in range(random.integers(8, 28)))
+    lines = (
+        "".join(random.choice(list("etaoin shrdlu "), 60)) for _ in range(random.integers(8, 28))
+    )
     font = ImageFont.load_default(int(random.integers(11, 18)))
     ImageDraw.Draw(page).text((20, 20), "\n".join(lines), "black", font)
     return page

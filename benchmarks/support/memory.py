@@ -19,7 +19,8 @@ class Usage:
 
 
 def watch(command: list[str]) -> Usage:
-    peaks, started = dict.fromkeys(("driver", "worker", "all"), 0), time.perf_counter()
+    peaks = dict.fromkeys(("driver", "worker", "all"), 0)
+    started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         driver = psutil.Popen(command, stdout=log, stderr=log)
         while driver.poll() is None:

@@ -26,7 +26,7 @@ each_shape = pytest.mark.parametrize("shape", SHAPES)
 
 
 def columns(kind):
-    return {"n": [*range(6)], "label": LABELS, kind: IMAGES if kind == "image" else PATHS}
+    return {"n": list(range(6)), "label": LABELS, kind: IMAGES if kind == "image" else PATHS}
 
 
 def changed(folder, kind="image", shape="plain"):
@@ -122,7 +122,8 @@ def test_a_correction_brings_back_no_deleted_row(tmp_path):
 
 @pytest.mark.every_engine
 def test_updates_follow_the_table(tmp_path, model):
-    folder, out = tmp_path / "t", tmp_path / "out"
+    folder = tmp_path / "t"
+    out = tmp_path / "out"
 
     def scored(**options):
         cli("predict", model=model, images=folder, out=out, **options)

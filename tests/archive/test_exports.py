@@ -68,7 +68,8 @@ def test_label_studios_whole_json_gives_only_what_people_chose(folder):
         for p, c in TRUTH.items()
     ]
     tasks[0] |= {"annotations": [], "predictions": [answer("guess")]}
-    (file := folder / "export.json").write_text(json.dumps(tasks))
+    file = folder / "export.json"
+    file.write_text(json.dumps(tasks))
     assert read(file) == TRUTH | {"pictures/1.png": None}
     tasks[1]["annotations"].append(answer("oak"))
     file.write_text(json.dumps(tasks))
@@ -83,7 +84,8 @@ def test_coco_beside_its_images(folder):
         "annotations": [{"image_id": i, "category_id": c} for i, c in ((0, 7), (0, 7), (1, 0))],
     }
     (folder / "annotations").mkdir()
-    (file := folder / "annotations/instances.json").write_text(json.dumps(coco))
+    file = folder / "annotations/instances.json"
+    file.write_text(json.dumps(coco))
     assert read(file) == TRUTH | {"pictures/11.png": None}
     coco["annotations"].append({"image_id": 0, "category_id": 0})
     file.write_text(json.dumps(coco))
@@ -123,12 +125,13 @@ def test_a_workbooks_numbers_and_text_stay_as_they_show(folder, name):
 
 
 def test_a_workbooks_merged_cells_dates_and_second_table(folder):
-    book, file = openpyxl.Workbook(), folder / "t.xlsx"
+    book = openpyxl.Workbook()
+    file = folder / "t.xlsx"
     for row in [("path", "label"), *TRUTH.items()]:
         book.active.append(row)
     book.active.merge_cells("B2:B3")
     book.save(file)
-    assert [*read(file).values()] == ["ash", "oak", "ash"]
+    assert list(read(file).values()) == ["ash", "oak", "ash"]
     book.active["B4"] = date(2024, 1, 2)
     book.save(file)
     with pytest.raises(InputError, match="line 4: label holds the date or time 2024-01-02"):
@@ -242,15 +245,16 @@ def test_cvats_subsets_and_repeated_boxes(folder):
     named = zip(TRUTH, ("Train", "Test", "Validation"), strict=True)
     boxes = '<box label="0"/>' * 2
     images = "".join(f'<image name="{p}" subset="{s}">{boxes}</image>' for p, s in named)
-    (file := folder / "annotations.xml").write_text(f"<annotations>{images}</annotations>")
-    assert [*map(labels(file).get, TRUTH)] == [("0", s) for s in ("train", "test", "validation")]
+    file = folder / "annotations.xml"
+    file.write_text(f"<annotations>{images}</annotations>")
+    assert list(map(labels(file).get, TRUTH)) == [("0", s) for s in ("train", "test", "validation")]
     file.write_text(file.read_text().replace("Validation", "batch 2"))
     with pytest.raises(InputError, match="the split is 'batch 2'"):
         read(file)
 
 
 def test_a_merged_cell_that_hides_another_label_is_refused(folder):
-    pd.DataFrame({"label": TRUTH.values(), "path": [*TRUTH]}).to_excel(
+    pd.DataFrame({"label": TRUTH.values(), "path": list(TRUTH)}).to_excel(
         folder / "t.ods", engine="odf"
     )
     book = odf.opendocument.load(folder / "t.ods")
@@ -261,4 +265,5 @@ def test_a_merged_cell_that_hides_another_label_is_refused(folder):
 
 
 def test_another_sites_upload_folder_stays_a_url():
-    assert as_served(url := "http://127.0.0.1:9/data/upload/2020/a.jpg") == url
+    url = "http://127.0.0.1:9/data/upload/2020/a.jpg"
+    assert as_served(url) == url

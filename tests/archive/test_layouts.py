@@ -199,7 +199,8 @@ def test_label_files_in_numbered_folders(tmp_path, write):
 def test_witnesses_of_any_parts_show_the_layout_of_the_whole(seed):
     draw = random.Random(seed)
     names = draw.sample(["train", "test", "val", "a", "b", "c", "images"], draw.randint(1, 4))
-    wrapper, has_containers = draw.choices(names, k=draw.randint(0, 2)), draw.random() < 0.7
+    wrapper = draw.choices(names, k=draw.randint(0, 2))
+    has_containers = draw.random() < 0.7
 
     def entry():
         inner = [*draw.choices(names, k=draw.randint(0, 2)), draw.choice(["x.png", "x.png", "x"])]

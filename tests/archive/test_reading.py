@@ -144,7 +144,8 @@ print(*reasons(sys.argv[1]).values(), time.process_time() - started < 1)
 
 @pytest.mark.parametrize(("size", "most_ahead"), [(len(PNG), 129), (15 << 20, 5)])
 def test_a_stores_files_are_fetched_together_within_a_bound(size, most_ahead, monkeypatch):
-    together, asked = threading.Barrier(4, timeout=30), []
+    together = threading.Barrier(4, timeout=30)
+    asked = []
 
     def read(file, _):
         asked.append(file.name)
@@ -170,4 +171,5 @@ def test_a_label_file_that_may_not_be_read_is_rejected():
         raise UnreadableImageError("forbidden", "no")
 
     (found,) = Sidecars("label", refuse).applied([Entry("a.cls", size=1)])
-    assert (found.status, found.reason) == ("rejected", "forbidden")
+    assert found.status == "rejected"
+    assert found.reason == "forbidden"

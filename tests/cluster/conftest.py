@@ -26,5 +26,6 @@ def calm(shard, tmp_path_factory):
 @pytest.fixture(scope="session")
 def driver(tmp_path_factory):
     """The environment of a driver that has the plug-ins, as the packed one does."""
-    register_plug_ins(site := tmp_path_factory.mktemp("site"))
+    site = tmp_path_factory.mktemp("site")
+    register_plug_ins(site)
     return driver_environment(PYTHONPATH=os.pathsep.join(map(str, (site, PLUG_INS))))

@@ -43,12 +43,14 @@ def test_the_dags_import_on_the_oldest_airflow(tmp_path):
 
 
 def test_from_training_through_the_gate_to_scheduled_scoring(archive, tmp_path):
-    (events := tmp_path / "events").mkdir()
+    events = tmp_path / "events"
+    events.mkdir()
     conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(events)}
     conf |= {"spark.eventLog.compress": "false", "spark.hadoop.fs.azure.account.key": SECRET}
     conf |= {"spark.yarn.tags": f"abfss://a@b.dfs.core.windows.net/c?sv=1&sig={SECRET[::-1]}"}
     airflow = Airflow(tmp_path, "local[2]", SPARK_BOVW_SUBMIT=json.dumps({"conf": conf}))
-    run, published = tmp_path / "runs/first", tmp_path / "published"
+    run = tmp_path / "runs/first"
+    published = tmp_path / "published"
     unseen = write_folder(tmp_path / "unseen", collection(4, seed=1))
     for stage in STAGES[:-2]:  # It is quicker here, and the DAG's tasks must then agree with it.
         train(archive, run, "classifier.c=5", command=stage)

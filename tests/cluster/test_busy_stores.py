@@ -28,7 +28,8 @@ _SERVERS = {
 
 def throttle(log):
     """The minute starts when the first image is asked for."""
-    draw, ends = random.Random(0), []
+    draw = random.Random(0)
+    ends = []
 
     def refusal(_, path):
         if ".png" in path and not ends:
@@ -52,8 +53,10 @@ def test_index_gives_the_same_rows_on_each_busy_store(archive, files, tmp_path):
     jobs = []
     with ExitStack() as held:
         for start, variable in _SERVERS.items():
-            (folder := tmp_path / start.__name__).mkdir()
-            served, port = held.enter_context(start(folder)), free_port()
+            folder = tmp_path / start.__name__
+            folder.mkdir()
+            served = held.enter_context(start(folder))
+            port = free_port()
             for path, data in files.items():
                 served.put(f"images/{path}", data)
             url = urlsplit(served.environment[variable])

@@ -54,13 +54,14 @@ def test_the_engines_tests_pass_there(name, others, tmp_path):
 
 def test_every_engine_gives_the_same_rows(remote, tmp_path):
     scenes = drawn_scenes(8)
-    copies = {f"{name}-small.jpg": edited(scenes[name], "resized") for name in [*scenes][::9]}
+    copies = {f"{name}-small.jpg": edited(scenes[name], "resized") for name in list(scenes)[::9]}
     images = write_folder(tmp_path / "images", scenes | copies | {"bars/bad.jpg": b""})
     script = (
         "import json, sys; from spark_bovw.cli import main; [*map(main, json.loads(sys.argv[1]))]"
     )
     for name, master in (("embedded", None), ("spark", "local[*]"), ("connect", remote)):
-        out, job = tmp_path / name, partial(arguments, master=master)
+        out = tmp_path / name
+        job = partial(arguments, master=master)
         write_folder(out / "index", {"_temporary/0/part-0": b"another program's"})
         jobs = [
             job("index", images=images, out=out / "index", config=TINY),
@@ -96,11 +97,12 @@ def test_every_engine_gives_the_same_rows(remote, tmp_path):
         )
         for table in (*tables, "scored/predictions", "duplicates", "topics", "audit"):
             assert rows(out / table) == rows(tmp_path / "embedded" / table) != {}, (name, table)
-        assert len(chosen := read_csv(out / "chosen.csv")) == 20
+        chosen = read_csv(out / "chosen.csv")
+        assert len(chosen) == 20
         assert chosen == read_csv(tmp_path / "embedded/chosen.csv")
         shards = (each / "shards/shard-000000.tar" for each in (out, tmp_path / "embedded"))
         assert len({file.read_bytes() for file in shards}) == 1
-        assert [*out.rglob("*_temporary")] == [out / "index/_temporary"]
+        assert list(out.rglob("*_temporary")) == [out / "index/_temporary"]
 
 
 def test_serverless_spark_needs_no_cache(remote, archive, finished, tmp_path):

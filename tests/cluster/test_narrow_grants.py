@@ -63,7 +63,8 @@ def test_a_grant_by_prefix_on_gcs_and_azure(serve, variable, files, tmp_path):
     with serve(tmp_path) as store:
         for path, data in files.items():
             store.put(f"photos/{path}", data)
-        url, port = store.environment[variable], free_port()
+        url = store.environment[variable]
+        port = free_port()
         behind = re.search(r":(\d+)", url)[1]
         with (
             proxy(port, int(behind), lambda _, path: not granted.search(path) and refusal),

@@ -24,7 +24,8 @@ from tests.support.commands import (
 pytestmark = pytest.mark.slow
 
 IMAGES = 1200
-JOURNAL, ENCODINGS = "ledger/_journal/part-*", "_index/encodings/*/*.parquet"
+JOURNAL = "ledger/_journal/part-*"
+ENCODINGS = "_index/encodings/*/*.parquet"
 
 
 def killed(out, pattern, command, *settings, **options):
@@ -65,7 +66,7 @@ def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, calm,
         else:
             interrupted(stage, shard, out)
         finished = {file.parts[-3] for file in out.glob("stages/*/*/manifest.json")}
-        assert finished == {*STAGES[:number]}
+        assert finished == set(STAGES[:number])
         assert not (out / "metrics.json").exists()
     assert train(shard, out, BLOCKS).ran == ["evaluate"]
     assert rows(out / "test_predictions.parquet") == rows(calm / "test_predictions.parquet")
@@ -73,7 +74,8 @@ def test_a_driver_stopped_in_every_stage_ends_as_an_undisturbed_one(shard, calm,
 
 
 def test_a_killed_index_keeps_its_work_and_ends_as_an_undisturbed_one(shard, tmp_path):
-    out, calm = tmp_path / "out", tmp_path / "calm"
+    out = tmp_path / "out"
+    calm = tmp_path / "calm"
     for pattern, master in (
         (f"_index/{JOURNAL}", None),
         ("_index/encodings/*/*-00002-*", "local[1]"),

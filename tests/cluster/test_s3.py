@@ -31,7 +31,8 @@ def test_a_failure_is_tried_again_and_never_rejects_an_image(failures, files, mo
             out=tmp_path,
         )
     if any(faults.values()):
-        assert (ended.returncode, failures) == (1, 10**6)
+        assert ended.returncode == 1
+        assert failures == 10**6
         assert "error: s3://bucket/faulty/down/001.png" in ended.stdout
         assert not (tmp_path / "predictions").exists()
     else:

@@ -17,8 +17,10 @@ pytestmark = pytest.mark.slow
 def test_no_output_holds_the_key_of_a_networks_source_or_of_an_example(
     archive, tmp_path, monkeypatch
 ):
-    write_convolution(file := tmp_path / "a.onnx")
-    out, messages = tmp_path / "out", ""
+    file = tmp_path / "a.onnx"
+    write_convolution(file)
+    out = tmp_path / "out"
+    messages = ""
     with stores.moto(tmp_path) as store:
         monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         store.put("a.onnx", file.read_bytes())
@@ -41,7 +43,8 @@ def test_no_output_holds_the_key_of_a_networks_source_or_of_an_example(
     leaks = [
         file for file in out.rglob("*") if file.is_file() and b"hush-hush" in file.read_bytes()
     ]
-    assert (leaks, "hush-hush" in messages) == ([], False)
+    assert leaks == []
+    assert "hush-hush" not in messages
 
 
 def test_a_stored_models_key_is_not_passed_on(tmp_path):

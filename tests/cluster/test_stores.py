@@ -50,7 +50,8 @@ def store(request, tmp_path_factory):
 
 class Folder:
     def __init__(self, store):
-        self.key, self._store = f"my {uuid.uuid4().hex}", store
+        self.key = f"my {uuid.uuid4().hex}"
+        self._store = store
         self.location = Location.parse(f"{store.url}/{self.key}")
 
     def put(self, files):
@@ -73,7 +74,8 @@ def folder(store):
 
 
 def zipped(files):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
         for name, data in files.items():
             archive.writestr(name, data)
     return file.getvalue()
@@ -139,14 +141,16 @@ def test_what_is_missing_is_absent_and_no_failure(folder):
 
 def test_a_network_with_its_weights_in_a_second_file(folder, tmp_path):
     apart = {"save_as_external_data": True, "location": "a.data", "size_threshold": 0}
-    write_convolution(file := tmp_path / "a.onnx", **apart)
+    file = tmp_path / "a.onnx"
+    write_convolution(file, **apart)
     folder.put({each.name: each.read_bytes() for each in tmp_path.iterdir()})
     found = read_graph(Network(**convolution(f"{folder.location}/a.onnx")))
     assert found.sha256 == read_graph(Network(**convolution(str(file)))).sha256
 
 
 def test_files_are_written_read_and_removed(folder):
-    table, inner = pa.table({"n": range(50_000)}), folder.location / "a"
+    table = pa.table({"n": range(50_000)})
+    inner = folder.location / "a"
     (inner / "b/table.parquet").write_table(table)
     (inner / "_SUCCESS").write(b"")
     (folder.location / "ab").write_json({"kept": True})
@@ -192,12 +196,14 @@ def test_wrong_credentials_are_an_error_with_a_remedy(store, folder, tmp_path):
 
 
 def test_two_writers_and_their_deaths_never_show_part_of_a_file(folder):
-    (file := folder.location / "current").write(version(1))
+    file = folder.location / "current"
+    file.write(version(1))
     command = [sys.executable, "-m", "tests.support.writer", str(file)]
     writers = [subprocess.Popen([*command, n], stdout=subprocess.PIPE) for n in ("2", "125")]
     try:
         assert all(writer.stdout.readline() for writer in writers)
-        seen, deadline = set(), time.monotonic() + 120
+        seen = set()
+        deadline = time.monotonic() + 120
         while len(seen) < 20 and time.monotonic() < deadline:
             seen.add(version_in(file))
         assert len(seen) == 20
@@ -214,7 +220,8 @@ def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
     """A cut may come after the last byte. That write still lands, even after a later one, and
     the next attempt cuts sooner."""
     for attempt in range(10):
-        (file := folder.location / str(attempt)).write(version(1))
+        file = folder.location / str(attempt)
+        file.write(version(1))
         command = [sys.executable, "-m", "tests.support.writer", str(file), "cut"]
         command.append(str(2**-attempt / 3))
         assert subprocess.run(command, check=False).returncode == -signal.SIGPROF
@@ -228,11 +235,14 @@ def test_a_write_that_is_cut_off_leaves_the_earlier_file(folder):
 
 @pytest.mark.parametrize("versions", [(LARGE, 1), (1, 8)], ids=["shrinks", "grows"])
 def test_a_file_that_is_replaced_after_the_first_request_is_read_whole(folder, versions):
-    (file := folder.location / "current").write(version(versions[0]))
+    file = folder.location / "current"
+    file.write(version(versions[0]))
     if file.scheme not in ("", "hdfs"):
         pytest.skip("an object is read in one request")
-    owner, name = Hdfs if file.scheme else ArrowStore, "open"
-    step, waiting = getattr(owner, name), [versions[1]]
+    owner = Hdfs if file.scheme else ArrowStore
+    name = "open"
+    step = getattr(owner, name)
+    waiting = [versions[1]]
 
     def then_replace(*arguments, **options):
         result = step(*arguments, **options)
@@ -248,7 +258,8 @@ def test_a_file_that_is_replaced_after_the_first_request_is_read_whole(folder, v
 
 @pytest.mark.parametrize("later", [1, 16], ids=["shrinks", "same size"])
 def test_a_stream_never_joins_two_versions_of_a_file(folder, later):
-    (file := folder.location / "current").write(version(8))
+    file = folder.location / "current"
+    file.write(version(8))
     deadline = time.monotonic() + 120
     with pytest.raises(StartAgainError) if file.scheme else nullcontext(), file.open() as stream:
         seen = stream.read(1)
@@ -269,8 +280,10 @@ def test_a_table_of_labels_is_never_half_of_each_version(folder, name):
             lines = ["path,label", *(",".join(row.values()) for row in cells)]
         return "\n".join(lines).encode()
 
-    (file := folder.location / name).write(table("a"))
-    entries, labels = Manifest(file).rows(OPTIONS), {"a"}
+    file = folder.location / name
+    file.write(table("a"))
+    entries = Manifest(file).rows(OPTIONS)
+    labels = {"a"}
     next(entries)
     file.write(table("b"))
     with suppress(StartAgainError):
@@ -293,7 +306,8 @@ def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):
     (images / "slant/000.png").delete()
     cli("predict", model=run, images=images, out=out)
     summary = (out / "summary.json").read_json()
-    assert (summary["scored"], summary["dropped"]) == (2, 1)
+    assert summary["scored"] == 2
+    assert summary["dropped"] == 1
     assert summary["reasons"] == ({"forbidden": 1} if store.forbids else {})
     predictions = rows(out / "predictions")
     labelled = {name: row["label"] for name, row in predictions.items() if row["label"]}
@@ -308,7 +322,8 @@ def test_an_index_is_copied_there_updated_and_made_to_forget(store, folder, arch
     for name, root in (("images", archive / "down"), ("index", tmp_path / "index")):
         found = (file for file in root.rglob("*") if file.is_file())
         folder.put({f"{name}/{file.relative_to(root)}": file.read_bytes() for file in found})
-    images, index = folder.location / "images", folder.location / "index"
+    images = folder.location / "images"
+    index = folder.location / "index"
 
     def described(**options):
         cli("index", images=images, out=index, **options)

@@ -112,7 +112,9 @@ def test_check_finds_the_packed_environment_and_hdfs(on_yarn):
 
 def test_run_and_predict_equal_local_mode(on_yarn, hadoop, calm, tmp_path):
     """A container is killed as it encodes."""
-    mode, out, client = "cluster", "/runs/first", Client(hadoop.url)
+    mode = "cluster"
+    out = "/runs/first"
+    client = Client(hadoop.url)
     with ThreadPoolExecutor(1) as pool:
         options = {"images": IMAGES, "out": f"hdfs:{out}", "config": TINY.name}
         job = pool.submit(on_yarn, mode, "run", BLOCKS, more=["--files", TINY], **options)

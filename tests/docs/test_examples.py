@@ -45,7 +45,7 @@ def workplace(files, tmp_path_factory):
 def test_commands_write_what_they_name(page, workplace):
     with chdir(workplace):
         for words in commands(page, "sh"):
-            if words not in [*commands(GUIDE, "sh")]:  # Those have their own test.
+            if words not in list(commands(GUIDE, "sh")):  # Those have their own test.
                 main(words)
                 for flag in {"--out", "--to"} & set(words):
                     assert Path(words[words.index(flag) + 1]).exists()
@@ -79,7 +79,7 @@ def test_the_cleaning_guide_leads_from_untidy_photos_to_shards(tmp_path):
     }
     write_folder(tmp_path / "photos", sound | junk | {"b/cut.jpg": photos()[1][:900]})
     with chdir(tmp_path):
-        for words in [*commands(ROOT / "docs/cleaning.md", "sh")][:4]:
+        for words in list(commands(ROOT / "docs/cleaning.md", "sh"))[:4]:
             main(words)
     assert counts(tmp_path / "shards") == {"/a": 10, "/b": 10}
 
@@ -112,7 +112,9 @@ def test_settings_files_load(page, tmp_path):
 def test_the_manifest_reads(tmp_path):
     (tmp_path / "list.csv").write_text(blocks(ROOT / "docs/inputs.md", "csv")[0])
     *_, last = Archive.at(Location.parse(tmp_path / "list.csv")).rows(IngestOptions())
-    assert (last.file, last.member, last.label) == ("scans.zip", "2024/b.png", "007")
+    assert last.file == "scans.zip"
+    assert last.member == "2024/b.png"
+    assert last.label == "007"
 
 
 @pytest.mark.slow

@@ -44,14 +44,16 @@ except KeyboardInterrupt:
 
 @needs_workers
 def test_a_worker_that_dies_costs_a_retry(tmp_path):
-    with (engine := EmbeddedEngine()).scope():
-        assert engine.map(partial(die_once, Location.parse(tmp_path)), range(9)) == [*range(9)]
+    engine = EmbeddedEngine()
+    with engine.scope():
+        assert engine.map(partial(die_once, Location.parse(tmp_path)), range(9)) == list(range(9))
     assert (tmp_path / "died").exists()
 
 
 def test_workers_find_a_module_that_the_driver_added_after_they_started(tmp_path, monkeypatch):
     (tmp_path / "added_late.py").write_text("def double(n): return 2 * n")
-    with (engine := EmbeddedEngine()).scope():
+    engine = EmbeddedEngine()
+    with engine.scope():
         assert engine.map(abs, [-1, -2]) == [1, 2]
         monkeypatch.syspath_prepend(tmp_path)
         assert engine.map(import_module("added_late").double, [1, 2]) == [2, 4]
@@ -60,7 +62,8 @@ def test_workers_find_a_module_that_the_driver_added_after_they_started(tmp_path
 @needs_workers
 @pytest.mark.parametrize("is_ctrl_c", [True, False])
 def test_no_worker_outlives_a_stopped_driver(tmp_path, is_ctrl_c):
-    (temporary := tmp_path / "temporary").mkdir()
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
     driver = subprocess.Popen(
         [sys.executable, "-c", WAITING, tmp_path / "pids"],
         env=os.environ | {"TMPDIR": str(temporary)},
@@ -69,23 +72,27 @@ def test_no_worker_outlives_a_stopped_driver(tmp_path, is_ctrl_c):
         start_new_session=True,
         preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
     )
-    wait_until(lambda: len([*tmp_path.glob("pids/[0-9]*")]) >= 2)
+    wait_until(lambda: len(list(tmp_path.glob("pids/[0-9]*"))) >= 2)
     workers = [psutil.Process(int(file.name)) for file in tmp_path.glob("pids/[0-9]*")]
     os.killpg(driver.pid, signal.SIGINT) if is_ctrl_c else driver.kill()
     errors = driver.communicate(timeout=40)[1]
     assert not [each for each in psutil.wait_procs(workers, 3)[1] if each.status() != "zombie"]
     if is_ctrl_c:
-        assert (driver.returncode, errors, [*temporary.iterdir()]) == (130, "", [])
+        assert driver.returncode == 130
+        assert errors == ""
+        assert list(temporary.iterdir()) == []
         return
-    (mine := temporary / "spark-bovw-mine").mkdir()
-    assert len([*temporary.iterdir()]) == 2
+    mine = temporary / "spark-bovw-mine"
+    mine.mkdir()
+    assert len(list(temporary.iterdir())) == 2
     with patch("tempfile.tempdir", str(temporary)), private_folder() as a, private_folder() as b:
-        assert {*temporary.iterdir()} == {mine, a, b}
+        assert set(temporary.iterdir()) == {mine, a, b}
 
 
 def test_ctrl_c_stops_a_query():
     endless = "SELECT max(md5(CAST(id AS string))) FROM range(1000000000000) n(id)"
-    with (engine := EmbeddedEngine()).scope(), pytest.raises(KeyboardInterrupt):
+    engine = EmbeddedEngine()
+    with engine.scope(), pytest.raises(KeyboardInterrupt):
         earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
         engine.on_release(partial(signal.signal, signal.SIGALRM, earlier))
         signal.setitimer(signal.ITIMER_REAL, 0.3)
@@ -100,12 +107,13 @@ def test_a_full_temporary_disk_is_named(monkeypatch):
 
 def test_jobs_in_threads_leave_the_programs_thread_limits():
     def job(seconds):
-        with (engine := EmbeddedEngine()).scope():
+        engine = EmbeddedEngine()
+        with engine.scope():
             engine.map(time.sleep, [seconds])
 
     before = threadpool_info()
     with ThreadPoolExecutor() as threads:
-        [*threads.map(job, (0.2, 0.4, 0.6))]
+        list(threads.map(job, (0.2, 0.4, 0.6)))
     assert threadpool_info() == before
 
 
@@ -118,7 +126,8 @@ def test_a_stored_value_keeps_its_credentials_out_of_the_file(tmp_path):
 
 def test_a_query_that_cannot_spill_gets_more_memory(monkeypatch):
     monkeypatch.setattr(embedded, "_FIRST_MEMORY", 4 << 20)
-    with (engine := EmbeddedEngine()).scope():
+    engine = EmbeddedEngine()
+    with engine.scope():
         texts = engine.numbers(300_000, 1).select(text="md5(CAST(id AS string))").cache()
         assert texts.first_of_each(["text"], "text").count() == 300_000
     assert engine._memory > 4 << 20
@@ -134,16 +143,17 @@ def test_wide_rows_are_sorted_whole_in_less_memory_than_they_fill():
     def widen(batches):
         for part in (part for batch in batches for part in batch.to_batches(256)):
             keys = [number * 7919 % count for number in part["id"].to_pylist()]
-            yield pa.table([keys, [*map(value_of, keys)]], schema=wide)
+            yield pa.table([keys, list(map(value_of, keys))], schema=wide)
 
     def intact_keys(batches):
         rows = (row for batch in batches for row in batch.to_pylist())
         yield pa.table({"keys": [[r["key"] for r in rows if r["value"] == value_of(r["key"])]]})
 
-    with (engine := EmbeddedEngine()).scope():
+    engine = EmbeddedEngine()
+    with engine.scope():
         rows = engine.numbers(count, 1).apply(widen, wide).in_groups(1, "key")
         (found,) = rows.apply(intact_keys, listed, are_wide=True).rows()
-    assert found.keys == [*range(count)]
+    assert found.keys == list(range(count))
     assert engine._memory == embedded._FIRST_MEMORY
 
 
@@ -161,7 +171,9 @@ def test_a_job_needs_neither_java_nor_pyspark(archive, tmp_path):
     without_java = os.environ | {"JAVA_HOME": str(tmp_path)}
     run = partial(subprocess.run, env=without_java, capture_output=True, text=True, check=False)
     ended = run([sys.executable, "-c", program, *words])
-    assert (ended.returncode, metrics(tmp_path / "out")["engine"]) == (0, "embedded")
+    assert ended.returncode == 0
+    assert metrics(tmp_path / "out")["engine"] == "embedded"
     assert "engine: embedded, on " in ended.stderr
     ended = run([sys.executable, "-m", "spark_bovw", *words, "--set=seed=1", "--master=local"])
-    assert (ended.returncode, "Spark needs Java" in ended.stderr) == (1, True)
+    assert ended.returncode == 1
+    assert "Spark needs Java" in ended.stderr

@@ -33,10 +33,8 @@ def test_any_text_is_a_literal(engine):
 def test_equal_keys_meet_in_one_task_in_order(engine, monkeypatch, seed):
     monkeypatch.setattr(embedded, "BATCH_ROWS", 7)
     keys = np.random.default_rng(seed).geometric(0.05 + 0.2 * seed, 200)
-    table, schema = (
-        engine.table(pa.table({"key": keys})).cache(),
-        pa.schema({"keys": pa.list_(pa.int64())}),
-    )
+    table = engine.table(pa.table({"key": keys})).cache()
+    schema = pa.schema({"keys": pa.list_(pa.int64())})
     ranges, hashed = (
         sorted(filter(None, (row.keys for row in shared.apply(as_one_row, schema).rows())))
         for shared in (table.in_ranges(5, "key"), table.in_groups(5, "key"))
@@ -45,12 +43,13 @@ def test_equal_keys_meet_in_one_task_in_order(engine, monkeypatch, seed):
     for tasks in (ranges, hashed):
         assert 1 < len(tasks) <= 5
         assert all(task == sorted(task) for task in tasks)
-        assert sum(len({*task}) for task in tasks) == len({*keys})
+        assert sum(len(set(task)) for task in tasks) == len(set(keys))
         assert sum(map(len, tasks)) == len(keys)
 
 
 def test_results_come_in_order_and_no_items_give_none(engine):
-    assert (engine.map(str, range(40)), engine.map(str, [])) == ([*map(str, range(40))], [])
+    assert engine.map(str, range(40)) == list(map(str, range(40)))
+    assert engine.map(str, []) == []
 
 
 def test_a_large_function_reaches_the_tasks(engine):
@@ -59,7 +58,8 @@ def test_a_large_function_reaches_the_tasks(engine):
 
 
 def test_a_mistake_in_one_task_stops_the_others(tmp_path):
-    engine, folder = choose_engine(), Location.parse(tmp_path)
+    engine = choose_engine()
+    folder = Location.parse(tmp_path)
     engine.stated_tasks = 200
     with pytest.raises(InputError, match=r'^a "mistake"\nof yours$'), engine.scope():
         engine.map(partial(fail_first, folder), range(200))
@@ -71,7 +71,7 @@ def test_partitions_are_loaded_once_and_summed_in_a_tree(engine, tmp_path):
     load = partial(load_and_note, Location.parse(tmp_path))
     partitions = engine.read_once(engine.numbers(20, 10), "id", load)
     assert [partitions.total(as_sums)["sum"] for _ in range(2)] == [190, 190]
-    assert partitions.collect(str) == [*map(str, range(20))]
+    assert partitions.collect(str) == list(map(str, range(20)))
     assert len(list(tmp_path.iterdir())) == 20
 
 
@@ -115,4 +115,5 @@ def test_limits_are_found_in_the_processs_own_control_group(
     )
     monkeypatch.setattr(machine, "_GROUPS", tmp_path)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "own")
-    assert (machine.memory(), machine.cores()) == (5000, 1)
+    assert machine.memory() == 5000
+    assert machine.cores() == 1

@@ -19,7 +19,8 @@ def test_faiss_files_grow_with_the_index_and_answer_as_exact_search_does(tmp_pat
     monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 2000)
     first, second = (collection(350, seed=seed) for seed in (0, 1))
     options = {"images": tmp_path / "images", "out": tmp_path / "index", "config": TINY}
-    faiss_files, examples = tmp_path / "index/_index/search", [*first.values()][::100]
+    faiss_files = tmp_path / "index/_index/search"
+    examples = list(first.values())[::100]
 
     def answers():
         cli("index", **options)
@@ -36,6 +37,8 @@ def test_faiss_files_grow_with_the_index_and_answer_as_exact_search_does(tmp_pat
     write_tar(tmp_path / "images/b.tar", second)
     examples += [second["down/007.png"]]
     assert [each[0] for each in answers()] == [*(each[0] for each in exact), "b.tar!down/007.png"]
-    assert (len(before), len(snapshot(faiss_files).items() - before.items())) == (1, 1)
+    assert len(before) == 1
+    assert len(snapshot(faiss_files).items() - before.items()) == 1
     (tmp_path / "images/b.tar").unlink()
-    assert (answers()[:-1], snapshot(faiss_files)) == (exact, before)
+    assert answers()[:-1] == exact
+    assert snapshot(faiss_files) == before

@@ -13,7 +13,8 @@ from spark_bovw.train.splits import History, with_splits
 
 
 def images(engine, labels, hashes=None, groups=None, splits=None):
-    names, nothing = [f"{n}.png" for n in range(len(labels))], [None] * len(labels)
+    names = [f"{n}.png" for n in range(len(labels))]
+    nothing = [None] * len(labels)
     columns = {
         "image_id": names,
         "location": names,
@@ -31,7 +32,8 @@ def split(engine):
     def draw(labels, seed=0, hashes=None, groups=None, splits=None, history=None, **options):
         rows = images(engine, labels, hashes, groups, splits)
         rows, counts = with_splits(rows, SplitOptions(**options), seed, history or History())
-        draw.frame, draw.counts = rows.cache(), counts
+        draw.frame = rows.cache()
+        draw.counts = counts
         return sorted(draw.frame.rows(), key=lambda row: int(row.image_id[:-4]))
 
     return draw
@@ -44,7 +46,8 @@ def splits_of(rows):
 def test_splits_are_stratified_seeded_and_differ_between_repeats(split):
     labels = "a" * 50 + "b" * 10
     rows = split(labels, repeats=3)
-    assert (split.counts["class_sizes"], split.counts["tests"]) == ([[40, 8]] * 3, [12] * 3)
+    assert split.counts["class_sizes"] == [[40, 8]] * 3
+    assert split.counts["tests"] == [12] * 3
     assert {(row.trains | row.tests, row.trains & row.tests) for row in rows} == {(7, 0)}
     assert len({tuple(row.tests >> repeat & 1 for row in rows) for repeat in range(3)}) == 3
     assert splits_of(split(labels)) == splits_of(rows) != splits_of(split(labels, seed=1))
@@ -58,7 +61,8 @@ def test_copies_leave_the_number_of_training_images_exact(split):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_duplicates_and_groups_never_straddle(split, seed):
-    random, found = np.random.default_rng(seed), defaultdict(set)
+    random = np.random.default_rng(seed)
+    found = defaultdict(set)
     hashes = random.integers(0, 600, 200).tolist()
     groups = [str(g) if g < 70 else None for g in random.integers(0, 150, 200)]
     for row in split("abcd" * 50, seed, hashes, groups, repeats=20):
@@ -77,12 +81,15 @@ def test_groups_larger_than_the_quota_still_give_each_class_a_test_side(split):
 
 
 def test_new_and_relabelled_images_move_few_others_and_none_of_an_earlier_run(split):
-    labels, more = "abc" * 100, "b" + "bc" + "abc" * 109
-    before, earlier = splits_of(split(labels)), split.frame
+    labels = "abc" * 100
+    more = "b" + "bc" + "abc" * 109
+    before = splits_of(split(labels))
+    earlier = split.frame
     moved = sum(a != b for a, b in zip(before, splits_of(split(more)), strict=False))
     assert moved <= 8
     kept = splits_of(split(more, history=History(earlier, keeps_splits=True)))
-    assert (kept[:300], kept.count("test")) == (before, 66)
+    assert kept[:300] == before
+    assert kept.count("test") == 66
     forced = split(more, history=History(earlier, keeps_splits=True), train_on_new=True)
     assert splits_of(forced) == before + ["train"] * 30
 
@@ -97,7 +104,8 @@ def test_a_class_made_of_earlier_test_images_gets_some_to_train_on(split):
 
 
 def test_folds_keep_units_together_and_every_class_present():
-    labels, units = np.array([0] * 8 + [1] * 4 + [2]), np.arange(13) // 2
+    labels = np.array([0] * 8 + [1] * 4 + [2])
+    units = np.arange(13) // 2
     folds = assign_folds(labels, units, 3)
     assert np.array_equal(folds[0:12:2], folds[1:12:2])
     assert all(set(labels[folds != fold]) == {0, 1, 2} for fold in range(3))
@@ -112,7 +120,8 @@ def test_a_given_split_is_honoured_and_its_duplicates_are_reported(split):
     assert split.counts["tests"] == [2]
     found = _exact_copies(split.frame)
     assert found["across_split"] == {"sets": 1, "examples": [["0.png", "2.png"]]}
-    assert (found["copies"], found["two_labels"]["sets"]) == (2, 0)
+    assert found["copies"] == 2
+    assert found["two_labels"]["sets"] == 0
 
 
 def test_validation_stands_in_for_a_missing_test_split(split):

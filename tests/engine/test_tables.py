@@ -34,7 +34,8 @@ def test_tasks_list_what_the_driver_does(engine, tmp_path, monkeypatch, images):
     monkeypatch.setattr("spark_bovw.archive.listing.PORTION", 3)
     assert Archive.at(Location.parse(tmp_path / images)).few_files(IngestOptions()) is None
     found, fingerprint = listed(engine, tmp_path / images)
-    assert (found, len(found)) == (expected, 362)
+    assert found == expected
+    assert len(found) == 362
     (tmp_path / "all/wide/7.png").write_bytes(b"longer")
     assert listed(engine, tmp_path / images)[1] != fingerprint
 
@@ -87,7 +88,8 @@ def test_tasks_are_sized_by_the_cores_to_come(master, properties, cores):
 @pytest.mark.parametrize("seed", range(5))
 def test_groups_and_first_rows_do_not_depend_on_the_batches(seed):
     random = np.random.default_rng(seed)
-    keys, values = np.sort(random.integers(0, 12, 100)), random.permutation(100)
+    keys = np.sort(random.integers(0, 12, 100))
+    values = random.permutation(100)
     table = pa.table({"key": keys, "value": values})
     batches = [table[a:b] for a, b in pairwise([0, *np.sort(random.integers(0, 100, 9)), 100])]
     found = [each["value"].to_pylist() for each in groups(batches, "key")]

@@ -35,7 +35,8 @@ def test_each_class_is_missed_about_as_often_as_the_rule_allows():
     found, given, truth, rule = accepted(max_miss=0.05)
     misses = [(found & (given != truth))[:, truth == label].mean() for label in range(3)]
     assert max(misses) <= 0.055
-    assert (min(misses[1:]) >= 0.02, rule.shortfalls) == (True, [])
+    assert min(misses[1:]) >= 0.02
+    assert rule.shortfalls == []
 
 
 def test_with_a_normal_class_only_what_passes_as_that_is_a_miss():
@@ -56,7 +57,8 @@ def surely_cracked(count):
 
 
 def test_a_bound_on_misses_is_kept_or_refused_and_a_stored_one_is_kept_by_reviewing():
-    options, margins = DecisionOptions(max_miss={"crack": 0.05}), np.eye(3, dtype="f")
+    options = DecisionOptions(max_miss={"crack": 0.05})
+    margins = np.eye(3, dtype="f")
     with pytest.raises(InputError, match="'crack' needs 19, and there are 18"):
         Rule.fit(options, surely_cracked(18), CLASSES)
     rule = Rule.fit(options, surely_cracked(19), CLASSES)
@@ -83,9 +85,10 @@ def test_novelty_is_uniform_on_ordinary_images_and_high_on_each_kind_of_stranger
             labels,
         )
 
-    (summaries, margins, labels), rows = images(0), np.arange(2000)
+    summaries, margins, labels = images(0)
+    rows = np.arange(2000)
     novelty = Novelty.fit(
-        Evidence(rows, summaries, labels, [*map(str, rows)]), HeldOut(rows, margins)
+        Evidence(rows, summaries, labels, list(map(str, rows))), HeldOut(rows, margins)
     )
     summaries, margins, _ = images(1)
     steps = [0.1, 0.5, 0.9, 0.99]
@@ -97,8 +100,10 @@ def test_novelty_is_uniform_on_ordinary_images_and_high_on_each_kind_of_stranger
 
 
 def test_the_trade_equals_thresholding_by_hand():
-    random, trade = np.random.default_rng(0), Trade.of(3)
-    truth, probability = random.integers(3, size=900), random.choice([0.45, 0.75, 0.95], 900)
+    random = np.random.default_rng(0)
+    trade = Trade.of(3)
+    truth = random.integers(3, size=900)
+    probability = random.choice([0.45, 0.75, 0.95], 900)
     is_right = random.random(900) < probability
     for rows in np.split(np.arange(900), 3):
         trade.add(truth[rows], is_right[rows], probability[rows])
@@ -114,7 +119,8 @@ def test_tags_figures_and_thresholds_equal_scikit_learns():
     random = np.random.default_rng(0)
     truth = random.random((600, 3)) < [0.5, 0.1, 0.03]
     margins = (random.normal(size=truth.shape) + 2 * truth).astype("f")
-    given, shares = margins > best_thresholds(margins, truth), tag_probabilities(margins, 2)
+    given = margins > best_thresholds(margins, truth)
+    shares = tag_probabilities(margins, 2)
     sums = add(*(tag_sums(truth[r], given[r], shares[r]) for r in (slice(200), slice(200, None))))
     found = summarise_tags(CLASSES, [sums])
     assert found["mean_average_precision"] == pytest.approx(

@@ -46,7 +46,8 @@ def test_distortion_is_within_two_percent_of_lloyds():
 
 
 def test_statistics_are_sums_counts_and_errors():
-    points, words = POINTS[:300].astype("f"), CENTRES[:5].astype("f")
+    points = POINTS[:300].astype("f")
+    words = CENTRES[:5].astype("f")
     distances = squared_distances(points, words)
     members = np.eye(5)[distances.argmin(axis=1)].T
     expected = members @ np.column_stack([points, np.ones(300), distances.min(axis=1)])
@@ -54,7 +55,8 @@ def test_statistics_are_sums_counts_and_errors():
 
 
 def test_a_dead_word_restarts_on_the_data():
-    points, state = POINTS[:300].astype("f"), KMeans(np.array([[50] * 24, [9000] * 24], "f"))
+    points = POINTS[:300].astype("f")
+    state = KMeans(np.array([[50] * 24, [9000] * 24], "f"))
     restarted = state.step(state.statistics(points), points).words[1]
     assert (points == restarted).all(axis=1).any()
 
@@ -79,7 +81,8 @@ def test_an_empty_sample_names_the_descriptor():
 
 
 def test_the_mixture_is_as_likely_as_scikit_learns():
-    points, groups = POINTS / np.float32(512), np.zeros(len(POINTS), np.int32)
+    points = POINTS / np.float32(512)
+    groups = np.zeros(len(POINTS), np.int32)
     theirs = GaussianMixture(8, covariance_type="diag", random_state=0).fit(points)
     same = Dictionary(
         *(p.astype("f") for p in (theirs.means_, theirs.covariances_, theirs.weights_))

@@ -21,7 +21,8 @@ def scores(values):
 @seeds
 def test_distances_equal_the_literal_ones(seed):
     random = np.random.default_rng(seed)
-    points, words = random.random((1100, 5), "f"), random.random((4, 9, 5), "f")
+    points = random.random((1100, 5), "f")
+    words = random.random((4, 9, 5), "f")
 
     def literal(folds):
         nearest = [np.linalg.norm(folds - point, axis=2).min() for point in points]
@@ -40,7 +41,7 @@ def test_look_alikes_and_groups_share_a_fold(seed):
     signatures = random.normal(size=(40, 30))[parts] + random.normal(0, 0.1, (160, 30))
     folds = deal_folds(signatures, [str(n) for n in range(160)])
     assert np.ptp(folds.reshape(40, 4), axis=1).max() == 0
-    assert len({*folds}) == 8
+    assert len(set(folds)) == 8
     grouped = deal_folds(signatures, [str(n % 20) for n in range(160)])
     assert np.ptp(grouped.reshape(8, 20), axis=0).max() == 0
 
@@ -48,7 +49,7 @@ def test_look_alikes_and_groups_share_a_fold(seed):
 def test_a_word_that_few_folds_have_is_dropped():
     folds = np.random.default_rng(0).random((8, 50, 3), "f")
     folds[:3, 0] = 9
-    assert joined_examples([*folds]).max() < 1
+    assert joined_examples(list(folds)).max() < 1
 
 
 @seeds
@@ -69,10 +70,13 @@ def test_a_rare_good_variant_adds_at_most_three_points_of_false_alarms():
 
 @pytest.mark.parametrize("values", [[1.0, 1.0], [0.0, 0.0, 0.0], [1.0, 1.1, 1.1, 1.3]])
 def test_ranks_keep_every_order_and_thresholds_undo_them(values):
-    normality, wide = Normality.fit(scores(values)), np.linspace(-50, 500, 301)
+    normality = Normality.fit(scores(values))
+    wide = np.linspace(-50, 500, 301)
     ranks = normality.ranked(wide)
-    assert ranks[0] > 0 and ranks[-1] < 1 and np.diff(ranks).min() > 0
-    assert [*map(normality.threshold, ranks)] == pytest.approx(wide)
+    assert ranks[0] > 0
+    assert ranks[-1] < 1
+    assert np.diff(ranks).min() > 0
+    assert list(map(normality.threshold, ranks)) == pytest.approx(wide)
 
 
 def test_figures_from_counts():
@@ -95,7 +99,8 @@ def test_every_small_square_lies_whole_in_some_tile(seed):
     random = np.random.default_rng(seed)
     size = tuple(random.integers(20, 900, 2).tolist())
     boxes = np.array(tile_boxes(size, 80))
-    assert boxes.min() == 0 and tuple(boxes[:, 2:].max(axis=0)) == size
+    assert boxes.min() == 0
+    assert tuple(boxes[:, 2:].max(axis=0)) == size
     for corner in random.integers(0, np.subtract(size, 9), (200, 2)):
         assert ((boxes[:, :2] <= corner) & (corner + 9 <= boxes[:, 2:])).all(axis=1).any()
     with pytest.raises(UnreadableImageError, match=r"raise image\.tile"):

@@ -20,7 +20,8 @@ def histograms(random, count, length, norm):
 @pytest.mark.parametrize("kind", BY_KIND)
 @pytest.mark.parametrize("seed", range(5))
 def test_blocks_equal_the_formula(kind, seed):
-    random, kernel = np.random.default_rng(seed), BY_KIND[kind]
+    random = np.random.default_rng(seed)
+    kernel = BY_KIND[kind]
     length, most = (17_000, 4) if seed == 0 else (int(random.integers(1, 200)), 14)
     sides = [histograms(random, random.integers(1, most), length, kernel.norm) for _ in range(2)]
     expected = np.array([[KERNELS[kind](x, y) for y in unpack(sides[1])] for x in unpack(sides[0])])
@@ -34,7 +35,8 @@ def test_blocks_equal_the_formula(kind, seed):
 
 @pytest.mark.parametrize("length", [2049, 16_384, 16_385])
 def test_intersections_add_up_over_slices_and_panels(length):
-    random, kernel = np.random.default_rng(length), BY_KIND["intersection"]
+    random = np.random.default_rng(length)
+    kernel = BY_KIND["intersection"]
     columns = histograms(random, 131, length, 1)
     columns[0] = pack(np.eye(1, length)[0])  # All of its sum falls into one slice.
     expected = [np.minimum(row, unpack(columns)).sum(axis=1) for row in unpack(columns[:7])]

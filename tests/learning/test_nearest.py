@@ -87,22 +87,20 @@ def test_the_hot_loops_compile_to_neon(tmp_path):
 
 def test_halving_costs_under_a_thousandth_of_the_distortion():
     random = np.random.default_rng(0)
-    points, words = descriptors(random, 2000, 128), descriptors(random, 100, 128).astype("f")
-    distances, (found,) = (
-        squared_distances(points, words),
-        WordSearch([words], on_bytes=True)(points),
-    )
+    points = descriptors(random, 2000, 128)
+    words = descriptors(random, 100, 128).astype("f")
+    distances = squared_distances(points, words)
+    (found,) = WordSearch([words], on_bytes=True)(points)
     assert distances[np.arange(2000), found].sum() < 1.001 * distances.min(axis=1).sum()
 
 
 @pytest.mark.parametrize("words", [1, 32, 64, 66])
 def test_floats_equal_the_literal_search(words):
     random = np.random.default_rng(words)
-    points, centres = random.random((3000, 66), np.float32), random.random((words, 66), np.float32)
-    distances, (found,) = (
-        squared_distances(points, centres),
-        WordSearch([centres], on_bytes=False)(points),
-    )
+    points = random.random((3000, 66), np.float32)
+    centres = random.random((words, 66), np.float32)
+    distances = squared_distances(points, centres)
+    (found,) = WordSearch([centres], on_bytes=False)(points)
     assert distances[np.arange(3000), found] == pytest.approx(distances.min(axis=1), rel=1e-5)
 
 

@@ -66,6 +66,6 @@ def test_a_useless_channel_gets_under_a_tenth(data):
     encodings["useless"] = np.random.default_rng(0).permutation(encodings[donor])
     widened = load_settings("default", {"channels.useless": settings.channels[donor].plain()})
     weights = in_memory.fit_classifier(
-        widened, encodings, np.repeat(np.arange(15), 30), [*map(content_hash, images)]
+        widened, encodings, np.repeat(np.arange(15), 30), list(map(content_hash, images))
     )[0].weights
     assert weights["useless"] < 0.1 < weights[donor]

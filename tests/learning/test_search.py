@@ -13,14 +13,16 @@ def vectors(seed, count, length=33):
 
 def test_exact_search_equals_a_sort(monkeypatch):
     monkeypatch.setattr(nearest, "_BLOCK_VALUES", 300)
-    members, queries = vectors(0, 100), vectors(1, 10)
+    members = vectors(0, 100)
+    queries = vectors(1, 10)
     similarities, places = nearest.exactly(members, queries, 5)
     assert places.tolist() == np.argsort(-queries @ members.T)[:, :5].tolist()
     assert similarities[:, 0] == pytest.approx((queries @ members.T).max(axis=1), abs=1e-6)
 
 
 def test_a_shard_finds_the_nearest_even_with_no_clusters():
-    members, queries = vectors(0, 5000), vectors(1, 50)
+    members = vectors(0, 5000)
+    queries = vectors(1, 50)
     found = nearest.open_faiss(nearest.build_faiss(members))(queries, 10)
     expected = nearest.exactly(members, queries, 10)
     assert np.mean(found[1][:, :, None] == expected[1][:, None]) * 10 >= 0.98
@@ -50,7 +52,8 @@ def test_a_crowded_cell_is_cut_and_no_other(monkeypatch):
     sample = np.vstack([np.repeat(vectors(1, 1), 1000, axis=0), vectors(0, 1000)])
     keys = np.random.default_rng(0).integers(1 << 63, size=2000, dtype=np.uint64)
     sizes = np.unique(Cells.fit(sample, 1_000_000, 0).of(sample, keys)[:, 0], return_counts=True)[1]
-    assert (len(sizes), sizes.max() < 220) == (39 + 6, True)
+    assert len(sizes) == 39 + 6
+    assert sizes.max() < 220
 
 
 def test_a_chain_is_cut_where_it_leaves_its_best_image():
@@ -78,9 +81,10 @@ def test_components_equal_the_closure(seed):
 def test_picks_cover_every_cluster_and_are_distinct():
     kinds = np.repeat(np.arange(5), [200, 50, 10, 5, 5])
     points = vectors(0, 5)[kinds] + 0.05 * vectors(1, len(kinds))
-    assert sorted(kinds[centres.typical(points, 5, 0)]) == [*range(5)]
-    assert len({*centres.typical(vectors(0, 5)[kinds], 20, 0)}) == 20
+    assert sorted(kinds[centres.typical(points, 5, 0)]) == list(range(5))
+    assert len(set(centres.typical(vectors(0, 5)[kinds], 20, 0))) == 20
     is_doubtful = np.isin(np.arange(len(kinds)), [*range(8), 255, 256])
     margins = np.column_stack([np.where(is_doubtful, 0.1, 1), np.zeros(len(kinds))])
     picked = centres.doubtful(points, margins, 2, 0)
-    assert (is_doubtful[picked].all(), sorted(kinds[picked])) == (True, [0, 2])
+    assert is_doubtful[picked].all()
+    assert sorted(kinds[picked]) == [0, 2]

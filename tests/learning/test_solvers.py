@@ -16,12 +16,14 @@ from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
 from spark_bovw.learning.packing import pack, unpack
 from tests.support.partitions import LocalPartitions
 
-KERNELS, WEIGHTS = {"a": Intersection(), "b": Linear()}, {"a": 0.7, "b": 0.3}
+KERNELS = {"a": Intersection(), "b": Linear()}
+WEIGHTS = {"a": 0.7, "b": 0.3}
 
 
 def problem(labels, noise=2.0, length=40):
     """Encodings for training, and as many again for testing."""
-    random, sides = np.random.default_rng(0), ({}, {})
+    random = np.random.default_rng(0)
+    sides = ({}, {})
     for name, kernel in KERNELS.items():
         centres = random.random((labels.max() + 1, length)) ** 2
         for side in sides:
@@ -38,7 +40,8 @@ def fused(rows, columns):
 
 
 def exact(encodings, labels, **options):
-    folds, options = np.arange(len(labels)) * 7 // 5 % 3, ClassifierOptions(**options)
+    folds = np.arange(len(labels)) * 7 // 5 % 3
+    options = ClassifierOptions(**options)
     solution = exact_svm.solve(fused(encodings, encodings), labels, folds, options, calibrate=True)
     batches = [select(encodings, rows) for rows in np.array_split(np.arange(len(labels)), 3)]
     return exact_svm.assemble(solution, KERNELS, WEIGHTS, batches)
@@ -56,7 +59,8 @@ def solved(encodings, labels, weights=WEIGHTS, **options):
         )
         for r in parts
     ]
-    sample, sizes = select(encodings, slice(200)), as_mask(labels, class_count(labels)).sum(axis=0)
+    sample = select(encodings, slice(200))
+    sizes = as_mask(labels, class_count(labels)).sum(axis=0)
     options = ClassifierOptions(**options)
     return scalable_svm.train(
         LocalPartitions(batches), sample, sizes, KERNELS, weights, options, len(labels)
@@ -91,7 +95,8 @@ def test_the_scalable_solver_finds_liblinears_optimum():
 def test_the_scalable_solver_matches_the_exact_one_and_keeps_no_images():
     labels = np.arange(900) % 6
     training, test = problem(labels)
-    big, small = scalable(training, labels), scalable(select(training, slice(300)), labels[:300])
+    big = scalable(training, labels)
+    small = scalable(select(training, slice(300)), labels[:300])
     found = [
         np.mean(c.margins(test).argmax(axis=1) == labels) for c in (big, exact(training, labels))
     ]
@@ -149,7 +154,8 @@ def test_calibration_recovers_a_known_sharpness():
 def test_both_kinds_of_accuracy_by_hand():
     truth = np.array([0, 0, 0, 1])
     summary = summarise(["a", "b"], [confusion_of(truth, each, 2) for each in (0 * truth, truth)])
-    assert (summary["accuracy"], summary["mean_class_accuracy"]) == (0.875, 0.75)
+    assert summary["accuracy"] == 0.875
+    assert summary["mean_class_accuracy"] == 0.75
     assert summary["mean_class_accuracy_std"] == pytest.approx(0.5 / 2**0.5)
     assert summary["confusion_matrix"] == [[6, 0], [1, 1]]
     assert summary["per_class"]["b"] == {"precision": 1, "recall": 0.5, "f1": 2 / 3, "support": 2}
@@ -164,14 +170,17 @@ def test_the_last_rounds_learn_from_the_held_out_images(rounds):
         solved(training, each, max_rounds=rounds) for each in (labels, relabelled)
     )
     assert np.abs(first.margins(test) - second.margins(test)).max() > 0.01
-    assert (progress.rounds, progress.has_converged) == (rounds, False)
+    assert progress.rounds == rounds
+    assert not progress.has_converged
     assert solved(training, labels, max_rounds=300)[1].has_converged
 
 
 @pytest.mark.parametrize("sizes", [[40, 40, 40], [300, 12, 6], [10] * 20])
 def test_the_intervals_hold_the_true_accuracy_19_times_in_20(sizes):
-    random, sizes = np.random.default_rng(0), np.array(sizes)
-    recalls, held = np.linspace(0.9, 0.6, len(sizes)), []
+    random = np.random.default_rng(0)
+    sizes = np.array(sizes)
+    recalls = np.linspace(0.9, 0.6, len(sizes))
+    held = []
     truths = {"accuracy": recalls @ sizes / sizes.sum(), "mean_class_accuracy": recalls.mean()}
     for right in random.binomial(sizes, recalls, (2000, len(sizes))):
         found = accuracies([np.diag(right) + np.roll(np.diag(sizes - right), 1, axis=1)])
@@ -190,7 +199,8 @@ def test_balanced_trades_the_large_class_for_small_ones_where_all_can_be_fitted(
         found = solver(training, labels, class_weight=weight, c=1000).margins(test).argmax(axis=1)
         return np.bincount(labels, found == labels) / np.bincount(labels)
 
-    plain, balanced = recalls("none"), recalls("balanced")
+    plain = recalls("none")
+    balanced = recalls("balanced")
     assert balanced[0] < plain[0]
     assert balanced[1:].mean() > plain[1:].mean() + 0.15
     assert balanced.mean() > plain.mean() + 0.05

@@ -39,7 +39,8 @@ def loss(points, words, codes, penalty):
 
 @pytest.mark.parametrize(("penalty", "offset"), [(0.04, 0), (0.15, 0), (0.05, 2), (0.3, 2)])
 def test_codes_equal_scikit_learns(penalty, offset):
-    points, words = directions(0, 300, offset), directions(1, 70, offset)
+    points = directions(0, 300, offset)
+    words = directions(1, 70, offset)
     points[0] = 0
     assert ours(points, words, penalty) == pytest.approx(theirs(points, words, penalty), abs=0.02)
     losses = [loss(points, words, each(points, words, penalty), penalty) for each in (ours, theirs)]
@@ -47,7 +48,8 @@ def test_codes_equal_scikit_learns(penalty, offset):
 
 
 def test_repeated_words_cost_nothing():
-    points, words = directions(0, 50), directions(1, 10)
+    points = directions(0, 50)
+    words = directions(1, 10)
     twice = np.vstack([words, words])
     expected = loss(points, words, ours(points, words, 0.1), 0.1)
     assert loss(points, twice, ours(points, twice, 0.1), 0.1) == pytest.approx(expected, rel=1e-5)
@@ -69,8 +71,11 @@ def test_the_dictionary_is_as_good_as_scikit_learns():
 
 @pytest.mark.parametrize("count", [0, 60])
 def test_a_cell_holds_each_words_largest_coefficient(count):
-    points, words, grids = directions(0, 60), directions(1, 30), ("1x1", "2x2")
-    frames, pyramid = np.random.default_rng(0).random((60, 3), "f"), pyramid_of(grids)
+    points = directions(0, 60)
+    words = directions(1, 30)
+    grids = ("1x1", "2x2")
+    frames = np.random.default_rng(0).random((60, 3), "f")
+    pyramid = pyramid_of(grids)
     expected = literal.pool(np.abs(theirs(points, words, 0.15)), frames, grids, np.maximum)
     bag = Bag(points[:count], pyramid.locate(frames[:count]), None)
     found = Sparse().pool(bag, Dictionary(words), pyramid)

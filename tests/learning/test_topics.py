@@ -14,14 +14,17 @@ from tests.support.partitions import LocalPartitions
 
 def documents(seed, count=400):
     random = np.random.default_rng(seed)
-    topics, shares = random.dirichlet([0.2] * 60, 6), random.dirichlet([0.3] * 6, count)
+    topics = random.dirichlet([0.2] * 60, 6)
+    shares = random.dirichlet([0.3] * 6, count)
     return random.poisson(1000 * shares @ topics).astype("f")
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_nmf_is_within_two_percent_of_scikit_learns_and_sparser(seed):
-    counts, peer = documents(seed), NMF(4, max_iter=2000, random_state=0)
-    model, theirs = Parts.start(counts, 4, seed), peer.fit_transform(counts)
+    counts = documents(seed)
+    peer = NMF(4, max_iter=2000, random_state=0)
+    model = Parts.start(counts, 4, seed)
+    theirs = peer.fit_transform(counts)
     amounts = model.amounts(counts)
     assert np.linalg.norm(counts - amounts @ model.parts) <= 1.02 * peer.reconstruction_err_
     assert min(amounts.min(), model.parts.min()) >= 0
@@ -44,7 +47,8 @@ def test_sums_from_partitions_improve_a_start_as_the_whole_would(method):
 )
 def test_counts_are_those_of_the_words_whatever_the_encoding(options):
     random = np.random.default_rng(0)
-    words, used = random.integers(0, 100, (7, 24), np.uint8), random.integers(7, size=LENGTH)
+    words = random.integers(0, 100, (7, 24), np.uint8)
+    used = random.integers(7, size=LENGTH)
     channels = {"c": {"descriptor": "d", "words": 7, **options}}
     recipe = Recipe(descriptors={"d": {"kind": "colour_statistics"}}, channels=channels)
     idf = random.uniform(0.5, 2, 7).astype("f") if "tf_idf" in options else None
@@ -55,8 +59,10 @@ def test_counts_are_those_of_the_words_whatever_the_encoding(options):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_lda_explains_the_words_as_well_as_scikit_learns(seed):
-    counts, peer = documents(seed), LatentDirichletAllocation(6, max_iter=30, random_state=0)
-    theirs, ours = peer.fit_transform(counts), Mixtures.start(counts, 6, seed)
+    counts = documents(seed)
+    peer = LatentDirichletAllocation(6, max_iter=30, random_state=0)
+    theirs = peer.fit_transform(counts)
+    ours = Mixtures.start(counts, 6, seed)
     assert Mixtures(peer.components_).shares(counts)[0] == pytest.approx(theirs, abs=0.02)
     assert (
         ours.statistics(counts)["loss"]

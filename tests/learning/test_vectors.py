@@ -10,7 +10,8 @@ from spark_bovw.learning.vectors import VectorProjection, draw_signs, folded
 
 def encodings(words, count=300):
     recipe = load_settings("fast", {"channels.fine.words": words}).recipe
-    random, found = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    found = {}
     for name, length in recipe.lengths.items():
         counts = (random.random((count, 6)) ** 4 @ random.random((6, length)) ** 8) + 0.01
         found[name] = pack(counts / counts.sum(axis=1, keepdims=True))
@@ -31,7 +32,8 @@ def test_cosines_are_those_of_scikit_learns_pca(words, error):
 @pytest.mark.parametrize("count", [1, 2, 5, 40])
 def test_a_pca_of_a_few_images_keeps_the_cosines_of_others_too(count):
     recipe, found = encodings(200, 60)
-    whole, signs = as_vectors(recipe, found), draw_signs(recipe)
+    whole = as_vectors(recipe, found)
+    signs = draw_signs(recipe)
     ours = VectorProjection.fit(signs, whole[:count].copy())(recipe, found)
     whole -= whole[:count].sum(axis=0) / (count + 1)
     whole /= np.linalg.norm(whole, axis=1, keepdims=True)

@@ -13,7 +13,9 @@ from tests.support.faults import Killed, failing_after, in_one_process
 from tests.support.images import collection, write_folder
 from tests.support.traces import files_with, hash_of
 
-FOLDERS, SIZE, DAY = ("a", "ab", "b/c", "b/d"), 9000, 24 * 3600
+FOLDERS = ("a", "ab", "b/c", "b/d")
+SIZE = 9000
+DAY = 24 * 3600
 PICTURES = [data.ljust(SIZE, b"\0") for data in collection(40, seed=3).values()]
 
 
@@ -21,11 +23,17 @@ class History:
     """`files` is the archive, and `indexed` what the index should show: bytes by path."""
 
     def __init__(self, seed, folder):
-        self.chance, self.folder, self.now = random.Random(seed), folder, time.time()
-        self.archive, self.out = folder / "images", folder / "out/index"
+        self.chance = random.Random(seed)
+        self.folder = folder
+        self.now = time.time()
+        self.archive = folder / "images"
+        self.out = folder / "out/index"
         self.unused = self.chance.sample(PICTURES, len(PICTURES))
         self.replaced = set()
-        self.files, self.indexed, self.vectors, self.left = {}, {}, {}, {}
+        self.files = {}
+        self.indexed = {}
+        self.vectors = {}
+        self.left = {}
 
     def add(self, count=None):
         for _ in range(count or self.chance.randint(1, 6)):
@@ -35,7 +43,8 @@ class History:
             self.write(name, self.chance.choice(old) if is_old else self.unused.pop())
 
     def replace(self):
-        file = self.archive / (name := self.chance.choice(sorted(self.files)))
+        name = self.chance.choice(sorted(self.files))
+        file = self.archive / name
         before = file.stat()
         self.replaced.add(name)  # `forget` would take each picture that it has held.
         self.write(name, self.unused.pop())
@@ -50,7 +59,8 @@ class History:
         self.now += 16 * DAY
 
     def forget(self):
-        data = self.indexed[name := self.chance.choice(sorted(self.indexed.keys() - self.replaced))]
+        name = self.chance.choice(sorted(self.indexed.keys() - self.replaced))
+        data = self.indexed[name]
         names = [each for each in self.indexed if self.indexed[each] == data]
         for each in [each for each in self.files if self.files[each] == data]:
             (self.archive / each).unlink()
@@ -83,7 +93,8 @@ class History:
                 cli("index", **options)
             assert self.answered() in (self.indexed.keys(), after.keys())
         cli("index", **options)
-        before, hashes = {*map(hash_of, self.indexed.values())}, {*map(hash_of, after.values())}
+        before = set(map(hash_of, self.indexed.values()))
+        hashes = set(map(hash_of, after.values()))
         kept = {name for name, since in self.left.items() if self.now - since <= 30 * DAY}
         least = 0 if is_killed else len(hashes - before - self.left.keys())
         assert least <= summary(self.out)["described"] <= len(hashes - before - kept)

@@ -25,7 +25,9 @@ def test_a_draft_on_an_outdated_snapshot_is_refused(tmp_path):
 def test_of_jobs_at_once_none_that_succeeded_is_lost(seed, tmp_path, monkeypatch):
     """Each job adds its number, and pauses at random before it writes. Some die there."""
     monkeypatch.setattr(snapshots, "_LONGEST_PAUSE", 0.01)
-    folder, write, own = Location.parse(tmp_path), Location.write, threading.local()
+    folder = Location.parse(tmp_path)
+    write = Location.write
+    own = threading.local()
 
     def slowly(place, data):
         threading.Event().wait(own.chance.choice([0, 0, 0.001, 0.01]))
@@ -53,13 +55,17 @@ def test_of_jobs_at_once_none_that_succeeded_is_lost(seed, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("seed", range(5))
 def test_merging_leaves_few_segments_and_writes_a_row_few_times(seed):
-    chance, segments, added, written = random.Random(seed), [], 0, 0
+    chance = random.Random(seed)
+    segments = []
+    added = 0
+    written = 0
 
     def segment(rows):
         return Segment(str(chance.random()), 0, rows, "", "", "", "", 0, {})
 
     for _ in range(2000):
-        segments.append(segment(rows := chance.choice([1, 30, 1000, 5000, 20_000])))
+        rows = chance.choice([1, 30, 1000, 5000, 20_000])
+        segments.append(segment(rows))
         added += rows
         for parts in to_merge(segments):
             merged = segment(sum(part.rows for part in parts))

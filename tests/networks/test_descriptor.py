@@ -39,7 +39,8 @@ def test_so_do_those_of_the_published_weights():
 
 def test_a_users_network_gets_the_stated_input_and_gives_its_grid_in_place(tmp_path):
     filters = write_convolution(tmp_path / "a.onnx")
-    mean, deviation = [0.1, 0.2, 0.3], [1, 2, 4]
+    mean = [0.1, 0.2, 0.3]
+    deviation = [1, 2, 4]
     image = stripes(1, 0, (32, 24), colour=True)
     settings = convolution(tmp_path / "a.onnx", mean=mean, deviation=deviation)
     described = describe(recipe(settings, {"image.padding": 3}), image)
@@ -54,20 +55,24 @@ def test_a_users_network_gets_the_stated_input_and_gives_its_grid_in_place(tmp_p
 
 @pytest.mark.parametrize("size", [(1, 1), (300, 9), (9, 300), (90, 70)])
 def test_grey_is_three_equal_planes_at_any_size(size):
-    tiny, image = recipe(TINY_DINOV2), stripes(0, 0, size)
+    tiny = recipe(TINY_DINOV2)
+    image = stripes(0, 0, size)
     grey, colour = (describe(tiny, each)["dino"].values for each in (image, image.convert("RGB")))
     assert grey == pytest.approx(colour, abs=0.02)
 
 
 def test_one_pass_serves_all_channels(monkeypatch):
-    tiny, passes, run = recipe(TINY_DINOV2), [], Network._run
+    tiny = recipe(TINY_DINOV2)
+    passes = []
+    run = Network._run
     monkeypatch.setattr(Network, "_run", lambda *given: passes.append(1) or run(*given))
     assert len(describe(tiny, stripes(0, 0))) == 2
     assert len(passes) == 1
 
 
 def test_antialias_smooths_the_positions_as_they_shrink():
-    slow, quick = np.linspace(0, 1, 37), np.arange(37) % 2
+    slow = np.linspace(0, 1, 37)
+    quick = np.arange(37) % 2
     positions = np.tile(np.column_stack([slow, quick]), (37, 1))
     plain, smooth = (_regridded(positions, 1, 8, antialias) for antialias in (False, True))
     assert smooth[:, 0] == pytest.approx(plain[:, 0], abs=0.02)

@@ -30,13 +30,16 @@ def assignments(overrides):
 
 
 def test_an_index_holds_the_weights_for_all_that_follows(archive, files, tmp_path):
-    write_convolution(file := tmp_path / "a.onnx")
-    index, run = tmp_path / "index", tmp_path / "run"
+    file = tmp_path / "a.onnx"
+    write_convolution(file)
+    index = tmp_path / "index"
+    run = tmp_path / "run"
     settings = assignments(as_dino(**convolution(file)) | MORE)
     cli("index", *settings, images=archive, out=index, config="network")
     file.unlink()
     cli("run", "classifier.solver=scalable", images=archive, out=run, index=index)
-    assert (metrics(run)["described"], metrics(run)["accuracy"]) == (0, 1)
+    assert metrics(run)["described"] == 0
+    assert metrics(run)["accuracy"] == 1
     assert min(metrics(run)["weights"].values()) > 0
     assert "Patches for the words of words" in (run / "report.html").read_text("utf-8")
     cli("predict", model=run, images=archive, out=tmp_path / "out")
@@ -49,29 +52,36 @@ def test_an_index_holds_the_weights_for_all_that_follows(archive, files, tmp_pat
 def test_spark_ml_saves_the_weights_and_needs_no_dictionary(spark, files, tmp_path):
     frame = spark.createDataFrame([(d,) for d in files.values()][:4], "content binary")
     overrides = as_dino(**TINY_DINOV2)
-    BovwEncoder(config="network", overrides=[*assignments(overrides)]).fit(frame).save(
+    BovwEncoder(config="network", overrides=list(assignments(overrides))).fit(frame).save(
         f"{tmp_path}/a"
     )
     row = BovwEncoderModel.load(f"{tmp_path}/a").transform(frame).first()
-    model = BovwClassifier("network", overrides).fit(files.values(), [*map(label_of, files)]).model_
+    model = (
+        BovwClassifier("network", overrides).fit(files.values(), list(map(label_of, files))).model_
+    )
     assert row.features.toArray() == pytest.approx(model.encode([bytes(row.content)])[0])
 
 
 @pytest.fixture
 def fitted(files, tmp_path):
-    write_convolution(file := tmp_path / "a.onnx")
+    file = tmp_path / "a.onnx"
+    write_convolution(file)
     overrides = as_dino(**convolution(file))
-    return BovwClassifier("network", overrides).fit(files.values(), [*map(label_of, files)]).model_
+    return (
+        BovwClassifier("network", overrides).fit(files.values(), list(map(label_of, files))).model_
+    )
 
 
 def test_an_images_result_does_not_depend_on_its_batch(files):
-    images, overrides = list(files.values()), as_dino(**TINY_DINOV2)
-    model = BovwClassifier("network", overrides).fit(images, [*map(label_of, files)]).model_
+    images = list(files.values())
+    overrides = as_dino(**TINY_DINOV2)
+    model = BovwClassifier("network", overrides).fit(images, list(map(label_of, files))).model_
     assert np.array_equal(model.encode(images)[[7, 2]], model.encode([images[7], images[2]]))
 
 
 def test_patches_explain_a_collage(fitted):
-    predictor, collage = fitted._predictor, stripes(0, 1)
+    predictor = fitted._predictor
+    collage = stripes(0, 1)
     collage.paste(stripes(np.pi / 3, 2).crop((28, 0, 56, 48)), (28, 0))
     described = describe(predictor.codebooks.recipe, collage)
     for label, stronger in ((0, 0), (1, 1)):

@@ -45,7 +45,8 @@ def test_a_negated_scene_is_not_among_the_first_results(data, tmp_path):
     scenes = ("Bedroom", "Kitchen", "Office", "LivingRoom", "Forest")
     photos = (file for name in scenes for file in sorted((data / "scene15" / name).iterdir())[:4])
     files = {f"{file.parent.name}/{file.name}": file.read_bytes() for file in photos}
-    images, index = write_folder(tmp_path / "photos", files), tmp_path / "index"
+    images = write_folder(tmp_path / "photos", files)
+    index = tmp_path / "index"
     cli("index", f"text.source='{FOLDER}'", images=images, out=index, config=TINY)
 
     def first(phrase):

@@ -64,7 +64,8 @@ def test_the_pinned_revision_is_fetched_once_and_verified(tmp_path):
         outcomes = []
         tiny = [sha256(DINOV2 / name) for name in ("config.json", "model.safetensors")]
         for hub.is_down, hashes in ((True, tiny), (False, tiny), (True, tiny), (True, [])):
-            hub.asked, command = [], [sys.executable, "-c", PREPARE, *hashes]
+            hub.asked = []
+            command = [sys.executable, "-c", PREPARE, *hashes]
             outcomes.append(
                 subprocess.run(command, env=environment, capture_output=True, text=True)
             )
@@ -77,7 +78,8 @@ def test_the_pinned_revision_is_fetched_once_and_verified(tmp_path):
 
 
 def test_stored_weights_serve_unless_the_file_is_there_and_no_hash_is_given(tmp_path):
-    write_convolution(file := tmp_path / "a.onnx")
+    file = tmp_path / "a.onnx"
+    write_convolution(file)
     first = prepared(convolution(file))
     write_convolution(file, seed=1)
     assert prepared(convolution(file), [first]) != first

@@ -44,7 +44,7 @@ def indexed(source, tmp_path, monkeypatch):
 
 
 def found(folder, *phrases, **options):
-    cli("similar", index=folder / "index", text=[*phrases], out=folder / "found.csv", **options)
+    cli("similar", index=folder / "index", text=list(phrases), out=folder / "found.csv", **options)
     return read_csv(folder / "found.csv")
 
 
@@ -52,11 +52,10 @@ def test_the_map_is_kernel_ridge_regression():
     from sklearn.kernel_ridge import KernelRidge
 
     random = np.random.default_rng(0)
-    cheap, taught = (
-        at_unit_length(random.normal(size=(50, 8)).astype("f")),
-        random.normal(size=(30, 5)),
-    )
-    kernel, mean = np.exp(cheap @ cheap[:30].T - 1), taught.mean(axis=0)
+    cheap = at_unit_length(random.normal(size=(50, 8)).astype("f"))
+    taught = random.normal(size=(30, 5))
+    kernel = np.exp(cheap @ cheap[:30].T - 1)
+    mean = taught.mean(axis=0)
     expected = (
         KernelRidge(0.1, kernel="precomputed").fit(kernel[:30], taught - mean).predict(kernel)
     )
@@ -67,9 +66,11 @@ def test_the_map_is_kernel_ridge_regression():
 def test_an_index_gains_words_with_nothing_described_and_a_search_loads_one_tower(
     source, archive, tmp_path
 ):
-    cli("index", images=archive, out=(index := tmp_path / "index"), config=TINY)
+    index = tmp_path / "index"
+    cli("index", images=archive, out=index, config=TINY)
     cli("index", source, "text.examples=12", images=archive, out=index)
-    assert (summary(index)["described"], summary(index)["taught"]) == (0, 12)
+    assert summary(index)["described"] == 0
+    assert summary(index)["taught"] == 12
     with opened_in(index / "_index/teachers") as read:
         listed = found(tmp_path, "A fox!", top=30)
     assert {name.rpartition("/")[2] for name in read} == {"text.onnx", "spiece.model"}
@@ -145,20 +146,21 @@ def test_phrases_with_the_same_best_images_share_them(place):
 def test_a_list_too_short_for_every_phrase_is_refused(place):
     assert (
         "--top is 2"
-        in cli("similar", index=place / "index", text=[*CLASSES], top=2, expect=2).stderr
+        in cli("similar", index=place / "index", text=list(CLASSES), top=2, expect=2).stderr
     )
 
 
 @pytest.mark.parametrize("phrase", ["not slant", "stripes without slant"])
 def test_a_search_ranks_against_what_is_negated(place, phrase):
     listed = [row["image_id"] for row in found(place, phrase, top=20)]
-    assert {*map(label_of, listed)} == {"across", "down"}
+    assert set(map(label_of, listed)) == {"across", "down"}
     assert [name for name, _ in Index.load(place / "index").search([phrase], 20)[0]] == listed
 
 
 @pytest.mark.parametrize("phrase", ["रसोई", "a photo of сад", "厨房", "🐕"])
 def test_other_scripts_are_refused_wherever_a_phrase_is_read(place, phrase, tmp_path):
-    index, words = place / "index", tmp_path / "words.txt"
+    index = place / "index"
+    words = tmp_path / "words.txt"
     words.write_text(f"down\n{phrase}\n", "utf-8")
     outcomes = [
         cli("similar", index=index, text=["down", phrase], expect=2),
@@ -182,7 +184,9 @@ def test_a_class_that_negates_the_other_gets_the_remaining_images(place, rest, t
 
 
 def test_other_negated_names_are_refused_unless_they_are_quoted(place, tmp_path):
-    index, words, out = place / "index", tmp_path / "words.txt", tmp_path / "a.csv"
+    index = place / "index"
+    words = tmp_path / "words.txt"
+    out = tmp_path / "a.csv"
     words.write_text("down\nno_slant\n")
     outcomes = [
         cli("review", index=index, classes="down,no_slant", out=out, expect=2),
@@ -252,18 +256,17 @@ def test_a_run_asks_its_indexs_words_and_forget_erases_the_teachers_vectors(
 ):
     indexed(files, "all")
     train(tmp_path / "images", tmp_path / "run", index=tmp_path / "index")
-    assert not [*tmp_path.glob("run/**/*.onnx")]
+    assert not list(tmp_path.glob("run/**/*.onnx"))
     (tmp_path / "gone.csv").write_text("path\nimages/slant/000.png\n")
     cli("forget", images=tmp_path / "gone.csv", **{"from": tmp_path / "index"})
     assert not files_with(tmp_path / "index", [hash_of(files["slant/000.png"])])
-    assert (len(found(tmp_path, "slant", top=99)), len([*tmp_path.glob("index/**/*.words")])) == (
-        29,
-        1,
-    )
+    assert len(found(tmp_path, "slant", top=99)) == 29
+    assert len(list(tmp_path.glob("index/**/*.words"))) == 1
 
 
 def test_without_words_each_command_says_how_to_add_them(source, archive, tmp_path):
-    cli("index", images=archive, out=(index := tmp_path / "index"), config=TINY)
+    index = tmp_path / "index"
+    cli("index", images=archive, out=index, config=TINY)
     said = [
         cli("similar", index=index, text="a", expect=2).stderr,
         cli("review", index=index, classes="a,b", out=tmp_path / "a.html", expect=2).stderr,

@@ -28,14 +28,16 @@ def hard(point, words):
 
 
 def soft(point, words, count=5, beta=10):
-    distances, code = squared_distances(point[None], words)[0], np.zeros(len(words))
+    distances = squared_distances(point[None], words)[0]
+    code = np.zeros(len(words))
     near = np.argsort(distances)[:count]
     code[near] = np.exp(-beta * distances[near])
     return code / code.sum()
 
 
 def llc(point, words, count=5, ridge=1e-4):
-    near, code = np.argsort(squared_distances(point[None], words)[0])[:count], np.zeros(len(words))
+    near = np.argsort(squared_distances(point[None], words)[0])[:count]
+    code = np.zeros(len(words))
     local = (words[near] - point).astype(float) @ (words[near] - point).T
     code[near] = np.linalg.solve(local + ridge * np.trace(local) * np.eye(count), np.ones(count))
     return code / code.sum()
@@ -59,7 +61,8 @@ KERNELS = {
 def opa(differences, c, *, stabilised):
     deviations = differences.std(axis=0) if stabilised else 1
     kept = (differences.mean(axis=0) > 0.03 * deviations) | (not stabilised)
-    eta, iterates = kept / kept.sum(), []
+    eta = kept / kept.sum()
+    iterates = []
     for v in differences * kept / deviations:
         if v.any():
             eta = np.maximum(eta + min(c, max(0, 1 - eta @ v) / (v @ v)) * v, 0)

@@ -13,10 +13,8 @@ def orientation_planes(plane):
 def pooled(planes, y, x, bin_size):
     reach = np.arange(1 - bin_size, bin_size)
     triangle = 1 - np.abs(reach) / bin_size
-    rows, columns = (
-        np.clip(y + reach, 0, len(planes) - 1),
-        np.clip(x + reach, 0, planes.shape[1] - 1),
-    )
+    rows = np.clip(y + reach, 0, len(planes) - 1)
+    columns = np.clip(x + reach, 0, planes.shape[1] - 1)
     return np.einsum("i,j,ijk->k", triangle, triangle, planes[np.ix_(rows, columns)])
 
 
@@ -26,7 +24,9 @@ def window(index, bin_size):
 
 
 def dense_sift(plane, bin_size, step, margin=0, *, root, floor, damp):
-    planes, span, found = orientation_planes(plane), 3 * bin_size, []
+    planes = orientation_planes(plane)
+    span = 3 * bin_size
+    found = []
     for top in range(margin, plane.shape[0] - span, step):
         for left in range(margin, plane.shape[1] - span, step):
             values = np.concatenate(

@@ -29,7 +29,8 @@ def test_the_regions_add_up_to_the_margin(files, config, scheme):
 
 
 def test_each_half_of_a_collage_speaks_for_its_own_class(model):
-    predictor, collage = load_model(Location.parse(model)), stripes(0, 1)
+    predictor = load_model(Location.parse(model))
+    collage = stripes(0, 1)
     collage.paste(stripes(np.pi / 3, 2).crop((28, 0, 56, 48)), (28, 0))
     described = describe(predictor.codebooks.recipe, collage)
     for label, signs in ((0, [1, -1]), (1, [-1, 1])):

@@ -9,7 +9,8 @@ LABELS = ("=cmd|' a'!A0", "007", 'é, "x"')
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    folder, files = tmp_path_factory.mktemp("scored"), collection(6, LABELS)
+    folder = tmp_path_factory.mktemp("scored")
+    files = collection(6, LABELS)
     BovwClassifier(TINY).fit(files.values(), list(map(label_of, files))).model_.save(folder / "m")
     shard = write_tar(folder / "s.tar", files | {"bad.jpg": b""})
     cli("predict", model=folder / "m", images=shard, out=folder / "out")
@@ -42,7 +43,7 @@ def test_filters(scored, tmp_path):
         if r["label"]
     )
     least = export(scored, tmp_path / "b.csv", least_confident=4)
-    assert [*located(tmp_path / "b.csv")] == [location for _, location in ranked[:4]]
+    assert list(located(tmp_path / "b.csv")) == [location for _, location in ranked[:4]]
     assert export(scored, tmp_path / "c.csv", below=ranked[4][0]) == least
     assert (
         "did you mean 007"

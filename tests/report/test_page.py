@@ -26,7 +26,8 @@ SECTIONS = (
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    folder, files = tmp_path_factory.mktemp("hostile"), collection(12, HOSTILE)
+    folder = tmp_path_factory.mktemp("hostile")
+    files = collection(12, HOSTILE)
     misfiled = collection(5, HOSTILE, seed=1).items()
     files |= {f"{HOSTILE[0]}/<b>{n}.png": d for n, (p, d) in enumerate(misfiled) if HOSTILE[1] in p}
     write_folder(folder / "images", files | {f"{HOSTILE[2]}/<i>.jpg": b""})

@@ -34,7 +34,8 @@ def project(tmp_path_factory):
     files["slant/dark.png"] = encoded(stripes(2, 99).point(lambda level: level // 9))
     files["slant/blank.png"] = encoded(Image.new("L", (56, 48), 128))
     files |= {f"unsorted{n}.png": encoded(stripes(n, n)) for n in range(2)}
-    photos, index = write_folder(folder / "photos", files), folder / "index"
+    photos = write_folder(folder / "photos", files)
+    index = folder / "index"
     write_folder(folder / "new", collection(2, seed=1))
     cli("index", images=photos, out=index, config=TINY)
     train(photos, folder / "run", "split.test_fraction=0", index=index)
@@ -50,7 +51,8 @@ def project(tmp_path_factory):
 
 def chosen_by(options):
     """The names of the images that a command's condition means, from the table that it names."""
-    (table,), (where,) = options["with"], options["where"]
+    (table,) = options["with"]
+    (where,) = options["where"]
     found = rows(table)
     if topic := re.fullmatch(r"topic = (\d+)", where):
         return {name for name, row in found.items() if row["topic"] == int(topic[1])}
@@ -62,19 +64,21 @@ def chosen_by(options):
 
 
 def check_select(options, stdout, project):
-    out, photos = Path(options["out"][0]).absolute(), project / "photos"
+    out = Path(options["out"][0]).absolute()
+    photos = project / "photos"
     wanted = [photos / name for name in chosen_by(options)]
     if "as" in options:
         copies = sorted(file.read_bytes() for file in out.rglob("*.png"))
         assert copies == sorted(file.read_bytes() for file in wanted) != []
     else:
-        assert located(out).keys() == {*map(str, wanted)} != set()
+        assert located(out).keys() == set(map(str, wanted)) != set()
 
 
 def check_review(options, stdout, project):
     names = set(re.findall(r'"name": "(.*?)"', Path(options["out"][0]).read_text("utf-8")))
     if "where" in options:
-        assert names and names <= chosen_by(options)
+        assert names
+        assert names <= chosen_by(options)
     elif "suspects" in options:
         listed = located(Path(options["model"][0]) / "suspect_labels.csv")
         assert {str(project / "photos" / name) for name in names} == listed.keys()

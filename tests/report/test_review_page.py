@@ -27,13 +27,16 @@ def browser(request):
 
 def write_page(folder, count, classes=CLASSES, size=(56, 48), **more):
     """Four images in a group. Gives the page, and their paths."""
-    data, rows = encoded(stripes(0, 0, size)), []
+    data = encoded(stripes(0, 0, size))
+    rows = []
     for n in range(count):
-        (file := folder / f'{n:04}, "<!--<b>.png').write_bytes(data)
+        file = folder / f'{n:04}, "<!--<b>.png'
+        file.write_bytes(data)
         place = {"image_id": file.name, "location": str(file), "member": None, "offset": 0}
         group = {"suggested": classes[n // 4 % len(classes)]} if classes else {"cluster": n // 4}
         rows.append(place | group | more | {"size": len(data), "hash": content_hash(data)})
-    table, settings = pa.Table.from_pylist(rows), load_settings()
+    table = pa.Table.from_pylist(rows)
+    settings = load_settings()
     steps = [Step("Then train with it.", "spark-bovw run")]
     page = review_page(table, classes, settings, Location.parse(folder), steps)
     (folder / "first.html").write_bytes(page)
@@ -112,10 +115,8 @@ def test_a_double_click_counts_once_and_leaves_the_keys_with_the_images(browser,
         page.locator("#classes button").nth(1).dblclick()
         page.dblclick("#other")
         press(page, "Enter", "Space")
-        assert (answers(page), page.is_visible("#large")) == (
-            [CLASSES[1], "other", CLASSES[0]],
-            True,
-        )
+        assert answers(page) == [CLASSES[1], "other", CLASSES[0]]
+        assert page.is_visible("#large")
 
 
 def test_a_key_labels_only_the_enlarged_image(browser, tmp_path):
@@ -141,7 +142,8 @@ def test_a_correction_does_not_scroll_away(browser, tmp_path):
         page.locator("figure").last.click()
         before = page.locator("figure").last.bounding_box()
         press(page, "1")
-        assert (page.locator(".selected").bounding_box(), answers(page)[-1]) == (before, CLASSES[0])
+        assert page.locator(".selected").bounding_box() == before
+        assert answers(page)[-1] == CLASSES[0]
 
 
 @pytest.mark.parametrize("width", [360, 768, 1280])
@@ -153,7 +155,8 @@ def test_class_names_and_the_enlarged_image_are_seen_whole(browser, tmp_path, wi
         )
         page.click("#enlarge")
         header, image = (page.locator(each).bounding_box() for each in ("header", "#large img"))
-        assert header["height"] <= image["y"] + 1 and 320 < image["height"] <= 640 - image["y"]
+        assert header["height"] <= image["y"] + 1
+        assert 320 < image["height"] <= 640 - image["y"]
         page.wait_for_function("() => document.querySelector('#large img').naturalWidth === 1500")
 
 
@@ -213,7 +216,8 @@ def test_a_name_of_digits_goes_to_the_whole_selection_and_is_one_step(browser, t
         press(page, "Control+a", "0", "0", "7", "Enter")
         assert answers(page) == ["007"] * 4
         press(page, "Control+z")
-        assert (answers(page), page.is_enabled("#undo")) == ([], False)
+        assert answers(page) == []
+        assert not page.is_enabled("#undo")
 
 
 def test_digits_at_the_pace_of_judging_are_keys_unless_they_name_a_class(browser, tmp_path):
@@ -281,7 +285,8 @@ def test_after_a_dialog_that_a_key_opened_enter_accepts(browser, tmp_path, butto
         page.press(button, "Enter")
         assert page.locator("dialog[open]").count() == 1
         press(page, closing, "Enter")
-        assert (answers(page), page.locator("dialog[open]").count()) == (["Store", "Kitchen"], 0)
+        assert answers(page) == ["Store", "Kitchen"]
+        assert page.locator("dialog[open]").count() == 0
 
 
 def test_a_disputed_label_that_is_kept_stays_kept_and_is_saved(browser, tmp_path):
@@ -305,7 +310,8 @@ def test_odd_names_are_read_back_as_they_were_typed(browser, tmp_path):
 def test_a_thousand_images_with_no_model_are_labelled_by_group(browser, tmp_path):
     file, paths = write_page(tmp_path, 1000, ())
     with shown(browser, file) as page:
-        assert (page.is_visible("#accept"), page.is_enabled("#save")) == (False, False)
+        assert not page.is_visible("#accept")
+        assert not page.is_enabled("#save")
         page.fill("#name", "1-2")
         press(page, "Enter")
         page.locator("figure").last.click(modifiers=["Shift"])

@@ -49,7 +49,8 @@ def slow_lookup(*outcomes):
     calls = []
 
     def look_up(*_):
-        calls.append(outcome := outcomes[min(len(calls), len(outcomes) - 1)])
+        outcome = outcomes[min(len(calls), len(outcomes) - 1)]
+        calls.append(outcome)
         time.sleep(0.05)
         if isinstance(outcome, Exception):
             raise outcome
@@ -197,7 +198,8 @@ def test_an_endpoint_means_what_it_does_in_hadoop(store, monkeypatch, properties
     for name, value in variables({f"fs.s3a.{k}": v for k, v in properties.items()}).items():
         monkeypatch.setenv(name, value)
     Location.parse("s3://bucket/a").read()
-    assert (origins, regions(store.asked)) == ([f"https://{origin}"], [region])
+    assert origins == [f"https://{origin}"]
+    assert regions(store.asked) == [region]
 
 
 def test_a_proxy_s_password_is_decoded(store, monkeypatch):

@@ -54,7 +54,7 @@ def test_a_busy_store_is_waited_for_and_never_taken_for_a_missing_file(server, p
         Location.parse(f"{root}/a.png").stat()
     assert 280 < sum(pauses) < 320
     assert all(earlier <= later for earlier, later in pairwise(pauses[:8]))
-    assert len({*pauses}) == len(pauses) < 45
+    assert len(set(pauses)) == len(pauses) < 45
 
 
 @pytest.mark.parametrize("root", ["s3://bucket", "gs://bucket", AZURE])

@@ -11,7 +11,8 @@ from tests.support.images import collection, write_tar
 from tests.support.stores import environment
 from tests.support.web import web_server
 
-JANUARY, MARCH = "2024-01-01T00:00:00.000Z", "2024-03-01T00:00:00.000Z"
+JANUARY = "2024-01-01T00:00:00.000Z"
+MARCH = "2024-03-01T00:00:00.000Z"
 
 
 @pytest.fixture
@@ -27,7 +28,8 @@ def bucket(tmp_path):
 
     def answer(request):
         url = urlsplit(request.path)
-        options, name = dict(parse_qsl(url.query)), unquote(url.path.partition("/o/")[2])
+        options = dict(parse_qsl(url.query))
+        name = unquote(url.path.partition("/o/")[2])
         if not name:
             items = [item(each) for each in files if each.startswith(options.get("prefix", ""))]
             return 200, {}, json.dumps({"items": items}).encode()
@@ -62,7 +64,8 @@ def update(request, model, bucket, tmp_path):
 def test_a_change_of_storage_class_fetches_nothing(bucket, update):
     before = update()
     bucket.facts["updated"] = MARCH
-    assert (update(), bucket.fetched) == (before, [])
+    assert update() == before
+    assert bucket.fetched == []
 
 
 @pytest.mark.every_engine
@@ -70,15 +73,17 @@ def test_rows_that_were_stored_with_the_metadata_s_time_fetch_nothing(bucket, up
     bucket.facts["timeCreated"] = MARCH
     before = update()
     bucket.facts["timeCreated"] = JANUARY
-    assert (update(), bucket.fetched) == (before, [])
-    assert (update(), bucket.fetched) == (before, [])
+    assert update() == before
+    assert bucket.fetched == []
+    assert update() == before
+    assert bucket.fetched == []
 
 
 def test_a_new_generation_is_fetched(bucket, update):
     update()
     bucket.facts["generation"] = "2"
     update()
-    assert {*bucket.fetched} == bucket.files.keys()
+    assert set(bucket.fetched) == bucket.files.keys()
 
 
 @pytest.mark.every_engine

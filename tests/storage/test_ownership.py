@@ -88,8 +88,10 @@ def test_what_users_add_to_our_folders_stays(archive, finished, tmp_path):
 
 def test_an_output_never_covers_an_input_even_through_a_link(files, model, tmp_path):
     scans = write_folder(tmp_path / "scans/ledger", files).parent
-    (link := tmp_path / "link").symlink_to(scans)
-    before, image = snapshot(scans), "ledger/down/000.png"
+    link = tmp_path / "link"
+    link.symlink_to(scans)
+    before = snapshot(scans)
+    image = "ledger/down/000.png"
     for out in (scans, link):
         assert (
             "is an input"

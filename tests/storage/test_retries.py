@@ -25,7 +25,8 @@ def failing(errors):
 
 def test_a_refused_connection_does_not_end_the_wait_for_a_busy_store(clock):
     errors = iter([retries.BusyError] * 12 + [retries.AbsentError] * 3)
-    assert retries.with_retries(failing(errors)) == "done" and clock[0] > 30
+    assert retries.with_retries(failing(errors)) == "done"
+    assert clock[0] > 30
 
 
 def test_an_address_that_never_answers_is_given_up_soon(clock):

@@ -29,7 +29,7 @@ def test_all_that_a_snapshot_needs_is_synced_before_it(archive, synced, tmp_path
     needed = [*tmp_path.glob("_index/**/*.parquet"), *tmp_path.glob("_index/**/*.npz")]
     assert len(needed) > 3
     assert all(last[file.stat().st_ino] < moment for file in needed)
-    assert {file.parent.stat().st_ino for file in needed} <= {*synced[:moment]}
+    assert {file.parent.stat().st_ino for file in needed} <= set(synced[:moment])
     assert snapshot.parent.stat().st_ino in synced[moment:]
 
 

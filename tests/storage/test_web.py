@@ -83,7 +83,8 @@ def test_a_public_url_does_not_lead_to_a_private_address(tmp_path, monkeypatch):
     with web_server(lambda _: (200, {}, PNG)) as (inside, asked):
         redirect = 302, {"Location": f"{inside}/a.png"}, b""
         with web_server(lambda _: redirect) as (outside, _):
-            file = table(tmp_path, [url := outside.replace("127.0.0.1", "localhost") + "/a.png"])
+            url = outside.replace("127.0.0.1", "localhost") + "/a.png"
+            file = table(tmp_path, [url])
             assert reasons(file) == {url: None}  # Both are private.
             asked.clear()
             looked_up = {
@@ -91,14 +92,16 @@ def test_a_public_url_does_not_lead_to_a_private_address(tmp_path, monkeypatch):
                 "127.0.0.1": [ip_address("127.0.0.1")],
             }
             monkeypatch.setattr(web, "_addresses", lambda url: looked_up[url.host])
-            assert (reasons(file), asked) == ({url: "forbidden"}, [])
+            assert reasons(file) == {url: "forbidden"}
+            assert asked == []
 
 
 def test_a_host_gets_few_requests_at_once_and_no_credential(tmp_path, monkeypatch):
     (tmp_path / ".netrc").write_text("default login me password hush")
     for name, value in (("HOME", tmp_path), ("AWS_ACCESS_KEY_ID", "hush")):
         monkeypatch.setenv(name, str(value))
-    turns, crowded = threading.Semaphore(web.REQUESTS_AT_ONCE), []
+    turns = threading.Semaphore(web.REQUESTS_AT_ONCE)
+    crowded = []
 
     def answer(_):
         if turns.acquire(blocking=False):
@@ -118,7 +121,7 @@ def test_a_host_gets_few_requests_at_once_and_no_credential(tmp_path, monkeypatc
 def test_a_host_that_keeps_failing_is_left_alone(tmp_path):
     with web_server(lambda _: (503, {}, b"")) as (host, asked):
         found = reasons(table(tmp_path, [f"{host}/{n}.png" for n in range(200)]))
-    assert {*found.values()} == {"unreachable"}
+    assert set(found.values()) == {"unreachable"}
     assert len(asked) <= web.FAILURES_IN_A_ROW + web.REQUESTS_AT_ONCE
 
 

@@ -9,7 +9,8 @@ from tests.support.servers import BUILD, driver_environment
 
 class Airflow:
     def __init__(self, folder, master, name="airflow", **more):
-        self.bin, self._folder = BUILD / name / "bin", folder
+        self.bin = BUILD / name / "bin"
+        self._folder = folder
         self.environment = driver_environment(
             AIRFLOW_HOME=str(folder / "airflow"),
             AIRFLOW__CORE__DAGS_FOLDER=str(ROOT / "deploy/airflow"),

@@ -39,7 +39,8 @@ def expanded(names):
 
 def survey(path, **options):
     """Each entry's verdict, by image id."""
-    options, archive = IngestOptions(**options), Archive.at(Location.parse(path))
+    options = IngestOptions(**options)
+    archive = Archive.at(Location.parse(path))
     with Reader(archive.base, options) as reader:
         found = [entry for file in archive.few_files(options) for entry in reader.entries(file)]
         layout = reading(path, **options.plain()).layout

@@ -42,7 +42,9 @@ def arguments(command, *settings, **options):
 
 
 def cli(command, *settings, expect=0, **options):
-    stdout, stderr, status = io.StringIO(), io.StringIO(), 0
+    stdout = io.StringIO()
+    stderr = io.StringIO()
+    status = 0
     with redirect_stdout(stdout), redirect_stderr(stderr):
         try:
             main(arguments(command, *settings, **options))

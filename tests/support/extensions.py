@@ -23,7 +23,8 @@ def as_dino(**settings):
 def register_plug_ins(folder):
     """The metadata that pip would write for the example."""
     project = tomllib.loads((PLUG_INS / "pyproject.toml").read_text())["project"]
-    (info := folder / "bovw_brightness-1.0.dist-info").mkdir()
+    info = folder / "bovw_brightness-1.0.dist-info"
+    info.mkdir()
     (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
     groups = project["entry-points"].items()
     lines = (f"[{group}]\n{k} = {v}\n" for group, entries in groups for k, v in entries.items())

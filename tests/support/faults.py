@@ -16,7 +16,9 @@ class Killed(BaseException):
 @contextmanager
 def failing_after(changes, folder, *, disk_is_full=False):
     """No later write in the folder takes effect; nor any removal, unless the disk is full."""
-    made, write, delete = count(), Location.write, Location.delete
+    made = count()
+    write = Location.write
+    delete = Location.delete
 
     def guarded(change):
         def attempt(place, *arguments):

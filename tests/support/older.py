@@ -7,7 +7,8 @@ from spark_bovw.storage.location import Location
 
 
 def without_newer_columns(index):
-    folder, engine = IndexFolder(Location.parse(index)), choose_engine()
+    folder = IndexFolder(Location.parse(index))
+    engine = choose_engine()
     ledger = folder.ledger()
     engine.run(lambda: ledger.replaced_by(edited(engine, ledger, _dropped)), folder / ".")
     return index

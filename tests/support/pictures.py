@@ -40,15 +40,17 @@ def written_on(image, text, place=(8, 60), size=20, colour="white"):
 
 def document(seed, size=(620, 870), lines=30, banner=0):
     """A page; or with a banner and few lines, a slide or a chat. Only the text has the seed."""
-    random, image = np.random.default_rng(seed), Image.new("RGB", size, "white")
+    random = np.random.default_rng(seed)
+    image = Image.new("RGB", size, "white")
     image.paste((30, 60, 120), (0, 0, size[0], banner))
-    words = (("".join(random.choice([*"etaoin shrdlu "], 70))) for _ in range(lines))
+    words = (("".join(random.choice(list("etaoin shrdlu "), 70))) for _ in range(lines))
     return written_on(image, "\n".join(words), (40, banner + 40), 16, "black")
 
 
 def part(seed, has_crack):
     """A washer under a fixed camera, with the sensor's noise and faint marks of its own."""
-    random, image = np.random.default_rng(seed), Image.new("L", (300, 300), 50)
+    random = np.random.default_rng(seed)
+    image = Image.new("L", (300, 300), 50)
     pen = ImageDraw.Draw(image)
     pen.circle((150, 150), 140, 180)
     pen.circle((150, 150), 45, 50)
@@ -73,11 +75,13 @@ def faint():
 
 def drawn_scenes(per_class=40, seed=0):
     """JPEG files by path. Each of five classes scatters its own kind of shape, and none repeats."""
-    random, files = np.random.default_rng(seed), {}
+    random = np.random.default_rng(seed)
+    files = {}
     for kind in ("bars", "discs", "letters", "rays", "rings"):
         for number in range(per_class):
             shades = Image.fromarray(random.integers(40, 216, (4, 4), np.uint8))
-            pen = ImageDraw.Draw(image := shades.resize((256, 256), Image.Resampling.BICUBIC))
+            image = shades.resize((256, 256), Image.Resampling.BICUBIC)
+            pen = ImageDraw.Draw(image)
             for x, y, width, height, shade in random.integers(0, 256, (60, 5)).tolist():
                 box = (x - 20, y - 20, x - 10 + width // 5, y - 10 + height // 5)
                 if kind == "bars":

@@ -28,7 +28,8 @@ def profile(space):
             tags.append((f"{letter}TRC", curve))
     else:
         tags.append(("kTRC", curve))
-    directory, offset = len(tags).to_bytes(4), 132 + 12 * len(tags)
+    directory = len(tags).to_bytes(4)
+    offset = 132 + 12 * len(tags)
     for name, content in tags:
         directory += struct.pack(">4sII", name.encode(), offset, len(content))
         offset += len(content)

@@ -12,7 +12,8 @@ def proxy(port, server_port, refusal):
     """`refusal(method, path)` gives (status, headers, body), or None to pass the request on."""
 
     class Handler(BaseHTTPRequestHandler):
-        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
 
         def relay(self):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -88,7 +88,8 @@ def serving(command, log, ready, environment=None):
 @contextmanager
 def connect_server(folder):
     """The URL of a Spark Connect server."""
-    port, main = free_port(), "org.apache.spark.sql.connect.service.SparkConnectServer"
+    port = free_port()
+    main = "org.apache.spark.sql.connect.service.SparkConnectServer"
     conf = {
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
@@ -129,14 +130,16 @@ def event_log(folder):
 
 def tasks_by_stage(folder):
     """From Spark's event logs: (executor, how it ended, whether speculative) for each task."""
-    names, tasks = {}, defaultdict(list)
+    names = {}
+    tasks = defaultdict(list)
     for log in folder.glob("app*"):
         for event in map(json.loads, log.read_text().splitlines()):
             if event["Event"] == "SparkListenerJobStart":
                 title = event["Properties"].get("spark.job.description")
                 names |= dict.fromkeys(event["Stage IDs"], title)
             if event["Event"] == "SparkListenerTaskEnd":
-                info, reason = event["Task Info"], event["Task End Reason"]["Reason"]
+                info = event["Task Info"]
+                reason = event["Task End Reason"]["Reason"]
                 task = info["Executor ID"], reason, info["Speculative"]
                 tasks[names[event["Stage ID"]]].append(task)
     return tasks
@@ -144,5 +147,6 @@ def tasks_by_stage(folder):
 
 def is_stalled(log):
     """Whether an executor has a task, and has been silent for a while."""
-    text, silence = log.read_text(), time.time() - log.stat().st_mtime
+    text = log.read_text()
+    silence = time.time() - log.stat().st_mtime
     return silence > 3 and text.rfind("Running task") > text.rfind("Finished task")

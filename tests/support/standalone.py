@@ -8,7 +8,9 @@ from tests.support.servers import QUICK_JVM, SPARK_HOME, bare_environment, free_
 class Standalone(ExitStack):
     def __init__(self, folder):
         super().__init__()
-        self.folder, self.workers, self._port = folder, [], str(free_port())
+        self.folder = folder
+        self.workers = []
+        self._port = str(free_port())
         self.url = f"spark://127.0.0.1:{self._port}"
 
     def __enter__(self):

@@ -102,14 +102,17 @@ def minio(folder):
 @contextmanager
 def moto(_, faults=None):
     """It takes any key, and has Glacier. `faults` counts down a path's failing GETs."""
-    storage, lock = create_backend_app("s3"), threading.Lock()
+    storage = create_backend_app("s3")
+    lock = threading.Lock()
 
     def application(request, respond):
-        path, status = request["PATH_INFO"], None
+        path = request["PATH_INFO"]
+        status = None
         if "HTTP_AUTHORIZATION" not in request:
             status = "403 Forbidden"
         elif request["REQUEST_METHOD"] == "GET" and faults and faults.get(path):
-            faults[path], status = faults[path] - 1, "500 Internal Server Error"
+            faults[path] = faults[path] - 1
+            status = "500 Internal Server Error"
         if status is None:
             with lock:  # Its threads would share an object's buffer, and serve parts of it.
                 return storage(request, respond)
@@ -124,7 +127,8 @@ def moto(_, faults=None):
     server = make_server("127.0.0.1", 0, application, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
-        client = _bucket(url := f"http://127.0.0.1:{server.port}")
+        url = f"http://127.0.0.1:{server.port}"
+        client = _bucket(url)
         yield Served(
             "s3://bucket",
             _s3_environment(url, *_KEYS.values()),
@@ -144,7 +148,9 @@ def moto(_, faults=None):
 @contextmanager
 def gcs(folder):
     """The emulator asks for no credentials, so proxies answer as the JSON API's documents say."""
-    port, front, locked = free_port(), free_port(), free_port()
+    port = free_port()
+    front = free_port()
+    locked = free_port()
     url = f"http://127.0.0.1:{front}"
 
     def error(status, message):
@@ -182,7 +188,8 @@ def gcs(folder):
 @contextmanager
 def azure(folder):
     """Azurite knows keys but no roles, so a proxy answers as a role's refusal is documented."""
-    port, front = free_port(), free_port()
+    port = free_port()
+    front = free_port()
     key, other = (base64.b64encode(each * 32).decode() for each in (b"a", b"b"))
 
     def forbid(method, path):

@@ -46,9 +46,10 @@ def write_siglip(folder):
     config = {"model_type": "siglip", "text_config": tower, "vision_config": tower}
     (folder / "config.json").write_text(json.dumps(config))
     text = iter(["a photo of the quick brown fox", "jumps over the lazy dog"])
+    pieces = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=text,
-        model_writer=(pieces := io.BytesIO()),
+        model_writer=pieces,
         vocab_size=30,
         model_type="char",
         minloglevel=2,

@@ -21,7 +21,7 @@ def files_with(folder, traces):
 def stored_values(folder, hashes):
     """The bytes of these images' encodings, vectors and descriptors."""
     tables = (pq.read_table(file) for file in folder.rglob("*.parquet") if file.is_file())
-    rows = (r for t in tables if {"hash", "values"} <= {*t.column_names} for r in t.to_pylist())
+    rows = (r for t in tables if {"hash", "values"} <= set(t.column_names) for r in t.to_pylist())
     return {row["values"] for row in rows if row["hash"] in hashes}
 
 

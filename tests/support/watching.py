@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-_OPEN, _IS_FOLDER = 0x20, 0x40000000
+_OPEN = 0x20
+_IS_FOLDER = 0x40000000
 _HEADER = struct.Struct("iIII")
 
 
@@ -17,7 +18,9 @@ def opened_in(root, *, folders=False):
     """A set that is filled at the end: the paths of the files, or else of the folders."""
     if sys.platform != "linux":
         pytest.skip("needs inotify")
-    library, found, data = ctypes.CDLL(None), set(), b""
+    library = ctypes.CDLL(None)
+    found = set()
+    data = b""
     handle = library.inotify_init1(os.O_NONBLOCK)
     places = [root, *(each for each in root.rglob("*") if each.is_dir())]
     watched = {library.inotify_add_watch(handle, bytes(each), _OPEN): each for each in places}
@@ -31,6 +34,7 @@ def opened_in(root, *, folders=False):
         os.close(handle)
     while data:
         watch, mask, _, length = _HEADER.unpack_from(data)
-        name, data = data[_HEADER.size :][:length].rstrip(b"\0"), data[_HEADER.size + length :]
+        name = data[_HEADER.size :][:length].rstrip(b"\0")
+        data = data[_HEADER.size + length :]
         if mask & _OPEN and bool(mask & _IS_FOLDER) == folders:
             found.add(str((watched[watch] / os.fsdecode(name)).relative_to(root)))

@@ -29,7 +29,8 @@ def version_in(file):
 
 def die_writing(file, share):
     """The timer counts CPU time, which follows the bytes sent and not the server's answer."""
-    data, trial = version(LARGE), file.parent / "timed"
+    data = version(LARGE)
+    trial = file.parent / "timed"
     trial.write(version(1))  # It imports the client, and connects.
     start = time.process_time()
     trial.write(data)
@@ -40,7 +41,8 @@ def die_writing(file, share):
 
 
 if __name__ == "__main__":
-    file, first = Location.parse(sys.argv[1]), sys.argv[2]
+    file = Location.parse(sys.argv[1])
+    first = sys.argv[2]
     if first == "cut":
         die_writing(file, float(sys.argv[3]))
     for number in cycle(range(int(first), int(first) + 120)):

@@ -22,7 +22,7 @@ def sketched(image):
 
 @pytest.fixture(scope="module")
 def photos(scenes):
-    return [*scenes.values()][::10]
+    return list(scenes.values())[::10]
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -40,13 +40,15 @@ def test_a_shared_caption_or_frame_makes_no_copies(photos):
 def test_views_that_only_overlap_are_not_copies(photos):
     whole = Image.open(io.BytesIO(photos[0])).resize((400, 300))
     first, near, far = (sketched(whole.crop((x, 0, x + 250, 300))) for x in (0, 15, 100))
-    assert (are_related(first, near), are_related(first, far)) == (True, False)
+    assert are_related(first, near)
+    assert not are_related(first, far)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (900, 700)])
 def test_blank_images_of_any_shape_match_nothing(size):
     blank = sketched(encoded(Image.new("L", size), "JPEG"))
-    assert (blank.size, are_related(blank, blank)) == (size, False)
+    assert blank.size == size
+    assert not are_related(blank, blank)
 
 
 def test_a_copy_may_be_grey_but_not_of_another_colour():

@@ -43,7 +43,8 @@ def test_formats_are_known_by_content(data):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
 def test_exif_rotation_applies_once(kind):
-    upright, exif = Image.linear_gradient("L").resize((30, 50)), Image.Exif()
+    upright = Image.linear_gradient("L").resize((30, 50))
+    exif = Image.Exif()
     exif[0x0112] = 6
     stored = encoded(upright.transpose(Image.Transpose.ROTATE_90), kind, exif=exif)
     assert np.abs(pixels(stored, colour=False) - np.asarray(upright)).mean() < 3
@@ -93,7 +94,8 @@ def test_each_fault_has_its_own_reason():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage_anywhere_gives_pixels_or_a_reason(kind):
-    random, whole = np.random.default_rng(0), np.frombuffer(encoded(PHOTO, kind), np.uint8)
+    random = np.random.default_rng(0)
+    whole = np.frombuffer(encoded(PHOTO, kind), np.uint8)
     for _ in range(40):
         damaged = whole[: random.integers(20, 2 * len(whole))].copy()
         damaged[random.integers(0, min(len(damaged), 300), 3)] = random.integers(0, 256, 3)

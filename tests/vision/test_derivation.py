@@ -103,7 +103,8 @@ def test_more_frames_bits_or_transparency_are_never_given():
 
 
 def test_a_copy_is_compressed_as_it_is_stored():
-    exif, upright = Image.Exif(), image_of(photos()[1]).crop((0, 0, 170, 256))
+    exif = Image.Exif()
+    upright = image_of(photos()[1]).crop((0, 0, 170, 256))
     exif[0x0112] = 6
     stored = upright.transpose(Image.Transpose.ROTATE_90)
     assert given(encoded(upright), jpeg(stored.reduce(2), 30, exif=exif))

@@ -23,7 +23,8 @@ COLOUR = RANDOM.random((16, 16, 3)).astype(np.float32)
 @pytest.mark.parametrize("size", [(1, 1), (300, 2), (17, 33), (120, 100)])
 @pytest.mark.parametrize("colour", [False, True])
 def test_every_descriptor_keeps_the_contract(kind, size, colour):
-    descriptor, picture = kind(), Preparation().picture(stripes(1, 0, size, colour))
+    descriptor = kind()
+    picture = Preparation().picture(stripes(1, 0, size, colour))
     features = descriptor.describe(picture)
     assert features.values.shape == (len(features.frames), descriptor.dimensions)
     assert features.values.dtype == np.uint8
@@ -54,10 +55,8 @@ def test_hog_caps_each_vote():
 
 @pytest.mark.parametrize("radius", [1, 2, 3])
 def test_lbp_equals_scikit_image(radius):
-    pixels, inner = (
-        RANDOM.integers(0, 256, (40, 50), np.uint8),
-        np.s_[radius:-radius, radius:-radius],
-    )
+    pixels = RANDOM.integers(0, 256, (40, 50), np.uint8)
+    inner = np.s_[radius:-radius, radius:-radius]
     expected = feature.local_binary_pattern(pixels, 8, radius)
     assert np.mean(patterns(pixels / np.float32(255), radius)[inner] == expected[inner]) > 0.999
 
@@ -84,7 +83,8 @@ def test_colour_statistics_equal_means_and_deviations():
 
 @pytest.mark.parametrize("kind", [ColourHistogram, ColourStatistics])
 def test_a_grey_image_is_described_as_its_colour_twin(kind):
-    grey, prepare = stripes(1, 0), Preparation().picture
+    grey = stripes(1, 0)
+    prepare = Preparation().picture
     twins = (kind().describe(prepare(image)).values for image in (grey, grey.convert("RGB")))
     assert np.array_equal(*twins)
 

@@ -75,4 +75,5 @@ def test_some_of_the_tags_are_nothing_more_but_another_value_is():
         encoded(PICTURE, "JPEG", exif=tags(values))
         for values in ({0x010E: "Ann", 0x013B: "Bo"}, {0x010E: "Ann", 0x0112: 1}, {0x010E: "Amy"})
     )
-    assert (extra(part, whole), extra(other, whole)) == (None, "EXIF data")
+    assert extra(part, whole) is None
+    assert extra(other, whole) == "EXIF data"

@@ -25,13 +25,16 @@ PATIENT = "Secret^Name"
 def dicom(values=RAMP * 16, kind="MONOCHROME2", packed=None, **tags):
     scan = Dataset()
     scan.file_meta = FileMetaDataset()
-    scan.SOPClassUID, scan.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2.3"
+    scan.SOPClassUID = uid.SecondaryCaptureImageStorage
+    scan.SOPInstanceUID = "1.2.3"
     scan.set_pixel_data(values, kind, 12 if values.itemsize > 1 else 8, generate_instance_uid=False)
     if packed:
-        scan.file_meta.TransferSyntaxUID, scan.PixelData = packed[0], encapsulate([packed[1]])
+        scan.file_meta.TransferSyntaxUID = packed[0]
+        scan.PixelData = encapsulate([packed[1]])
         scan["PixelData"].VR = "OB"
     scan.update({"PatientName": PATIENT} | tags)
-    scan.save_as(file := io.BytesIO(), enforce_file_format=True)
+    file = io.BytesIO()
+    scan.save_as(file, enforce_file_format=True)
     return file.getvalue()
 
 
@@ -77,7 +80,8 @@ def test_no_patient_reaches_an_output(files, tmp_path):
     scans = {f"IM{n}": dicom(np.asarray(stripes(0, n), np.uint16)) for n in range(3)}
     scans |= {"cut.dcm": dicom()[:-99], "burned.dcm": dicom(BurnedInAnnotation="YES")}
     scans["odd.dcm"] = dicom(PhotometricInterpretation=PATIENT[:6].upper())
-    images, out = write_folder(tmp_path / "images", files | scans), tmp_path / "index"
+    images = write_folder(tmp_path / "images", files | scans)
+    out = tmp_path / "index"
     said = cli("index", images=images, out=out, config=TINY)
     assert summary(out)["images"]["accepted"] == len(files) + 3
     assert summary(out)["reasons"] == {"corrupt": 2, "unsupported": 1}

@@ -10,7 +10,8 @@ from spark_bovw.vision.prepare import Preparation
 
 GREY = np.arange(32 * 32).reshape(32, 32) % 256
 RGB = np.dstack([GREY, GREY.T, 255 - GREY])
-DEEP, UNIT = (GREY * 257).astype(np.uint16), (GREY / 255).astype(np.float32)
+DEEP = (GREY * 257).astype(np.uint16)
+UNIT = (GREY / 255).astype(np.float32)
 
 
 def tiff(values, **options):

@@ -16,8 +16,10 @@ def fading_noise(random, shape):
 @pytest.mark.parametrize("seed", range(10))
 def test_equals_the_literal_reference(seed):
     random = np.random.default_rng(seed)
-    size, step = int(random.integers(1, 7)), int(random.integers(2, 8))
-    root, damp = bool(seed % 2), bool(seed // 2 % 2)
+    size = int(random.integers(1, 7))
+    step = int(random.integers(2, 8))
+    root = bool(seed % 2)
+    damp = bool(seed // 2 % 2)
     plane = fading_noise(random, 3 * size + random.integers(1, (16, 120)))
     sift = DenseSift(bin_sizes=[size], step=step, root=root, faint="damp" if damp else "zero")
     expected = dense_sift(plane, size, step, root=root, floor=0.02, damp=damp)

@@ -33,7 +33,8 @@ def untidy(tmp_path_factory):
             SPOILERS[kind](image_of(photos()[0]), np.random.default_rng(2))
         )
     content |= {"=unreadable.jpg": photos()[0][:999], "notes.txt": b"x"}
-    return (folder := tmp_path_factory.mktemp("untidy")), audited(folder, content)
+    folder = tmp_path_factory.mktemp("untidy")
+    return folder, audited(folder, content)
 
 
 def test_the_index_has_each_images_upright_size_and_time_and_no_position(tmp_path):
@@ -134,7 +135,8 @@ def test_an_update_is_judged_alone_and_no_image_is_read_but_those_shown(
     )
     with opened_in(tmp_path / "images") as opened:
         cli("audit", index=tmp_path / "index", out=tmp_path / "found")
-    assert (opened, rows(tmp_path / "found/audit")["new.png"]["flags"]) == ({"new.png"}, ["flat"])
+    assert opened == {"new.png"}
+    assert rows(tmp_path / "found/audit")["new.png"]["flags"] == ["flat"]
     parts = {name: time for name, time in before.items() if name.startswith("part-")}
     assert parts.items() < snapshot(tmp_path / "found/audit").items()
 

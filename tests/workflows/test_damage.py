@@ -30,7 +30,8 @@ def one_process():
 
 @pytest.fixture(scope="module")
 def built(archive, tmp_path_factory):
-    cli("index", images=archive, out=(out := tmp_path_factory.mktemp("index")), config=TINY)
+    out = tmp_path_factory.mktemp("index")
+    cli("index", images=archive, out=out, config=TINY)
     return out
 
 
@@ -57,7 +58,8 @@ def test_an_update_repairs_the_index(pattern, how, archive, built, index):
 
 
 def test_a_damaged_snapshot_gives_way_to_the_one_before(files, tmp_path):
-    archive, index = write_folder(tmp_path / "images", files), tmp_path / "index"
+    archive = write_folder(tmp_path / "images", files)
+    index = tmp_path / "index"
     cli("index", images=archive, out=index, config=TINY)
     write_folder(archive, {"new.png": collection(1, seed=1)["down/000.png"]})
     cli("index", images=archive, out=index)
@@ -85,7 +87,8 @@ def test_what_cannot_be_repaired_is_named_and_the_remedy_works(
 ):
     file = damage(index, pattern, how)
     said = cli("index", images=archive, out=index, config=TINY, expect=2).stderr
-    assert str(file) in said and "damaged" in said
+    assert str(file) in said
+    assert "damaged" in said
     if to_delete:
         assert f"delete {index / to_delete} " in said
         shutil.rmtree(index / to_delete)

@@ -15,7 +15,8 @@ RULE = ("decision.normal=Free", "decision.max_miss=0.125")
 
 @pytest.fixture(scope="module")
 def place(data, tmp_path_factory):
-    folder, sizes = tmp_path_factory.mktemp("tiles"), {"Free": 150, "Uneven": 50, "Crack": 12}
+    folder = tmp_path_factory.mktemp("tiles")
+    sizes = {"Free": 150, "Uneven": 50, "Crack": 12}
     chosen = (
         f for name, size in sizes.items() for f in sorted((data / "tiles" / name).iterdir())[:size]
     )
@@ -27,13 +28,14 @@ def place(data, tmp_path_factory):
 
 
 def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_path):
-    tested, model = (
-        [*rows(place / "run/test_predictions.parquet").values()],
-        Model.load(place / "run"),
-    )
-    files, decided = [row["location"] for row in tested], metrics(place / "run")["decisions"]
+    tested = list(rows(place / "run/test_predictions.parquet").values())
+    model = Model.load(place / "run")
+    files = [row["location"] for row in tested]
+    decided = metrics(place / "run")["decisions"]
     labels, decisions, novelty = zip(*model.decide(files), strict=True)
-    assert [*zip(labels, decisions, strict=True)] == [(r["label"], r["decision"]) for r in tested]
+    assert list(zip(labels, decisions, strict=True)) == [
+        (r["label"], r["decision"]) for r in tested
+    ]
     assert novelty == pytest.approx([row["novelty"] for row in tested], abs=1e-3)
     assert np.array([r["probabilities"] for r in tested]) == pytest.approx(
         model.probabilities(files), abs=1e-4
@@ -65,7 +67,8 @@ def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_pat
     assert summary(tmp_path / "out")["decisions"] == {"unknown": 2}
     (tmp_path / "new/black.png").unlink()
     assert "gone" in cli("review", predictions=tmp_path / "out", out=tmp_path / "a.html").stderr
-    files, run = sorted(place.glob("images/*/*"))[::5], Model.load(place / "run")
+    files = sorted(place.glob("images/*/*"))[::5]
+    run = Model.load(place / "run")
     cli("decide", "decision.max_novelty=1", model=place / "run", out=tmp_path / "lax")
     lax = Model.load(tmp_path / "lax")
     assert {decision for _, decision, _ in lax.decide([*files, noise])} == {"accept"}

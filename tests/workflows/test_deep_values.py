@@ -85,7 +85,8 @@ def test_a_picture_in_a_usual_range_keeps_its_brightness(top, dtype):
 
 def test_a_real_ct_scan_with_no_window_can_be_seen():
     found = pixels(examples.get_path("ct").read_bytes())
-    assert (found.min(), found.max()) == (0, 255)
+    assert found.min() == 0
+    assert found.max() == 255
     assert found.std() > 35
 
 
@@ -119,7 +120,8 @@ def test_an_older_index_describes_again_only_the_images_that_need_adjusting(tmp_
     without_newer_columns(tmp_path / "index")
     with opened_in(images) as opened:
         cli("index", images=images, out=tmp_path / "index")
-    assert (opened, summary(tmp_path / "index")["described"]) == ({*content}, 1)
+    assert opened == set(content)
+    assert summary(tmp_path / "index")["described"] == 1
     with opened_in(images) as opened:
         cli("index", images=images, out=tmp_path / "index")
     assert not opened

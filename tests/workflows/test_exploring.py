@@ -31,13 +31,15 @@ def scenes():
 def copies(scenes):
     """Each edited copy's original."""
     return {
-        f"{name[:-4]}-{edit}.jpg": name for name, edit in zip([*scenes][::30], EDITS, strict=False)
+        f"{name[:-4]}-{edit}.jpg": name
+        for name, edit in zip(list(scenes)[::30], EDITS, strict=False)
     }
 
 
 @pytest.fixture(scope="module")
 def place(scenes, copies, tmp_path_factory):
-    folder, first = tmp_path_factory.mktemp("exploring"), next(iter(scenes))
+    folder = tmp_path_factory.mktemp("exploring")
+    first = next(iter(scenes))
     made = {copy: edited(scenes[name], copy[:-4].split("-")[-1]) for copy, name in copies.items()}
     blanks = {f"{n}.png": encoded(Image.new("L", (60 + n // 2, 60))) for n in range(1, 4)}
     extra = {f"{label_of(first)}/{HOSTILE[0]}.jpg": scenes[first], "bad.jpg": b""}
@@ -47,14 +49,17 @@ def place(scenes, copies, tmp_path_factory):
 
 
 def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
-    name, vectors = [*scenes][45], rows(place / "index/vectors")
+    name = list(scenes)[45]
+    vectors = rows(place / "index/vectors")
     products = {n: np.dot(row["vector"], vectors[name]["vector"]) for n, row in vectors.items()}
-    index, image = Index.load(place / "index"), place / "images" / name
+    index = Index.load(place / "index")
+    image = place / "images" / name
     found, other = index.similar([image, next(iter(scenes.values()))], top=3)
     assert [n for n, _ in found] == sorted(products, key=products.get)[:-4:-1]
     assert dict(found) == pytest.approx({n: products[n] for n, _ in found}, abs=0.01)
     assert other[1][1] == pytest.approx(1, abs=0.01)
-    assert (index.similar([]), len(index.similar([image], 1000)[0])) == ([], len(vectors))
+    assert index.similar([]) == []
+    assert len(index.similar([image], 1000)[0]) == len(vectors)
     with pytest.raises(InputError, match="top must"):
         index.similar([image], 0)
     options = {"index": place / "index", "image": image, "top": 3}
@@ -76,8 +81,10 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
     assert not (tmp_path / "duplicates/_SUCCESS").exists()
     cli("duplicates", index=place / "index", out=tmp_path)
     assert json.loads((tmp_path / "duplicates/_summary.json").read_text())["compared"] == 0
-    found, first = rows(tmp_path / "duplicates"), next(iter(scenes))
-    twin, blanks = f"{label_of(first)}/{HOSTILE[0]}.jpg", {"blanks.tar!2.png", "blanks.tar!3.png"}
+    found = rows(tmp_path / "duplicates")
+    first = next(iter(scenes))
+    twin = f"{label_of(first)}/{HOSTILE[0]}.jpg"
+    blanks = {"blanks.tar!2.png", "blanks.tar!3.png"}
     assert found.keys() == {*copies, *copies.values(), twin, *blanks}
     assert all(found[copy]["group"] == found[name]["group"] for copy, name in copies.items())
     spare = {name for name, row in found.items() if not row["keep"]}
@@ -102,7 +109,8 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
 
 
 def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scenes, tmp_path):
-    names, new = [*scenes], next(iter(drawn_scenes(1, seed=1).values()))
+    names = list(scenes)
+    new = next(iter(drawn_scenes(1, seed=1).values()))
     batch = {"a.jpg": scenes[names[1]], "b.jpg": edited(scenes[names[2]], "cropped")}
     write_folder(tmp_path / "batch", batch | {"c.jpg": new, "d.jpg": new})
     cli("index", *QUICK, images=tmp_path / "batch", out=tmp_path / "index", config="fast")
@@ -119,7 +127,7 @@ def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scen
 
 
 def test_a_batch_that_has_gone_is_left_out_or_refused(place, scenes, tmp_path):
-    write_folder(tmp_path / "batch", {"b.jpg": edited([*scenes.values()][2], "cropped")})
+    write_folder(tmp_path / "batch", {"b.jpg": edited(list(scenes.values())[2], "cropped")})
     cli("index", images=tmp_path / "batch", out=tmp_path / "index", config=TINY)
     options = {"index": tmp_path / "index", "against": place / "index", "out": tmp_path}
     cli("duplicates", **options)
@@ -131,7 +139,7 @@ def test_a_batch_that_has_gone_is_left_out_or_refused(place, scenes, tmp_path):
 
 
 def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):
-    write_folder(tmp_path / "one", dict([*scenes.items()][:1]))
+    write_folder(tmp_path / "one", dict(list(scenes.items())[:1]))
     cli("index", *QUICK, images=tmp_path / "one", out=tmp_path, config="fast")
     cli("duplicates", index=tmp_path, out=tmp_path)
     assert pq.read_table(tmp_path / "duplicates").select(["group", "keep", "exact"]).num_rows == 0
@@ -152,14 +160,15 @@ def test_topics_follow_the_classes(place, scenes, method, tmp_path, monkeypatch)
     assert shares.sum(axis=1) == pytest.approx(1, abs=1e-4)
     assert shares.argmax(axis=1).tolist() == [row["topic"] for row in found.values()]
     topics = [found[name]["topic"] for name in scenes]
-    assert normalized_mutual_info_score([*map(label_of, scenes)], topics) >= 0.3
+    assert normalized_mutual_info_score(list(map(label_of, scenes)), topics) >= 0.3
     topic, size = Counter(row["topic"] for row in found.values()).most_common(1)[0]
     assert f"Topic {topic} · {size} images" in (tmp_path / "topics.html").read_text("utf-8")
 
 
 def test_queries_replace_no_file_of_the_users(place, tmp_path):
     write_folder(tmp_path, {"topics/notes.txt": b"", "duplicates.html": b"", "typed.csv": b"path"})
-    before, index = snapshot(tmp_path), place / "index"
+    before = snapshot(tmp_path)
+    index = place / "index"
     assert "not written by" in cli("topics", index=index, out=tmp_path, count=2, expect=2).stderr
     assert "not written by" in cli("duplicates", index=index, out=tmp_path, expect=2).stderr
     assert "--overwrite" in cli("review", index=index, out=tmp_path / "typed.csv", expect=2).stderr
@@ -171,17 +180,18 @@ def test_queries_replace_no_file_of_the_users(place, tmp_path):
 
 @pytest.mark.parametrize("solver", ["exact", "scalable"])
 def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, solver, tmp_path):
-    paths, classes = [str(place / "images" / n) for n in scenes], [*map(label_of, scenes)]
+    paths = [str(place / "images" / n) for n in scenes]
+    classes = list(map(label_of, scenes))
     wrong = {paths[n]: classes[n - 80] for n in range(2, 200, 40)}
     given = {
         path: wrong.get(path, label)
         for n, (path, label) in enumerate(zip(paths, classes, strict=True))
         if n % 4 != 3
     }
-    (table := tmp_path / "labels.csv").write_text(
-        "path,label\n" + "".join(f"{p},{c}\n" for p, c in given.items())
-    )
-    options, run = {"index": place / "index", "images": table}, tmp_path / "run"
+    table = tmp_path / "labels.csv"
+    table.write_text("path,label\n" + "".join(f"{p},{c}\n" for p, c in given.items()))
+    options = {"index": place / "index", "images": table}
+    run = tmp_path / "run"
     cli("run", "split.test_fraction=0", f"classifier.solver={solver}", **options, out=run)
     suspects = [row | {"path": path} for path, row in located(run / "suspect_labels.csv").items()]
     mended = [
@@ -193,8 +203,9 @@ def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, 
     assert again == {row["path"]: row["suggested"] for row in suspects[:3]}
     cli("review", index=place / "index", model=run, count=10, out=tmp_path / "next.csv")
     picked = {path: row["label"] for path, row in located(tmp_path / "next.csv").items()}
-    assert (len(picked), picked.keys() & given.keys()) == (10, set())
-    assert [*picked.values()] == Model.load(run).predict(picked)
+    assert len(picked) == 10
+    assert picked.keys() & given.keys() == set()
+    assert list(picked.values()) == Model.load(run).predict(picked)
     with (run / "suspect_labels.csv").open("a") as file:
         file.write("\n")
     assert "has been edited" in cli("run", **options, out=run, expect=2).stderr
@@ -204,7 +215,7 @@ def test_review_serves_a_model_of_other_dictionaries(place, model, tmp_path):
     cli("review", index=place / "index", model=model, count=5, out=tmp_path / "next.csv")
     listed = located(tmp_path / "next.csv").items()
     picked = {path: row["label"] for path, row in listed if "!" not in path}
-    assert [*picked.values()] == Model.load(model).predict(picked) != []
+    assert list(picked.values()) == Model.load(model).predict(picked) != []
 
 
 def test_many_versions_are_one_group_and_no_file_is_its_own_copy(scenes, tmp_path):
@@ -214,11 +225,13 @@ def test_many_versions_are_one_group_and_no_file_is_its_own_copy(scenes, tmp_pat
         for by in (1, 2)
         for quality in (80, 85, 90, 95, 99)
     }
-    write_folder(tmp_path / "all", dict([*scenes.items()][::5]) | versions)
+    write_folder(tmp_path / "all", dict(list(scenes.items())[::5]) | versions)
     for name, images in (("whole", "all"), ("part", "all/new")):
         cli("index", *QUICK, images=tmp_path / images, out=tmp_path / name, config="fast")
     cli("duplicates", index=tmp_path / "whole", out=tmp_path)
-    assert [*Counter(r["group"] for r in rows(tmp_path / "duplicates").values()).values()] == [11]
+    assert list(Counter(r["group"] for r in rows(tmp_path / "duplicates").values()).values()) == [
+        11
+    ]
     outcome = cli("duplicates", index=tmp_path / "part", against=tmp_path / "whole", out=tmp_path)
     assert "copies of themselves: 10" in outcome.stderr
     found = rows(tmp_path / "duplicates").values()

@@ -40,17 +40,22 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(archive, tmp_path_factory):
-    said = inspect(archive, out := tmp_path_factory.mktemp("run"))
-    assert "warning" not in said.stderr and "area under ROC curve" in said.stdout
+    out = tmp_path_factory.mktemp("run")
+    said = inspect(archive, out)
+    assert "warning" not in said.stderr
+    assert "area under ROC curve" in said.stdout
     return out
 
 
 @pytest.mark.every_engine
 def test_defects_are_measured_and_a_hidden_one_is_suspected(archive, run):
     found = metrics(run)
-    assert (found["n_train"], found["n_test"], found["classes"]) == (41, 27, ["good", "flawed"])
+    assert found["n_train"] == 41
+    assert found["n_test"] == 27
+    assert found["classes"] == ["good", "flawed"]
     assert found["flaws"]["defects"]["<i>blot"] == {"caught": 1, "support": 6}
-    assert found["flaws"]["auroc"] >= 6 / 7 and found["flaws"]["false_alarms"] <= 0.2
+    assert found["flaws"]["auroc"] >= 6 / 7
+    assert found["flaws"]["false_alarms"] <= 0.2
     assert next(iter(located(run / "suspect_labels.csv"))) == str(archive / "train/good/99.png")
     assert inspect(archive, run).ran == []
 
@@ -79,7 +84,7 @@ def test_the_model_serves_like_any_other(archive, run, tmp_path):
     cli("export", predictions=tmp_path / "scored", decision="unknown", out=tmp_path / "odd.csv")
     assert len({row["novelty"] for row in read_csv(tmp_path / "odd.csv")}) == 2
     cli("review", predictions=tmp_path / "scored", count=1, out=tmp_path / "worst.csv")
-    assert [*located(tmp_path / "worst.csv")] == [str(new / "14.png")]
+    assert list(located(tmp_path / "worst.csv")) == [str(new / "14.png")]
     cli("review", suspects=True, model=run, out=tmp_path / "suspects.html")
     cli("evaluate", model=run, images=archive, out=tmp_path / "again")
     assert metrics(tmp_path / "again")["flaws"] == metrics(run)["flaws"]
@@ -93,7 +98,8 @@ def test_the_model_serves_like_any_other(archive, run, tmp_path):
 
 
 def test_a_plain_folder_trains_and_a_removed_suspect_leaves_the_words(archive, tmp_path):
-    good, out = shutil.copytree(archive / "train/good", tmp_path / "shots"), tmp_path / "run"
+    good = shutil.copytree(archive / "train/good", tmp_path / "shots")
+    out = tmp_path / "run"
     assert "--config flaws" in train(good, out, expect=2).stderr
     inspect(good, out, "split.test_fraction=0")
     (tmp_path / "gone.csv").write_text("path\nshots/99.png\n")
@@ -107,36 +113,42 @@ def test_a_plain_folder_trains_and_a_removed_suspect_leaves_the_words(archive, t
 
 
 def test_labelled_defects_change_nothing_in_the_model(tmp_path):
-    images, out = write_folder(tmp_path / "in", parts("fine", range(25))), tmp_path / "run"
+    images = write_folder(tmp_path / "in", parts("fine", range(25)))
+    out = tmp_path / "run"
     assert "--config flaws" in train(images, out, expect=2).stderr
     inspect(images, tmp_path / "alone", "decision.normal=fine")
     write_folder(images, parts("blot", range(60, 66), blot=9))
     assert "decision.normal=CLASS" in inspect(images, out, expect=2).stderr
     inspect(images, out, "decision.normal=fine")
     assert metrics(out)["model_id"] == metrics(tmp_path / "alone")["model_id"]
-    assert (metrics(out)["n_train"], metrics(out)["n_test"]) == (20, 11)
+    assert metrics(out)["n_train"] == 20
+    assert metrics(out)["n_test"] == 11
     train(images, out)  # A classifier may follow it in the same folder.
     assert metrics(out)["classes"] == ["blot", "fine"]
 
 
 def test_labels_that_name_only_defects_leave_the_others_good(tmp_path):
     files = parts(".", range(25)) | parts(".", (60, 61), blot=9) | {"copy.png": part(60, 9)}
-    (table := tmp_path / "found.csv").write_text("path,label\nin/60.png,blot\nin/61.png,blot\n")
+    table = tmp_path / "found.csv"
+    table.write_text("path,label\nin/60.png,blot\nin/61.png,blot\n")
     inspect(write_folder(tmp_path / "in", files), tmp_path / "run", labels=table)
     found = metrics(tmp_path / "run")
-    assert (found["classes"][0], found["n_train"], found["n_test"]) == ("good", 20, 8)
+    assert found["classes"][0] == "good"
+    assert found["n_train"] == 20
+    assert found["n_test"] == 8
     assert rows(tmp_path / "run/inventory.parquet")["copy.png"]["split"] == "test"
 
 
 def test_tiles_find_a_small_flaw_and_the_map_peaks_on_it(tmp_path):
-    size, out = (300, 200), tmp_path / "run"
+    size = (300, 200)
+    out = tmp_path / "run"
     images = write_folder(tmp_path / "in", parts("good", range(20), size=size))
     inspect(images, out, "image.tile=64", "split.test_fraction=0")
     files = {"odd.png": part(50, 7, size, (240, 50)), "vast.png": part(1, size=(2000, 1000))}
     new = write_folder(tmp_path / "new", files)
     said = cli("explain", model=out, image=new / "odd.png", out=tmp_path / "map.png").stdout
     assert "flawed" in said
-    assert [*map(float, re.findall(r"([\d.]+)%", said))] == pytest.approx([80, 25], abs=4)
+    assert list(map(float, re.findall(r"([\d.]+)%", said))) == pytest.approx([80, 25], abs=4)
     cli("predict", "ingest.max_rejected_fraction=1", model=out, images=new, out=tmp_path / "s")
     assert rows(tmp_path / "s/predictions")["vast.png"]["reason"] == "too_many_tiles"
     assert "raise image.tile" in inspect(new, out, "image.tile=64", expect=2).stderr

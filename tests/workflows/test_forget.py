@@ -30,7 +30,8 @@ def support_vectors(folder):
 
 
 def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
-    archive, out = tmp_path / "images", tmp_path / "out"
+    archive = tmp_path / "images"
+    out = tmp_path / "out"
     gone = {f"down/privé <{n}>.png": files[f"down/00{n}.png"] for n in range(6)}
     others = {name: data for name, data in files.items() if data not in gone.values()}
     write_folder(
@@ -39,7 +40,8 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     )
     member = collection(1, seed=1)["down/000.png"]
     write_tar(archive / "s.tar", {"down/secret-member.png": member})
-    first, index = archive / next(iter(gone)), out / "index"
+    first = archive / next(iter(gone))
+    index = out / "index"
     cli("index", "extract.keep=all", images=archive, out=index, config=TINY)
     train(archive, out / "run", "split.test_fraction=0.4")
     train(archive, out / "borrowed", "split.test_fraction=0.4", index=index)
@@ -56,7 +58,7 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     hashes = {hash_of(data) for data in (*gone.values(), member)}
     traces = ["priv", "secret-", "twin.png", *hashes, *stored_values(out, hashes)]
     assert len(files_with(out, traces)) > 50
-    for name in [*gone][:3]:
+    for name in list(gone)[:3]:
         (archive / name).unlink()
     cli("index", images=archive, out=index)
 
@@ -71,7 +73,8 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     assert snapshot(archive) == before
     assert "mine.csv names some of the images, but is your own file" in said
     assert f"erased too: {archive}/slant/twin.png" in said
-    assert "nothing was found for these paths" in said and said.count("typo.png") == 1
+    assert "nothing was found for these paths" in said
+    assert said.count("typo.png") == 1
     assert f"the model in {out}/run holds" in said
     assert f"the model in {out}/published/models/" in said
     assert "forget cannot erase" in said
@@ -85,7 +88,7 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     assert len(Index.load(out / "borrowed").similar([first.with_name("009.png")], 99)[0]) == 24
     assert (out / "run/report.html").exists()
 
-    for name in [*[*gone][3:], "down/secret-bad.png", "slant/twin.png", "s.tar"]:
+    for name in [*list(gone)[3:], "down/secret-bad.png", "slant/twin.png", "s.tar"]:
         (archive / name).unlink()
     tested = rows(out / "run/test_predictions.parquet").keys()
     for command in (line.partition("without them: ")[2] for line in said.splitlines()):
@@ -98,13 +101,15 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     assert rows(out / "run/test_predictions.parquet").keys() >= tested
     cli("index", images=archive, out=index)
     cli("duplicates", index=index, out=out / "found")
-    assert (summary(index)["described"], files_with(out, traces)) == (0, ["mine.csv"])
+    assert summary(index)["described"] == 0
+    assert files_with(out, traces) == ["mine.csv"]
 
 
 @pytest.mark.every_engine
 def test_no_other_picture_is_erased(files, tmp_path):
     """Not one of the same name in another archive, nor one that has had its name, or has it now."""
-    pictures, out = [*files.values()], tmp_path / "out"
+    pictures = list(files.values())
+    out = tmp_path / "out"
     for number, name in enumerate("ab"):
         write_folder(tmp_path / name, {f"{n}.png": pictures[10 * number + n] for n in range(5)})
         cli("index", images=tmp_path / name, out=out / name, config=TINY)
@@ -164,7 +169,8 @@ def test_outputs_of_earlier_formats_forget_too(number, tmp_path):
 def test_a_wrong_folder_is_refused_before_anything_is_erased(
     folder, cause, archive, finished, tmp_path
 ):
-    before = snapshot(run := shutil.copytree(finished, tmp_path / "run"))
+    run = shutil.copytree(finished, tmp_path / "run")
+    before = snapshot(run)
     (tmp_path / "empty").mkdir()
     paths = [archive / "down/000.png"]
     assert cause in forget(tmp_path / "a.csv", run, tmp_path / folder, paths=paths, expect=2).stderr

@@ -87,7 +87,8 @@ def test_what_killed_writers_left_is_removed(project, files):
 
 
 def test_outputs_behind_links_and_in_hidden_folders_are_erased(project, files, tmp_path):
-    (disk := tmp_path / "disk").mkdir()
+    disk = tmp_path / "disk"
+    disk.mkdir()
     cli("index", images=project / "photos", out=project / "index")
     example = project / "photos" / GONE
     cli("similar", index=project / "index", image=example, out=disk / "like.html")
@@ -171,13 +172,14 @@ def test_pages_are_removed_whatever_a_name_holds(files, tmp_path):
         copy = shutil.copytree(pages, tmp_path / str(number))
         quoted = name.replace('"', '""')
         forget(tmp_path, f'"photos/{quoted}"', folder=copy)
-        assert [*copy.glob("*.html")] == [], name
+        assert list(copy.glob("*.html")) == [], name
     forget(tmp_path, "photos/her.png", folder=pages)
-    assert len([*pages.glob("*.html")]) == 2
+    assert len(list(pages.glob("*.html"))) == 2
 
 
 def test_a_runs_copies_of_its_label_tables_are_erased(files, tmp_path):
-    photos, run = write_folder(tmp_path / "photos", files), tmp_path / "run"
+    photos = write_folder(tmp_path / "photos", files)
+    run = tmp_path / "run"
     tables = {"one.csv": [GONE], "two.csv": [GONE, "down/001.png"]}
     for name, paths in tables.items():
         lines = (f"photos/{path},across\n" for path in paths)

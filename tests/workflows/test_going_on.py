@@ -137,7 +137,8 @@ def test_folders_stay_classes_when_a_table_brings_only_a_new_one(photos, out, na
 
 def test_folders_stay_no_classes_when_a_label_has_the_name_of_one(files, tmp_path):
     years = {f"{2020 + n % 2}/{n}.jpg": data for n, data in enumerate(files.values())}
-    photos, names = write_folder(tmp_path / "photos", years), list(years)
+    photos = write_folder(tmp_path / "photos", years)
+    names = list(years)
     first = table(photos, "first.csv", {name: "ab"[n % 2] for n, name in enumerate(names[:8])})
     train(photos, tmp_path / "run", labels=first)
     second = table(photos, "second.csv", dict.fromkeys(names[8:11], "2020"))

@@ -55,7 +55,8 @@ def found_in(out):
 
 @pytest.mark.parametrize(("command", "table"), [("index", "images"), ("predict", "predictions")])
 def test_only_lists_that_part_and_leaves_the_rest(command, table, model, files, tmp_path):
-    archive, out = write_folder(tmp_path / "images/day1", files).parent, tmp_path / "out"
+    archive = write_folder(tmp_path / "images/day1", files).parent
+    out = tmp_path / "out"
     options = {"images": archive, "out": out}
     options |= {"config": TINY} if command == "index" else {"model": model}
     cli(command, **options)
@@ -69,7 +70,8 @@ def test_only_lists_that_part_and_leaves_the_rest(command, table, model, files, 
     assert {name.partition("/")[0] for name in listed} == {"day", "day2"}
     added = {f"{start}{name}" for name in NEW for start in ("day2/", "day3.tar!")}
     assert rows(out / table).keys() == before.keys() | added | {"day/down/000.png"}
-    assert (summary(out)["dropped"], summary(out)["images"]["accepted"]) == (0, 37)
+    assert summary(out)["dropped"] == 0
+    assert summary(out)["images"]["accepted"] == 37
     (archive / "day3.tar").unlink()
     outcome = cli(command, only=["day1/down", "day3.tar", "day4"], **options)
     assert f"warning: there is nothing at {archive}/day4" in outcome.stderr
@@ -140,7 +142,8 @@ def test_an_archive_and_its_index_can_be_copied_elsewhere(indexed, model, tmp_pa
 
 def test_a_file_replaced_with_the_same_size_and_time_is_noticed(files, model, tmp_path):
     archive = write_folder(tmp_path / "images", {n: d.ljust(9000, b"\0") for n, d in files.items()})
-    file, jobs = archive / "down/000.png", {"index": {"config": TINY}, "predict": {"model": model}}
+    file = archive / "down/000.png"
+    jobs = {"index": {"config": TINY}, "predict": {"model": model}}
     jobs["run"] = jobs["index"]
 
     def update():
@@ -161,7 +164,8 @@ def test_a_file_replaced_with_the_same_size_and_time_is_noticed(files, model, tm
 @pytest.mark.parametrize("disk_is_full", [False, True])
 def test_questions_work_wherever_an_update_stops(indexed, disk_is_full):
     archive, out = indexed
-    before, seen = found_in(out), []
+    before = found_in(out)
+    seen = []
     write_folder(archive / "day2", NEW)
     shutil.rmtree(archive / "day1/down")
     after = {name for name in before if "down" not in name} | {f"day2/{name}" for name in NEW}
@@ -176,8 +180,11 @@ def test_questions_work_wherever_an_update_stops(indexed, disk_is_full):
             if not disk_is_full:
                 break
         seen.append(found_in(out))
-        assert not (out / "images/_SUCCESS").exists() or {*rows(out / "images")} in (before, after)
-    assert {*map(frozenset, seen)} == {frozenset(before), frozenset(after)}
+        assert not (out / "images/_SUCCESS").exists() or set(rows(out / "images")) in (
+            before,
+            after,
+        )
+    assert set(map(frozenset, seen)) == {frozenset(before), frozenset(after)}
     assert rows(out / "images").keys() == rows(out / "vectors").keys() == after
 
 
@@ -186,7 +193,8 @@ def test_an_update_that_is_overtaken_loses_nothing(indexed, count):
     archive, out = indexed
     write_folder(archive / "slow", collection(count, seed=2))
     write_folder(archive / "quick", NEW)
-    add_vectors, others = encode.add_vectors, ["quick"]
+    add_vectors = encode.add_vectors
+    others = ["quick"]
 
     def overtaken(*arguments):
         if others:
@@ -201,7 +209,8 @@ def test_an_update_that_is_overtaken_loses_nothing(indexed, count):
 
 def test_a_question_outlasts_updates_that_remove_its_snapshot(indexed, tmp_path):
     archive, out = indexed
-    most_similar, nights = similar.most_similar, ["day2", "day3"]
+    most_similar = similar.most_similar
+    nights = ["day2", "day3"]
 
     def delayed(*arguments):
         while nights:
@@ -220,7 +229,8 @@ def test_a_question_outlasts_updates_that_remove_its_snapshot(indexed, tmp_path)
 
 
 def test_many_small_updates_leave_few_files_and_borrowers_whole(indexed, tmp_path):
-    (archive, out), counts = indexed, []
+    archive, out = indexed
+    counts = []
     train(archive, tmp_path / "run", index=out)
     with in_one_process():
         for night, data in enumerate(collection(6, seed=4).values()):
@@ -237,19 +247,22 @@ def test_damaged_encodings_are_mended_by_a_whole_update(indexed, monkeypatch):
     archive, out = indexed
     write_folder(archive / "day2", collection(50, seed=2))
     index(archive, out)
-    vectors, damaged = rows(out / "vectors"), sorted(out.glob("_index/encodings/*/0*.parquet"))
+    vectors = rows(out / "vectors")
+    damaged = sorted(out.glob("_index/encodings/*/0*.parquet"))
     damaged[0].unlink()
     damaged[1].write_bytes(b"cut short")
     index(write_folder(archive / "day3", NEW).parent, out, only="day3")
     shutil.rmtree(archive / "day3")
     assert index(archive, out)["described"] == 150
     shutil.rmtree(out / "vectors")
-    assert (index(archive, out)["described"], rows(out / "vectors")) == (0, vectors)
+    assert index(archive, out)["described"] == 0
+    assert rows(out / "vectors") == vectors
 
 
 @pytest.mark.usefixtures("small_segments")
 def test_predict_reads_only_the_segments_of_an_index_that_changed(indexed, tmp_path):
-    (archive, out), scored = indexed, tmp_path / "scored"
+    archive, out = indexed
+    scored = tmp_path / "scored"
     index(write_folder(archive / "day2", collection(20, seed=2)).parent, out)
     train(archive / "day1", tmp_path / "run", index=out)
     cli("predict", model=tmp_path / "run", index=out, out=scored)
@@ -261,7 +274,8 @@ def test_predict_reads_only_the_segments_of_an_index_that_changed(indexed, tmp_p
         cli("predict", model=tmp_path / "run", index=out, out=scored)
     assert len(old) > 3
     assert opened.isdisjoint(old)
-    assert (summary(scored)["scored"], summary(scored)["dropped"]) == (3, 1)
+    assert summary(scored)["scored"] == 3
+    assert summary(scored)["dropped"] == 1
     cli("predict", model=tmp_path / "run", index=out, out=tmp_path / "fresh")
     assert verdicts(scored / "predictions") == verdicts(tmp_path / "fresh/predictions")
     assert summary(scored)["labels"] == summary(tmp_path / "fresh")["labels"]
@@ -270,7 +284,9 @@ def test_predict_reads_only_the_segments_of_an_index_that_changed(indexed, tmp_p
 @pytest.mark.parametrize("place", ["2023/{}.png", "{}.png", "shard.tar!{}.png"])
 def test_a_round_of_labelling_lists_nothing_and_reuses_its_kernels(place, tmp_path):
     named = {place.format(n): item for n, item in enumerate(collection(12).items())}
-    archive, out, run = tmp_path / "images", tmp_path / "index", tmp_path / "run"
+    archive = tmp_path / "images"
+    out = tmp_path / "index"
+    run = tmp_path / "run"
     if "!" in place:
         write_tar(archive / "shard.tar", {n.partition("!")[2]: d for n, (_, d) in named.items()})
     else:
@@ -288,7 +304,8 @@ def test_a_round_of_labelling_lists_nothing_and_reuses_its_kernels(place, tmp_pa
         ):
             train(archive, run, "split.test_fraction=0", **options)
         assert not opened | listed
-    assert (metrics(run)["n_train"], metrics(run)["unlabelled"]) == (21, 16)
+    assert metrics(run)["n_train"] == 21
+    assert metrics(run)["unlabelled"] == 16
     assert manifest(run, "kernels")["pairs"] == 21**2 - 18**2
     assert len(found_in(run)) == 37
     train(archive, tmp_path / "fresh", "split.test_fraction=0", **options)
@@ -301,9 +318,8 @@ def test_a_round_of_labelling_lists_nothing_and_reuses_its_kernels(place, tmp_pa
 def test_an_archive_that_gives_labels_itself_is_still_listed(own, files, tmp_path):
     loose = {name.replace("/", "-"): data for name, data in files.items()}
     more = {name: data or NEW["down/000.png"] + name.encode() for name, data in own.items()}
-    index(
-        archive := write_folder(tmp_path / "images", loose | more), tmp_path / "index", config=TINY
-    )
+    archive = write_folder(tmp_path / "images", loose | more)
+    index(archive, tmp_path / "index", config=TINY)
     lines = (f"{name},{name.partition('-')[0]}" for name in loose)
     (tmp_path / "a.csv").write_text("\n".join(["path,label", *lines]))
     options = {"index": tmp_path / "index", "labels": tmp_path / "a.csv", "command": "ingest"}
@@ -326,7 +342,8 @@ def test_an_index_of_parts_stands_in_only_if_it_has_every_folder(only, is_listed
 def test_every_image_has_the_same_chance_in_a_sample():
     sizes = [50_000] * 40 + [3, 20, 1000] * 40
     segments = [VectorSegment(n, rows, "", None, None, None) for n, rows in enumerate(sizes)]
-    drawn, trials = Counter(), 1000
+    drawn = Counter()
+    trials = 1000
     for seed in range(trials):
         for segment, runs in shares(segments, 10_000, seed):
             drawn[segment.rows] += np.minimum(16, segment.rows - 16 * runs).sum()
@@ -338,7 +355,8 @@ def test_every_image_has_the_same_chance_in_a_sample():
 def test_review_draws_from_every_part_of_an_index(tmp_path, monkeypatch):
     monkeypatch.setattr("spark_bovw.queries.review.picks._POOL", 40)
     monkeypatch.setattr("spark_bovw.index.segments._RUN", 2)
-    files, picked = collection(30), set()
+    files = collection(30)
+    picked = set()
     index(write_folder(tmp_path / "images", files), tmp_path / "index", config=TINY)
     for seed in range(14):
         cli("review", f"seed={seed}", index=tmp_path / "index", out=tmp_path / "a.csv")

@@ -26,7 +26,8 @@ BLURS = {
 
 @pytest.fixture(scope="module")
 def blurred(tmp_path_factory):
-    folder, sharp = tmp_path_factory.mktemp("blurred"), image_of(photos()[1])
+    folder = tmp_path_factory.mktemp("blurred")
+    sharp = image_of(photos()[1])
     content = {f"{n}.jpg": data for n, data in enumerate(photos())}
     content |= {
         f"turned {n}.png": encoded(image_of(data).rotate(180)) for n, data in enumerate(photos())

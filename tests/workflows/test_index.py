@@ -17,7 +17,8 @@ def index(images, out, *settings, **options):
 @pytest.fixture
 def indexed(files, tmp_path_factory):
     """An archive and its index, which a test may change."""
-    folder, items = tmp_path_factory.mktemp("indexed"), list(files.items())
+    folder = tmp_path_factory.mktemp("indexed")
+    items = list(files.items())
     odd = {"bad.jpg": b"", "notes.txt": b"x", "copy.png": items[0][1]}
     write_folder(folder / "images", dict(items[::2]) | odd)
     write_tar(folder / "images/more.tar", dict(items[1::2]))
@@ -29,10 +30,12 @@ def test_an_index_leaves_what_users_rely_on(indexed):
     _, out = indexed
     assert summary(out)["images"] == {"listed": 33, "accepted": 31, "rejected": 1, "ignored": 1}
     assert summary(out)["described"] == 30
-    images, vectors = rows(out / "images"), rows(out / "vectors")
+    images = rows(out / "images")
+    vectors = rows(out / "vectors")
     columns = "image_id location hash status reason detail width height bytes taken"
     assert list(images["bad.jpg"]) == columns.split()
-    assert (images["bad.jpg"]["reason"], len(images)) == ("empty", 32)
+    assert images["bad.jpg"]["reason"] == "empty"
+    assert len(images) == 32
     assert vectors.keys() == images.keys() - {"bad.jpg"}
     assert vectors["copy.png"]["vector"] == vectors["across/000.png"]["vector"]
     assert np.linalg.norm([row["vector"] for row in vectors.values()], axis=1) == pytest.approx(1)
@@ -43,7 +46,8 @@ def test_an_index_leaves_what_users_rely_on(indexed):
 
 def test_a_rerun_describes_only_new_content_with_the_same_recipe(indexed):
     archive, out = indexed
-    vectors, times = rows(out / "vectors"), snapshot(out)
+    vectors = rows(out / "vectors")
+    times = snapshot(out)
     assert index(archive, out)["described"] == 0
     assert {name for name, _ in snapshot(out).items() - times.items()} == {"summary.json"}
     (archive / "down/000.png").rename(archive / "moved.png")
@@ -64,7 +68,8 @@ def test_a_new_channel_is_described_alone(indexed):
     found = index(
         archive, out, "descriptors.lbp.kind=lbp", "channels.texture={descriptor='lbp',words=5}"
     )
-    assert (found["described"], found["described_channels"]) == (30, ["texture"])
+    assert found["described"] == 30
+    assert found["described_channels"] == ["texture"]
     after = snapshot(out / "_index/encodings")
     assert before.items() < after.items()
     assert index(archive, out, "channels.texture=false")["described"] == 0
@@ -74,7 +79,8 @@ def test_a_new_channel_is_described_alone(indexed):
 @pytest.mark.every_engine
 def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, model, tmp_path):
     archive, out = indexed
-    run, before = tmp_path / "run", snapshot(out)
+    run = tmp_path / "run"
+    before = snapshot(out)
     assert "the index's channels" in train(archive, run, index=out, config="fast", expect=2).stderr
     assert "not those of" in cli("predict", model=model, index=out, out=tmp_path, expect=2).stderr
     fresh = write_folder(
@@ -87,7 +93,8 @@ def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, mo
         outcome = train(archive, run, index=out, labels=tmp_path / "more.csv", config=None)
     assert opened == {"more.tar"}  # for the labels that it may hold
     assert outcome.ran == ["ingest", "encode", "kernels", "weights", "train", "evaluate"]
-    assert (metrics(run)["described"], metrics(run)["accuracy"]) == (6, 1)
+    assert metrics(run)["described"] == 6
+    assert metrics(run)["accuracy"] == 1
     assert list(metrics(run)["weights"]) == ["fine", "coarse"]
     with opened_in(archive) as opened:
         cli("predict", model=run, index=out, out=tmp_path / "a")
@@ -106,7 +113,8 @@ def test_an_empty_listing_keeps_the_index(indexed, tmp_path):
     before = rows(out / "vectors")
     junk = write_folder(tmp_path / "junk", {"a.txt": b"x"})
     assert "holds no images" in cli("index", images=junk, out=out, expect=2).stderr
-    assert (rows(out / "vectors"), (out / "vectors/_SUCCESS").exists()) == (before, True)
+    assert rows(out / "vectors") == before
+    assert (out / "vectors/_SUCCESS").exists()
 
 
 def test_one_image_makes_an_index_whose_vectors_grow_with_it(files, tmp_path):

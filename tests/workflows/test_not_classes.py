@@ -16,7 +16,8 @@ from tests.support.pictures import image_of, jpeg, photos
 
 
 def mask(seed=0, fill=255, mode="L"):
-    image, (x, y) = Image.new(mode, (200, 160)), np.random.default_rng(seed).integers(9, 90, 2)
+    image = Image.new(mode, (200, 160))
+    x, y = np.random.default_rng(seed).integers(9, 90, 2)
     ImageDraw.Draw(image).ellipse((x, y, x + 70, y + 50), fill)
     return image
 
@@ -50,7 +51,7 @@ def test_masks_are_left_out_and_that_is_said(tmp_path, write, images, masks):
     place = write(tmp_path / write.__name__.replace("_", "."), with_masks(images, masks))
     assert counts(place) == {"/a": 2, "/b": 2}
     assert dict(reading(place).rows())["masks"].startswith(
-        f"{len([*expanded(masks)])} are left out"
+        f"{len(list(expanded(masks)))} are left out"
     )
 
 
@@ -58,7 +59,7 @@ def test_photos_stay_where_their_masks_share_the_hint(tmp_path):
     files = with_masks("skin_seg/photos/{1,2}.png more/{1,2}.png", "skin_seg/{a,b}/{1,2}.png")
     cli("index", images=write_folder(tmp_path / "in", files), out=tmp_path / "out", config=TINY)
     kept = [name for name, row in rows(tmp_path / "out/images").items() if row["status"] == "ok"]
-    assert sorted(kept) == [*expanded("more/{1,2}.png skin_seg/photos/{1,2}.png")]
+    assert sorted(kept) == list(expanded("more/{1,2}.png skin_seg/photos/{1,2}.png"))
 
 
 @pytest.mark.parametrize("names", ["{mask,plain}/{1,2}.png", "mask/{1,2}_mask.png plain/{1,2}.png"])
@@ -77,11 +78,9 @@ def test_among_drawings_a_class_named_mask_is_a_question(tmp_path):
 def test_no_command_uses_a_mask(files, tmp_path, name):
     photos = {path.replace(".png", ".jpg"): jpeg(image_of(data)) for path, data in files.items()}
     masks = {name.format(path[:-4]): encoded(mask(n)) for n, path in enumerate(files)}
-    images, run, index = (
-        write_folder(tmp_path / "images", photos | masks),
-        tmp_path / "run",
-        tmp_path / "index",
-    )
+    images = write_folder(tmp_path / "images", photos | masks)
+    run = tmp_path / "run"
+    index = tmp_path / "index"
     assert counts(images) == {f"/{label}": 10 for label in CLASSES}
     assert "30 masks are left out" in train(images, run).stderr
     assert metrics(run)["n_train"] + metrics(run)["n_test"] == 30
@@ -89,25 +88,25 @@ def test_no_command_uses_a_mask(files, tmp_path, name):
     assert rows(tmp_path / "scored/predictions").keys() == photos.keys()
     for setting, accepted in (("auto", 30), ("keep", 60), ("auto", 30)):
         cli("index", f"ingest.masks={setting}", images=images, out=index, config=TINY)
-        assert (summary(index)["images"]["accepted"], summary(index)["masks"]) == (
-            accepted,
-            60 - accepted,
-        )
+        assert summary(index)["images"]["accepted"] == accepted
+        assert summary(index)["masks"] == 60 - accepted
 
 
 @pytest.mark.parametrize("products", ["", "{bolt,tile}/"])
 def test_no_advice_on_an_inspection_set_leads_to_the_classes_train_and_test(
     files, tmp_path, products
 ):
-    names = [*expanded(f"{products}{{train/good,test/good,test/crack}}/{{1,2,3,4,5}}.png")]
+    names = list(expanded(f"{products}{{train/good,test/good,test/crack}}/{{1,2,3,4,5}}.png"))
     content = dict(zip(names, files.values(), strict=False))
     images = write_folder(
         tmp_path / "images", content | with_masks("", f"{products}ground_truth/crack/1_mask.png")
     )
-    waiting, found = [[]], []
+    waiting = [[]]
+    found = []
     for settings in waiting:
         try:
-            train(images, out := tmp_path / str(len(waiting) + 9 * len(found)), *settings)
+            out = tmp_path / str(len(waiting) + 9 * len(found))
+            train(images, out, *settings)
             found.append(metrics(out)["classes"])
         except AssertionError as refusal:
             advice = re.findall(r"--set ('[^']*')", str(refusal).partition("error:")[2])

@@ -16,8 +16,9 @@ from tests.support.pictures import faint, photos
 @pytest.fixture
 def indexed(files, tmp_path):
     """An archive and its index, whose first class lies in a chunk of its own."""
-    archive, out = tmp_path / "images", tmp_path / "index"
-    for some in (dict([*files.items()][:10]), files):
+    archive = tmp_path / "images"
+    out = tmp_path / "index"
+    for some in (dict(list(files.items())[:10]), files):
         cli("index", images=write_folder(archive, some), out=out, config=TINY)
     return archive, out
 
@@ -29,8 +30,9 @@ def lasting(folder):
 def test_a_refused_or_failed_update_keeps_the_encodings(indexed, files, model, tmp_path):
     archive, out = indexed
     cli("predict", model=model, images=archive, out=tmp_path / "scored")
-    before, scored = lasting(out), verdicts(tmp_path / "scored/predictions")
-    write_folder(archive, dict.fromkeys([*files][:10], b""))
+    before = lasting(out)
+    scored = verdicts(tmp_path / "scored/predictions")
+    write_folder(archive, dict.fromkeys(list(files)[:10], b""))
     assert "10 of 30 images were rejected" in cli("index", images=archive, out=out, expect=2).stderr
     assert lasting(out) == before
     cli("predict", model=model, images=archive, out=tmp_path / "scored", expect=2)
@@ -41,11 +43,13 @@ def test_a_refused_or_failed_update_keeps_the_encodings(indexed, files, model, t
     with patch("spark_bovw.index.encode.add_vectors", side_effect=SystemExit(1)):
         cli("index", images=archive, out=out, expect=1)
     cli("index", images=write_folder(archive, files), out=out)
-    assert (summary(out)["described"], summary(out)["images"]["accepted"]) == (0, 30)
+    assert summary(out)["described"] == 0
+    assert summary(out)["images"]["accepted"] == 30
 
 
 def test_other_settings_leave_what_models_and_runs_need(indexed, tmp_path):
-    (archive, out), run = indexed, tmp_path / "run"
+    archive, out = indexed
+    run = tmp_path / "run"
     train(archive, run, index=out, config=None)
     cli("predict", model=run, index=out, out=tmp_path / "before")
     vectors = rows(out / "vectors")
@@ -84,12 +88,14 @@ def test_flat_is_judged_on_the_whole_image_and_again_under_other_levels(model, t
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_in_a_handful_of_images_only_the_same_picture_has_a_similarity_of_1(count, tmp_path):
-    own, strangers = photos()[:18:6][:count], photos()[20:30]
+    own = photos()[:18:6][:count]
+    strangers = photos()[20:30]
     archive = write_folder(tmp_path / "images", {f"{n}.jpg": data for n, data in enumerate(own)})
     cli("index", images=archive, out=tmp_path / "index", config=TINY)
     index = Index.load(tmp_path / "index")
     for number, ((best, same), *others) in enumerate(index.similar(own)):
-        assert (best, same) == (f"{number}.jpg", pytest.approx(1, abs=0.01))
+        assert best == f"{number}.jpg"
+        assert same == pytest.approx(1, abs=0.01)
         assert all(similarity < 0.9 for _, similarity in others)
     assert max(found[0][1] for found in index.similar(strangers)) < 0.95
 
@@ -107,7 +113,8 @@ def test_in_a_handful_of_images_only_the_same_picture_has_a_similarity_of_1(coun
 def test_a_named_file_is_replaced_only_while_it_is_as_we_wrote_it(
     finished, archive, tmp_path, command, name, changes
 ):
-    image, file = archive / "down/000.png", tmp_path / name
+    image = archive / "down/000.png"
+    file = tmp_path / name
     options = {
         "similar": {"index": finished, "image": image},
         "review": {"index": finished},
@@ -131,9 +138,9 @@ def test_similar_takes_several_examples_and_no_other_option_is_repeated(
     examples = [archive / "down/000.png", archive / "slant/001.png"]
     cli("similar", index=finished, image=examples, top=20, out=tmp_path / "a.csv")
     found = read_csv(tmp_path / "a.csv")
-    assert {(tmp_path / row["path"]).resolve() for row in found[:2]} == {*examples}
+    assert {(tmp_path / row["path"]).resolve() for row in found[:2]} == set(examples)
     assert len({row["image_id"] for row in found}) == 20
-    assert {row["example"] for row in found} == {*map(str, examples)}
+    assert {row["example"] for row in found} == set(map(str, examples))
     for command, options in (
         ("explain", {"model": finished, "image": examples}),
         ("run", {"images": [archive, archive], "out": tmp_path}),

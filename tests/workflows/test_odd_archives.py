@@ -22,10 +22,8 @@ def with_sidecars(files):
 
 
 def with_metadata(files):
-    content, lines = (
-        {},
-        {"train": ["file_name,label"], "eval": ["file_name,label", "gone.png,down"]},
-    )
+    content = {}
+    lines = {"train": ["file_name,label"], "eval": ["file_name,label", "gone.png,down"]}
     for n, (path, data) in enumerate(files.items()):
         side = "train" if n % 4 else "eval"
         content[f"{side}/{n}.png"] = data
@@ -36,7 +34,8 @@ def with_metadata(files):
 @pytest.mark.parametrize("make", [with_sidecars, with_metadata])
 def test_tasks_find_what_inspect_does(tmp_path, monkeypatch, make):
     images = write_folder(tmp_path / "images", make(collection(4)))
-    expected, said = counts(images), cli("inspect", images=images).stdout
+    expected = counts(images)
+    said = cli("inspect", images=images).stdout
     monkeypatch.setattr("spark_bovw.archive.sample.FILES", 5)  # It is then found by tasks.
     log = train(images, tmp_path / "out", command="ingest").stderr
     found = [row for row in rows(tmp_path / "out/inventory.parquet").values() if row["hash"]]

@@ -13,7 +13,8 @@ from tests.support.pictures import jpeg
 from tests.support.watching import opened_in
 from tests.vision.test_scanners import RAMP, dicom, pixels
 
-RAW, VIDEO = b"II*\0 a sensor's values", b"\0\0\0\x18ftypmp42" + bytes(40)
+RAW = b"II*\0 a sensor's values"
+VIDEO = b"\0\0\0\x18ftypmp42" + bytes(40)
 
 
 def photo(seed, **options):
@@ -58,10 +59,8 @@ def test_raw_files_beside_their_jpegs_are_left_out_and_counted(tmp_path):
 
 def test_a_raw_file_is_rejected_while_it_has_no_jpeg(tmp_path):
     index(tmp_path, collection(4) | {"a.dng": RAW, "b.dng": RAW, "b.jpg": photo(0)})
-    assert (column(tmp_path, "status")["a.dng"], summary(tmp_path / "index")["raw_twins"]) == (
-        "rejected",
-        1,
-    )
+    assert column(tmp_path, "status")["a.dng"] == "rejected"
+    assert summary(tmp_path / "index")["raw_twins"] == 1
     (tmp_path / "images/b.jpg").rename(tmp_path / "images/a.jpg")
     index(tmp_path)
     assert column(tmp_path, "status")["b.dng"] == "rejected"
@@ -70,7 +69,8 @@ def test_a_raw_file_is_rejected_while_it_has_no_jpeg(tmp_path):
 
 @pytest.mark.every_engine
 def test_a_photo_with_no_time_of_its_own_takes_its_sidecars(tmp_path):
-    long, exif = "x" * 50, Image.Exif()
+    long = "x" * 50
+    exif = Image.Exif()
     exif.get_ifd(0x8769)[0x9003] = "2020:01:30 08:00:00"
     sidecars = {
         "a.jpg": "a.jpg.json",

@@ -30,7 +30,8 @@ def predict(model, archive, out, *settings, expect=0):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_predictions_and_labels(model, files, tmp_path, form):
     archive = FORMS[form](tmp_path / form, files)
-    found, plain = predict(model, archive, tmp_path / "out").values(), Model.load(model)
+    found = predict(model, archive, tmp_path / "out").values()
+    plain = Model.load(model)
     expected = sorted(
         zip(plain.margins(files.values()).max(axis=1), map(label_of, files), strict=True)
     )
@@ -48,17 +49,18 @@ def test_the_output_is_what_users_rely_on(model, files, tmp_path):
     write_tar(tmp_path / "in/s.tar", {"猫 #1.png": files["down/000.png"], "bad.jpg": b""})
     write_folder(tmp_path / "in", {"a.png": files["slant/000.png"], "notes.txt": b"x"})
     found = predict(model, tmp_path / "in", tmp_path / "out", "ingest.max_rejected_fraction=0.5")
-    good, bad = found["s.tar!猫 #1.png"], found["s.tar!bad.jpg"]
-    assert (good["status"], good["label"], good["reason"]) == ("ok", "down", None)
+    good = found["s.tar!猫 #1.png"]
+    bad = found["s.tar!bad.jpg"]
+    assert good["status"] == "ok"
+    assert good["label"] == "down"
+    assert good["reason"] is None
     assert good["location"] == f"{tmp_path}/in/s.tar!猫 #1.png"
     assert good["top_labels"][0] == "down"
     assert good["top_probabilities"][0] == good["probability"] > 0.5
-    assert (bad["status"], bad["reason"], bad["label"], bad["score"]) == (
-        "rejected",
-        "empty",
-        None,
-        None,
-    )
+    assert bad["status"] == "rejected"
+    assert bad["reason"] == "empty"
+    assert bad["label"] is None
+    assert bad["score"] is None
     assert {row["model_id"] for row in found.values()} == {Model.load(model).model_id}
     assert summary(tmp_path / "out")["labels"] == {"down": 1, "slant": 1}
     assert summary(tmp_path / "out")["reasons"] == {"empty": 1}
@@ -73,31 +75,37 @@ def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
 ):
     monkeypatch.setattr("spark_bovw.engine.files.PART_ROWS", 48)
     monkeypatch.setattr("spark_bovw.ledger.changes.ALWAYS_MERGED", 4)
-    archive, out = write_folder(tmp_path / "in", collection(90)), tmp_path / "out"
+    archive = write_folder(tmp_path / "in", collection(90))
+    out = tmp_path / "out"
     write_tar(archive / "shard.tar", files)
-    before, times = predict(model, archive, out), snapshot(out / "predictions")
+    before = predict(model, archive, out)
+    times = snapshot(out / "predictions")
     assert len(times) > 6
     new = {f"{path}.new": data for path, data in collection(1, seed=1).items()}
     write_folder(archive, new)
     (archive / "down/050.png").unlink()
     with opened_in(archive) as opened:
         after = predict(model, archive, out)
-    assert opened == {*new}
+    assert opened == set(new)
     del before["down/050.png"]
     assert {name: row for name, row in after.items() if name not in new} == before
     assert [after[name]["label"] for name in new] == list(map(label_of, new))
-    assert (summary(out)["scored"], summary(out)["dropped"]) == (3, 1)
+    assert summary(out)["scored"] == 3
+    assert summary(out)["dropped"] == 1
     changed = {name for name, _ in times.items() - snapshot(out / "predictions").items()}
     assert 1 <= len({name for name in changed if name.startswith("part-")}) <= 2
 
 
 def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, files, tmp_path):
-    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    archive = write_folder(tmp_path / "in", files)
+    out = tmp_path / "out"
     small = "ingest.max_bytes=4000", "ingest.max_rejected_fraction=1"
     assert len(predict(model, archive, out, "ingest.limit=5")) == 5
     first = predict(model, archive, out, *small)
     large = {name for name, row in first.items() if row["reason"] == "oversized"}
-    assert (summary(out)["scored"], len(first), 0 < len(large) <= 12) == (25, 30, True)
+    assert summary(out)["scored"] == 25
+    assert len(first) == 30
+    assert 0 < len(large) <= 12
     assert (
         predict(finished, archive, out, "ingest.limit=5", "predict.keep_earlier=true", *small)
         == first
@@ -106,35 +114,42 @@ def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, f
     assert {name for name in found if found[name] != first[name]} == large
     assert summary(out)["reasons"] == {}
     limited = predict(finished, archive, out, "ingest.limit=5")
-    assert (len(limited), summary(out)["dropped"]) == (30, 0)
+    assert len(limited) == 30
+    assert summary(out)["dropped"] == 0
     assert 0 < summary(out)["scored"] <= 5
 
 
 def test_a_damaged_ledger_or_table_is_mended(model, archive, tmp_path):
     before = predict(model, archive, tmp_path)
     next(tmp_path.glob("predictions/part-*")).unlink()
-    assert (predict(model, archive, tmp_path), summary(tmp_path)["scored"]) == (before, 0)
+    assert predict(model, archive, tmp_path) == before
+    assert summary(tmp_path)["scored"] == 0
     next(tmp_path.glob("ledger/*.parquet")).write_bytes(b"cut short")
-    assert (predict(model, archive, tmp_path), summary(tmp_path)["scored"]) == (before, 30)
+    assert predict(model, archive, tmp_path) == before
+    assert summary(tmp_path)["scored"] == 30
 
 
 @pytest.mark.every_engine
 def test_a_rerun_follows_changes_and_removals(model, files, tmp_path):
-    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    archive = write_folder(tmp_path / "in", files)
+    out = tmp_path / "out"
     write_tar(archive / "s.tar", {"a.png": files["down/000.png"], "b.png": files["down/001.png"]})
     predict(model, archive, out)
     shutil.rmtree(archive / "across")
     (archive / "down/000.png").write_bytes(files["slant/000.png"])
     os.utime(write_tar(archive / "s.tar", {"a.png": files["slant/000.png"]}), (1, 1))
     found = predict(model, archive, out)
-    assert (len(found), summary(out)["scored"], summary(out)["dropped"]) == (21, 2, 11)
+    assert len(found) == 21
+    assert summary(out)["scored"] == 2
+    assert summary(out)["dropped"] == 11
     assert found["down/000.png"]["label"] == found["s.tar!a.png"]["label"] == "slant"
     assert predict(model, archive, out) == found
     assert summary(out)["scored"] == 0
 
 
 def test_a_failed_or_empty_listing_deletes_nothing(model, files, tmp_path):
-    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    archive = write_folder(tmp_path / "in", files)
+    out = tmp_path / "out"
     predict(model, archive, out)
     before = pq.read_table(out / "predictions")
     archive.rename(tmp_path / "away")
@@ -149,10 +164,12 @@ def test_a_failed_or_empty_listing_deletes_nothing(model, files, tmp_path):
 
 
 def test_another_model_rescores_unless_told_to_keep(model, finished, files, tmp_path):
-    archive, out = write_folder(tmp_path / "in", files), tmp_path / "out"
+    archive = write_folder(tmp_path / "in", files)
+    out = tmp_path / "out"
     predict(model, archive, out)
     write_folder(archive, {"new.png": files["down/000.png"]})
-    first, second = Model.load(model).model_id, Model.load(finished).model_id
+    first = Model.load(model).model_id
+    second = Model.load(finished).model_id
     kept = predict(finished, archive, out, "predict.keep_earlier=true")
     assert kept.pop("new.png")["model_id"] == second
     assert {row["model_id"] for row in kept.values()} == {first}
@@ -164,7 +181,8 @@ def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, files, t
     tree = {"train/down/a.png": files["slant/000.png"], "test/down/b.png": files["down/000.png"]}
     write_folder(tmp_path / "in", tree | {"test/other/c.png": files["down/001.png"]})
     outcome = cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
-    assert (metrics(tmp_path / "out")["n_test"], metrics(tmp_path / "out")["accuracy"]) == (2, 0.5)
+    assert metrics(tmp_path / "out")["n_test"] == 2
+    assert metrics(tmp_path / "out")["accuracy"] == 0.5
     assert "'other' counts as a class, all wrong (1)" in outcome.stderr
 
 

@@ -9,7 +9,8 @@ from tests.support.images import label_of
 @pytest.fixture(scope="module")
 def worse(files, tmp_path_factory):
     """A model that has two of the three classes the wrong way round."""
-    swap, folder = {"across": "down", "down": "across"}, tmp_path_factory.mktemp("worse")
+    swap = {"across": "down", "down": "across"}
+    folder = tmp_path_factory.mktemp("worse")
     labels = [swap.get(label, label) for label in map(label_of, files)]
     BovwClassifier(TINY).fit(files.values(), labels).model_.save(folder)
     return folder

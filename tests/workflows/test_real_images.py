@@ -67,9 +67,7 @@ def test_an_images_nearest_vector_is_of_its_class(folder, tmp_path, words):
     settings = [f"channels.{name}.words={words}" for name in ("fine", "coarse")]
     cli("index", *settings, QUICK[-1], images=folder, out=tmp_path, config="fast")
     found = rows(tmp_path / "vectors")
-    vectors, labels = (
-        np.array([row["vector"] for row in found.values()]),
-        np.array([*map(label_of, found)]),
-    )
+    vectors = np.array([row["vector"] for row in found.values()])
+    labels = np.array(list(map(label_of, found)))
     nearest = (vectors @ vectors.T - 2 * np.eye(len(vectors))).argmax(axis=1)
     assert np.mean(labels[nearest] == labels) >= 0.7

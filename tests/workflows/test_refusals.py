@@ -57,7 +57,8 @@ def test_an_image_that_changes_unseen_is_caught(archive, tmp_path):
     copy = shutil.copytree(archive, tmp_path / "images")
     for stage in ("ingest", "extract", "dictionaries"):
         train(copy, tmp_path / "out", command=stage)
-    file, before = copy / "slant/009.png", (copy / "slant/009.png").stat()
+    file = copy / "slant/009.png"
+    before = (copy / "slant/009.png").stat()
     file.write_bytes(file.read_bytes()[:-1] + b"!")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "slant/009.png has changed since it was first checked" in refusal(
@@ -78,7 +79,8 @@ def test_missing_or_old_java_gets_a_remedy(tmp_path, monkeypatch, version, cause
 
 def test_labels_that_look_alike_and_a_model_at_risk_are_pointed_out(files, finished, tmp_path):
     twins = {f"{name}/{n}.png": files[f"down/00{n}.png"] for n, name in enumerate(("07", "7"))}
-    archive, out = write_folder(tmp_path / "in", twins), shutil.copytree(finished, tmp_path / "out")
+    archive = write_folder(tmp_path / "in", twins)
+    out = shutil.copytree(finished, tmp_path / "out")
     warnings = train(archive, out, "split.test_fraction=0", command="ingest").stderr
     assert "separate classes: '07', '7'" in warnings
     assert "whose model this one will replace" in warnings

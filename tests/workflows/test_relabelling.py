@@ -71,11 +71,9 @@ def test_a_corrected_run_opens_no_image_keeps_its_sides_and_meets_the_earlier(fi
         name.replace("slant/00", "down/x") if name < "slant/007" else name: d
         for name, d in files.items()
     }
-    archive, first, second = (
-        write_folder(tmp_path / "photos", wrong),
-        tmp_path / "1",
-        tmp_path / "2",
-    )
+    archive = write_folder(tmp_path / "photos", wrong)
+    first = tmp_path / "1"
+    second = tmp_path / "2"
     train(archive, first, "split.test_fraction=0.4")
     labels = table(tmp_path / "review.csv", *(f"{file},slant" for file in archive.glob("down/x*")))
     with (
@@ -87,15 +85,20 @@ def test_a_corrected_run_opens_no_image_keeps_its_sides_and_meets_the_earlier(fi
     assert not opened
     cli("report", out=second)
     assert manifest(second, "kernels")["pairs"] == 0
-    found, tested = metrics(second), rows(first / "test_predictions.parquet")
-    assert (found["described"], found["label_changes"]["relabelled"]) == (0, 7)
+    found = metrics(second)
+    tested = rows(first / "test_predictions.parquet")
+    assert found["described"] == 0
+    assert found["label_changes"]["relabelled"] == 7
     assert inventory(second, "split") == inventory(first, "split")
     truth = inventory(second, "label")
     mistakes = sum(row["label"] != truth[name] for name, row in tested.items())
     earlier = found["earlier"]
-    assert (earlier["model_id"], earlier["n_test"]) == (Model.load(first).model_id, len(tested))
+    assert earlier["model_id"] == Model.load(first).model_id
+    assert earlier["n_test"] == len(tested)
     assert earlier["before"]["accuracy"] == pytest.approx(1 - mistakes / len(tested))
-    assert (earlier["after"]["accuracy"], earlier["mended"], earlier["broken"]) == (1, mistakes, 0)
+    assert earlier["after"]["accuracy"] == 1
+    assert earlier["mended"] == mistakes
+    assert earlier["broken"] == 0
     assert mistakes > 0
     assert outcome.stdout.count("95% interval") == 4
     assert "Against the earlier model" in (second / "report.html").read_text()
@@ -111,9 +114,11 @@ def test_a_corrected_run_opens_no_image_keeps_its_sides_and_meets_the_earlier(fi
 def test_dictionaries_that_saw_a_test_image_are_learned_again(archive, finished, tmp_path):
     out = shutil.copytree(finished, tmp_path / "out")
     assert "dictionaries" in train(archive, out, "split.test_fraction=0.5").ran
-    assert (metrics(out)["described"], metrics(out)["earlier"]) == (30, None)
+    assert metrics(out)["described"] == 30
+    assert metrics(out)["earlier"] is None
 
 
 def test_images_that_the_earlier_model_trained_on_are_not_compared(archive, finished, tmp_path):
     train(archive, tmp_path, "split.test_fraction=0.5", index=finished)
-    assert (metrics(tmp_path)["n_test"], metrics(tmp_path)["earlier"]["n_test"]) == (15, 6)
+    assert metrics(tmp_path)["n_test"] == 15
+    assert metrics(tmp_path)["earlier"]["n_test"] == 6

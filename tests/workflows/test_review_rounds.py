@@ -76,7 +76,8 @@ def test_a_prediction_that_nobody_edited_is_offered_again(indexed, tmp_path):
     lines = ["path,label,exported_label", "down_001.png,down,down", "down_002.png,down,slant"]
     (tmp_path / "guesses.csv").write_text("\n".join(lines))
     found = offered(tmp_path, index=indexed / "index", labels=tmp_path / "guesses.csv")
-    assert ("down_001.png" in found, "down_002.png" in found) == (True, False)
+    assert "down_001.png" in found
+    assert "down_002.png" not in found
 
 
 def test_with_every_image_labelled_review_says_so(indexed, tmp_path):
@@ -99,7 +100,8 @@ def test_labelled_predictions_make_room_for_others(indexed, run, table, tmp_path
     first = offered(tmp_path, **options)
     done = write_table(tmp_path / "done.csv", dict.fromkeys(first, "down"), "")
     second = offered(tmp_path, **options, labels=done)
-    assert (len(second), second & first) == (3, set())
+    assert len(second) == 3
+    assert second & first == set()
 
 
 def test_the_first_page_trains_on_the_tables_that_it_was_given(browser, indexed, table, tmp_path):
@@ -121,7 +123,8 @@ def test_a_run_on_another_archive_is_left_alone(browser, indexed, table, finishe
     other = shutil.copytree(finished, tmp_path / "run")
     cli("review", index=indexed / "index", labels=table, count=2, out=tmp_path / "a.html")
     paste(label_one(browser, tmp_path / "a.html")[1][0])
-    assert (metrics(other), metrics(tmp_path / "run-2")["n_train"]) == (metrics(finished), 13)
+    assert metrics(other) == metrics(finished)
+    assert metrics(tmp_path / "run-2")["n_train"] == 13
 
 
 @pytest.mark.parametrize("model", ["mine", "mine/model", "published", "bare", None])
@@ -157,11 +160,13 @@ def test_a_corrected_suspect_keeps_the_other_labels_and_is_not_shown_again(brows
     files = collection(10)
     files["across/wrong.png"] = files.pop("down/000.png")
     files["across/wrong too.png"] = files.pop("slant/000.png")
-    images, run = write_folder(tmp_path / "my photos", files), tmp_path / "run"
+    images = write_folder(tmp_path / "my photos", files)
+    run = tmp_path / "run"
     train(images, run, "split.test_fraction=0")
     cli("review", model=run, suspects=True, count=1, out=tmp_path / "a.html")
     name, (command,) = label_one(browser, tmp_path / "a.html", "other")
-    left = offered(tmp_path, model=run, suspects=True, labels=[*tmp_path.glob("a-*.csv")])
-    assert left and name.rpartition("/")[2] not in left
+    left = offered(tmp_path, model=run, suspects=True, labels=list(tmp_path.glob("a-*.csv")))
+    assert left
+    assert name.rpartition("/")[2] not in left
     paste(command)
     assert trained_on(run) == {path: label_of(path) for path in files} | {name: "other"}

@@ -53,7 +53,8 @@ def test_another_folder_with_the_same_names_is_refused_unread(job, tmp_path):
     other = write_folder(tmp_path / "other", NAMESAKES)
     with opened_in(other) as opened:
         assert "nothing was changed" in job.run(other, expect=2).stderr
-    assert (job.rows(), opened) == (before, set())
+    assert job.rows() == before
+    assert opened == set()
 
 
 def test_another_folder_with_the_same_sizes_is_refused(job, tmp_path):
@@ -98,7 +99,8 @@ def test_a_url_that_fails_keeps_its_row(job, site, status):
     site.statuses["/down/000.png"] = status
     assert "keep their earlier rows: 1" in job.run(site.table).stderr
     assert job.rows() == before
-    assert (summary(job.out)["unread"], summary(job.out)["dropped"]) == (1, 0)
+    assert summary(job.out)["unread"] == 1
+    assert summary(job.out)["dropped"] == 0
 
 
 def test_a_url_that_changed_while_it_failed_is_read_later(job, site):

@@ -16,7 +16,8 @@ from tests.support.watching import opened_in
 def test_a_run_leaves_what_users_rely_on(finished):
     found = metrics(finished)
     assert found["accuracy"] == found["mean_class_accuracy"] == 1
-    assert (found["n_train"], found["n_test"]) == (24, 6)
+    assert found["n_train"] == 24
+    assert found["n_test"] == 6
     assert found["images"] == {"listed": 30, "accepted": 30, "rejected": 0, "ignored": 0}
     assert sum(found["weights"].values()) == pytest.approx(1)
     assert Model.load(finished / "model").weights == found["weights"]
@@ -36,7 +37,8 @@ def test_a_changed_setting_redoes_only_what_follows(archive, finished, tmp_path)
     assert train(archive, out, "classifier.c=3").ran == ["train", "evaluate"]
     assert metrics(out)["c"] == 3
     assert metrics(out)["model_id"] == Model.load(out).model_id != Model.load(finished).model_id
-    assert (metrics(out)["described"], metrics(out)["earlier"]["n_test"]) == (0, 6)
+    assert metrics(out)["described"] == 0
+    assert metrics(out)["earlier"]["n_test"] == 6
     assert len(list((out / "stages/train").iterdir())) == 1
     assert train(archive, out, "channels.fine.kernel=chi_squared").ran == list(STAGES[4:])
 
@@ -69,7 +71,8 @@ def test_stages_alone_on_other_partitions_and_blocks_give_the_same_model(
 
 
 def test_encode_reads_stored_descriptors_when_all_are_kept(archive, finished, tmp_path):
-    copy, out = shutil.copytree(archive, tmp_path / "images"), tmp_path / "out"
+    copy = shutil.copytree(archive, tmp_path / "images")
+    out = tmp_path / "out"
     for stage in STAGES[:2]:
         train(copy, out, "extract.keep=all", command=stage)
     with opened_in(copy) as opened:
@@ -115,7 +118,9 @@ def test_two_classes_untidy_files_and_repeats(tmp_path):
     found = metrics(archive / "out")
     assert found["classes"] == ["007", "NA"]
     assert found["images"] == {"listed": 22, "accepted": 20, "rejected": 1, "ignored": 1}
-    assert (found["unlabelled"], found["n_train"], len(found["repeats"])) == (1, 10, 3)
+    assert found["unlabelled"] == 1
+    assert found["n_train"] == 10
+    assert len(found["repeats"]) == 3
     assert found["accuracy"] > 0.6
     assert "duplicates under two labels: 1, such as 007/000.png = NA/copy.png" in outcome.stderr
     assert "core-hours" in outcome.stderr
@@ -127,7 +132,9 @@ def test_two_classes_untidy_files_and_repeats(tmp_path):
 def test_a_limit_with_no_test_images(archive, tmp_path):
     train(archive, tmp_path, "ingest.limit=12", "split.test_fraction=0", "weights.method=equal")
     found = metrics(tmp_path)
-    assert (found["n_train"], found["n_test"], found["accuracy"]) == (12, 0, None)
+    assert found["n_train"] == 12
+    assert found["n_test"] == 0
+    assert found["accuracy"] is None
     assert found["weights"] == {"fine": 0.5, "coarse": 0.5}
     assert "100.00%" in cli("evaluate", model=tmp_path, images=archive).stdout
 
@@ -151,7 +158,8 @@ def test_the_whole_toolbox_passes_through_every_stage(files, tmp_path, solver):
 
 @pytest.mark.slow
 def test_a_thousand_classes_on_the_scalable_solver(tmp_path):
-    random, files = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    files = {}
     for label, pattern in enumerate(random.integers(20, 236, (1000, 16, 16))):
         for copy in range(3):
             noisy = (pattern + random.integers(-6, 7, pattern.shape)).astype(np.uint8)

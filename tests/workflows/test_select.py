@@ -106,7 +106,7 @@ def test_a_condition_chooses_by_all_the_answers(place, tmp_path, where, is_chose
 )
 def test_a_condition_can_only_filter(place, tmp_path, where, cause):
     assert cause in select(place, tmp_path / "list.csv", where, ["scored"], expect=2).stderr
-    assert not [*tmp_path.iterdir()]
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("count", [1, 7, 50])
@@ -127,20 +127,23 @@ def test_the_most_varied_come_from_every_class_and_are_no_copies(
     for count in (6, 32):
         select(place, tmp_path / "list.csv", joined=(), count=count)
         found = read_csv(tmp_path / "list.csv")
-        assert (len(found), {row["label"] for row in found}) == (count, {*CLASSES})
+        assert len(found) == count
+        assert {row["label"] for row in found} == set(CLASSES)
     assert len({(tmp_path / row["path"]).read_bytes() for row in found}) == 32
 
 
 def test_shards_have_the_original_bytes_and_run_reads_them(place, files, tmp_path, monkeypatch):
     monkeypatch.setattr("spark_bovw.queries.select.data_set.PART_IMAGES", 8)
     where = "keep AND size(flags) = 0 AND width < 57"
-    select(place, out := tmp_path / "out", where, **{"as": "webdataset"})
+    out = tmp_path / "out"
+    select(place, out, where, **{"as": "webdataset"})
     found = []
     for file in sorted(out.glob("*.tar")):
         with tarfile.open(file) as shard:
             found += [shard.extractfile(m).read() for m in shard if m.name.endswith(".png")]
     assert sorted(found) == sorted(files.values())
-    assert (file.name, counts(out)) == ("shard-000001.tar", {f"/{label}": 10 for label in CLASSES})
+    assert file.name == "shard-000001.tar"
+    assert counts(out) == {f"/{label}": 10 for label in CLASSES}
 
 
 def test_class_folders_keep_the_archives_labels_and_split(tmp_path):
@@ -148,7 +151,8 @@ def test_class_folders_keep_the_archives_labels_and_split(tmp_path):
     content |= {f"test/{path}": data for path, data in collection(1, seed=1).items()}
     write_tar(tmp_path / "images/all.tar", content)
     cli("index", images=tmp_path / "images", out=tmp_path / "index", config=TINY)
-    select(tmp_path, out := tmp_path / "out", joined=(), **{"as": "folders"})
+    out = tmp_path / "out"
+    select(tmp_path, out, joined=(), **{"as": "folders"})
     filed = [
         {data: path.rpartition("/")[0] for path, data in each.items()}
         for each in (content, contents(out))
@@ -161,8 +165,9 @@ def test_class_folders_keep_the_archives_labels_and_split(tmp_path):
 @pytest.mark.parametrize("form", ["folders", "webdataset"])
 @pytest.mark.parametrize("labels", [ODD_LABELS, (["a", "b"], ["a"], [])], ids=["odd", "tags"])
 def test_no_label_or_name_leads_outside_collides_or_changes(tmp_path, form, labels):
-    before = {*contents(labelled_oddly(tmp_path, labels))}
-    select(tmp_path, out := tmp_path / "deep/out", joined=(), **{"as": form})
+    before = set(contents(labelled_oddly(tmp_path, labels)))
+    out = tmp_path / "deep/out"
+    select(tmp_path, out, joined=(), **{"as": form})
     assert all(path.startswith("deep/out/") for path in contents(tmp_path).keys() - before)
     assert len({path.casefold() for path in contents(out)}) == len(contents(out))
     assert counts(out) == counts(tmp_path / "images/list.jsonl")
@@ -170,12 +175,15 @@ def test_no_label_or_name_leads_outside_collides_or_changes(tmp_path, form, labe
 
 @pytest.mark.parametrize("form", ["folders", "webdataset"])
 def test_a_rerun_writes_what_is_lacking_and_removes_only_what_is_ours(place, tmp_path, form):
-    out, options = tmp_path / "out", {"as": form}
+    out = tmp_path / "out"
+    options = {"as": form}
     select(place, out, **options)
-    whole, before = contents(out), snapshot(out)
+    whole = contents(out)
+    before = snapshot(out)
     with opened_in(place / "images") as opened:
         select(place, out, **options)
-    assert (opened, [snapshot(out)[name] for name in whole]) == (set(), [before[n] for n in whole])
+    assert opened == set()
+    assert [snapshot(out)[name] for name in whole] == [before[n] for n in whole]
     (out / min(whole)).unlink()
     select(place, out, **options)
     assert contents(out) == whole
@@ -184,7 +192,8 @@ def test_a_rerun_writes_what_is_lacking_and_removes_only_what_is_ours(place, tmp
     select(place, tmp_path / "fresh", "label = 'slant'", **options)
     assert contents(out) == contents(tmp_path / "fresh") | {"mine.txt": b"mine"}
     assert not (out / "across").exists()
-    (edited := out / min(contents(tmp_path / "fresh"))).write_bytes(b"edited")
+    edited = out / min(contents(tmp_path / "fresh"))
+    edited.write_bytes(b"edited")
     refused = 2 * (form == "webdataset")
     assert "edited" in select(place, out, "label = 'across'", expect=refused, **options).stderr
     assert edited.read_bytes() == b"edited"
@@ -227,7 +236,8 @@ def test_an_image_that_is_put_back_after_forget_is_written_again(tmp_path, form)
         out=tmp_path / "index",
         config=TINY,
     )
-    select(tmp_path, out := tmp_path / "set", joined=(), **{"as": form})
+    out = tmp_path / "set"
+    select(tmp_path, out, joined=(), **{"as": form})
     before = contents(out)
     assert counts(out) == {f"/{name}": 2 for name in CLASSES}
     (tmp_path / "gone.csv").write_text("path\nin/2024/down/000.png\n")
@@ -238,13 +248,14 @@ def test_an_image_that_is_put_back_after_forget_is_written_again(tmp_path, form)
 
 
 def test_a_replaced_image_does_not_inherit_its_prediction(finished, tmp_path):
-    images = write_folder(tmp_path / "in", files := collection(2))
+    files = collection(2)
+    images = write_folder(tmp_path / "in", files)
     cli("predict", model=finished, images=images, out=tmp_path / "scored")
     write_folder(images, {"down/000.png": files["slant/000.png"]})
     cli("index", images=images, out=tmp_path / "index", config=TINY)
     said = select(tmp_path, tmp_path / "down.csv", "label = 'down'", ["scored"])
     assert "has no row for 1 images" in said.stderr
-    assert [*located(tmp_path / "down.csv")] == [str(images / "down/001.png")]
+    assert list(located(tmp_path / "down.csv")) == [str(images / "down/001.png")]
     refused = select(tmp_path, tmp_path / "x.csv", "top_labels[0] = 'down'", ["scored"], expect=2)
     assert "count from 1" in refused.stderr
 
@@ -278,7 +289,8 @@ def test_hugging_face_reads_each_form(place, tmp_path, monkeypatch):
     from datasets import load_dataset
 
     def read(source, form, builder):
-        select(source, out := tmp_path / f"{source.name}-{form}", joined=(), **{"as": form})
+        out = tmp_path / f"{source.name}-{form}"
+        select(source, out, joined=(), **{"as": form})
         (split,) = load_dataset(builder, data_dir=str(out), cache_dir=tmp_path / "cache").values()
         name = getattr(split.features.get("label"), "int2str", str)
         return sorted(

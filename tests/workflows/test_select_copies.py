@@ -20,7 +20,8 @@ def checked(folder, files):
 
 
 def select(folder, where, **options):
-    out, joined = folder / "list.csv", {"with": folder / "found"}
+    out = folder / "list.csv"
+    joined = {"with": folder / "found"}
     said = cli("select", index=folder / "index", where=where, out=out, **joined, **options)
     return {p.split("/images/")[1]: row for p, row in located(out).items()}, said.stderr
 
@@ -45,7 +46,7 @@ def test_a_file_is_spare_only_while_both_files_are_as_they_were(tmp_path, name, 
     change(checked(tmp_path, FILES | copies) / name)
     for where in ("NOT keep", "kind = 'exact'"):
         found, said = select(tmp_path, where)
-        assert [*found] == ["slant/000 copy.png"]
+        assert list(found) == ["slant/000 copy.png"]
         assert "no longer spare" in said
 
 
@@ -72,7 +73,7 @@ def test_a_kept_file_in_another_index_is_checked_too(tmp_path):
     cli("index", images=library, out=tmp_path / "other", config=TINY)
     cli("duplicates", index=tmp_path / "index", against=tmp_path / "other", out=tmp_path / "found")
     (library / "down/000.png").unlink()
-    assert [*select(tmp_path, "NOT keep")[0]] == ["slant/000.png"]
+    assert list(select(tmp_path, "NOT keep")[0]) == ["slant/000.png"]
 
 
 def test_a_picture_that_is_filed_under_every_class_is_disputed(tmp_path):
@@ -95,6 +96,6 @@ def test_images_that_have_no_time_are_counted(tmp_path):
     exif[306] = "2023:07:01 12:00:00"
     checked(tmp_path, FILES | {"down/dated.jpg": encoded(stripes(0, 5), "JPEG", exif=exif)})
     found, said = select(tmp_path, "taken >= '2023-01-01'")
-    assert [*found] == ["down/dated.jpg"]
+    assert list(found) == ["down/dated.jpg"]
     assert "6 images have no time" in said
     assert "no time" not in select(tmp_path, "taken >= '2023-01-01' OR taken IS NULL")[1]

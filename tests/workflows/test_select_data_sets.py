@@ -29,14 +29,16 @@ PICTURE = stripes(1, 1, colour=True)
 
 
 def written(save):
-    save(file := io.BytesIO())
+    file = io.BytesIO()
+    save(file)
     return file.getvalue()
 
 
 def dicom():
     scan = Dataset()
     scan.file_meta = FileMetaDataset()
-    scan.SOPClassUID, scan.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2.3"
+    scan.SOPClassUID = uid.SecondaryCaptureImageStorage
+    scan.SOPInstanceUID = "1.2.3"
     scan.set_pixel_data(np.asarray(PICTURE), "RGB", 8)
     scan.PatientName = PATIENT
     return written(lambda file: scan.save_as(file, enforce_file_format=True))
@@ -110,7 +112,7 @@ def test_a_scan_keeps_its_pixels_and_loses_its_patient(formats, tmp_path, form):
 def test_originals_are_copied_only_when_asked_for(formats, tmp_path, form):
     select(formats, tmp_path / "set", form, originals=True)
     own = {file.read_bytes() for file in (formats / "images").glob("*/*")}
-    assert {*pictures(tmp_path / "set").values()} == own
+    assert set(pictures(tmp_path / "set").values()) == own
     select(formats, tmp_path / "set", form)
     select(formats, tmp_path / "fresh", form)
     assert pictures(tmp_path / "set") == pictures(tmp_path / "fresh")
@@ -129,14 +131,14 @@ def test_what_a_killed_job_was_writing_is_removed(formats, tmp_path, form):
     select(formats, write_folder(tmp_path, {name: b"marker"}), form)
     write_folder(tmp_path, {f"a/{name}" if form == "folders" else name: b"picture"})
     select(formats, tmp_path, form, where="label = 'b'")
-    assert not [*tmp_path.rglob("*.partial")]
+    assert not list(tmp_path.rglob("*.partial"))
     assert not (tmp_path / "a").exists()
 
 
 def test_a_second_job_is_refused_while_one_is_writing(formats, tmp_path):
     with locked(Location.parse(tmp_path), "taken"):
         assert "another select" in select(formats, tmp_path, "folders", expect=2).stderr
-    assert not [*tmp_path.iterdir()]
+    assert not list(tmp_path.iterdir())
 
 
 def test_with_no_lock_an_overtaken_job_leaves_nothing_unrecorded(formats, tmp_path):
@@ -176,7 +178,8 @@ def load(tmp_path, monkeypatch):
     from datasets import load_dataset
 
     def load(place, form):
-        select(place, out := tmp_path / "set", form)
+        out = tmp_path / "set"
+        select(place, out, form)
         return load_dataset(FORMS[form], data_dir=str(out), cache_dir=tmp_path / "cache")
 
     return load

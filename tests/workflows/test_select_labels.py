@@ -114,7 +114,8 @@ def test_a_label_for_an_image_that_the_index_lacks_is_reported(place, archive, t
 
 
 def test_a_label_table_is_never_the_output(place, tmp_path):
-    selected(place / "index", out := tmp_path / "a.csv")
+    out = tmp_path / "a.csv"
+    selected(place / "index", out)
     assert "alter" in cli("select", index=place / "index", labels=out, out=out, expect=2).stderr
 
 
@@ -151,7 +152,8 @@ def test_a_run_of_an_earlier_release_keeps_its_corrections(place, corrected, tmp
         table(place / "fixes.csv", *lines, header="path,label,exported_label")
     found = selected(run, tmp_path / "a.csv")
     (place / "fixes.csv").unlink(missing_ok=True)
-    assert (found[MISFILED], found["down/000.png"]) == (("slant", "table"), ("down", "archive"))
+    assert found[MISFILED] == ("slant", "table")
+    assert found["down/000.png"] == ("down", "archive")
     assert found["unsorted/new.png"] == ("down", "predicted" if has_table else "table")
 
 
@@ -179,13 +181,17 @@ def test_a_run_keeps_its_tags_splits_groups_and_layout(years, tmp_path):
     assert selected(years / "run", tmp_path / "a.csv")["2020/new.png"] == ("", "")
     row = located(tmp_path / "a.csv")[str(years / "images/2020/2.png")]
     assert json.loads(row["label"]) == ["across", "all"]
-    assert (row["label_source"], row["split"], row["group"]) == ("table", "validation", "g2")
+    assert row["label_source"] == "table"
+    assert row["split"] == "validation"
+    assert row["group"] == "g2"
 
 
 def test_an_earlier_releases_run_keeps_its_layout(years, tmp_path):
-    as_an_earlier_release_left_it(run := shutil.copytree(years / "run", years / "old"))
+    run = shutil.copytree(years / "run", years / "old")
+    as_an_earlier_release_left_it(run)
     found = selected(run, tmp_path / "a.csv")
-    assert (found["2020/new.png"], found["2020/2.png"][1]) == (("", ""), "table")
+    assert found["2020/new.png"] == ("", "")
+    assert found["2020/2.png"][1] == "table"
 
 
 def test_folders_that_hide_the_predictions_are_pointed_out(years, finished, tmp_path):

@@ -47,7 +47,8 @@ def spare(table, *starts):
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    folder, supply = tmp_path_factory.mktemp("library"), photos()
+    folder = tmp_path_factory.mktemp("library")
+    supply = photos()
     with_place = jpeg(picture(3), exif=placed_at(10.0))
     files = {
         "camera/blanked.jpg": jpeg(picture(0), exif=placed_at(10.0)),

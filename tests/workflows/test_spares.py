@@ -32,7 +32,8 @@ LAYOUTS["chat"] = {"size": (360, 760), "lines": 9, "banner": 80}
 
 def built():
     """Bytes by path. Each folder is one kind of trouble, on pictures of its own."""
-    files, supply = {}, iter(photos())
+    files = {}
+    supply = iter(photos())
 
     def pair(name, ending, edit):
         files[f"{name}.jpg"] = photo = next(supply)
@@ -141,7 +142,9 @@ def test_a_page_takes_the_groups_that_fit_whole():
 
 
 def test_no_link_and_no_file_that_is_gone_makes_another_spare(tmp_path):
-    supply, images, out = photos(), tmp_path / "images", tmp_path / "out"
+    supply = photos()
+    images = tmp_path / "images"
+    out = tmp_path / "out"
     halves = [jpeg(image_of(photo).reduce(2)) for photo in supply[:7]]
     files = {f"originals/{n}.jpg": supply[n] for n in (0, 1, 2, 3, 6)} | {"album/4.jpg": supply[4]}
     files |= {"originals/0 (copy).jpg": supply[0], "1.jpg": supply[1], "3.jpg": supply[3]}
@@ -153,7 +156,8 @@ def test_no_link_and_no_file_that_is_gone_makes_another_spare(tmp_path):
     (images / "originals/up").symlink_to("..")
     with tarfile.open(write_tar(images / "t.tar", {"real.jpg": supply[7]}), "a") as tar:
         link = tarfile.TarInfo("l.jpg")
-        link.type, link.linkname = tarfile.SYMTYPE, "real.jpg"
+        link.type = tarfile.SYMTYPE
+        link.linkname = "real.jpg"
         tar.addfile(link)
     cli("index", images=images, out=tmp_path / "index", config=TINY)
     (images / "1.jpg").unlink()
@@ -177,7 +181,8 @@ def test_after_each_update_only_new_pairs_are_compared_and_the_rows_are_a_fresh_
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr("spark_bovw.learning.search.copies.CELL_IMAGES", 8)
-    images, supply = tmp_path / "images", photos()
+    images = tmp_path / "images"
+    supply = photos()
     halves = {f"{n}-half.jpg": jpeg(image_of(supply[n]).reduce(2)) for n in (0, 1, 2, 30)}
     write_folder(
         images, {f"{n}.jpg": supply[n] for n in range(20)} | {"2-half.jpg": halves["2-half.jpg"]}

@@ -18,11 +18,9 @@ def test_the_index_shows_how_much_is_like_no_class(tmp_path, strangers):
         p.replace("/", "-"): d for p, d in collection(40 if strangers else 70, ("a", "b")).items()
     }
     others = {f"other-{n}.png": encoded(stripes(np.pi / 4, n)) for n in range(strangers)}
-    images, index, run = (
-        write_folder(tmp_path / "images", wanted | others),
-        tmp_path / "index",
-        tmp_path / "run",
-    )
+    images = write_folder(tmp_path / "images", wanted | others)
+    index = tmp_path / "index"
+    run = tmp_path / "run"
     lines = (f"images/{name},{name[0]}\n" for name in wanted if int(name[2:5]) < 12)
     (tmp_path / "first.csv").write_text("path,label\n" + "".join(lines))
     cli("index", images=images, out=index, config=TINY)
@@ -32,11 +30,14 @@ def test_the_index_shows_how_much_is_like_no_class(tmp_path, strangers):
     cli("predict", model=run, index=index, out=tmp_path / "scored")
     found = rows(tmp_path / "scored/predictions").values()
     accepted = Counter(row["image_id"] in wanted for row in found if row["decision"] == "accept")
-    assert accepted[True] >= 0.85 * len(wanted) and not accepted[False]
+    assert accepted[True] >= 0.85 * len(wanted)
+    assert not accepted[False]
     assert (metrics(run)["strangers"] or 0) == pytest.approx(strangers / (strangers + 56), abs=0.12)
     assert ("None of these" in said) == bool(strangers)
     with opened(run / "report.html", 360) as page:
-        assert "n/a" not in (text := page.inner_text("body")) and "What to do next" in text
+        text = page.inner_text("body")
+        assert "n/a" not in text
+        assert "What to do next" in text
     if strangers:
         cli("review", index=index, model=run, count=8, out=tmp_path / "next.csv")
         assert {row["label"] for row in read_csv(tmp_path / "next.csv")} > {"other"}
@@ -48,4 +49,5 @@ def test_the_index_shows_how_much_is_like_no_class(tmp_path, strangers):
             (tmp_path / "saved.csv").rename(tmp_path / name)
             command = page.inner_text("#command")
         main(shlex.split(command)[1:])
-        assert (metrics(run)["classes"], metrics(run)["n_train"]) == (["a", "b", "other"], 32)
+        assert metrics(run)["classes"] == ["a", "b", "other"]
+        assert metrics(run)["n_train"] == 32

@@ -21,14 +21,16 @@ QUICK = (
 @pytest.fixture(scope="module")
 def montages(scenes, tmp_path_factory):
     """Two scenes side by side, none of them used twice. The last class is no tag."""
-    folder, tags = tmp_path_factory.mktemp("montages"), sorted({*map(label_of, scenes)})[:4]
-    truth, names = {}, [*scenes]
+    folder = tmp_path_factory.mktemp("montages")
+    tags = sorted(set(map(label_of, scenes)))[:4]
+    truth = {}
+    names = list(scenes)
     for n, pair in enumerate(np.random.default_rng(0).permutation(names).reshape(-1, 2)):
         halves = [
             Image.open(io.BytesIO(scenes[name])).convert("L").resize((200, 200)) for name in pair
         ]
         write_folder(folder, {f"{n}.png": encoded(Image.fromarray(np.hstack(halves)))})
-        truth[f"{n}.png"] = sorted({*map(label_of, pair)} & {*tags})
+        truth[f"{n}.png"] = sorted(set(map(label_of, pair)) & set(tags))
     joined = "".join(f"{name},{' ; '.join(own) or ';'}\n" for name, own in truth.items())
     (folder / "joined.csv").write_text(f"path,label\n{joined}")
     marks = ([name, *(str(int(tag in own)) for tag in tags)] for name, own in truth.items())
@@ -48,7 +50,8 @@ def run(montages, tmp_path_factory):
 
 @pytest.mark.every_engine
 def test_columns_with_several_marks_train_a_tagger(montages, run):
-    (_, tags, truth), tested = montages, rows(run / "test_predictions.parquet")
+    _, tags, truth = montages
+    tested = rows(run / "test_predictions.parquet")
     assert {n: row["labels"] for n, row in rows(run / "inventory.parquet").items()} == truth
     masks = [[tag in truth[name] for tag in tags] for name in tested]
     expected = average_precision_score(masks, [row["probabilities"] for row in tested.values()])
@@ -64,7 +67,8 @@ def test_columns_with_several_marks_train_a_tagger(montages, run):
 @pytest.mark.slow
 def test_a_separator_gives_the_same_tags_to_the_scalable_solver_and_back(montages, run, tmp_path):
     folder, tags, truth = montages
-    separator, out = "ingest.label_separator=;", tmp_path / "run"
+    separator = "ingest.label_separator=;"
+    out = tmp_path / "run"
     cli(
         "run",
         separator,
@@ -78,10 +82,8 @@ def test_a_separator_gives_the_same_tags_to_the_scalable_solver_and_back(montage
     cli("predict", model=out, index=run, out=tmp_path / "scored")
     cli("export", predictions=tmp_path / "scored", out=tmp_path / "tags.csv")
     cli("evaluate", model=out, images=tmp_path / "tags.csv", out=tmp_path / "judged")
-    assert (metrics(tmp_path / "judged")["accuracy"], metrics(tmp_path / "judged")["n_test"]) == (
-        1,
-        100,
-    )
+    assert metrics(tmp_path / "judged")["accuracy"] == 1
+    assert metrics(tmp_path / "judged")["n_test"] == 100
     cli("export", predictions=tmp_path / "scored", out=tmp_path / "one.csv", label=tags[0])
     having = [
         row for row in rows(tmp_path / "scored/predictions").values() if tags[0] in row["labels"]

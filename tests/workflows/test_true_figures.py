@@ -27,8 +27,10 @@ def test_evaluate_leaves_out_the_training_images_under_any_name(finished, files,
     Model.load(finished).save(tmp_path / "bare")
     cli("decide", "decision.max_error=0.3", model=tmp_path / "bare", out=tmp_path / "ruled")
     outcome = cli("evaluate", model=tmp_path / "ruled", images=holdout, out=tmp_path / "out")
-    trained, found = metrics(finished), metrics(tmp_path / "out")
-    assert (found["seen_in_training"], found["n_test"]) == (trained["n_train"], trained["n_test"])
+    trained = metrics(finished)
+    found = metrics(tmp_path / "out")
+    assert found["seen_in_training"] == trained["n_train"]
+    assert found["n_test"] == trained["n_test"]
     assert len(rows(tmp_path / "out/test_predictions.parquet")) == trained["n_test"]
     assert "seen in training" in outcome.stdout
 
@@ -47,7 +49,8 @@ def test_only_training_images_measure_nothing(model, archive, tmp_path):
 
 
 def test_an_earlier_releases_run_knows_its_training_images(tmp_path):
-    run, images = FIXTURES / "format-3/whole-run", FIXTURES / "format-3/images"
+    run = FIXTURES / "format-3/whole-run"
+    images = FIXTURES / "format-3/images"
     splits = [row["split"] for row in rows(run / "inventory.parquet").values()]
     cli("evaluate", model=run, images=images, out=tmp_path / "of-run")
     assert metrics(tmp_path / "of-run")["seen_in_training"] == splits.count("train")
@@ -79,7 +82,8 @@ def test_a_gate_with_nothing_to_compare_needs_a_floor(model, unseen, tmp_path):
 
 def view(photo, seed):
     """Another shot of a photo: a little turned and cropped."""
-    random, image = np.random.default_rng(seed), image_of(photo)
+    random = np.random.default_rng(seed)
+    image = image_of(photo)
     x, y = random.uniform(0, 0.08, 2) * image.size
     box = (x, y, x + 0.92 * image.width, y + 0.92 * image.height)
     return jpeg(image.rotate(random.uniform(-4, 4), Image.BICUBIC).resize(image.size, box=box))
@@ -110,19 +114,22 @@ def partly_copied(tmp_path_factory):
 @pytest.mark.every_engine
 def test_near_copies_do_not_count_in_a_split_that_we_drew(partly_copied, tmp_path):
     train(partly_copied, tmp_path, "split.test_fraction=0.4")
-    tested, found = rows(tmp_path / "test_predictions.parquet"), metrics(tmp_path)
+    tested = rows(tmp_path / "test_predictions.parquet")
+    found = metrics(tmp_path)
     assert {name for name, row in tested.items() if row["has_near_copy"]} == leaked(tmp_path)
     fair = [
         row["label"] == row["true_label"] for row in tested.values() if not row["has_near_copy"]
     ]
-    assert (found["n_test"], found["accuracy"]) == (len(fair), np.mean(fair))
+    assert found["n_test"] == len(fair)
+    assert found["accuracy"] == np.mean(fair)
     assert found["near_copies"]["count"] == len(leaked(tmp_path)) > 0
     assert found["near_copies"]["with"]["n_test"] == len(tested)
 
 
 def test_the_users_protocol_gives_both_figures(partly_copied, tmp_path):
     outcome = train(partly_copied, tmp_path, "split.train_per_class=12", "split.repeats=2")
-    found, tested = metrics(tmp_path), rows(tmp_path / "test_predictions.parquet")
+    found = metrics(tmp_path)
+    tested = rows(tmp_path / "test_predictions.parquet")
     assert found["n_test"] == len(tested)
     assert found["near_copies"]["with"]["accuracy"] == found["accuracy"]
     assert found["near_copies"]["without"]["n_test"] == len(tested) - len(leaked(tmp_path))

@@ -15,7 +15,7 @@ from tests.support.images import CLASSES, label_of, write_folder
 
 def write_csv(file, listed):
     with file.open("w", newline="") as text:
-        writer = csv.DictWriter(text, [*listed[0]])
+        writer = csv.DictWriter(text, list(listed[0]))
         writer.writeheader()
         writer.writerows(listed)
     return file
@@ -39,9 +39,11 @@ def test_exported_test_predictions_change_only_what_was_corrected(files, tmp_pat
         f"{CLASSES[CLASSES.index(label_of(n)) - (n[-5] in '258')]}/{n.replace('/', '-')}": data
         for n, data in files.items()
     }
-    archive, run = write_folder(tmp_path / "photos", swapped), tmp_path / "run"
+    archive = write_folder(tmp_path / "photos", swapped)
+    run = tmp_path / "run"
     train(archive, run, "split.test_fraction=0.4")
-    accuracy, file = metrics(run)["accuracy"], tmp_path / "tested.csv"
+    accuracy = metrics(run)["accuracy"]
+    file = tmp_path / "tested.csv"
     cli("export", predictions=run, out=file)
     wrong = [row for row in read_csv(file) if row["label"] != row["true_label"]]
     train(archive, run, "split.test_fraction=0.4", labels=file)
@@ -49,7 +51,7 @@ def test_exported_test_predictions_change_only_what_was_corrected(files, tmp_pat
     cli("evaluate", model=run, images=file, out=tmp_path / "again")
     assert metrics(tmp_path / "again")["accuracy"] == pytest.approx(accuracy)
 
-    third = ({*CLASSES} - {wrong[0]["label"], wrong[0]["true_label"]}).pop()
+    third = (set(CLASSES) - {wrong[0]["label"], wrong[0]["true_label"]}).pop()
     write_csv(file, [wrong[0] | {"label": third}, wrong[1] | {"exported_label": ""}, *wrong[2:]])
     first, second = (row["path"].removeprefix("photos/") for row in wrong[:2])
     expected = {name: label_of(name) for name in swapped} | {
@@ -61,9 +63,10 @@ def test_exported_test_predictions_change_only_what_was_corrected(files, tmp_pat
 
 def test_a_prediction_fills_a_gap_and_a_correction_of_a_table_is_counted(files, tmp_path):
     flat = {name.replace("/", "-"): data for name, data in files.items()}
-    archive, truth = write_folder(tmp_path / "photos", flat), {n: n.split("-")[0] for n in flat}
+    archive = write_folder(tmp_path / "photos", flat)
+    truth = {n: n.split("-")[0] for n in flat}
     tables = [
-        table(tmp_path / "1.csv", dict([*truth.items()][1:]) | {"down-000.png": "slant"}),
+        table(tmp_path / "1.csv", dict(list(truth.items())[1:]) | {"down-000.png": "slant"}),
         table(tmp_path / "2.csv", {"down-000.png": "down"}),
         table(tmp_path / "3.csv", dict.fromkeys(truth, "across"), exported_label="across"),
         table(tmp_path / "4.csv", dict.fromkeys(truth, "slant"), exported_label="slant"),
@@ -74,7 +77,8 @@ def test_a_prediction_fills_a_gap_and_a_correction_of_a_table_is_counted(files, 
 
 
 def test_an_export_that_cannot_show_its_corrections_overrides_nothing(archive, tmp_path):
-    columns, rows_ = {"probability": "0.5", "runner_up": "slant"}, {"down/000.png": "across"}
+    columns = {"probability": "0.5", "runner_up": "slant"}
+    rows_ = {"down/000.png": "across"}
     doubtful = table(tmp_path / "a.csv", rows_ | {"down/001.png": "down"}, **columns)
     refusal = train(archive, tmp_path / "a", labels=doubtful, expect=2)
     assert "down/000.png), but no exported_label column" in refusal.stderr
@@ -96,11 +100,11 @@ def test_folders_that_no_label_names_are_not_classes(files, tmp_path, monkeypatc
         monkeypatch.setattr("spark_bovw.archive.sample.FILES", 5)
     truth = {f"{2020 + n % 4}/{n}.png": label_of(name) for n, name in enumerate(files)}
     archive = write_folder(tmp_path / "photos", dict(zip(truth, files.values(), strict=True)))
-    given = dict([*truth.items()][::2])
+    given = dict(list(truth.items())[::2])
     file = table(tmp_path / "first.csv", {f"photos/{name}": label for name, label in given.items()})
     labels, messages = ingested(archive, tmp_path / "out", labels=file)
     assert labels == dict.fromkeys(truth) | given
-    assert manifest(tmp_path / "out", "ingest")["classes"] == [*CLASSES]
+    assert manifest(tmp_path / "out", "ingest")["classes"] == list(CLASSES)
     assert "the folders are not classes" in messages
 
 
@@ -116,7 +120,8 @@ def test_folders_stay_classes_if_a_label_names_one_or_the_user_says_so(archive, 
 
 
 def test_a_project_that_has_moved_keeps_its_labelling(files, tmp_path):
-    old, new = tmp_path / "old", tmp_path / "elsewhere/deeper/new"
+    old = tmp_path / "old"
+    new = tmp_path / "elsewhere/deeper/new"
     flat = {name.replace("/", "-"): data for name, data in files.items()}
     truth = {name: name.split("-")[0] for name in flat}
     write_folder(old / "photos", flat)
@@ -190,5 +195,5 @@ def test_an_unchecked_prediction_is_never_a_test_image(files, tmp_path, folder):
     listed[0]["exported_label"] = "slant"
     ingested(archive, tmp_path / "out", labels=write_csv(tmp_path / "labels.csv", listed))
     found = rows(tmp_path / "out/inventory.parquet")
-    assert {found[n]["split"] for n in [*new][1:]} == {None if folder else "train"}
+    assert {found[n]["split"] for n in list(new)[1:]} == {None if folder else "train"}
     assert "test" in {row["split"] for row in found.values()}
