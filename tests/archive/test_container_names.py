@@ -10,14 +10,15 @@ from tests.support.archives import PNG, counts, survey
 from tests.support.images import write_zip
 
 
-def legacy_zip(file, names, encoding, *, twins=False):
-    """With no UTF-8 flag."""
+def legacy_zip(file, names, encoding, *, unicode_paths=False):
+    """With no UTF-8 flag. `unicode_paths` adds Info-ZIP's field with each name in UTF-8."""
     blanks = [str(n) * len(name.encode(encoding)) for n, name in enumerate(names)]
     with zipfile.ZipFile(file, "w") as archive:
         for name, blank in zip(names, blanks, strict=True):
             info = zipfile.ZipInfo(blank)
-            twin = struct.pack("<BI", 1, zlib.crc32(name.encode(encoding))) + name.encode()
-            info.extra = (struct.pack("<HH", 0x7075, len(twin)) + twin) * twins
+            if unicode_paths:
+                field = struct.pack("<BI", 1, zlib.crc32(name.encode(encoding))) + name.encode()
+                info.extra = struct.pack("<HH", 0x7075, len(field)) + field
             archive.writestr(info, PNG)
     data = file.read_bytes()
     for name, blank in zip(names, blanks, strict=True):
@@ -37,7 +38,7 @@ def test_another_code_page_is_a_setting_and_merges_nothing_without(tmp_path):
     file = legacy_zip(tmp_path / "s.zip", names, "cp932")
     assert len(counts(file)) == 2
     assert counts(file, name_encoding="cp932") == {"/表A": 1, "/表B": 1}
-    assert counts(legacy_zip(file, names, "cp932", twins=True)) == {"/表A": 1, "/表B": 1}
+    assert counts(legacy_zip(file, names, "cp932", unicode_paths=True)) == {"/表A": 1, "/表B": 1}
 
 
 def test_a_tar_in_a_code_page(tmp_path):

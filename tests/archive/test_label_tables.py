@@ -55,9 +55,8 @@ def test_other_columns_are_named_by_settings(tmp_path):
     file = table(
         tree(tmp_path, "{1,2}.png"), "m.csv", "was,now,kind\nx.png,1.png,a\ny.png,2.png,b\n"
     )
-    assert (
-        "ingest.label_field to one of was, kind" in reading(file, path_field="now").without_labels()
-    )
+    advice = reading(file, path_field="now").without_labels()
+    assert "ingest.label_field to one of was, kind" in advice
     assert counts(file, path_field="now", label_field="kind") == BOTH
     with pytest.raises(InputError, match="no column is named knid"):
         counts(file, path_field="now", label_field="knid")

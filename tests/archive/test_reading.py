@@ -64,7 +64,8 @@ def test_loops_pipes_and_names_that_are_not_utf8_do_not_stop_the_listing(tmp_pat
 
 @pytest.mark.parametrize("name", ["s.tar", "s.tar.gz", "s.zip"])
 def test_a_damaged_shard_gives_up_what_it_can(tmp_path, files, name):
-    shard = (write_zip if name == "s.zip" else write_tar)(tmp_path / name, files)
+    write = write_zip if name == "s.zip" else write_tar
+    shard = write(tmp_path / name, files)
     shard.write_bytes(shard.read_bytes()[: shard.stat().st_size * 2 // 3])
     found = Counter(reasons(shard).values())
     assert 15 <= found[None] < 30

@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, f1_score
@@ -17,39 +19,55 @@ CLASSES = ("good", "crack", "dent")
 def outcomes(seed, count):
     random = np.random.default_rng(seed)
     labels = random.choice(3, count, p=[0.7, 0.2, 0.1])
-    return (random.normal(size=(count, 3)) + 1.8 * np.eye(3)[labels] + [1, 0, 0]).astype(
-        "f"
-    ), labels
+    margins = random.normal(size=(count, 3)) + 1.8 * np.eye(3)[labels] + [1, 0, 0]
+    return margins.astype("f"), labels
 
 
-def accepted(count=500, seeds=40, **options):
-    """For rules from many held-out sets: which new images each accepts; their labels and truth."""
+class Trial(NamedTuple):
+    rules: list
+    is_accepted: np.ndarray
+    """A row for each rule, and a column for each new image."""
+    predicted: np.ndarray
+    truth: np.ndarray
+
+    @property
+    def is_accepted_wrongly(self):
+        return self.is_accepted & (self.predicted != self.truth)
+
+
+def try_rules(count=500, seeds=40, **options):
+    """Fit a rule to each of many held-out sets, and apply them all to new images."""
     margins, truth = outcomes(99, 5000)
     records = (Record.of(*outcomes(seed, count)) for seed in range(seeds))
     rules = [Rule.fit(DecisionOptions(**options), each, CLASSES) for each in records]
-    found = np.array([rule.decide(margins, np.zeros(5000), CLASSES) == "accept" for rule in rules])
-    return found, margins.argmax(axis=1), truth, rules[0]
+    decisions = np.array([rule.decide(margins, np.zeros(5000), CLASSES) for rule in rules])
+    return Trial(rules, decisions == "accept", margins.argmax(axis=1), truth)
 
 
 def test_each_class_is_missed_about_as_often_as_the_rule_allows():
-    found, given, truth, rule = accepted(max_miss=0.05)
-    misses = [(found & (given != truth))[:, truth == label].mean() for label in range(3)]
+    trial = try_rules(max_miss=0.05)
+    misses = [trial.is_accepted_wrongly[:, trial.truth == label].mean() for label in range(3)]
     assert max(misses) <= 0.055
     assert min(misses[1:]) >= 0.02
-    assert rule.shortfalls == []
+    assert trial.rules[0].shortfalls == []
 
 
 def test_with_a_normal_class_only_what_passes_as_that_is_a_miss():
-    found, given, truth, _ = accepted(max_miss={"dent": 0.1}, normal="good")
-    assert found[:, given != 0].all()
-    assert (found & (given == 0))[:, truth == 2].mean() == pytest.approx(0.09, abs=0.02)
+    trial = try_rules(max_miss={"dent": 0.1}, normal="good")
+    assert trial.is_accepted[:, trial.predicted != 0].all()
+    passes_as_good = trial.is_accepted & (trial.predicted == 0)
+    assert passes_as_good[:, trial.truth == 2].mean() == pytest.approx(0.09, abs=0.02)
 
 
 def test_errors_among_the_accepted_are_as_allowed():
-    found, given, truth, _ = accepted(max_error=0.03)
-    assert (found & (given != truth)).sum() / found.sum() == pytest.approx(0.03, abs=0.006)
-    assert accepted(max_error=0.5)[0].all()
-    assert accepted()[0].all()
+    trial = try_rules(max_error=0.03)
+    error_rate = trial.is_accepted_wrongly.sum() / trial.is_accepted.sum()
+    assert error_rate == pytest.approx(0.03, abs=0.006)
+
+
+def test_a_loose_bound_or_none_accepts_everything():
+    assert try_rules(max_error=0.5).is_accepted.all()
+    assert try_rules().is_accepted.all()
 
 
 def surely_cracked(count):
@@ -71,7 +89,7 @@ def test_a_bound_on_misses_is_kept_or_refused_and_a_stored_one_is_kept_by_review
 @pytest.mark.parametrize(("count", "is_short"), [(18, True), (19, False)])
 def test_with_too_few_examples_a_bound_on_errors_reviews_everything(count, is_short):
     rule = Rule.fit(DecisionOptions(max_error=0.05), surely_cracked(count), CLASSES)
-    assert [" 19 " in each for each in rule.shortfalls] == [True] * is_short
+    assert [" 19 " in each for each in rule.shortfalls] == ([True] if is_short else [])
     decisions = rule.decide(np.eye(3, dtype="f")[[1, 1]], np.array([0.99, 0.995]), CLASSES)
     assert decisions.tolist() == ["review" if is_short else "accept", "unknown"]
 
@@ -79,11 +97,8 @@ def test_with_too_few_examples_a_bound_on_errors_reviews_everything(count, is_sh
 def test_novelty_is_uniform_on_ordinary_images_and_high_on_each_kind_of_stranger():
     def images(seed):
         margins, labels = outcomes(seed, 2000)
-        return (
-            (np.random.default_rng(seed).normal(size=(2000, 30)) + np.eye(30)[labels]).astype("f"),
-            margins,
-            labels,
-        )
+        summaries = np.random.default_rng(seed).normal(size=(2000, 30)) + np.eye(30)[labels]
+        return summaries.astype("f"), margins, labels
 
     summaries, margins, labels = images(0)
     rows = np.arange(2000)
@@ -92,9 +107,8 @@ def test_novelty_is_uniform_on_ordinary_images_and_high_on_each_kind_of_stranger
     )
     summaries, margins, _ = images(1)
     steps = [0.1, 0.5, 0.9, 0.99]
-    assert [np.mean(novelty(summaries, margins) < s) for s in steps] == pytest.approx(
-        steps, abs=0.03
-    )
+    shares_below = [np.mean(novelty(summaries, margins) < step) for step in steps]
+    assert shares_below == pytest.approx(steps, abs=0.03)
     assert np.median(novelty(summaries, margins - 4)) > 0.99
     assert novelty(5 * summaries, margins + 4).min() > 0.99
 
@@ -121,7 +135,8 @@ def test_tags_figures_and_thresholds_equal_scikit_learns():
     margins = (random.normal(size=truth.shape) + 2 * truth).astype("f")
     given = margins > best_thresholds(margins, truth)
     shares = tag_probabilities(margins, 2)
-    sums = add(*(tag_sums(truth[r], given[r], shares[r]) for r in (slice(200), slice(200, None))))
+    parts = [slice(200), slice(200, None)]
+    sums = add(*(tag_sums(truth[rows], given[rows], shares[rows]) for rows in parts))
     found = summarise_tags(CLASSES, [sums])
     assert found["mean_average_precision"] == pytest.approx(
         average_precision_score(truth, margins), abs=2e-3

@@ -80,18 +80,21 @@ def test_an_empty_sample_names_the_descriptor():
         learn(POINTS[:0], c={})
 
 
+def mean_log_likelihood(points, mixture):
+    _, total = moments(points, mixture, np.zeros(len(points), np.int32), 1)
+    return total / len(points)
+
+
 def test_the_mixture_is_as_likely_as_scikit_learns():
     points = POINTS / np.float32(512)
-    groups = np.zeros(len(POINTS), np.int32)
     theirs = GaussianMixture(8, covariance_type="diag", random_state=0).fit(points)
     same = Dictionary(
         *(p.astype("f") for p in (theirs.means_, theirs.covariances_, theirs.weights_))
     )
-    assert moments(points, same, groups, 1)[1] / len(points) == pytest.approx(
-        theirs.score(points), abs=1e-3
-    )
-    ours = learn(c={"words": 8, "encoder": "fisher"})[0]["c"]
-    assert moments(points, ours, groups, 1)[1] / len(points) > theirs.score(points) - 0.25
+    assert mean_log_likelihood(points, same) == pytest.approx(theirs.score(points), abs=1e-3)
+    dictionaries, _ = learn(c={"words": 8, "encoder": "fisher"})
+    ours = dictionaries["c"]
+    assert mean_log_likelihood(points, ours) > theirs.score(points) - 0.25
 
 
 @pytest.mark.parametrize("whiten", [False, True])

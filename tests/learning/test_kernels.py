@@ -12,7 +12,8 @@ BY_KIND = {kernel().kind: kernel() for kernel in get_args(AnyKernel)}
 
 
 def histograms(random, count, length, norm):
-    values = random.random((count, length)) * (random.random((count, length)) < 0.6)
+    values = random.random((count, length))
+    values[random.random((count, length)) >= 0.6] = 0
     values[:, 0] += 0.01
     return pack(values / np.linalg.norm(values, norm, axis=1, keepdims=True))
 

@@ -15,7 +15,9 @@ from tests.support.commands import ROOT
 def descriptors(random, count, dimensions):
     values = random.random((count, dimensions)) ** 3
     values *= 512 / np.linalg.norm(values, axis=1, keepdims=True)
-    return np.minimum(values * (random.random((count, 1)) > 0.2), 255).astype(np.uint8)
+    is_blank = random.random(count) <= 0.2
+    values[is_blank] = 0
+    return np.minimum(values, 255).astype(np.uint8)
 
 
 def byte_case(seed):

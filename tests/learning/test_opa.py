@@ -51,9 +51,8 @@ def test_cross_validation_picks_the_aggressiveness_that_orders_most_triplets():
     differences = np.random.default_rng(0).normal([0.1, 0.01], 0.1, (3000, 2))
     similarities = np.vstack([differences, np.zeros_like(differences)])
     options = WeightOptions(aggressiveness=[1e-9, 1e-2])
-    assert (
-        choose_weights(similarities, triplets, np.arange(60) // 20, options).aggressiveness == 1e-2
-    )
+    chosen = choose_weights(similarities, triplets, np.arange(60) // 20, options)
+    assert chosen.aggressiveness == 1e-2
 
 
 @pytest.mark.slow

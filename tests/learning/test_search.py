@@ -23,10 +23,11 @@ def test_exact_search_equals_a_sort(monkeypatch):
 def test_a_shard_finds_the_nearest_even_with_no_clusters():
     members = vectors(0, 5000)
     queries = vectors(1, 50)
-    found = nearest.open_faiss(nearest.build_faiss(members))(queries, 10)
-    expected = nearest.exactly(members, queries, 10)
-    assert np.mean(found[1][:, :, None] == expected[1][:, None]) * 10 >= 0.98
-    assert found[0][:, 0] == pytest.approx(expected[0][:, 0], abs=1e-3)
+    similarities, places = nearest.open_faiss(nearest.build_faiss(members))(queries, 10)
+    exact_similarities, exact_places = nearest.exactly(members, queries, 10)
+    recall = np.mean(places[:, :, None] == exact_places[:, None]) * 10
+    assert recall >= 0.98
+    assert similarities[:, 0] == pytest.approx(exact_similarities[:, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -39,9 +40,9 @@ def test_neighbours_by_age_equal_a_sort_of_each_seekers_own(seed, monkeypatch):
     added = random.integers(4, size=70)
     similarities, places = nearest_by_age(whole[:50], added[:50], whole[50:], added[50:], 5)
     for n, products in enumerate(whole[50:].astype(int) @ whole[:50].T.astype(int)):
-        for side, is_allowed in enumerate(
-            [added[:50] < added[50 + n], added[:50] == added[50 + n]]
-        ):
+        is_older = added[:50] < added[50 + n]
+        is_as_old = added[:50] == added[50 + n]
+        for side, is_allowed in enumerate([is_older, is_as_old]):
             best = sorted(np.flatnonzero(is_allowed), key=lambda m, p=products: -p[m])[:5]
             assert places[n, side].tolist() == best + [-1] * (5 - len(best))
             assert (similarities[n, side, : len(best)] * ONE**2).tolist() == products[best].tolist()
@@ -51,7 +52,8 @@ def test_a_crowded_cell_is_cut_and_no_other(monkeypatch):
     monkeypatch.setattr("spark_bovw.learning.search.copies._CROWDED", 100_000)
     sample = np.vstack([np.repeat(vectors(1, 1), 1000, axis=0), vectors(0, 1000)])
     keys = np.random.default_rng(0).integers(1 << 63, size=2000, dtype=np.uint64)
-    sizes = np.unique(Cells.fit(sample, 1_000_000, 0).of(sample, keys)[:, 0], return_counts=True)[1]
+    cells = Cells.fit(sample, 1_000_000, 0).of(sample, keys)[:, 0]
+    _, sizes = np.unique(cells, return_counts=True)
     assert len(sizes) == 39 + 6
     assert sizes.max() < 220
 
@@ -73,9 +75,8 @@ def test_components_equal_the_closure(seed):
     reach = np.eye(40)
     reach[left, right] = reach[right, left] = 1
     closure = np.linalg.matrix_power(reach, 40) > 0
-    assert (
-        last_connected(left, right, 40).tolist() == (closure * np.arange(40)).max(axis=1).tolist()
-    )
+    expected = [np.flatnonzero(is_reached).max() for is_reached in closure]
+    assert last_connected(left, right, 40).tolist() == expected
 
 
 def test_picks_cover_every_cluster_and_are_distinct():

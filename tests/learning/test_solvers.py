@@ -48,23 +48,25 @@ def exact(encodings, labels, **options):
 
 
 def scalable(*arguments, **options):
-    return solved(*arguments, **options)[0]
+    classifier, _ = scalable_with_progress(*arguments, **options)
+    return classifier
 
 
-def solved(encodings, labels, weights=WEIGHTS, **options):
+def scalable_with_progress(encodings, labels, weights=WEIGHTS, **options):
     parts = np.array_split(np.arange(len(labels)), 3)
     batches = [
         scalable_svm.TrainingBatch(
-            select(encodings, r), labels[r], r % 7 == 0, np.where(r % 7 == 0, r, -1)
+            select(encodings, rows), labels[rows], rows % 7 == 0, np.where(rows % 7 == 0, rows, -1)
         )
-        for r in parts
+        for rows in parts
     ]
     sample = select(encodings, slice(200))
     sizes = as_mask(labels, class_count(labels)).sum(axis=0)
     options = ClassifierOptions(**options)
-    return scalable_svm.train(
+    classifier, _, progress = scalable_svm.train(
         LocalPartitions(batches), sample, sizes, KERNELS, weights, options, len(labels)
-    )[::2]
+    )
+    return classifier, progress
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -76,9 +78,8 @@ def test_the_exact_classifier_predicts_what_scikit_learn_does(scheme, classes):
     theirs = OneVsRestClassifier(theirs) if scheme == "one_vs_rest" else theirs
     expected = theirs.fit(fused(training, training), labels).predict(fused(test, training))
     found = exact(training, labels, scheme=scheme).margins(test).argmax(axis=1)
-    assert np.mean(found == expected) >= (
-        0.96 if scheme == "one_vs_one" else 1
-    )  # Ties of votes differ.
+    least_agreement = 0.96 if scheme == "one_vs_one" else 1  # Ties of votes differ.
+    assert np.mean(found == expected) >= least_agreement
     assert 0.5 < np.mean(found == labels) < 1
 
 
@@ -97,10 +98,9 @@ def test_the_scalable_solver_matches_the_exact_one_and_keeps_no_images():
     training, test = problem(labels)
     big = scalable(training, labels)
     small = scalable(select(training, slice(300)), labels[:300])
-    found = [
-        np.mean(c.margins(test).argmax(axis=1) == labels) for c in (big, exact(training, labels))
-    ]
-    assert found[0] > found[1] - 0.01
+    scalable_accuracy = np.mean(big.margins(test).argmax(axis=1) == labels)
+    exact_accuracy = np.mean(exact(training, labels).margins(test).argmax(axis=1) == labels)
+    assert scalable_accuracy > exact_accuracy - 0.01
     assert not big.support
     assert [p.shape for p in big.planes.values()] == [p.shape for p in small.planes.values()]
 
@@ -123,14 +123,12 @@ def test_c_is_chosen_on_held_out_training_images(solver):
 def test_balanced_weights_find_the_rare_class(solver):
     labels = (np.arange(600) % 20 == 1).astype(int)
     training, test = problem(labels, noise=4)
-    plain, balanced = (
-        solver(training, labels, c=1, class_weight=way)
-        .margins(test)[labels == 1]
-        .argmax(axis=1)
-        .mean()
-        for way in ("none", "balanced")
-    )
-    assert balanced > plain + 0.3
+
+    def rare_recall(class_weight):
+        classifier = solver(training, labels, c=1, class_weight=class_weight)
+        return classifier.margins(test)[labels == 1].argmax(axis=1).mean()
+
+    assert rare_recall("balanced") > rare_recall("none") + 0.3
 
 
 @pytest.mark.parametrize("solver", [exact, scalable])
@@ -166,13 +164,13 @@ def test_the_last_rounds_learn_from_the_held_out_images(rounds):
     labels = np.arange(210) % 3
     training, test = problem(labels)
     relabelled = np.where(np.arange(210) % 7 == 0, (labels + 1) % 3, labels)  # Only those held out.
-    (first, progress), (second, _) = (
-        solved(training, each, max_rounds=rounds) for each in (labels, relabelled)
-    )
+    first, progress = scalable_with_progress(training, labels, max_rounds=rounds)
+    second = scalable(training, relabelled, max_rounds=rounds)
     assert np.abs(first.margins(test) - second.margins(test)).max() > 0.01
     assert progress.rounds == rounds
     assert not progress.has_converged
-    assert solved(training, labels, max_rounds=300)[1].has_converged
+    _, longer = scalable_with_progress(training, labels, max_rounds=300)
+    assert longer.has_converged
 
 
 @pytest.mark.parametrize("sizes", [[40, 40, 40], [300, 12, 6], [10] * 20])
@@ -180,14 +178,14 @@ def test_the_intervals_hold_the_true_accuracy_19_times_in_20(sizes):
     random = np.random.default_rng(0)
     sizes = np.array(sizes)
     recalls = np.linspace(0.9, 0.6, len(sizes))
-    held = []
+    hits = {"accuracy": 0, "mean_class_accuracy": 0}
     truths = {"accuracy": recalls @ sizes / sizes.sum(), "mean_class_accuracy": recalls.mean()}
     for right in random.binomial(sizes, recalls, (2000, len(sizes))):
         found = accuracies([np.diag(right) + np.roll(np.diag(sizes - right), 1, axis=1)])
-        held.append(
-            [found[f"{k}_interval"][0] <= v <= found[f"{k}_interval"][1] for k, v in truths.items()]
-        )
-    assert np.mean(held, axis=0) == pytest.approx(0.955, abs=0.025)
+        for name, truth in truths.items():
+            low, high = found[f"{name}_interval"]
+            hits[name] += low <= truth <= high
+    assert [count / 2000 for count in hits.values()] == pytest.approx(0.955, abs=0.025)
 
 
 @pytest.mark.parametrize("solver", [exact, scalable, partial(exact, scheme="one_vs_one")])

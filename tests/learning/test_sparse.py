@@ -57,7 +57,8 @@ def test_repeated_words_cost_nothing():
 
 def test_the_dictionary_is_as_good_as_scikit_learns():
     random = np.random.default_rng(0)
-    mixes = random.normal(size=(2000, 16)) * (random.random((2000, 16)) < 0.15)
+    mixes = random.normal(size=(2000, 16))
+    mixes[random.random((2000, 16)) >= 0.15] = 0
     points = at_unit_length(mixes @ directions(2, 16)).astype("f")
     coder = SparseCoder(directions(3, 20), 0.1)
     for _ in range(30):
@@ -77,6 +78,8 @@ def test_a_cell_holds_each_words_largest_coefficient(count):
     frames = np.random.default_rng(0).random((60, 3), "f")
     pyramid = pyramid_of(grids)
     expected = literal.pool(np.abs(theirs(points, words, 0.15)), frames, grids, np.maximum)
+    if count == 0:
+        expected = np.zeros_like(expected)
     bag = Bag(points[:count], pyramid.locate(frames[:count]), None)
     found = Sparse().pool(bag, Dictionary(words), pyramid)
-    assert found == pytest.approx(expected * bool(count), abs=2e-3)
+    assert found == pytest.approx(expected, abs=2e-3)

@@ -65,7 +65,12 @@ def test_one_pass_serves_all_channels(monkeypatch):
     tiny = recipe(TINY_DINOV2)
     passes = []
     run = Network._run
-    monkeypatch.setattr(Network, "_run", lambda *given: passes.append(1) or run(*given))
+
+    def counted_run(*arguments):
+        passes.append(arguments)
+        return run(*arguments)
+
+    monkeypatch.setattr(Network, "_run", counted_run)
     assert len(describe(tiny, stripes(0, 0))) == 2
     assert len(passes) == 1
 

@@ -22,14 +22,11 @@ FOLDER = Location.parse(BUILD / "siglip")
 def test_the_published_teacher_gives_the_librarys_tokens_and_vectors(tmp_path):
     theirs = np.load(ROOT / "tests/fixtures/siglip/reference.npz")
     files = (FOLDER / name for name in ("config.json", "model.safetensors", towers.PIECES))
-    assert (
-        tuple(map(sources._sha256, files))
-        == sources.PINNED["google/siglip-base-patch16-224"].hashes
-    )
+    pinned = sources.PINNED["google/siglip-base-patch16-224"]
+    assert tuple(map(sources._sha256, files)) == pinned.hashes
     teacher = towers.Teacher(Location.parse(write_folder(tmp_path, teacher_files(str(FOLDER)))))
-    assert [teacher.reader().tokens(phrase).tolist() for phrase in PHRASES] == theirs[
-        "tokens"
-    ].tolist()
+    tokens = [teacher.reader().tokens(phrase).tolist() for phrase in PHRASES]
+    assert tokens == theirs["tokens"].tolist()
     assert (teacher.reader()(PHRASES) * at_unit_length(theirs["phrases"])).sum(axis=1).min() > 0.999
     assert teacher.describe(picture()) @ at_unit_length(theirs["image"])[0] > 0.95
 

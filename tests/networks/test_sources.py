@@ -61,19 +61,24 @@ def test_the_pinned_revision_is_fetched_once_and_verified(tmp_path):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")}
         environment |= {"HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
-        outcomes = []
-        tiny = [sha256(DINOV2 / name) for name in ("config.json", "model.safetensors")]
-        for hub.is_down, hashes in ((True, tiny), (False, tiny), (True, tiny), (True, [])):
+
+        def prepare(hashes, *, is_down):
+            hub.is_down = is_down
             hub.asked = []
             command = [sys.executable, "-c", PREPARE, *hashes]
-            outcomes.append(
-                subprocess.run(command, env=environment, capture_output=True, text=True)
-            )
+            return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+        tiny = [sha256(DINOV2 / name) for name in ("config.json", "model.safetensors")]
+        unreachable = prepare(tiny, is_down=True)
+        fetched = prepare(tiny, is_down=False)
+        cached = prepare(tiny, is_down=True)
+        with_published_hashes = prepare([], is_down=True)
         hub.shutdown()
-    assert "Download config.json and model.safetensors from" in outcomes[0].stderr
+    assert "Download config.json and model.safetensors from" in unreachable.stderr
     expected = prepared(TINY_DINOV2).networks["dino"].sha256
-    assert [each.stdout.strip() for each in outcomes[1:3]] == [expected] * 2
-    assert "is not the published file" in outcomes[3].stderr
+    assert fetched.stdout.strip() == expected
+    assert cached.stdout.strip() == expected
+    assert "is not the published file" in with_published_hashes.stderr
     assert hub.asked == []
 
 

@@ -93,13 +93,10 @@ def test_guesses_find_what_the_examples_show_and_a_rare_thing_is_taught(
     monkeypatch.setattr("spark_bovw.learning.search.nearest.LEAST_VECTORS", 50)
     assert indexed(collection(30) | RARE, 12)["taught"] == 12
     assert {label_of(row["image_id"]) for row in found(tmp_path, "across", top=30)} == {"across"}
-    assert "rare" in {
-        label_of(r["image_id"]) for r in found(tmp_path, "rare", top=3) if r["seen"] == "true"
-    }
-    assert (
-        "no image matches 'tractor' well"
-        in cli("similar", index=tmp_path / "index", text="tractor").stderr
-    )
+    seen = [row for row in found(tmp_path, "rare", top=3) if row["seen"] == "true"]
+    assert "rare" in {label_of(row["image_id"]) for row in seen}
+    unmatched = cli("similar", index=tmp_path / "index", text="tractor")
+    assert "no image matches 'tractor' well" in unmatched.stderr
 
 
 def test_phrases_and_examples_take_turns(indexed, files, tmp_path):
@@ -144,10 +141,8 @@ def test_phrases_with_the_same_best_images_share_them(place):
 
 
 def test_a_list_too_short_for_every_phrase_is_refused(place):
-    assert (
-        "--top is 2"
-        in cli("similar", index=place / "index", text=list(CLASSES), top=2, expect=2).stderr
-    )
+    refusal = cli("similar", index=place / "index", text=list(CLASSES), top=2, expect=2)
+    assert "--top is 2" in refusal.stderr
 
 
 @pytest.mark.parametrize("phrase", ["not slant", "stripes without slant"])
@@ -280,5 +275,6 @@ def test_without_words_each_command_says_how_to_add_them(source, archive, tmp_pa
 
 
 def test_a_class_name_is_read_as_its_words():
-    found = [as_phrase(name)[13:] for name in ("living_room", "LivingRoom", "iPhone", "TV")]
-    assert found == ["living room", "Living Room", "iPhone", "TV"]
+    phrases = [as_phrase(name) for name in ("living_room", "LivingRoom", "iPhone", "TV")]
+    words = [phrase.removeprefix("a photo of a ") for phrase in phrases]
+    assert words == ["living room", "Living Room", "iPhone", "TV"]

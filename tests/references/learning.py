@@ -7,16 +7,22 @@ def squared_distances(points, words):
     return np.square(points[:, None].astype(float) - words[None]).sum(axis=2)
 
 
+def shape_of(grid):
+    rows, columns = grid.split("x")
+    return int(rows), int(columns)
+
+
 def cells_of(x, y, grids):
     """The number of each cell that holds the point."""
     first = 0
-    for rows, columns in (map(int, grid.split("x")) for grid in grids):
+    for rows, columns in map(shape_of, grids):
         yield first + min(int(y * rows), rows - 1) * columns + min(int(x * columns), columns - 1)
         first += rows * columns
 
 
 def pool(codes, frames, grids, combine=np.add):
-    cells = np.zeros((sum(np.prod(list(map(int, g.split("x")))) for g in grids), codes.shape[1]))
+    cell_count = sum(rows * columns for rows, columns in map(shape_of, grids))
+    cells = np.zeros((cell_count, codes.shape[1]))
     for code, (x, y, _) in zip(codes, frames, strict=True):
         for cell in cells_of(x, y, grids):
             cells[cell] = combine(cells[cell], code)
@@ -60,7 +66,9 @@ KERNELS = {
 
 def opa(differences, c, *, stabilised):
     deviations = differences.std(axis=0) if stabilised else 1
-    kept = (differences.mean(axis=0) > 0.03 * deviations) | (not stabilised)
+    kept = np.ones(differences.shape[1])
+    if stabilised:
+        kept = np.where(differences.mean(axis=0) > 0.03 * deviations, 1.0, 0.0)
     eta = kept / kept.sum()
     iterates = []
     for v in differences * kept / deviations:

@@ -43,9 +43,8 @@ def test_the_command_draws_an_image_from_inside_a_shard(model, files, tmp_path):
     image = f"{write_tar(tmp_path / 's.tar', files)}!down/001.png"
     assert "down: probability" in cli("explain", image=image, hog=True, **options).stdout
     assert Image.open(tmp_path / "why.png").width > 3 * 480
-    assert (
-        "did you mean down" in cli("explain", image=image, label="dwn", expect=2, **options).stderr
-    )
+    misspelt = cli("explain", image=image, label="dwn", expect=2, **options)
+    assert "did you mean down" in misspelt.stderr
     assert "missing" in cli("explain", image=f"{image}x", expect=2, **options).stderr
 
 

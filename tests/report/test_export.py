@@ -35,8 +35,11 @@ def test_no_cell_is_a_formula_and_the_corrected_file_trains(scored, tmp_path):
     assert [labels.count(label) for label in (*LABELS, "mended", None)] == [6, 5, 6, 1, 1]
 
 
-def test_filters(scored, tmp_path):
+def test_a_label_chooses_its_rows(scored, tmp_path):
     assert [row["label"] for row in export(scored, tmp_path / "a.csv", label="007")] == ["'007"] * 6
+
+
+def test_the_least_confident_are_chosen_by_count_or_by_probability(scored, tmp_path):
     ranked = sorted(
         (r["probability"], r["location"])
         for r in rows(scored / "predictions").values()
@@ -44,16 +47,18 @@ def test_filters(scored, tmp_path):
     )
     least = export(scored, tmp_path / "b.csv", least_confident=4)
     assert list(located(tmp_path / "b.csv")) == [location for _, location in ranked[:4]]
-    assert export(scored, tmp_path / "c.csv", below=ranked[4][0]) == least
-    assert (
-        "did you mean 007"
-        in cli("export", predictions=scored, out=tmp_path / "d.csv", label="07", expect=2).stderr
-    )
+    fifth_probability, _ = ranked[4]
+    assert export(scored, tmp_path / "c.csv", below=fifth_probability) == least
+
+
+def test_a_misspelt_label_gets_the_nearest(scored, tmp_path):
+    refusal = cli("export", predictions=scored, out=tmp_path / "d.csv", label="07", expect=2)
+    assert "did you mean 007" in refusal.stderr
 
 
 def test_a_runs_test_predictions_come_with_their_true_labels(finished, tmp_path):
     tested = rows(finished / "test_predictions.parquet").values()
     export(finished, tmp_path / "a.csv")
-    assert [
-        (path, r["label"], r["true_label"]) for path, r in located(tmp_path / "a.csv").items()
-    ] == [(r["location"], r["label"], r["true_label"]) for r in tested]
+    listed = located(tmp_path / "a.csv")
+    exported = [(path, row["label"], row["true_label"]) for path, row in listed.items()]
+    assert exported == [(row["location"], row["label"], row["true_label"]) for row in tested]

@@ -28,8 +28,9 @@ SECTIONS = (
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     files = collection(12, HOSTILE)
-    misfiled = collection(5, HOSTILE, seed=1).items()
-    files |= {f"{HOSTILE[0]}/<b>{n}.png": d for n, (p, d) in enumerate(misfiled) if HOSTILE[1] in p}
+    for number, (path, data) in enumerate(collection(5, HOSTILE, seed=1).items()):
+        if HOSTILE[1] in path:  # These are filed under another class.
+            files[f"{HOSTILE[0]}/<b>{number}.png"] = data
     write_folder(folder / "images", files | {f"{HOSTILE[2]}/<i>.jpg": b""})
     train(folder / "images", folder / "out", "split={repeats=2,test_fraction=0.6}")
     return folder / "out"
@@ -50,9 +51,8 @@ def test_a_browser_shows_every_part_and_users_text_stays_text(run):
 def test_report_rebuilds_the_same_page_and_survives_the_archives_loss(run, tmp_path):
     out = shutil.copytree(run, tmp_path / "out", ignore=shutil.ignore_patterns("stages", "*.html"))
     cli("report", out=out)
-    assert (out / "report.html").read_bytes() == (run / "report.html").read_bytes().replace(
-        bytes(run), bytes(out)
-    )
+    expected = (run / "report.html").read_bytes().replace(bytes(run), bytes(out))
+    assert (out / "report.html").read_bytes() == expected
     record = (out / "run.json").read_text()
     (out / "run.json").write_text(
         record.replace(str(run.parent / "images"), str(tmp_path / "gone"))

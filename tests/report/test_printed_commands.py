@@ -89,9 +89,8 @@ def check_review(options, stdout, project):
 def check_audit(options, stdout, project):
     page = text_of(Path(options["out"][0]) / "audit.html")
     for flag, limit in (each.removeprefix("audit.").split("=") for each in options["set"]):
-        assert float(re.search(rf"<h2>{flag} ·.*?threshold is ([\d.]+)\.", page, re.S)[1]) == float(
-            limit
-        )
+        shown = re.search(rf"<h2>{flag} ·.*?threshold is ([\d.]+)\.", page, re.S)[1]
+        assert float(shown) == float(limit)
 
 
 def check_predict(options, stdout, project):

@@ -85,7 +85,8 @@ def test_s3_takes_a_profile_and_follows_a_bucket_to_its_region(server, tmp_path,
     server.answers.append((301, {"x-amz-bucket-region": "eu-north-1"}, b""))
     assert Location.parse("s3://bucket/a").read() == b"data"
     scopes = [r.headers["Authorization"].partition("=")[2].split("/") for r in server.asked]
-    assert [scope[0:3:2] for scope in scopes] == [["MINE", "eu-west-1"], ["MINE", "eu-north-1"]]
+    signed = [(key, region) for key, _date, region, *_rest in scopes]
+    assert signed == [("MINE", "eu-west-1"), ("MINE", "eu-north-1")]
     monkeypatch.setenv("AWS_PROFILE", "absent")
     with pytest.raises(InputError, match="absent"):
         Location.parse("s3://other/a").read()

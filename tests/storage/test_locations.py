@@ -135,7 +135,12 @@ def test_a_token_is_in_no_message(monkeypatch):
 
 def test_a_name_node_with_no_port_is_sought_at_the_usual_one(monkeypatch):
     asked = []
-    monkeypatch.setattr(hdfs, "Client", lambda url: asked.append(url) or Client(url))
+
+    def client(url):
+        asked.append(url)
+        return Client(url)
+
+    monkeypatch.setattr(hdfs, "Client", client)
     hdfs.connect(Address("hdfs", "", "127.0.0.1", ""))  # No call is made until it is used.
     assert asked[-1] == "hdfs://127.0.0.1:8020"
 

@@ -47,18 +47,16 @@ def test_a_first_write_is_refused_where_our_names_are_taken(
     if name.endswith(".parquet"):
         pq.write_table(pa.table({"image_id": ["mine"]}), tmp_path / name)
     options = {
-        "images": archive,
-        "out": tmp_path,
-        "model": None if command in ("run", "index") else model,
+        "run": {"images": archive, "out": tmp_path},
+        "index": {"images": archive, "out": tmp_path},
+        "predict": {"images": archive, "out": tmp_path, "model": model},
+        "evaluate": {"images": archive, "out": tmp_path, "model": model},
+        "publish": {"model": model, "to": tmp_path},
+        "demo": {"out": tmp_path},
     }
-    options = {"publish": {"model": model, "to": tmp_path}, "demo": {"out": tmp_path}}.get(
-        command, options
-    )
     before = snapshot(tmp_path)
-    assert (
-        f"{tmp_path / name.split('/')[0]} was not written by"
-        in cli(command, expect=2, **options).stderr
-    )
+    refusal = cli(command, expect=2, **options[command])
+    assert f"{tmp_path / name.split('/')[0]} was not written by" in refusal.stderr
     assert snapshot(tmp_path) == before
 
 
@@ -72,9 +70,8 @@ def test_a_file_that_took_the_place_of_ours_is_kept(archive, finished, tmp_path)
     out = write_folder(shutil.copytree(finished, tmp_path / "out"), {"report.html": b"my notes"})
     assert "was not written by" in train(archive, out, expect=2).stderr
     assert "was not written by" in cli("report", out=out, expect=2).stderr
-    assert (
-        "earlier run output" in cli("evaluate", model=out, images=archive, out=out, expect=2).stderr
-    )
+    refusal = cli("evaluate", model=out, images=archive, out=out, expect=2)
+    assert "earlier run output" in refusal.stderr
 
 
 def test_what_users_add_to_our_folders_stays(archive, finished, tmp_path):
@@ -93,10 +90,8 @@ def test_an_output_never_covers_an_input_even_through_a_link(files, model, tmp_p
     before = snapshot(scans)
     image = "ledger/down/000.png"
     for out in (scans, link):
-        assert (
-            "is an input"
-            in cli("predict", model=model, images=scans / "ledger", out=out, expect=2).stderr
-        )
+        refusal = cli("predict", model=model, images=scans / "ledger", out=out, expect=2)
+        assert "is an input" in refusal.stderr
         assert "must differ" in train(scans, out, expect=2).stderr
         refusal = cli("explain", model=model, image=scans / image, out=out / image, expect=2)
         assert "would alter the input" in refusal.stderr

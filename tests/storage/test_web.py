@@ -57,6 +57,10 @@ def test_each_way_of_failing_is_a_rejected_row(tmp_path):
             time.sleep(0.1)
             yield bytes([byte])
 
+    def late():
+        time.sleep(2)
+        return 200, {}, PNG
+
     answers = {
         "/a//b%20c.png": lambda: (200, {}, PNG),
         "/moved": lambda: (302, {"Location": "/a//b%20c.png"}, b""),
@@ -67,7 +71,7 @@ def test_each_way_of_failing_is_a_rejected_row(tmp_path):
         "/cut": lambda: (200, {"Content-Length": len(PNG)}, PNG[:99]),
         "/loop": lambda: (302, {"Location": "/loop"}, b""),
         "/file": lambda: (302, {"Location": "file:///etc/passwd"}, b""),
-        "/silent": lambda: time.sleep(2) or (200, {}, PNG),
+        "/silent": late,
         "/slow": lambda: (200, {}, drip()),
         "/endless": lambda: (200, {}, repeat(PNG)),
     }

@@ -45,14 +45,17 @@ def survey(path, **options):
         found = [entry for file in archive.few_files(options) for entry in reader.entries(file)]
         layout = reading(path, **options.plain()).layout
         found = [layout.labelled(entry, options) for entry in found]
-        judged = [
-            reader.attempt(e, lambda d: Preparation().pixels(d, colour=False))[0] for e in found
-        ]
-    return {entry.image_id: entry for entry in judged}
+        attempts = [reader.attempt(entry, _decode) for entry in found]
+    return {verdict.image_id: verdict for verdict, _ in attempts}
+
+
+def _decode(data):
+    return Preparation().pixels(data, colour=False)
 
 
 def labels(path, **options):
-    return {i: (e.label, e.split) for i, e in survey(path, **options).items() if e.status == "ok"}
+    entries = survey(path, **options).values()
+    return {each.image_id: (each.label, each.split) for each in entries if each.status == "ok"}
 
 
 def reasons(path, **options):

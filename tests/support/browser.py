@@ -37,11 +37,20 @@ def launched(name):
 def shown(browser, file, width=1280, height=720):
     """The page, which may raise no error, open no dialog and fetch nothing."""
     faults = []
+
+    def on_dialog(dialog):
+        dialog.dismiss()
+        faults.append(dialog.message)
+
+    def on_console(line):
+        if line.type == "error":
+            faults.append(line.text)
+
     with browser.new_context(viewport={"width": width, "height": height}) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.dismiss() or dialog.message))
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("dialog", on_dialog)
+        page.on("console", on_console)
         page.goto(file.as_uri())
         yield page
         assert page.evaluate("document.documentElement.scrollWidth") <= width

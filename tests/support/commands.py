@@ -36,12 +36,25 @@ def arguments(command, *settings, **options):
     """`settings` are KEY=VALUE; `options` become flags."""
     words = [command]
     for name, value in options.items():
-        for each in value if isinstance(value, list) else [value] * (value is not None):
-            words += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
-    return words + [word for setting in settings for word in ("--set", setting)]
+        words += _as_flags(f"--{name.replace('_', '-')}", value)
+    for setting in settings:
+        words += ["--set", setting]
+    return words
 
 
-def cli(command, *settings, expect=0, **options):
+def _as_flags(flag, value):
+    """None leaves the flag out, True gives it alone, and a list repeats it."""
+    if value is None:
+        return []
+    if value is True:
+        return [flag]
+    if isinstance(value, list):
+        return [word for each in value for word in _as_flags(flag, each)]
+    return [flag, str(value)]
+
+
+def attempt(command, *settings, **options):
+    """Run a command, whatever its exit status."""
     stdout = io.StringIO()
     stderr = io.StringIO()
     status = 0
@@ -50,8 +63,13 @@ def cli(command, *settings, expect=0, **options):
             main(arguments(command, *settings, **options))
         except SystemExit as exit_:
             status = exit_.code
-    assert status == expect, stderr.getvalue()
     return Outcome(status, stdout.getvalue(), stderr.getvalue())
+
+
+def cli(command, *settings, expect=0, **options):
+    outcome = attempt(command, *settings, **options)
+    assert outcome.status == expect, outcome.stderr
+    return outcome
 
 
 def train(images, out, *settings, command="run", config=TINY, **options):

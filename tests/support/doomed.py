@@ -29,7 +29,9 @@ def watch():
 
 def commit_unless_doomed(self, *facts):
     """A quick stage could finish between two looks."""
-    return die() if pattern.startswith(f"stages/{self.stage}/") else commit(self, *facts)
+    if pattern.startswith(f"stages/{self.stage}/"):
+        die()
+    return commit(self, *facts)
 
 
 Checkpoint.commit = commit_unless_doomed

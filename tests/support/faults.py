@@ -20,21 +20,24 @@ def failing_after(changes, folder, *, disk_is_full=False):
     write = Location.write
     delete = Location.delete
 
-    def guarded(change):
-        def attempt(place, *arguments):
-            is_counted = place.path.startswith(str(folder)) and (
-                change is write or not disk_is_full
-            )
-            if is_counted and (change is write or place.stat()) and next(made) >= changes:
-                if not disk_is_full:
-                    raise Killed
-                with place._access():
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            change(place, *arguments)
+    def fail_if_due(place):
+        if not place.path.startswith(str(folder)) or next(made) < changes:
+            return
+        if not disk_is_full:
+            raise Killed
+        with place._access():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-        return attempt
+    def failing_write(place, *arguments):
+        fail_if_due(place)
+        write(place, *arguments)
 
-    with in_one_process(), patch.multiple(Location, write=guarded(write), delete=guarded(delete)):
+    def failing_delete(place, *arguments):
+        if not disk_is_full and place.stat():
+            fail_if_due(place)
+        delete(place, *arguments)
+
+    with in_one_process(), patch.multiple(Location, write=failing_write, delete=failing_delete):
         yield
 
 

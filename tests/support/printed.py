@@ -38,7 +38,8 @@ def paste(command, **placeholders):
     options = {}
     for word, following in zip(words, [*words[1:], "--"], strict=True):
         if word.startswith("--"):
-            options.setdefault(word[2:], []).append(following.startswith("--") or following)
+            value = True if following.startswith("--") else following
+            options.setdefault(word.removeprefix("--"), []).append(value)
     return Pasted(options, cli(name, **options).stdout)
 
 

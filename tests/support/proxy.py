@@ -19,7 +19,7 @@ def proxy(port, server_port, refusal):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if len(sent) < int(self.headers.get("Content-Length", 0)):  # The client has died.
                 raise ConnectionResetError
-            status, headers, body = refusal(self.command, unquote(self.path)) or self.asked(sent)
+            status, headers, body = refusal(self.command, unquote(self.path)) or self.forward(sent)
             if self.command != "HEAD" or "content-length" not in headers:
                 headers["content-length"] = len(body)
             self.send_response_only(status)
@@ -27,9 +27,10 @@ def proxy(port, server_port, refusal):
                 if name not in ("transfer-encoding", "connection"):
                     self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body * (self.command != "HEAD"))
+            if self.command != "HEAD":
+                self.wfile.write(body)
 
-        def asked(self, sent):
+        def forward(self, sent):
             with closing(HTTPConnection("127.0.0.1", server_port)) as server:
                 server.request(self.command, self.path, sent, dict(self.headers))
                 answer = server.getresponse()

@@ -84,7 +84,10 @@ def minio(folder):
     with serving(command, folder / "log", "API:", environment):
         client = _bucket(url)
         rules = [("Allow", "s3:*", "*"), ("Deny", "s3:GetObject", f"bucket/*{FORBIDDEN}*")]
-        policy = [{"Effect": e, "Action": a, "Resource": f"arn:aws:s3:::{r}"} for e, a, r in rules]
+        policy = [
+            {"Effect": effect, "Action": action, "Resource": f"arn:aws:s3:::{resource}"}
+            for effect, action, resource in rules
+        ]
         keys = boto3.client("sts", "us-east-1", endpoint_url=url, **_KEYS).assume_role(
             RoleArn="arn:minio:iam:::role/any",
             RoleSessionName="tests",
@@ -158,8 +161,9 @@ def gcs(folder):
         return status, {"content-type": "application/json"}, body
 
     def forbid(method, path):
-        is_refused = method == "GET" and FORBIDDEN in path.partition("?")[0]
-        return is_refused and error(403, "Caller does not have storage.objects.get access.")
+        if method == "GET" and FORBIDDEN in path.partition("?")[0]:
+            return error(403, "Caller does not have storage.objects.get access.")
+        return None
 
     def put(key, data, **more):
         upload = f"http://127.0.0.1:{port}/upload/storage/v1/b/bucket/o"
@@ -193,8 +197,9 @@ def azure(folder):
     key, other = (base64.b64encode(each * 32).decode() for each in (b"a", b"b"))
 
     def forbid(method, path):
-        is_refused = method in ("GET", "HEAD") and FORBIDDEN in path.partition("?")[0]
-        return is_refused and (403, {"x-ms-error-code": "AuthorizationPermissionMismatch"}, b"")
+        if method in ("GET", "HEAD") and FORBIDDEN in path.partition("?")[0]:
+            return 403, {"x-ms-error-code": "AuthorizationPermissionMismatch"}, b""
+        return None
 
     command = [BUILD / "azurite/node_modules/.bin/azurite-blob", "--blobPort", str(port)]
     command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]

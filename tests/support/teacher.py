@@ -11,11 +11,11 @@ from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.networks import towers
 
 WIDTH = 16
+_STRIPES_SIZE = (56, 48)
 ANGLES = {"across": 0, "down": np.pi / 3, "slant": 2 * np.pi / 3, "rare": np.pi / 2}
 
 
-def write_siglip(folder):
-    """One layer in each tower, with random weights."""
+def _weight_shapes():
     shapes = {"text_model.embeddings.token_embedding.weight": (40, WIDTH)}
     shapes["text_model.embeddings.position_embedding.weight"] = (32, WIDTH)
     shapes["vision_model.embeddings.position_embedding.weight"] = (16, WIDTH)
@@ -38,6 +38,12 @@ def write_siglip(folder):
             f"{name}.weight": (WIDTH,) * (1 if "norm" in name else 2),
             f"{name}.bias": (WIDTH,),
         }
+    return shapes
+
+
+def write_siglip(folder):
+    """One layer in each tower, with random weights."""
+    shapes = _weight_shapes()
     random = np.random.default_rng(0)
     folder.mkdir()
     weights = {name: random.normal(0, 0.3, shape).astype("f") for name, shape in shapes.items()}
@@ -62,22 +68,21 @@ def knowing_stripes(monkeypatch):
     """In this process, an image's vector says its stripes' angle, and so does an angle's name."""
 
     def describe(_, image):
-        down, across = np.gradient(np.asarray(image.convert("L").resize(_SOURCE), float))
-        return _at(np.angle(((across + 1j * down) ** 2).sum()) / 2)
+        down, across = np.gradient(np.asarray(image.convert("L").resize(_STRIPES_SIZE), float))
+        return _vector_of(np.angle(((across + 1j * down) ** 2).sum()) / 2)
 
     def read(_, phrases):
         angles = (ANGLES.get(phrase.split()[-1]) for phrase in phrases)
-        return np.array([np.eye(WIDTH, dtype="f")[-1] if a is None else _at(a) for a in angles])
+        return np.array(
+            [np.eye(WIDTH, dtype="f")[-1] if a is None else _vector_of(a) for a in angles]
+        )
 
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     monkeypatch.setattr(towers.Teacher, "describe", describe)
     monkeypatch.setattr(towers.PhraseReader, "__call__", read)
 
 
-_SOURCE = (56, 48)
-
-
-def _at(angle):
-    return at_unit_length(
-        np.pad(np.array([[np.cos(2 * angle), np.sin(2 * angle)]], "f"), ((0, 0), (0, WIDTH - 2)))
-    )[0]
+def _vector_of(angle):
+    vector = np.zeros((1, WIDTH), "f")
+    vector[0, :2] = np.cos(2 * angle), np.sin(2 * angle)
+    return at_unit_length(vector)[0]

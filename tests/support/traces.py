@@ -14,18 +14,29 @@ def files_with(folder, traces):
     """The files that hold any of these texts or bytes."""
     wanted = [each.encode() if isinstance(each, str) else each for each in traces]
     files = sorted(file for file in folder.rglob("*") if file.is_file())
-    found = (file for file in files for data in [_unpacked(file)] if any(w in data for w in wanted))
-    return [str(file.relative_to(folder)) for file in found]
+    found = []
+    for file in files:
+        data = _unpacked(file)
+        if any(trace in data for trace in wanted):
+            found.append(str(file.relative_to(folder)))
+    return found
 
 
 def stored_values(folder, hashes):
     """The bytes of these images' encodings, vectors and descriptors."""
-    tables = (pq.read_table(file) for file in folder.rglob("*.parquet") if file.is_file())
-    rows = (r for t in tables if {"hash", "values"} <= set(t.column_names) for r in t.to_pylist())
-    return {row["values"] for row in rows if row["hash"] in hashes}
+    values = set()
+    for file in folder.rglob("*.parquet"):
+        if not file.is_file():
+            continue
+        table = pq.read_table(file)
+        if {"hash", "values"} <= set(table.column_names):
+            values |= {row["values"] for row in table.to_pylist() if row["hash"] in hashes}
+    return values
 
 
 def _unpacked(file):
+    if file.name.startswith("arrays-"):  # A model's arrays are checked on their own.
+        return b""
     data = file.read_bytes()
     if file.suffix == ".parquet":
         cells = (
@@ -34,6 +45,6 @@ def _unpacked(file):
         data += b"\0".join(
             cell if isinstance(cell, bytes) else str(cell).encode() for cell in cells
         )
-    if file.suffix == ".npz" and not file.name.startswith("arrays-"):  # Models are told apart.
+    if file.suffix == ".npz":
         data += b"".join(array.tobytes() for array in np.load(file).values())
-    return data if not file.name.startswith("arrays-") else b""
+    return data

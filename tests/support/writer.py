@@ -15,7 +15,12 @@ LARGE = 0
 
 def version(number):
     """Its first byte says what all of it must be. One in eight is long."""
-    size = 64 << 20 if number == LARGE else 1000 + number if number % 8 else 12 << 20
+    if number == LARGE:
+        size = 64 << 20
+    elif number % 8 == 0:
+        size = 12 << 20
+    else:
+        size = 1000 + number
     return bytes([number]) * size
 
 

@@ -11,7 +11,7 @@ from tests.support.images import encoded
 from tests.support.pictures import document, glyph, image_of, jpeg, part, photos, written_on
 
 
-def given(source, copy):
+def file_gives(source, copy):
     return gives(*(Version.of(each, MAX_PIXELS) for each in (source, copy)))
 
 
@@ -47,8 +47,8 @@ KEPT = {
 @pytest.mark.parametrize("edit", [*SPARE, *KEPT])
 def test_a_photo_gives_only_its_mere_copies_and_none_gives_it(edit):
     pairs = [(photo, (SPARE | KEPT)[edit](image_of(photo))) for photo in photos()[::4]]
-    assert [given(copy, photo) for photo, copy in pairs] == [False] * 9
-    assert [given(photo, copy) for photo, copy in pairs] == [edit in SPARE] * 9
+    assert [file_gives(copy, photo) for photo, copy in pairs] == [False] * 9
+    assert [file_gives(photo, copy) for photo, copy in pairs] == [edit in SPARE] * 9
 
 
 @pytest.mark.parametrize(
@@ -57,9 +57,9 @@ def test_a_photo_gives_only_its_mere_copies_and_none_gives_it(edit):
 def test_one_digit_or_a_hairline_crack_is_a_difference(save):
     invoices = [written_on(document(0), f"{n}00", (500, 800), 16, "black") for n in (3, 8)]
     for first, second in (invoices, [part(0, has_crack) for has_crack in (False, True)]):
-        assert not given(encoded(first), save(second))
-        assert not given(encoded(second), save(first))
-    assert given(encoded(part(0, True)), save(part(0, True)))
+        assert not file_gives(encoded(first), save(second))
+        assert not file_gives(encoded(second), save(first))
+    assert file_gives(encoded(part(0, True)), save(part(0, True)))
 
 
 @pytest.mark.parametrize("quality", [50, 75])
@@ -68,14 +68,14 @@ def test_a_scratch_is_a_difference_in_a_busy_photo_too(quality):
         sound = image_of(photo)
         scratched = np.array(sound)
         scratched[60:100, 70] = np.where(scratched[60:100, 70] > 127, 90, 165)
-        assert not given(jpeg(sound, 92), jpeg(Image.fromarray(scratched), quality))
+        assert not file_gives(jpeg(sound, 92), jpeg(Image.fromarray(scratched), quality))
 
 
 @pytest.mark.parametrize("qualities", [(85, 80), (90, 85), (100, 98), (75, 74), (95, 90)])
 def test_a_slightly_coarser_copy_never_gives_its_original(qualities):
     for photo in photos()[::4]:
         original = jpeg(scaled(image_of(photo), 0.9), qualities[0])
-        assert not given(jpeg(image_of(original), qualities[1]), original)
+        assert not file_gives(jpeg(image_of(original), qualities[1]), original)
 
 
 def test_any_sample_that_decodes_can_be_compared(data):
@@ -93,13 +93,13 @@ def test_more_frames_bits_or_transparency_are_never_given():
     deep = Image.fromarray(np.asarray(first).astype(np.uint16) * 257)
     more = {"save_all": True, "append_images": [second]}
     for kind in ("GIF", "PNG", "TIFF"):
-        assert not given(encoded(first), encoded(first, kind, **more))
-    assert not given(encoded(first), encoded(deep))
-    assert given(encoded(deep), encoded(first))
+        assert not file_gives(encoded(first), encoded(first, kind, **more))
+    assert not file_gives(encoded(first), encoded(deep))
+    assert file_gives(encoded(deep), encoded(first))
     drawing = glyph("g", "black")
     on_white = Image.alpha_composite(Image.new("RGBA", drawing.size, "white"), drawing)
-    assert not given(encoded(on_white), encoded(drawing.resize((100, 100))))
-    assert given(encoded(drawing), encoded(drawing.resize((100, 100))))
+    assert not file_gives(encoded(on_white), encoded(drawing.resize((100, 100))))
+    assert file_gives(encoded(drawing), encoded(drawing.resize((100, 100))))
 
 
 def test_a_copy_is_compressed_as_it_is_stored():
@@ -107,7 +107,7 @@ def test_a_copy_is_compressed_as_it_is_stored():
     upright = image_of(photos()[1]).crop((0, 0, 170, 256))
     exif[0x0112] = 6
     stored = upright.transpose(Image.Transpose.ROTATE_90)
-    assert given(encoded(upright), jpeg(stored.reduce(2), 30, exif=exif))
+    assert file_gives(encoded(upright), jpeg(stored.reduce(2), 30, exif=exif))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (13, 21), (300, 9)])

@@ -29,8 +29,9 @@ def dicom(values=RAMP * 16, kind="MONOCHROME2", packed=None, **tags):
     scan.SOPInstanceUID = "1.2.3"
     scan.set_pixel_data(values, kind, 12 if values.itemsize > 1 else 8, generate_instance_uid=False)
     if packed:
-        scan.file_meta.TransferSyntaxUID = packed[0]
-        scan.PixelData = encapsulate([packed[1]])
+        syntax, frame = packed
+        scan.file_meta.TransferSyntaxUID = syntax
+        scan.PixelData = encapsulate([frame])
         scan["PixelData"].VR = "OB"
     scan.update({"PatientName": PATIENT} | tags)
     file = io.BytesIO()
@@ -39,9 +40,8 @@ def dicom(values=RAMP * 16, kind="MONOCHROME2", packed=None, **tags):
 
 
 def pixels(data, **options):
-    return np.asarray(decode(data, colour=True, needed=lambda size: size, **options).image).astype(
-        int
-    )
+    decoded = decode(data, colour=True, needed=lambda size: size, **options)
+    return np.asarray(decoded.image).astype(int)
 
 
 @pytest.mark.parametrize(

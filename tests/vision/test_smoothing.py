@@ -8,8 +8,10 @@ from spark_bovw.vision.smoothing import blur
 @pytest.mark.parametrize("seed", range(12))
 def test_equals_scipys(seed):
     random = np.random.default_rng(seed)
-    plane = random.random(random.integers(1, (4, 150)[seed > 0], 2), np.float32)
-    sigma = random.uniform(0.1, (2, 20)[seed % 2])
+    side_limit = 4 if seed == 0 else 150
+    sigma_limit = 20 if seed % 2 else 2
+    plane = random.random(random.integers(1, side_limit, 2), np.float32)
+    sigma = random.uniform(0.1, sigma_limit)
     expected = gaussian_filter(plane, sigma, mode="nearest", radius=int(np.ceil(4 * sigma)))
     assert np.allclose(blur(plane, sigma), expected, atol=1e-5)
 
