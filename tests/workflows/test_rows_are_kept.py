@@ -66,6 +66,12 @@ def test_another_folder_with_the_same_sizes_is_refused(job, tmp_path):
     assert (job.table / "_SUCCESS").exists()
 
 
+def test_another_folder_is_taken_when_the_user_says_so(job, tmp_path):
+    job.run(write_folder(tmp_path / "ours", OURS))
+    job.run(write_folder(tmp_path / "other/new", NAMESAKES).parent, drop_missing=True)
+    assert job.rows().keys() == {f"new/{path}" for path in NAMESAKES}
+
+
 def test_a_part_of_the_archive_is_refused_however_large(job, tmp_path):
     archive = write_folder(tmp_path / "images/most", OURS).parent
     write_folder(archive, {"one.png": NAMESAKES["down/000.png"]})
