@@ -12,7 +12,7 @@ from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.label_tables.moves import find_move
 from spark_bovw.archive.label_tables.paths import Folder, Path, is_plain, tidy
 from spark_bovw.archive.label_tables.search import Search, as_served, is_foreign
-from spark_bovw.common.uris import in_full, why_not_stored, without_secrets
+from spark_bovw.common.uris import in_full, is_signed, is_url, why_not_stored, without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
@@ -91,6 +91,8 @@ def located(
 
 def _storable(file: str, start: Location) -> str:
     """Strip or refuse credentials in a path, since it becomes an `image_id`, stored and shown."""
+    if is_url(file) and not is_signed(file):  # Its other options are checked before it is stored.
+        return file
     if (plain := without_secrets(file)) == file:
         return file
     other = Location.parse(file)
