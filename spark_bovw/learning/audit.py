@@ -32,7 +32,10 @@ _BLANK = 100  # the score of an image of one colour
 _NEIGHBOURS = 0.002  # as a share of the sample
 _BATCH = 2048
 _CRISP, _SOFT = 1.25, 6  # 1 / sharpness: of a crisp photo, and the most that is not lost in noise
-_NARROW, _WIDE = 0.6, 1.05  # edge widths, which 10% and under 1% of sharp photos exceed
+_NARROW, _WIDE = (
+    0.7,
+    1.3,
+)  # edge widths: most sharp photos are under the first, nearly all the second
 
 
 class AuditOptions(Options):
@@ -117,9 +120,9 @@ def _softness(sharpness: Floats, edge_widths: Floats) -> Floats:
     add to the softness of a picture that is soft already, and very wide ones decide alone.
     """
     fine = 1 / sharpness.clip(1 / _SOFT)
-    widened = fine + 2 * (fine - _CRISP).clip(0) * (edge_widths - _NARROW).clip(0)
-    softness = np.maximum(widened, (edge_widths / _WIDE) ** 4)
-    # Past `_SOFT` it grows only as the width does, so that a smooth archive has no wild scores.
+    widened = fine + 1.5 * (fine - _CRISP).clip(0) * (edge_widths - _NARROW).clip(0)
+    softness = np.maximum(widened, (edge_widths / _WIDE) ** 6)
+    # Past `_SOFT` it grows far more slowly, so that a smooth archive has no wild scores.
     slowed: Floats = np.minimum(softness, _SOFT * (softness / _SOFT) ** 0.25)
     return slowed
 
