@@ -54,6 +54,9 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._opened = None
         self._cleanup.close()
 
@@ -177,7 +180,7 @@ class Reader:
 
     def _container(self, file: str) -> Container:
         if self._opened is None or self._opened[0] != file:
-            self.__exit__()
+            self.close()
             kind, location = container_kind(file), self._base / file
             assert kind is not None
             stream = self._cleanup.enter_context(location.open())

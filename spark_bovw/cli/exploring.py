@@ -39,7 +39,7 @@ def similar(
 ) -> None:
     """List the images that are most like any of some example images or phrases."""
     from spark_bovw.archive.label_tables.spreadsheet import as_csv
-    from spark_bovw.archive.placed import find_image, read_image
+    from spark_bovw.archive.locating import find_image, read_image
     from spark_bovw.common.uris import without_secrets
     from spark_bovw.queries.similar import nearest_to_any
     from spark_bovw.report.galleries import SOURCES, similar_page

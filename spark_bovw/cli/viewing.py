@@ -62,7 +62,7 @@ def explain(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw a heat map of the evidence for and against one image's label."""
-    from spark_bovw.archive.placed import find_image, read_image
+    from spark_bovw.archive.locating import find_image, read_image
     from spark_bovw.report.explain import explain as draw
     from spark_bovw.storage.ownership import write_named
     from spark_bovw.train.models import load_model

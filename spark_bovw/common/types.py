@@ -11,5 +11,5 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Json = dict[str, Any]
-Item = TypeVar("Item")
+Element = TypeVar("Element")
 Result = TypeVar("Result")

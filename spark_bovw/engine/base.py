@@ -18,7 +18,7 @@ import pyarrow as pa
 from spark_bovw.common.arrow import Batches, values_of
 from spark_bovw.common.console import log, progress
 from spark_bovw.common.interrupts import interruptible
-from spark_bovw.common.types import Item, Json, Result
+from spark_bovw.common.types import Element, Json, Result
 from spark_bovw.engine import partitions
 from spark_bovw.engine.checkpoints import with_retries
 from spark_bovw.engine.table import Table
@@ -26,7 +26,7 @@ from spark_bovw.engine.tasks import TEMPORARY, OnBatches, Scratch, Stored
 from spark_bovw.learning.partitions import Partitions
 from spark_bovw.storage.location import Location
 
-Producer = Callable[[Item], Iterable[pa.Table]]
+Producer = Callable[[Element], Iterable[pa.Table]]
 
 TASKS_PER_CORE = 8  # enough to balance the load, and few enough to add little overhead
 _MOST_ITEMS_PER_TASK = 64
@@ -138,7 +138,9 @@ class Engine(ABC):
         usual = max(per_core * self.cores, items // _MOST_ITEMS_PER_TASK)
         return max(1, min(items, self.stated_tasks or usual))
 
-    def produce(self, function: Producer[Item], items: Sequence[Item], schema: pa.Schema) -> Table:
+    def produce(
+        self, function: Producer[Element], items: Sequence[Element], schema: pa.Schema
+    ) -> Table:
         """A table of the rows that the function gives for each item."""
         numbers = self.numbers(len(items), self.task_count(len(items)))
         return numbers.apply(partial(_produce, function, items), schema)
@@ -146,12 +148,12 @@ class Engine(ABC):
     def table(self, rows: pa.Table) -> Table:
         return self.produce(iter, [[rows]], rows.schema)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
         """The function's result for each of a bounded number of items, in order."""
         return partitions.results(self, function, items, self.task_count(len(items)))
 
     def read_each_round(
-        self, items: Sequence[Item], load: Callable[[Item], Result]
+        self, items: Sequence[Element], load: Callable[[Element], Result]
     ) -> Partitions[Result]:
         """Data for an iterative learner, which tasks load anew in each round."""
         return partitions.Loaded(self, items, load)
@@ -213,6 +215,6 @@ class Engine(ABC):
         return Table(self, f"SELECT * FROM {name}", tuple(columns))
 
 
-def _produce(function: Producer[Item], items: Sequence[Item], batches: Batches) -> Batches:
+def _produce(function: Producer[Element], items: Sequence[Element], batches: Batches) -> Batches:
     for number in values_of(batches, "id"):
         yield from function(items[number])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import pyarrow as pa
 
 from spark_bovw.common.arrow import Batches, groups, one_row, schema_of, values_of
-from spark_bovw.common.types import Item, Result
+from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.tasks import Scratch, Stored
 from spark_bovw.learning.partitions import Sums, add, on_grid
 
@@ -24,12 +24,12 @@ _PICKLED = schema_of(id=int, value=bytes)
 
 
 @dataclass(frozen=True)
-class Loaded(Generic[Item, Partition]):
+class Loaded(Generic[Element, Partition]):
     """Partitions that tasks load from a list of items."""
 
     engine: "Engine"
-    items: Sequence[Item]
-    load: Callable[[Item], Partition]
+    items: Sequence[Element]
+    load: Callable[[Element], Partition]
 
     def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
         task = partial(of_loaded, function, self.load)
@@ -53,13 +53,13 @@ class Loaded(Generic[Item, Partition]):
 
 
 def of_loaded(
-    function: Callable[[Partition], Result], load: Callable[[Item], Partition], item: Item
+    function: Callable[[Partition], Result], load: Callable[[Element], Partition], item: Element
 ) -> Result:
     return function(load(item))
 
 
 def results(
-    engine: "Engine", function: Callable[[Item], Result], items: Sequence[Item], tasks: int
+    engine: "Engine", function: Callable[[Element], Result], items: Sequence[Element], tasks: int
 ) -> list[Result]:
     with engine.scope():
         found = engine.numbers(len(items), tasks).apply(partial(_each, function, items), _PICKLED)
@@ -78,11 +78,15 @@ def _pickled(number: int, value: object) -> pa.Table:
     return one_row(_PICKLED, number, pickle.dumps(value))
 
 
-def _each(function: Callable[[Item], object], items: Sequence[Item], batches: Batches) -> Batches:
+def _each(
+    function: Callable[[Element], object], items: Sequence[Element], batches: Batches
+) -> Batches:
     return (_pickled(number, function(items[number])) for number in values_of(batches, "id"))
 
 
-def _sum(function: Callable[[Item], Sums], items: Sequence[Item], batches: Batches) -> Batches:
+def _sum(
+    function: Callable[[Element], Sums], items: Sequence[Element], batches: Batches
+) -> Batches:
     if numbers := list(values_of(batches, "id")):
         yield _pickled(numbers[0], reduce(add, (on_grid(function(items[n])) for n in numbers)))
 

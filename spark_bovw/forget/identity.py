@@ -15,11 +15,12 @@ from posixpath import basename
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.items import ItemReader, items_of
 from spark_bovw.archive.label_tables.manifest import Manifest, parts_of
 from spark_bovw.archive.label_tables.paths import tidy
+from spark_bovw.archive.locating import rows_at
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PlacedReader, placed
 from spark_bovw.common.arrow import Batches, padded, schema_of, with_columns
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Mask
@@ -239,8 +240,9 @@ def _real(location: str) -> str:
 
 def hashes_at(wanted: Iterable[str], options: IngestOptions) -> dict[str, str]:
     """Hash the file at each of these locations that has one."""
-    with PlacedReader(options) as reader:
-        found = reader.results(placed(locations := sorted(wanted), options), content_hash)
+    locations = sorted(wanted)
+    with ItemReader(options) as reader:
+        found = reader.results(items_of(rows_at(locations, options)), content_hash)
     return {location: each for location, each in zip(locations, found, strict=True) if each}
 
 

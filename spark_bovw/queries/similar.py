@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_bovw.archive.placed import PLACED
+from spark_bovw.archive.items import ITEM
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.arrow import distinct, with_columns
 from spark_bovw.common.console import log
@@ -35,14 +35,14 @@ class Opened(NamedTuple):
 
     @classmethod
     def of(cls, segment: VectorSegment) -> "Opened":
-        return cls(segment.rows, segment.search(), partial(segment.images, PLACED.names))
+        return cls(segment.rows, segment.search(), partial(segment.images, ITEM.names))
 
     @classmethod
     def by_words(cls, words: Words, segment: VectorSegment) -> "Opened":
         """Open a segment for a search by words. Its images gain `seen`: the teacher saw them."""
         search, seen = words.open(segment)
         return cls(
-            segment.rows, search, lambda: with_columns(segment.images(PLACED.names), seen=seen)
+            segment.rows, search, lambda: with_columns(segment.images(ITEM.names), seen=seen)
         )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from spark_bovw.archive.placed import PLACED
+from spark_bovw.archive.items import ITEM
 from spark_bovw.common.arrow import as_lists, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
@@ -37,7 +37,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
 from spark_bovw.train.runs import asking
 
-SHARED = schema_of(PLACED, "chunk", topic=int, shares=pa.list_(pa.float32()), typical=float)
+SHARED = schema_of(ITEM, "chunk", topic=int, shares=pa.list_(pa.float32()), typical=float)
 SAMPLE_IMAGES = 10_000
 _BATCH = 1024
 STARTS: dict[str, Callable[[Floats, int, int], Topics]] = {

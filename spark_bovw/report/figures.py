@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from spark_bovw.archive.placed import PlacedReader
+from spark_bovw.archive.items import ItemReader, items_of
 from spark_bovw.common.console import log
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.settings import Settings
@@ -83,9 +83,9 @@ def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
 
 
 def thumbnails(rows: pa.Table, settings: Settings, side: int = SIDE) -> list[str | None]:
-    """Return a thumbnail's data URI for each row of `PLACED`, or None if it cannot be read now."""
-    with PlacedReader(settings.ingest) as reader:
-        found = reader.results(rows, thumbnailer(settings, side))
+    """Return a thumbnail's data URI for each row of `ITEM`, or None if it cannot be read now."""
+    with ItemReader(settings.ingest) as reader:
+        found = reader.results(items_of(rows), thumbnailer(settings, side))
     if missing := found.count(None):
         example = rows["location"][found.index(None)]
         log.warning("images that are gone or have changed: %d, such as %s", missing, example)

@@ -7,7 +7,7 @@ pairs, and stops where copies run out. A clean archive then costs a few dozen co
 
 from functools import partial
 
-from spark_bovw.archive.placed import PLACED
+from spark_bovw.archive.items import ITEM
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.engine import Table, count_of
 from spark_bovw.index.folder import Snapshot
@@ -31,7 +31,7 @@ _MOST_SIMILAR = ("similarity DESC", "`left`", "`right`")
 def find_near_copies(images: Inventory, index: Snapshot) -> Table:
     """Return the cached `hash` of each test image with a near copy, and that copy's `trains`."""
     rows = images.accepted().where("trains != 0 OR tests != 0")
-    files = rows.select(*PLACED.names, "chunk", "label").first_of_each(["hash"], "image_id")
+    files = rows.select(*ITEM.names, "chunk", "label").first_of_each(["hash"], "image_id")
     splits = rows.group_by("hash", trains="bit_or(trains)", tests="bit_or(tests)")
     pictures = files.join(splits, "hash").with_columns(added="CAST(0 AS bigint)").cache()
     found = pictures.where("(trains & tests) != 0").select("hash", "trains")  # the same bytes

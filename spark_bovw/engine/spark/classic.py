@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 from pyspark.sql import SparkSession
 
-from spark_bovw.common.types import Item, Result
+from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.choice import is_submitted
 from spark_bovw.engine.partitions import FAN_IN, of_loaded
 from spark_bovw.engine.spark.session import (
@@ -77,12 +77,12 @@ class ClassicEngine(SparkSqlEngine):
         frame = self.frame(table).repartition(1) if self._is_short else self.frame(table)
         return self._view(frame.localCheckpoint(eager=False), table.columns)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
         spread = self.context.parallelize(items, self.task_count(len(items)))
         return spread.mapPartitions(self.sent(partial(map, function))).collect()
 
     def read_each_round(
-        self, items: Sequence[Item], load: Callable[[Item], Result]
+        self, items: Sequence[Element], load: Callable[[Element], Result]
     ) -> Partitions[Result]:
         tasks = self.task_count(len(items), per_core=1)
         return _OnExecutors(self, self.context.parallelize(items, tasks), load)
@@ -105,10 +105,10 @@ class ClassicEngine(SparkSqlEngine):
 
 
 @dataclass(frozen=True)
-class _OnExecutors(Generic[Item, Partition]):
+class _OnExecutors(Generic[Element, Partition]):
     engine: ClassicEngine
-    items: "RDD[Item]"
-    load: Callable[[Item], Partition]
+    items: "RDD[Element]"
+    load: Callable[[Element], Partition]
 
     def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
         with self.engine.scope():
@@ -124,7 +124,7 @@ class _OnExecutors(Generic[Item, Partition]):
 
 
 def _run_broadcast(
-    shared: "Broadcast[Task[Item, Result]]", items: Iterable[Item]
+    shared: "Broadcast[Task[Element, Result]]", items: Iterable[Element]
 ) -> Iterator[Result]:
     return run_task(shared.value, items)
 
@@ -133,7 +133,7 @@ def _itself(partition: Partition) -> Partition:
     return partition
 
 
-def _summed(function: Callable[[Item], Sums], items: Iterator[Item]) -> list[Sums]:
+def _summed(function: Callable[[Element], Sums], items: Iterator[Element]) -> list[Sums]:
     return [reduce(add, (on_grid(function(item)) for item in items), {})]
 
 

@@ -17,13 +17,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import udf
 
 from spark_bovw import errors
-from spark_bovw.common.types import Item, Json, Result
+from spark_bovw.common.types import Element, Json, Result
 from spark_bovw.engine import probe as probing
 from spark_bovw.engine import tasks
 from spark_bovw.engine.base import Engine
 from spark_bovw.engine.table import Table
 
-Task = Callable[[Iterator[Item]], Iterable[Result]]
+Task = Callable[[Iterator[Element]], Iterable[Result]]
 Sent = Callable[[Iterable[Any]], Iterator[Any]]
 
 BATCH_PROPERTY = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -157,7 +157,7 @@ class SparkSqlEngine(Engine):
         self._set({"spark.sql.codegen.factoryMode": "FALLBACK" if is_long else "NO_CODEGEN"})
 
 
-def run_task(function: Task[Item, Result], items: Iterable[Item]) -> Iterator[Result]:
+def run_task(function: Task[Element, Result], items: Iterable[Element]) -> Iterator[Result]:
     """Run a task's function in a Python worker, with its threads limited and failures marked."""
     task = TaskContext.get()
     tasks.limit_threads(max(1, int(task.cpus())) if task else 1)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import OK
-from spark_bovw.archive.placed import PLACED, PlacedReader
+from spark_bovw.archive.items import ITEM, ItemReader, items_of
 from spark_bovw.common.arrow import padded, schema_of, with_columns
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
@@ -23,7 +23,7 @@ from spark_bovw.vision.quality import edge_width
 from spark_bovw.vision.signature import glance
 
 _WIDTHS = schema_of("hash", edge_width=float)
-_ROWS = schema_of(PLACED, "status", statistics=bytes, edge_width=float)
+_ROWS = schema_of(ITEM, "status", statistics=bytes, edge_width=float)
 _MOST_REPLACED = 16  # segments, whose widths each new segment searches for its own
 
 
@@ -62,8 +62,8 @@ class EdgeWidths:
         known = _stored([file, *replaced])
         known = known.filter(pc.is_in(known["hash"], rows["hash"]))
         lacking = rows.filter(pc.invert(pc.is_in(rows["hash"], known["hash"])))
-        with PlacedReader(settings.ingest) as reader:
-            widths = reader.results(lacking, width_of)
+        with ItemReader(settings.ingest) as reader:
+            widths = reader.results(items_of(lacking), width_of)
         measured = pa.table([lacking["hash"], widths], schema=_WIDTHS).drop_null()
         if len(measured) or replaced:
             file.write_table(pa.concat_tables([known, measured]))

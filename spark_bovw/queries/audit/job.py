@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import FLAT, OK, REJECTED
+from spark_bovw.archive.items import ITEM
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS, as_csv
-from spark_bovw.archive.placed import PLACED
 from spark_bovw.common.arrow import padded, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_id, digest
@@ -35,9 +35,9 @@ from spark_bovw.vision.quality import as_statistics
 CSV = "audit.csv"
 
 _NOTED = schema_of(
-    PLACED, "status", "reason", "detail", width=int, height=int, statistics=bytes, edge_width=float
+    ITEM, "status", "reason", "detail", width=int, height=int, statistics=bytes, edge_width=float
 )
-_ROWS = schema_of("image_id", "location", AUDITED, "reason", PLACED)
+_ROWS = schema_of("image_id", "location", AUDITED, "reason", ITEM)
 _DRIFT = 0.1  # How far the index may grow or shrink before the sample is drawn again.
 _SCORING = 2  # Raise it when a score's formula changes, so that stored results are not reused.
 

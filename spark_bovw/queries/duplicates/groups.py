@@ -6,13 +6,15 @@ A *meeting* is a connected set of related images, with all their files. One task
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import partial
 from itertools import islice
 
 import pyarrow as pa
 
 from spark_bovw.archive.entries import tags_of
-from spark_bovw.archive.placed import PLACED, PRESENCE, PlacedReader, presence, stamp_of
+from spark_bovw.archive.items import ITEM, ItemReader, items_of
+from spark_bovw.archive.presence import PRESENCE, presence, stamp_of
 from spark_bovw.common.arrow import Batches, groups, schema_of, with_columns
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Json
@@ -26,11 +28,11 @@ from spark_bovw.storage.base import THREADS
 from spark_bovw.vision.copies import Sketch, sketch
 from spark_bovw.vision.derivation import Version
 
-_MET = schema_of(PLACED, STANDING, "meeting", is_reference=bool, links=list[str])
+_MET = schema_of(ITEM, STANDING, "meeting", is_reference=bool, links=list[str])
 STAMPED = schema_of(_MET, "chunk", "state", "standing")
 """`state` is a digest of all that a meeting's verdicts rest on."""
 PRESENT = schema_of(_MET, PRESENCE, "state", "standing")
-JUDGED = schema_of(DUPLICATES, PLACED, "state", is_reference=bool)
+JUDGED = schema_of(DUPLICATES, ITEM, "state", is_reference=bool)
 
 _JUDGED_BY = ["image_id", "location", "hash", "links", "is_reference", "standing"]
 _TASK_ROWS = 256
@@ -105,7 +107,7 @@ class _Archives(ExitStack):
     def __init__(self, sources: Sequence[Settings]) -> None:
         super().__init__()
         self._sources, self._held = sources, dict[str, bytes | None]()
-        self.readers = [self.enter_context(PlacedReader(each.ingest)) for each in sources]
+        self.readers = [self.enter_context(ItemReader(each.ingest)) for each in sources]
 
     def hold(self, rows: Sequence[Json]) -> None:
         """Read ahead as many files as fit in `_HELD_BYTES`: seeking in a compressed tar is slow."""
@@ -115,10 +117,8 @@ class _Archives(ExitStack):
                 wanted.append(row)
         self._held = {}
         for number, reader in enumerate(self.readers):
-            own = pa.Table.from_pylist(
-                [row for row in wanted if row["is_reference"] == number], PLACED
-            )
-            self._held |= zip(own["hash"].to_pylist(), reader.results(own, bytes), strict=True)
+            own = [row["item"] for row in wanted if row["is_reference"] == number]
+            self._held |= zip([item.key for item in own], reader.results(own, bytes), strict=True)
 
     def sketch(self, row: Json) -> Sketch | None:
         data, settings = self._read(row), self._sources[row["is_reference"]]
@@ -129,7 +129,14 @@ class _Archives(ExitStack):
         return Version.of(data, settings.ingest.max_pixels) if data else None
 
     def _read(self, row: Json) -> bytes | None:
-        return self._held.get(row["hash"]) or self.readers[row["is_reference"]].result(row, bytes)
+        reader = self.readers[row["is_reference"]]
+        return self._held.get(row["hash"]) or reader.result(row["item"], bytes)
+
+
+def _with_items(rows: pa.Table) -> list[Json]:
+    return [
+        row | {"item": item} for row, item in zip(rows.to_pylist(), items_of(rows), strict=True)
+    ]
 
 
 def _stamp(batches: Batches) -> Batches:
@@ -146,8 +153,11 @@ def _stamp(batches: Batches) -> Batches:
 
 def _present(sources: Sequence[Settings], batches: Batches) -> Batches:
     with _Archives(sources) as archives:
-        for rows in (batch.to_pylist() for batch in batches):
-            found = [row | presence(archives.readers[row["is_reference"]], row) for row in rows]
+        for rows in map(_with_items, batches):
+            found = [
+                row | asdict(presence(archives.readers[row["is_reference"]], row["item"]))
+                for row in rows
+            ]
             yield pa.Table.from_pylist(found, PRESENT)
 
 
@@ -161,7 +171,7 @@ def _judge(sources: Sequence[Settings], batches: Batches) -> Batches:
 
 def _held_together(meetings: Batches) -> Iterator[list[list[Json]]]:
     some, size = list[list[Json]](), 0
-    for rows in (meeting.to_pylist() for meeting in meetings):
+    for rows in map(_with_items, meetings):
         own = sum(row["size"] for row in rows)
         if some and size + own > _HELD_BYTES:
             yield some

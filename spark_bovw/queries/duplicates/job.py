@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS
-from spark_bovw.archive.placed import stamp_of
+from spark_bovw.archive.presence import stamp_of
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest

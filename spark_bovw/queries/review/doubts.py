@@ -9,10 +9,11 @@ from posixpath import basename
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.items import ITEM
 from spark_bovw.archive.label_tables.delimited import delimited_rows
 from spark_bovw.archive.label_tables.spreadsheet import from_cell
+from spark_bovw.archive.locating import rows_at
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PLACED, placed
 from spark_bovw.common.arrow import padded, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.errors import InputError
@@ -34,7 +35,7 @@ def run_with_suspects(folder: Location) -> Run:
 
 
 def suspects(run: Location, count: int, answered: Answered) -> pa.Table:
-    """Return a run's first `count` suspects as `PLACED` rows, with `label` and `suggested`."""
+    """Return a run's first `count` suspects as `ITEM` rows, with `label` and `suggested`."""
     file, most = run / SUSPECTS, count + len(answered.locations)
     with file.open() as stream:
         header, *rows = (
@@ -56,7 +57,7 @@ def _in_inventory(paths: list[str], run: Location) -> pa.Table:
     """Find each path's training image. Paths are relative to the run, which may have moved."""
     tails, names = [re.sub(r"^(\.\.?/)+", "/", path) for path in paths], defaultdict(list)
     wanted = {*map(basename, paths)}
-    for batch in read_batches(run / INVENTORY, [*PLACED.names, "label", "split"]):
+    for batch in read_batches(run / INVENTORY, [*ITEM.names, "label", "split"]):
         for row in batch.filter(pc.field("split") == "train").to_pylist():
             if (name := basename(row["location"])) in wanted:
                 names[name].append(row)
@@ -67,7 +68,7 @@ def _in_inventory(paths: list[str], run: Location) -> pa.Table:
         if not alike:
             raise InputError(f"{run / SUSPECTS} names {path}, which the run did not train on")
         found.append(min(exact or alike, key=lambda row: len(row["location"])))
-    return pa.Table.from_pylist(found, PLACED.append(pa.field("label", pa.string())))
+    return pa.Table.from_pylist(found, ITEM.append(pa.field("label", pa.string())))
 
 
 def model_id_in(table: Location) -> str | None:
@@ -107,6 +108,6 @@ def undecided(
         raise InputError(ONE_LABEL)
     if sum(counts) > count:
         log.warning("these are the %d most doubtful of %d; raise --count", count, sum(counts))
-    found = placed(rows["location"].to_pylist(), options)
+    found = rows_at(rows["location"].to_pylist(), options)
     found = with_columns(found, image_id=rows["image_id"], suggested=rows["label"])
     return found.sort_by("suggested"), sorted(classes)

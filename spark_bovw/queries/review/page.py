@@ -27,7 +27,7 @@ def review_page(
     folder: Location,
     steps: Sequence[Step],
 ) -> bytes:
-    """Render the page for rows of `PLACED` that have a `suggested` label or a `cluster`.
+    """Render the page for rows of `ITEM` that have a `suggested` label or a `cluster`.
 
     If the rows also have a `label`, it is shown as disputed. The page ends each step's command
     with the saved file as `--labels`.

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import is_tagged, tags_of
+from spark_bovw.archive.items import ITEM, ItemReader, items_of
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PLACED, PlacedReader
 from spark_bovw.common.arrow import Batches, groups, one_row, schema_of
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Json
@@ -22,7 +22,7 @@ from spark_bovw.queries.select.names import file_stem
 from spark_bovw.queries.select.turns import Turn
 from spark_bovw.storage.location import Location
 
-DESCRIBED = schema_of(PLACED, "label", "label_source", "format", is_first=bool)
+DESCRIBED = schema_of(ITEM, "label", "label_source", "format", is_first=bool)
 """`is_first` marks the image that opens its split. Loaders take the labels' type from it."""
 PLANNED = schema_of(DESCRIBED, "part", "path")
 """`part` is a digest of all that decides the part's files."""
@@ -38,7 +38,7 @@ class Writer:
 
     def __call__(self, batches: Batches) -> Batches:
         out = self.turn.out
-        with PlacedReader(self.options) as reader:
+        with ItemReader(self.options) as reader:
             for rows in groups(batches, "part"):
                 receipt = receipts.receipt_file(out, rows["part"][0].as_py())
                 due, converted = {*rows["path"].to_pylist()}, 0
@@ -51,7 +51,7 @@ class Writer:
                 yield one_row(WRITTEN, len(due), converted)
 
     def _write_files(
-        self, reader: PlacedReader, rows: pa.Table, receipt: Location, due: set[str]
+        self, reader: ItemReader, rows: pa.Table, receipt: Location, due: set[str]
     ) -> int:
         """Write the files that are due, and return how many of them were converted.
 
@@ -74,7 +74,7 @@ class Writer:
         return converted
 
     def _write_shard(
-        self, reader: PlacedReader, rows: pa.Table, receipt: Location, due: set[str]
+        self, reader: ItemReader, rows: pa.Table, receipt: Location, due: set[str]
     ) -> int:
         buffer, converted = io.BytesIO(), 0
         with tarfile.open(fileobj=buffer, mode="w") as shard:
@@ -102,8 +102,10 @@ class Writer:
             member.size = len(content)
             shard.addfile(member, io.BytesIO(content))
 
-    def _read(self, reader: PlacedReader, rows: pa.Table) -> Iterator[tuple[Json, bytes]]:
-        for row, data in reader.in_turn(rows, self.conversion.content):
+    def _read(self, reader: ItemReader, rows: pa.Table) -> Iterator[tuple[Json, bytes]]:
+        listed = rows.to_pylist()
+        for number, data in reader.in_reading_order(items_of(rows), self.conversion.content):
+            row = listed[number]
             if data is None:
                 raise InputError(
                     f"{row['location']} is gone or has changed; run spark-bovw index, and then "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from spark_bovw.archive.placed import PLACED
+from spark_bovw.archive.items import ITEM
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.engine import Engine, Table, count_of, quoted, read_table
@@ -21,7 +21,7 @@ from spark_bovw.queries.select.spares import check_rules, with_spares_checked
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.train.scoring import RANKING
 
-ROWS = schema_of(PLACED, "chunk", FACTS)
+ROWS = schema_of(ITEM, "chunk", FACTS)
 
 _OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS)
 _SPARENESS = {"keep", "kind", "copy_of", "group", "exact"}

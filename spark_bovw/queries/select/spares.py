@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from spark_bovw.archive.placed import stamp_of
+from spark_bovw.archive.presence import stamp_of
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Table, read_table
