@@ -184,8 +184,10 @@ def test_the_intervals_hold_the_true_accuracy_19_times_in_20(sizes):
         found = accuracies([np.diag(right) + np.roll(np.diag(sizes - right), 1, axis=1)])
         for name, truth in truths.items():
             low, high = found[f"{name}_interval"]
-            hits[name] += low <= truth <= high
-    assert [count / 2000 for count in hits.values()] == pytest.approx(0.955, abs=0.025)
+            if low <= truth <= high:
+                hits[name] += 1
+    for count in hits.values():
+        assert count / 2000 == pytest.approx(0.955, abs=0.025)
 
 
 @pytest.mark.parametrize("solver", [exact, scalable, partial(exact, scheme="one_vs_one")])

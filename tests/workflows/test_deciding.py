@@ -11,67 +11,80 @@ from tests.support.commands import cli, located, metrics, rows, summary, train
 from tests.support.images import encoded, write_folder
 
 RULE = ("decision.normal=Free", "decision.max_miss=0.125")
+NOISE = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
 
 
 @pytest.fixture(scope="module")
 def place(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiles")
     sizes = {"Free": 150, "Uneven": 50, "Crack": 12}
-    chosen = (
-        f for name, size in sizes.items() for f in sorted((data / "tiles" / name).iterdir())[:size]
-    )
-    write_folder(folder / "images", {f"{f.parent.name}/{f.name}": f.read_bytes() for f in chosen})
+    for name, size in sizes.items():
+        chosen = sorted((data / "tiles" / name).iterdir())[:size]
+        write_folder(folder / "images" / name, {file.name: file.read_bytes() for file in chosen})
     settings = ("extract.sample_size=20000", "split.test_fraction=0.4", *RULE)
     outcome = cli("run", *settings, images=folder / "images", out=folder / "run", config="fast")
     assert "Set classifier.class_weight=balanced" in outcome.stderr
     return folder
 
 
-def test_the_rule_is_in_the_model_the_metrics_and_the_rows_to_review(place, tmp_path):
-    tested = list(rows(place / "run/test_predictions.parquet").values())
+@pytest.fixture(scope="module")
+def tested(place):
+    return list(rows(place / "run/test_predictions.parquet").values())
+
+
+def test_the_model_decides_as_the_run_did(place, tested):
     model = Model.load(place / "run")
     files = [row["location"] for row in tested]
-    decided = metrics(place / "run")["decisions"]
     labels, decisions, novelty = zip(*model.decide(files), strict=True)
-    assert list(zip(labels, decisions, strict=True)) == [
-        (r["label"], r["decision"]) for r in tested
-    ]
+    assert list(labels) == [row["label"] for row in tested]
+    assert list(decisions) == [row["decision"] for row in tested]
     assert novelty == pytest.approx([row["novelty"] for row in tested], abs=1e-3)
-    assert np.array([r["probabilities"] for r in tested]) == pytest.approx(
-        model.probabilities(files), abs=1e-4
-    )
+    probabilities = np.array([row["probabilities"] for row in tested])
+    assert probabilities == pytest.approx(model.probabilities(files), abs=1e-4)
+
+
+def test_the_metrics_count_the_decisions(place, tested):
+    figures = metrics(place / "run")["decisions"]
     counted = [row for row in tested if not row["has_near_copy"]]  # A tile has several exposures.
-    assert Counter(row["decision"] for row in counted) == +Counter(
-        {k: decided[k] for k in ("accept", "review", "unknown")}
-    )
-    passed = [r["decision"] for r in tested if r["label"] == "Free" != r["true_label"]]
-    assert decided["accepted_as"] == Counter(
-        r["label"] for r in counted if r["decision"] == "accept"
-    )
-    assert passed.count("accept") < len(passed) / 2
-    for command in ("export", "review"):
-        cli(command, predictions=place / "run", decision="review", out=tmp_path / f"{command}.csv")
-        assert located(tmp_path / f"{command}.csv").keys() == {
-            r["location"] for r in tested if r["decision"] == "review"
-        }
+    stated = Counter({name: figures[name] for name in ("accept", "review", "unknown")})
+    assert Counter(row["decision"] for row in counted) == stated
+    accepted = [row for row in counted if row["decision"] == "accept"]
+    assert figures["accepted_as"] == Counter(row["label"] for row in accepted)
+
+
+def test_most_defects_that_look_normal_are_not_accepted(tested):
+    decisions = [row["decision"] for row in tested if row["label"] == "Free" != row["true_label"]]
+    assert decisions.count("accept") < len(decisions) / 2
+
+
+@pytest.mark.parametrize("command", ["export", "review"])
+def test_the_rows_to_review_can_be_listed(place, tested, command, tmp_path):
+    cli(command, predictions=place / "run", decision="review", out=tmp_path / "a.csv")
+    expected = {row["location"] for row in tested if row["decision"] == "review"}
+    assert located(tmp_path / "a.csv").keys() == expected
+
+
+def test_a_short_page_shows_the_most_doubtful(place, tmp_path):
     outcome = cli("review", predictions=place / "run", count=2, out=tmp_path / "a.html")
     assert "the 2 most doubtful of" in outcome.stderr
     assert (tmp_path / "a.html").read_text("utf-8").count("data:image/jpeg") == 2
 
 
-def test_decide_changes_the_rule_alone_and_odd_frames_are_unknown(place, tmp_path):
-    noise = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
-    frames = {"noise.png": Image.fromarray(noise), "black.png": Image.new("L", (200, 200))}
+def test_odd_frames_are_unknown(place, tmp_path):
+    frames = {"noise.png": Image.fromarray(NOISE), "black.png": Image.new("L", (200, 200))}
     write_folder(tmp_path / "new", {name: encoded(each) for name, each in frames.items()})
     cli("predict", model=place / "run", images=tmp_path / "new", out=tmp_path / "out")
     assert summary(tmp_path / "out")["decisions"] == {"unknown": 2}
     (tmp_path / "new/black.png").unlink()
     assert "gone" in cli("review", predictions=tmp_path / "out", out=tmp_path / "a.html").stderr
+
+
+def test_decide_changes_the_rule_alone(place, tmp_path):
     files = sorted(place.glob("images/*/*"))[::5]
     run = Model.load(place / "run")
     cli("decide", "decision.max_novelty=1", model=place / "run", out=tmp_path / "lax")
     lax = Model.load(tmp_path / "lax")
-    assert {decision for _, decision, _ in lax.decide([*files, noise])} == {"accept"}
+    assert {decision for _, decision, _ in lax.decide([*files, NOISE])} == {"accept"}
     assert lax.margins(files) == pytest.approx(run.margins(files))
     cli("decide", *RULE, model=tmp_path / "lax", out=tmp_path / "lax")
     assert Model.load(tmp_path / "lax").model_id == run.model_id != lax.model_id

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -48,40 +49,73 @@ def place(scenes, copies, tmp_path_factory):
     return folder
 
 
-def test_similar_ranks_by_the_published_vectors(place, scenes, tmp_path):
+@pytest.fixture(scope="module")
+def example(place, scenes):
+    """One of the archive's images, and its three best matches as Python gives them."""
     name = list(scenes)[45]
-    vectors = rows(place / "index/vectors")
-    products = {n: np.dot(row["vector"], vectors[name]["vector"]) for n, row in vectors.items()}
+    file = place / "images" / name
+    with_a_twin = next(iter(scenes.values()))
+    matches, twins_matches = Index.load(place / "index").similar([file, with_a_twin], top=3)
+    return SimpleNamespace(name=name, file=file, matches=matches, twins_matches=twins_matches)
+
+
+def test_similar_ranks_by_the_published_vectors(place, example):
+    vectors = {name: row["vector"] for name, row in rows(place / "index/vectors").items()}
+    products = {name: np.dot(vector, vectors[example.name]) for name, vector in vectors.items()}
+    best = sorted(products, key=products.get, reverse=True)[:3]
+    assert [name for name, _ in example.matches] == best
+    assert dict(example.matches) == pytest.approx({name: products[name] for name in best}, abs=0.01)
+
+
+def test_a_twin_is_as_similar_as_the_image_itself(example):
+    _, second_similarity = example.twins_matches[1]
+    assert second_similarity == pytest.approx(1, abs=0.01)
+
+
+def test_similar_takes_no_examples_and_any_positive_top(place, example):
     index = Index.load(place / "index")
-    image = place / "images" / name
-    found, other = index.similar([image, next(iter(scenes.values()))], top=3)
-    assert [n for n, _ in found] == sorted(products, key=products.get)[:-4:-1]
-    assert dict(found) == pytest.approx({n: products[n] for n, _ in found}, abs=0.01)
-    assert other[1][1] == pytest.approx(1, abs=0.01)
     assert index.similar([]) == []
-    assert len(index.similar([image], 1000)[0]) == len(vectors)
+    (everything,) = index.similar([example.file], 1000)
+    assert len(everything) == len(rows(place / "index/vectors"))
     with pytest.raises(InputError, match="top must"):
-        index.similar([image], 0)
-    options = {"index": place / "index", "image": image, "top": 3}
-    assert cli("similar", **options).stdout.split()[1::2] == [n for n, _ in found]
+        index.similar([example.file], 0)
+
+
+def test_the_command_prints_and_writes_the_same_matches(place, example, tmp_path):
+    options = {"index": place / "index", "image": example.file, "top": 3}
+    printed_names = cli("similar", **options).stdout.split()[1::2]
+    assert printed_names == [name for name, _ in example.matches]
     for ending in ("csv", "html"):
         cli("similar", **options, out=tmp_path / f"found.{ending}")
-    assert next(iter(located(tmp_path / "found.csv"))) == str(image)
+    assert next(iter(located(tmp_path / "found.csv"))) == str(example.file)
     assert (tmp_path / "found.html").read_text("utf-8").count("data:image/jpeg") == 4
-    assert (
-        "would alter"
-        in cli("similar", **options, out=place / "index/vectors/a.csv", expect=2).stderr
-    )
+
+
+def test_similar_writes_nothing_into_its_index(place, example):
+    options = {"index": place / "index", "image": example.file, "top": 3}
+    refusal = cli("similar", **options, out=place / "index/vectors/a.csv", expect=2)
+    assert "would alter" in refusal.stderr
+
+
+@pytest.fixture(scope="module")
+def grouped(place, tmp_path_factory):
+    """The output of a `duplicates` that was stopped after its comparisons, and then run again."""
+    out = tmp_path_factory.mktemp("grouped")
+    with patch("spark_bovw.queries.duplicates.groups.judged", side_effect=SystemExit(1)):
+        cli("duplicates", index=place / "index", out=out, expect=1)
+    assert not (out / "duplicates/_SUCCESS").exists()
+    cli("duplicates", index=place / "index", out=out)
+    return out
 
 
 @pytest.mark.every_engine
-def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tmp_path):
-    with patch("spark_bovw.queries.duplicates.groups.judged", side_effect=SystemExit(1)):
-        cli("duplicates", index=place / "index", out=tmp_path, expect=1)
-    assert not (tmp_path / "duplicates/_SUCCESS").exists()
-    cli("duplicates", index=place / "index", out=tmp_path)
-    assert json.loads((tmp_path / "duplicates/_summary.json").read_text())["compared"] == 0
-    found = rows(tmp_path / "duplicates")
+def test_a_stopped_duplicates_compares_no_pair_again(grouped):
+    assert json.loads((grouped / "duplicates/_summary.json").read_text())["compared"] == 0
+
+
+@pytest.mark.every_engine
+def test_copies_are_grouped_and_only_mere_ones_are_spare(grouped, scenes, copies):
+    found = rows(grouped / "duplicates")
     first = next(iter(scenes))
     twin = f"{label_of(first)}/{HOSTILE[0]}.jpg"
     blanks = {"blanks.tar!2.png", "blanks.tar!3.png"}
@@ -91,21 +125,33 @@ def test_copies_are_grouped_and_then_straddle_no_split(place, scenes, copies, tm
     mere = {copy for copy in copies if "resized" in copy}
     assert spare == {*mere, twin, "blanks.tar!3.png"}
     assert {name for name, row in found.items() if row["exact"]} == {first, twin, *blanks}
-    with opened(tmp_path / "duplicates.html") as page:
+
+
+@pytest.mark.every_engine
+def test_the_page_shows_every_grouped_image(grouped):
+    with opened(grouped / "duplicates.html") as page:
         assert HOSTILE[0] in page.inner_text("body")
-        assert page.locator("img").count() == len(found)
-    before = snapshot(tmp_path)
-    cli("duplicates", index=place / "index", out=tmp_path)
-    assert snapshot(tmp_path) == before
-    (tmp_path / "list.csv").write_text(
-        "path,label\n" + "".join(f"{place}/images/{n},{label_of(n)}\n" for n in (*scenes, *copies))
-    )
+        assert page.locator("img").count() == len(rows(grouped / "duplicates"))
+
+
+@pytest.mark.every_engine
+def test_a_second_duplicates_changes_no_file(place, grouped):
+    before = snapshot(grouped)
+    cli("duplicates", index=place / "index", out=grouped)
+    assert snapshot(grouped) == before
+
+
+@pytest.mark.every_engine
+def test_grouped_copies_straddle_no_split(place, grouped, scenes, copies, tmp_path):
+    images = place / "images"
+    lines = "".join(f"{images}/{name},{label_of(name)}\n" for name in (*scenes, *copies))
+    (tmp_path / "list.csv").write_text(f"path,label\n{lines}")
     split = "split={repeats=8,test_fraction=0.5}"
-    cli("ingest", split, images=tmp_path / "list.csv", out=tmp_path / "run", groups=tmp_path)
-    sides = {r["location"]: r["tests"] for r in rows(tmp_path / "run/inventory.parquet").values()}
-    assert all(
-        sides[f"{place}/images/{a}"] == sides[f"{place}/images/{b}"] for a, b in copies.items()
-    )
+    cli("ingest", split, images=tmp_path / "list.csv", out=tmp_path / "run", groups=grouped)
+    inventory = rows(tmp_path / "run/inventory.parquet").values()
+    sides = {row["location"]: row["tests"] for row in inventory}
+    for copy, original in copies.items():
+        assert sides[f"{images}/{copy}"] == sides[f"{images}/{original}"]
 
 
 def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scenes, tmp_path):
@@ -116,9 +162,8 @@ def test_a_batch_is_checked_against_an_index_with_other_dictionaries(place, scen
     cli("index", *QUICK, images=tmp_path / "batch", out=tmp_path / "index", config="fast")
     options = {"index": tmp_path / "index", "against": place / "index", "out": tmp_path}
     cli("duplicates", **options)
-    assert {
-        n: (r["group"], r["keep"], r["exact"]) for n, r in rows(tmp_path / "duplicates").items()
-    } == {
+    found = rows(tmp_path / "duplicates")
+    assert {name: (row["group"], row["keep"], row["exact"]) for name, row in found.items()} == {
         "a.jpg": (names[1], False, True),
         names[1]: (names[1], True, True),
         "b.jpg": (names[2], True, False),
@@ -143,9 +188,8 @@ def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):
     cli("index", *QUICK, images=tmp_path / "one", out=tmp_path, config="fast")
     cli("duplicates", index=tmp_path, out=tmp_path)
     assert pq.read_table(tmp_path / "duplicates").select(["group", "keep", "exact"]).num_rows == 0
-    assert (
-        "only 1 different" in cli("topics", index=tmp_path, out=tmp_path, count=2, expect=2).stderr
-    )
+    refusal = cli("topics", index=tmp_path, out=tmp_path, count=2, expect=2)
+    assert "only 1 different" in refusal.stderr
     cli("review", index=tmp_path, out=tmp_path / "one.csv")
     assert len(read_csv(tmp_path / "one.csv")) == 1
 
@@ -172,9 +216,8 @@ def test_queries_replace_no_file_of_the_users(place, tmp_path):
     assert "not written by" in cli("topics", index=index, out=tmp_path, count=2, expect=2).stderr
     assert "not written by" in cli("duplicates", index=index, out=tmp_path, expect=2).stderr
     assert "--overwrite" in cli("review", index=index, out=tmp_path / "typed.csv", expect=2).stderr
-    assert (
-        "holds no index" in cli("review", index=tmp_path, out=tmp_path / "a.csv", expect=2).stderr
-    )
+    refusal = cli("review", index=tmp_path, out=tmp_path / "a.csv", expect=2)
+    assert "holds no index" in refusal.stderr
     assert snapshot(tmp_path) == before
 
 
@@ -194,10 +237,9 @@ def test_wrong_labels_are_suspected_and_review_asks_for_new_ones(place, scenes, 
     run = tmp_path / "run"
     cli("run", "split.test_fraction=0", f"classifier.solver={solver}", **options, out=run)
     suspects = [row | {"path": path} for path, row in located(run / "suspect_labels.csv").items()]
-    mended = [
-        r for r in suspects[:8] if r["suggested"] == classes[paths.index(r["path"])] != r["label"]
-    ]
-    assert len(mended) >= 3
+    truth = dict(zip(paths, classes, strict=True))
+    caught = [row for row in suspects[:8] if row["suggested"] == truth[row["path"]] != row["label"]]
+    assert len(caught) >= 3
     cli("review", model=run, suspects=True, count=3, out=tmp_path / "again.csv")
     again = {path: row["label"] for path, row in located(tmp_path / "again.csv").items()}
     assert again == {row["path"]: row["suggested"] for row in suspects[:3]}
@@ -229,9 +271,8 @@ def test_many_versions_are_one_group_and_no_file_is_its_own_copy(scenes, tmp_pat
     for name, images in (("whole", "all"), ("part", "all/new")):
         cli("index", *QUICK, images=tmp_path / images, out=tmp_path / name, config="fast")
     cli("duplicates", index=tmp_path / "whole", out=tmp_path)
-    assert list(Counter(r["group"] for r in rows(tmp_path / "duplicates").values()).values()) == [
-        11
-    ]
+    group_sizes = Counter(row["group"] for row in rows(tmp_path / "duplicates").values())
+    assert list(group_sizes.values()) == [11]
     outcome = cli("duplicates", index=tmp_path / "part", against=tmp_path / "whole", out=tmp_path)
     assert "copies of themselves: 10" in outcome.stderr
     found = rows(tmp_path / "duplicates").values()

@@ -1,5 +1,7 @@
+import re
 import shlex
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,6 +21,8 @@ from tests.support.commands import (
 from tests.support.images import collection, write_folder, write_tar
 from tests.support.traces import files_with, hash_of, stored_values
 
+PRIVATE = [f"down/privé <{n}>.png" for n in range(6)]
+
 
 def forget(table, *folders, paths, **options):
     table.write_text("\n".join(["path", *map(str, paths)]), "utf-8")
@@ -29,18 +33,7 @@ def support_vectors(folder):
     return len(Model.load(folder)._predictor.classifier.dual.labels)
 
 
-def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
-    archive = tmp_path / "images"
-    out = tmp_path / "out"
-    gone = {f"down/privé <{n}>.png": files[f"down/00{n}.png"] for n in range(6)}
-    others = {name: data for name, data in files.items() if data not in gone.values()}
-    write_folder(
-        archive,
-        others | gone | {"down/secret-bad.png": b"", "slant/twin.png": files["down/000.png"]},
-    )
-    member = collection(1, seed=1)["down/000.png"]
-    write_tar(archive / "s.tar", {"down/secret-member.png": member})
-    first = archive / next(iter(gone))
+def write_every_output(archive, out, example):
     index = out / "index"
     cli("index", "extract.keep=all", images=archive, out=index, config=TINY)
     train(archive, out / "run", "split.test_fraction=0.4")
@@ -52,57 +45,117 @@ def test_nothing_of_the_images_is_left_in_any_output(files, tmp_path):
     cli("topics", index=index, out=out / "found", count=2)
     cli("export", predictions=out / "scored", out=out / "all.csv")
     for name in ("like.csv", "like.html"):
-        cli("similar", index=index, image=first, out=out / name)
+        cli("similar", index=index, image=example, out=out / name)
     cli("review", index=index, out=out / "review.html")
-    (out / "mine.csv").write_text(f"path,note\n{first},mine\n", "utf-8")
-    hashes = {hash_of(data) for data in (*gone.values(), member)}
+    (out / "mine.csv").write_text(f"path,note\n{example},mine\n", "utf-8")
+
+
+@pytest.fixture(scope="module")
+def project(files, tmp_path_factory):
+    """An archive with private images, and every kind of output. Three of them are since deleted."""
+    folder = tmp_path_factory.mktemp("project")
+    archive = folder / "images"
+    out = folder / "out"
+    private = {name: files[f"down/00{n}.png"] for n, name in enumerate(PRIVATE)}
+    others = {name: data for name, data in files.items() if data not in private.values()}
+    odd = {"down/secret-bad.png": b"", "slant/twin.png": files["down/000.png"]}
+    write_folder(archive, others | private | odd)
+    member = collection(1, seed=1)["down/000.png"]
+    write_tar(archive / "s.tar", {"down/secret-member.png": member})
+    write_every_output(archive, out, example=archive / PRIVATE[0])
+
+    hashes = {hash_of(data) for data in (*private.values(), member)}
     traces = ["priv", "secret-", "twin.png", *hashes, *stored_values(out, hashes)]
     assert len(files_with(out, traces)) > 50
-    for name in list(gone)[:3]:
+
+    for name in PRIVATE[:3]:
         (archive / name).unlink()
-    cli("index", images=archive, out=index)
+    cli("index", images=archive, out=out / "index")
+    return SimpleNamespace(folder=folder, archive=archive, out=out, others=others, traces=traces)
 
-    paths = [
-        *(f"images/{name}" for name in gone),
-        "down/secret-bad.png",
-        "s.tar!down/secret-member.png",
-    ]
-    before = snapshot(archive)
-    said = forget(tmp_path / "gone.csv", out, paths=[*paths, "typo.png"]).stderr
-    assert files_with(out, traces) == ["mine.csv"]
-    assert snapshot(archive) == before
-    assert "mine.csv names some of the images, but is your own file" in said
-    assert f"erased too: {archive}/slant/twin.png" in said
-    assert "nothing was found for these paths" in said
-    assert said.count("typo.png") == 1
-    assert f"the model in {out}/run holds" in said
-    assert f"the model in {out}/published/models/" in said
-    assert "forget cannot erase" in said
 
-    for table in ("index/images", "index/vectors", "scored/predictions", "found/topics"):
-        assert rows(out / table).keys() == others.keys()
-        assert (out / table / "_SUCCESS").exists()
-    assert (
-        len(read_csv(out / "all.csv")) == summary(out / "scored")["images"]["listed"] == len(others)
-    )
-    assert len(Index.load(out / "borrowed").similar([first.with_name("009.png")], 99)[0]) == 24
-    assert (out / "run/report.html").exists()
+@pytest.fixture(scope="module")
+def erasure(project):
+    """Forgets the private images. Gives what `forget` said, and the archive before and after."""
+    paths = [f"images/{name}" for name in PRIVATE]
+    paths += ["down/secret-bad.png", "s.tar!down/secret-member.png", "typo.png"]
+    before = snapshot(project.archive)
+    said = forget(project.folder / "gone.csv", project.out, paths=paths).stderr
+    return SimpleNamespace(said=said, before=before, after=snapshot(project.archive))
 
-    for name in [*list(gone)[3:], "down/secret-bad.png", "slant/twin.png", "s.tar"]:
-        (archive / name).unlink()
-    tested = rows(out / "run/test_predictions.parquet").keys()
-    for command in (line.partition("without them: ")[2] for line in said.splitlines()):
-        main(shlex.split(command)[1:]) if command else None
-    assert (
-        metrics(out / "run")["images"]["listed"]
-        == metrics(out / "borrowed")["images"]["listed"]
-        == 24
-    )
-    assert rows(out / "run/test_predictions.parquet").keys() >= tested
-    cli("index", images=archive, out=index)
-    cli("duplicates", index=index, out=out / "found")
+
+def test_nothing_of_the_images_is_left_in_any_output(project, erasure):
+    assert files_with(project.out, project.traces) == ["mine.csv"]
+
+
+def test_the_archive_is_not_touched(erasure):
+    assert erasure.after == erasure.before
+
+
+def test_a_users_own_file_that_names_an_image_is_pointed_out(erasure):
+    assert "mine.csv names some of the images, but is your own file" in erasure.said
+
+
+def test_a_copy_under_another_name_is_erased_and_named(project, erasure):
+    assert f"erased too: {project.archive}/slant/twin.png" in erasure.said
+
+
+def test_a_path_that_matches_nothing_is_named_once(erasure):
+    assert "nothing was found for these paths" in erasure.said
+    assert erasure.said.count("typo.png") == 1
+
+
+def test_the_models_that_hold_the_images_are_named(project, erasure):
+    assert f"the model in {project.out}/run holds" in erasure.said
+    assert f"the model in {project.out}/published/models/" in erasure.said
+    assert "forget cannot erase" in erasure.said
+
+
+@pytest.mark.parametrize(
+    "table", ["index/images", "index/vectors", "scored/predictions", "found/topics"]
+)
+def test_a_table_keeps_the_other_images(project, erasure, table):
+    assert rows(project.out / table).keys() == project.others.keys()
+    assert (project.out / table / "_SUCCESS").exists()
+
+
+def test_an_export_and_a_summary_count_the_other_images(project, erasure):
+    assert len(read_csv(project.out / "all.csv")) == len(project.others)
+    assert summary(project.out / "scored")["images"]["listed"] == len(project.others)
+
+
+def test_a_run_on_the_index_still_finds_the_other_images(project, erasure):
+    (found,) = Index.load(project.out / "borrowed").similar([project.archive / "down/009.png"], 99)
+    assert len(found) == 24
+
+
+def test_a_run_still_has_a_report(project, erasure):
+    assert (project.out / "run/report.html").exists()
+
+
+@pytest.fixture(scope="module")
+def retraining(project, erasure):
+    """Deletes the images, and runs the printed commands. Gives the earlier test images."""
+    for name in [*PRIVATE[3:], "down/secret-bad.png", "slant/twin.png", "s.tar"]:
+        (project.archive / name).unlink()
+    tested = rows(project.out / "run/test_predictions.parquet").keys()
+    for command in re.findall("without them: (.+)", erasure.said):
+        main(shlex.split(command)[1:])
+    return SimpleNamespace(tested_before=tested)
+
+
+def test_the_printed_commands_train_again_without_the_images(project, retraining):
+    assert metrics(project.out / "run")["images"]["listed"] == 24
+    assert metrics(project.out / "borrowed")["images"]["listed"] == 24
+    assert rows(project.out / "run/test_predictions.parquet").keys() >= retraining.tested_before
+
+
+def test_later_jobs_describe_nothing_and_bring_nothing_back(project, retraining):
+    index = project.out / "index"
+    cli("index", images=project.archive, out=index)
+    cli("duplicates", index=index, out=project.out / "found")
     assert summary(index)["described"] == 0
-    assert files_with(out, traces) == ["mine.csv"]
+    assert files_with(project.out, project.traces) == ["mine.csv"]
 
 
 @pytest.mark.every_engine
@@ -118,9 +171,8 @@ def test_no_other_picture_is_erased(files, tmp_path):
     cli("index", images=tmp_path / "a", out=out / "a")
     before = {name: rows(out / name / "vectors") for name in "ab"}
     mine = write_folder(out / "a/images", {"notes.json": b"{", "mine.parquet": b"x"})
-    assert (
-        "write its whole path" in forget(tmp_path / "c.csv", out, paths=["2.png"], expect=2).stderr
-    )
+    ambiguous = forget(tmp_path / "c.csv", out, paths=["2.png"], expect=2)
+    assert "write its whole path" in ambiguous.stderr
     (tmp_path / "a/0.png").unlink()
     said = forget(tmp_path / "c.csv", out, paths=["a/0.png", "b/3.png"]).stderr
     assert f"name them too if they must go: {tmp_path}/a/1.png, {tmp_path}/a/renamed.png" in said

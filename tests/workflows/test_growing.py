@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -14,6 +15,7 @@ from spark_bovw.index.segments import VectorSegment, shares
 from spark_bovw.queries import similar
 from tests.support.commands import (
     TINY,
+    attempt,
     cli,
     manifest,
     metrics,
@@ -53,35 +55,63 @@ def found_in(out):
     return {name for name, _ in Index.load(out).similar([NEW["down/000.png"]], 1000)[0]}
 
 
-@pytest.mark.parametrize(("command", "table"), [("index", "images"), ("predict", "predictions")])
-def test_only_lists_that_part_and_leaves_the_rest(command, table, model, files, tmp_path):
-    archive = write_folder(tmp_path / "images/day1", files).parent
-    out = tmp_path / "out"
-    options = {"images": archive, "out": out}
-    options |= {"config": TINY} if command == "index" else {"model": model}
-    cli(command, **options)
-    before = rows(out / table)
+@pytest.fixture(scope="module", params=["index", "predict"])
+def job(request, model, files, tmp_path_factory):
+    """A command that has been run on a whole archive. `run` runs it again, with other options."""
+    folder = tmp_path_factory.mktemp(request.param)
+    archive = write_folder(folder / "images/day1", files).parent
+    out = folder / "out"
+    table = out / ("images" if request.param == "index" else "predictions")
+    usual = {"images": archive, "out": out}
+    usual |= {"config": TINY} if request.param == "index" else {"model": model}
+
+    def run(**options):
+        return cli(request.param, **usual | options)
+
+    run()
+    return SimpleNamespace(run=run, archive=archive, out=out, table=table, first=set(rows(table)))
+
+
+@pytest.fixture(scope="module")
+def addition(job):
+    """An update with --only, after the archive has gained four parts and lost a folder."""
     for night in ("day", "day2", "day20"):
-        write_folder(archive / night, NEW)
-    write_tar(archive / "day3.tar", NEW)
-    shutil.rmtree(archive / "day1/down")
-    with opened_in(archive, folders=True) as listed:
-        cli(command, only=["./day2/", f"{archive}/day3.tar", "day\\down", "day2/down"], **options)
-    assert {name.partition("/")[0] for name in listed} == {"day", "day2"}
+        write_folder(job.archive / night, NEW)
+    write_tar(job.archive / "day3.tar", NEW)
+    shutil.rmtree(job.archive / "day1/down")
+    with opened_in(job.archive, folders=True) as listed:
+        job.run(only=["./day2/", f"{job.archive}/day3.tar", "day\\down", "day2/down"])
+    return SimpleNamespace(listed=listed, names=set(rows(job.table)), summary=summary(job.out))
+
+
+@pytest.fixture(scope="module")
+def removal(job, addition):
+    """A later update with --only, of two parts that have gone and one that never was there."""
+    (job.archive / "day3.tar").unlink()
+    outcome = job.run(only=["day1/down", "day3.tar", "day4"])
+    return SimpleNamespace(said=outcome.stderr, summary=summary(job.out))
+
+
+def test_only_lists_that_part_and_leaves_the_rest(job, addition):
+    assert {name.partition("/")[0] for name in addition.listed} == {"day", "day2"}
     added = {f"{start}{name}" for name in NEW for start in ("day2/", "day3.tar!")}
-    assert rows(out / table).keys() == before.keys() | added | {"day/down/000.png"}
-    assert summary(out)["dropped"] == 0
-    assert summary(out)["images"]["accepted"] == 37
-    (archive / "day3.tar").unlink()
-    outcome = cli(command, only=["day1/down", "day3.tar", "day4"], **options)
-    assert f"warning: there is nothing at {archive}/day4" in outcome.stderr
-    assert "their images are dropped: day1/down, day3.tar" in outcome.stderr
-    assert summary(out)["dropped"] == 13
+    assert addition.names == job.first | added | {"day/down/000.png"}
+    assert addition.summary["dropped"] == 0
+    assert addition.summary["images"]["accepted"] == 37
+
+
+def test_only_drops_a_part_that_has_gone_and_says_so(job, removal):
+    assert f"warning: there is nothing at {job.archive}/day4" in removal.said
+    assert "their images are dropped: day1/down, day3.tar" in removal.said
+    assert removal.summary["dropped"] == 13
+
+
+def test_a_wrong_only_is_refused_and_costs_no_row(job, removal):
     for typed, cause in (("day9", "nothing at"), ("../a", "leads outside"), (" ", "is empty")):
-        assert cause in cli(command, only=typed, expect=2, **options).stderr
-    options["images"] = archive / "day2"
-    assert "once without --only" in cli(command, only="down", expect=2, **options).stderr
-    assert len(rows(out / table)) == 24
+        assert cause in job.run(only=typed, expect=2).stderr
+    another_archive = job.run(images=job.archive / "day2", only="down", expect=2)
+    assert "once without --only" in another_archive.stderr
+    assert len(rows(job.table)) == 24
 
 
 def test_the_tables_are_finished_after_a_job_that_dropped_a_folder_and_stopped(indexed):
@@ -127,37 +157,36 @@ def test_an_archive_and_its_index_can_be_copied_elsewhere(indexed, model, tmp_pa
     write_tar(archive / "more.tar", NEW)
     index(archive, out)
     cli("predict", model=model, images=archive, out=tmp_path / "scored")
-    copies = [tmp_path / "copy" / each.name for each in indexed]
-    for source, copy in zip(indexed, copies, strict=True):
-        shutil.copytree(source, copy, copy_function=shutil.copy)
+    new_archive = shutil.copytree(archive, tmp_path / "copy/images", copy_function=shutil.copy)
+    new_index = shutil.copytree(out, tmp_path / "copy/index", copy_function=shutil.copy)
     shutil.rmtree(archive)
-    parts = snapshot(copies[1] / "vectors")
-    assert {"described": 0, "dropped": 0}.items() <= index(*copies).items()
-    assert snapshot(copies[1] / "vectors") == parts
-    located = {name: row["location"] for name, row in rows(copies[1] / "images").items()}
-    assert located == {name: f"{copies[0]}/{name}" for name in rows(out / "images")}
-    cli("predict", model=model, images=copies[0], out=tmp_path / "scored")
+    parts = snapshot(new_index / "vectors")
+    assert {"described": 0, "dropped": 0}.items() <= index(new_archive, new_index).items()
+    assert snapshot(new_index / "vectors") == parts
+    located = {name: row["location"] for name, row in rows(new_index / "images").items()}
+    assert located == {name: f"{new_archive}/{name}" for name in rows(out / "images")}
+    cli("predict", model=model, images=new_archive, out=tmp_path / "scored")
     assert summary(tmp_path / "scored")["scored"] == 0
 
 
 def test_a_file_replaced_with_the_same_size_and_time_is_noticed(files, model, tmp_path):
     archive = write_folder(tmp_path / "images", {n: d.ljust(9000, b"\0") for n, d in files.items()})
     file = archive / "down/000.png"
-    jobs = {"index": {"config": TINY}, "predict": {"model": model}}
-    jobs["run"] = jobs["index"]
+    jobs = {"index": {"config": TINY}, "predict": {"model": model}, "run": {"config": TINY}}
 
     def update():
         for command, options in jobs.items():
             cli(command, images=archive, out=tmp_path / command, **options)
-        counts = summary(tmp_path / "index")["described"], summary(tmp_path / "predict")["scored"]
-        return *counts, metrics(tmp_path / "run")["described"]
 
     update()
     before = file.stat()
     file.write_bytes(NEW["slant/000.png"].ljust(9000, b"\0"))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     (archive / "down/001.png").chmod(0o600)
-    assert update() == (1, 1, 1)
+    update()
+    assert summary(tmp_path / "index")["described"] == 1
+    assert summary(tmp_path / "predict")["scored"] == 1
+    assert metrics(tmp_path / "run")["described"] == 1
     assert rows(tmp_path / "predict/predictions")["down/000.png"]["label"] == "slant"
 
 
@@ -169,21 +198,21 @@ def test_questions_work_wherever_an_update_stops(indexed, disk_is_full):
     write_folder(archive / "day2", NEW)
     shutil.rmtree(archive / "day1/down")
     after = {name for name in before if "down" not in name} | {f"day2/{name}" for name in NEW}
-    for changes in range(0, 100, 2):
+
+    def update_stops_after(changes):
         try:
             with failing_after(changes, out, disk_is_full=disk_is_full):
-                cli("index", images=archive, out=out, expect=int(disk_is_full))
-        except (Killed, AssertionError) as stop:
-            if isinstance(stop, AssertionError):  # It had room enough.
-                break
-        else:
-            if not disk_is_full:
-                break
+                outcome = attempt("index", images=archive, out=out)
+        except Killed:
+            return True
+        return disk_is_full and outcome.status == 1
+
+    for changes in range(0, 100, 2):
+        if not update_stops_after(changes):
+            break
         seen.append(found_in(out))
-        assert not (out / "images/_SUCCESS").exists() or set(rows(out / "images")) in (
-            before,
-            after,
-        )
+        if (out / "images/_SUCCESS").exists():
+            assert set(rows(out / "images")) in (before, after)
     assert set(map(frozenset, seen)) == {frozenset(before), frozenset(after)}
     assert rows(out / "images").keys() == rows(out / "vectors").keys() == after
 
@@ -242,7 +271,7 @@ def test_many_small_updates_leave_few_files_and_borrowers_whole(indexed, tmp_pat
     assert len(found_in(tmp_path / "run")) == 30
 
 
-def test_damaged_encodings_are_mended_by_a_whole_update(indexed, monkeypatch):
+def test_damaged_encodings_are_repaired_by_a_whole_update(indexed, monkeypatch):
     monkeypatch.setattr("spark_bovw.ledger.changes.to_merge", lambda _: [])
     archive, out = indexed
     write_folder(archive / "day2", collection(50, seed=2))
@@ -312,12 +341,13 @@ def test_a_round_of_labelling_lists_nothing_and_reuses_its_kernels(place, tmp_pa
     assert metrics(run)["model_id"] == metrics(tmp_path / "fresh")["model_id"]
 
 
-@pytest.mark.parametrize(
-    "own", [{"down/a.png": 0, "slant/b.png": 0}, {"a.png": 0, "a.cls": b"down"}]
-)
+@pytest.mark.parametrize("own", [("down/a.png", "slant/b.png"), ("a.png", "a.cls")])
 def test_an_archive_that_gives_labels_itself_is_still_listed(own, files, tmp_path):
     loose = {name.replace("/", "-"): data for name, data in files.items()}
-    more = {name: data or NEW["down/000.png"] + name.encode() for name, data in own.items()}
+    more = {
+        name: b"down" if name.endswith(".cls") else NEW["down/000.png"] + name.encode()
+        for name in own
+    }
     archive = write_folder(tmp_path / "images", loose | more)
     index(archive, tmp_path / "index", config=TINY)
     lines = (f"{name},{name.partition('-')[0]}" for name in loose)
@@ -336,7 +366,7 @@ def test_an_index_of_parts_stands_in_only_if_it_has_every_folder(only, is_listed
     (tmp_path / "a.csv").write_text("\n".join(["path,label", *lines]))
     options = {"index": tmp_path / "index", "labels": tmp_path / "a.csv", "command": "ingest"}
     train(archive, tmp_path / "run", **options)
-    assert len(rows(tmp_path / "run/inventory.parquet")) == 30 + 3 * is_listed
+    assert len(rows(tmp_path / "run/inventory.parquet")) == (33 if is_listed else 30)
 
 
 def test_every_image_has_the_same_chance_in_a_sample():

@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -14,34 +15,53 @@ def index(images, out, *settings, **options):
     return summary(out)
 
 
-@pytest.fixture
-def indexed(files, tmp_path_factory):
-    """An archive and its index, which a test may change."""
-    folder = tmp_path_factory.mktemp("indexed")
+def archive_and_index(files, folder):
     items = list(files.items())
-    odd = {"bad.jpg": b"", "notes.txt": b"x", "copy.png": items[0][1]}
+    odd = {"bad.jpg": b"", "notes.txt": b"x", "copy.png": files["across/000.png"]}
     write_folder(folder / "images", dict(items[::2]) | odd)
     write_tar(folder / "images/more.tar", dict(items[1::2]))
     index(folder / "images", folder / "index", config=TINY)
     return folder / "images", folder / "index"
 
 
-def test_an_index_leaves_what_users_rely_on(indexed):
-    _, out = indexed
-    assert summary(out)["images"] == {"listed": 33, "accepted": 31, "rejected": 1, "ignored": 1}
-    assert summary(out)["described"] == 30
-    images = rows(out / "images")
-    vectors = rows(out / "vectors")
+@pytest.fixture
+def indexed(files, tmp_path_factory):
+    """An archive and its index, which a test may change."""
+    return archive_and_index(files, tmp_path_factory.mktemp("indexed"))
+
+
+@pytest.fixture(scope="module")
+def shared(files, tmp_path_factory):
+    """The same, for the tests that only read them."""
+    archive, out = archive_and_index(files, tmp_path_factory.mktemp("shared"))
+    return SimpleNamespace(archive=archive, index=out, as_built=snapshot(out))
+
+
+def test_the_summary_counts_the_images(shared):
+    found = summary(shared.index)
+    assert found["images"] == {"listed": 33, "accepted": 31, "rejected": 1, "ignored": 1}
+    assert found["described"] == 30
+
+
+def test_the_table_of_images_has_a_row_for_a_rejected_one(shared):
+    images = rows(shared.index / "images")
     columns = "image_id location hash status reason detail width height bytes taken"
     assert list(images["bad.jpg"]) == columns.split()
     assert images["bad.jpg"]["reason"] == "empty"
     assert len(images) == 32
-    assert vectors.keys() == images.keys() - {"bad.jpg"}
+
+
+def test_each_readable_image_has_a_vector_of_unit_length(shared):
+    vectors = rows(shared.index / "vectors")
+    assert vectors.keys() == rows(shared.index / "images").keys() - {"bad.jpg"}
     assert vectors["copy.png"]["vector"] == vectors["across/000.png"]["vector"]
     assert np.linalg.norm([row["vector"] for row in vectors.values()], axis=1) == pytest.approx(1)
-    for name, count in (("images", 32), ("vectors", 31)):
-        assert (out / name / "_SUCCESS").exists()
-        assert len(rows(out / name)) == count
+
+
+@pytest.mark.parametrize(("name", "count"), [("images", 32), ("vectors", 31)])
+def test_a_table_is_marked_as_finished(shared, name, count):
+    assert (shared.index / name / "_SUCCESS").exists()
+    assert len(rows(shared.index / name)) == count
 
 
 def test_a_rerun_describes_only_new_content_with_the_same_recipe(indexed):
@@ -77,35 +97,60 @@ def test_a_new_channel_is_described_alone(indexed):
 
 
 @pytest.mark.every_engine
-def test_training_and_predicting_on_an_index_open_only_what_it_lacks(indexed, model, tmp_path):
-    archive, out = indexed
-    run = tmp_path / "run"
-    before = snapshot(out)
-    assert "the index's channels" in train(archive, run, index=out, config="fast", expect=2).stderr
-    assert "not those of" in cli("predict", model=model, index=out, out=tmp_path, expect=2).stderr
-    fresh = write_folder(
-        tmp_path / "fresh", {f"{p}.png": d for p, d in collection(2, seed=1).items()}
-    )
-    table = "".join(f"{file},{file.parent.name}\n" for file in fresh.glob("*/*"))
-    (tmp_path / "more.csv").write_text(f"path,label\n{table}")
-    originals = shutil.copytree(archive, tmp_path / "originals")
-    with opened_in(archive) as opened, patch("spark_bovw.train.results.write_report"):
-        outcome = train(archive, run, index=out, labels=tmp_path / "more.csv", config=None)
-    assert opened == {"more.tar"}  # for the labels that it may hold
-    assert outcome.ran == ["ingest", "encode", "kernels", "weights", "train", "evaluate"]
-    assert metrics(run)["described"] == 6
-    assert metrics(run)["accuracy"] == 1
-    assert list(metrics(run)["weights"]) == ["fine", "coarse"]
-    with opened_in(archive) as opened:
-        cli("predict", model=run, index=out, out=tmp_path / "a")
+def test_other_channels_than_the_indexs_are_refused(shared, model, tmp_path):
+    training = train(shared.archive, tmp_path / "run", index=shared.index, config="fast", expect=2)
+    assert "the index's channels" in training.stderr
+    predicting = cli("predict", model=model, index=shared.index, out=tmp_path, expect=2)
+    assert "not those of" in predicting.stderr
+    assert snapshot(shared.index) == shared.as_built
+
+
+@pytest.fixture(scope="module")
+def trained(shared, tmp_path_factory):
+    """A run on the index, with six more labelled images from outside it."""
+    folder = tmp_path_factory.mktemp("trained")
+    more = {f"{path}.png": data for path, data in collection(2, seed=1).items()}
+    fresh = write_folder(folder / "fresh", more)
+    labels = folder / "more.csv"
+    lines = "".join(f"{file},{file.parent.name}\n" for file in fresh.glob("*/*"))
+    labels.write_text(f"path,label\n{lines}")
+    run = folder / "run"
+    with opened_in(shared.archive) as opened, patch("spark_bovw.train.results.write_report"):
+        outcome = train(shared.archive, run, index=shared.index, labels=labels, config=None)
+    return SimpleNamespace(run=run, opened=opened, stages=outcome.ran)
+
+
+@pytest.mark.every_engine
+def test_training_on_an_index_opens_only_what_it_lacks(shared, trained):
+    assert trained.opened == {"more.tar"}  # for the labels that it may hold
+    assert trained.stages == ["ingest", "encode", "kernels", "weights", "train", "evaluate"]
+    found = metrics(trained.run)
+    assert found["described"] == 6
+    assert found["accuracy"] == 1
+    assert list(found["weights"]) == ["fine", "coarse"]
+    assert snapshot(shared.index) == shared.as_built
+
+
+@pytest.mark.every_engine
+def test_predicting_on_an_index_opens_no_image_and_equals_predicting_on_them(
+    shared, trained, tmp_path
+):
+    with opened_in(shared.archive) as opened:
+        cli("predict", model=trained.run, index=shared.index, out=tmp_path / "a")
     assert not opened
-    cli("predict", model=run, images=originals, out=tmp_path / "b")
+    originals = shutil.copytree(shared.archive, tmp_path / "originals")
+    cli("predict", model=trained.run, images=originals, out=tmp_path / "b")
     assert verdicts(tmp_path / "a/predictions") == verdicts(tmp_path / "b/predictions")
-    cli("predict", model=run, images=archive, out=tmp_path / "a")
+    cli("predict", model=trained.run, images=shared.archive, out=tmp_path / "a")
     assert summary(tmp_path / "a")["scored"] == 0
-    cli("predict", model=run, index=run, out=tmp_path / "c")
-    assert summary(tmp_path / "c")["labels"] == {"across": 13, "down": 12, "slant": 12}
-    assert snapshot(out) == before
+    assert snapshot(shared.index) == shared.as_built
+
+
+@pytest.mark.every_engine
+def test_a_run_as_an_index_has_the_images_from_outside_too(shared, trained, tmp_path):
+    cli("predict", model=trained.run, index=trained.run, out=tmp_path)
+    assert summary(tmp_path)["labels"] == {"across": 13, "down": 12, "slant": 12}
+    assert snapshot(shared.index) == shared.as_built
 
 
 def test_an_empty_listing_keeps_the_index(indexed, tmp_path):

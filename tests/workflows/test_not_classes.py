@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from spark_bovw.errors import InputError
 from spark_bovw.vision.masks import looks_like_mask
 from tests.support.archives import PNG, counts, expanded, reading, tree
-from tests.support.commands import TINY, cli, metrics, rows, summary, train
+from tests.support.commands import TINY, attempt, cli, metrics, rows, summary, train
 from tests.support.images import CLASSES, encoded, write_folder, write_zip
 from tests.support.pictures import image_of, jpeg, photos
 
@@ -50,9 +50,8 @@ def test_masks_of_every_kind_are_told_from_photos():
 def test_masks_are_left_out_and_that_is_said(tmp_path, write, images, masks):
     place = write(tmp_path / write.__name__.replace("_", "."), with_masks(images, masks))
     assert counts(place) == {"/a": 2, "/b": 2}
-    assert dict(reading(place).rows())["masks"].startswith(
-        f"{len(list(expanded(masks)))} are left out"
-    )
+    count = len(list(expanded(masks)))
+    assert dict(reading(place).rows())["masks"].startswith(f"{count} are left out")
 
 
 def test_photos_stay_where_their_masks_share_the_hint(tmp_path):
@@ -101,17 +100,18 @@ def test_no_advice_on_an_inspection_set_leads_to_the_classes_train_and_test(
     images = write_folder(
         tmp_path / "images", content | with_masks("", f"{products}ground_truth/crack/1_mask.png")
     )
-    waiting = [[]]
+    attempts = [[]]  # It grows by each new piece of advice.
     found = []
-    for settings in waiting:
-        try:
-            out = tmp_path / str(len(waiting) + 9 * len(found))
-            train(images, out, *settings)
+    for number, settings in enumerate(attempts):
+        out = tmp_path / str(number)
+        outcome = attempt("run", *settings, images=images, out=out, config=TINY)
+        if outcome.status == 0:
             found.append(metrics(out)["classes"])
-        except AssertionError as refusal:
-            advice = re.findall(r"--set ('[^']*')", str(refusal).partition("error:")[2])
-            waiting += [each for each in map(shlex.split, advice) if each not in waiting]
-    assert sorted(found) == [["bolt", "tile"]] * bool(products) + [["crack", "good"]]
+            continue
+        advice = re.findall(r"--set ('[^']*')", outcome.stderr.partition("error:")[2])
+        attempts += [each for each in map(shlex.split, advice) if each not in attempts]
+    expected = [["bolt", "tile"], ["crack", "good"]] if products else [["crack", "good"]]
+    assert sorted(found) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -35,39 +36,56 @@ def test_every_form_gives_the_same_predictions_and_labels(model, files, tmp_path
     expected = sorted(
         zip(plain.margins(files.values()).max(axis=1), map(label_of, files), strict=True)
     )
-    assert sorted(row["score"] for row in found) == pytest.approx(
-        [s for s, _ in expected], abs=1e-6
-    )
-    assert [row["label"] for row in sorted(found, key=lambda r: r["score"])] == [
-        n for _, n in expected
-    ]
+    by_score = sorted(found, key=lambda row: row["score"])
+    scores, labels = zip(*expected, strict=True)
+    assert [row["score"] for row in by_score] == pytest.approx(list(scores), abs=1e-6)
+    assert [row["label"] for row in by_score] == list(labels)
     cli("evaluate", model=model, images=archive, out=tmp_path / "scores")
     assert metrics(tmp_path / "scores")["confusion_matrix"] == [[10, 0, 0], [0, 10, 0], [0, 0, 10]]
 
 
-def test_the_output_is_what_users_rely_on(model, files, tmp_path):
-    write_tar(tmp_path / "in/s.tar", {"猫 #1.png": files["down/000.png"], "bad.jpg": b""})
-    write_folder(tmp_path / "in", {"a.png": files["slant/000.png"], "notes.txt": b"x"})
-    found = predict(model, tmp_path / "in", tmp_path / "out", "ingest.max_rejected_fraction=0.5")
-    good = found["s.tar!猫 #1.png"]
-    bad = found["s.tar!bad.jpg"]
-    assert good["status"] == "ok"
-    assert good["label"] == "down"
-    assert good["reason"] is None
-    assert good["location"] == f"{tmp_path}/in/s.tar!猫 #1.png"
-    assert good["top_labels"][0] == "down"
-    assert good["top_probabilities"][0] == good["probability"] > 0.5
-    assert bad["status"] == "rejected"
-    assert bad["reason"] == "empty"
-    assert bad["label"] is None
-    assert bad["score"] is None
-    assert {row["model_id"] for row in found.values()} == {Model.load(model).model_id}
-    assert summary(tmp_path / "out")["labels"] == {"down": 1, "slant": 1}
-    assert summary(tmp_path / "out")["reasons"] == {"empty": 1}
-    assert (tmp_path / "out/predictions/_SUCCESS").exists()
-    assert "1 of 3 images were rejected" in predict(
-        model, tmp_path / "in", tmp_path / "out", expect=2
-    )
+@pytest.fixture(scope="module")
+def scored(model, files, tmp_path_factory):
+    """Predictions for two images, an empty file and a note."""
+    folder = tmp_path_factory.mktemp("scored")
+    archive = folder / "in"
+    out = folder / "out"
+    write_tar(archive / "s.tar", {"猫 #1.png": files["down/000.png"], "bad.jpg": b""})
+    write_folder(archive, {"a.png": files["slant/000.png"], "notes.txt": b"x"})
+    found = predict(model, archive, out, "ingest.max_rejected_fraction=0.5")
+    return SimpleNamespace(archive=archive, out=out, rows=found, summary=summary(out))
+
+
+def test_a_readable_images_row_has_its_place_and_its_labels(scored):
+    row = scored.rows["s.tar!猫 #1.png"]
+    assert row["status"] == "ok"
+    assert row["label"] == "down"
+    assert row["reason"] is None
+    assert row["location"] == f"{scored.archive}/s.tar!猫 #1.png"
+    assert row["top_labels"][0] == "down"
+    assert row["top_probabilities"][0] == row["probability"] > 0.5
+
+
+def test_a_rejected_images_row_has_a_reason_and_no_label(scored):
+    row = scored.rows["s.tar!bad.jpg"]
+    assert row["status"] == "rejected"
+    assert row["reason"] == "empty"
+    assert row["label"] is None
+    assert row["score"] is None
+
+
+def test_every_row_names_the_model(scored, model):
+    assert {row["model_id"] for row in scored.rows.values()} == {Model.load(model).model_id}
+
+
+def test_a_finished_table_is_marked_and_summarised(scored):
+    assert scored.summary["labels"] == {"down": 1, "slant": 1}
+    assert scored.summary["reasons"] == {"empty": 1}
+    assert (scored.out / "predictions/_SUCCESS").exists()
+
+
+def test_by_default_so_many_rejections_are_refused(scored, model):
+    assert "1 of 3 images were rejected" in predict(model, scored.archive, scored.out, expect=2)
 
 
 def test_a_rerun_opens_only_what_is_new_and_rewrites_only_what_changed(
@@ -106,10 +124,8 @@ def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, f
     assert summary(out)["scored"] == 25
     assert len(first) == 30
     assert 0 < len(large) <= 12
-    assert (
-        predict(finished, archive, out, "ingest.limit=5", "predict.keep_earlier=true", *small)
-        == first
-    )
+    kept = predict(finished, archive, out, "ingest.limit=5", "predict.keep_earlier=true", *small)
+    assert kept == first
     found = predict(finished, archive, out, "predict.keep_earlier=true")
     assert {name for name in found if found[name] != first[name]} == large
     assert summary(out)["reasons"] == {}
@@ -119,7 +135,7 @@ def test_limits_discard_no_row_and_do_not_defeat_keep_earlier(model, finished, f
     assert 0 < summary(out)["scored"] <= 5
 
 
-def test_a_damaged_ledger_or_table_is_mended(model, archive, tmp_path):
+def test_a_damaged_ledger_or_table_is_repaired(model, archive, tmp_path):
     before = predict(model, archive, tmp_path)
     next(tmp_path.glob("predictions/part-*")).unlink()
     assert predict(model, archive, tmp_path) == before

@@ -1,7 +1,7 @@
 """A few wanted classes in an archive of other things."""
 
 import shlex
-from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,42 +12,73 @@ from tests.support.commands import TINY, cli, metrics, read_csv, rows, train
 from tests.support.images import collection, encoded, stripes, write_folder
 
 
-@pytest.mark.parametrize("strangers", [0, 150])
-def test_the_index_shows_how_much_is_like_no_class(tmp_path, strangers):
-    wanted = {
-        p.replace("/", "-"): d for p, d in collection(40 if strangers else 70, ("a", "b")).items()
-    }
+def first_round(folder, per_class, strangers):
+    """Index two wanted classes among strangers, and train on twelve labels of each."""
+    classes = collection(per_class, ("a", "b"))
+    wanted = {path.replace("/", "-"): data for path, data in classes.items()}
     others = {f"other-{n}.png": encoded(stripes(np.pi / 4, n)) for n in range(strangers)}
-    images = write_folder(tmp_path / "images", wanted | others)
-    index = tmp_path / "index"
-    run = tmp_path / "run"
-    lines = (f"images/{name},{name[0]}\n" for name in wanted if int(name[2:5]) < 12)
-    (tmp_path / "first.csv").write_text("path,label\n" + "".join(lines))
+    images = write_folder(folder / "images", wanted | others)
+    index = folder / "index"
+    run = folder / "run"
+    labels = folder / "first.csv"
+    lines = (f"images/{label}-{n:03}.png,{label}\n" for label in "ab" for n in range(12))
+    labels.write_text("path,label\n" + "".join(lines))
     cli("index", images=images, out=index, config=TINY)
-    said = train(
-        images, run, "split.test_fraction=0", index=index, labels=tmp_path / "first.csv"
-    ).stderr
-    cli("predict", model=run, index=index, out=tmp_path / "scored")
-    found = rows(tmp_path / "scored/predictions").values()
-    accepted = Counter(row["image_id"] in wanted for row in found if row["decision"] == "accept")
-    assert accepted[True] >= 0.85 * len(wanted)
-    assert not accepted[False]
-    assert (metrics(run)["strangers"] or 0) == pytest.approx(strangers / (strangers + 56), abs=0.12)
-    assert ("None of these" in said) == bool(strangers)
-    with opened(run / "report.html", 360) as page:
+    said = train(images, run, "split.test_fraction=0", index=index, labels=labels).stderr
+    cli("predict", model=run, index=index, out=folder / "scored")
+    return SimpleNamespace(
+        folder=folder, wanted=set(wanted), strangers=strangers, said=said, metrics=metrics(run)
+    )
+
+
+@pytest.fixture(scope="module")
+def without_strangers(tmp_path_factory):
+    return first_round(tmp_path_factory.mktemp("without"), per_class=70, strangers=0)
+
+
+@pytest.fixture(scope="module")
+def with_strangers(tmp_path_factory):
+    return first_round(tmp_path_factory.mktemp("with"), per_class=40, strangers=150)
+
+
+@pytest.fixture(params=["without_strangers", "with_strangers"])
+def project(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_most_wanted_images_are_accepted_and_no_stranger(project):
+    found = rows(project.folder / "scored/predictions")
+    accepted = {name for name, row in found.items() if row["decision"] == "accept"}
+    assert len(accepted & project.wanted) >= 0.85 * len(project.wanted)
+    assert accepted <= project.wanted
+
+
+def test_the_index_shows_how_much_is_like_no_class(project):
+    share = project.strangers / (project.strangers + 56)
+    assert (project.metrics["strangers"] or 0) == pytest.approx(share, abs=0.12)
+    assert ("None of these" in project.said) == (project.strangers > 0)
+
+
+def test_a_report_with_no_test_images_says_what_to_do_next(project):
+    with opened(project.folder / "run/report.html", 360) as page:
         text = page.inner_text("body")
-        assert "n/a" not in text
-        assert "What to do next" in text
-    if strangers:
-        cli("review", index=index, model=run, count=8, out=tmp_path / "next.csv")
-        assert {row["label"] for row in read_csv(tmp_path / "next.csv")} > {"other"}
-        cli("review", index=index, model=run, count=8, out=tmp_path / "next.html")
-        with opened(tmp_path / "next.html") as page:
-            for button in page.get_by_text("Accept the rest").all():
-                button.click()
-            name = saved(page, tmp_path / "saved.csv")
-            (tmp_path / "saved.csv").rename(tmp_path / name)
-            command = page.inner_text("#command")
-        main(shlex.split(command)[1:])
-        assert metrics(run)["classes"] == ["a", "b", "other"]
-        assert metrics(run)["n_train"] == 32
+    assert "n/a" not in text
+    assert "What to do next" in text
+
+
+def test_a_round_of_review_makes_the_strangers_a_class(with_strangers):
+    folder = with_strangers.folder
+    run = folder / "run"
+    options = {"index": folder / "index", "model": run, "count": 8}
+    cli("review", **options, out=folder / "next.csv")
+    assert {row["label"] for row in read_csv(folder / "next.csv")} > {"other"}
+    cli("review", **options, out=folder / "next.html")
+    with opened(folder / "next.html") as page:
+        for button in page.get_by_text("Accept the rest").all():
+            button.click()
+        name = saved(page, folder / "saved.csv")
+        (folder / "saved.csv").rename(folder / name)
+        command = page.inner_text("#command")
+    main(shlex.split(command)[1:])
+    assert metrics(run)["classes"] == ["a", "b", "other"]
+    assert metrics(run)["n_train"] == 32
