@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from spark_bovw import Index, Model
+from spark_bovw import Model
 from spark_bovw.archive.addresses import Origin
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.randomness import digest
@@ -26,6 +26,7 @@ from spark_bovw.ml import BovwEncoderModel, BovwModel
 from spark_bovw.storage.location import FORMAT
 from tests.support.commands import (
     STAGES,
+    best_match,
     cli,
     metrics,
     rows,
@@ -80,9 +81,8 @@ def test_a_model_from_before_decisions_gives_none(stored):
     cli("predict", model=stored / "published", images=stored / "images", out=stored / "scored")
     renewed = rows(stored / "scored/predictions").values()
     assert {(row["novelty"], row["decision"], row["labels"]) for row in renewed} == {(None,) * 3}
-    assert (
-        "train it again" in cli("decide", model=stored / "run", out=stored / "new", expect=2).stderr
-    )
+    refusal = cli("decide", model=stored / "run", out=stored / "new", expect=2)
+    assert "train it again" in refusal.stderr
 
 
 @pytest.mark.parametrize("stored", [3], indirect=True)
@@ -106,8 +106,7 @@ def test_format_3_goes_on_from_its_snapshots_after_a_move(stored, monkeypatch):
     assert rows(stored / "found/duplicates") == rows(stored / "fresh/duplicates")
     train(images, stored / "whole-run", "ingest.layout={label}/*.png")
     assert metrics(stored / "whole-run")["described"] == 3
-    example = [images / "down/001.png"]
-    assert Index.load(stored / "whole-run").similar(example, 1)[0][0][0] == "down/001.png"
+    assert best_match(stored / "whole-run", images / "down/001.png").image_id == "down/001.png"
 
 
 @pytest.fixture
@@ -201,7 +200,8 @@ def test_a_format_2_index_is_upgraded_with_its_encodings_wherever_that_is_killed
         vectors = rows(index / "vectors")
         is_whole = False
         with suppress(Killed), failing_after(changes, index):
-            is_whole = cli("index", images=images, out=index)
+            cli("index", images=images, out=index)
+            is_whole = True
         cli("predict", model=stored / "published", index=index, out=stored / "new")
         cli("index", images=images, out=index)
         assert summary(index)["described"] == 0
@@ -260,10 +260,10 @@ def test_format_2_models_decide_as_they_did(name):
     model = Model.load(folder)
     files = [FIXTURES / "format-2/images" / image for image in then]
     _, decisions, novelty = zip(*model.decide(files), strict=True)
-    assert list(zip(model.tags(files), decisions, strict=True)) == [
-        (*r[:2],) for r in then.values()
-    ]
-    assert novelty == pytest.approx([row[2] for row in then.values()], abs=0.05)
+    tags_then, decisions_then, novelty_then = zip(*then.values(), strict=True)
+    assert model.tags(files) == list(tags_then)
+    assert decisions == decisions_then
+    assert novelty == pytest.approx(novelty_then, abs=0.05)
 
 
 @pytest.fixture
@@ -289,20 +289,17 @@ def test_a_format_2_index_describes_again_only_what_it_took_for_flat(later):
     assert before["white0.png"]["vector"] == before["white1.png"]["vector"]
     assert after["white0.png"]["vector"] != after["white1.png"]["vector"]
     cli("predict", model=later / "borrowing", index=index, out=later / "scored")
-    assert (
-        Index.load(later / "borrowing").similar([images / "down/001.png"], 1)[0][0][0]
-        == "down/001.png"
-    )
+    assert best_match(later / "borrowing", images / "down/001.png").image_id == "down/001.png"
 
 
 def test_a_format_2_index_of_two_images_gains_vectors_that_tell_images_apart(later):
     images = later / "archive"
     index = later / "pair-index"
     pair = {name: (images / name).read_bytes() for name in ("down/000.png", "slant/000.png")}
-    stranger = [images / "across/000.png"]
-    assert Index.load(index).similar(stranger, 1)[0][0][1] == pytest.approx(1)
+    stranger = images / "across/000.png"
+    assert best_match(index, stranger).similarity == pytest.approx(1)
     cli("index", images=write_folder(later / "pair", pair), out=index)
-    assert Index.load(index).similar(stranger, 1)[0][0][1] < 0.9
+    assert best_match(index, stranger).similarity < 0.9
 
 
 @pytest.mark.slow

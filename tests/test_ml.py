@@ -45,9 +45,8 @@ def frame(seed, extra=()):
 )
 def test_a_pipeline_is_saved_fitted_saved_again_and_evaluated(learners, tmp_path):
     training = frame(0)
-    Pipeline(stages=[StringIndexer(inputCol="name", outputCol="label"), *learners()]).save(
-        f"{tmp_path}/a"
-    )
+    indexer = StringIndexer(inputCol="name", outputCol="label")
+    Pipeline(stages=[indexer, *learners()]).save(f"{tmp_path}/a")
     Pipeline.load(f"{tmp_path}/a").fit(training).save(f"{tmp_path}/b c")
     predictions = PipelineModel.load(f"{tmp_path}/b c").transform(frame(1))
     assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(predictions) == 1
@@ -86,7 +85,8 @@ def test_text_labels_unreadable_rows_and_the_saved_model(tmp_path):
 
 
 def test_features_are_a_plain_array_on_request():
-    model = BovwEncoder().setConfig(str(TINY)).setOutputType("array").fit(images := frame(0))
+    images = frame(0)
+    model = BovwEncoder().setConfig(str(TINY)).setOutputType("array").fit(images)
     arrays = model.transform(images)
     assert dict(arrays.dtypes)["features"] == "array<float>"
     vectors = model.setOutputType("vector").transform(images)
@@ -97,27 +97,26 @@ def test_features_are_a_plain_array_on_request():
 
 def test_other_columns_pass_unchanged_and_a_stream_is_transformed(spark, model, tmp_path, request):
     fitted = BovwModel(numericLabels=False)
-    session = spark
     request.addfinalizer(partial(spark.conf.unset, "spark.sql.session.timeZone"))
     fitted._predictor = Model.load(model)._predictor
-    session.conf.set("spark.sql.session.timeZone", "America/New_York")
-    frame(0).write.parquet(folder := str(tmp_path / "images"))
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    folder = str(tmp_path / "images")
+    frame(0).write.parquet(folder)
     others = {
         "clock": "timestamp_ntz '2024-03-10 02:30:00'",  # That hour is skipped in New York.
         "instant": "timestamp '2024-11-03 06:30:00Z'",  # That one comes twice.
         "a.b": "interval '1-2' year to month",
     }
-    given = session.read.parquet(folder).selectExpr("*", *(f"{v} `{k}`" for k, v in others.items()))
+    given = spark.read.parquet(folder).selectExpr("*", *(f"{v} `{k}`" for k, v in others.items()))
     texts = [f"string(`{name}`)" for name in others] + ["bigint(instant)"]
     found = fitted.transform(given)
     assert found.schema[:5] == given.schema
     assert found.selectExpr(*texts).first() == given.selectExpr(*texts).first()
-    stream = session.readStream.schema("content binary, name string").parquet(folder)
+    stream = spark.readStream.schema("content binary, name string").parquet(folder)
     writer = fitted.transform(stream).writeStream.format("memory").queryName("scored")
-    writer.option("checkpointLocation", f"{tmp_path}/state").trigger(
-        availableNow=True
-    ).start().awaitTermination()
-    assert session.table("scored").where("prediction = name").count() == 24
+    writer = writer.option("checkpointLocation", f"{tmp_path}/state").trigger(availableNow=True)
+    writer.start().awaitTermination()
+    assert spark.table("scored").where("prediction = name").count() == 24
 
 
 def test_a_saved_estimator_holds_no_credentials(tmp_path):

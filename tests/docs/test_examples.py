@@ -111,7 +111,8 @@ def test_settings_files_load(page, tmp_path):
 
 def test_the_manifest_reads(tmp_path):
     (tmp_path / "list.csv").write_text(blocks(ROOT / "docs/inputs.md", "csv")[0])
-    *_, last = Archive.at(Location.parse(tmp_path / "list.csv")).rows(IngestOptions())
+    listed = list(Archive.at(Location.parse(tmp_path / "list.csv")).rows(IngestOptions()))
+    last = listed[-1]
     assert last.file == "scans.zip"
     assert last.member == "2024/b.png"
     assert last.label == "007"

@@ -35,7 +35,8 @@ from spark_bovw.engine.embedded import EmbeddedEngine
 from spark_bovw.storage.location import Location
 from tests.support.tasks import wait_long
 try:
-    with (engine := EmbeddedEngine()).scope():
+    engine = EmbeddedEngine()
+    with engine.scope():
         engine.map(partial(wait_long, Location(sys.argv[1])), range(8))
 except KeyboardInterrupt:
     sys.exit(130)
@@ -59,29 +60,42 @@ def test_workers_find_a_module_that_the_driver_added_after_they_started(tmp_path
         assert engine.map(import_module("added_late").double, [1, 2]) == [2, 4]
 
 
-@needs_workers
-@pytest.mark.parametrize("is_ctrl_c", [True, False])
-def test_no_worker_outlives_a_stopped_driver(tmp_path, is_ctrl_c):
-    temporary = tmp_path / "temporary"
+def stop_a_busy_driver(stop, temporary, pids):
+    """Calls `stop(driver)`, and checks that no worker is left. Gives its status and its errors."""
     temporary.mkdir()
     driver = subprocess.Popen(
-        [sys.executable, "-c", WAITING, tmp_path / "pids"],
+        [sys.executable, "-c", WAITING, pids],
         env=os.environ | {"TMPDIR": str(temporary)},
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
         preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
     )
-    wait_until(lambda: len(list(tmp_path.glob("pids/[0-9]*"))) >= 2)
-    workers = [psutil.Process(int(file.name)) for file in tmp_path.glob("pids/[0-9]*")]
-    os.killpg(driver.pid, signal.SIGINT) if is_ctrl_c else driver.kill()
-    errors = driver.communicate(timeout=40)[1]
-    assert not [each for each in psutil.wait_procs(workers, 3)[1] if each.status() != "zombie"]
-    if is_ctrl_c:
-        assert driver.returncode == 130
-        assert errors == ""
-        assert list(temporary.iterdir()) == []
-        return
+    wait_until(lambda: len(list(pids.glob("[0-9]*"))) >= 2)
+    workers = [psutil.Process(int(file.name)) for file in pids.glob("[0-9]*")]
+    stop(driver)
+    _, errors = driver.communicate(timeout=40)
+    _, alive = psutil.wait_procs(workers, 3)
+    assert not [each for each in alive if each.status() != "zombie"]
+    return driver.returncode, errors
+
+
+@needs_workers
+def test_ctrl_c_leaves_no_worker_message_or_temporary_file(tmp_path):
+    def press_ctrl_c(driver):
+        os.killpg(driver.pid, signal.SIGINT)
+
+    temporary = tmp_path / "temporary"
+    status, errors = stop_a_busy_driver(press_ctrl_c, temporary, tmp_path / "pids")
+    assert status == 130
+    assert errors == ""
+    assert list(temporary.iterdir()) == []
+
+
+@needs_workers
+def test_a_killed_driver_leaves_no_worker_and_the_next_job_removes_its_folder(tmp_path):
+    temporary = tmp_path / "temporary"
+    stop_a_busy_driver(subprocess.Popen.kill, temporary, tmp_path / "pids")
     mine = temporary / "spark-bovw-mine"
     mine.mkdir()
     assert len(list(temporary.iterdir())) == 2
@@ -101,7 +115,8 @@ def test_ctrl_c_stops_a_query():
 
 def test_a_full_temporary_disk_is_named(monkeypatch):
     monkeypatch.setattr(pool, "_output_of", lambda _: "/dev/full")
-    with pytest.raises(SetupError, match="Set TMPDIR"), (engine := EmbeddedEngine()).scope():
+    engine = EmbeddedEngine()
+    with pytest.raises(SetupError, match="Set TMPDIR"), engine.scope():
         engine.map(abs, [1])
 
 
@@ -134,7 +149,8 @@ def test_a_query_that_cannot_spill_gets_more_memory(monkeypatch):
 
 
 def test_wide_rows_are_sorted_whole_in_less_memory_than_they_fill():
-    count, wide = 12_000, schema_of(key=int, value=bytes)  # They fill 230 MB.
+    count = 12_000  # They fill 230 MB.
+    wide = schema_of(key=int, value=bytes)
     listed = schema_of(keys=pa.list_(pa.int64()))
 
     def value_of(key):
@@ -158,9 +174,8 @@ def test_wide_rows_are_sorted_whole_in_less_memory_than_they_fill():
 
 
 def test_a_long_job_says_once_how_to_use_a_cluster(archive, tmp_path, monkeypatch):
-    assert (
-        "spark-submit" not in cli("index", images=archive, out=tmp_path / "a", config=TINY).stderr
-    )
+    short = cli("index", images=archive, out=tmp_path / "a", config=TINY)
+    assert "spark-submit" not in short.stderr
     monkeypatch.setattr(embedded, "_LONG_JOB", 0)
     assert train(archive, tmp_path / "b").stderr.count("spark-submit") == 1
 

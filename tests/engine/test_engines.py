@@ -23,9 +23,8 @@ TEXTS = ["", "it's", "a\\'b\\", '"`x`"', "${env:HOME}", "\x1f\n", "日本 é😀
 
 def test_any_text_is_a_literal(engine):
     texts = engine.table(pa.table({"text": [*TEXTS, None]})).cache()
-    assert texts.totals(
-        **{f"is_{n}": count_of(equals("text", t)) for n, t in enumerate(TEXTS)}
-    ) == (1,) * len(TEXTS)
+    counts = {f"is_{n}": count_of(equals("text", text)) for n, text in enumerate(TEXTS)}
+    assert texts.totals(**counts) == (1,) * len(TEXTS)
     assert [row.text for row in texts.top(99, "text").rows()] == [None, *sorted(TEXTS)]
 
 
@@ -35,10 +34,12 @@ def test_equal_keys_meet_in_one_task_in_order(engine, monkeypatch, seed):
     keys = np.random.default_rng(seed).geometric(0.05 + 0.2 * seed, 200)
     table = engine.table(pa.table({"key": keys})).cache()
     schema = pa.schema({"keys": pa.list_(pa.int64())})
-    ranges, hashed = (
-        sorted(filter(None, (row.keys for row in shared.apply(as_one_row, schema).rows())))
-        for shared in (table.in_ranges(5, "key"), table.in_groups(5, "key"))
-    )
+
+    def keys_by_task(shuffled):
+        return sorted(row.keys for row in shuffled.apply(as_one_row, schema).rows() if row.keys)
+
+    ranges = keys_by_task(table.in_ranges(5, "key"))
+    hashed = keys_by_task(table.in_groups(5, "key"))
     assert [key for task in ranges for key in task] == sorted(keys)
     for tasks in (ranges, hashed):
         assert 1 < len(tasks) <= 5

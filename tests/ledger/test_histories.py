@@ -20,7 +20,10 @@ PICTURES = [data.ljust(SIZE, b"\0") for data in collection(40, seed=3).values()]
 
 
 class History:
-    """`files` is the archive, and `indexed` what the index should show: bytes by path."""
+    """`files` is the archive, and `indexed` what the index should show: bytes by path.
+
+    `dropped_at` has the time at which each hash went from the index.
+    """
 
     def __init__(self, seed, folder):
         self.chance = random.Random(seed)
@@ -33,7 +36,7 @@ class History:
         self.files = {}
         self.indexed = {}
         self.vectors = {}
-        self.left = {}
+        self.dropped_at = {}
 
     def add(self, count=None):
         for _ in range(count or self.chance.randint(1, 6)):
@@ -74,50 +77,63 @@ class History:
         self.indexed = {each: self.indexed[each] for each in self.indexed.keys() - names}
         assert shown == {each: hash_of(held) for each, held in self.indexed.items()}
         assert files_with(self.out.parent, [name, hash_of(data)]) == []
-        self.left.pop(hash_of(data), None)
+        self.dropped_at.pop(hash_of(data), None)
 
     def write(self, name, data):
         write_folder(self.archive, {name: data})
         self.files[name] = data
 
+    def choose_part(self):
+        """A folder for --only, or None for the whole archive."""
+        if not self.indexed:
+            return None
+        part = self.chance.choice([None, None, "a", "b", "b/c"])
+        return part if part and (self.archive / part).exists() else None
+
+    def indexed_after_update(self, only):
+        if only is None:
+            return dict(self.files)
+        start = f"{only}/"
+        outside = {name: data for name, data in self.indexed.items() if not name.startswith(start)}
+        inside = {name: data for name, data in self.files.items() if name.startswith(start)}
+        return outside | inside
+
     def update(self):
-        only = self.chance.choice([None, None, "a", "b", "b/c"]) if self.indexed else None
-        only = only if only and (self.archive / only).exists() else None
+        only = self.choose_part()
         options = {"images": self.archive, "out": self.out, "only": only, "config": TINY}
-        after = {
-            n: data for n, data in self.indexed.items() if only and not n.startswith(f"{only}/")
-        }
-        after |= {n: data for n, data in self.files.items() if n.startswith(f"{only}/") or not only}
-        if is_killed := self.indexed and self.chance.random() < 0.5:
+        after = self.indexed_after_update(only)
+        is_killed = bool(self.indexed) and self.chance.random() < 0.5
+        if is_killed:
             with suppress(Killed), failing_after(self.chance.randrange(20), self.out):
                 cli("index", **options)
-            assert self.answered() in (self.indexed.keys(), after.keys())
+            assert self.searchable() in (self.indexed.keys(), after.keys())
         cli("index", **options)
         before = set(map(hash_of, self.indexed.values()))
         hashes = set(map(hash_of, after.values()))
-        kept = {name for name, since in self.left.items() if self.now - since <= 30 * DAY}
-        least = 0 if is_killed else len(hashes - before - self.left.keys())
+        kept = {name for name, since in self.dropped_at.items() if self.now - since <= 30 * DAY}
+        least = 0 if is_killed else len(hashes - before - self.dropped_at.keys())
         assert least <= summary(self.out)["described"] <= len(hashes - before - kept)
-        self.left = {n: t for n, t in self.left.items() if n not in hashes}
-        self.left |= dict.fromkeys(before - hashes, self.now)
+        self.dropped_at = {n: t for n, t in self.dropped_at.items() if n not in hashes}
+        self.dropped_at |= dict.fromkeys(before - hashes, self.now)
         self.indexed = after
         self.check()
 
-    def answered(self):
-        return {name for name, _ in Index.load(self.out).similar(PICTURES[:1], 1000)[0]}
+    def searchable(self):
+        (matches,) = Index.load(self.out).similar(PICTURES[:1], 1000)
+        return {name for name, _ in matches}
 
     def check(self):
         shown = {name: row["hash"] for name, row in rows(self.out / "images").items()}
         assert shown == {name: hash_of(data) for name, data in self.indexed.items()}
         assert all((self.out / name / "_SUCCESS").exists() for name in ("images", "vectors"))
         vectors = rows(self.out / "vectors")
-        assert vectors.keys() == shown.keys() == self.answered()
+        assert vectors.keys() == shown.keys() == self.searchable()
         for name, row in vectors.items():
             known = self.vectors.setdefault(shown[name], row["vector"])
             assert row["vector"] == pytest.approx(known, abs=0.01)
-        expired = [name for name, since in self.left.items() if self.now - since > 30 * DAY]
+        expired = [name for name, since in self.dropped_at.items() if self.now - since > 30 * DAY]
         assert files_with(self.out, expired) == []
-        self.left = {name: self.left[name] for name in self.left.keys() - expired}
+        self.dropped_at = {name: self.dropped_at[name] for name in self.dropped_at.keys() - expired}
 
     def predict(self, model):
         cli("predict", model=model, index=self.out, out=self.folder / "out/scored")

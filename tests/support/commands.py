@@ -7,9 +7,11 @@ import os
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
+from spark_bovw import Index
 from spark_bovw.cli import main
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
@@ -30,6 +32,11 @@ class Outcome:
     @property
     def ran(self):
         return [stage for stage in STAGES if f"{stage}: done" in self.stderr]
+
+
+class Match(NamedTuple):
+    image_id: str
+    similarity: float
 
 
 def arguments(command, *settings, **options):
@@ -104,6 +111,12 @@ def rows(file):
     by_id = {row["image_id"]: row for row in listed}
     assert len(by_id) == len(listed)
     return by_id
+
+
+def best_match(index, image):
+    """The id of the index's image that is most like this one, and their similarity."""
+    (matches,) = Index.load(index).similar([image], 1)
+    return Match(*matches[0])
 
 
 def read_csv(file):

@@ -5,6 +5,7 @@ import json
 import os
 import tarfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,11 @@ def label_of(path):
     return path.split("/")[0]
 
 
+def number_of(path):
+    """An image's number within its class, in a `collection`."""
+    return int(Path(path).stem)
+
+
 def write_folder(folder, files):
     for path, data in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +91,7 @@ def write_webdataset(folder, files):
     for shard, ending in enumerate(("cls", "json")):
         members = {}
         for number, (path, data) in enumerate(items[shard::2]):
-            label = json.dumps({"label": label_of(path)}) if shard else label_of(path)
+            label = json.dumps({"label": label_of(path)}) if ending == "json" else label_of(path)
             members |= {f"v1.0/{number}.png": data, f"v1.0/{number}.{ending}": label.encode()}
         write_tar(folder / f"shard-{shard}.tar", members)
     return folder

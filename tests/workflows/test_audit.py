@@ -47,21 +47,20 @@ def test_the_index_has_each_images_upright_size_and_time_and_no_position(tmp_pat
     large = stripes(0, 0, (1601, 1200))
     content = {"a.jpg": jpeg(large, exif=exif), "b.png": encoded(stripes(0, 1), exif=unset)}
     cli("index", images=write_folder(tmp_path / "images", content), out=tmp_path / "i", config=TINY)
-    found = [
-        [row[n] for n in ("width", "height", "bytes", "taken")]
-        for row in rows(tmp_path / "i/images").values()
+    columns = ("width", "height", "bytes", "taken")
+    found = [[row[name] for name in columns] for row in rows(tmp_path / "i/images").values()]
+    assert found == [
+        [1200, 1601, len(content["a.jpg"]), datetime(2021, 7, 4, 23, 59, 58)],
+        [56, 48, len(content["b.png"]), None],
     ]
-    first = [1200, 1601, len(content["a.jpg"]), datetime(2021, 7, 4, 23, 59, 58)]
-    assert found == [first, [56, 48, len(content["b.png"]), None]]
     assert not files_with(tmp_path / "i", ["somewhere private"])
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 40), (41, 57)])
 def test_the_statistics_are_what_they_say(shape):
     grey = np.random.default_rng(0).integers(0, 100, shape)
-    highlights, shadows, contrast, sharpness, _ = as_statistics(
-        [statistics(Image.fromarray(grey.astype(np.uint8)))]
-    )[0]
+    measured = statistics(Image.fromarray(grey.astype(np.uint8)))
+    highlights, shadows, contrast, sharpness, _ = as_statistics([measured])[0]
     ends = np.quantile(grey, (0.05, 0.99), method="inverted_cdf")
     assert (255 - shadows, highlights, contrast) == pytest.approx((*ends, grey.std()), abs=1e-3)
     if min(shape) > 4:
@@ -83,16 +82,11 @@ def test_each_kind_of_junk_gets_its_flag_and_photos_get_none(untidy):
 
 def test_an_archive_of_dark_and_smooth_images_is_not_junk(tmp_path):
     def dim(data):
-        return jpeg(
-            image_of(data)
-            .resize((60, 60))
-            .resize((300, 300), Image.Resampling.BICUBIC)
-            .point(lambda v: v // 6)
-        )
+        smooth = image_of(data).resize((60, 60)).resize((300, 300), Image.Resampling.BICUBIC)
+        return jpeg(smooth.point(lambda level: level // 6))
 
-    assert not any(
-        audited(tmp_path, {f"{n}.jpg": dim(d) for n, d in enumerate(photos()[:30])}).values()
-    )
+    flags = audited(tmp_path, {f"{n}.jpg": dim(data) for n, data in enumerate(photos()[:30])})
+    assert not any(flags.values())
 
 
 def test_a_stranger_among_like_images_is_an_outlier(tmp_path):
@@ -106,15 +100,8 @@ def test_the_page_shows_both_sides_of_a_threshold_and_its_setting_moves_it(untid
     folder, _ = untidy
     with launched(name) as browser, shown(browser, folder / "found/audit.html", 360) as page:
         text = page.inner_text("body")
-    assert all(
-        each in text
-        for each in (
-            "<b>dark.jpg",
-            "Only just passed",
-            "--set audit.dark=3.12",
-            "spark-bovw select",
-        )
-    )
+    for each in ("<b>dark.jpg", "Only just passed", "--set audit.dark=3.12", "spark-bovw select"):
+        assert each in text
     cli("audit", "audit.dark=99", index=folder / "index", out=tmp_path)
     assert "dark" not in rows(tmp_path / "audit")["<b>dark.jpg"]["flags"]
 
@@ -126,13 +113,8 @@ def test_an_update_is_judged_alone_and_no_image_is_read_but_those_shown(
     monkeypatch.setattr("spark_bovw.queries.audit.page._NEAR", 0)
     audited(tmp_path, files)
     before = snapshot(tmp_path / "found/audit")
-    cli(
-        "index",
-        images=write_folder(
-            tmp_path / "images", {"new.png": encoded(Image.new("L", (50, 50), 128))}
-        ),
-        out=tmp_path / "index",
-    )
+    write_folder(tmp_path / "images", {"new.png": encoded(Image.new("L", (50, 50), 128))})
+    cli("index", images=tmp_path / "images", out=tmp_path / "index")
     with opened_in(tmp_path / "images") as opened:
         cli("audit", index=tmp_path / "index", out=tmp_path / "found")
     assert opened == {"new.png"}

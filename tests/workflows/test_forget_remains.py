@@ -65,7 +65,8 @@ def test_a_project_that_has_moved_is_erased(typed, is_deleted, project, files):
 
 
 def test_a_path_in_a_renamed_archive_is_not_guessed_at(project, files):
-    ((project / "photos").rename(project / "pictures") / GONE).unlink()
+    (project / "photos").rename(project / "pictures")
+    (project / "pictures" / GONE).unlink()
     said = forget(project, f"pictures/{GONE}", expect=1)
     assert f"may have been {rows(project / 'index/images')[GONE]['location']}" in said
 
@@ -93,7 +94,8 @@ def test_outputs_behind_links_and_in_hidden_folders_are_erased(project, files, t
     example = project / "photos" / GONE
     cli("similar", index=project / "index", image=example, out=disk / "like.html")
     (project / "like.html").symlink_to(disk / "like.html")
-    (project / "folders").symlink_to((project / "folders").rename(disk / "copies"))
+    (project / "folders").rename(disk / "copies")
+    (project / "folders").symlink_to(disk / "copies")
     (project / "scored").rename(project / ".old")
     (project / "up").symlink_to(tmp_path)
     (disk / "copies/back").symlink_to(project)
@@ -149,7 +151,8 @@ def test_a_copy_that_was_filed_elsewhere_fails_the_job_until_it_is_deleted(proje
 
 def test_a_copy_behind_a_link_is_named(project, files, tmp_path):
     copy = copy_of(project, files)
-    copy.symlink_to(copy.rename(tmp_path / "cached"))
+    copy.rename(tmp_path / "cached")
+    copy.symlink_to(tmp_path / "cached")
     assert f"{tmp_path / 'cached'} still holds" in forget(project, GONE, expect=1)
 
 

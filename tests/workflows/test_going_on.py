@@ -28,8 +28,9 @@ def names(photos):
 def table(photos, name, labels, header="path,label"):
     file = photos.parent / name
     file.parent.mkdir(exist_ok=True)
-    lines = [f"{photos.name}/{path},{label}" for path, label in labels.items()]
-    file.write_text("\n".join([header, *(f"../{line}" if "/" in name else line for line in lines)]))
+    start = f"../{photos.name}" if "/" in name else photos.name
+    lines = [f"{start}/{path},{label}" for path, label in labels.items()]
+    file.write_text("\n".join([header, *lines]))
     return file
 
 

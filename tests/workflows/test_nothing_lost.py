@@ -8,7 +8,17 @@ import pytest
 from PIL import Image
 
 from spark_bovw import Index
-from tests.support.commands import TINY, cli, read_csv, rows, snapshot, summary, train, verdicts
+from tests.support.commands import (
+    TINY,
+    best_match,
+    cli,
+    read_csv,
+    rows,
+    snapshot,
+    summary,
+    train,
+    verdicts,
+)
 from tests.support.images import collection, encoded, write_folder
 from tests.support.pictures import faint, photos
 
@@ -57,7 +67,7 @@ def test_other_settings_leave_what_models_and_runs_need(indexed, tmp_path):
     assert rows(out / "vectors") != vectors
     cli("predict", model=run, index=out, out=tmp_path / "after")
     assert verdicts(tmp_path / "after/predictions") == verdicts(tmp_path / "before/predictions")
-    assert Index.load(run).similar([archive / "down/000.png"], 1)[0][0][0] == "down/000.png"
+    assert best_match(run, archive / "down/000.png").image_id == "down/000.png"
 
     cli("index", images=write_folder(archive / "new", collection(1, seed=1)).parent, out=out)
     refusal = cli("predict", model=run, index=out, out=tmp_path / "later", expect=2)
@@ -97,7 +107,9 @@ def test_in_a_handful_of_images_only_the_same_picture_has_a_similarity_of_1(coun
         assert best == f"{number}.jpg"
         assert same == pytest.approx(1, abs=0.01)
         assert all(similarity < 0.9 for _, similarity in others)
-    assert max(found[0][1] for found in index.similar(strangers)) < 0.95
+    for matches in index.similar(strangers):
+        _, best_similarity = matches[0]
+        assert best_similarity < 0.95
 
 
 @pytest.mark.parametrize(
@@ -115,12 +127,13 @@ def test_a_named_file_is_replaced_only_while_it_is_as_we_wrote_it(
 ):
     image = archive / "down/000.png"
     file = tmp_path / name
-    options = {
+    inputs = {
         "similar": {"index": finished, "image": image},
         "review": {"index": finished},
         "export": {"predictions": finished},
         "explain": {"model": finished, "image": image},
-    }[command] | {"out": file}
+    }
+    options = inputs[command] | {"out": file}
     cli(command, **options)
     first = file.read_bytes()
     cli(command, **options, **changes)

@@ -51,10 +51,8 @@ def test_flat_images_and_one_label_for_all_are_said_aloud(model, tmp_path):
     log = cli("predict", model=model, images=images, out=tmp_path / "out").stderr
     assert "CHECK THIS: 20 of 20 images are flat" in log
     assert "CHECK THIS: one class has nearly all predictions" in log
-    assert (
-        "20 of 20 images are flat"
-        in cli("index", images=images, out=tmp_path / "i", config=TINY).stderr
-    )
+    log = cli("index", images=images, out=tmp_path / "i", config=TINY).stderr
+    assert "20 of 20 images are flat" in log
     assert summary(tmp_path / "i")["flat"] == 20
 
 

@@ -36,7 +36,8 @@ def sidecar(day):
 
 
 def days(folder):
-    return {image: taken and taken.day for image, taken in column(folder, "taken").items()}
+    times = column(folder, "taken")
+    return {image: taken.day if taken else None for image, taken in times.items()}
 
 
 def animation(kind, brightnesses):

@@ -24,9 +24,8 @@ def test_publishing_keeps_earlier_models_and_rolls_back(model, worse, archive, t
     cli("publish", rollback=True, to=tmp_path / "live")
     assert Model.load(tmp_path / "live").model_id == Model.load(model).model_id
     assert len(list((tmp_path / "live/models").iterdir())) == 2
-    assert (
-        "no earlier model" in cli("publish", rollback=True, to=tmp_path / "live", expect=2).stderr
-    )
+    refusal = cli("publish", rollback=True, to=tmp_path / "live", expect=2)
+    assert "no earlier model" in refusal.stderr
 
 
 def test_the_gate_holds_a_floor_and_the_current_model(model, worse, holdout, tmp_path):
@@ -40,11 +39,11 @@ def test_the_gate_holds_a_floor_and_the_current_model(model, worse, holdout, tmp
 
 
 @pytest.fixture(scope="module")
-def ruled(finished, tmp_path_factory):
+def with_rule(finished, tmp_path_factory):
     """Gives a model's folder with the rule of some settings."""
 
     def make(*settings, model=finished):
-        folder = tmp_path_factory.mktemp("ruled")
+        folder = tmp_path_factory.mktemp("rule")
         cli("decide", *settings, model=model, out=folder)
         return folder
 
@@ -64,18 +63,18 @@ def ruled(finished, tmp_path_factory):
     ],
 )
 def test_a_retrained_model_keeps_the_current_rule(
-    ruled, model, tmp_path, current, candidate, is_kept
+    with_rule, model, tmp_path, current, candidate, is_kept
 ):
-    cli("publish", model=ruled(*(f"decision.{each}" for each in current)), to=tmp_path)
-    retrained = ruled(*(f"decision.{each}" for each in candidate), model=model)
+    cli("publish", model=with_rule(*(f"decision.{each}" for each in current)), to=tmp_path)
+    retrained = with_rule(*(f"decision.{each}" for each in candidate), model=model)
     cli("publish", model=retrained, to=tmp_path, expect=0 if is_kept else 2)
     assert (Model.load(tmp_path).model_id == Model.load(retrained).model_id) == is_kept
     cli("publish", model=retrained, to=tmp_path, weaker_rule=True)
 
 
-def test_decide_may_raise_the_current_models_bound(ruled, finished, tmp_path):
-    cli("publish", model=ruled("decision.max_miss=0.2"), to=tmp_path)
-    cli("publish", model=ruled("decision.max_miss=0.3"), to=tmp_path)
+def test_decide_may_raise_the_current_models_bound(with_rule, finished, tmp_path):
+    cli("publish", model=with_rule("decision.max_miss=0.2"), to=tmp_path)
+    cli("publish", model=with_rule("decision.max_miss=0.3"), to=tmp_path)
     assert "not set here" in cli("publish", model=finished, to=tmp_path, expect=2).stderr
 
 

@@ -26,10 +26,8 @@ def test_mistakes_in_the_command_come_before_any_work(archive, tmp_path, monkeyp
     assert "--master" in refusal(archive, tmp_path, master="lokal")
     assert "cannot connect to nope://" in refusal("nope://bucket/images", tmp_path)
     assert "a file stands where" in refusal(archive, archive / "down/000.png/out")
-    assert (
-        "holds no model"
-        in cli("predict", model=tmp_path, images=archive, out=tmp_path, expect=2).stderr
-    )
+    predicting = cli("predict", model=tmp_path, images=archive, out=tmp_path, expect=2)
+    assert "holds no model" in predicting.stderr
 
 
 def test_too_many_rejections_name_the_commonest_reasons(files, tmp_path):
@@ -58,12 +56,11 @@ def test_an_image_that_changes_unseen_is_caught(archive, tmp_path):
     for stage in ("ingest", "extract", "dictionaries"):
         train(copy, tmp_path / "out", command=stage)
     file = copy / "slant/009.png"
-    before = (copy / "slant/009.png").stat()
+    before = file.stat()
     file.write_bytes(file.read_bytes()[:-1] + b"!")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "slant/009.png has changed since it was first checked" in refusal(
-        copy, tmp_path / "out", command="encode"
-    )
+    message = refusal(copy, tmp_path / "out", command="encode")
+    assert "slant/009.png has changed since it was first checked" in message
 
 
 @pytest.mark.parametrize(("version", "cause"), [(None, "none was found"), ("1.7.0", "is Java 7")])

@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.browser import launched, shown
 from tests.support.commands import TINY, cli, located, metrics, rows, train
-from tests.support.images import collection, label_of, write_folder
+from tests.support.images import CLASSES, collection, label_of, write_folder
 from tests.support.printed import paste, save_beside
 
 FILES = {name.replace("/", "_"): data for name, data in collection(8).items()}
-FIRST = {name: name.split("_")[0] for name in FILES if int(name[-7:-4]) < 4}
+FIRST = {f"{label}_{n:03}.png": label for label in CLASSES for n in range(4)}
 RULE = "decision.max_novelty=0.9"
 EVERY_DECISION = ["accept", "review", "unknown"]
 
@@ -59,7 +59,8 @@ def label_one(browser, page_file, label="down"):
     with shown(browser, page_file) as page:
         name = page.inner_text(".selected small")
         page.keyboard.type(f"{label}\n")
-        return name, save_beside(page, page_file.parent)[1]
+        _, commands = save_beside(page, page_file.parent)
+    return name, commands
 
 
 def trained_on(run):
@@ -122,7 +123,8 @@ def test_a_page_with_no_model_adds_to_the_run_beside_it(browser, indexed, run, t
 def test_a_run_on_another_archive_is_left_alone(browser, indexed, table, finished, tmp_path):
     other = shutil.copytree(finished, tmp_path / "run")
     cli("review", index=indexed / "index", labels=table, count=2, out=tmp_path / "a.html")
-    paste(label_one(browser, tmp_path / "a.html")[1][0])
+    _, commands = label_one(browser, tmp_path / "a.html")
+    paste(commands[0])
     assert metrics(other) == metrics(finished)
     assert metrics(tmp_path / "run-2")["n_train"] == 13
 

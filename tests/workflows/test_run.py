@@ -124,9 +124,8 @@ def test_two_classes_untidy_files_and_repeats(tmp_path):
     assert found["accuracy"] > 0.6
     assert "duplicates under two labels: 1, such as 007/000.png = NA/copy.png" in outcome.stderr
     assert "core-hours" in outcome.stderr
-    assert np.isfinite(
-        Model.load(archive / "out").margins([odd["007/flat.png"], odd["NA/dot.png"]])
-    ).all()
+    margins = Model.load(archive / "out").margins([odd["007/flat.png"], odd["NA/dot.png"]])
+    assert np.isfinite(margins).all()
 
 
 def test_a_limit_with_no_test_images(archive, tmp_path):

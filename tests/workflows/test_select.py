@@ -153,11 +153,11 @@ def test_class_folders_keep_the_archives_labels_and_split(tmp_path):
     cli("index", images=tmp_path / "images", out=tmp_path / "index", config=TINY)
     out = tmp_path / "out"
     select(tmp_path, out, joined=(), **{"as": "folders"})
-    filed = [
-        {data: path.rpartition("/")[0] for path, data in each.items()}
-        for each in (content, contents(out))
-    ]
-    assert filed[0] == filed[1]
+
+    def folders_by_content(files):
+        return {data: path.rpartition("/")[0] for path, data in files.items()}
+
+    assert folders_by_content(content) == folders_by_content(contents(out))
     train(out, tmp_path / "run")
     assert metrics(tmp_path / "run")["n_test"] == 3
 
@@ -194,8 +194,8 @@ def test_a_rerun_writes_what_is_lacking_and_removes_only_what_is_ours(place, tmp
     assert not (out / "across").exists()
     edited = out / min(contents(tmp_path / "fresh"))
     edited.write_bytes(b"edited")
-    refused = 2 * (form == "webdataset")
-    assert "edited" in select(place, out, "label = 'across'", expect=refused, **options).stderr
+    status = 2 if form == "webdataset" else 0
+    assert "edited" in select(place, out, "label = 'across'", expect=status, **options).stderr
     assert edited.read_bytes() == b"edited"
 
 
@@ -208,10 +208,8 @@ def test_other_files_an_archive_and_stale_answers_are_refused(place, tmp_path):
     copy = shutil.copytree(place, tmp_path / "copy")
     cli("index", images=copy / "images", out=copy / "index")
     for joined, command in ((["scored"], "predict"), (["found/duplicates"], "duplicates")):
-        assert (
-            f"run spark-bovw {command}"
-            in select(copy, tmp_path / "a.csv", None, joined, expect=2).stderr
-        )
+        refusal = select(copy, tmp_path / "a.csv", None, joined, expect=2)
+        assert f"run spark-bovw {command}" in refusal.stderr
 
 
 @pytest.mark.parametrize("form", ["folders", "webdataset"])

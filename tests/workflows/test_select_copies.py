@@ -1,6 +1,7 @@
 """What `select` does about copies, and about values that a condition cannot judge."""
 
 import json
+from typing import NamedTuple
 
 import pytest
 from PIL import Image
@@ -19,11 +20,18 @@ def checked(folder, files):
     return folder / "images"
 
 
+class Selection(NamedTuple):
+    rows: dict
+    """By the image's path in its archive."""
+    said: str
+
+
 def select(folder, where, **options):
     out = folder / "list.csv"
     joined = {"with": folder / "found"}
     said = cli("select", index=folder / "index", where=where, out=out, **joined, **options)
-    return {p.split("/images/")[1]: row for p, row in located(out).items()}, said.stderr
+    listed = {path.split("/images/")[1]: row for path, row in located(out).items()}
+    return Selection(listed, said.stderr)
 
 
 def become_a_link(file):
@@ -54,15 +62,15 @@ def test_a_file_is_spare_only_while_both_files_are_as_they_were(tmp_path, name, 
 def test_a_spare_file_that_was_deleted_is_not_kept(tmp_path):
     images = checked(tmp_path, FILES | {"down/000 copy.png": FILES["down/000.png"]})
     (images / "down/000 copy.png").unlink()
-    assert select(tmp_path, "keep")[0].keys() == FILES.keys()
+    assert select(tmp_path, "keep").rows.keys() == FILES.keys()
 
 
 def test_spare_files_are_not_listed_by_an_earlier_releases_verdicts(tmp_path):
     checked(tmp_path, FILES | {"down/000 copy.png": FILES["down/000.png"]})
     file = tmp_path / "found/duplicates/_summary.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"rules": None}))
-    assert select(tmp_path, "keep")[0].keys() == FILES.keys()
-    assert "run spark-bovw duplicates again" in select(tmp_path, "NOT keep", expect=2)[1]
+    assert select(tmp_path, "keep").rows.keys() == FILES.keys()
+    assert "run spark-bovw duplicates again" in select(tmp_path, "NOT keep", expect=2).said
 
 
 def test_a_kept_file_in_another_index_is_checked_too(tmp_path):
@@ -73,12 +81,12 @@ def test_a_kept_file_in_another_index_is_checked_too(tmp_path):
     cli("index", images=library, out=tmp_path / "other", config=TINY)
     cli("duplicates", index=tmp_path / "index", against=tmp_path / "other", out=tmp_path / "found")
     (library / "down/000.png").unlink()
-    assert list(select(tmp_path, "NOT keep")[0]) == ["slant/000.png"]
+    assert list(select(tmp_path, "NOT keep").rows) == ["slant/000.png"]
 
 
 def test_a_picture_that_is_filed_under_every_class_is_disputed(tmp_path):
     checked(tmp_path, FILES | {f"{label}/dead.png": NOTICE for label in CLASSES})
-    assert "copies have different labels: 1" in select(tmp_path, "keep")[1]
+    assert "copies have different labels: 1" in select(tmp_path, "keep").said
     found, said = select(tmp_path, "keep AND NOT disputed")
     assert found.keys() == FILES.keys()
     assert "with 3 labels" in said
@@ -98,4 +106,4 @@ def test_images_that_have_no_time_are_counted(tmp_path):
     found, said = select(tmp_path, "taken >= '2023-01-01'")
     assert list(found) == ["down/dated.jpg"]
     assert "6 images have no time" in said
-    assert "no time" not in select(tmp_path, "taken >= '2023-01-01' OR taken IS NULL")[1]
+    assert "no time" not in select(tmp_path, "taken >= '2023-01-01' OR taken IS NULL").said

@@ -191,7 +191,8 @@ def test_an_earlier_releases_run_keeps_its_layout(years, tmp_path):
     as_an_earlier_release_left_it(run)
     found = selected(run, tmp_path / "a.csv")
     assert found["2020/new.png"] == ("", "")
-    assert found["2020/2.png"][1] == "table"
+    _, source = found["2020/2.png"]
+    assert source == "table"
 
 
 def test_folders_that_hide_the_predictions_are_pointed_out(years, finished, tmp_path):

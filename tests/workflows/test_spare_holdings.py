@@ -30,12 +30,12 @@ def placed_at(latitude):
     return exif
 
 
-def judged(folder, images=None):
+def index_and_find_duplicates(folder, images=None):
     cli("index", images=images or folder / "all", out=folder / "index", config=TINY)
-    return again(folder)
+    return duplicates_of(folder)
 
 
-def again(folder, index="index"):
+def duplicates_of(folder, index="index"):
     cli("duplicates", index=folder / index, out=folder / "out")
     return rows(folder / "out/duplicates")
 
@@ -87,7 +87,7 @@ def library(tmp_path_factory):
         images / "shards/0.tar", {"a.jpg": supply[19], "b.jpg": supply[19], "b.txt": b"A cat"}
     )
     os.utime(images / "holidays/2019/beach.jpg", (IN_2019, IN_2019))
-    return judged(folder)
+    return index_and_find_duplicates(folder)
 
 
 def test_a_file_is_spare_only_if_the_kept_one_has_its_metadata(library):
@@ -144,16 +144,16 @@ def twins(tmp_path):
 def test_each_label_that_a_table_states_is_kept_with_its_image(twins):
     table = twins / "all/table.csv"
     table.write_text("path,label\na.jpg,\nbb.jpg,cat\nccc.jpg,dog\n1.jpg,cat\n")
-    assert spare(judged(twins, table)) == {"a.jpg": "bb.jpg"}
+    assert spare(index_and_find_duplicates(twins, table)) == {"a.jpg": "bb.jpg"}
 
 
 def test_a_label_that_only_a_run_has_is_kept(twins):
-    judged(twins)
+    index_and_find_duplicates(twins)
     names = ["ccc", *range(1, 7)]
     lines = [f"all/{name}.jpg,{'xy'[n % 2]}" for n, name in enumerate(names)]
     (twins / "labels.csv").write_text("\n".join(["path,label", *lines]))
     train(twins / "all", twins / "run", labels=twins / "labels.csv", index=twins / "index")
-    assert spare(again(twins, "run")) == {"a.jpg": "ccc.jpg", "bb.jpg": "ccc.jpg"}
+    assert spare(duplicates_of(twins, "run")) == {"a.jpg": "ccc.jpg", "bb.jpg": "ccc.jpg"}
 
 
 def test_a_table_given_as_labels_keeps_its_image_and_an_older_file_stays_too(twins):
@@ -166,29 +166,31 @@ def test_a_table_given_as_labels_keeps_its_image_and_an_older_file_stays_too(twi
 
 def test_a_label_file_keeps_its_image(twins):
     write_folder(twins / "all", {"bb.cls": b"3", "ccc.cls": b"3", "1.cls": b"4"})
-    assert spare(judged(twins)) == {"a.jpg": "bb.jpg", "ccc.jpg": "bb.jpg"}
+    assert spare(index_and_find_duplicates(twins)) == {"a.jpg": "bb.jpg", "ccc.jpg": "bb.jpg"}
 
 
 @pytest.mark.every_engine
 def test_a_sidecar_that_comes_later_changes_the_answer(twins):
-    assert spare(judged(twins)).keys() == {"bb.jpg", "ccc.jpg"}
+    assert spare(index_and_find_duplicates(twins)).keys() == {"bb.jpg", "ccc.jpg"}
     (twins / "all/ccc.xmp").write_text("<x:xmpmeta/>")
-    assert spare(again(twins)) == {"a.jpg": "ccc.jpg", "bb.jpg": "ccc.jpg"}
+    assert spare(duplicates_of(twins)) == {"a.jpg": "ccc.jpg", "bb.jpg": "ccc.jpg"}
 
 
 def test_a_sidecar_is_found_beside_an_image_that_a_table_names(twins):
     (twins / "table.csv").write_text("path\nall/a.jpg\nall/bb.jpg\nall/1.jpg\n")
     (twins / "all/bb.xmp").write_text("<x:xmpmeta/>")
-    assert spare(judged(twins, twins / "table.csv")) == {"all/a.jpg": "all/bb.jpg"}
+    assert spare(index_and_find_duplicates(twins, twins / "table.csv")) == {
+        "all/a.jpg": "all/bb.jpg"
+    }
 
 
 def test_verdicts_by_earlier_rules_are_not_reused(twins, monkeypatch):
     with monkeypatch.context() as earlier:
         for module in ("job", "groups", "pairs"):
             earlier.setattr(f"spark_bovw.queries.duplicates.{module}.RULES", 1)
-        judged(twins)
+        index_and_find_duplicates(twins)
     shutil.copytree(twins / "out", twins / "earlier")
-    again(twins)
+    duplicates_of(twins)
     first, second = (
         json.loads((twins / name / "duplicates/_summary.json").read_text())
         for name in ("earlier", "out")

@@ -30,13 +30,14 @@ LAYOUTS = {"page": {}, "slide": {"size": (640, 360), "lines": 4, "banner": 60}}
 LAYOUTS["chat"] = {"size": (360, 760), "lines": 9, "banner": 80}
 
 
-def built():
+def troublesome_files():
     """Bytes by path. Each folder is one kind of trouble, on pictures of its own."""
     files = {}
     supply = iter(photos())
 
     def pair(name, ending, edit):
-        files[f"{name}.jpg"] = photo = next(supply)
+        photo = next(supply)
+        files[f"{name}.jpg"] = photo
         files[f"{name}-{ending}"] = edit(image_of(photo))
 
     for ending, edit in WORSE.items():
@@ -62,7 +63,12 @@ def built():
 @pytest.fixture(scope="module")
 def place(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spares")
-    cli("index", images=write_folder(folder / "all", built()), out=folder / "index", config=TINY)
+    cli(
+        "index",
+        images=write_folder(folder / "all", troublesome_files()),
+        out=folder / "index",
+        config=TINY,
+    )
     cli("duplicates", index=folder / "index", out=folder / "out")
     return folder
 

@@ -43,7 +43,8 @@ def montages(scenes, tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(montages, tmp_path_factory):
     out = tmp_path_factory.mktemp("tagger")
-    outcome = cli("run", *QUICK, images=montages[0] / "columns.csv", out=out, config="fast")
+    folder, _, _ = montages
+    outcome = cli("run", *QUICK, images=folder / "columns.csv", out=out, config="fast")
     assert "100 with 4 tags" in outcome.stderr
     return out
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from spark_bovw import Model
 from tests.support.commands import cli, metrics, rows, train
-from tests.support.images import collection, encoded, label_of, write_folder
+from tests.support.images import collection, encoded, label_of, number_of, write_folder
 from tests.support.pictures import image_of, jpeg, part, photos
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -164,7 +164,7 @@ def test_parts_under_a_fixed_camera_are_no_copies(tmp_path):
 
 
 def test_a_manifests_unchecked_predictions_are_never_test_images(archive, files, tmp_path):
-    guessed = {path for path in files if int(path[-7:-4]) < 6}
+    guessed = {path for path in files if number_of(path) < 6}
     lines = [f"{archive}/{p},{label_of(p)},{label_of(p) if p in guessed else ''}" for p in files]
     (tmp_path / "all.csv").write_text("\n".join(["path,label,exported_label", *lines]))
     train(tmp_path / "all.csv", tmp_path / "out", "split.test_fraction=0.5")

@@ -10,7 +10,7 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.storage.location import Location
 from tests.support.commands import cli, manifest, metrics, read_csv, rows, train
-from tests.support.images import CLASSES, label_of, write_folder
+from tests.support.images import CLASSES, label_of, number_of, write_folder
 
 
 def write_csv(file, listed):
@@ -34,11 +34,12 @@ def ingested(archive, out, *settings, **options):
 
 
 def test_exported_test_predictions_change_only_what_was_corrected(files, tmp_path):
-    # Some of each class lie in the next one's folder, so the model is right where they are wrong.
-    swapped = {
-        f"{CLASSES[CLASSES.index(label_of(n)) - (n[-5] in '258')]}/{n.replace('/', '-')}": data
-        for n, data in files.items()
-    }
+    # Some of each class lie in another's folder, so the model is right where they are wrong.
+    wrong_folder = {"across": "slant", "down": "across", "slant": "down"}
+    swapped = {}
+    for path, data in files.items():
+        folder = wrong_folder[label_of(path)] if number_of(path) in (2, 5, 8) else label_of(path)
+        swapped[f"{folder}/{path.replace('/', '-')}"] = data
     archive = write_folder(tmp_path / "photos", swapped)
     run = tmp_path / "run"
     train(archive, run, "split.test_fraction=0.4")
@@ -58,7 +59,8 @@ def test_exported_test_predictions_change_only_what_was_corrected(files, tmp_pat
         first: third,
         second: wrong[1]["label"],
     }
-    assert ingested(archive, tmp_path / "next", labels=file)[0] == expected
+    labels, _ = ingested(archive, tmp_path / "next", labels=file)
+    assert labels == expected
 
 
 def test_a_prediction_fills_a_gap_and_a_correction_of_a_table_is_counted(files, tmp_path):
@@ -78,12 +80,12 @@ def test_a_prediction_fills_a_gap_and_a_correction_of_a_table_is_counted(files, 
 
 def test_an_export_that_cannot_show_its_corrections_overrides_nothing(archive, tmp_path):
     columns = {"probability": "0.5", "runner_up": "slant"}
-    rows_ = {"down/000.png": "across"}
-    doubtful = table(tmp_path / "a.csv", rows_ | {"down/001.png": "down"}, **columns)
+    differing = {"down/000.png": "across"}
+    doubtful = table(tmp_path / "a.csv", differing | {"down/001.png": "down"}, **columns)
     refusal = train(archive, tmp_path / "a", labels=doubtful, expect=2)
     assert "down/000.png), but no exported_label column" in refusal.stderr
     for ours in (columns, {"probability": "0.5", "score": "1"}):  # An export, or a run's own table.
-        tested = table(tmp_path / "b.csv", rows_, **ours, true_label="down")
+        tested = table(tmp_path / "b.csv", differing, **ours, true_label="down")
         assert "line 2: its label differs" in cli("inspect", images=tested, expect=2).stderr
     corrected = table(tmp_path / "c.csv", {"down/002.png": "slant"}, **columns)
     predicted = table(tmp_path / "d.csv", {"down/003.png": "across"}, exported_label="across")
@@ -91,7 +93,8 @@ def test_an_export_that_cannot_show_its_corrections_overrides_nothing(archive, t
     assert [labels[f"down/00{n}.png"] for n in (2, 3)] == ["slant", "down"]
     assert "differ from a known label: 1." in messages
     confirmed = table(tmp_path / "e.csv", {"down/003.png": "down"})
-    assert "0 relabelled" in ingested(archive, tmp_path / "b", labels=[predicted, confirmed])[1]
+    _, messages = ingested(archive, tmp_path / "b", labels=[predicted, confirmed])
+    assert "0 relabelled" in messages
 
 
 @pytest.mark.parametrize("is_inspected", [True, False])
@@ -132,7 +135,8 @@ def test_a_project_that_has_moved_keeps_its_labelling(files, tmp_path):
     assert str(tmp_path) not in (old / "tables/all.csv").read_text()
     shutil.move(old, new)
     for file in (new / "absolute.csv", new / "tables/all.csv"):
-        assert ingested(new / "photos", tmp_path / file.stem, labels=file)[0] == truth
+        labels, _ = ingested(new / "photos", tmp_path / file.stem, labels=file)
+        assert labels == truth
 
 
 @pytest.mark.parametrize(
@@ -163,9 +167,8 @@ def test_another_folders_labels_are_not_given_to_files_of_the_same_names(tmp_pat
     names = ["a/IMG_1.jpg", "a/IMG_2.jpg", "IMG_3.jpg"]
     june = Archive.at(Location.parse(write_folder(tmp_path / "june", dict.fromkeys(names, b"x"))))
     file = Location.parse(table(tmp_path / "t.csv", {start + name: "oak" for name in names}))
-    assert [each.exists for each in june.label_table(file).few_files(IngestOptions())] == [
-        False
-    ] * 3
+    found = june.label_table(file).few_files(IngestOptions())
+    assert [each.exists for each in found] == [False] * 3
 
 
 def test_written_paths_are_relative_where_that_is_safe_and_never_formulas(tmp_path):
@@ -188,8 +191,9 @@ def test_written_paths_are_relative_where_that_is_safe_and_never_formulas(tmp_pa
 
 @pytest.mark.parametrize("folder", ["", "test/"])
 def test_an_unchecked_prediction_is_never_a_test_image(files, tmp_path, folder):
-    known = {f"{'train/' * bool(folder)}{n}": data for n, data in files.items() if n[-5] < "5"}
-    new = {folder + n.replace("/", "-"): data for n, data in files.items() if n[-5] >= "5"}
+    known_folder = "train/" if folder else ""
+    known = {known_folder + n: data for n, data in files.items() if number_of(n) < 5}
+    new = {folder + n.replace("/", "-"): data for n, data in files.items() if number_of(n) >= 5}
     archive = write_folder(tmp_path / "photos", known | new)
     listed = [{"path": n, "label": "down", "exported_label": "down"} for n in new]
     listed[0]["exported_label"] = "slant"

@@ -14,7 +14,7 @@ COUNT = 24
 IMAGES = [encoded(stripes(7 * n, n)) for n in range(COUNT)]
 PATHS = [f"{n}.png" for n in range(COUNT)]
 PATIENTS = [f"P{n // 4}" for n in range(COUNT)]
-LABELS = [("ash", "elm")[n // 4 % 2] for n in range(COUNT)]
+LABELS = (["ash"] * 4 + ["elm"] * 4) * 3
 
 
 def table(folder, name="t.csv", **columns):
