@@ -8,14 +8,74 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from spark_bovw.errors import InputError, UnreadableImageError
+from spark_bovw.errors import (
+    ArchivedError,
+    CheckFailedError,
+    DamagedFileError,
+    InputError,
+    NoSuchColumnError,
+    NotAnImageError,
+    NothingThereError,
+    OvertakenError,
+    SetupError,
+    StartAgainError,
+    StorageError,
+    UnreachableError,
+    UnreadableImageError,
+)
 
 if TYPE_CHECKING:
-    from spark_bovw.model import Model
-    from spark_bovw.search import Index
+    from spark_bovw.api.index import Index
+    from spark_bovw.api.inspection import Inspection, inspect
+    from spark_bovw.api.matches import Matches
+    from spark_bovw.api.model import Model
+    from spark_bovw.api.operations import check, forget_images
+    from spark_bovw.api.predictions import Evaluation, Predictions
+    from spark_bovw.api.results import ResultTable
+    from spark_bovw.api.run import Run
+    from spark_bovw.forget.job import NotErasedError
 
-__all__ = ["Index", "InputError", "Model", "UnreadableImageError"]
-_MODULES = {"Index": "search", "Model": "model"}
+__all__ = [
+    "ArchivedError",
+    "CheckFailedError",
+    "DamagedFileError",
+    "Evaluation",
+    "Index",
+    "InputError",
+    "Inspection",
+    "Matches",
+    "Model",
+    "NoSuchColumnError",
+    "NotAnImageError",
+    "NotErasedError",
+    "NothingThereError",
+    "OvertakenError",
+    "Predictions",
+    "ResultTable",
+    "Run",
+    "SetupError",
+    "StartAgainError",
+    "StorageError",
+    "UnreachableError",
+    "UnreadableImageError",
+    "check",
+    "forget_images",
+    "inspect",
+]
+_MODULES = {
+    "Evaluation": "api.predictions",
+    "Index": "api.index",
+    "Inspection": "api.inspection",
+    "Matches": "api.matches",
+    "Model": "api.model",
+    "Predictions": "api.predictions",
+    "ResultTable": "api.results",
+    "Run": "api.run",
+    "check": "api.operations",
+    "forget_images": "api.operations",
+    "inspect": "api.inspection",
+    "NotErasedError": "forget.job",
+}
 
 # ONNX Runtime sends usage data to Microsoft unless this is set before it loads. The driver and
 # every executor import this package first.
@@ -27,3 +87,7 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

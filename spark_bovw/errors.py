@@ -1,6 +1,6 @@
 """The failures that the product explains, rather than showing a stack trace."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -49,6 +49,17 @@ class UnreachableError(PermissionError):
 
 class SetupError(RuntimeError):
     """The machine or the cluster lacks something. The message gives the remedy."""
+
+
+class CheckFailedError(SetupError):
+    """`check` has found a fault. `findings` has what the driver and each worker reported."""
+
+    def __init__(self, message: str, findings: Mapping[str, Mapping[str, str]]) -> None:
+        super().__init__(message, findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class StorageError(RuntimeError):

@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from spark_bovw.api.model import Model
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.sources import ImageSource, as_file, as_list, opened
@@ -32,7 +33,6 @@ from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
 from spark_bovw.learning.encoding import as_vectors, describe, stack
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.model import Model
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.train.staging import Staging
 
@@ -120,7 +120,7 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
             raise InputError("a label is empty, or two differ only in characters that look alike")
         predictor = _fitted(Staging.fit_predictor, settings, images, names[labels])
         self.classes_: Array = classes
-        self.model_ = Model(predictor, settings.ingest)
+        self.model_ = Model(None, predictor, settings.ingest)
         return self
 
     def predict(self, X: Iterable[ImageSource]) -> Array:

@@ -1,6 +1,7 @@
 """The command line. Exit status: 0 done, 2 the user's settings or input, 130 Ctrl-C, else 1.
 
-Commands import what they need when they run, so that help and usage errors come at once.
+A command parses its options, calls the Python interface, and prints. It imports that interface when
+it runs, so that help and usage errors come at once.
 """
 
 import atexit
@@ -31,14 +32,6 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        """Typer's own parsers would quote a mistaken URI whole, with its credentials."""
-        from spark_bovw.storage.location import Location
-
-        for name in (each.name for each in self.params if each.metavar == "URI"):
-            if isinstance(given := ctx.params[name], str):
-                ctx.params[name] = Location.parse(given)
-            elif given:
-                ctx.params[name] = [*map(Location.parse, given)]
         with interruptible():
             return super().invoke(ctx)
 
@@ -63,8 +56,12 @@ app = typer.Typer(
 _JOBS: dict[str, Sequence[Callable[..., None]]] = {
     "Start here": (training.demo, viewing.inspect),
     "Classify, or find flaws": (
-        *(training.run, serving.predict, viewing.export, viewing.explain),
-        *(serving.decide, viewing.report),
+        training.run,
+        serving.predict,
+        viewing.export,
+        viewing.explain,
+        serving.decide,
+        viewing.report,
     ),
     "Search and label": (training.index, exploring.similar, exploring.topics, labelling.review),
     "Clean": (exploring.duplicates, cleaning.audit, cleaning.select, serving.forget),

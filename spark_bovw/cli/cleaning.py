@@ -1,46 +1,42 @@
 """The commands that turn an index into a clean data set: audit and select."""
 
-from enum import StrEnum
 from typing import Annotated
 
+from spark_bovw.api.choices import ANY_COUNT, DataSetForm
 from spark_bovw.cli import options, tables
-from spark_bovw.cli.exploring import INDEX
-from spark_bovw.cli.options import Place, flag, option, prepare, uri
+from spark_bovw.cli.exploring import file_rows
+from spark_bovw.cli.options import INDEX, count_option, flag, option, settings_of, uri
 from spark_bovw.common.console import counted
-from spark_bovw.errors import InputError
-
-
-class Form(StrEnum):
-    FOLDERS = "folders"
-    WEBDATASET = "webdataset"
 
 
 def audit(
-    index: Annotated[Place, INDEX],
+    index: Annotated[str, INDEX],
     out: options.Out,
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
     """Flag blurry, dark, noisy, tiny and other junk images. Nothing is deleted."""
-    from spark_bovw.queries.audit.job import audit_index
+    from spark_bovw import Index
 
-    counts = audit_index(index, out, *prepare(None, set_, master, scoring=True))
+    result = Index.open(index).audit(out, settings=settings_of(set_), master=master)
+    counts = result.summary
     flags = counted({flag: count for flag, count in counts["flags"].items() if count}) or "none"
-    names = {"table": "audit", "spreadsheet": "audit.csv", "page": "audit.html"}
-    files = [(title, str(out / name)) for title, name in names.items() if (out / name).stat()]
+    files = file_rows(result, "audit")
     tables.show([*tables.count_rows(counts, "images", "flagged"), ("flags", flags), *files])
 
 
 def select(
-    index: Annotated[Place, INDEX],
-    out: Annotated[Place, uri("The .csv list to write or, with --as, the folder to copy into.")],
+    index: Annotated[str, INDEX],
+    out: Annotated[str, uri("The .csv list to write or, with --as, the folder to copy into.")],
     labels: options.Labels = None,
     with_: options.Joined = None,
     where: options.Where = None,
     count: Annotated[
-        int | None, option("Keep only this many images, as varied as possible.", min=1)
+        int | None, count_option("Keep only this many images, as varied as possible.", ANY_COUNT)
     ] = None,
-    as_: Annotated[Form | None, option("Copy the images, in this form.", None, "--as")] = None,
+    as_: Annotated[
+        DataSetForm | None, option("Copy the images, in this form.", None, "--as")
+    ] = None,
     originals: Annotated[
         bool,
         flag("--originals", "Copy even HEIC, AVIF, JPEG XL and DICOM files, with their headers."),
@@ -50,26 +46,21 @@ def select(
     master: options.Master = None,
 ) -> None:
     """Choose images by a condition, and write them as a list, class folders or tar shards."""
-    from spark_bovw.archive.label_tables.folders import tables_at
-    from spark_bovw.queries.select.job import Selection, select_images
-    from spark_bovw.queries.select.labelled import OF_LABELS
-    from spark_bovw.queries.select.rows import Question
+    from spark_bovw import Index
 
-    if out.name.lower().endswith(".csv") == bool(as_):
-        raise InputError(
-            "--out is a .csv file for a manifest, or a folder with --as folders or --as webdataset"
-        )
-    prepared = prepare(None, set_, master, scoring=True)
-    selection = Selection(
-        question=Question.of(with_ or (), where, OF_LABELS),
+    result = Index.open(index).select(
+        out,
+        labels=labels,
+        with_=with_,
+        where=where,
         count=count,
-        out=out,
-        form=as_,
-        overwrite=overwrite,
-        labels=tables_at(labels or ()),
+        as_=as_,
         originals=originals,
+        overwrite=overwrite,
+        settings=settings_of(set_),
+        master=master,
     )
-    counts = select_images(index, selection, *prepared)
+    counts = result.summary
     names = [name for name in ("matching", "images", "shards", "written") if name in counts]
     sources = ("labels", counted(counts["labels"]))
-    tables.show([*tables.count_rows(counts, *names), sources, ("at", str(out))])
+    tables.show([*tables.count_rows(counts, *names), sources, ("at", result.path)])

@@ -1,33 +1,22 @@
-"""The options that commands share, and what is made from them."""
+"""The options that commands share."""
 
-from collections.abc import Callable
-from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spark_bovw.errors import InputError
+from spark_bovw.api.choices import CountRange, DecisionName
 
 if TYPE_CHECKING:
-    from spark_bovw.config.settings import Settings
-    from spark_bovw.engine import Engine
-    from spark_bovw.index.folder import Snapshot
-    from spark_bovw.storage.location import Location
-
-    Place = Location
-else:
-    Place = str  # A command gets a Location for each `uri`, but --help need not import that.
-
-
-class Decision(StrEnum):
-    ACCEPT = "accept"
-    REVIEW = "review"
-    UNKNOWN = "unknown"
+    from spark_bovw.api.arguments import Overrides
 
 
 def option(purpose: str, metavar: str | None = None, *names: str, **limits: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=purpose, **limits)
+
+
+def count_option(purpose: str, allowed: CountRange) -> Any:
+    return option(purpose, min=allowed.least, max=allowed.most)
 
 
 def flag(name: str, purpose: str) -> Any:
@@ -37,6 +26,7 @@ def flag(name: str, purpose: str) -> Any:
 uri = partial(option, metavar="URI")
 
 IMAGES = uri("The images: a folder, a tar, zip or Parquet file, or a table of paths and labels.")
+INDEX = uri("The --out of index or of run.")
 OUT = uri("The folder for the results.")
 MODEL = uri("The model: its folder, the --out of run, or the --to of publish.")
 _PRESETS = (
@@ -49,15 +39,15 @@ _MASTERS = (
     "spark-submit's master, or else this machine's cores and no Spark."
 )
 
-Images = Annotated[Place, IMAGES]
-Out = Annotated[Place, OUT]
-ModelUri = Annotated[Place, MODEL]
+Images = Annotated[str, IMAGES]
+Out = Annotated[str, OUT]
+ModelUri = Annotated[str, MODEL]
 Config = Annotated[str | None, option(_PRESETS, "PRESET|FILE")]
 IndexUri = Annotated[
-    Place | None, uri("An index, or the --out of run, whose images need not be described again.")
+    str | None, uri("An index, or the --out of run, whose images need not be described again.")
 ]
 Labels = Annotated[
-    list[Place] | None,
+    list[str] | None,
     uri(
         "A table of paths and labels, or a folder of such tables. They override the archive's own "
         "labels; may be repeated."
@@ -81,13 +71,13 @@ DropMissing = Annotated[
 ]
 Fresh = Annotated[bool, flag("--fresh", "Take no settings or labels from an earlier run in --out.")]
 Decisions = Annotated[
-    list[Decision] | None, option("Keep only the images with this decision; may be repeated.")
+    list[DecisionName] | None, option("Keep only the images with this decision; may be repeated.")
 ]
 Groups = Annotated[
-    Place | None, uri("The --out of duplicates. Related images then all train, or all test.")
+    str | None, uri("The --out of duplicates. Related images then all train, or all test.")
 ]
 Joined = Annotated[
-    list[Place] | None,
+    list[str] | None,
     option(
         "The --out of predict, duplicates, topics or audit, whose columns --where may then use; "
         "may be repeated.",
@@ -99,41 +89,10 @@ Where = Annotated[str | None, option("Keep only the images that meet this SQL co
 Master = Annotated[str | None, option(_MASTERS, "URL")]
 
 
-def named_file(out: str, endings: tuple[str, ...], *inputs: Place) -> Place:
-    """The one file that --out names, if it may be written."""
-    from spark_bovw.storage.location import Location
-    from spark_bovw.storage.ownership import claim_file
+def settings_of(assignments: list[str] | None) -> "Overrides":
+    """The settings that `--set` gives."""
+    if not assignments:
+        return None
+    from spark_bovw.config.loading import parse_assignments
 
-    if not (file := Location.parse(out)).name.lower().endswith(endings):
-        raise InputError(f"--out must be the name of a {' or '.join(endings)} file")
-    claim_file(file, *inputs)
-    return file
-
-
-def prepare(
-    config: str | None,
-    assignments: list[str] | None,
-    master: str | None,
-    *,
-    scoring: bool = False,
-    index: Callable[[], "Snapshot | None"] = lambda: None,
-) -> tuple["Settings", "Engine"]:
-    """The checked settings, and the engine, which has not started unless spark-submit did that.
-
-    `index` gives the one whose settings stand in for the default preset.
-    """
-    from spark_bovw.config.loading import load_scoring_settings, load_settings, parse_assignments
-    from spark_bovw.engine.choice import choose_engine
-    from spark_bovw.index.weights import with_stored_weights
-
-    engine = choose_engine(master)  # Spark's properties may be what gives access to the settings.
-    config = config and engine.shipped_file(config)
-    overrides = parse_assignments(assignments or ())
-    if scoring:
-        settings = load_scoring_settings(config, overrides)
-    else:
-        found = index()
-        settings = load_settings(config, overrides, found.settings if found else None)
-        settings = with_stored_weights(settings, [found])
-    engine.stated_tasks = settings.spark.partitions
-    return settings, engine
+    return parse_assignments(assignments)

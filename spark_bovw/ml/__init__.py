@@ -32,6 +32,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
+from spark_bovw.engine.spark.frames import engine_of
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
@@ -114,7 +115,7 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
     def _settings(self, dataset: DataFrame) -> Settings:
         dataframes.require_column(dataset, self.getInputCol(), binary=True)
         # This applies the session's credentials, which loading the settings may need.
-        dataframes.engine_of(dataset.sparkSession)
+        engine_of(dataset.sparkSession)
         return with_weights(load_settings(self.getConfig(), parse_assignments(self.getOverrides())))
 
 

@@ -22,8 +22,9 @@ from spark_bovw.common.uris import in_full, is_uri, mounted
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.engine.spark.classic import ClassicEngine
+from spark_bovw.engine.spark.frames import engine_of
 from spark_bovw.engine.spark.session import on_default_file_system
-from spark_bovw.engine.spark.sql import BATCH_PROPERTY, SparkSqlEngine
+from spark_bovw.engine.spark.sql import BATCH_PROPERTY
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.learning.encoding import ImageFeatures, describe
 from spark_bovw.learning.recipe import Recipe
@@ -38,15 +39,6 @@ def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None
         raise InputError(f"there is no column {name!r}; there are: {', '.join(frame.columns)}")
     if binary and not isinstance(kind := frame.schema[name].dataType, BinaryType):
         raise InputError(f"the column {name!r} holds {kind.simpleString()}, not images' bytes")
-
-
-def engine_of(session: SparkSession) -> SparkSqlEngine:
-    """Return an engine for the session. This also applies the session's storage settings."""
-    if "connect" in type(session).__module__:
-        from spark_bovw.engine.spark.connect import ConnectEngine
-
-        return ConnectEngine(session=session)
-    return ClassicEngine()
 
 
 def qualified(session: SparkSession, path: str) -> Location:
