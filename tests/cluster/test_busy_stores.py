@@ -29,17 +29,19 @@ _SERVERS = {
 def throttle(log):
     """The minute starts when the first image is asked for."""
     draw = random.Random(0)
-    ends = []
+    outage_end = None
 
     def refusal(_, path):
-        if ".png" in path and not ends:
-            ends.append(time.monotonic() + 60)
-        is_down = bool(ends) and time.monotonic() < ends[0]
+        nonlocal outage_end
+        if ".png" in path and outage_end is None:
+            outage_end = time.monotonic() + 60
+        is_down = outage_end is not None and time.monotonic() < outage_end
         if is_down:
             with log.open("a") as file:
                 file.write(".")
-        body = b"<Error><Code>SlowDown</Code></Error>"
-        return (is_down or draw.random() < 0.3) and (503, {}, body)
+        if is_down or draw.random() < 0.3:
+            return 503, {}, b"<Error><Code>SlowDown</Code></Error>"
+        return None
 
     return refusal
 

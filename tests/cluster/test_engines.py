@@ -14,6 +14,24 @@ from tests.support.pictures import drawn_scenes
 from tests.support.servers import connect_server, free_port
 
 pytestmark = pytest.mark.slow
+each_engine = pytest.mark.parametrize("name", ["embedded", "spark", "connect"])
+TABLES = (
+    "index/images",
+    "index/vectors",
+    "run/inventory.parquet",
+    "run/test_predictions.parquet",
+    "scored/predictions",
+    "duplicates",
+    "topics",
+    "audit",
+)
+# Several commands in one process, so that Spark starts only once.
+IN_TURN = """
+import json, sys
+from spark_bovw.cli import main
+for words in json.loads(sys.argv[1]):
+    main(words)
+"""
 
 # The command line on a session that refuses caches and properties, as serverless Spark does.
 SERVERLESS = """
@@ -52,57 +70,70 @@ def test_the_engines_tests_pass_there(name, others, tmp_path):
     python("-m", "pytest", *options, "tests/engine", *others)
 
 
-def test_every_engine_gives_the_same_rows(remote, tmp_path):
+def every_job(images, out, master):
+    job = partial(arguments, master=master)
+    index = out / "index"
+    varied = {"where": "keep AND width > 9", "count": 20, "with": out}
+    shards = {"with": out / "scored", "as": "webdataset"}
+    return [
+        job("index", images=images, out=index, config=TINY),
+        job("run", "split.repeats=2", images=images, index=index, out=out / "run"),
+        job("predict", model=out / "run", images=images, out=out / "scored"),
+        job("duplicates", index=index, out=out),
+        job("topics", index=index, count=3, method="lda", out=out),
+        job("audit", index=index, out=out),
+        job("select", index=index, out=out / "chosen.csv", **varied),
+        job("select", index=index, out=out / "shards", **shards),
+        job("check", images=images, out=out / "checked"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def outputs(remote, tmp_path_factory):
+    """A folder with the outputs of every job on each engine, under the engine's name."""
+    folder = tmp_path_factory.mktemp("engines")
     scenes = drawn_scenes(8)
     copies = {f"{name}-small.jpg": edited(scenes[name], "resized") for name in list(scenes)[::9]}
-    images = write_folder(tmp_path / "images", scenes | copies | {"bars/bad.jpg": b""})
-    script = (
-        "import json, sys; from spark_bovw.cli import main; [*map(main, json.loads(sys.argv[1]))]"
-    )
+    images = write_folder(folder / "images", scenes | copies | {"bars/bad.jpg": b""})
     for name, master in (("embedded", None), ("spark", "local[*]"), ("connect", remote)):
-        out = tmp_path / name
-        job = partial(arguments, master=master)
-        write_folder(out / "index", {"_temporary/0/part-0": b"another program's"})
-        jobs = [
-            job("index", images=images, out=out / "index", config=TINY),
-            job("run", "split.repeats=2", images=images, index=out / "index", out=out / "run"),
-            job("predict", model=out / "run", images=images, out=out / "scored"),
-            job("duplicates", index=out / "index", out=out),
-            job("topics", index=out / "index", count=3, method="lda", out=out),
-            job("audit", index=out / "index", out=out),
-            job(
-                "select",
-                index=out / "index",
-                where="keep AND width > 9",
-                count=20,
-                out=out / "chosen.csv",
-                **{"with": out},
-            ),
-            job(
-                "select",
-                index=out / "index",
-                out=out / "shards",
-                **{"with": out / "scored", "as": "webdataset"},
-            ),
-            job("check", images=images, out=out / "checked"),
-        ]
-        python("-c", script, json.dumps(jobs))
-        assert summary(out / "index")["engine"] == summary(out / "scored")["engine"] == name
-        assert metrics(out / "run") == metrics(tmp_path / "embedded/run") | {"engine": name}
-        tables = (
-            "index/images",
-            "index/vectors",
-            "run/inventory.parquet",
-            "run/test_predictions.parquet",
-        )
-        for table in (*tables, "scored/predictions", "duplicates", "topics", "audit"):
-            assert rows(out / table) == rows(tmp_path / "embedded" / table) != {}, (name, table)
-        chosen = read_csv(out / "chosen.csv")
-        assert len(chosen) == 20
-        assert chosen == read_csv(tmp_path / "embedded/chosen.csv")
-        shards = (each / "shards/shard-000000.tar" for each in (out, tmp_path / "embedded"))
-        assert len({file.read_bytes() for file in shards}) == 1
-        assert list(out.rglob("*_temporary")) == [out / "index/_temporary"]
+        write_folder(folder / name / "index", {"_temporary/0/part-0": b"another program's"})
+        python("-c", IN_TURN, json.dumps(every_job(images, folder / name, master)))
+    return folder
+
+
+@each_engine
+def test_a_summary_names_its_engine(outputs, name):
+    assert summary(outputs / name / "index")["engine"] == name
+    assert summary(outputs / name / "scored")["engine"] == name
+
+
+@each_engine
+def test_every_engine_gives_the_same_metrics(outputs, name):
+    assert metrics(outputs / name / "run") == metrics(outputs / "embedded/run") | {"engine": name}
+
+
+@each_engine
+@pytest.mark.parametrize("table", TABLES)
+def test_every_engine_gives_the_same_rows(outputs, name, table):
+    assert rows(outputs / name / table) == rows(outputs / "embedded" / table) != {}
+
+
+@each_engine
+def test_every_engine_selects_the_same_images(outputs, name):
+    chosen = read_csv(outputs / name / "chosen.csv")
+    assert len(chosen) == 20
+    assert chosen == read_csv(outputs / "embedded/chosen.csv")
+
+
+@each_engine
+def test_every_engine_writes_the_same_shard(outputs, name):
+    shard = "shards/shard-000000.tar"
+    assert (outputs / name / shard).read_bytes() == (outputs / "embedded" / shard).read_bytes()
+
+
+@each_engine
+def test_only_another_programs_temporary_folder_is_left(outputs, name):
+    assert list((outputs / name).rglob("*_temporary")) == [outputs / name / "index/_temporary"]
 
 
 def test_serverless_spark_needs_no_cache(remote, archive, finished, tmp_path):

@@ -17,13 +17,13 @@ pytestmark = pytest.mark.slow
 FOLDERS = ("photos", "jobs/run", "jobs/index", "jobs/scored")
 
 
-def run_the_jobs(store, files):
+def check_the_jobs(store, files):
     images, run, index, scored = (Location.parse(f"{store.url}/{name}") for name in FOLDERS)
     train(images, run)
     for _ in range(2):
         cli("index", images=images, out=index, config=TINY)
         cli("predict", model=run, images=images, out=scored)
-    return rows(index / "images").keys() == rows(scored / "predictions").keys() == files.keys()
+    assert rows(index / "images").keys() == rows(scored / "predictions").keys() == files.keys()
 
 
 def test_an_s3_policy_for_what_lies_below_the_folders(files, tmp_path):
@@ -48,7 +48,7 @@ def test_an_s3_policy_for_what_lies_below_the_folders(files, tmp_path):
             "AWS_SESSION_TOKEN": keys["SessionToken"],
         }
         with stores.environment(narrow):
-            assert run_the_jobs(store, files)
+            check_the_jobs(store, files)
             outside = cli("inspect", images=f"{store.url}/private", expect=2)
     assert "AccessDenied" in outside.stderr
 
@@ -59,7 +59,12 @@ def test_an_s3_policy_for_what_lies_below_the_folders(files, tmp_path):
 )
 def test_a_grant_by_prefix_on_gcs_and_azure(serve, variable, files, tmp_path):
     granted = re.compile(rf"(/o/|/account/photos/|prefix=|name=)({'|'.join(FOLDERS)})/")
-    refusal = 403, {"x-ms-error-code": "AuthorizationPermissionMismatch"}, b""
+
+    def refusal(_method, path):
+        if granted.search(path):
+            return None
+        return 403, {"x-ms-error-code": "AuthorizationPermissionMismatch"}, b""
+
     with serve(tmp_path) as store:
         for path, data in files.items():
             store.put(f"photos/{path}", data)
@@ -67,7 +72,7 @@ def test_a_grant_by_prefix_on_gcs_and_azure(serve, variable, files, tmp_path):
         port = free_port()
         behind = re.search(r":(\d+)", url)[1]
         with (
-            proxy(port, int(behind), lambda _, path: not granted.search(path) and refusal),
+            proxy(port, int(behind), refusal),
             stores.environment(store.environment | {variable: url.replace(behind, str(port))}),
         ):
-            assert run_the_jobs(store, files)
+            check_the_jobs(store, files)

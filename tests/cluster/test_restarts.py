@@ -41,7 +41,8 @@ def killed(out, pattern, command, *settings, **options):
 def twice_at_once(command, **options):
     words = [sys.executable, "-m", "spark_bovw", *arguments(command, **options)]
     attempts = [subprocess.Popen(words, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    for attempt, (_, log) in [(each, each.communicate()) for each in attempts]:
+    outputs = [attempt.communicate() for attempt in attempts]
+    for attempt, (_, log) in zip(attempts, outputs, strict=True):
         assert attempt.returncode == 0, log
 
 
@@ -50,7 +51,9 @@ def interrupted(stage, shard, out):
     commit = Checkpoint.commit
 
     def commit_others(folder, *facts):
-        return sys.exit(1) if folder.stage == stage else commit(folder, *facts)
+        if folder.stage == stage:
+            sys.exit(1)
+        return commit(folder, *facts)
 
     with patch.object(Checkpoint, "commit", commit_others):
         train(shard, out, BLOCKS, expect=1)

@@ -51,7 +51,8 @@ def test_a_stored_models_key_is_not_passed_on(tmp_path):
     model = shutil.copytree(ROOT / "tests/fixtures/format-2/models/network", tmp_path / "model")
     values = json.loads((model / "model.json").read_text())
     for each in values["recipe"]["descriptors"].values():
-        each.update({"source": "s3://me:hush-hush@bucket/a.onnx"} if "source" in each else {})
+        if "source" in each:
+            each["source"] = "s3://me:hush-hush@bucket/a.onnx"
     (model / "model.json").write_text(json.dumps(values))
     cli("publish", model=model, to=tmp_path / "out/published")
     Model.load(model).save(tmp_path / "out/saved")

@@ -86,7 +86,8 @@ def test_a_straggler_changes_no_result(cluster, disturbed, tmp_path):
         signal_python(cluster.workers[0], signal.SIGSTOP)
         wait_for(lambda: any(tmp_path.glob("out/stages/encode/*/manifest.json")))
         signal_python(cluster.workers[0], signal.SIGCONT)
-    assert ("Success", True) in [task[1:] for task in tasks_by_stage(tmp_path)["encode"]]
+    tasks = tasks_by_stage(tmp_path)["encode"]
+    assert any(task.is_speculative and task.ending == "Success" for task in tasks)
 
 
 def test_a_lost_worker_changes_no_result(cluster, disturbed, tmp_path):
@@ -97,6 +98,6 @@ def test_a_lost_worker_changes_no_result(cluster, disturbed, tmp_path):
         wait_for(lambda: is_stalled(cluster.executor_log(1)))
         kill(cluster.workers[1])
     tasks = tasks_by_stage(tmp_path)
-    assert "ExecutorLostFailure" in [task[1] for stage in tasks.values() for task in stage]
+    assert "ExecutorLostFailure" in [task.ending for stage in tasks.values() for task in stage]
     for stage in ("ingest", "extract", "dictionaries", "encode"):
-        assert len({task[0] for task in tasks[stage]}) == 2
+        assert len({task.executor for task in tasks[stage]}) == 2

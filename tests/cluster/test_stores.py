@@ -82,7 +82,8 @@ def zipped(files):
 
 
 def test_a_listing_goes_past_one_page_and_into_folders_with_no_marker(store, folder):
-    page = 5000 if store.url.startswith("abfs") else 100 if store.url.startswith("hdfs") else 1000
+    scheme = store.url.partition("://")[0]
+    page = {"abfss": 5000, "hdfs": 100}.get(scheme, 1000)
     names = [f"wide/{number:04}" for number in range(page + 5)] + ["wide/z/deep/last", "z"]
     folder.put(dict.fromkeys(names, b"x"))
     found = Archive.at(folder.location).few_files(OPTIONS)
@@ -240,18 +241,18 @@ def test_a_file_that_is_replaced_after_the_first_request_is_read_whole(folder, v
     if file.scheme not in ("", "hdfs"):
         pytest.skip("an object is read in one request")
     owner = Hdfs if file.scheme else ArrowStore
-    name = "open"
-    step = getattr(owner, name)
+    real_open = owner.open
     waiting = [versions[1]]
 
     def then_replace(*arguments, **options):
-        result = step(*arguments, **options)
+        result = real_open(*arguments, **options)
         if waiting:
             file.write(version(waiting.pop()))
-            time.sleep(10 * (file.scheme == "hdfs"))  # The data node drops the old blocks.
+            if file.scheme == "hdfs":
+                time.sleep(10)  # The data node drops the old blocks.
         return result
 
-    with patch.object(owner, name, then_replace):
+    with patch.object(owner, "open", then_replace):
         assert version_in(file) in versions
     assert not waiting
 
@@ -312,7 +313,7 @@ def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):
     predictions = rows(out / "predictions")
     labelled = {name: row["label"] for name, row in predictions.items() if row["label"]}
     assert labelled == {name: name.split("/")[0] for name in labelled}
-    assert len(labelled) == len(files) + (not store.forbids)
+    assert len(labelled) == (len(files) if store.forbids else len(files) + 1)
 
 
 def test_an_index_is_copied_there_updated_and_made_to_forget(store, folder, archive, tmp_path):
@@ -343,16 +344,15 @@ def test_an_estimator_works_there_with_the_properties_of_a_running_session(
 ):
     if not store.wrong or store.takes_any_key:
         pytest.skip("it takes no keys")
-    session = spark
     ((variable, _),) = store.wrong.items()
     is_s3 = variable.startswith("AWS")
     name = "fs.s3a.secret.key" if is_s3 else "fs.azure.account.key.account.dfs.core.windows.net"
     try:
         with environment(store.wrong):
-            session.conf.set(name, store.environment[variable])
-            frame = session.createDataFrame([(data,) for data in files.values()], "content binary")
+            spark.conf.set(name, store.environment[variable])
+            frame = spark.createDataFrame([(data,) for data in files.values()], "content binary")
             model = BovwEncoder(config=str(TINY), workDir=str(folder.location)).fit(frame)
     finally:
-        session.conf.unset(name)
+        spark.conf.unset(name)
     assert model.transform(frame).first().features.norm(2) == pytest.approx(1, abs=0.01)
     assert folder.location.children() == []

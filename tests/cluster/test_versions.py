@@ -80,7 +80,8 @@ def test_the_wheel_for_a_platform_asks_for_all_but_pyspark(tmp_path):
     wheel = subprocess.check_output(command, env=driver_environment(), text=True).strip()
     metadata = zipfile.Path(wheel, f"spark_bovw-{PROJECT['version']}.dist-info/METADATA")
     lines = metadata.read_text().splitlines()
-    asked = [Requirement(line[15:]) for line in lines if line.startswith("Requires-Dist")]
+    start = "Requires-Dist: "
+    asked = [Requirement(line.removeprefix(start)) for line in lines if line.startswith(start)]
     usual = {Requirement(each).name for each in PROJECT["dependencies"]}
     assert usual - {each.name for each in asked if not each.marker} == {"pyspark"}
 

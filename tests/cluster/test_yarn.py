@@ -125,7 +125,7 @@ def test_run_and_predict_equal_local_mode(on_yarn, hadoop, calm, tmp_path):
         wait_until(lambda: is_stalled(log) or job.done())
         kill(process)
         job.result()
-    endings = {task[1] for task in tasks_by_stage(tmp_path)["encode"]}
+    endings = {task.ending for task in tasks_by_stage(tmp_path)["encode"]}
     assert "ExecutorLostFailure" in endings
     on_yarn(mode, "predict", model=f"hdfs:{out}", images=IMAGES, out=f"hdfs:{out}")
     for name in ("test_predictions.parquet", "predictions"):
@@ -144,7 +144,7 @@ def test_an_index_is_shared_with_executors_that_come_late(on_yarn, hadoop, drive
     }
     options = {"images": IMAGES, "out": "hdfs:/late", "config": EXTENDED}
     on_yarn("client", "index", *WITH_NETWORK, more=properties(late), **options)
-    assert len({task[0] for task in tasks_by_stage(tmp_path)["encode"]}) == 2
+    assert len({task.executor for task in tasks_by_stage(tmp_path)["encode"]}) == 2
     words = arguments("index", *WITH_NETWORK, images=shard, out=tmp_path / "local", config=EXTENDED)
     subprocess.run([sys.executable, "-m", "spark_bovw", *words], env=driver, check=True)
     assert rows(fetched(hadoop, "/late/vectors")) == rows(tmp_path / "local/vectors")

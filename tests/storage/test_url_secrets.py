@@ -120,7 +120,7 @@ def test_stored_urls_are_updated_but_no_new_one_is_stored(site, index):
 
 @pytest.mark.parametrize("command", ["run", "evaluate", "predict", "inspect"])
 def test_no_command_stores_or_shows_a_token(command, site, model, tmp_path):
-    lines = (f"{url},{('down', 'slant')[n % 2]}\n" for n, url in enumerate(site.urls))
+    lines = (f"{url},{'slant' if n % 2 else 'down'}\n" for n, url in enumerate(site.urls))
     site.table.write_text("url,label\n" + "".join(lines) + f"{site.urls[0]}-dead,down\n")
     out = tmp_path / "out"
     options = {"out": out, "model": model}

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import pyspark
@@ -128,8 +129,14 @@ def event_log(folder):
     }
 
 
+class Task(NamedTuple):
+    executor: str
+    ending: str
+    is_speculative: bool
+
+
 def tasks_by_stage(folder):
-    """From Spark's event logs: (executor, how it ended, whether speculative) for each task."""
+    """The tasks in Spark's event logs, by the name of our stage."""
     names = {}
     tasks = defaultdict(list)
     for log in folder.glob("app*"):
@@ -140,7 +147,7 @@ def tasks_by_stage(folder):
             if event["Event"] == "SparkListenerTaskEnd":
                 info = event["Task Info"]
                 reason = event["Task End Reason"]["Reason"]
-                task = info["Executor ID"], reason, info["Speculative"]
+                task = Task(info["Executor ID"], reason, info["Speculative"])
                 tasks[names[event["Stage ID"]]].append(task)
     return tasks
 
