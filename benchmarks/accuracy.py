@@ -27,11 +27,14 @@ def _weightings(data: DataSet, preset: str, out: Path) -> Iterator[Row]:
         trials["`default` and a useless channel"] = matrices | {"useless": useless}
     equal = load_settings(preset, {"weights.method": "equal"})
     for title, channels in trials.items():
-        found = [outcomes(job, channels, data.train_per_class, each) for each in (equal, None)]
-        plain, learned = (np.array([o.mean_class_accuracy for o in each]) for each in found)
+        with_equal = outcomes(job, channels, data.train_per_class, equal)
+        with_learned = outcomes(job, channels, data.train_per_class)
+        before = [each.mean_class_accuracy for each in with_equal]
+        after = [each.mean_class_accuracy for each in with_learned]
         if "useless" in channels:
-            title += f", which gets {np.mean([o.weights['useless'] for o in found[1]]):.3f}"
-        row = data.title, title, *_compared(plain.tolist(), learned.tolist())
+            weight = np.mean([each.weights["useless"] for each in with_learned])
+            title += f", which gets {weight:.3f}"
+        row = data.title, title, *_compared(before, after)
         print(*row, flush=True)
         yield row
 
@@ -39,7 +42,8 @@ def _weightings(data: DataSet, preset: str, out: Path) -> Iterator[Row]:
 def _solvers(data: DataSet, exact: list[float]) -> Row:
     settings = (f"split.repeats={_SCALABLE_SPLITS}", "classifier.solver=scalable")
     repeats = train(data, "default", fresh("accuracy"), *settings)["repeats"]
-    return data.title, *_compared(exact[: len(repeats)], [each[_KINDS[0]] for each in repeats])
+    scalable = [each["mean_class_accuracy"] for each in repeats]
+    return data.title, *_compared(exact[: len(scalable)], scalable)
 
 
 def _compared(before: list[float], after: list[float]) -> Row:
@@ -60,7 +64,7 @@ def main() -> None:
             if preset in ("default", "accurate"):
                 weights += _weightings(data, preset, out)
             if preset == "default":
-                solvers.append(_solvers(data, [each[_KINDS[0]] for each in repeats]))
+                solvers.append(_solvers(data, [each["mean_class_accuracy"] for each in repeats]))
             shutil.rmtree(out)
         presets.append(row)
     columns = [f"{data.title}, {over}" for data in BOTH for over in ("classes", "images")]

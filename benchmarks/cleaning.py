@@ -59,10 +59,10 @@ def _with_junk(folder: Path) -> None:
         data = files[number].read_bytes()
         if kind in SPOILERS:
             data = as_jpeg(SPOILERS[kind](Image.open(files[number]).convert("RGB"), random))
+        if kind == "unreadable":
+            data = data[: len(data) // 2]
         (folder / kind).mkdir(parents=True, exist_ok=True)
-        (folder / f"{kind}/{number}.jpg").write_bytes(
-            data[: len(data) // (1 + (kind == "unreadable"))]
-        )
+        (folder / f"{kind}/{number}.jpg").write_bytes(data)
 
 
 def junk() -> None:
@@ -76,22 +76,21 @@ def junk() -> None:
 
     def row(title: str, *kinds: str) -> Row:
         names = [name for name in flags if name.partition("/")[0] in kinds]
-        own = np.mean([name.partition("/")[0] in flags[name] for name in names])
-        shares = np.mean([(bool(flags[n]), str(images / n) in theirs) for n in names], axis=0)
-        cells = [f"{share:.1%}" for share in (shares[0], own, shares[1])]
+        flagged = np.mean([bool(flags[name]) for name in names])
+        with_own_flag = np.mean([name.partition("/")[0] in flags[name] for name in names])
+        by_cleanvision = np.mean([str(images / name) in theirs for name in names])
         return (
             title,
-            cells[0],
-            cells[1] * (kinds != ("untouched",)),
-            cells[2] * (kinds != ("unreadable",)),
+            f"{flagged:.1%}",
+            "" if kinds == ("untouched",) else f"{with_own_flag:.1%}",
+            "" if kinds == ("unreadable",) else f"{by_cleanvision:.1%}",
         )
 
     rows = [row(f"`{kind}`", kind) for kind in (*SPOILERS, "unreadable")]
     rows += [row("All that can be read", *SPOILERS), row("Untouched photos", "untouched")]
     for data in (TILES, SCENES):
-        flagged = np.mean(
-            list(map(bool, _flags(data.folder, fresh(f"audit-{data.name}")).values()))
-        )
+        found = _flags(data.folder, fresh(f"audit-{data.name}"))
+        flagged = np.mean([bool(each) for each in found.values()])
         rows.append((f"{data.title}, untouched", f"{flagged:.1%}", "", ""))
     publish(
         _PAGE, "junk", ["Images", "Flagged", "With that flag", "CleanVision"], rows, timed=False
@@ -112,8 +111,11 @@ def cost() -> None:
     use_one_core()
     photos = OBJECTS.sample(500)
     folder = fresh("audit-cost")
-    works = partial(examined, USUAL_LIMITS, Levels()), _without_statistics
-    now, before = interleave(*(lambda w=w: list(map(w, photos)) for w in works), rounds=7)
+    now, before = interleave(
+        lambda: [examined(USUAL_LIMITS, Levels(), data) for data in photos],
+        lambda: [_without_statistics(data) for data in photos],
+        rounds=7,
+    )
     indexing = seconds(partial(spark_bovw, "index", images=OBJECTS.folder, out=folder / "photos"))
     added = (now - before) / len(photos) * len(OBJECTS.files) / 2  # on two cores
     rows = [
@@ -142,47 +144,61 @@ def cost() -> None:
     publish(_PAGE, "audit-cost", ["Work", "It takes", "`index` takes", "Percent"], rows)
 
 
+def _run_here(name: str, *settings: str, **options: object) -> None:
+    """In this process, since the command would otherwise spend its time on imports."""
+    flags = [f"--{option}={value}" for option, value in options.items()]
+    with redirect_stdout(io.StringIO()):
+        command([name, *flags, *(f"--set={each}" for each in settings)])
+
+
+def _train(index: Path, folder: Path, known: list[str], truth: dict[str, str]) -> None:
+    labels = folder / "labels.csv"
+    with labels.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("path", "label"), *((path, truth[path]) for path in known)])
+    settings = "split.test_fraction=0", "ingest.label_from=no_folder"
+    options = {"index": index, "images": OBJECTS.folder, "labels": labels, "out": folder / "run"}
+    _run_here("run", *settings, **options)
+
+
+def _picked(index: Path, folder: Path, count: int) -> list[str]:
+    """The images that `review` asks about."""
+    out = folder / f"{count}.csv"
+    _run_here("review", index=index, model=folder / "run", count=count, out=out)
+    with out.open(encoding="utf-8-sig", newline="") as file:
+        return [normpath(folder / row["path"]) for row in csv.DictReader(file)]
+
+
+def _precision_and_recall(index: Path, folder: Path, truth: dict[str, str]) -> tuple[float, float]:
+    """Of the images that are accepted as a wanted class, over the whole archive."""
+    _run_here("predict", index=index, model=folder / "run", out=folder / "scored")
+    rows = pq.read_table(folder / "scored/predictions").to_pylist()
+    found = [row for row in rows if row["decision"] == "accept" and row["label"] != "other"]
+    right = sum(row["label"] == truth[row["location"]] for row in found)
+    in_archive = sum(label != "other" for label in truth.values())
+    return right / max(1, len(found)), right / in_archive
+
+
 def _accepted(seed: int, index: Path) -> Iterator[tuple[float, float]]:
-    """Precision and recall over the archive: of the examples alone, and after both rounds."""
+    """Precision and recall: of the examples alone, and after both rounds."""
     random = np.random.default_rng(seed)
-    folder = fresh("wanted")
     wanted = random.choice(sorted({file.parent.name for file in OBJECTS.files}), 3, replace=False)
-    truth = {str(f): f.parent.name if f.parent.name in wanted else "other" for f in OBJECTS.files}
-    known = [
-        p
-        for c in wanted
-        for p in random.choice([p for p in truth if truth[p] == c], _EXAMPLES, False)
-    ]
+    truth = {
+        str(file): file.parent.name if file.parent.name in wanted else "other"
+        for file in OBJECTS.files
+    }
+    known = []
+    for label in wanted:
+        paths = [path for path in truth if truth[path] == label]
+        known += random.choice(paths, _EXAMPLES, replace=False).tolist()
+
+    folder = fresh("wanted")
     folder.mkdir(parents=True)
-
-    def run(name: str, *settings: str, **options: object) -> None:
-        with redirect_stdout(io.StringIO()):
-            command(
-                [name, f"--index={index}", *(f"--{k}={v}" for k, v in options.items()), *settings]
-            )
-
-    for count in (*_ROUNDS, 0):
-        with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([("path", "label"), *((p, truth[p]) for p in known)])
-        settings = "--set=split.test_fraction=0", "--set=ingest.label_from=no_folder"
-        run(
-            "run",
-            *settings,
-            images=OBJECTS.folder,
-            labels=folder / "labels.csv",
-            out=folder / "run",
-        )
-        if count != _ROUNDS[-1]:
-            run("predict", model=folder / "run", out=folder / "scored")
-            rows = pq.read_table(folder / "scored/predictions").to_pylist()
-            found = [r for r in rows if r["decision"] == "accept" and r["label"] in wanted]
-            right = sum(row["label"] == truth[row["location"]] for row in found)
-            yield right / max(1, len(found)), right / np.isin(list(truth.values()), wanted).sum()
-        if count:
-            picked = folder / f"{count}.csv"
-            run("review", model=folder / "run", count=count, out=picked)
-            with picked.open(encoding="utf-8-sig", newline="") as file:
-                known += [normpath(folder / row["path"]) for row in csv.DictReader(file)]
+    _train(index, folder, known, truth)
+    yield _precision_and_recall(index, folder, truth)
+    for count in _ROUNDS:
+        known += _picked(index, folder, count)
+        _train(index, folder, known, truth)
+    yield _precision_and_recall(index, folder, truth)
 
 
 def wanted() -> None:

@@ -50,9 +50,8 @@ def _outcomes(metrics: Json) -> Row:
 def rule() -> None:
     trials = {
         ("surfaces", "A rule of 10% misses"): _RULE,
-        ("fast", "No rule"): (
-            "decision.max_error=0.5",
-        ),  # It binds nothing, but judges every split.
+        # This bound binds nothing, but has every split judged.
+        ("fast", "No rule"): ("decision.max_error=0.5",),
         ("fast", "`class_weight=balanced`"): ("classifier.class_weight=balanced",),
         ("fast", "A rule of 10% misses"): _RULE,
     }
@@ -119,12 +118,13 @@ def cost() -> None:
     images = SCENES.sample(128)
     rows = []
     for preset in ("fast", "default"):
-        whole = _trained(preset, training_rows(classes_of(scenes(preset)[1].images), 0))
+        _, sample = scenes(preset)
+        whole = _trained(preset, training_rows(classes_of(sample.images), 0))
         use_one_core()
-        times = interleave(
-            *(partial(score, p) for p in (whole, replace(whole, novelty=None))), rounds=9
+        with_novelty, without = interleave(
+            partial(score, whole), partial(score, replace(whole, novelty=None)), rounds=9
         )
-        rows.append((f"`{preset}`", with_range(times[0] / times[1], 2)))
+        rows.append((f"`{preset}`", with_range(with_novelty / without, 2)))
     publish(PAGE, "cost of deciding", ["Preset", "Time over that without"], rows)
 
 

@@ -5,7 +5,7 @@ Run it for shards and loose files, or for the one that is named.
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -78,14 +78,18 @@ def _growth(small: dict[str, Step], large: dict[str, Step]) -> Iterator[Row]:
 def _extrapolated(small: dict[str, Step], large: dict[str, Step], count: int) -> Row:
     least, most = _SIZES["shards"]
 
-    def line(values: Sequence[float]) -> str:
-        slope = max(values[1] - values[0], 0) / (most - least)
-        return f"{float(f'{values[1] + slope * (count - most):.2g}'):,g}"
+    def on_the_line(at_least: float, at_most: float) -> str:
+        slope = max(at_most - at_least, 0) / (most - least)
+        value = at_most + slope * (count - most)
+        to_two_digits = float(f"{value:.2g}")
+        return f"{to_two_digits:,g}"
 
-    pairs = [(small[command], large[command]) for command in small]
-    hours = ([step.usage.seconds * (os.cpu_count() or 1) / 3600 for step in pair] for pair in pairs)
-    sizes = ([step.stored / 1e9 for step in pair] for pair in pairs)
-    return f"{count:,}", *map(line, (*hours, *sizes))
+    def core_hours(step: Step) -> float:
+        return step.usage.seconds * (os.cpu_count() or 1) / 3600
+
+    hours = [on_the_line(core_hours(small[name]), core_hours(large[name])) for name in small]
+    sizes = [on_the_line(small[name].stored / 1e9, large[name].stored / 1e9) for name in small]
+    return f"{count:,}", *hours, *sizes
 
 
 def main() -> None:

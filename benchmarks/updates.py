@@ -46,7 +46,8 @@ def _each_night(steps: dict[str, Step], folders: list[Path]) -> dict[str, np.nda
 
 
 def _compared(title: str, times: np.ndarray) -> Row:
-    ratios = times[1] / times[0]
+    smaller, larger = times
+    ratios = larger / smaller
     ratio = with_range(ratios, 2) if len(ratios) > 1 else f"{ratios[0]:.2f}"
     return title, *(f"{np.median(each):.1f}" for each in times), ratio
 
@@ -101,8 +102,9 @@ def _prepared(count: int) -> tuple[Path, Usage]:
 
 def nights() -> None:
     (small, least), (large, most) = map(_prepared, _SIZES)
+    nightly = f"`index --only`, {_ADDED:,} new images"
     steps: dict[str, Step] = {
-        f"`index --only`, {_ADDED:,} new images": _index,
+        nightly: _index,
         "`predict --index` after that": _predict,
         f"`run --index`, {_LABELS} labels": _train,
         "`review --model`": _review,
@@ -110,14 +112,12 @@ def nights() -> None:
     times = _each_night(steps, [small, large])
     times |= _each_night({"`index`, with nothing new": lambda at, _: _index(at)}, [small, large])
     rows = [_compared(title, each) for title, each in times.items()]
-    share = np.median(next(iter(times.values()))[1]) / most.seconds
+    _, on_the_larger = times[nightly]
+    share = np.median(on_the_larger) / most.seconds
     builds = np.array([[least.seconds], [most.seconds]])
     rows.append(_compared(f"The first `index`; `--only` takes {share:.1%} of the larger", builds))
-    rows.append(
-        _compared(
-            "Its peak memory, in GB", np.array([[e.peaks["all"] / 1e9] for e in (least, most)])
-        )
-    )
+    peaks = np.array([[build.peaks["all"] / 1e9] for build in (least, most)])
+    rows.append(_compared("Its peak memory, in GB", peaks))
     publish("benchmarks.md", "updates", _HEADER, rows)
 
 
@@ -173,18 +173,22 @@ def duplicates() -> None:
     publish("benchmarks.md", "updates, duplicates", _HEADER, rows)
 
 
-def year() -> None:
+def _index_day_by_day(images: list[tuple[str, bytes]], archive: Path, index: Path) -> None:
     """The updates run in this process, since each would otherwise spend its time on imports."""
+    for day, (start, end) in enumerate(pairwise([0, *range(_ADDED, len(images) + 1, _EACH_DAY)])):
+        write_files(archive, f"{day:03}", images[start:end])
+        words = f"--images={archive}", f"--out={index}", f"--config={RECIPE}"
+        with redirect_stdout(io.StringIO()):
+            command(["index", *words, f"--only={day:03}"])
+
+
+def year() -> None:
     folder = fresh("updates/year")
     images = list(islice(_tiles(), _ADDED + _DAYS * _EACH_DAY))
     archive = folder / "images"
+    _index_day_by_day(images, archive, folder / "nightly")
+    spark_bovw("index", images=archive, out=folder / "once", config=RECIPE)
     indexes = [folder / "once", folder / "nightly"]
-    for day, (start, end) in enumerate(pairwise([0, *range(_ADDED, len(images) + 1, _EACH_DAY)])):
-        write_files(archive, f"{day:03}", images[start:end])
-        words = f"--images={archive}", f"--out={indexes[1]}", f"--config={RECIPE}"
-        with redirect_stdout(io.StringIO()):
-            command(["index", *words, f"--only={day:03}"])
-    spark_bovw("index", images=archive, out=indexes[0], config=RECIPE)
     files = sorted(archive.glob("*/*"))[:: len(images) // _LABELS]
     lines = (f"{file},{'ab'[n % 2]}\n" for n, file in enumerate(files))
     (folder / "labels.csv").write_text("".join(["path,label\n", *lines]), "utf-8")
@@ -192,7 +196,8 @@ def year() -> None:
     def ask(question: str, index: Path, **options: object) -> None:
         out = index.with_name(f"{index.name}-{question}")
         shutil.rmtree(out, ignore_errors=True)
-        options |= {"model": f"{index}-run"} if question in ("predict", "review") else {}
+        if question in ("predict", "review"):
+            options["model"] = f"{index}-run"
         file = out / "page.html" if question in ("similar", "review") else out
         spark_bovw(question, index=index, out=file, **options)
 

@@ -51,8 +51,8 @@ def _by_imagededup(method: str, images: Path) -> Pairs:
 
 def _grouped_row(title: str, pairs: Pairs, copies: Mapping[str, str]) -> Row:
     def share(kinds: Collection[str]) -> float:
-        own = [pair for pair in copies.items() if pair[0].partition("/")[0] in kinds]
-        return float(np.mean([frozenset(pair) in pairs for pair in own]))
+        own = [copy for copy in copies if copy.partition("/")[0] in kinds]
+        return float(np.mean([frozenset((copy, copies[copy])) in pairs for copy in own]))
 
     originals = {frozenset(copies.get(name, name) for name in pair) for pair in pairs}
     others = sum(len(pair) == 2 for pair in originals)
@@ -82,7 +82,7 @@ def _spares(table: Path) -> dict[str, str]:
     return {row["image_id"]: row["copy_of"] for row in rows if not row["keep"]}
 
 
-def _answer(images: Path, name: str, preset: str) -> Path:
+def _duplicates_table(images: Path, name: str, preset: str) -> Path:
     index = fresh(f"copies/{name}-{preset}")
     indexed(images, index, preset)
     out = fresh(f"copies/in-{name}-{preset}")
@@ -90,7 +90,7 @@ def _answer(images: Path, name: str, preset: str) -> Path:
     return out / "duplicates"
 
 
-def _in_two(images: Path) -> Path:
+def _in_two_updates(images: Path) -> Path:
     """The copies come in a later update than their originals."""
     index = fresh("copies/two-updates")
     out = fresh("copies/in-two-updates")
@@ -106,13 +106,15 @@ def duplicates() -> None:
     copies = hide(images)
     grouped = []
     spare = []
-    _answer(TILES.folder, "tiles", "default")  # This compiles the loops before anything is timed.
+    # This compiles the loops before anything is timed.
+    _duplicates_table(TILES.folder, "tiles", "default")
     for preset in PRESETS:
-        table, time = timed(partial(_answer, images, "photos", preset))
+        table, time = timed(partial(_duplicates_table, images, "photos", preset))
         grouped.append((*_grouped_row(f"`{preset}`", _grouped(table), copies), f"{time:.0f}"))
-        spare.append(_spare_row(preset, table, copies, _answer(TILES.folder, "tiles", preset)))
+        tiles = _duplicates_table(TILES.folder, "tiles", preset)
+        spare.append(_spare_row(preset, table, copies, tiles))
     others: dict[str, Callable[[], Pairs]] = {
-        "`default`, in two updates": lambda: _grouped(_in_two(images))
+        "`default`, in two updates": lambda: _grouped(_in_two_updates(images))
     }
     others |= {f"imagededup's {m}": partial(_by_imagededup, m, images) for m in ("CNN", "PHash")}
     for title, find in others.items():

@@ -50,12 +50,13 @@ def curve(
             new = centres.typical(vectors[free], count, seed)
         else:
             new = centres.doubtful(vectors[free], margins[free], count, seed)
-        work += int((guesses != labels)[free[new]].sum())
-        known = np.append(known, free[new])
+        picked = free[new]
+        work += int(np.count_nonzero(guesses[picked] != labels[picked]))
+        known = np.append(known, picked)
         free = np.delete(free, new)
         classes, numbers = np.unique(labels[known], return_inverse=True)
         training = select(encodings, known)
-        model = fit_classifier(index.settings, training, numbers, hashes[known].tolist())[0]
+        model, _ = fit_classifier(index.settings, training, numbers, hashes[known].tolist())
         margins = model.margins(encodings)
         guesses = classes[margins.argmax(axis=1)]
         yield mean_class_accuracy(labels[tests], guesses[tests]), work
@@ -81,9 +82,8 @@ def _precision(preset: str, solver: str, seed: int) -> float:
     folder = fresh("suspects")
     rows = training_rows(labels, seed)
     wrong = random.choice(rows, round(_WRONG * len(rows)), replace=False)
-    labels[wrong] = (labels[wrong] + random.integers(1, labels.max() + 1, len(wrong))) % (
-        labels.max() + 1
-    )
+    class_count = labels.max() + 1
+    labels[wrong] = (labels[wrong] + random.integers(1, class_count, len(wrong))) % class_count
     paths = np.array(images["location"].to_pylist())
     folder.mkdir(parents=True)
     with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
@@ -95,10 +95,8 @@ def _precision(preset: str, solver: str, seed: int) -> float:
         "run", *settings, images=folder / "labels.csv", index=index.folder.root, out=folder / "run"
     )
     with (folder / "run/suspect_labels.csv").open(encoding="utf-8-sig", newline="") as file:
-        first = [normpath(folder / "run" / row["path"]) for row in csv.DictReader(file)][
-            : len(wrong)
-        ]
-    return float(np.isin(paths[wrong], first).mean())
+        suspected = [normpath(folder / "run" / row["path"]) for row in csv.DictReader(file)]
+    return float(np.isin(paths[wrong], suspected[: len(wrong)]).mean())
 
 
 def suspects() -> None:

@@ -94,10 +94,11 @@ def _usages(count: int) -> Iterator[Usage]:
 def growth() -> None:
     rows = []
     small, large = (list(_usages(count)) for count in _SIZES)
-    for command, a, b in zip(["index", *_QUESTIONS], small, large, strict=True):
-        memory = change(a.peaks["driver"] / 1e6, b.peaks["driver"] / 1e6)
-        share = f"{b.seconds / large[0].seconds:.2f}"
-        rows.append((f"`{command}`", change(a.seconds, b.seconds), share, memory))
+    indexing_seconds = large[0].seconds
+    for command, before, after in zip(["index", *_QUESTIONS], small, large, strict=True):
+        memory = change(before.peaks["driver"] / 1e6, after.peaks["driver"] / 1e6)
+        share = f"{after.seconds / indexing_seconds:.2f}"
+        rows.append((f"`{command}`", change(before.seconds, after.seconds), share, memory))
     fresh("growth")
     header = ["Command", "Seconds", "Over `index`, at the larger size", "Driver, MB"]
     publish(PAGE, "growth", header, rows)

@@ -65,7 +65,8 @@ def _precision(cosines: Floats, labels: Integers, top: int) -> Floats:
 def _rare(seed: int, count: int) -> tuple[float, float]:
     """Precision at 5 and at 1, for classes that have only five images in the archive."""
     taught, phrases, labels = _cosines(OBJECTS, 1)
-    cheap = _taught(OBJECTS, 1)[1].vectors
+    _, sample, _ = _taught(OBJECTS, 1)
+    cheap = sample.vectors
     random = np.random.default_rng(seed)
     rare = random.choice(len(phrases), _RARE_CLASSES, replace=False)
     left = [random.choice(np.flatnonzero(labels == each), _RARE, replace=False) for each in rare]
@@ -83,11 +84,12 @@ def phrases() -> None:
         vectors, asked, labels = _cosines(data, one_in)
         cosines = vectors @ asked.T
         share = "all" if one_in == 1 else f"1 in {one_in}"
-        scores = (cosines.argmax(axis=1) == labels).mean(), _precision(cosines, labels, 10).mean()
+        accuracy = np.mean(cosines.argmax(axis=1) == labels)
+        precision = _precision(cosines, labels, 10).mean()
         rare = ["", ""]
         if data is OBJECTS:
             rare = [f"{x:.2f}" for x in np.mean([_rare(seed, one_in) for seed in _SEEDS], axis=0)]
-        rows.append((f"{data.title}, {share}", f"{scores[0]:.1%}", f"{scores[1]:.3f}", *rare))
+        rows.append((f"{data.title}, {share}", f"{accuracy:.1%}", f"{precision:.3f}", *rare))
     header = ["Taught", "Accuracy", "Precision at 10", "Rare: at 5", "Rare: at 1"]
     publish(PAGE, "phrases", header, rows, timed=False)
 
@@ -133,12 +135,12 @@ def teacher() -> None:
     for members in blends(at_unit_length(words.fitted().vectors(sample)[0])):
         search = nearest.open_faiss(nearest.build_faiss(members))
         segments.append(Opened(len(members), search, pa.table({"id": range(len(members))}).slice))
-    asking = interleave(lambda: most_similar(segments, read(), 10), read, rounds=15)
+    searches = interleave(lambda: most_similar(segments, read(), 10), read, rounds=15)
 
     compared = {
         "The image tower, against PyTorch in float32": towers,
         "`index` on Scene-15 with 1 in 100 taught, against `network-fast`": whole,
-        "A search of a million, against the text tower alone": asking,
+        "A search of a million, against the text tower alone": searches,
     }
     rows = [(k, duration(a), duration(b), with_range(a / b, 2)) for k, (a, b) in compared.items()]
     publish(PAGE, "teacher", ["Work", "It takes", "The other takes", "Ratio"], rows)

@@ -64,10 +64,11 @@ def _races() -> Iterator[Race]:
         ours = partial(in_memory.encode, workload.codebooks(preset), images)
         theirs = partial(peer.vectors, images, *_shape(preset))
         times = interleave(ours, theirs, default, rounds=_ROUNDS) / len(images)
-        measure = f"`{preset}`: {1 / np.median(times[0]):.1f} images a second"
+        our_times, their_times, default_times = times
+        measure = f"`{preset}`: {1 / np.median(our_times):.1f} images a second"
         agreement = _agreement(unpack(ours()["whole"]), theirs()[:, 0])
-        yield Race(measure, "PyTorch, float32", times[:2], agreement)
-        yield Race(f"`{preset}`", "`default`", times[::2])
+        yield Race(measure, "PyTorch, float32", np.array([our_times, their_times]), agreement)
+        yield Race(f"`{preset}`", "`default`", np.array([our_times, default_times]))
 
 
 def images() -> None:
@@ -92,9 +93,8 @@ def predict() -> None:
     _spread(folder / "images", _PREDICTED)
     options = {"images": folder / "labelled", "out": folder / "run", "config": preset}
     spark_bovw("run", "split.test_fraction=0", **options)
-    features = peer.vectors([file.read_bytes() for file in files], side, antialias).reshape(
-        len(files), -1
-    )
+    vectors = peer.vectors([file.read_bytes() for file in files], side, antialias)
+    features = vectors.reshape(len(files), -1)
     head = LogisticRegression().fit(features, [file.parent.name for file in files])
     np.save(folder / "head.npy", np.vstack([head.coef_.T, head.intercept_]))
     outs = {name: folder / name for name in ("ours", "theirs")}

@@ -43,10 +43,12 @@ def main() -> None:
         batches = [files[start : start + 64] for start in range(0, len(files), 64)]
         images = [image for some in pool.map(partial(_encode, words), batches, 1) for image in some]
         channels = [np.array(rows) for rows in zip(*images, strict=True)]
-        blocks = [(rows[~trains], rows[trains]) for rows in channels]
-        kernels = pool.starmap(vlfeat.intersection, [*blocks, *((b[1],) for b in blocks)], 1)
-    across = np.dstack(kernels[:3])
-    within = np.dstack(kernels[3:])
+        test_blocks = [(rows[~trains], rows[trains]) for rows in channels]
+        training_blocks = [(training,) for _, training in test_blocks]
+        kernels = pool.starmap(vlfeat.intersection, [*test_blocks, *training_blocks], 1)
+
+    across = np.dstack(kernels[: len(channels)])
+    within = np.dstack(kernels[len(channels) :])
     triplets = opa.draw_triplets(labels[trains], settings.weights.triplets, 0, 0)
     similarities = within[*opa.triplet_pairs(triplets).T]
     weights = opa.choose_weights(similarities, triplets, labels[trains], settings.weights).values

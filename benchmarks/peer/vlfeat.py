@@ -57,10 +57,12 @@ def intersection(rows: Floats, columns: Floats | None = None) -> Floats:
 
 def fisher(descriptors: Floats, means: Floats, variances: Floats, priors: Floats) -> Floats:
     out = np.empty(2 * means.size, np.float32)
-    sizes = [ctypes.c_size_t(size) for size in (means.shape[1], len(means), len(descriptors))]
-    mixture = (address(means), *sizes[:2], address(variances), address(priors))
+    dimensions = ctypes.c_size_t(means.shape[1])
+    gaussians = ctypes.c_size_t(len(means))
+    count = ctypes.c_size_t(len(descriptors))
+    mixture = (address(means), dimensions, gaussians, address(variances), address(priors))
     float32 = 1  # VL_TYPE_FLOAT
     library().vl_fisher_encode(
-        address(out), float32, *mixture, address(descriptors), sizes[2], _FISHER_IMPROVED_AND_FAST
+        address(out), float32, *mixture, address(descriptors), count, _FISHER_IMPROVED_AND_FAST
     )
     return out

@@ -70,7 +70,8 @@ def _servers(folder: Path) -> Iterator[tuple[int, int]]:
     command = [f"{ROOT}/build/servers/bin/minio", "server", "--quiet", f"--address={_HOST}:{port}"]
     with ExitStack() as stack:
         minio = subprocess.Popen([*command, str(folder)], env=settings)
-        stack.enter_context(minio), stack.callback(minio.kill)
+        stack.enter_context(minio)
+        stack.callback(minio.kill)
         listening = stack.enter_context(socket.create_server((_HOST, 0)))
         proxy = multiprocessing.Process(target=_serve, args=(listening, port))
         proxy.start()

@@ -28,9 +28,8 @@ def _races(data: DataSet, *presets: str, title: str = "") -> Iterator[Race]:
     images = data.sample(workload.IMAGES)
     peer = encoding.Encoder(workload.paper_words())
     work = [partial(in_memory.encode, workload.codebooks(preset), images) for preset in presets]
-    *ours, theirs = interleave(
-        *work, lambda: list(map(peer, images)), rounds=workload.ROUNDS
-    ) / len(images)
+    batch_times = interleave(*work, lambda: list(map(peer, images)), rounds=workload.ROUNDS)
+    *ours, theirs = batch_times / len(images)
     for preset, times, encoded in zip(presets, ours, work, strict=True):
         measure = f"`{preset}`, {title or data.title}: {1 / np.median(times):.0f} images a second"
         agreement = "another recipe"

@@ -66,7 +66,8 @@ def against_a_pool(model: Path) -> Iterator[Race]:
     times = interleave(*contestants, rounds=1, warm_up=False)
     agreement = " and ".join(f"{each['described']:,}" for each in found.values()) + " described"
     yield Race(f"`index`, {measure}", "encoding alone, on a process pool", times, agreement)
-    fresh("shards"), fresh("many")
+    fresh("shards")
+    fresh("many")
 
 
 def predictions(measure: str, against: str, *sides: Callable[[Path], object], rounds: int) -> Race:

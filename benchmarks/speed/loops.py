@@ -34,8 +34,9 @@ class Loop:
 
     def against_its_limit(self) -> Row:
         """The two take turns, so that a busy machine slows both."""
-        times = interleave(self.work, self.limit.work, rounds=_LIMIT_ROUNDS)
-        reached, most = np.array([[self.operations], [self.limit.operations]]) / times / 1e9
+        own_times, limit_times = interleave(self.work, self.limit.work, rounds=_LIMIT_ROUNDS)
+        reached = self.operations / own_times / 1e9
+        most = self.limit.operations / limit_times / 1e9
         rates = (f"{np.median(each):.1f}" for each in (reached, most))
         return self.race.measure, self.limit.unit, *rates, f"{np.median(reached / most):.0%}"
 

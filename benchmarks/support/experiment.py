@@ -52,9 +52,8 @@ class Job:
     @cached_property
     def images(self) -> pa.Table:
         """The labelled ones, by `image_id`."""
-        return (
-            (self.stages.root.parent / INVENTORY).read_table().filter(pc.field("split").is_valid())
-        )
+        inventory = (self.stages.root.parent / INVENTORY).read_table()
+        return inventory.filter(pc.field("split").is_valid())
 
     @cached_property
     def labels(self) -> Integers:
@@ -128,7 +127,8 @@ def outcomes(
         )
         left, right = train[opa.triplet_pairs(triplets)].T
         similarities = np.column_stack([each[left, right] for each in matrices.values()])
-        learned = opa.choose_weights(similarities, triplets, 0 * train, settings.weights)
+        one_fold = np.zeros_like(train)
+        learned = opa.choose_weights(similarities, triplets, one_fold, settings.weights)
         elapsed = time.perf_counter() - started
         weights = dict(zip(matrices, learned.values.tolist(), strict=True))
         parts = ((name, each[train]) for name, each in matrices.items())

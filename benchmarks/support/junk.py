@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 Spoiler = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
-def _mapped(pixels: object) -> Image.Image:
+def _as_image(pixels: object) -> Image.Image:
     return Image.fromarray(np.clip(np.asarray(pixels), 0, 255).astype(np.uint8))
 
 
@@ -17,23 +17,23 @@ def _blurry(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """Out of focus, or shaken."""
     if random.random() < 0.7:
         return image.filter(ImageFilter.GaussianBlur(random.uniform(1.5, 6)))
-    return _mapped(cv2.blur(np.asarray(image), (int(random.integers(12, 30)), 1)))
+    return _as_image(cv2.blur(np.asarray(image), (int(random.integers(12, 30)), 1)))
 
 
 def _dark(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    return _mapped(np.asarray(image) * random.uniform(0.05, 0.3))
+    return _as_image(np.asarray(image) * random.uniform(0.05, 0.3))
 
 
 def _bright(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """Washed out, or overexposed until most of it clips."""
     if random.random() < 0.5:
-        return _mapped(255 - (255 - np.asarray(image)) * random.uniform(0.1, 0.35))
-    return _mapped((np.asarray(image) + 15.0) * random.uniform(4, 8))
+        return _as_image(255 - (255 - np.asarray(image)) * random.uniform(0.1, 0.35))
+    return _as_image((np.asarray(image) + 15.0) * random.uniform(4, 8))
 
 
 def _flat(image: Image.Image, random: np.random.Generator) -> Image.Image:
     grain = random.normal(0, random.uniform(0, 2), (image.height, image.width, 1))
-    return _mapped(random.uniform(0, 255, 3) + grain)
+    return _as_image(random.uniform(0, 255, 3) + grain)
 
 
 def _tiny(image: Image.Image, random: np.random.Generator) -> Image.Image:
@@ -50,8 +50,8 @@ def _noise(image: Image.Image, random: np.random.Generator) -> Image.Image:
     """Heavy grain over the photo, or nothing but noise."""
     shape = image.height, image.width, 3
     if random.random() < 0.5:
-        return _mapped(np.asarray(image) + random.normal(0, random.uniform(30, 70), shape))
-    return _mapped(random.integers(0, 256, shape))
+        return _as_image(np.asarray(image) + random.normal(0, random.uniform(30, 70), shape))
+    return _as_image(random.integers(0, 256, shape))
 
 
 def _outlier(image: Image.Image, random: np.random.Generator) -> Image.Image:
@@ -66,6 +66,6 @@ def _outlier(image: Image.Image, random: np.random.Generator) -> Image.Image:
 
 
 SPOILERS: dict[str, Spoiler] = {
-    each.__name__[1:]: each
+    each.__name__.removeprefix("_"): each
     for each in (_blurry, _dark, _bright, _flat, _tiny, _odd_shape, _noise, _outlier)
 }

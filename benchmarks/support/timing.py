@@ -18,17 +18,20 @@ def use_one_core() -> None:
 
 def timed(work: Callable[[], Result]) -> tuple[Result, float]:
     started = time.perf_counter()
-    return work(), time.perf_counter() - started
+    result = work()
+    return result, time.perf_counter() - started
 
 
 def seconds(work: Callable[[], object]) -> float:
-    return timed(work)[1]
+    _, elapsed = timed(work)
+    return elapsed
 
 
 def interleave(*contestants: Callable[[], object], rounds: int, warm_up: bool = True) -> Floats:
     """(contestants, rounds) seconds."""
-    for work in contestants if warm_up else ():
-        work()
+    if warm_up:
+        for work in contestants:
+            work()
     return np.array([[seconds(work) for work in contestants] for _ in range(rounds)]).T
 
 
