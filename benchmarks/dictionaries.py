@@ -17,6 +17,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.engine.spark.session import require_java
 from spark_bovw.index import dictionaries
 from spark_bovw.index.describer import read_descriptors
+from spark_bovw.index.dictionaries import Extracted
 from spark_bovw.learning.encoding import join
 from spark_bovw.storage.location import Location
 
@@ -35,8 +36,8 @@ def main() -> None:
     session = builder.config("spark.ui.enabled", "false").getOrCreate()
     job = encoded(SCENES, "paper", fresh("dictionaries"), {})
     folder = job.stages.folder("extract")
-    extracted = job.stages.manifests["extract"]
-    files = [folder / name for name in extracted["shards"]]
+    extracted = job.stages.manifest("extract", Extracted)
+    files = [folder / name for name in extracted.shards]
     images = [image for file in files for image in read_descriptors(file).values()]
     sample = join(images)["sift"].values.astype(np.float32)
     rows = session.sparkContext.parallelize(sample).map(lambda row: (DenseVector(row),))

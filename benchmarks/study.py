@@ -54,10 +54,11 @@ def _measure(method: Method, data: DataSet) -> tuple[dict[int, Row], Row]:
         rows[per_class] = (method.title, *ours, method.published.get(per_class, ""))
         print(data.title, per_class, *rows[per_class], flush=True)
     times = [
-        duration(job.stages.manifests[stage]["seconds"]) for stage in ("dictionaries", "encode")
+        duration(np.array([job.stages.manifests[stage].seconds]))
+        for stage in ("dictionaries", "encode")
     ]
     opa = duration(np.array([o.opa_seconds for o in found])) if len(matrices) > 1 else ""
-    stored = job.stages.manifests["encode"]["bytes"] / len(job.images) / 1000
+    stored = job.stages.manifests["encode"].bytes / len(job.images) / 1000
     return rows, (method.title, *times, opa, f"{stored:.1f}")
 
 

@@ -18,7 +18,7 @@ def _encode_seconds(workers: int) -> float:
     """The stages before it have started the executors."""
     job = encoded(SCENES, "default", fresh("workers"), {}, f"local-cluster[{workers},1,1024]")
     pyspark.SparkContext.getOrCreate().stop()
-    return float(job.stages.manifests["encode"]["seconds"])
+    return float(job.stages.manifests["encode"].seconds)
 
 
 def main() -> None:

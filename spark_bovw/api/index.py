@@ -75,7 +75,7 @@ class Index(Saved, Tabular):
         summary = build_index(
             archive, folder, checked, engine, texts_of(only), drop_missing=drop_missing
         )
-        return cls(folder, summary)
+        return cls(folder, summary.to_json())
 
     @classmethod
     def open(cls, path: Place) -> "Index":

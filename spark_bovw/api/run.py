@@ -61,7 +61,8 @@ class Run(Saved):
         """
         from spark_bovw.queries.answers import finished_duplicates
         from spark_bovw.train.continuation import previous_run, settings_for_run
-        from spark_bovw.train.job import STAGES, Request, run_stages
+        from spark_bovw.train.job import Request, run_stages
+        from spark_bovw.train.stage_records import STAGES
 
         if stage is not None and stage not in STAGES:
             raise InputError(f"stage must be one of {', '.join(STAGES)}, not {stage!r}")
@@ -88,7 +89,7 @@ class Run(Saved):
         )
         done = run_stages(request, engine)
         seconds = {
-            name: manifest["seconds"] if name in done.ran else None
+            name: manifest.seconds if name in done.ran else None
             for name, manifest in done.manifests.items()
         }
         is_finished = request.last == STAGES[-1]

@@ -104,10 +104,3 @@ def _accuracy(figures: Mapping[str, Any], key: str) -> str:
     if interval := figures.get(f"{key}_interval"):
         text += f" (95% interval {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
     return text
-
-
-def time_rows(manifests: Mapping[str, Any], ran: Sequence[str]) -> list[Row]:
-    return [
-        (name, f"{manifest['seconds']:.1f} s" if name in ran else "skipped")
-        for name, manifest in manifests.items()
-    ]

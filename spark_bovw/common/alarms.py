@@ -24,28 +24,7 @@ def warn_of_one_class(counts: Mapping[str, int], of: str, usual: str | None = No
         _alarm(f"one class has nearly all {of}: {counts[label]:,} of {total:,} are {label!r}")
 
 
-def review_images(census: Json) -> None:
-    if masks := census.get("masks"):
-        log.info("%s masks are left out; to use them, set ingest.masks=keep", f"{masks:,}")
-    warn_of_unseen_pictures(census)
-    _warn_of_flat_images(census)
-
-
-def warn_of_unseen_pictures(census: Json) -> None:
-    if twins := census.get("raw_twins"):
-        log.info("%s raw files are left out, since each has a JPEG of the same name", f"{twins:,}")
-    if videos := census.get("videos"):
-        log.warning("%s videos are left out; to use them, save frames as images", f"{videos:,}")
-    if files := census.get("more_frames"):
-        log.warning(
-            "%s files have more frames or pages, which were not looked at; to use those, save each "
-            "as an image",
-            f"{files:,}",
-        )
-
-
-def _warn_of_flat_images(census: Json) -> None:
-    flat, accepted = census.get("flat", 0), census["images"]["accepted"]
+def warn_of_flat_images(flat: int, accepted: int) -> None:
     if flat and flat >= 0.8 * accepted:
         _alarm(
             f"{flat:,} of {accepted:,} images are flat, of one grey level. If they have more than "
@@ -57,7 +36,7 @@ def review_metrics(metrics: Json) -> None:
     claimed = map(sum, zip(*metrics.get("confusion_matrix", ()), strict=True))
     good = metrics["classes"][0] if "flaws" in metrics else None
     warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=False)), "predictions", good)
-    _warn_of_flat_images(metrics)
+    warn_of_flat_images(metrics.get("flat") or 0, metrics["images"]["accepted"])
 
 
 def warn_of_small_classes(metrics: Json) -> None:

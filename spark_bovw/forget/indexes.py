@@ -10,19 +10,19 @@ from functools import partial
 import pyarrow as pa
 
 from spark_bovw.common.arrow import Batches, schema_of
-from spark_bovw.common.types import Json
+from spark_bovw.common.records import to_json
 from spark_bovw.engine import Engine, Table, by_chunk, read_files
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.forget import files
 from spark_bovw.forget.identity import Images
 from spark_bovw.index import retention
+from spark_bovw.index.census import Census, census_of
 from spark_bovw.index.commit import commit, publish
 from spark_bovw.index.encodings import GROWING, POINTER, Root, erase, hashes_in
 from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder
-from spark_bovw.index.job import summary_of
 from spark_bovw.ledger import edited
 from spark_bovw.storage.base import PARTIAL
-from spark_bovw.storage.location import Location
+from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.tables import is_damaged_table, remove_parts
 
 _CHUNKS, _HASHES = schema_of("chunk"), schema_of("hash")
@@ -50,22 +50,22 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> Non
         return hashes.join(used, "hash", how="anti")
 
     retention.remove_descriptors(folder, unused(described))
-    retention.unsee(engine, folder, unused)
+    retention.blank_seen_hashes(engine, folder, unused)
     with suppress(DamagedFileError):  # as when the index that a run reads encodings from has gone
         if (index := folder.read()) and index.is_described:
             names = [name for name in (IMAGES, VECTORS) if (folder.root / name).stat()]
-            summary = summary_of(publish(engine, folder, names))
-            _update_summary(folder.root / SUMMARY, summary)
+            published = publish(engine, folder, names)
+            _update_summary(folder.root / SUMMARY, census_of(published.ledger))
             return
     (folder / "search").delete()  # The next `index` writes these again.
     remove_parts(folder.root / VECTORS)
 
 
-def _update_summary(file: Location, summary: Json) -> None:
+def _update_summary(file: Location, census: Census) -> None:
     with suppress(FileNotFoundError, DamagedFileError):
         old = file.read_json()
         if "described" in old:
-            file.write_json(old | summary)
+            file.write_json(old | {"format": FORMAT} | to_json(census))
 
 
 def _scrub(root: Root, chunks: Batches) -> list[pa.Table]:

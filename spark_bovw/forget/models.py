@@ -112,7 +112,7 @@ def _encodings(
 def _command(out: Location) -> str:
     run = Run.read(out)
     words = ["spark-bovw", "run", "--images", run.images]
-    if run.manifests["ingest"].get("label_changes") and not run.label_tables:
+    if run.stages.ingest.changes.label_changes and not run.label_tables:
         words += ["--labels", "TABLE"]  # The first release did not record its tables.
     command = shlex.join([*words, "--index", str(out), "--out", str(out)])
     return f"once their files are deleted, this trains without them: {command}"

@@ -16,12 +16,13 @@ from spark_bovw.errors import DamagedFileError
 from spark_bovw.forget import files
 from spark_bovw.forget.identity import Identified, Images
 from spark_bovw.forget.outputs import Output
-from spark_bovw.ledger import Ledger, PublicTable, edited
+from spark_bovw.ledger import Ledger, NoState, PublicTable, edited
 from spark_bovw.predict.job import upgraded
 from spark_bovw.predict.table import LEDGER, SUMMARY, TABLE, publish_table, summary_of
 from spark_bovw.queries.answers import Answer
 from spark_bovw.queries.audit import job as audit
 from spark_bovw.queries.duplicates.job import CSV, write_csv
+from spark_bovw.queries.duplicates.pairs import PairsState
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.ownership import remove_named, write_named
 from spark_bovw.storage.tables import files_of, read_batches
@@ -33,9 +34,9 @@ _OF_SINGLE_IMAGES = ("extract", "encode", "kernels", "evaluate")
 
 
 def from_predictions(engine: Engine, out: Location, images: Images, settings: Settings) -> None:
-    ledger, was_finished = Ledger.open(out / LEDGER), (out / TABLE / SUCCESS).stat()
+    ledger, was_finished = Ledger.open(out / LEDGER, NoState), (out / TABLE / SUCCESS).stat()
     ledger = upgraded(engine, ledger, "", settings)
-    ledger.replaced_by(edited(engine, ledger, images.without), erasing=True)
+    ledger.commit(edited(engine, ledger, images.without), erasing=True)
     if ledger.segments:
         counts = summary_of(publish_table(engine, out))
         with suppress(FileNotFoundError, DamagedFileError):
@@ -48,8 +49,8 @@ def from_duplicates(engine: Engine, output: Output, images: Images, *, is_held: 
     """Remove each group that holds one of the images, as they may be all that linked the rest."""
     answer = Answer(output.folder, "duplicates", "")
     if (answer.memory / "ledger").stat():
-        ledger = Ledger.open(answer.memory / "ledger")
-        ledger.replaced_by(edited(engine, ledger, partial(_unpaired, images)), erasing=True)
+        ledger = Ledger.open(answer.memory / "ledger", PairsState)
+        ledger.commit(edited(engine, ledger, partial(_unpaired, images)), erasing=True)
     if is_held:
         (answer.memory / "groups").delete()
     if groups := _groups_with(images, answer.table):

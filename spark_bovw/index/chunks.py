@@ -19,13 +19,13 @@ import pyarrow.compute as pc
 from spark_bovw.archive.entries import CHUNK_IMAGES, chunks, work_of
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.randomness import digest
-from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine, Table, by_chunk, by_range, count_of, files, literal
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.index import retention
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.encodings import GROWING, POINTER, EncodingStore, Root
 from spark_bovw.index.folder import IndexFolder, Snapshot
+from spark_bovw.index.state import IndexState, SmallChunk
 from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
@@ -36,22 +36,31 @@ _CHUNKS = schema_of("chunk")
 _PLACED = schema_of(POINTER, "detail", "levels", added=int)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    chunks: int = 0
+    """The number of chunks that the placed images lie in."""
+    new: int = 0
+    """The number of images that have no encodings yet."""
+    new_chunk: str | None = None
+    """One chunk that has some of those."""
+
+
 @dataclass(frozen=True)
 class Placed:
     rows: Table
     """The rows, with their `chunk` and `added`, the number of the update that added the content."""
-    counts: Json
-    """The numbers of `chunks` and of `new` images, and `new_chunk`, one chunk with new images."""
-    tail: tuple[str, float] | None
-    """The name of the small chunk that gains the new images, and its total work with them."""
+    placement: Placement
+    tail: SmallChunk | None
+    """The small chunk that gains the new images, as it is with them."""
 
 
 def place(
     rows: Table,
     folder: IndexFolder,
-    ledger: Ledger,
+    ledger: Ledger[IndexState],
     store: EncodingStore | None,
-    lent: Sequence[Ledger] = (),
+    lent: Sequence[Ledger[IndexState]] = (),
     *,
     may_grow: bool = False,
 ) -> Placed:
@@ -60,60 +69,55 @@ def place(
     `rows` must be cached. `store` has the encodings under the job's settings, if there are any.
     """
     update = 1 + max((segment.newest for segment in ledger.segments), default=0)
-    position = "file || chr(1) || lpad(CAST(`offset` AS string), 20, '0') || hash"
-    images = rows.where(IS_ACCEPTED).group_by(
-        "hash",
-        "status",
-        place=f"min({position})",
-        size="min(size)",
-        is_adjusted="coalesce(bool_or(is_adjusted), false)",
-    )
-    images, found = images.cache(), []
-    if known := _known(images.select("hash"), folder, ledger, store, lent):
-        ranked = Table.union(*(each.with_columns(rank=str(n)) for n, each in enumerate(known)))
-        adjusted = images.where("is_adjusted").select("hash", "is_adjusted")
-        ranked = ranked.join(adjusted, "hash", how="left")
-        ranked = ranked.where(f"is_adjusted IS NULL OR chunk LIKE '%{_ADJUSTING}'").drop(
-            "is_adjusted"
-        )
-        first = ranked.first_of_each(["hash"], "rank", "chunk")
-        both = images.join(first, "hash", how="left").cache()
-        found = [both.where("chunk IS NOT NULL").with_columns(is_new="false")]
-        images = both.where("chunk IS NULL")
-    retention.remove_descriptors(folder, images.where("is_adjusted").select("hash"))
-    count, size = images.totals(count="count(*)", size="coalesce(sum(size), 0)")
-    tail = _tail(ledger, update, work_of(count, size)) if may_grow and count else None
-    if tail or not count:
-        new = images.select("hash", chunk=literal(tail[0] if tail else ""))
+    unplaced = _distinct_images(rows).cache()
+    placed_before: list[Table] = []
+    if known := _known(unplaced.select("hash"), folder, ledger, store, lent):
+        images = unplaced.join(_best_chunks(known, unplaced), "hash", how="left").cache()
+        placed_before.append(images.where("chunk IS NOT NULL").with_columns(is_new="false"))
+        unplaced = images.where("chunk IS NULL")
+    retention.remove_descriptors(folder, unplaced.where("is_adjusted").select("hash"))
+
+    new = unplaced.totals(count="count(*)", size="coalesce(sum(size), 0)")
+    tail = None
+    if may_grow and new.count:
+        tail = _tail(ledger, update, work_of(new.count, new.size))
+    if tail or not new.count:
+        placed_now = unplaced.select("hash", chunk=literal(tail.name if tail else ""))
     else:
-        new = by_range(
-            partial(_cut, update), images, _UNPLACED, count, files.PART_ROWS, POINTER, "place"
+        cut = partial(_cut, update)
+        placed_now = by_range(
+            cut, unplaced, _UNPLACED, new.count, files.PART_ROWS, POINTER, "place"
         )
-    pointers = new.conform(schema_of(POINTER, added=int)).with_columns(is_new="true").union(*found)
-    pointers = pointers.with_columns(added=f"coalesce(added, {update})").checkpoint()
+
+    pointers = placed_now.conform(schema_of(POINTER, added=int)).with_columns(is_new="true")
+    pointers = pointers.union(*placed_before).with_columns(added=f"coalesce(added, {update})")
+    pointers = pointers.checkpoint()
     counts = pointers.totals(
         chunks="count(DISTINCT chunk)",
         new=count_of("is_new"),
         new_chunk="min(if(is_new, chunk, NULL))",
     )
     placed = rows.join(pointers.drop("is_new"), "hash", how="left").checkpoint()
-    return Placed(placed, counts._asdict(), tail)
+    return Placed(placed, Placement(**counts._asdict()), tail)
 
 
-def grow(folder: IndexFolder, ledger: Ledger, tail: tuple[str, float]) -> Json:
-    """Copy the small chunk's files for this job. Returns the facts that name the copies."""
+def grow(folder: IndexFolder, ledger: Ledger[IndexState], tail: SmallChunk) -> dict[str, str]:
+    """Copy the small chunk's files for this job. Returns the file of each chunk that has grown."""
     before = folder.encodings(ledger)
-    grown = {**before.grown, tail[0]: ledger.new_name()}
-    for name in before.channel_folders() if tail[0] in before.grown else ():
-        with suppress(FileNotFoundError):
-            before.file(name, tail[0]).copy_to(before.folder / name / GROWING / grown[tail[0]])
-    return {"grown": grown, "tail": list(tail)}
+    copy = ledger.new_name()
+    if tail.name in before.grown:
+        for channel in before.channel_folders():
+            with suppress(FileNotFoundError):
+                before.file(channel, tail.name).copy_to(before.folder / channel / GROWING / copy)
+    return {**before.grown, tail.name: copy}
 
 
-def last_checked(ledger: Ledger) -> int:
+def last_checked(ledger: Ledger[IndexState]) -> int:
     """The time, by the store's clock, of the last snapshot from an update of the whole archive."""
+    if ledger.state.checked:
+        return ledger.state.checked
     written = ledger.snapshot_file.stat()
-    return ledger.facts.get("checked") or (written and written.modified) or 0
+    return (written.modified or 0) if written else 0
 
 
 def unsound(engine: Engine, index: Snapshot) -> Table:
@@ -125,6 +129,27 @@ def unsound(engine: Engine, index: Snapshot) -> Table:
     return used.join(listed.where(f"n = {len(folders)}"), "chunk", how="anti")
 
 
+def _distinct_images(rows: Table) -> Table:
+    """A row for each hash, with its first `place` in the order in which the archive is read."""
+    position = "file || chr(1) || lpad(CAST(`offset` AS string), 20, '0') || hash"
+    return rows.where(IS_ACCEPTED).group_by(
+        "hash",
+        "status",
+        place=f"min({position})",
+        size="min(size)",
+        is_adjusted="coalesce(bool_or(is_adjusted), false)",
+    )
+
+
+def _best_chunks(known: Sequence[Table], images: Table) -> Table:
+    """Each hash's chunk in the first table that has one whose encodings are right for it."""
+    ranked = Table.union(*(rows.with_columns(rank=str(rank)) for rank, rows in enumerate(known)))
+    adjusted = images.where("is_adjusted").select("hash", "is_adjusted")
+    ranked = ranked.join(adjusted, "hash", how="left")
+    usable = ranked.where(f"is_adjusted IS NULL OR chunk LIKE '%{_ADJUSTING}'").drop("is_adjusted")
+    return usable.first_of_each(["hash"], "rank", "chunk")
+
+
 def _known(
     hashes: Table,
     folder: IndexFolder,
@@ -133,11 +158,13 @@ def _known(
     lent: Sequence[Ledger],
 ) -> list[Table]:
     """Find chunks already assigned to these hashes. Returns a table for each source, best first."""
-    names, known = (*POINTER.names, "added"), []
-    for each in (each for each in (ledger, *lent) if each.segments):
+    known = []
+    for each in (ledger, *lent):
+        if not each.segments:
+            continue
         rows = matching(hashes, _PLACED, each).where(f"chunk IS NOT NULL AND {IS_SURELY_DESCRIBED}")
         added = "coalesce(added, 0)" if each is ledger else hashes.engine.null(pa.int64())
-        known.append(rows.select(*names, added=added))
+        known.append(rows.select(*POINTER.names, added=added))
     if store and (kept := retention.current_files(folder)):
         rows = matching(hashes, POINTER, files=kept).select(*POINTER.names).distinct().cache()
         count = rows.select("chunk").distinct().count()
@@ -154,13 +181,14 @@ def _held(store: EncodingStore, chunks: Batches) -> Batches:
         yield chunk.filter(pc.is_in(chunk["hash"], held))
 
 
-def _tail(ledger: Ledger, update: int, work: float) -> tuple[str, float] | None:
+def _tail(ledger: Ledger[IndexState], update: int, work: float) -> SmallChunk | None:
+    """The small chunk to add so much work to; None if that fills chunks of its own."""
     if work > CHUNK_IMAGES / 2:
         return None
-    name, before = ledger.facts.get("tail", ("", CHUNK_IMAGES))
-    if before + work <= CHUNK_IMAGES and name.endswith(_ADJUSTING):
-        return name, before + work
-    return f"{update:06}-small{_ADJUSTING}", work
+    last = ledger.state.tail
+    if last and last.work + work <= CHUNK_IMAGES and last.name.endswith(_ADJUSTING):
+        return SmallChunk(last.name, last.work + work)
+    return SmallChunk(f"{update:06}-small{_ADJUSTING}", work)
 
 
 def _cut(update: int, number: int, images: pa.Table) -> Batches:

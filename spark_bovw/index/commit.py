@@ -11,28 +11,39 @@ from spark_bovw.archive.entries import IGNORED
 from spark_bovw.common.arrow import as_lists, padded, schema_of
 from spark_bovw.engine import Engine
 from spark_bovw.errors import OvertakenError
+from spark_bovw.formats import indexes as earlier_format
 from spark_bovw.index import retention
 from spark_bovw.index.encodings import GROWING
 from spark_bovw.index.folder import IMAGES, VECTORS, IndexFolder, Snapshot
 from spark_bovw.index.pictures import PUBLIC_FACTS
 from spark_bovw.index.segments import VectorSegment, segments_of
+from spark_bovw.index.state import IndexState
 from spark_bovw.index.words import ENDING, Words
 from spark_bovw.learning.search.nearest import build_faiss, is_approximate
 from spark_bovw.ledger import Ledger, PublicTable
-from spark_bovw.storage.location import FORMAT, Location
+from spark_bovw.storage.location import Location
 
 _IMAGES = schema_of("image_id", "location", "hash", "status", "reason", "detail", PUBLIC_FACTS)
 _VECTORS = schema_of("image_id", vector=pa.list_(pa.float32()))
 
 
 def commit(
-    engine: Engine, folder: IndexFolder, base: Ledger, draft: Ledger, *, erasing: bool = False
-) -> Ledger:
+    engine: Engine,
+    folder: IndexFolder,
+    base: Ledger[IndexState],
+    draft: Ledger[IndexState],
+    *,
+    erasing: bool = False,
+) -> Ledger[IndexState]:
     """Commit the draft, remove unused files, and erase the retained encodings that have expired."""
-    erasing |= bool(expired := retention.expired_files(folder))
-    new = base.replaced_by(draft, erasing=erasing)
+    expired = retention.expired_files(folder)
+    if expired:
+        erasing = True
+    new = base.commit(draft, erasing=erasing)
     if new.snapshot != base.snapshot:
-        _remove_unused(folder, new, base, [new] if erasing else [new, base])
+        earlier_format.mark_as_converted(folder.internals)
+        _remove_replaced_versions(folder, base.state, new.state)
+        _remove_outgrown_chunks(folder, new, [new] if erasing else [new, base])
         retention.sweep(engine, folder, new, expired)
     return new
 
@@ -52,8 +63,8 @@ def publish(engine: Engine, folder: IndexFolder, names: Collection[str]) -> Snap
 
 
 def _publish(engine: Engine, index: Snapshot, names: Collection[str]) -> None:
-    ledger, segments = index.ledger, segments_of(index)
-    images = zip(ledger.segments, ledger.files(), strict=True)
+    segments = segments_of(index)
+    images = zip(index.ledger.segments, index.ledger.files(), strict=True)
     makers = {
         IMAGES: {each.digest: partial(_images, file) for each, file in images},
         VECTORS: {each.origin: partial(_vectors, each) for each in segments},
@@ -70,19 +81,25 @@ def _publish(engine: Engine, index: Snapshot, names: Collection[str]) -> None:
             (index.folder / "search" / child.name).delete()
 
 
-def _remove_unused(folder: IndexFolder, new: Ledger, base: Ledger, kept: Sequence[Ledger]) -> None:
-    """Delete the files that are no longer used, such as the vectors from an earlier PCA."""
-    (folder / "index.json").ensure_json({"format": FORMAT, "settings": {}})
-    for key, parent in (("dictionaries", folder / "."), ("vectors", folder / "encodings")):
-        before, now = ({each[key] for each in n.facts.get("versions", ())} for n in (base, new))
-        for name in before - now - {None}:
-            (parent / name).delete()
-    root, used = (
-        folder.encodings(new),
-        {n for k in kept for n in folder.encodings(k).grown.values()},
-    )
-    for name in root.channel_folders():
-        new.remove_unused(root.folder / name / GROWING, used)
+def _remove_replaced_versions(folder: IndexFolder, before: IndexState, now: IndexState) -> None:
+    """Delete the dictionaries and vectors that no version uses now, as after a new PCA."""
+    dictionaries = {version.dictionaries for version in now.versions}
+    vectors = {version.vectors for version in now.versions}
+    for version in before.versions:
+        if version.dictionaries not in dictionaries:
+            (folder / version.dictionaries).delete()
+        if version.vectors and version.vectors not in vectors:
+            (folder / "encodings" / version.vectors).delete()
+
+
+def _remove_outgrown_chunks(
+    folder: IndexFolder, new: Ledger[IndexState], kept: Sequence[Ledger[IndexState]]
+) -> None:
+    """Delete the copies of small chunks that none of the `kept` snapshots names."""
+    root = folder.encodings(new)
+    used = {name for ledger in kept for name in ledger.state.grown.values()}
+    for channel in root.channel_folders():
+        new.remove_unused(root.folder / channel / GROWING, used)
 
 
 def _images(segment: Location) -> pa.Table:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -10,9 +11,9 @@ import pyarrow as pa
 
 from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import chunks, cut
-from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, by_chunk
+from spark_bovw.engine.checkpoints import StageRecord
 from spark_bovw.index.describer import READABLE, Describer, read_descriptors, write_descriptors
 from spark_bovw.index.folder import Learned, Snapshot, hashes_array
 from spark_bovw.index.sampling import distinct_images, seeded_sample
@@ -23,6 +24,24 @@ from spark_bovw.storage.location import Location
 from spark_bovw.vision.signature import as_rows, glance, signature
 
 _IMAGES = "images.parquet"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extracted(StageRecord):
+    images: int = 0
+    descriptors: dict[str, int] = field(default_factory=dict)
+    """The size of the sample of each kind of descriptor."""
+    shards: list[str] = field(default_factory=list)
+    """The names of the sample's files."""
+    channels: list[str] = field(default_factory=list)
+    """The channels whose dictionaries are to be learned."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedDictionaries(StageRecord):
+    rounds: int = 0
+    result: str = ""
+    """The name of the index's file that holds them."""
 
 
 def choose_images(images: Table, settings: Settings) -> pa.Table:
@@ -55,7 +74,7 @@ def extract_sample(
     channels: Collection[str],
     settings: Settings,
     folder: Location,
-) -> Json:
+) -> Extracted:
     learners = settings.only(channels).learners
     partitions = cut(chosen, settings.extract.partition_starts(len(chosen))) if learners else []
     if settings.finds_flaws:
@@ -64,17 +83,22 @@ def extract_sample(
     quota = settings.extract.sample_size // len(chosen)
     task = partial(_sample, describer, learners, quota, settings.seed)
     sizes: Counter[str] = Counter()
-    for counts in engine.map(task, list(zip(files, partitions, strict=True))) if partitions else ():
-        sizes.update(counts)
+    if partitions:
+        for counts in engine.map(task, list(zip(files, partitions, strict=True))):
+            sizes.update(counts)
     (folder / _IMAGES).write_table(chosen)
-    facts = {"images": len(chosen), "descriptors": dict(sizes), "shards": [f.name for f in files]}
-    return facts | {"channels": list(channels)}
+    return Extracted(
+        images=len(chosen),
+        descriptors=dict(sizes),
+        shards=[file.name for file in files],
+        channels=list(channels),
+    )
 
 
 def _signatures(describer: Describer, rows: pa.Table) -> list[bytes]:
     def signed(data: bytes) -> bytes:
-        limit, levels = describer.options.max_pixels, describer.recipe.image.levels
-        return signature(glance(data, limit, levels).image)
+        seen = glance(data, describer.options.max_pixels, describer.recipe.image.levels)
+        return signature(seen.image)
 
     with describer.reader() as reader:
         return [*describer.each(reader, rows, signed)]
@@ -87,10 +111,9 @@ def _in_folds(chosen: pa.Table, signatures: Iterable[list[bytes]]) -> list[pa.Ta
 
 
 def keep_all(images: Table, chunks: int, describer: Describer) -> None:
-    """Store every descriptor of every image, if the settings ask for that."""
-    if describer.kept:
-        rows = distinct_images(images.conform(READABLE)).cache()
-        by_chunk(partial(_keep, describer), rows, chunks, READABLE).rows()
+    """Store every descriptor of these images."""
+    rows = distinct_images(images.conform(READABLE)).cache()
+    by_chunk(partial(_keep, describer), rows, chunks, READABLE).rows()
 
 
 def _sample(
@@ -123,26 +146,28 @@ def fingerprints(settings: Settings) -> dict[str, list[object]]:
 
 def reusable(index: Snapshot | None, settings: Settings) -> dict[str, Learned]:
     """The index's dictionaries that were learned with equal settings, by the new channel names."""
-    wanted, found = fingerprints(settings).items(), dict[str, Learned]()
-    for each in index.versions() if index else ():
-        known = fingerprints(each.settings).items()
-        found = {n: each.vocabulary[old] for n, a in wanted for old, b in known if a == b} | found
+    wanted = fingerprints(settings)
+    found: dict[str, Learned] = {}
+    for version in index.versions() if index else ():
+        for old_name, fingerprint in reversed(fingerprints(version.settings).items()):
+            for name in wanted:
+                if name not in found and wanted[name] == fingerprint:
+                    found[name] = version.vocabulary[old_name]
         if len(found) == len(wanted):
             break
     return found
 
 
 def learn(
-    engine: Engine, sample: Location, extracted: Json, describer: Describer, settings: Settings
+    engine: Engine, sample: Location, extracted: Extracted, describer: Describer, settings: Settings
 ) -> tuple[dict[str, Learned], int]:
     """Learn the dictionaries from the stored sample. Returns them and the number of rounds."""
-    recipe, images = settings.only(extracted["channels"]), (sample / _IMAGES).read_table()
-    partitions = engine.read_each_round(
-        [sample / name for name in extracted["shards"]], _read_partition
-    )
-    sizes = extracted["descriptors"]
+    recipe = settings.only(extracted.channels)
+    images = (sample / _IMAGES).read_table()
+    files = [sample / name for name in extracted.shards]
+    partitions = engine.read_each_round(files, _read_partition)
     codebooks, rounds = learn_dictionaries(
-        recipe, partitions, sizes, settings.dictionaries, settings.seed
+        recipe, partitions, extracted.descriptors, settings.dictionaries, settings.seed
     )
     if recipe.needs_idf:
         whole = engine.read_each_round(chunks(images), partial(describer, [*recipe.channels]))

@@ -43,7 +43,7 @@ def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
             f"--only can update only the archive that the output was made from, {ledger.images}. "
             f"If that has moved to {images}, run the command once without --only"
         )
-    return ledger if places else ledger.mended()
+    return ledger if places else ledger.without_damaged_segments()
 
 
 def difference(listing: Listing, ledger: Ledger, schema: pa.Schema, is_current: str) -> Difference:

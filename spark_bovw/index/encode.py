@@ -1,7 +1,7 @@
 """encode: the encodings and the short vectors that an index lacks."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -18,8 +18,9 @@ from spark_bovw.common.arrow import (
     with_columns,
 )
 from spark_bovw.common.randomness import content_id
-from spark_bovw.common.types import Array, Json
+from spark_bovw.common.types import Array
 from spark_bovw.engine import Table, by_chunk
+from spark_bovw.engine.checkpoints import StageRecord
 from spark_bovw.index.describer import READABLE, Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.folder import VECTORS, Snapshot
@@ -40,19 +41,33 @@ from spark_bovw.storage.location import Location
 _DONE = schema_of(images=int, bytes=int, channels=list[str])
 
 
-def encode_images(images: Table, chunks: int, index: Snapshot, describer: Describer) -> Json:
-    """Compute and store the encodings that the cached `images` lack, and return counts.
+@dataclass(frozen=True, kw_only=True)
+class Encoded(StageRecord):
+    described: int = 0
+    """The number of images that had to be read."""
+    channels: list[str] = field(default_factory=list)
+    """The channels that any of those lacked."""
+    taught: int = 0
+    """The number of images that SigLIP described."""
+    encodings: dict[str, str] = field(default_factory=dict)
+    """The name of each channel's folder."""
+    rows: str = ""
+    """The id of the ledger that was committed."""
+    whole_files: int = 0
+    """For a run: how many files of encodings its index had, so that a loss is noticed."""
 
-    `described` counts the images that had to be read, and `channels` names those that lacked any.
-    """
+
+def encode_images(images: Table, chunks: int, index: Snapshot, describer: Describer) -> Encoded:
+    """Compute and store the encodings that the cached `images` lack."""
     task = partial(_encode, describer, index.codebooks, index.store)
     done = by_chunk(task, images.conform(READABLE), chunks, _DONE)
     sums = done.group_by("channels", images="sum(images)", bytes="sum(bytes)").rows()
-    return {
-        "described": sum(row.images for row in sums),
-        "bytes": sum(row.bytes for row in sums),
-        "channels": [name for name in index.encodings if any(name in row.channels for row in sums)],
-    }
+    lacking = {name for row in sums for name in row.channels}
+    return Encoded(
+        described=sum(row.images for row in sums),
+        bytes=sum(row.bytes for row in sums),
+        channels=[name for name in index.encodings if name in lacking],
+    )
 
 
 def _encode(
@@ -73,27 +88,31 @@ def _encode(
 
 def with_pca(rows: Callable[[], Table], count: int, index: Snapshot) -> Snapshot:
     """Fit the PCA on a sample of the `count` images, unless the stored one saw half as many."""
+    if _has_good_pca(index, count):
+        return index
+    images = rows().select("image_id", *POINTER.names)
+    chosen = seeded_sample(images, SAMPLE_IMAGES, index.settings.seed).collect(POINTER)
+    chunks = list(groups([chosen.sort_by("chunk")], "chunk"))
+    tasks = images.engine.task_count(len(chunks), per_core=1)
+    shares = [[chunks[n] for n in run] for run in np.array_split(np.arange(len(chunks)), tasks)]
     recipe = index.codebooks.recipe
-    if file := pca_file(index):
-        stored, least = file.read_arrays(), min(FEWEST_DIMENSIONS, sum(recipe.lengths.values()))
-        if 2 * stored["images"] >= min(count, SAMPLE_IMAGES) and len(stored["directions"]) >= least:
-            return index
-    engine = (images := rows()).engine
-    chosen = seeded_sample(
-        images.select("image_id", *POINTER.names), SAMPLE_IMAGES, index.settings.seed
-    ).collect(POINTER)
-    signs, chunks = draw_signs(recipe), list(groups([chosen.sort_by("chunk")], "chunk"))
-    runs = np.array_split(np.arange(len(chunks)), engine.task_count(len(chunks), per_core=1))
-    parts = engine.map(
-        partial(_folded, recipe, signs, index.store), [[chunks[n] for n in run] for run in runs]
-    )
-    order = pc.sort_indices(pa.concat_tables(chunks)["hash"]).to_numpy()
-    arrays = vars(VectorProjection.fit(signs, unpack(np.concatenate(parts)[order]))) | {
-        "images": np.array(len(chosen))
-    }
+    signs = draw_signs(recipe)
+    parts = images.engine.map(partial(_folded, recipe, signs, index.store), shares)
+    by_hash = pc.sort_indices(pa.concat_tables(chunks)["hash"]).to_numpy()
+    projection = VectorProjection.fit(signs, unpack(np.concatenate(parts)[by_hash]))
+    arrays = vars(projection) | {"images": np.array(len(chosen))}
     name = content_id([*index.encodings.values()], arrays)
     (index.roots[0].folder / name / "pca.npz").write_arrays(arrays)
     return replace(index, vectors=name)
+
+
+def _has_good_pca(index: Snapshot, count: int) -> bool:
+    if (file := pca_file(index)) is None:
+        return False
+    stored = file.read_arrays()
+    fewest = min(FEWEST_DIMENSIONS, sum(index.codebooks.recipe.lengths.values()))
+    saw_enough = 2 * stored["images"] >= min(count, SAMPLE_IMAGES)
+    return bool(saw_enough) and len(stored["directions"]) >= fewest
 
 
 def add_vectors(images: Table, chunks: int, index: Snapshot) -> None:

@@ -8,16 +8,6 @@
     _index/search/                      faiss files, and the vectors for a search by words
     _index/teachers/ID/                 the two towers that give the index its words
     _index/descriptors/ID/              only with extract.keep = "all"
-    _index/index.json                   format 2's settings; or a mark that keeps that release out
-
-The ledger's snapshot also has the `versions`: each is some settings, with the names of their
-dictionaries and encodings. The first is the index's own. The others stay, since saved models and
-runs may need them, and going back to their settings then costs nothing.
-
-Its other facts are `is_described`, whether the first version has every image's encodings; `base`;
-`lists`, the archive, once all of it has been listed; `grown`, `tail` and `checked`, for
-`chunks.py`; `words`, for `words.py`; and in a run, `stands_for`: the index that has the unlabelled
-images that it left out.
 
 A run keeps its own index in `stages/index`. One made with `--index` borrows that one's encodings.
 """
@@ -31,18 +21,21 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.randomness import content_id, digest
-from spark_bovw.common.types import Array, Json
+from spark_bovw.common.randomness import digest
+from spark_bovw.common.records import from_json
+from spark_bovw.common.types import Array
 from spark_bovw.config.settings import Settings
 from spark_bovw.errors import DamagedFileError
+from spark_bovw.formats import indexes as earlier_format
 from spark_bovw.index.describer import Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore, Root
 from spark_bovw.index.pictures import NOTED
+from spark_bovw.index.state import IndexState, IndexVersion, TextState
 from spark_bovw.index.verdicts import BOOKKEEPING
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.ledger import Ledger
-from spark_bovw.storage.location import Location, read_versioned
+from spark_bovw.storage.location import Location
 
 IMAGES, VECTORS, SUMMARY = "images", "vectors", "summary.json"
 IN_RUN = "stages/index"
@@ -50,7 +43,6 @@ IN_RUN = "stages/index"
 _REACHING = schema_of("file", "member", offset=int, declared=bool)
 INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, NOTED, added=int)
 
-_VERSION = ("settings", "dictionaries", "lenders", "encodings", "vectors")
 _DICTIONARIES = re.compile(r"dictionaries-[0-9a-f]{16}\.npz")
 
 
@@ -65,29 +57,30 @@ class IndexFolder:
     root: Location
 
     def __truediv__(self, name: str) -> Location:
-        return self.root / "_index" / name
+        return self.internals / name
+
+    @property
+    def internals(self) -> Location:
+        return self.root / "_index"
 
     @property
     def places(self) -> list[Location]:
         """The index's own folders, in which no other file may be written."""
         return [self.root / name for name in (IMAGES, VECTORS, "_index")]
 
-    def ledger(self) -> Ledger:
-        """Open the ledger. The facts of a format 2 index are converted to those of format 3."""
-        ledger = Ledger.open(self / "ledger")
-        if "versions" in ledger.facts or not (self / "index.json").stat():
+    def ledger(self) -> Ledger[IndexState]:
+        ledger = Ledger.open(self / "ledger", IndexState)
+        if ledger.state.versions:
             return ledger
-        if "dictionaries" not in (old := read_versioned(self / "index.json")):
-            return Ledger.open(self / "ledger")  # It has just been upgraded.
-        versions = [{key: each[key] for key in _VERSION} for each in (old, *old.get("earlier", ()))]
-        is_described = old["finished"] == ledger.facts.get("format_2_id", "")
-        return replace(ledger, facts={"versions": versions, "is_described": is_described})
+        if state := earlier_format.read_state(self.internals, len(ledger.segments)):
+            return replace(ledger, state=from_json(IndexState, state))
+        return Ledger.open(self / "ledger", IndexState)  # It may have been converted just now.
 
-    def encodings(self, ledger: Ledger) -> Root:
-        return Root(self / "encodings", ledger.facts.get("grown", {}))
+    def encodings(self, ledger: Ledger[IndexState]) -> Root:
+        return Root(self / "encodings", ledger.state.grown)
 
     def dictionary_files(self) -> list[Location]:
-        names = (child.name for child in (self / ".").children())
+        names = (child.name for child in self.internals.children())
         return [self / name for name in filter(_DICTIONARIES.fullmatch, names)]
 
     def descriptor_folders(self) -> list[Location]:
@@ -103,19 +96,27 @@ class IndexFolder:
     def describer(self, base: Location, settings: Settings) -> Describer:
         return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))
 
-    def read(self, ledger: Ledger | None = None) -> "Snapshot | None":
+    def read(self, ledger: Ledger[IndexState] | None = None) -> "Snapshot | None":
         """Open the index at the given ledger's snapshot, or else the latest, if there is one."""
         ledger = ledger or self.ledger()
-        return self.opened(ledger, found[0]) if (found := ledger.facts.get("versions")) else None
+        if not ledger.state.versions:
+            return None
+        return self.read_version(ledger, ledger.state.versions[0])
 
-    def opened(self, ledger: Ledger, version: Json) -> "Snapshot":
-        settings = Settings.model_validate(version["settings"])
-        arrays = self._read_dictionaries(ledger, self / version["dictionaries"])
-        codebooks = Codebooks.from_arrays(settings.recipe, arrays)
-        seen = {name: arrays[f"{name}.seen"] for name in settings.channels}
-        lenders = tuple(self.root / lender for lender in version["lenders"])
-        names = (version[key] for key in ("dictionaries", "encodings", "vectors"))
-        return Snapshot(self, ledger, settings, codebooks, seen, lenders, *names)
+    def read_version(self, ledger: Ledger[IndexState], version: IndexVersion) -> "Snapshot":
+        settings = Settings.model_validate(version.settings)
+        arrays = self._read_dictionaries(ledger, self / version.dictionaries)
+        return Snapshot(
+            folder=self,
+            ledger=ledger,
+            settings=settings,
+            codebooks=Codebooks.from_arrays(settings.recipe, arrays),
+            seen={name: arrays[f"{name}.seen"] for name in settings.channels},
+            lenders=tuple(self.root / lender for lender in version.lenders),
+            dictionaries=version.dictionaries,
+            encodings=version.encodings,
+            vectors=version.vectors,
+        )
 
     def _read_dictionaries(self, ledger: Ledger, file: Location) -> dict[str, Array]:
         try:
@@ -125,17 +126,17 @@ class IndexFolder:
                 raise
             raise DamagedFileError(
                 f"{file} is missing or damaged, and the encodings are useless without it. Restore "
-                f"it from a backup, or delete {self / '.'} and run the command that wrote it "
+                f"it from a backup, or delete {self.internals} and run the command that wrote it "
                 "again, with its first options"
             ) from error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """One snapshot of an index, under one of its versions."""
+    """An index as one commit left it, under one of its versions. It never changes."""
 
     folder: IndexFolder
-    ledger: Ledger
+    ledger: Ledger[IndexState]
     settings: Settings
     codebooks: Codebooks
     seen: Mapping[str, Array]
@@ -147,85 +148,59 @@ class Snapshot:
     """Each channel's folder."""
     vectors: str | None = None
 
-    @classmethod
-    def begin(
-        cls,
-        folder: IndexFolder,
-        ledger: Ledger,
-        settings: Settings,
-        vocabulary: Mapping[str, Learned],
-        lender: "Snapshot | None",
-    ) -> "Snapshot":
-        """Store these dictionaries, and commit them as a version that describes no image yet.
-
-        A channel that this index or the lender already has keeps its folder of encodings.
-        """
-        dictionaries = {name: vocabulary[name].dictionary for name in settings.channels}
-        codebooks, earlier = Codebooks(settings.recipe, dictionaries), folder.read(ledger)
-        own = list(earlier.versions()) if earlier else []
-        sources = [*own, *filter(None, [lender])]
-        known = {i: name for each in sources for i, name in each._folders_by_identity().items()}
-        identities = {name: codebooks.identity(name) for name in settings.channels}
-        encodings = {name: known.get(each, each) for name, each in identities.items()}
-        alike = [each for each in sources if each._has(encodings)]
-        index = cls(
-            folder,
-            ledger,
-            settings,
-            codebooks,
-            {name: vocabulary[name].seen for name in settings.channels},
-            lender.lent_to(folder) if lender else earlier.lenders if earlier else (),
-            f"dictionaries-{content_id(None, codebooks.arrays())}.npz",
-            encodings,
-            next((each.vectors for each in alike if each.vectors), None),
-        )
-        if not (file := folder / index.dictionaries).stat():
-            file.write_arrays(codebooks.arrays() | {f"{n}.seen": s for n, s in index.seen.items()})
-        if any(each._has(encodings) for each in own):
-            return index
-        versions = [*ledger.facts.get("versions", ())]
-        versions.insert(int(ledger.facts.get("is_described", False)), index.version)
-        return replace(index, ledger=ledger.noting(ledger.facts | {"versions": versions}))
+    @property
+    def state(self) -> IndexState:
+        return self.ledger.state
 
     @property
-    def version(self) -> Json:
-        values = self.settings.plain(), self.dictionaries, [*map(str, self.lenders)]
-        return dict(zip(_VERSION, (*values, dict(self.encodings), self.vectors), strict=True))
+    def version(self) -> IndexVersion:
+        return IndexVersion(
+            settings=self.settings.plain(),
+            dictionaries=self.dictionaries,
+            encodings=dict(self.encodings),
+            vectors=self.vectors,
+            lenders=[str(lender) for lender in self.lenders],
+        )
 
     def versions(self) -> Iterator["Snapshot"]:
         """Yield this version, and then those with other settings, which may lack some images."""
         yield self
-        yield from (self.folder.opened(self.ledger, each) for each in self._others())
+        for version in self._other_versions():
+            yield self.folder.read_version(self.ledger, version)
 
-    def as_own(self) -> Json:
-        """The ledger facts that make this the current version, with all images described."""
-        return {"versions": [self.version, *self._others()], "is_described": True}
+    def state_when_described(self) -> IndexState:
+        """The state that makes this the index's own version, with all images described."""
+        versions = (self.version, *self._other_versions())
+        return replace(self.state, versions=versions, is_described=True)
+
+    def with_text(self, text: TextState | None) -> "Snapshot":
+        return replace(self, ledger=replace(self.ledger, state=replace(self.state, words=text)))
 
     @property
     def is_described(self) -> bool:
         """Whether it has the encodings of all its snapshot's images."""
-        facts = self.ledger.facts
-        return bool(facts.get("is_described")) and self._has(facts["versions"][0]["encodings"])
+        return self.state.is_described and self.has_folders(self.state.versions[0].encodings)
 
     @property
     def base(self) -> Location:
         """The folder that its images' ids are relative to."""
-        return Location.parse(self.ledger.facts.get("base") or str(self.ledger.images))
+        return Location.parse(self.state.base or str(self.ledger.images))
 
     @property
     def vocabulary(self) -> dict[str, Learned]:
         return {n: Learned(each, self.seen[n]) for n, each in self.codebooks.dictionaries.items()}
 
     @cached_property
-    def lent(self) -> list[Ledger]:
+    def lent(self) -> list[Ledger[IndexState]]:
         """The current ledgers of the indexes whose encodings this one borrows."""
-        return [Ledger.open(lender.parent / "ledger") for lender in self.lenders]
+        return [Ledger.open(lender.parent / "ledger", IndexState) for lender in self.lenders]
 
     @property
     def roots(self) -> tuple[Root, ...]:
-        folders = (IndexFolder(lender.parent.parent) for lender in self.lenders)
-        lent = (f.encodings(ledger) for f, ledger in zip(folders, self.lent, strict=True))
-        return self.folder.encodings(self.ledger), *lent
+        """Where to look for encodings: its own folder, and then its lenders'."""
+        lent = zip(self.lenders, self.lent, strict=True)
+        others = (Root(folder, ledger.state.grown) for folder, ledger in lent)
+        return self.folder.encodings(self.ledger), *others
 
     @property
     def store(self) -> EncodingStore:
@@ -260,25 +235,22 @@ class Snapshot:
 
     def store_for(self, codebooks: Codebooks, channels: Collection[str]) -> EncodingStore | None:
         """The stored encodings by a model's channel names, or None if the model's would differ."""
-        folders = self._folders_by_identity()
+        folders = self.folders_by_identity()
         identities = {name: codebooks.identity(name) for name in channels}
         if not folders.keys() >= {*identities.values()}:
             return None
         return EncodingStore(self.roots, {name: folders[i] for name, i in identities.items()})
 
-    def lent_to(self, folder: IndexFolder) -> tuple[Location, ...]:
-        roots = self.folder / "encodings", *self.lenders
-        return tuple(root for root in roots if root != folder / "encodings")
+    def has_folders(self, encodings: Mapping[str, str]) -> bool:
+        """Whether these are its channels' folders, whatever the channels are called."""
+        return list(self.encodings.values()) == list(encodings.values())
 
-    def _has(self, encodings: Mapping[str, str]) -> bool:
-        return [*self.encodings.values()] == [*encodings.values()]
-
-    def _others(self) -> list[Json]:
-        return [v for v in self.ledger.facts.get("versions", ()) if not self._has(v["encodings"])]
-
-    def _folders_by_identity(self) -> dict[str, str]:
+    def folders_by_identity(self) -> dict[str, str]:
         """Map channel identities to folders. They are recomputed, as a release may add settings."""
         return {self.codebooks.identity(name): folder for name, folder in self.encodings.items()}
+
+    def _other_versions(self) -> list[IndexVersion]:
+        return [each for each in self.state.versions if not self.has_folders(each.encodings)]
 
 
 def hashes_array(hashes: Sequence[str]) -> Array:

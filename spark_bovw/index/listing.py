@@ -5,6 +5,7 @@ they have not reached; or one task reads the manifest, and many look up its file
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import chain, islice
 from operator import xor
@@ -23,7 +24,6 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, groups, schema_of
 from spark_bovw.common.randomness import chained_hash, digest
-from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
 from spark_bovw.index import companions
@@ -32,6 +32,20 @@ _FOLDERS_PER_ITEM = 4
 _COUNTS = schema_of(
     "example", rows=int, containers=int, sidecars=int, raws=int, existing=int, digest=int, tags=int
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Counts:
+    """What is known of a listing without a query."""
+
+    rows: int
+    containers: int
+    sidecars: int
+    raws: int
+    existing: int
+    digest: int | str
+    tags: int
+    example: str | None
 
 
 class Listing:
@@ -45,7 +59,10 @@ class Listing:
         recall: Callable[[Table], Table] | None = None,
     ) -> None:
         """`recall` takes a manifest's rows for containers, and returns their known entries."""
-        self.engine, self.archive, self.options, self._recall = engine, archive, options, recall
+        self.engine = engine
+        self.archive = archive
+        self.options = options
+        self._recall = recall
         if (files := archive.few_files(options)) is None:
             self._rows = _from_manifest if archive.is_manifest else _from_folders
             found = self._listed.apply(_counted, _COUNTS).collect(_COUNTS)
@@ -53,18 +70,21 @@ class Listing:
         else:
             table = pa.concat_tables([FOUND.empty_table(), *listed(archive.base, options, files)])
             self._rows = lambda *_: engine.table(table).cache()
-            self._counts = _totals(_counts_of(table)) | {"digest": digest([f[:-1] for f in files])}
-        engine.expect(self._counts["rows"])
+            untagged = [file[:-1] for file in files]
+            self._counts = replace(_totals(_counts_of(table)), digest=digest(untagged))
+        engine.expect(self._counts.rows)
         # A named path that does not exist is reported later.
         if archive.role == "beside" or archive.only:
             return
-        if not self._counts["rows"]:
+        if not self._counts.rows:
             raise InputError(f"{archive.location} holds no images")
-        if archive.is_manifest and not self._counts["existing"]:
-            starts = "its own folder" + " or to --images" * (archive.role == "labels")
+        if archive.is_manifest and not self._counts.existing:
+            starts = "its own folder"
+            if archive.role == "labels":
+                starts += " or to --images"
             raise InputError(
                 f"{archive.location}: every image is missing, such as "
-                f"{archive.base / self._counts['example']}. A table's paths are relative to "
+                f"{archive.base / str(self._counts.example)}. A table's paths are relative to "
                 f"{starts}: move it to where they lead from, or correct them. If they are from "
                 "another machine, put the table in the folder that holds the images"
             )
@@ -72,24 +92,24 @@ class Listing:
     @property
     def fingerprint(self) -> str:
         """Covers every file's name, size and time, and all that a manifest says of it."""
-        return digest(str(self.archive.base), self._counts["digest"])
+        return digest(str(self.archive.base), self._counts.digest)
 
     @property
     def tags(self) -> int:
         """A checksum that changes when any file's tag does."""
-        return int(self._counts["tags"])
+        return self._counts.tags
 
     @property
     def has_containers(self) -> bool:
-        return bool(self._counts["containers"])
+        return bool(self._counts.containers)
 
     @property
     def has_sidecars(self) -> bool:
-        return bool(self._counts["sidecars"]) and not self.archive.is_manifest
+        return bool(self._counts.sidecars) and not self.archive.is_manifest
 
     @property
     def files(self) -> int:
-        return int(self._counts["rows"])
+        return self._counts.rows
 
     def sources(self) -> Table:
         """Each listed file's `source` and `tag`. A manifest may name a container many times."""
@@ -121,12 +141,13 @@ class Listing:
     def _opened(self, listed: Table, recall: Callable[[Table], Table] | None) -> Table:
         if not self.has_containers:
             return listed
-        closed, found = (listed.where(f"siblings {each} {CONTAINER}") for each in ("=", "!="))
+        closed = listed.where(f"siblings = {CONTAINER}")
+        found = listed.where(f"siblings != {CONTAINER}")
         if recall:
             known = recall(closed)
             found = found.union(known.join(closed, "source", how="semi"))
             closed = closed.join(known, "source", how="anti")
-        tasks = self.engine.task_count(self._counts["containers"], per_core=2)
+        tasks = self.engine.task_count(self._counts.containers, per_core=2)
         task = partial(_members, self.archive, self.options)
         members = closed.cache().in_ranges(tasks, "file").apply(task, FOUND)
         found = found.union(members).cache(may_be_long=True)
@@ -140,7 +161,7 @@ class Listing:
     @cached_property
     def _found(self) -> Table:
         found = self._listed
-        if self._counts["raws"] and not self.archive.is_manifest:
+        if self._counts.raws and not self.archive.is_manifest:
             found = companions.with_raw_twins_ignored(found).checkpoint()
         if self.has_sidecars:
             found = companions.with_sidecars_in_sources(found).checkpoint()
@@ -148,12 +169,16 @@ class Listing:
 
 
 def _from_folders(engine: Engine, archive: Archive, options: IngestOptions) -> Table:
-    folders, count, rounds = engine.table(pa.table({"file": [""]})), 1, list[Table]()
+    """List in rounds. Each task walks some folders, and hands back those that it did not reach."""
+    folders = engine.table(pa.table({"file": [""]}))
+    count = 1
+    rounds: list[Table] = []
     while count:
         tasks = engine.task_count(-(-count // _FOLDERS_PER_ITEM), per_core=2)
         task = partial(_walk, archive, options, listing.PORTION * (20 if rounds else 1))
-        rounds.append(folders.in_groups(tasks, "file").apply(task, FOUND).cache(may_be_long=True))
-        folders = rounds[-1].where(f"siblings = {FOLDER}").select("file")
+        found = folders.in_groups(tasks, "file").apply(task, FOUND).cache(may_be_long=True)
+        rounds.append(found)
+        folders = found.where(f"siblings = {FOLDER}").select("file")
         count = folders.count()
     return Table.union(*rounds).where(f"siblings != {FOLDER}")
 
@@ -161,7 +186,8 @@ def _from_folders(engine: Engine, archive: Archive, options: IngestOptions) -> T
 def _from_manifest(engine: Engine, archive: Archive, options: IngestOptions) -> Table:
     rows = engine.produce(partial(_manifest_rows, options), [archive], entries.SCHEMA)
     rows = rows.cache(may_be_long=True)
-    engine.expect(count := rows.count())
+    count = rows.count()
+    engine.expect(count)
     shared = rows.in_ranges(engine.task_count(count // (8 * CHUNK_IMAGES)), "file")
     return shared.apply(partial(_look_up, archive, options), FOUND).cache()
 
@@ -187,12 +213,19 @@ def _counts_of(found: pa.Table) -> pa.Table:
     return pa.Table.from_pylist([counts], _COUNTS)
 
 
-def _totals(counts: pa.Table) -> Json:
+def _totals(counts: pa.Table) -> _Counts:
     """Combine the tasks' counts. The result does not depend on how the rows were shared out."""
     columns = counts.to_pydict()
-    example = min(filter(None, columns.pop("example")), default=None)
-    combined: Json = {name: reduce(xor, columns.pop(name), 0) for name in ("digest", "tags")}
-    return combined | {"example": example} | {name: sum(values) for name, values in columns.items()}
+    return _Counts(
+        rows=sum(columns["rows"]),
+        containers=sum(columns["containers"]),
+        sidecars=sum(columns["sidecars"]),
+        raws=sum(columns["raws"]),
+        existing=sum(columns["existing"]),
+        digest=reduce(xor, columns["digest"], 0),
+        tags=reduce(xor, columns["tags"], 0),
+        example=min(filter(None, columns["example"]), default=None),
+    )
 
 
 def _walk(archive: Archive, options: IngestOptions, size: int, tables: Batches) -> Batches:

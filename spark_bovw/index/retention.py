@@ -78,7 +78,7 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
         by_chunk(task, unused, unused.select("chunk").distinct().count(), POINTER).rows()
         gone = old.select("hash").join(used, "hash", how="anti").cache()
         remove_descriptors(folder, gone)
-        unsee(engine, folder, lambda seen: seen.join(gone, "hash", how="semi"))
+        blank_seen_hashes(engine, folder, lambda seen: seen.join(gone, "hash", how="semi"))
         for file in expired:
             file.delete()
     _merge(current_files(folder))
@@ -99,7 +99,9 @@ def remove_descriptors(folder: IndexFolder, hashes: Table) -> None:
         hashes.apply(partial(_remove_descriptors, kept), POINTER).rows()
 
 
-def unsee(engine: Engine, folder: IndexFolder, choose: Callable[[Table], Table]) -> None:
+def blank_seen_hashes(
+    engine: Engine, folder: IndexFolder, choose: Callable[[Table], Table]
+) -> None:
     """Blank the hashes that `choose` selects in the dictionaries' lists of the images they saw."""
     for file in folder.dictionary_files():
         arrays = file.read_arrays()

@@ -17,12 +17,13 @@ import pyarrow.compute as pc
 
 from spark_bovw.common.arrow import distinct, groups
 from spark_bovw.common.randomness import digest
-from spark_bovw.common.types import Floats, Json, Mask
+from spark_bovw.common.types import Floats, Mask
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Sample, VectorSegment, segments_of, vectors_at
+from spark_bovw.index.state import TextState
 from spark_bovw.learning.packing import unpack
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.words import MAP_EXAMPLES, WordMap
@@ -37,16 +38,11 @@ Mapper = Callable[[Any, Any], Iterable[Any]]
 @dataclass(frozen=True)
 class Words:
     index: Snapshot
-    facts: Json
-    """`teacher` and `source` identify the model, and `examples` is the setting of that name.
-
-    `is_whole` says that the teacher saw every image, and `through` is the last update that it
-    covered. `at_first` is the number of images in the index when all guesses were last made.
-    """
+    state: TextState
 
     @classmethod
     def of(cls, index: Snapshot) -> "Words | None":
-        return cls(index, facts) if (facts := index.ledger.facts.get("words")) else None
+        return cls(index, index.state.words) if index.state.words else None
 
     @classmethod
     def required(cls, index: Snapshot) -> "Words":
@@ -56,27 +52,30 @@ class Words:
 
     @property
     def teacher(self) -> Teacher:
-        return Teacher(self.index.folder / "teachers" / self.facts["teacher"])
+        return Teacher(self.index.folder / "teachers" / self.state.teacher)
 
     @property
     def store(self) -> EncodingStore:
-        return EncodingStore(self.index.roots[:1], {TAUGHT: self.facts["teacher"]})
+        return EncodingStore(self.index.roots[:1], {TAUGHT: self.state.teacher})
 
     @property
     def id(self) -> str:
         """A digest that changes when the guessed vectors of old images must be made again."""
-        return digest([self.facts[key] for key in ("teacher", "examples", "at_first")])
+        return digest([self.state.teacher, self.state.examples, self.state.at_first])
 
     def examples(self, mapper: Mapper = map) -> pa.Table:
         """The images that the teacher described, as rows of `POINTER` sorted by hash."""
         found = mapper(partial(_examples_in, self.store), segments_of(self.index))
         return distinct(pa.concat_tables(found).sort_by("hash"), "hash")
 
-    def fitted(self, mapper: Mapper = map) -> "Space":
-        if self.facts["is_whole"] or not len(rows := self.examples(mapper)[:MAP_EXAMPLES]):
-            return Space(self.store, None)
-        cheap, taught = vectors_at(self.index.vector_store, rows), _taught(self.store, rows)
-        return Space(self.store, WordMap.fit(cheap, taught))
+    def fitted(self, mapper: Mapper = map) -> "TextVectors":
+        if self.state.is_whole:
+            return TextVectors(self.store, None)
+        rows = self.examples(mapper)[:MAP_EXAMPLES]
+        if not len(rows):
+            return TextVectors(self.store, None)
+        cheap = vectors_at(self.index.vector_store, rows)
+        return TextVectors(self.store, WordMap.fit(cheap, _taught(self.store, rows)))
 
     def file(self, segment: VectorSegment) -> Location:
         name = digest(segment.origin, self.id, self._is_approximate(segment))
@@ -101,7 +100,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Space:
+class TextVectors:
     store: EncodingStore
     guess: WordMap | None
 
@@ -144,7 +143,7 @@ def _examples_in(store: EncodingStore, segment: VectorSegment) -> pa.Table:
     return rows.filter(_are_seen(store, rows))
 
 
-def _write(space: Space, due: tuple[VectorSegment, Location, bool]) -> None:
+def _write(space: TextVectors, due: tuple[VectorSegment, Location, bool]) -> None:
     segment, file, is_approximate = due
     vectors, seen = space.vectors(segment.whole())
     if is_approximate:

@@ -7,4 +7,4 @@ from spark_bovw.ledger.changes import edited, mirrored, rewritten
 from spark_bovw.ledger.public import PublicTable
 from spark_bovw.ledger.reading import matching, rows_of
 from spark_bovw.ledger.segments import Segment
-from spark_bovw.ledger.state import Ledger
+from spark_bovw.ledger.state import Ledger, NoState

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from spark_bovw.engine import Engine
+from spark_bovw.formats.indexes import remove_list_of_parts
 from spark_bovw.storage.endings import is_cut
 from spark_bovw.storage.location import SUCCESS, Location
 from spark_bovw.storage.tables import remove_parts
@@ -38,7 +39,7 @@ class PublicTable:
             if lacking:
                 engine.map(_write, lacking)
             remove_parts(self.folder, wanted.keys())
-            (self.folder / "_parts.json").delete()  # Format 2 listed its parts there.
+            remove_list_of_parts(self.folder)
 
     def mark_unfinished(self) -> None:
         (self.folder / SUCCESS).delete()
@@ -49,4 +50,5 @@ class PublicTable:
 
 
 def _write(part: tuple[Location, Maker]) -> None:
-    part[0].write_table(part[1](), dense=["vector"])
+    file, make = part
+    file.write_table(make(), dense=["vector"])

@@ -1,21 +1,22 @@
 """evaluate --model: score any saved model on the labelled images that it did not train on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 
 from spark_bovw.archive.entries import SCHEMA, is_tagged
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import review_metrics, warn_of_unseen_pictures
+from spark_bovw.common.alarms import review_metrics
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
+from spark_bovw.common.records import from_json, to_json
 from spark_bovw.common.types import Json
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, equals, write_table
 from spark_bovw.errors import InputError
-from spark_bovw.index.census import IS_ACCEPTED, census, check_rejections
+from spark_bovw.index.census import IS_ACCEPTED, Census, census
 from spark_bovw.index.incremental import backlog, in_chunks
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
@@ -66,7 +67,7 @@ def evaluate_model(
         claim(out, "evaluation", images)
     metrics = engine.run(partial(_attempt, predictor, archive, out, settings, engine), out)
     review_metrics(metrics)
-    warn_of_unseen_pictures(metrics)
+    replace(from_json(Census, metrics), flat=0).review()
     return metrics
 
 
@@ -100,8 +101,9 @@ def score(predictor: Predictor, archive: Archive, settings: Settings, engine: En
     work = backlog(entries)
     task = partial(from_images, predictor, 1, archive.base, options)
     rows = in_chunks(task, work.pending, work.chunks, _SCORED).cache()
-    counts = census(rows)
-    check_rejections(counts, options.max_rejected_fraction)
+    files = census(rows)
+    files.require_few_rejections(options.max_rejected_fraction)
+    counts = to_json(files)
     labelled = rows.where("true_label IS NOT NULL AND label IS NOT NULL")
     found = labelled.totals(count="count(*)", seen="count(if(is_seen, 1, NULL))")
     counts["unlabelled"] = counts["images"]["accepted"] - found.count

@@ -6,12 +6,13 @@ from functools import partial
 from posixpath import basename, dirname
 
 from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import review_images, warn_of_one_class
+from spark_bovw.common.alarms import warn_of_one_class
+from spark_bovw.common.records import from_json
 from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
-from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, check_rejections
+from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, Census
 from spark_bovw.index.difference import opened, warn_of_losses
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.incremental import Known, backlog, completed, journal_rows, journalled
@@ -20,7 +21,7 @@ from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import verdict_stands
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.ledger import Ledger, PublicTable, mirrored, rewritten
+from spark_bovw.ledger import Ledger, NoState, PublicTable, mirrored, rewritten
 from spark_bovw.predict.sources import ArchiveSource, Due, IndexSource, Source
 from spark_bovw.predict.table import (
     LEDGER,
@@ -109,18 +110,20 @@ class Prediction:
 
     def run(self) -> Json:
         self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
-        review_images(summary)
+        from_json(Census, summary).review()
         usual = self.predictor.classes[0] if self.predictor.finds_flaws else OTHER
         warn_of_one_class(summary["labels"], "predictions", usual)
         return summary
 
     def _finish(self, summary: Json) -> None:
-        check_rejections(summary, self.settings.ingest.max_rejected_fraction, self.out / TABLE)
+        from_json(Census, summary).require_few_rejections(
+            self.settings.ingest.max_rejected_fraction, self.out / TABLE
+        )
         PublicTable(self.out / TABLE).mark_finished()
 
     def _attempt(self) -> Json:
         with self.engine.stage("predict"):
-            stored = Ledger.open(self.out / LEDGER)
+            stored = Ledger.open(self.out / LEDGER, NoState)
             stored = upgraded(self.engine, stored, self.source.images, self.settings)
             try:
                 with stored.building(), self.engine.explaining():
@@ -131,7 +134,7 @@ class Prediction:
                 if stored.segments:
                     self._finish(summary_of(publish_table(self.engine, self.out)))
                 raise
-            stored.replaced_by(draft).remove_journal(self.source.places)
+            stored.commit(draft).remove_journal(self.source.places)
             summary = summary_of(publish_table(self.engine, self.out)) | counts
         summary |= {"engine": self.engine.name, "model_id": self.predictor.model_id}
         (self.out / SUMMARY).write_json(summary)
@@ -186,7 +189,7 @@ class Prediction:
             if dropped := lost.count():
                 counts["dropped"] = dropped
                 warn_of_losses(lost, due.listing, ledger, source.images)
-        return replace(draft, images=source.images, facts={}), counts
+        return replace(draft, images=source.images), counts
 
     def _checked_draft(self, ledger: Ledger, due: Due, rows: Table) -> Ledger:
         if due.origins is None:
@@ -209,7 +212,9 @@ class Prediction:
         if counts["images"]["listed"] == counts["images"]["ignored"]:
             raise InputError(f"{self.source.images} holds no images")
         if earlier.segments:
-            check_rejections(counts, self.settings.ingest.max_rejected_fraction)
+            from_json(Census, counts).require_few_rejections(
+                self.settings.ingest.max_rejected_fraction
+            )
 
 
 def upgraded(engine: Engine, ledger: Ledger, images: str, settings: Settings) -> Ledger:
@@ -221,7 +226,7 @@ def upgraded(engine: Engine, ledger: Ledger, images: str, settings: Settings) ->
         base = base_of(files[0])  # For a manifest or a container, this is its folder.
         is_same = base in (None, images) or (base == dirname(images) and "." in basename(images))
         draft = rewritten(ledger, None, rows.cache(may_be_long=True), SCORED)
-        ledger = ledger.replaced_by(replace(draft, images=images if is_same else base))
+        ledger = ledger.commit(replace(draft, images=images if is_same else base))
     for file in files:
         file.delete()
     return ledger

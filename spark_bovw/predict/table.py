@@ -17,12 +17,14 @@ from spark_bovw.archive.entries import IGNORED
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import padded, schema_of, with_columns
 from spark_bovw.common.randomness import digest
+from spark_bovw.common.records import to_json
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine
 from spark_bovw.errors import DamagedFileError, InputError
-from spark_bovw.index.census import census_of
+from spark_bovw.index.census import census_of, commonest_first
 from spark_bovw.index.verdicts import BOOKKEEPING
-from spark_bovw.ledger import Ledger, PublicTable
+from spark_bovw.ledger import Ledger, NoState, PublicTable
+from spark_bovw.ledger.segments import total
 from spark_bovw.storage.location import FORMAT, SUCCESS, Location
 from spark_bovw.storage.tables import files_of
 from spark_bovw.train.runs import TEST_PREDICTIONS
@@ -44,7 +46,7 @@ _SOURCE = re.compile(r"\w+:(\d+:[-\w]+):(?:([0-9a-f]{16}):)?(.*)", re.DOTALL)
 def publish_table(engine: Engine, out: Location) -> Ledger:
     """Update the users' table, without writing `_SUCCESS`. Returns the ledger that it reflects."""
     while True:
-        ledger = Ledger.open(out / LEDGER)
+        ledger = Ledger.open(out / LEDGER, NoState)
         parts = zip(ledger.segments, ledger.files(), strict=True)
         makers = {digest(each.digest, COLUMNS): partial(_public_rows, file) for each, file in parts}
         PublicTable(out / TABLE).update(engine, makers)
@@ -54,7 +56,14 @@ def publish_table(engine: Engine, out: Location) -> Ledger:
 
 
 def summary_of(ledger: Ledger) -> Json:
-    return {"format": FORMAT, **census_of(ledger, labels="label", decisions="decision")}
+    labels = commonest_first(total(ledger.segments, "label"))
+    decisions = commonest_first(total(ledger.segments, "decision"))
+    return {
+        "format": FORMAT,
+        **to_json(census_of(ledger)),
+        "labels": labels,
+        "decisions": decisions,
+    }
 
 
 def _public_rows(segment: Location) -> pa.Table:

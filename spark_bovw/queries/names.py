@@ -74,7 +74,7 @@ def topic_names(
 
 
 def _read_once(words: Words, vocabulary: Sequence[str], file: Location) -> Floats:
-    key = digest(words.facts["teacher"], vocabulary)
+    key = digest(words.state.teacher, vocabulary)
     with suppress(FileNotFoundError, KeyError):
         return file.read_arrays()[key]
     vectors = words.teacher.reader()([*map(as_phrase, vocabulary)])

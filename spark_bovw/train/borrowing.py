@@ -5,7 +5,7 @@ come from `--labels` and the index covers the same archive, the archive is not l
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 
@@ -21,16 +21,14 @@ from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
 from spark_bovw.archive.listing import PORTION, Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import Batches, padded, schema_of, with_columns
-from spark_bovw.common.console import log
 from spark_bovw.engine import Table
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import INDEXED, IndexFolder, Snapshot
 from spark_bovw.index.listing import Listing
+from spark_bovw.index.state import IndexState
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
 from spark_bovw.train import labels
-from spark_bovw.train.continuation import contradicts
-from spark_bovw.train.runs import Run
 
 _REACHED = schema_of("location", "version", "tag", "status", size=int, offset=int)
 # An index reads neither label files nor the other columns of Parquet shards.
@@ -43,29 +41,37 @@ _MAY_HOLD_LABELS = " OR ".join(
 
 
 @dataclass(frozen=True)
-class Loan:
-    ledgers: Sequence[Ledger]
+class LenderRows:
+    """The rows that the lender has for a run's images, so that those need not be opened."""
+
+    ledgers: Sequence[Ledger[IndexState]]
     """The lender's ledger, and those of the indexes that it borrows from."""
     whole: str | None
     """The path of the index of the lender's whole archive; None if that is the run's own."""
-    layout: Layout = field(default_factory=Layout)
-    """The archive's layout, if the index replaces a listing of the archive."""
 
     @classmethod
-    def of(cls, lender: Snapshot, own: IndexFolder) -> "Loan | None":
+    def of(cls, lender: Snapshot, own: IndexFolder) -> "LenderRows | None":
         ledgers = [each for each in (lender.ledger, *lender.lent) if each.folder != own / "ledger"]
-        whole = lender.ledger.facts.get("stands_for")
-        whole = whole or (None if lender.folder == own else str(lender.folder.root))
-        return cls(ledgers, whole) if any(each.segments for each in ledgers) else None
+        if not any(each.segments for each in ledgers):
+            return None
+        whole = lender.state.stands_for
+        if not whole and lender.folder != own:
+            whole = str(lender.folder.root)
+        return cls(ledgers, whole)
+
+    @property
+    def accepted(self) -> int:
+        """The number of accepted images in the whole archive."""
+        ledger = self._ledger_of_all()
+        return ledger.accepted if ledger else 0
 
     def rows_for(self, entries: Table) -> Table:
         """Return the lender's rows for these entries, under this run's image ids."""
         rows = matching(entries.select("location"), INDEXED, *self.ledgers)
-        return rows.drop("image_id", "segment").join(
-            entries.select("image_id", "location"), "location"
-        )
+        ids = entries.select("image_id", "location")
+        return rows.drop("image_id", "segment").join(ids, "location")
 
-    def recall(self, named: Table) -> Table:
+    def known_members(self, named: Table) -> Table:
         """For a `Listing`: the entries of each container whose named members are all known."""
         known = matching(named.select("location"), _REACHED, *self.ledgers).where(IS_ACCEPTED)
         known = known.select("location", "version", "size", "offset", known_tag="tag").distinct()
@@ -79,48 +85,35 @@ class Loan:
         )
         return rows.where("is_whole").select(*FOUND.names).cache()
 
-    def standing_in(
-        self,
-        archive: Archive,
-        label_tables: Sequence[Listing],
-        options: IngestOptions,
-        previous: Run | None,
-    ) -> "Loan | None":
-        """Return this loan with the archive's layout, if the index can replace a listing.
+    def unlabelled_layout(
+        self, archive: Archive, label_tables: Sequence[Listing], options: IngestOptions
+    ) -> Layout | None:
+        """Return the archive's layout, if the index shows that the archive gives no labels.
 
-        That needs the index to show that the archive itself gives no labels. Otherwise return None.
+        Only then can the index replace a listing. Otherwise return None.
         """
         ledger = self._ledger_of_all()
         if not (label_tables and ledger and ledger.images == str(archive.location)):
             return None
         if archive.is_manifest or options.layout or options.label_pattern:
             return None
-        kinds = label_tables[0].engine.produce(_one_of_each_kind, ledger.files(), FOUND).cache()
+        engine = label_tables[0].engine
+        kinds = engine.produce(_one_of_each_kind, ledger.files(), FOUND).cache()
         if kinds.where(f"status != '{IGNORED}' AND ({_MAY_HOLD_LABELS})").count():
             return None
-        if ledger.facts.get("lists") != ledger.images and not _has_each_folder(kinds, archive):
+        if ledger.state.lists != ledger.images and not _has_each_folder(kinds, archive):
             return None
         layout = layout_of(archive, labels.shown_by(kinds), options, is_overlaid=True)
         if layout.may_be_overruled(options):
             named = labels.named_in_archive(label_tables, Layout(), options)
             layout = labels.under_tables(layout, options, kinds, named, label_tables)
-        if layout.labels or contradicts(layout, options, previous):
-            return None
-        log.info(
-            "all labels come from --labels and name images in the index, so the archive is not "
-            "listed again"
-        )
-        return replace(self, layout=layout)
+        return None if layout.labels else layout
 
-    @property
-    def accepted(self) -> int:
-        """The number of accepted images in the whole archive."""
-        return ledger.accepted if (ledger := self._ledger_of_all()) else 0
-
-    def _ledger_of_all(self) -> Ledger | None:
-        return next(
-            (each for each in self.ledgers if str(each.folder.parent.parent) == self.whole), None
-        )
+    def _ledger_of_all(self) -> Ledger[IndexState] | None:
+        for ledger in self.ledgers:
+            if str(ledger.folder.parent.parent) == self.whole:
+                return ledger
+        return None
 
 
 def _has_each_folder(kinds: Table, archive: Archive) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.types import Floats, Integers, Json
+from spark_bovw.common.types import Floats, Integers
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.index.sampling import seeded_order, stratified
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
@@ -21,6 +21,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.train.kernel_blocks import FOLDER, BlockWriter, values_in
 from spark_bovw.train.kernel_sample import Training
 from spark_bovw.train.runs import KERNEL_SAMPLE, Earlier
+from spark_bovw.train.stage_records import Comparison
 
 _CLASSES, _TRAINING, _TESTS = 120, 1500, 1000
 _SHOWN_IMAGES = 480
@@ -33,7 +34,7 @@ def run(
     c: float,
     earlier: Earlier | None,
     folder: Location,
-) -> Json | None:
+) -> Comparison | None:
     images, index, sample, settings = training
     # Channels are compared by accuracy, which needs one label for each image.
     tests = images.rows_in("tests").where(str(not images.has_tags))
@@ -66,7 +67,7 @@ def run(
         return None
     truth = np.append(labels[trained], pc.index_in(tested["label"], pa.array(sample.classes)))
     figures = compare_channels(similarities, truth, weights, c, settings.classifier)
-    return figures | {"n_train": len(trained), "n_test": len(tested), "classes": len(classes)}
+    return Comparison(**figures, n_train=len(trained), n_test=len(tested), classes=len(classes))
 
 
 def _similarities(

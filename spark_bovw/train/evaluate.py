@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.records import to_json
 from spark_bovw.common.types import Json
 from spark_bovw.engine import Stages, Table, read_table, write_table
+from spark_bovw.index.encode import Encoded
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.learning.metrics import accuracies
 from spark_bovw.learning.predictor import Predictor
@@ -17,6 +19,7 @@ from spark_bovw.train.models import load_model
 from spark_bovw.train.near_copies import find_near_copies, marked
 from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS, Earlier, model_folder
 from spark_bovw.train.scoring import TESTED, from_encodings
+from spark_bovw.train.stage_records import Evaluated, Trained, Weighed
 from spark_bovw.train.tallies import FlawTally, SplitTally, confusion
 
 _UNTIDY = (
@@ -28,22 +31,24 @@ _WRITTEN = schema_of(TESTED, has_near_copy=bool)
 _SPLITS = schema_of("image_id", "hash", "split")
 
 
-def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Location) -> Json:
+def run(training: Training, stages: Stages, earlier: Earlier | None, folder: Location) -> Evaluated:
     """Write `metrics.json` and the test predictions."""
-    images, manifests = training.images, stages.manifests
-    saved, weights = manifests["train"]["repeats"][0], manifests["weights"]["repeats"][0]["weights"]
+    images = training.images
+    saved = stages.manifest("train", Trained).repeats[0]
+    weights = stages.manifest("weights", Weighed).repeats[0].weights
     copies = find_near_copies(images, training.stored) if images.test_count() else None
-    is_drawn = bool(manifests["ingest"].get("is_drawn"))
+    is_drawn = bool(images.ingested.split.is_drawn)
     is_our_protocol = is_drawn and training.settings.split.train_per_class is None
     tally = SplitTally(images.classes, images.untrained, images.has_tags, is_our_protocol)
     against = None
     for repeat, tested in _tested(images, training.stored.store, stages, folder, copies):
         tally.add(tested)
         if repeat == 0 and earlier and not images.has_tags:
-            against = _against(tally.counted(tested), training, earlier, saved["model_id"])
+            against = _against(tally.counted(tested), training, earlier, saved.model_id)
     figures = tally.figures() | {"weights": weights, "earlier": against}
     (folder / METRICS).write_json(_facts(images, stages, earlier) | figures)
-    return {"comparison": compare.run(training, weights, saved["c"], earlier, folder)}
+    assert saved.c
+    return Evaluated(comparison=compare.run(training, weights, saved.c, earlier, folder))
 
 
 def of_flaws(
@@ -52,13 +57,13 @@ def of_flaws(
     stages: Stages,
     earlier: Earlier | None,
     folder: Location,
-) -> Json:
+) -> Evaluated:
     """As `run`, for a flaw model."""
     tally = FlawTally(images.classes[0])
     for _, tested in _tested(images, store, stages, folder):
         tally.add(tested)
     (folder / METRICS).write_json(_facts(images, stages, earlier) | tally.figures())
-    return {}
+    return Evaluated()
 
 
 def _tested(
@@ -84,16 +89,16 @@ def _tested(
 
 
 def _facts(images: Inventory, stages: Stages, earlier: Earlier | None) -> Json:
-    encoded, trained = stages.manifests["encode"], stages.manifests["train"]
-    saved, is_as_before = (
-        trained["repeats"][0],
-        earlier and earlier.run.manifests["encode"] == encoded,
-    )
-    facts = {"format": FORMAT, "engine": stages.engine.name, "model_id": saved["model_id"]}
+    encoded = stages.manifest("encode", Encoded)
+    trained = stages.manifest("train", Trained)
+    saved = trained.repeats[0]
+    is_as_before = earlier and earlier.run.stages.encode == encoded
+    facts: Json = {"format": FORMAT, "engine": stages.engine.name, "model_id": saved.model_id}
     facts |= {"n_train": images.training_count(), "n_test": images.test_count()}
-    facts |= {"solver": trained["solver"], "c": saved["c"], "strangers": trained.get("strangers")}
-    facts["described"] = 0 if is_as_before else encoded["described"]
-    return facts | {key: images.counts.get(key) for key in _UNTIDY}
+    facts |= {"solver": trained.solver, "c": saved.c, "strangers": trained.strangers}
+    facts["described"] = 0 if is_as_before else encoded.described
+    ingested = to_json(images.ingested)
+    return facts | {key: ingested[key] for key in _UNTIDY}
 
 
 def _scored(tests: Table, images: Inventory, predictor: Predictor, store: EncodingStore) -> Table:

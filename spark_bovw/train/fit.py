@@ -1,7 +1,7 @@
 """weights and train: the channels' weights, and an SVM on the fused kernel, for each repeat."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -13,7 +13,7 @@ from spark_bovw.archive.entries import CHUNK_IMAGES
 from spark_bovw.common.arrow import mask_of
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.common.types import Array, Json
+from spark_bovw.common.types import Array
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import Snapshot
@@ -30,6 +30,7 @@ from spark_bovw.train import suspects
 from spark_bovw.train.kernel_sample import KernelSample, Training
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECTS, model_folder
+from spark_bovw.train.stage_records import RepeatModel, RepeatWeights, Trained, Weighed
 from spark_bovw.train.strangers import with_strangers
 from spark_bovw.train.training_set import training_set_of
 
@@ -39,7 +40,7 @@ _MOST_FOLDS = 5
 _TRAINING = ("image_id", "hash", "label", "labels", "unit", "chunk")
 
 
-def learn_weights(training: Training) -> Json:
+def learn_weights(training: Training) -> Weighed:
     sample, options, found = training.sample, training.settings.weights, []
     blocks, fold_count = sample.blocks(), training.settings.classifier.folds
     for repeat in training.images.repeats:
@@ -47,25 +48,27 @@ def learn_weights(training: Training) -> Json:
         triplets = sample.triplets(repeat, options)
         learned = choose_weights(similarities, triplets, sample.folds(repeat, fold_count), options)
         weights = dict(zip(sample.channels, learned.values.tolist(), strict=True))
-        found.append({"weights": weights, "aggressiveness": learned.aggressiveness})
+        found.append(RepeatWeights(weights, learned.aggressiveness))
         if repeat == 0:
             path = dict(zip(sample.channels, learned.path.T.round(4).tolist(), strict=True))
-            first = {"triplets": len(triplets), "path": path}
-    return first | {"repeats": found}
+            first = Weighed(triplets=len(triplets), path=path)
+    return replace(first, repeats=found)
 
 
 def fit_models(
-    training: Training, weighed: Json, archive: Snapshot | None, out: Location, folder: Location
-) -> Json:
+    training: Training, weighed: Weighed, archive: Snapshot | None, out: Location, folder: Location
+) -> Trained:
     """Fit and save each repeat's model.
 
     `weighed` is the manifest of `weights`, and `archive` the index that `--index` leads to.
     """
     images, index, sample, settings = training
-    solver, repeats, facts = settings.solver_for(images.training_count()), [], Json()
+    solver = settings.solver_for(images.training_count())
+    trained = Trained(solver=solver, repeats=[])
+    repeats = []
     targets = sample.targets(images.classes if images.has_tags else None)
     for repeat in images.repeats:
-        rounds, weights = 0, weighed["repeats"][repeat]["weights"]
+        rounds, weights = 0, weighed.repeats[repeat].weights
         if solver == "exact":
             classifier, held_out = _exact(sample, targets, repeat, weights, settings)
         else:
@@ -79,13 +82,17 @@ def fit_models(
         if repeat == 0:
             predictor = predictor.trained_on(training_set_of(images.table, images.training_count()))
         save_model(predictor, model_folder(folder, repeat))
-        repeats.append({"model_id": predictor.model_id, "c": classifier.c, "rounds": rounds})
+        repeats.append(RepeatModel(predictor.model_id, classifier.c, rounds))
         if repeat == 0 and not images.has_tags:
             (folder / SUSPECTS).write(data := suspects.run(training, predictor, held_out, out))
             assert predictor.rule
-            facts = {"suspects": content_hash(data), "shortfalls": predictor.rule.shortfalls}
-            facts["strangers"] = predictor.strangers and float(predictor.strangers.share)
-    return {"solver": solver, "repeats": repeats, **facts}
+            trained = replace(
+                trained,
+                suspects=content_hash(data),
+                shortfalls=list(predictor.rule.shortfalls),
+                strangers=float(predictor.strangers.share) if predictor.strangers else None,
+            )
+    return replace(trained, repeats=repeats)
 
 
 def _evidence(
@@ -124,7 +131,7 @@ def _scalable(training: Training, repeat: int, weights: Weights) -> tuple[Classi
     units = {*sample.column("unit", held_out)}
     load = _Loader(index.store, channels, images.classes, images.has_tags, units, numbers)
     table = images.rows_in("trains", repeat).select(*_TRAINING)
-    tasks = table.engine.task_count(images.counts["chunks"], per_core=1)
+    tasks = table.engine.task_count(images.ingested.placement.chunks, per_core=1)
     few = sample.thin(rows, scalable_svm.sample_size(feature_count(settings)))
     classifier, judged, progress = scalable_svm.train(
         table.engine.read_once(table.in_ranges(tasks, "chunk"), "chunk", load),

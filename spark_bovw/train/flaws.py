@@ -1,5 +1,6 @@
 """A flaw model's own steps: which images are good, and the threshold that they give."""
 
+from dataclasses import replace
 from functools import partial
 
 from spark_bovw.archive.entries import is_tagged
@@ -7,7 +8,6 @@ from spark_bovw.archive.label_tables.spreadsheet import as_csv
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, equals, literal
 from spark_bovw.errors import InputError
@@ -25,12 +25,13 @@ from spark_bovw.train import splits, suspects
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.models import save_model
 from spark_bovw.train.runs import SUSPECT_COLUMNS, SUSPECTS, model_folder
+from spark_bovw.train.stage_records import RepeatModel, Trained
 from spark_bovw.train.training_set import training_set_of
 
 _SCORED = schema_of("location", score=float)
 
 
-def with_splits(rows: Table, settings: Settings, history: splits.History) -> tuple[Table, Json]:
+def with_splits(rows: Table, settings: Settings, history: splits.History) -> splits.SplitRows:
     """As `splits.with_splits`. Only good images are split, and every defect is a test image."""
     rows, normal = _with_good_class(rows, settings.decision.normal, history.overlaid)
     is_defect = f"{IS_ACCEPTED} AND label IS NOT NULL AND NOT {equals('label', normal)}"
@@ -39,18 +40,14 @@ def with_splits(rows: Table, settings: Settings, history: splits.History) -> tup
     rows = rows.with_columns(apart=f"if(is_apart AND {IS_ACCEPTED}, label, NULL)")
     rows = rows.with_columns(label="if(apart IS NULL, label, NULL)").cache()
     apart = rows.totals(count="count(apart)").count
-    rows, counts = splits.with_splits(
-        rows, settings.split, settings.seed, history, fewest_classes=1
-    )
-    rows = rows.with_columns(
+    good = splits.with_splits(rows, settings.split, settings.seed, history, fewest_classes=1)
+    rows = good.rows.with_columns(
         label="coalesce(apart, label)",
         split="if(apart IS NULL, split, 'test')",
         tests="if(apart IS NULL, tests, CAST(1 AS bigint))",
     )
-    return rows, counts | {
-        "labelled": counts["labelled"] + apart,
-        "tests": [counts["tests"][0] + apart],
-    }
+    counts = replace(good.counts, tests=[good.counts.tests[0] + apart])
+    return splits.SplitRows(rows, counts, good.labelled + apart)
 
 
 def _with_good_class(rows: Table, stated: str | None, overlaid: Table | None) -> tuple[Table, str]:
@@ -79,7 +76,7 @@ def _with_good_class(rows: Table, stated: str | None, overlaid: Table | None) ->
     return rows, normal
 
 
-def fit_model(images: Inventory, index: Snapshot, out: Location, folder: Location) -> Json:
+def fit_model(images: Inventory, index: Snapshot, out: Location, folder: Location) -> Trained:
     settings, (normal,) = index.settings, images.classes
     rows = images.rows_in("trains").select("image_id", "location", *POINTER.names)
     some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)
@@ -93,8 +90,12 @@ def fit_model(images: Inventory, index: Snapshot, out: Location, folder: Locatio
         data := as_csv(SUSPECT_COLUMNS, ((row.location, normal, FLAWED) for row in worst), out)
     )
     assert predictor.rule
-    facts = {"suspects": content_hash(data), "shortfalls": predictor.rule.shortfalls}
-    return facts | {"solver": None, "repeats": [{"model_id": predictor.model_id, "c": None}]}
+    return Trained(
+        solver=None,
+        repeats=[RepeatModel(predictor.model_id, c=None)],
+        suspects=content_hash(data),
+        shortfalls=list(predictor.rule.shortfalls),
+    )
 
 
 def _held_out(predictor: Predictor, store: EncodingStore, chunks: Batches) -> Batches:

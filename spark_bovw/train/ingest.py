@@ -1,221 +1,255 @@
-"""ingest: a run's first stage, which is `labels`, `inventory` and `splits` together."""
+"""ingest: a run's first stage. It labels the listed files, checks them, and splits the images."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import itemgetter
 from unicodedata import normalize
 
-from spark_bovw.archive.inspection import ArchiveSummary
 from spark_bovw.archive.layouts.layout import Layout
-from spark_bovw.archive.listing import Archive
-from spark_bovw.common.alarms import review_images
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
-from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Table, count_of, equals, read_table, write_table
+from spark_bovw.engine import Engine, Table, count_of, equals, read_table, write_table
 from spark_bovw.errors import InputError
-from spark_bovw.index import chunks, inventory
-from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, census, check_rejections
-from spark_bovw.index.folder import INDEXED, IndexFolder
+from spark_bovw.index import inventory
+from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, Census, census
+from spark_bovw.index.chunks import Placed
+from spark_bovw.index.folder import INDEXED
+from spark_bovw.index.indexer import Indexer
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
 from spark_bovw.train import flaws, groups, labels, splits
-from spark_bovw.train.borrowing import Loan
 from spark_bovw.train.continuation import contradicts, folders_are_classes
-from spark_bovw.train.inventory import SCHEMA
-from spark_bovw.train.runs import Earlier, Run
-
-FOR_THE_INDEX = "indexed.parquet"
-"""A file beside the inventory, with the rows that `encode` commits to the run's own index."""
+from spark_bovw.train.inputs import ListedInputs, announce
+from spark_bovw.train.inventory import FOR_THE_INDEX, SCHEMA
+from spark_bovw.train.runs import INVENTORY, Earlier, Run
+from spark_bovw.train.stage_records import CopySets, ExactCopies, Ingested, LabelChanges
 
 _SPLITS = schema_of("location", "hash", "split")
 _COPIES = schema_of("hash", "group")
 _COPIES_SHOWN = 4
 
 
-@dataclass(frozen=True)
-class Inputs:
-    listing: Listing | None
-    """The archive's listing, or None if the index replaces it."""
-    label_tables: Sequence[Listing]
-    understood: ArchiveSummary | None
-    """The summary of the whole archive, if it has been logged already."""
-    loan: Loan | None
+@dataclass(frozen=True, kw_only=True)
+class _Labelled:
+    entries: Table
+    overlaid: Table | None
+    """The entries that only a table or a guess labels, each with `is_guess`."""
+    layout: Layout
+    layout_was_kept: bool
+    changes: LabelChanges
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ingest:
+    engine: Engine
+    settings: Settings
+    inputs: ListedInputs
+    indexer: Indexer
+    """For the run's own index."""
     earlier: Earlier | None
     """The run whose splits stay."""
     previous: Run | None
     """The run whose layout stays."""
     copies: Location | None
+    """The table of `duplicates`, whose groups stay in one split."""
 
+    def run(self, folder: Location) -> Ingested:
+        """Write the inventory to the stage's folder, and beside it the rows for the index."""
+        settings, inputs = self.settings, self.inputs
+        labelled = self._label()
+        summary = inputs.summary
+        if summary is None:
+            summary = labels.summary_of(
+                inputs.archive, settings.ingest, labelled.layout, labelled.entries
+            )
+            announce(summary, settings)
 
-def run(
-    archive: Archive, inputs: Inputs, settings: Settings, folder: IndexFolder, table: Location
-) -> Json:
-    options, earlier = settings.ingest, inputs.earlier
-    entries, overlaid, facts = _labelled(archive, inputs, settings)
-    engine, entries = entries.engine, within_limit(entries, options.limit, settings.seed).cache()
-    placed = _placed(entries, archive, settings, folder, inputs.loan)
-    counts = (found := census(placed.rows))["images"]
-    if earlier:
-        engine.expect(earlier.run.manifests["ingest"]["images"]["listed"])
-    history = splits.History(
-        read_table(engine, earlier.inventory, _SPLITS) if earlier else None,
-        earlier is not None and _draws_alike(earlier.run.settings, settings),
-        overlaid,
-        read_table(engine, inputs.copies, _COPIES) if inputs.copies else None,
-    )
-    try:
-        check_rejections(found, options.max_rejected_fraction, table)
-        if not counts["accepted"]:
-            raise InputError(f"{archive.location} holds no images that can be read")
-        grouped = groups.with_roboflow_groups(placed.rows, options)
-        grouped = groups.with_usual_groups(grouped, settings.split)
-        rows, split_counts = (
-            flaws.with_splits(grouped, settings, history)
-            if settings.finds_flaws
-            else splits.with_splits(grouped, settings.split, settings.seed, history)
+        entries = within_limit(labelled.entries, settings.ingest.limit, settings.seed).cache()
+        placed = self._check_and_place(entries)
+        counts = census(placed.rows)
+        listed = counts.images.listed
+        try:
+            split = self._split(placed.rows, counts, labelled.overlaid, folder / INVENTORY)
+        except InputError:  # The user needs the inventory most when the archive is refused.
+            write_table(placed.rows.conform(SCHEMA), listed, folder / INVENTORY, SCHEMA)
+            raise
+
+        rows = labels.with_sources(split.rows, entries).select(*SCHEMA.names).checkpoint()
+        digests = [
+            write_table(rows, listed, folder / INVENTORY, SCHEMA),
+            write_table(placed.rows, listed, folder / FOR_THE_INDEX, INDEXED),
+        ]
+        return Ingested(
+            result=digests,
+            census=counts,
+            placement=placed.placement,
+            split=split.counts,
+            changes=labelled.changes,
+            unlabelled=self._count_unlabelled(rows, counts, split.labelled),
+            duplicates=_exact_copies(rows),
+            reading=list(summary.rows()),
+            folders_are_classes=folders_are_classes(labelled.layout, settings.ingest),
+            layout_was_kept=labelled.layout_was_kept,
+            stands_for=inputs.stands_for,
         )
-    except InputError:  # The user needs the inventory most when the archive is refused.
-        write_table(placed.rows.conform(SCHEMA), counts["listed"], table, SCHEMA)
-        raise
-    rows = labels.with_sources(rows, entries).select(*SCHEMA.names).checkpoint()
-    facts |= found | placed.counts | split_counts | {"duplicates": _exact_copies(rows)}
-    facts["unlabelled"] = counts["accepted"] - facts.pop("labelled")
-    if inputs.loan and not inputs.listing:
-        labelled = rows.where(f"{IS_ACCEPTED} AND {labels.IS_IN_ARCHIVE}").count()
-        facts["unlabelled"] = max(0, inputs.loan.accepted - labelled)
-    written = [
-        write_table(rows, counts["listed"], table, SCHEMA),
-        write_table(placed.rows, counts["listed"], table.parent / FOR_THE_INDEX, INDEXED),
-    ]
-    return facts | {"result": written}
+
+    def _label(self) -> _Labelled:
+        """Give the entries the archive's own labels, and then those of the tables."""
+        inputs, options = self.inputs, self.settings.ingest
+        was_kept = False
+        if inputs.listing:
+            entries, layout = labels.of_archive(inputs.listing, inputs.layout, inputs.label_tables)
+            was_kept = contradicts(layout, options, self.previous)
+            if was_kept:
+                entries, layout = _with_opposite_guess(inputs.listing, layout)
+        else:
+            assert inputs.layout
+            layout = inputs.layout
+            entries = labels.named_in_archive(inputs.label_tables, layout, options)
+
+        is_guess = equals("label_source", labels.PREDICTED)
+        changes = LabelChanges()
+        overlaid = None
+        if inputs.label_tables:
+            entries, changes = labels.overlaid(entries, inputs.label_tables)
+            overlaid = entries.where(f"is_overlaid OR {is_guess}").with_columns(is_guess=is_guess)
+        elif inputs.archive.is_manifest:
+            overlaid = entries.where(is_guess).with_columns(is_guess="true")
+        return _Labelled(
+            entries=entries,
+            overlaid=overlaid,
+            layout=layout,
+            layout_was_kept=was_kept,
+            changes=changes,
+        )
+
+    def _check_and_place(self, entries: Table) -> Placed:
+        """Check the files and place them in chunks. Files that an index knows are not opened."""
+        indexer, lent = self.indexer, self.inputs.lent
+        ledger = indexer.ledger.without_damaged_segments()
+        known = [rows_of(self.engine, ledger, INDEXED)] if ledger.segments else []
+        if lent:
+            known.append(lent.rows_for(entries))
+        rows = inventory.checked(
+            entries, indexer.base, self.settings, indexer.is_current, known, ledger.journal()
+        )
+        return indexer.place(rows, ledger, lent.ledgers if lent else ())
+
+    def _split(
+        self, rows: Table, counts: Census, overlaid: Table | None, table: Location
+    ) -> splits.SplitRows:
+        settings = self.settings
+        counts.require_few_rejections(settings.ingest.max_rejected_fraction, table)
+        if not counts.images.accepted:
+            raise InputError(f"{self.inputs.archive.location} holds no images that can be read")
+        history = self._history(overlaid)
+        grouped = groups.with_roboflow_groups(rows, settings.ingest)
+        grouped = groups.with_usual_groups(grouped, settings.split)
+        if settings.finds_flaws:
+            return flaws.with_splits(grouped, settings, history)
+        return splits.with_splits(grouped, settings.split, settings.seed, history)
+
+    def _history(self, overlaid: Table | None) -> splits.History:
+        copies = read_table(self.engine, self.copies, _COPIES) if self.copies else None
+        history = splits.History(overlaid=overlaid, copies=copies)
+        if self.earlier is None:
+            return history
+        run = self.earlier.run
+        self.engine.expect(run.stages.ingest.census.images.listed)
+        return replace(
+            history,
+            earlier=read_table(self.engine, self.earlier.inventory, _SPLITS),
+            keeps_splits=_draw_of(run.settings) == _draw_of(self.settings),
+        )
+
+    def _count_unlabelled(self, rows: Table, counts: Census, labelled: int) -> int:
+        lent = self.inputs.lent
+        if lent is None or self.inputs.listing:
+            return counts.images.accepted - labelled
+        taken = rows.where(f"{IS_ACCEPTED} AND {labels.IS_IN_ARCHIVE}").count()
+        return max(0, lent.accepted - taken)
 
 
-def _labelled(
-    archive: Archive, inputs: Inputs, settings: Settings
-) -> tuple[Table, Table | None, Json]:
-    """Return the labelled entries, those that only a table or a guess labels, and facts."""
-    understood, tables, options = inputs.understood, inputs.label_tables, settings.ingest
-    was_kept = False
-    if inputs.listing:
-        known = understood.layout if understood else None
-        entries, layout = labels.of_archive(inputs.listing, known, tables)
-        if contradicts(layout, options, inputs.previous):
-            was_kept = True
-            entries, layout = _as_before(inputs.listing, layout)
-    else:
-        assert inputs.loan
-        layout = inputs.loan.layout
-        entries = labels.named_in_archive(tables, layout, options)
-    facts: Json = {
-        "folders_are_classes": folders_are_classes(layout, options),
-        "layout_was_kept": was_kept,
-    }
-    is_guess = equals("label_source", labels.PREDICTED)
-    overlaid = None
-    if tables:
-        entries, changes = labels.overlaid(entries, tables)
-        facts |= changes
-        overlaid = entries.where(f"is_overlaid OR {is_guess}").with_columns(is_guess=is_guess)
-    elif archive.is_manifest:
-        overlaid = entries.where(is_guess).with_columns(is_guess="true")
-    if understood is None:
-        announce(understood := labels.summary_of(archive, options, layout, entries), settings)
-    return entries, overlaid, facts | {"reading": [*understood.rows()]}
+def review(ingested: Ingested, table: Location) -> None:
+    """Say what the archive held, whether or not the stage was just run."""
+    log.info("images: %s", ingested.census.images)
+    _review_changes(ingested.changes)
+    if reasons := ingested.census.reasons:
+        log.warning("rejected: %s; %s lists them", counted(reasons), table)
+    ingested.census.review()
+    if ingested.unlabelled:
+        log.warning("unlabelled images, left out of training: %s", f"{ingested.unlabelled:,}")
+    _warn_of_copies(ingested.duplicates.two_labels, "under two labels")
+    _warn_of_copies(ingested.duplicates.across_split, "in train and test")
+    for alike in _look_alikes(ingested.split.classes)[:5]:
+        log.warning("these labels are separate classes: %s", ", ".join(map(repr, alike)))
+    if untrained := ingested.split.untrained:
+        log.warning("test classes with no training image count as errors: %s", untrained[:10])
 
 
-def _as_before(listing: Listing, layout: Layout) -> tuple[Table, Layout]:
+def _review_changes(changes: LabelChanges) -> None:
+    if changes.label_changes:
+        log.info("labels: %s", counted(changes.label_changes).replace("_", " "))
+    if changes.missing_example:
+        log.warning("--labels names images that are missing, such as %s", changes.missing_example)
+    if changes.overruled_predictions:
+        log.warning(
+            "predictions in --labels that nobody changed, and that differ from a known label: "
+            "%s. The known labels stay. To confirm one, empty its exported_label cell",
+            f"{changes.overruled_predictions:,}",
+        )
+
+
+def _warn_of_copies(found: CopySets, where: str) -> None:
+    if found.examples:
+        example = " = ".join(found.examples[0])
+        log.warning("duplicates %s: %d, such as %s", where, found.sets, example)
+
+
+def _with_opposite_guess(listing: Listing, layout: Layout) -> tuple[Table, Layout]:
     """Label the entries with the opposite guess about the folders: the previous run's."""
     if layout.is_overruled:
         return labels.of_archive(listing)
     return labels.of_archive(listing, replace(layout, labels=None, is_overruled=True))
 
 
-def _placed(
-    entries: Table, archive: Archive, settings: Settings, folder: IndexFolder, loan: Loan | None
-) -> chunks.Placed:
-    """Check the files and place them in chunks. Files that an index knows are not opened."""
-    stored = folder.ledger()
-    ledger, index = stored.mended(), folder.read(stored)
-    known = [rows_of(entries.engine, ledger, INDEXED)] if ledger.segments else []
-    known += [loan.rows_for(entries)] if loan else []
-    stands = inventory.is_current(settings, index)
-    rows = inventory.checked(entries, archive.base, settings, stands, known, ledger.journal())
-    store = index.store_under(settings) if index else None
-    return chunks.place(rows, folder, ledger, store, loan.ledgers if loan else ())
-
-
-def announce(summary: ArchiveSummary, settings: Settings) -> None:
-    """Log how the archive was read, and refuse one that cannot be trained on."""
-    say(summary.rows())
-    if settings.finds_flaws:  # It needs neither labels nor classes that all splits share.
-        return
-    summary.check()
-    if summary.is_whole and summary.counts and not summary.has_labels:
-        raise InputError(summary.without_labels())
-
-
-def say(rows: Iterable[Sequence[str]]) -> None:
-    for name, text in rows:
-        log.info("%s: %s", name, text)
-
-
-def review(facts: Json, table: Location) -> None:
-    """Say what the archive held, whether or not the stage was just run."""
-    log.info("images: %s", counted(facts["images"]))
-    if changes := facts.get("label_changes"):
-        log.info("labels: %s", counted(changes).replace("_", " "))
-        if example := facts["missing_example"]:
-            log.warning("--labels names images that are missing, such as %s", example)
-        if overruled := facts.get("overruled_predictions"):
-            log.warning(
-                "predictions in --labels that nobody changed, and that differ from a known label: "
-                "%s. The known labels stay. To confirm one, empty its exported_label cell",
-                f"{overruled:,}",
-            )
-    if facts["reasons"]:
-        log.warning("rejected: %s; %s lists them", counted(facts["reasons"]), table)
-    review_images(facts)
-    if facts["unlabelled"]:
-        log.warning("unlabelled images, left out of training: %s", f"{facts['unlabelled']:,}")
-    for kind, where in (("two_labels", "under two labels"), ("across_split", "in train and test")):
-        if (found := facts["duplicates"][kind])["sets"]:
-            example = " = ".join(found["examples"][0])
-            log.warning("duplicates %s: %d, such as %s", where, found["sets"], example)
-    for alike in _look_alikes(facts["classes"])[:5]:
-        log.warning("these labels are separate classes: %s", ", ".join(map(repr, alike)))
-    if untrained := facts["untrained"]:
-        log.warning("test classes with no training image count as errors: %s", untrained[:10])
-
-
-def _exact_copies(inventory: Table) -> Json:
+def _exact_copies(inventory: Table) -> ExactCopies:
     """Count exact copies, and the sets of them that have two labels or lie in both splits."""
-    kinds, accepted = {"two_labels": "label", "across_split": "split"}, inventory.where(IS_ACCEPTED)
-    differs = {kind: f"min({column}) != max({column})" for kind, column in kinds.items()}
-    sets = accepted.group_by("hash", copies="count(*) - 1", **differs)
-    copies, *counts = sets.totals(copies="sum(copies)", **{kind: count_of(kind) for kind in kinds})
-    found: Json = {"copies": copies}
-    for kind, count in zip(kinds, counts, strict=True):
-        shown = accepted.join(sets.where(kind).top(EXAMPLES, "hash"), "hash", how="semi")
-        firsts = shown.select("hash", "image_id").first_of_each(
-            ["hash"], "image_id", count=_COPIES_SHOWN
-        )
-        by_hash = groupby(sorted(firsts.rows() if count else ()), itemgetter(0))
-        examples = sorted([row.image_id for row in rows] for _, rows in by_hash)
-        found[kind] = {"sets": count, "examples": examples}
-    return found
-
-
-def _draws_alike(earlier: Settings, now: Settings) -> bool:
-    first, second = (
-        (each.seed, each.split.plain("repeats", "train_on_new")) for each in (earlier, now)
+    accepted = inventory.where(IS_ACCEPTED)
+    sets = accepted.group_by(
+        "hash",
+        copies="count(*) - 1",
+        two_labels="min(label) != max(label)",
+        across_split="min(split) != max(split)",
     )
-    return first == second
+    counts = sets.totals(
+        copies="sum(copies)",
+        two_labels=count_of("two_labels"),
+        across_split=count_of("across_split"),
+    )
+    return ExactCopies(
+        copies=counts.copies,
+        two_labels=_with_examples(counts.two_labels, sets.where("two_labels"), accepted),
+        across_split=_with_examples(counts.across_split, sets.where("across_split"), accepted),
+    )
+
+
+def _with_examples(count: int, sets: Table, images: Table) -> CopySets:
+    if not count:
+        return CopySets(0, [])
+    shown = images.join(sets.top(EXAMPLES, "hash"), "hash", how="semi").select("hash", "image_id")
+    names = defaultdict(list)
+    for row in shown.first_of_each(["hash"], "image_id", count=_COPIES_SHOWN).rows():
+        names[row.hash].append(row.image_id)
+    return CopySets(count, sorted(map(sorted, names.values())))
+
+
+def _draw_of(settings: Settings) -> object:
+    """The settings that decide which side of the split an image is drawn for."""
+    return settings.seed, settings.split.plain("repeats", "train_on_new")
 
 
 def _look_alikes(classes: Iterable[str]) -> list[list[str]]:

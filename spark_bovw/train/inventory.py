@@ -13,11 +13,15 @@ import pyarrow as pa
 
 from spark_bovw.archive import entries
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.types import Integers, Json
+from spark_bovw.common.types import Integers
 from spark_bovw.engine import Engine, OnBatches, Table, by_chunk, read_table
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.storage.location import Location
+from spark_bovw.train.stage_records import Ingested
+
+FOR_THE_INDEX = "indexed.parquet"
+"""A file beside the inventory, with the rows that `encode` commits to the run's own index."""
 
 SCHEMA = schema_of(
     "image_id",
@@ -36,56 +40,55 @@ SCHEMA = schema_of(
 @dataclass(frozen=True)
 class Inventory:
     table: Location
-    counts: Json
-    """The manifest of `ingest`."""
+    ingested: Ingested
     accepted: Callable[[], Table]
     """Gives the accepted rows, cached."""
 
     @classmethod
-    def open(cls, engine: Engine, table: Location, counts: Json) -> "Inventory":
-        engine.expect(counts["images"]["listed"])
+    def open(cls, engine: Engine, table: Location, ingested: Ingested) -> "Inventory":
+        engine.expect(ingested.census.images.listed)
         rows = engine.lazily(lambda: read_table(engine, table, SCHEMA).where(IS_ACCEPTED).cache())
-        return cls(table, counts, rows)
+        return cls(table, ingested, rows)
 
     def rows_in(self, split: Literal["trains", "tests"], repeat: int = 0) -> Table:
         return self.accepted().where(in_repeat(split, repeat))
 
     def by_chunk(self, function: OnBatches, rows: Table, schema: pa.Schema) -> Table:
         """Apply a quick function of the encodings to some of the rows, chunk by chunk."""
-        return by_chunk(function, rows, self.counts["chunks"], schema, per_core=2)
+        return by_chunk(function, rows, self.ingested.placement.chunks, schema, per_core=2)
 
     @property
     def classes(self) -> list[str]:
         """The names of the classes, or of the tags if the images have tags."""
-        return list(self.counts["classes"])
+        return self.ingested.split.classes
 
     @property
     def has_tags(self) -> bool:
-        return "strata" in self.counts
+        return self.ingested.split.strata is not None
 
     @property
     def strata(self) -> list[str]:
         """The training images' values of `label`. With tags, that is an image's rarest."""
-        return list(self.counts.get("strata", self.classes))
+        return self.ingested.split.strata or self.classes
 
     @property
     def untrained(self) -> list[str]:
         """Classes that a given split has only among its test images."""
-        return list(self.counts["untrained"])
+        return self.ingested.split.untrained
 
     @property
     def repeats(self) -> range:
-        return range(len(self.counts["tests"]))
+        return range(len(self.ingested.split.tests))
 
     def class_sizes(self, repeat: int) -> Integers:
         """Return the number of training images in each class."""
-        return np.array(self.counts["class_sizes"][repeat])
+        return np.array(self.ingested.split.class_sizes[repeat])
 
     def training_count(self, repeat: int = 0) -> int:
-        return int(self.counts["trains"][repeat])
+        return self.ingested.split.trains[repeat]
 
     def test_count(self, repeat: int = 0) -> int:
-        return int(self.counts["tests"][repeat])
+        return self.ingested.split.tests[repeat]
 
 
 def in_repeat(column: str, repeat: int) -> str:

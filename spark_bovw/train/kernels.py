@@ -14,7 +14,7 @@ import pyarrow as pa
 from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import cut
 from spark_bovw.common.arrow import Batches, one_row, schema_of
-from spark_bovw.common.types import Integers, Json
+from spark_bovw.common.types import Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table
 from spark_bovw.index.encodings import EncodingStore
@@ -25,6 +25,7 @@ from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_blocks import FOLDER, BlockWriter
 from spark_bovw.train.kernel_sample import SAMPLE_FILE, KernelSample
 from spark_bovw.train.runs import Earlier
+from spark_bovw.train.stage_records import KernelCounts
 
 SAMPLE_IMAGES = 4096  # of each repeat, for the scalable solver
 _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
@@ -44,7 +45,7 @@ def run(
     settings: Settings,
     earlier: Earlier | None,
     folder: Location,
-) -> Json:
+) -> KernelCounts:
     """Write the blocks. In the result, `pairs` counts the pairs that could not be reused."""
     is_scalable = settings.solver_for(images.training_count()) == "scalable"
     engine, chosen = (
@@ -76,7 +77,8 @@ def run(
         _compute, writer.reusing(earlier.stages("kernels") if earlier else ()), folder
     )
     done = blocks.cache().in_ranges(tasks, "row_stripe", "column_stripe").apply(compute, _DONE)
-    return dict(done.totals(blocks="count(*)", pairs="coalesce(sum(pairs), 0)")._asdict())
+    counts = done.totals(blocks="count(*)", pairs="coalesce(sum(pairs), 0)")
+    return KernelCounts(blocks=counts.blocks, pairs=counts.pairs)
 
 
 def _chosen(images: Inventory, seed: int, *, is_bounded: bool) -> pa.Table:

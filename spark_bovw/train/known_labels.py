@@ -104,7 +104,7 @@ class KnownLabels:
 
     @property
     def _run_had_tables(self) -> bool:
-        return self.run is not None and "label_changes" in self.run.run.manifests["ingest"]
+        return self.run is not None and bool(self.run.run.stages.ingest.changes.label_changes)
 
     def _under_run(self, known: Table, recorded: Table) -> Table:
         """Apply a run's labels. Its archive's count only for images that are no longer listed."""

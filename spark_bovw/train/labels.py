@@ -27,13 +27,13 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, with_columns
-from spark_bovw.common.types import Json
 from spark_bovw.engine import Table, equals, quoted
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED, IS_VIDEO
 from spark_bovw.index.listing import Listing
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.storage.location import Location
+from spark_bovw.train.stage_records import LabelChanges
 
 CHANGES = ("relabelled", "newly_labelled", "added", "unchanged", "missing")
 
@@ -140,7 +140,7 @@ def summary_of(
     )
 
 
-def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Json]:
+def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, LabelChanges]:
     """Apply the label tables to the entries. Return the rows, and counts of what changed.
 
     Later tables win, and tables add the images that the archive lacks. A prediction that nobody
@@ -187,7 +187,7 @@ def overlaid(entries: Table, label_tables: Sequence[Listing]) -> tuple[Table, Js
     return rows, _changes(rows)
 
 
-def _changes(rows: Table) -> Json:
+def _changes(rows: Table) -> LabelChanges:
     found = rows.group_by("change", count="count(*)", example="min(location)").rows()
     counts = Counter({row.change: row.count for row in found})
     examples = {row.change: row.example for row in found}
@@ -197,11 +197,11 @@ def _changes(rows: Table) -> Json:
             f"as {examples['doubtful']}), but {NOT_SHOWN}"
         )
     counts["unchanged"] += counts["overruled"]
-    return {
-        "label_changes": {name: counts[name] for name in CHANGES},
-        "missing_example": examples.get("missing"),
-        "overruled_predictions": counts["overruled"],
-    }
+    return LabelChanges(
+        label_changes={name: counts[name] for name in CHANGES},
+        missing_example=examples.get("missing"),
+        overruled_predictions=counts["overruled"],
+    )
 
 
 def under_tables(

@@ -1,31 +1,50 @@
 """The result files in a run's folder. A rerun repairs them, and leaves intact ones alone."""
 
+from collections.abc import Sequence
+
 from spark_bovw.common import alarms
 from spark_bovw.common.console import log
 from spark_bovw.engine import Stages
+from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import copy_table, remove_table
 from spark_bovw.train import ingest, runs
 from spark_bovw.train.label_history import LabelHistory
 from spark_bovw.train.models import copy_model
 from spark_bovw.train.report.page import write_report
-from spark_bovw.train.runs import Run
+from spark_bovw.train.runs import Earlier, Run
+from spark_bovw.train.stage_records import Ingested, Trained
 
 _EVALUATION = (runs.METRICS, runs.TEST_PREDICTIONS, runs.KERNEL_SAMPLE)
 
 
 def review(stage: str, stages: Stages) -> None:
     """Log what the user should know of a finished stage."""
-    manifest = stages.manifests[stage]
     if stage == "ingest":
-        ingest.review(manifest, stages.root.parent / runs.INVENTORY)
+        ingest.review(stages.manifest(stage, Ingested), stages.root.parent / runs.INVENTORY)
     if stage == "train":
-        alarms.warn_of_shortfalls(manifest.get("shortfalls", ()))
-        alarms.warn_of_strangers(manifest.get("strangers"))
+        trained = stages.manifest(stage, Trained)
+        alarms.warn_of_shortfalls(trained.shortfalls)
+        alarms.warn_of_strangers(trained.strangers)
 
 
-def expose(stage: str, stages: Stages) -> None:
-    """Copy a finished stage's results from its checkpoint to the run's folder."""
-    folder, out = stages.folder(stage), stages.root.parent
+def expose(names: Sequence[str], stages: Stages) -> None:
+    """Put these finished stages' results in the run's folder, in the place of any earlier ones."""
+    out = stages.root.parent
+    earlier = Earlier.in_place(out)  # The next evaluation compares with its model.
+    needed = (earlier.inventory.parent, earlier.model.parent) if earlier else ()
+    if earlier is None or _differ(stages, earlier.run):
+        runs.set_aside(out)
+    for name in names:
+        stages.checkpoints[name].remove_others(needed)
+        _copy_results(name, stages.folder(name), out)
+
+
+def _differ(stages: Stages, run: Run) -> bool:
+    recorded = run.stages.by_name()
+    return any(manifest != recorded[name] for name, manifest in stages.manifests.items())
+
+
+def _copy_results(stage: str, folder: Location, out: Location) -> None:
     if stage == "ingest":
         copy_table(folder / runs.INVENTORY, out / runs.INVENTORY)
     if stage == "train":
@@ -45,9 +64,11 @@ def finish(run: Run, stages: Stages, history: LabelHistory) -> None:
     """Write the report and `run.json`, remove what only earlier runs needed, and log warnings."""
     record = run.out / runs.RUN
     history.save()
-    if not (record.stat() and record.read_json() == run.plain() and (run.out / runs.REPORT).stat()):
+    if not (
+        record.stat() and record.read_json() == run.to_json() and (run.out / runs.REPORT).stat()
+    ):
         write_report(run)
-        record.write_json(run.plain())
+        record.write_json(run.to_json())
         (run.out / runs.SET_ASIDE).delete()
         history.remove_outdated()
         for checkpoint in stages.checkpoints.values():
@@ -57,7 +78,7 @@ def finish(run: Run, stages: Stages, history: LabelHistory) -> None:
         return
     _warn_of_near_copies(run)
     tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
-    alarms.warn_of_unshared_classes(run.manifests["ingest"]["classes"], tested)
+    alarms.warn_of_unshared_classes(run.stages.ingest.split.classes, tested)
     if run.settings.classifier.class_weight == "none":
         alarms.warn_of_small_classes(run.metrics)
 

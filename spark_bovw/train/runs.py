@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,11 +18,13 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Checkpoint
 from spark_bovw.engine.checkpoints import with_retries
 from spark_bovw.errors import DamagedFileError, InputError, StorageError
+from spark_bovw.formats.runs import upgraded_run
 from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot, hashes_array
 from spark_bovw.learning.metrics import accuracies
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.train.label_history import LabelTable
 from spark_bovw.train.models import load_codebooks
+from spark_bovw.train.stage_records import RunStages
 
 RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"
 INVENTORY, TEST_PREDICTIONS = "inventory.parquet", "test_predictions.parquet"
@@ -32,14 +33,14 @@ SUSPECTS, SUSPECT_COLUMNS = "suspect_labels.csv", ("path", "label", "suggested")
 SET_ASIDE = "stages/earlier.json"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
     out: Location
     images: str
     base: Location
     """The folder that the inventory's paths are relative to."""
     settings: Settings
-    manifests: dict[str, Json]
+    stages: RunStages
     label_tables: Sequence[LabelTable] = ()
     groups: Location | None = None
     """The table of `duplicates` that `--groups` named."""
@@ -48,20 +49,23 @@ class Run:
     def read(cls, out: Location, name: str = RUN) -> "Run":
         if not (out / name).stat():
             raise InputError(f"{out} holds no finished run; spark-bovw run or evaluate leaves one")
-        values = read_versioned(out / name)
-        settings = Settings.model_validate(values["settings"])
-        base = Location.parse(values["base"])
-        if "labels" not in values:
-            values |= _inputs_among_options(values["stages"]["ingest"].get("options", []))
+        values = upgraded_run(read_versioned(out / name))
 
         def place(path: str | None) -> Location | None:
             return out / path if path else None
 
-        tables = [
-            LabelTable(place(each["source"]), place(each["copy"])) for each in values["labels"]
-        ]
-        groups = place(values["groups"])
-        return cls(out, values["images"], base, settings, values["stages"], tables, groups)
+        tables = values["labels"]
+        return cls(
+            out=out,
+            images=values["images"],
+            base=Location.parse(values["base"]),
+            settings=Settings.model_validate(values["settings"]),
+            stages=RunStages.from_json(values["stages"]),
+            label_tables=[
+                LabelTable(place(each["source"]), place(each["copy"])) for each in tables
+            ],
+            groups=place(values["groups"]),
+        )
 
     @classmethod
     def last_in(cls, out: Location) -> "Run | None":
@@ -71,7 +75,7 @@ class Run:
                 return cls.read(out, name)
         return None
 
-    def plain(self) -> Json:
+    def to_json(self) -> Json:
         def path(place: Location | None) -> str | None:
             """Relative to the run's folder, so that a whole project can move."""
             return paths_from(self.out)(str(place)) if place else None
@@ -83,7 +87,7 @@ class Run:
             "settings": self.settings.plain(),
             "labels": [{"source": path(t.source), "copy": path(t.copy)} for t in self.label_tables],
             "groups": path(self.groups),
-            "stages": self.manifests,
+            "stages": self.stages.to_json(),
         }
 
     @property
@@ -94,12 +98,7 @@ class Run:
     @property
     def folders_are_classes(self) -> bool | None:
         """Whether it took the archive's folders for classes; None if that was never in doubt."""
-        ingested = self.manifests["ingest"]
-        if "folders_are_classes" in ingested:
-            answer: bool | None = ingested["folders_are_classes"]
-            return answer
-        # An earlier release did not say. With no label table, it had only the archive's labels.
-        return None if ingested.get("label_changes") else True
+        return self.stages.ingest.folders_are_classes
 
     @cached_property
     def metrics(self) -> Json:
@@ -113,14 +112,8 @@ class Run:
         )
 
     def stage_folder(self, stage: str) -> Location:
-        return Checkpoint(self.out / "stages", stage, self.manifests[stage]["fingerprint"]).location
-
-
-def _inputs_among_options(options: Sequence[str]) -> Json:
-    """Earlier releases stored `--labels` and `--groups` only as words of a command line."""
-    pairs = list(pairwise(options))
-    labels = [{"source": value, "copy": None} for flag, value in pairs if flag == "--labels"]
-    return {"labels": labels, "groups": dict(pairs).get("--groups")}
+        fingerprint = self.stages.by_name()[stage].fingerprint
+        return Checkpoint(self.out / "stages", stage, fingerprint).location
 
 
 @dataclass(frozen=True)
@@ -147,7 +140,7 @@ class Earlier:
 
     def stages(self, *names: str) -> list[Location]:
         """Return the folders of the named stages that still exist."""
-        folders = (self.run.stage_folder(name) for name in names if name in self.run.manifests)
+        folders = (self.run.stage_folder(name) for name in names)
         return [folder for folder in folders if folder.stat()]
 
 
@@ -166,7 +159,8 @@ def open_index(location: Location) -> Snapshot:
     if index := IndexFolder(location).read():
         return index
     folder = IndexFolder(location / IN_RUN)
-    index, run = folder.read(), Earlier.elsewhere(location)
+    index = folder.read()
+    run = Earlier.elsewhere(location)
     if index:
         # A later run may have described the images with other settings, and then stopped.
         if run and all(index.encodes(run.run.settings, name) for name in index.settings.channels):
@@ -176,16 +170,21 @@ def open_index(location: Location) -> Snapshot:
         raise InputError(f"{location} holds no index; spark-bovw index or run writes one")
     codebooks = load_codebooks(run.model)
     seen = dict.fromkeys(codebooks.dictionaries, hashes_array([]))
-    return Snapshot(folder, folder.ledger(), run.run.settings, codebooks, seen)
+    return Snapshot(
+        folder=folder,
+        ledger=folder.ledger(),
+        settings=run.run.settings,
+        codebooks=codebooks,
+        seen=seen,
+    )
 
 
 def open_finished(location: Location) -> Snapshot:
     """Open `--index` for a query. A run gives the whole archive's index, if it refers to one."""
     index = open_index(location)
     index.settings.refuse_flaws("--index")
-    if (whole := index.ledger.facts.get("stands_for")) and not (
-        index.folder.root / whole / "_index"
-    ).stat():
+    whole = index.state.stands_for
+    if whole and not IndexFolder(index.folder.root / whole).internals.stat():
         raise InputError(f"{location} needs the index at {whole}; give its new place as --index")
     index = whole_index(index)
     if not index.is_described:
@@ -199,8 +198,9 @@ def open_finished(location: Location) -> Snapshot:
 
 def whole_index(index: Snapshot) -> Snapshot:
     """Return the whole archive's index if `index` covers only a run's labelled images."""
-    whole = index.ledger.facts.get("stands_for")
-    return (whole and IndexFolder(index.folder.root / whole).read()) or index
+    if index.state.stands_for is None:
+        return index
+    return IndexFolder(index.folder.root / index.state.stands_for).read() or index
 
 
 def asking(location: Location, question: Callable[[Snapshot], Result]) -> Result:

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from spark_bovw.archive.entries import MARK, is_tagged
 from spark_bovw.common.console import log
-from spark_bovw.common.types import Json
 from spark_bovw.engine import Row, Table, count_of, equals, literal
 from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
@@ -13,6 +13,7 @@ from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.splitting import SplitOptions
 from spark_bovw.train.drawing import draw_splits, with_units
 from spark_bovw.train.inventory import SCHEMA, in_repeat
+from spark_bovw.train.stage_records import SplitCounts
 from spark_bovw.train.tags import with_strata
 
 _SPLITS = ("train", "test", "validation")
@@ -31,55 +32,68 @@ class History:
     """The `hash` and `group` of near copies."""
 
 
+class SplitRows(NamedTuple):
+    rows: Table
+    """With `unit`, `trains`, `tests`, and the first repeat's `split`."""
+    counts: SplitCounts
+    labelled: int
+
+
 def with_splits(
     rows: Table, options: SplitOptions, seed: int, history: History, fewest_classes: int = 2
-) -> tuple[Table, Json]:
-    """The cached rows with `unit`, `trains`, `tests` and the first `split`; and their counts."""
+) -> SplitRows:
+    """Split the labelled images among the cached rows."""
     usable = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
-    images = _with_history(
-        usable.select("image_id", "location", "hash", "label", "split", "group"), history, options
-    ).cache()
+    usable = usable.select("image_id", "location", "hash", "label", "split", "group")
+    images = _with_history(usable, history, options).cache()
     classes = _counted(images)
-    if has_tags := bool(classes) and is_tagged(classes[0].label):
+    has_tags = bool(classes) and is_tagged(classes[0].label)
+    if has_tags:
         images = with_strata(images).cache()
         classes = _counted(images)
     else:
         images = images.with_columns(labels=rows.engine.null(SCHEMA.field("labels").type))
     _check_count(images, classes, fewest_classes)
-    labelled, is_linked = sum(each.size for each in classes), any(each.grouped for each in classes)
-    images = with_units(images, labelled, history.copies, linked=is_linked)
-    repeats, is_drawn = 1, False
-    if options.trains_on_everything:
+    labelled = sum(each.size for each in classes)
+    has_groups = any(each.grouped for each in classes)
+    images = with_units(images, labelled, history.copies, linked=has_groups)
+
+    is_drawn = not (options.trains_on_everything or _is_given(classes))
+    if is_drawn:
+        if not has_tags:
+            _check_sizes(classes, options)
+        splits = draw_splits(images, options, seed)
+    elif options.trains_on_everything:
         splits = images.with_columns(trains="1", tests="0")
-    elif _is_given(classes):
+    else:
         splits = _given(images, classes, options)
         if history.copies is not None:
             _warn_of_straddling(splits)
-    else:
-        if not has_tags:
-            _check_sizes(classes, options)
-        splits, repeats, is_drawn = draw_splits(images, options, seed), options.repeats, True
-    bits = {name: f"CAST({name} AS bigint)" for name in ("trains", "tests")}
-    splits = splits.select("image_id", "label", "labels", "unit", "pinned", **bits).checkpoint()
-    counts = _counts(splits, repeats, is_drawn and not has_tags)
-    counts |= {"labelled": labelled, "is_drawn": is_drawn}
-    if len(counts["classes"]) < fewest_classes:
+    splits = splits.select(
+        *("image_id", "label", "labels", "unit", "pinned"),
+        trains="CAST(trains AS bigint)",
+        tests="CAST(tests AS bigint)",
+    ).checkpoint()
+
+    counts = _count_splits(splits, options, is_drawn=is_drawn, has_tags=has_tags)
+    if len(counts.strata or counts.classes) < fewest_classes:
         raise InputError(
             "the archive's train split holds too few classes. To train on good images alone, use "
             f"--config flaws{_pooling(splits)}"
         )
-    if has_tags:
-        tags = _counts(splits.with_columns(label="explode(labels)"), repeats, False)
-        counts |= {"strata": counts["classes"]}
-        counts |= {key: tags[key] for key in ("classes", "untrained", "class_sizes")}
-    splits = splits.select("image_id", "labels", "unit", *bits, stratum="label")
-    rows = rows.join(splits, "image_id", how="left").with_columns(
+    return SplitRows(_joined(rows, splits), counts, labelled)
+
+
+def _joined(rows: Table, splits: Table) -> Table:
+    """Give all the rows their splits. An image with tags gets its rarest one as `label`."""
+    splits = splits.select("image_id", "labels", "unit", "trains", "tests", stratum="label")
+    return rows.join(splits, "image_id", how="left").with_columns(
         label=f"coalesce(stratum, btrim(label, {literal(MARK)}))",
         split=f"CASE WHEN {in_repeat('trains', 0)} THEN 'train' "
         f"WHEN {in_repeat('tests', 0)} THEN 'test' END",
-        **{name: f"coalesce({name}, 0)" for name in bits},
+        trains="coalesce(trains, 0)",
+        tests="coalesce(tests, 0)",
     )
-    return rows, counts
 
 
 def held_out_split(splits: set[str | None]) -> str:
@@ -92,10 +106,13 @@ def _with_history(images: Table, history: History, options: SplitOptions) -> Tab
 
     An unchecked prediction is never a new test image, since a model would be scored on a guess.
     """
-    is_overlaid, is_guess, was = "false", "false", "CAST(NULL AS string)"
+    is_overlaid = "false"
+    is_guess = "false"
+    was = "CAST(NULL AS string)"
     if history.overlaid is not None:
         marked = history.overlaid.select("image_id", guessed="is_guess")
-        is_overlaid, is_guess = "guessed IS NOT NULL", "coalesce(guessed, false)"
+        is_overlaid = "guessed IS NOT NULL"
+        is_guess = "coalesce(guessed, false)"
         images = images.join(marked, "image_id", how="left")
     is_new = is_overlaid
     if history.earlier is not None:
@@ -164,16 +181,14 @@ def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
         )
     totals = {split: sum(getattr(each, split) for each in classes) for split in _SPLITS}
     split = held_out_split({name for name, count in totals.items() if count})
-    trains, tests = (
-        "coalesce(split, 'train') = 'train'",
-        equals("split", split) + " AND NOT is_guess",
-    )
+    trains = "coalesce(split, 'train') = 'train'"
+    tests = equals("split", split) + " AND NOT is_guess"
     if any(each.grouped for each in classes):
         grouped = images.where("`group` IS NOT NULL").group_by(
             "group", in_both=f"max({trains}) AND max({tests})"
         )
-        for row in grouped.where("in_both").top(1, "`group`").rows():
-            raise InputError(f"the group {row.group!r} is in both train and {split}")
+        if in_both := grouped.where("in_both").top(1, "`group`").rows():
+            raise InputError(f"the group {in_both[0].group!r} is in both train and {split}")
     log.info("ingest: using the archive's own split, of train and %s", split)
     if options.plain("train_on_new") != SplitOptions().plain("train_on_new"):
         log.warning("the archive gives its own split, so the split settings do not apply")
@@ -204,34 +219,64 @@ def _check_sizes(classes: list[Row], options: SplitOptions) -> None:
 def _pooling(splits: Table) -> str:
     """Advice for an inspection set, whose defects are all among the test images."""
     ((path, label),) = splits.select("image_id", "label").top(1, "image_id").rows()
-    if label not in (folders := re.split("[/!]", path)[:-1]):
+    folders = re.split("[/!]", path)[:-1]
+    if label not in folders:
         return ""
     pattern = "*/" * folders.index(label) + "{label}"
     return f". To pool its splits and draw a new one, add --set 'ingest.layout={pattern}'"
 
 
-def _counts(splits: Table, repeats: int, is_drawn: bool) -> Json:
-    per_repeat = {
-        f"{column}_{r}": count_of(in_repeat(column, r))
-        for column in ("trains", "tests")
-        for r in range(repeats)
-    }
-    rows = splits.group_by("label", **per_repeat, pinned="count(pinned)").rows()
-    found = sorted(
-        (row.label, row[1 : 1 + repeats], row[1 + repeats : -1], row.pinned) for row in rows
+class _ClassCounts(NamedTuple):
+    label: str
+    trains: list[int]
+    tests: list[int]
+    """For each repeat, the number of images."""
+    pinned: int
+
+
+def _count_splits(
+    splits: Table, options: SplitOptions, *, is_drawn: bool, has_tags: bool
+) -> SplitCounts:
+    repeats = range(options.repeats if is_drawn else 1)
+    strata = _count_classes(splits, repeats)
+    if is_drawn and not has_tags:
+        _require_both_sides(strata)
+    trained_strata = [each for each in strata if each.trains[0]]
+    classes = strata
+    if has_tags:
+        classes = _count_classes(splits.with_columns(label="explode(labels)"), repeats)
+    trained = [each for each in classes if each.trains[0]]
+    return SplitCounts(
+        classes=[each.label for each in trained],
+        strata=[each.label for each in trained_strata] if has_tags else None,
+        untrained=[each.label for each in classes if each.tests[0] and not each.trains[0]],
+        class_sizes=[[each.trains[repeat] for each in trained] for repeat in repeats],
+        trains=[sum(each.trains[repeat] for each in trained_strata) for repeat in repeats],
+        tests=[sum(each.tests[repeat] for each in strata) for repeat in repeats],
+        is_drawn=is_drawn,
     )
-    for label, trains, tests, pinned in found if is_drawn else ():
-        if not all(trains) or not (all(tests) or pinned):
+
+
+def _count_classes(splits: Table, repeats: range) -> list[_ClassCounts]:
+    trains = {f"trains_{repeat}": count_of(in_repeat("trains", repeat)) for repeat in repeats}
+    tests = {f"tests_{repeat}": count_of(in_repeat("tests", repeat)) for repeat in repeats}
+    rows = splits.group_by("label", **trains, **tests, pinned="count(pinned)").rows()
+    return sorted(
+        _ClassCounts(
+            row.label,
+            [getattr(row, name) for name in trains],
+            [getattr(row, name) for name in tests],
+            row.pinned,
+        )
+        for row in rows
+    )
+
+
+def _require_both_sides(classes: list[_ClassCounts]) -> None:
+    for each in classes:
+        if not all(each.trains) or not (all(each.tests) or each.pinned):
             raise InputError(
-                f"the class {label!r} is too small for the split: its images are "
-                "duplicates or in the same groups, which must stay in one split. To draw it "
-                "without groups, set ingest.group_field=''"
+                f"the class {each.label!r} is too small for the split: its images are duplicates "
+                "or in the same groups, which must stay in one split. To draw it without groups, "
+                "set ingest.group_field=''"
             )
-    trained = [row for row in found if row[1][0]]
-    return {
-        "classes": [row[0] for row in trained],
-        "untrained": [row[0] for row in found if row[2][0] and not row[1][0]],
-        "class_sizes": [[row[1][r] for row in trained] for r in range(repeats)],
-        "trains": [sum(row[1][r] for row in trained) for r in range(repeats)],
-        "tests": [sum(row[2][r] for row in found) for r in range(repeats)],
-    }

@@ -19,7 +19,7 @@ def with_strangers(predictor: Predictor, training: Training, index: Snapshot) ->
     images, _, _, settings = training
     store = index.store_for(predictor.codebooks, predictor.channels)
     is_told = predictor.is_tagger or OTHER in predictor.classes
-    if is_told or not (store and predictor.novelty) or images.counts["unlabelled"] < FEWEST_IMAGES:
+    if is_told or not (store and predictor.novelty) or images.ingested.unlabelled < FEWEST_IMAGES:
         return predictor
     labelled = images.accepted().where("label IS NOT NULL")
     drawn = shares(segments_of(index), SAMPLE_IMAGES, settings.seed)

@@ -10,6 +10,7 @@ from spark_bovw.index import sampling
 from spark_bovw.learning.splitting import SplitOptions, assign_folds, stratified_sample
 from spark_bovw.train.ingest import _exact_copies
 from spark_bovw.train.splits import History, with_splits
+from spark_bovw.train.stage_records import CopySets
 
 
 def images(engine, labels, hashes=None, groups=None, splits=None):
@@ -31,7 +32,7 @@ def images(engine, labels, hashes=None, groups=None, splits=None):
 def split(engine):
     def draw(labels, seed=0, hashes=None, groups=None, splits=None, history=None, **options):
         rows = images(engine, labels, hashes, groups, splits)
-        rows, counts = with_splits(rows, SplitOptions(**options), seed, history or History())
+        rows, counts, _ = with_splits(rows, SplitOptions(**options), seed, history or History())
         draw.frame = rows.cache()
         draw.counts = counts
         return sorted(draw.frame.rows(), key=lambda row: int(row.image_id[:-4]))
@@ -46,8 +47,8 @@ def splits_of(rows):
 def test_splits_are_stratified_seeded_and_differ_between_repeats(split):
     labels = "a" * 50 + "b" * 10
     rows = split(labels, repeats=3)
-    assert split.counts["class_sizes"] == [[40, 8]] * 3
-    assert split.counts["tests"] == [12] * 3
+    assert split.counts.class_sizes == [[40, 8]] * 3
+    assert split.counts.tests == [12] * 3
     assert {(row.trains | row.tests, row.trains & row.tests) for row in rows} == {(7, 0)}
     assert len({tuple(row.tests >> repeat & 1 for row in rows) for repeat in range(3)}) == 3
     assert splits_of(split(labels)) == splits_of(rows) != splits_of(split(labels, seed=1))
@@ -55,7 +56,7 @@ def test_splits_are_stratified_seeded_and_differ_between_repeats(split):
 
 def test_copies_leave_the_number_of_training_images_exact(split):
     rows = split("ab" * 60, hashes=[n % 80 for n in range(120)], train_per_class=7, repeats=30)
-    assert split.counts["class_sizes"] == [[7, 7]] * 30
+    assert split.counts.class_sizes == [[7, 7]] * 30
     assert [row.trains for row in rows[:40]] == [row.trains for row in rows[80:]]
 
 
@@ -69,7 +70,7 @@ def test_duplicates_and_groups_never_straddle(split, seed):
         found["hash", row.hash].add(row.trains)
         found["group", row.group or row.image_id].add(row.trains)
     assert {len(each) for each in found.values()} == {1}
-    assert split.counts["tests"] == [40] * 20
+    assert split.counts.tests == [40] * 20
 
 
 @pytest.mark.every_engine
@@ -100,7 +101,7 @@ def test_a_class_made_of_earlier_test_images_gets_some_to_train_on(split):
         label if side == "train" else "c" for label, side in zip("ab" * 10, before, strict=True)
     ]
     split(labels, history=History(split.frame, keeps_splits=True))
-    assert split.counts["class_sizes"] == [[8, 8, 3]]
+    assert split.counts.class_sizes == [[8, 8, 3]]
 
 
 def test_folds_keep_units_together_and_every_class_present():
@@ -117,11 +118,11 @@ def test_a_given_split_is_honoured_and_its_duplicates_are_reported(split):
         *given[:4],
         None,
     ]
-    assert split.counts["tests"] == [2]
+    assert split.counts.tests == [2]
     found = _exact_copies(split.frame)
-    assert found["across_split"] == {"sets": 1, "examples": [["0.png", "2.png"]]}
-    assert found["copies"] == 2
-    assert found["two_labels"]["sets"] == 0
+    assert found.across_split == CopySets(1, [["0.png", "2.png"]])
+    assert found.copies == 2
+    assert found.two_labels.sets == 0
 
 
 def test_validation_stands_in_for_a_missing_test_split(split):

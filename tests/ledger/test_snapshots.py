@@ -1,6 +1,7 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 import pytest
@@ -13,12 +14,17 @@ from spark_bovw.ledger.changes import to_merge
 from spark_bovw.storage.location import Location
 
 
+@dataclass(frozen=True)
+class Jobs:
+    names: tuple[str, ...] = ()
+
+
 def test_a_draft_on_an_outdated_snapshot_is_refused(tmp_path):
-    base = Ledger.open(Location.parse(tmp_path))
-    base.noting({"by": "first"})
+    base = Ledger.open(Location.parse(tmp_path), Jobs)
+    base.commit_state(Jobs(("first",)))
     with pytest.raises(OvertakenError):
-        base.noting({"by": "second"})
-    assert Ledger.open(base.folder).facts == {"by": "first"}
+        base.commit_state(Jobs(("second",)))
+    assert Ledger.open(base.folder, Jobs).state.names == ("first",)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -36,8 +42,8 @@ def test_of_jobs_at_once_none_that_succeeded_is_lost(seed, tmp_path, monkeypatch
         write(place, data)
 
     def add(number):
-        ledger = Ledger.open(folder)
-        ledger.replaced_by(Ledger(folder, ledger.snapshot, facts=ledger.facts | {str(number): 1}))
+        ledger = Ledger.open(folder, Jobs)
+        ledger.commit(replace(ledger, state=Jobs((*ledger.state.names, str(number)))))
 
     def job(number):
         own.chance = random.Random(100 * seed + number)
@@ -50,7 +56,7 @@ def test_of_jobs_at_once_none_that_succeeded_is_lost(seed, tmp_path, monkeypatch
     with patch.object(Location, "write", slowly), ThreadPoolExecutor(4) as pool:
         succeeded = set(pool.map(job, range(8))) - {None}
     assert succeeded
-    assert Ledger.open(folder).facts.keys() >= succeeded
+    assert set(Ledger.open(folder, Jobs).state.names) >= succeeded
 
 
 @pytest.mark.parametrize("seed", range(5))

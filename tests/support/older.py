@@ -10,7 +10,7 @@ def without_newer_columns(index):
     folder = IndexFolder(Location.parse(index))
     engine = choose_engine()
     ledger = folder.ledger()
-    engine.run(lambda: ledger.replaced_by(edited(engine, ledger, _dropped)), folder / ".")
+    engine.run(lambda: ledger.commit(edited(engine, ledger, _dropped)), folder / ".")
     return index
 
 

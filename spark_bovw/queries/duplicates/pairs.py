@@ -6,7 +6,7 @@ again only if one has left, and even then no pair is compared twice.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
@@ -33,6 +33,15 @@ REMEMBERED = schema_of(_BRIEF, _LISTS, "hash", "location")
 """`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class PairsState:
+    """What the remembered pairs were sought and compared with."""
+
+    search: str | None = None
+    levels: list[str] | None = None
+    rules: int | None = None
+
+
 def related(
     indexes: Sequence[Snapshot], files: Sequence[Table], folder: Location, seed: int
 ) -> tuple[Table, Json]:
@@ -40,11 +49,11 @@ def related(
 
     With two indexes, `left` is from the first. `files` has the accepted rows of each index.
     """
-    engine, stored = files[0].engine, Ledger.open(folder)
-    ledger, is_across = stored.mended(), len(indexes) > 1
+    engine, stored = files[0].engine, Ledger.open(folder, PairsState)
+    ledger, is_across = stored.without_damaged_segments(), len(indexes) > 1
     known = rows_of(engine, ledger, _BRIEF).drop("segment").cache() if ledger.segments else None
     levels = [each.settings.image.levels.text for each in indexes]
-    is_alike = ledger.facts.get("levels") == levels and ledger.facts.get("rules") == RULES
+    is_alike = ledger.state.levels == levels and ledger.state.rules == RULES
     pictures = [_pictures(rows, known if is_alike else None) for rows in files]
     if is_across:
         pictures[0] = pictures[0].join(files[1], "hash", how="anti")
@@ -60,18 +69,18 @@ def related(
     due, stale = pictures[0], None
     key = digest(search.id, shares_files and indexes[0].ledger.id)
     if known:
-        is_same = is_alike and ledger.facts.get("search") == key
+        is_same = is_alike and ledger.state.search == key
         due, stale = (
             _due(pictures[0], known, ledger, is_across=is_across) if is_same else (due, None)
         )
         stale = stale or rows_of(engine, ledger, REMEMBERED).cache()
     sources = [(rows, index.settings) for rows, index in zip(pictures, indexes, strict=True)]
-    facts = {"search": key, "levels": levels, "rules": RULES}
+    state = PairsState(search=key, levels=levels, rules=RULES)
     earlier = stale if is_alike else None
     judged, counts = _judged(search.near(due), earlier, sources)
     fresh = _as_rows(due, judged, by_palette=by_palette).cache()
     draft = rewritten(ledger, stale, fresh, REMEMBERED)
-    ledger = stored.replaced_by(replace(draft, facts=facts))
+    ledger = stored.commit(replace(draft, state=state))
     found = _in_order(_pairs(rows_of(engine, ledger, _LISTS), "related"), is_across=is_across)
     found = found.select(*PAIRS.names).distinct().cache()
     return found, counts | {"near_pairs": found.count()}

@@ -10,7 +10,7 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import unquoted
-from spark_bovw.ledger import Ledger
+from spark_bovw.ledger import Ledger, NoState
 from spark_bovw.predict.table import LEDGER
 from spark_bovw.queries.review import doubts, picks
 from spark_bovw.queries.review.answered import Answered
@@ -69,7 +69,7 @@ class Review:
             classes, run = predictor.classes, run_of_model(model, predictor.model_id, near)
         else:
             run = run_in(table.parent) or run_that_trained(doubts.model_id_in(table), near)
-        images = Ledger.open(table.parent / LEDGER).images or (run and run.images)
+        images = Ledger.open(table.parent / LEDGER, NoState).images or (run and run.images)
         archive = Location.parse(images) if images else self.file.parent
         answered = self._answered(archive, settings)
         rows, predicted = doubts.undecided(table, decisions, self.count, settings.ingest, answered)

@@ -37,7 +37,7 @@ def write_report(run: Run) -> None:
         run.images,
         run.metrics,
         pictures.confident_mistakes(run, predictor),
-        stages=run.manifests,
+        stages=run.stages.by_name(),
         **channels,
         settings=as_toml(run.settings),
         suspects=_count_suspects(run.out / SUSPECTS),
