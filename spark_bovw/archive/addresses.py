@@ -16,7 +16,8 @@ from spark_bovw.storage.location import Location
 
 ADDRESS = schema_of("image_id", "location", "version", "source", "tag", siblings=int)
 """`siblings` is the number of entries that have the same `source`."""
-CONTAINER, FOLDER = 0, -1  # Values of `siblings` that mark a container or folder not yet listed.
+CONTAINER = 0  # The value of `siblings` that marks a container which is not yet listed.
+FOLDER = -1  # The same for a folder.
 FOUND = schema_of(entries.SCHEMA, ADDRESS, should_be_image=bool)
 
 

@@ -37,7 +37,8 @@ def shot_of(entry: Entry) -> Shot | None:
     folder, name = split(composed(entry.member or entry.file))
     stem, ending = splitext(name.lower())
     is_raw = is_named_like_raw(name)
-    if entry.status != OK or entry.declared or not (is_raw or ending in _DEVELOPED):
+    is_from_camera = is_raw or ending in _DEVELOPED
+    if entry.status != OK or entry.declared or not is_from_camera:
         return None
     parent, innermost = split(folder)
     if innermost.lower() in _FORMAT_FOLDERS:

@@ -156,7 +156,8 @@ def _load(folder: Location) -> DeltaTable:
 
 def _log_files(folder: Location) -> list[str]:
     """List the last checkpoint that is known to be whole, and all that follows it."""
-    log, first = folder / LOG, 0
+    log = folder / LOG
+    first = 0
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         first = int((log / "_last_checkpoint").read_json()["version"])
     names = [child.name for child in log.scan() if re.match(r"\d{20}\.", child.name)]
@@ -176,32 +177,49 @@ def _read(table: "deltalake.DeltaTable", folder: Location, copy: Location) -> De
     features = {name.removesuffix("-preview") for name in table.protocol().reader_features or ()}
     if unknown := features - _KNOWN_FEATURES:
         raise InputError(f"the Delta table {folder} needs {', '.join(sorted(unknown))}; {_EXPORT}")
+    files = _live_files(table, folder, copy, has_vectors="deletionVectors" in features)
+    return DeltaTable(
+        folder=folder,
+        version=table.version(),
+        stored_names=_stored_names(table, folder),
+        schema=pa.schema(table.schema().to_arrow()),
+        files=files,
+    )
+
+
+def _live_files(
+    table: "deltalake.DeltaTable", folder: Location, copy: Location, *, has_vectors: bool
+) -> dict[str, LiveFile]:
     actions = pa.table(table.get_add_actions())
-    paths = [unquote(path) for path in actions["path"].to_pylist()] if len(actions) else []
+    if not len(actions):
+        return {}
+    paths = [unquote(path) for path in actions["path"].to_pylist()]
     _check_paths(paths, folder)
     partitions = {
         name: pc.struct_field(actions["partition"], [name]).cast(pa.string()).to_pylist()
-        for name in (table.metadata().partition_columns if paths else ())
+        for name in table.metadata().partition_columns
     }
     deleted = {}
-    if paths and "deletionVectors" in features:
+    if has_vectors:
         _copy_vectors(actions["deletion_vector"].drop_null().to_pylist(), folder, copy)
         deleted = _deleted_rows(table, copy)
-    files = {
-        path: LiveFile(
-            partition={name: values[n] for name, values in partitions.items()},
-            deleted=deleted.pop(path, np.empty(0, np.int64)),
-        )
-        for n, path in enumerate(paths)
-    }
-    if deleted:
+    if deleted.keys() - set(paths):
         raise InputError(f"the Delta table {folder} deletes rows of no known file; {_EXPORT}")
+    return {
+        path: LiveFile(
+            partition={name: values[number] for name, values in partitions.items()},
+            deleted=deleted.get(path, np.empty(0, np.int64)),
+        )
+        for number, path in enumerate(paths)
+    }
+
+
+def _stored_names(table: "deltalake.DeltaTable", folder: Location) -> dict[str, str]:
     fields = json.loads(table.schema().to_json())["fields"]
-    is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
-    if is_mapped:
-        _check_nested(fields, folder)
-    stored = {each["name"]: _stored_name(each) if is_mapped else each["name"] for each in fields}
-    return DeltaTable(folder, table.version(), pa.schema(table.schema().to_arrow()), stored, files)
+    if table.metadata().configuration.get("delta.columnMapping.mode", "none") == "none":
+        return {field["name"]: field["name"] for field in fields}
+    _check_nested(fields, folder)
+    return {field["name"]: _stored_name(field) for field in fields}
 
 
 def _check_paths(paths: list[str], folder: Location) -> None:
@@ -221,7 +239,7 @@ def _stored_name(field: Json) -> str:
 def _check_nested(fields: list[Json], folder: Location) -> None:
     for field in fields:
         inner = field["type"].get("fields", []) if isinstance(field["type"], dict) else []
-        if any("bytes" == each["name"] != _stored_name(each) for each in inner):
+        if any(each["name"] == "bytes" and _stored_name(each) != "bytes" for each in inner):
             raise InputError(
                 f"the Delta table {folder} maps the fields of its image column {field['name']}; "
                 f"store the bytes in a column of their own, or {_EXPORT}"
@@ -243,6 +261,6 @@ def _deleted_rows(table: "deltalake.DeltaTable", copy: Location) -> dict[str, In
     deleted = {}
     for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
         for uri, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
-            path = unquote(uri).partition(f"{copy.path}/")[2]
+            _, _, path = unquote(uri).partition(f"{copy.path}/")
             deleted[path] = pc.indices_nonzero(pc.invert(kept.values)).to_numpy().astype(np.int64)
     return deleted

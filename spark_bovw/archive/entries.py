@@ -16,7 +16,9 @@ from spark_bovw.errors import UnreadableImageError
 from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
 
-OK, REJECTED, IGNORED = "ok", "rejected", "ignored"
+OK = "ok"
+REJECTED = "rejected"
+IGNORED = "ignored"
 DAMAGED = "damaged_container"
 UNLISTED = "unlisted"  # the reason that marks a container which was only partly listed
 MASK = "mask"  # the reason for ignoring a segmentation mask
@@ -26,7 +28,8 @@ LEFT_OUT = (MASK, VIDEO, RAW_TWIN)  # Pictures are ignored for these reasons, so
 MORE_FRAMES = "more_frames"  # the `detail` of an accepted image with other frames or pages
 FLAT = "flat"  # the `detail` of an accepted image that has a single grey level
 # The `detail` of a table's row whose label is, or may be, a prediction that nobody corrected.
-UNTOUCHED, MAYBE_UNTOUCHED = "untouched", "maybe_untouched"
+UNTOUCHED = "untouched"
+MAYBE_UNTOUCHED = "maybe_untouched"
 
 CHUNK_IMAGES = 256
 BYTES_PER_IMAGE = 1 << 19  # Decoding this much costs about as much as encoding an image.
@@ -86,9 +89,11 @@ class Container(Protocol):
 
 
 def to_table(entries: Iterable[Entry]) -> pa.Table:
-    entries, batches = iter(entries), []
+    entries = iter(entries)
+    batches = []
     while rows := list(islice(entries, 8192)):
-        batches.append(pa.record_batch(list(map(list, zip(*rows, strict=True))), schema=SCHEMA))
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        batches.append(pa.record_batch(columns, schema=SCHEMA))
     return pa.Table.from_batches(batches, SCHEMA)
 
 
@@ -107,7 +112,9 @@ def chunk_starts(table: pa.Table) -> Integers:
     sizes = np.clip(table["size"].to_numpy() / BYTES_PER_IMAGE, 0, CHUNK_IMAGES - 1)
     work = np.where(has_status(table, OK), 1 + sizes, 1 / 16)
     share = work.sum() / max(1, np.ceil(work.sum() / CHUNK_IMAGES))
-    return np.unique((np.cumsum(work) - work) // share, return_index=True)[1]
+    chunk_numbers = (np.cumsum(work) - work) // share
+    _, starts = np.unique(chunk_numbers, return_index=True)
+    return starts
 
 
 def cut(table: pa.Table, starts: Integers) -> list[pa.Table]:

@@ -83,39 +83,57 @@ def inspect(
         layout = layout_of(archive, sample_paths(entries), options, is_overlaid=bool(label_tables))
         entries = _with_twins_judged(archive, entries, options)
     beside = [archive.beside(layout.tables)] if layout.tables else []
-    samples = [sample(table, options) for table in (*beside, *label_tables)]
-    is_whole &= all(has_all for _, has_all in samples)
-    rows = [Layout().labelled(row, options.for_tables) for some, _ in samples for row in some]
+    rows: list[Entry] = []
+    for table in (*beside, *label_tables):
+        sampled, has_all = sample(table, options)
+        rows += [Layout().labelled(row, options.for_tables) for row in sampled]
+        is_whole = is_whole and has_all
     if rows and layout.may_be_overruled(options):
-        named = [layout.labelled(e, options).label for e in entries if is_likely_image(e)]
-        names = {name for name in named if name}
-        meets = any(
-            layout.labelled(row._replace(label=None), options).label in names for row in rows
-        )
-        layout = layout.under_tables(names, {row.label for row in rows if row.label and meets})
-    found = {entry.image_id: layout.labelled(entry, options) for entry in entries}
-    for row in rows:
-        own = found.get(row.image_id)
-        if row.label is not None and not (own and own.label and row.detail == UNTOUCHED):
-            split = row.split or (own or layout.labelled(row, options)).split
-            found[row.image_id] = row._replace(split=split)
-    videos = [entry for entry in found.values() if _is_video(entry)]
-    found |= {entry.image_id: entry.ignored(VIDEO) for entry in videos}
-    usable = [entry for entry in found.values() if entry.status == OK]
-    images = list(filter(is_likely_image, usable)) or [e for e in usable if e.label is not None]
-    others = Counter(entry.reason or _UNNAMED for entry in {*found.values()} - {*images})
-    folders = {layout.unlabelled_folder(e, options) for e in images if e.label is None}
-    counts = Counter((entry.split, entry.label) for entry in images)
+        layout = _under_tables(layout, entries, rows, options)
+    found = _labelled(layout, entries, rows, options)
+    videos = [entry for entry in found if _is_video(entry)]
+    found = [entry.ignored(VIDEO) if _is_video(entry) else entry for entry in found]
+    usable = [entry for entry in found if entry.status == OK]
+    images = [entry for entry in usable if is_likely_image(entry)]
+    if not images:
+        images = [entry for entry in usable if entry.label is not None]
+    folders = {layout.unlabelled_folder(entry, options) for entry in images if entry.label is None}
     return ArchiveSummary(
-        archive,
-        layout,
-        options,
-        counts,
-        is_whole,
-        left_out=others,
+        archive=archive,
+        layout=layout,
+        options=options,
+        counts=Counter((entry.split, entry.label) for entry in images),
+        is_whole=is_whole,
+        left_out=Counter(entry.reason or _UNNAMED for entry in set(found) - set(images)),
         unlabelled_folders=sorted(filter(None, folders)),
         labels_of_videos={entry.label for entry in videos if entry.label},
     )
+
+
+def _under_tables(
+    layout: Layout, entries: Sequence[Entry], rows: Sequence[Entry], options: IngestOptions
+) -> Layout:
+    """Return the layout as it is once the label tables' `rows` have had their say on folders."""
+    labels = [layout.labelled(entry, options).label for entry in entries if is_likely_image(entry)]
+    folders = {label for label in labels if label}
+    unlabelled_rows = (row._replace(label=None) for row in rows)
+    if not any(layout.labelled(row, options).label in folders for row in unlabelled_rows):
+        return layout
+    return layout.under_tables(folders, {row.label for row in rows if row.label})
+
+
+def _labelled(
+    layout: Layout, entries: Sequence[Entry], rows: Sequence[Entry], options: IngestOptions
+) -> list[Entry]:
+    """Label the entries by the layout, and lay the label tables' `rows` over them."""
+    found = {entry.image_id: layout.labelled(entry, options) for entry in entries}
+    for row in rows:
+        own = found.get(row.image_id)
+        is_outranked = own is not None and bool(own.label) and row.detail == UNTOUCHED
+        if row.label is not None and not is_outranked:
+            split = row.split or (own or layout.labelled(row, options)).split
+            found[row.image_id] = row._replace(split=split)
+    return list(found.values())
 
 
 def _is_video(entry: Entry) -> bool:
@@ -128,8 +146,13 @@ def _with_twins_judged(
     """Mark PNG files as ignored, if a sample shows them to be masks of JPEGs of the same name."""
     twins = beside_photos(entries)
     with Reader(archive.base, options) as reader:
-        is_so = are_mostly_masks(reader, sorted(twins, key=lambda entry: entry.file))
-    return [e.ignored(MASK) if is_so and e in twins else e for e in entries]
+        if not are_mostly_masks(reader, sorted(twins, key=lambda entry: entry.file)):
+            return entries
+    return [entry.ignored(MASK) if entry in twins else entry for entry in entries]
+
+
+def _split_order(split: str | None) -> tuple[int, str]:
+    return _ORDER.index(split) if split in _ORDER else len(_ORDER), split or ""
 
 
 @dataclass(frozen=True)
@@ -155,15 +178,9 @@ class ArchiveSummary:
         if not self.is_whole:
             yield "sampled", f"the archive is large; these are {sum(self.counts.values()):,} of it"
         splits = {split for split, _ in self.counts}
-        for split in sorted(splits, key=lambda s: (_ORDER.index(s) if s in _ORDER else 3, s or "")):
-            classes, unlabelled = self._classes(split), self.counts.get((split, None), 0)
-            listed = [f"{printable(label)} {count:,}" for label, count in sorted(classes.items())]
-            kinds = f"in {len(classes):,} class" + "es" * (len(classes) != 1)
-            kinds = f"with {len(classes):,} tags" if self._has_tags else kinds
-            images = sum(n for (s, label), n in self.counts.items() if s == split) - unlabelled
-            parts = [f"{images:,} {kinds}: {', '.join(listed)}"]
-            parts = parts * bool(classes) + [f"{unlabelled:,} unlabelled"] * bool(unlabelled)
-            yield split or ("no split" if len(splits) > 1 else "images"), "; ".join(parts)
+        unnamed_split = "no split" if len(splits) > 1 else "images"
+        for split in sorted(splits, key=_split_order):
+            yield split or unnamed_split, self._describe_split(split)
         if self.unlabelled_folders and self.layout.labels in ("folder", "container"):
             names = ", ".join(map(printable, self.unlabelled_folders))
             yield "no class", f"{names}; if that is a class, set 'ingest.unlabelled_folders=[]'"
@@ -184,12 +201,14 @@ class ArchiveSummary:
         """Raise or warn if the labels would give a wrong model. A sample is not checked."""
         if not self.is_whole or not self.has_labels:
             return
-        tables, splits = self.layout.other_tables, {split for split, _ in self.counts}
+        tables = self.layout.other_tables
+        splits = {split for split, _ in self.counts}
         if "validation" in splits and not self._classes("validation") and not self.options.layout:
-            for table in (table for table in tables if "validation" in splits_in(table)):
+            likely = [table for table in tables if "validation" in splits_in(table)]
+            if likely:
                 raise InputError(
-                    f"the validation images have no labels, but {table} may hold them; give it as "
-                    "--labels, or name the training images alone with ingest.layout, such as "
+                    f"the validation images have no labels, but {likely[0]} may hold them; give it "
+                    "as --labels, or name the training images alone with ingest.layout, such as "
                     "'train/{label}'"
                 )
         if tables and any(label is None for _, label in self.counts):
@@ -204,10 +223,11 @@ class ArchiveSummary:
 
     def without_labels(self) -> str:
         """Return the message for an archive with no labels, which lists ways to give some."""
-        archive, ways = self.archive, ["put them in a folder for each class"]
-        if archive.is_manifest:
-            others = archive.tables[0].columns(self.options).others
-            ways = [f"set ingest.label_field to one of {', '.join(others)}"] * bool(others)
+        ways = []
+        if not self.archive.is_manifest:
+            ways.append("put them in a folder for each class")
+        elif others := self.archive.tables[0].columns(self.options).others:
+            ways.append(f"set ingest.label_field to one of {', '.join(others)}")
         if self.layout.split_level == 0:
             ways.append("set 'ingest.layout={label}' if those splits are really classes")
         ways.append("take labels from names like cat.12.jpg with 'ingest.label_pattern={label}.#'")
@@ -219,8 +239,24 @@ class ArchiveSummary:
     def _has_tags(self) -> bool:
         return any(is_tagged(label) for _, label in self.counts)
 
+    def _describe_split(self, split: str | None) -> str:
+        total = sum(count for (own, _), count in self.counts.items() if own == split)
+        unlabelled = self.counts.get((split, None), 0)
+        parts = []
+        if classes := self._classes(split):
+            if self._has_tags:
+                kinds = f"with {len(classes):,} tags"
+            else:
+                kinds = "in 1 class" if len(classes) == 1 else f"in {len(classes):,} classes"
+            listed = [f"{printable(label)} {count:,}" for label, count in sorted(classes.items())]
+            parts.append(f"{total - unlabelled:,} {kinds}: {', '.join(listed)}")
+        if unlabelled:
+            parts.append(f"{unlabelled:,} unlabelled")
+        return "; ".join(parts)
+
     def _classes(self, split: str | None) -> Counter[str]:
         found: Counter[str] = Counter()
         for (own, label), count in self.counts.items():
-            found.update(dict.fromkeys(tags_of(label) if label and own == split else (), count))
+            if label and own == split:
+                found.update(dict.fromkeys(tags_of(label), count))
         return found

@@ -28,7 +28,9 @@ def current(folder: Location, children: Iterable[Stat], *, is_whole: bool) -> It
     `is_whole` says that the children are all of the folder's. A folder of other files costs
     no further request.
     """
-    rest, others, is_empty = iter(children), set[str](), True
+    rest = iter(children)
+    others: set[str] = set()
+    is_empty = True
     for child in rest:
         is_empty = False
         if not _may_be_of_table(child):
@@ -72,7 +74,9 @@ def _live(
             yield _tagged(table, folder, child)
         elif not _OF_DELTA.fullmatch(child.name):
             yield child
-    for name in sorted(unseen) if is_whole else ():  # They are lost, or were only just written.
+    if not is_whole:
+        return
+    for name in sorted(unseen):  # They are lost, or were only just written.
         is_folder = table.file_at(folder / name) is None
         yield _tagged(table, folder, (folder / name).stat() or Stat(name, is_folder, 0, None))
 

@@ -52,7 +52,7 @@ class Archive:
         if _is_table(images, is_folder=found.is_folder):
             is_apart = images.name.endswith(EXPORTS) and images.parent.name == "annotations"
             base = images.parent.parent if is_apart else images.parent  # as COCO lays them out
-            return cls(images, base, None, (Manifest(images),), "manifest")
+            return cls(images, base, tables=(Manifest(images),), role="manifest")
         if found.is_folder:
             return cls(images, images, Walk(images, out and out.resolved(), outputs))
         return cls(images, images.parent)
@@ -72,15 +72,14 @@ class Archive:
 
     def label_table(self, table: Location) -> "Archive":
         """The images that a table labels, in this archive or outside it."""
-        if (found := table.stat()) is None or (
-            not _is_table(table, is_folder=found.is_folder)
-            and found.is_folder
-            and not delta_table(table)
-        ):
-            if found:
-                refuse_other_tables(table)
+        found = table.stat()
+        if found is None:
             raise InputError(f"--labels {table} is not a file")
-        return Archive(table, self.base, None, (Manifest(table),), "labels", self)
+        is_table = _is_table(table, is_folder=found.is_folder)
+        if found.is_folder and not is_table and not delta_table(table):
+            refuse_other_tables(table)
+            raise InputError(f"--labels {table} is not a file")
+        return Archive(table, self.base, tables=(Manifest(table),), role="labels", labelled=self)
 
     def beside(self, tables: Sequence[Entry]) -> "Archive":
         """The images that some of this archive's own files label."""
@@ -96,7 +95,8 @@ class Archive:
         """Every file, by path; or None where they are too many for one process to hold."""
         limit = limit or PORTION
         if self.is_manifest:
-            if len(rows := list(islice(self.rows(options), limit))) == limit:
+            rows = list(islice(self.rows(options), limit))
+            if len(rows) == limit:
                 return None
             rows.sort(key=lambda row: row.file)
             return list(named_files(self.location, self.base, rows))
@@ -108,16 +108,17 @@ class Archive:
         return sorted(files) if len(files) == len(portion) < limit else None
 
     def _rows(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
-        starts = [self.base if self.role == "manifest" else table.file.parent]
+        if self.role == "manifest":  # Its labels override no others, and its paths stand as typed.
+            rows = (row._replace(detail=None) for row in table.rows(options))
+            return located(table, rows, [self.base], partial(self._images, table, options), None)
+        starts = [table.file.parent]
         if self.role == "labels":
-            options, starts = _for_labels(table, options), [*starts, self.base]
-        elif self.role == "beside" and not gives_labels(table, options):
+            options = _for_labels(table, options)
+            starts.append(self.base)
+        elif not gives_labels(table, options):
             return self._groups_in(table, options)
-        rows = (r for r in table.rows(options) if r.label is not None or self.role == "manifest")
-        if self.role == "manifest":  # A manifest's labels override no others.
-            rows = (row._replace(detail=None) for row in rows)
-        base = None if self.role == "manifest" else self.base  # Its paths stand as they are typed.
-        return located(table, rows, starts, lambda: self._images(table, options), base)
+        rows = (row for row in table.rows(options) if row.label is not None)
+        return located(table, rows, starts, partial(self._images, table, options), self.base)
 
     def _groups_in(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
         """Yield the groups that a table with no labels gives. It may describe a larger archive."""

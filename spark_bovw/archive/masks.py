@@ -45,11 +45,8 @@ def is_mask(
     """Whether the image in `data` is a mask. `read` returns the bytes of another entry."""
     if hint(entry):
         return looks_like_mask(picture(data, options))
-    if (
-        not (twins := _twins(entry))
-        or not _is_sparse(data)
-        or not is_white_on_black(picture(data, options))
-    ):
+    twins = _twins(entry)
+    if not twins or not _is_sparse(data) or not is_white_on_black(picture(data, options)):
         return False
     for twin in twins:
         with suppress(UnreadableImageError):
@@ -63,7 +60,9 @@ def picture(data: bytes, options: IngestOptions) -> Image.Image:
 
 def _is_sparse(png: bytes) -> bool:
     """Whether the PNG takes under a bit a pixel, as masks do. That avoids decoding photos."""
-    return 8 * len(png) < int.from_bytes(png[16:20]) * int.from_bytes(png[20:24])
+    width = int.from_bytes(png[16:20])
+    height = int.from_bytes(png[20:24])
+    return 8 * len(png) < width * height
 
 
 def _twins(entry: Entry) -> list[Entry]:

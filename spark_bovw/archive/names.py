@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 IMAGE_ENDING = (
     r"\.(?i:jpe?g|jpe|jfif|png|tiff?|webp|bmp|gif|avif|hei[cf]|jp2|j2k|jxl|jls|p[bgpn]m|tga|psd"
@@ -34,6 +35,12 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _JOINED = re.compile(f"({'|'.join(_SPLITS)})({'|'.join(_FILLERS)})?")
 
 
+class SplitName(NamedTuple):
+    split: str | None
+    other_words: tuple[str, ...]
+    """The name's other words, less those that say nothing, such as `images`."""
+
+
 def is_named_like_image(path: str) -> bool:
     return _HOLDS_PICTURES.search(path) is not None
 
@@ -57,26 +64,29 @@ def split_named(word: str) -> str | None:
 
 
 @lru_cache(4096)
-def split_in(name: str) -> tuple[str | None, tuple[str, ...]]:
-    """The split that a longer name such as `seg_train` holds, and its other words that matter."""
-    words = [word.lower() for word in _WORDS.findall(name)]
-    splits = [_SPLITS[match[1]] for word in words if (match := _JOINED.fullmatch(word))]
-    rest = tuple(word for word in words if not _JOINED.fullmatch(word) and word not in _FILLERS)
-    return next(iter(splits), None), rest
+def split_in(name: str) -> SplitName:
+    """Find the split that a longer name such as `seg_train` holds."""
+    splits = []
+    others = []
+    for word in map(str.lower, _WORDS.findall(name)):
+        if match := _JOINED.fullmatch(word):
+            splits.append(_SPLITS[match[1]])
+        elif word not in _FILLERS:
+            others.append(word)
+    return SplitName(splits[0] if splits else None, tuple(others))
 
 
 @lru_cache(4096)
 def is_unlabelled(folder: str) -> bool:
     """Whether its name says that nobody has labelled its images. `unknown` is often a class."""
-    return bool(_UNLABELLED.fullmatch("".join(split_in(folder)[1])))
+    return bool(_UNLABELLED.fullmatch("".join(split_in(folder).other_words)))
 
 
 def is_filler(name: str, parent: str) -> bool:
     """Whether a folder that stands alone in its parent says nothing of its images' class."""
-    split = split_in(name)[0]
-    return name.lower() in (*_FILLERS, *_UNKNOWN, parent.lower()) or (
-        split is not None and split == split_in(parent)[0]
-    )
+    split = split_in(name).split
+    repeats_split = split is not None and split == split_in(parent).split
+    return repeats_split or name.lower() in (*_FILLERS, *_UNKNOWN, parent.lower())
 
 
 def composed(text: str) -> str:

@@ -41,4 +41,6 @@ def are_below(locations: pa.ChunkedArray, places: Sequence[str]) -> pa.ChunkedAr
 
 
 def _starts(places: Sequence[str]) -> tuple[str, ...]:
-    return *(f"{p}/" for p in places), *(f"{p}!" for p in places if container_kind(p))
+    folders = [f"{place}/" for place in places]
+    containers = [f"{place}!" for place in places if container_kind(place)]
+    return (*folders, *containers)

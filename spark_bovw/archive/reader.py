@@ -1,17 +1,17 @@
 """Turning files into entries, and entries into bytes."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import chain
-from typing import Self, TypeVar
+from typing import Generic, NamedTuple, Self
 
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import MASK, OK, VIDEO, Container, Entry, SourceFile
 from spark_bovw.archive.masks import is_mask
 from spark_bovw.archive.names import composed, is_named_like_video
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.common.types import Result
 from spark_bovw.errors import (
     ArchivedError,
     InputError,
@@ -24,16 +24,22 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import is_debris
 from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_content
 
-Result = TypeVar("Result")
-
 _READ_BLINDLY = 1 << 24  # A larger file may be a video or a bomb, so its signature is read first.
-_AHEAD_FILES, _AHEAD_BYTES = 4 * THREADS, 1 << 26
+_AHEAD_FILES = 4 * THREADS
+_AHEAD_BYTES = 1 << 26
 _MISSING = UnreadableImageError(
     "missing", "not found: absent, a broken link, a name not in UTF-8, or a key with // or ./"
 )
 _REFUSALS: dict[type, str] = {ArchivedError: "archived", UnreachableError: "unreachable"}
 ACCESS_FAILURES = ("forbidden", *_REFUSALS.values())
 """The reasons for rejection that say nothing of the file itself, and may pass."""
+
+
+class Attempt(NamedTuple, Generic[Result]):
+    verdict: Entry
+    """The entry, with its status."""
+    result: Result | None
+    """What the work gave, if the entry is a usable image."""
 
 
 def is_container(file: SourceFile) -> bool:
@@ -45,8 +51,9 @@ class Reader:
     """Reads an archive, and keeps the last container open for its next entry."""
 
     def __init__(self, base: Location, options: IngestOptions) -> None:
-        self._base, self._options = base, options
-        self._opened: tuple[str, Container] | None = None
+        self._base = base
+        self._options = options
+        self._opened: dict[str, Container] = {}  # by its file; there is at most one
         self._cleanup = ExitStack()
         self._fetched: dict[Entry, Future[bytes]] = {}
 
@@ -57,57 +64,49 @@ class Reader:
         self.close()
 
     def close(self) -> None:
-        self._opened = None
+        self._opened = {}
         self._cleanup.close()
 
     def entries(self, file: SourceFile, enough: int | None = None) -> Iterator[Entry]:
         """What the file holds. Only a container is opened."""
+        found: Iterable[Entry]
         if not file.exists:
-            found = iter([Entry(file.path).rejected(_MISSING)])
+            found = [Entry(file.path).rejected(_MISSING)]
+        elif is_container(file):
+            found = self._members(file, enough)
         else:
-            found = (
-                self._members(file, enough)
-                if is_container(file)
-                else iter([Entry(file.path, size=file.size)])
-            )
-        if file.wanted is None:
-            for entry in found:
-                debris = is_debris(entry.file) or is_debris(entry.member or "")
-                yield entry.ignored("debris") if debris else entry
+            found = [Entry(file.path, size=file.size)]
+        if file.wanted is not None:
+            yield from _named_by(file.wanted, found)
             return
-        members = {entry.member: entry for entry in found}
-        if (whole := members.get("")) and whole.reason in ACCESS_FAILURES:
-            refusal = UnreadableImageError(whole.reason, whole.detail or "")
-            yield from (row.rejected(refusal) for row in file.wanted)
-            return
-        alike = {_loosely(name): entry for name, entry in members.items() if name}
-        taken: dict[str | None, Entry] = {}
-        for row in file.wanted:
-            if not (named := members.get(row.member) or alike.get(_loosely(row.member))):
-                yield row.rejected(_MISSING)
-                continue
-            entry = named._replace(label=row.label, split=row.split, group=row.group, declared=True)
-            entry = entry._replace(detail=entry.detail or row.detail)
-            if taken.setdefault(entry.member, entry) != entry:
-                raise InputError(f"two rows disagree about {entry.image_id}")
-        yield from sorted(taken.values(), key=lambda entry: entry.offset)
+        for entry in found:
+            debris = is_debris(entry.file) or is_debris(entry.member or "")
+            yield entry.ignored("debris") if debris else entry
 
     def ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """Yield the entries, to be `read` in order, while prefetching loose files from a store."""
-        waiting, size = deque[tuple[Entry, Future[bytes] | None]](), 0
+        waiting: deque[tuple[Entry, Future[bytes] | None]] = deque()
+        size = 0
         with ThreadPoolExecutor(THREADS) as pool:
-            for entry in chain(entries, [None]):
-                if entry:
-                    is_loose = entry.status == OK and entry.member is None
-                    is_slow = is_loose and (self._base / entry.file).scheme
-                    waiting.append((entry, pool.submit(self._read, entry) if is_slow else None))
-                    size += entry.size
+            for entry in entries:
+                is_loose = entry.status == OK and entry.member is None
+                is_slow = is_loose and (self._base / entry.file).scheme
+                waiting.append((entry, pool.submit(self._read, entry) if is_slow else None))
+                size += entry.size
                 # Requests go out in bursts. Single ones would keep interrupting the work on images.
-                left = 0 if not entry else THREADS if len(waiting) > _AHEAD_FILES else len(waiting)
-                while waiting and (len(waiting) > left or size > _AHEAD_BYTES):
-                    first, fetched = waiting.popleft()
-                    self._fetched, size = {first: fetched} if fetched else {}, size - first.size
+                kept = THREADS if len(waiting) > _AHEAD_FILES else len(waiting)
+                while len(waiting) > kept or size > _AHEAD_BYTES:
+                    first = self._take_first(waiting)
+                    size -= first.size
                     yield first
+            while waiting:
+                yield self._take_first(waiting)
+
+    def _take_first(self, waiting: deque[tuple[Entry, Future[bytes] | None]]) -> Entry:
+        """Remove the first entry, and keep its request for the next `read`."""
+        entry, fetched = waiting.popleft()
+        self._fetched = {entry: fetched} if fetched else {}
+        return entry
 
     def read(self, entry: Entry) -> bytes:
         """The bytes of an image in a supported format, within the limit on size."""
@@ -118,9 +117,8 @@ class Reader:
         limit = self._options.max_bytes
         if entry.size == 0 and entry.member is None:  # A pipe has no size, and would never end.
             raise unknown_content(b"")
-        data = self.raw(
-            entry, SIGNATURE_BYTES if entry.size > min(limit, _READ_BLINDLY) else limit + 1
-        )
+        is_large = entry.size > min(limit, _READ_BLINDLY)
+        data = self.raw(entry, SIGNATURE_BYTES if is_large else limit + 1)
         is_image = image_format(data) is not None
         if is_image or entry.should_be_image:
             self._options.check_bytes(max(entry.size, len(data)))
@@ -128,31 +126,30 @@ class Reader:
             raise unknown_content(data)
         return self.raw(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
 
-    def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> tuple[Entry, Result | None]:
-        """Return the entry with its status, and the result of `work` if it is a usable image."""
+    def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> Attempt[Result]:
+        """Apply `work` to the entry's image, or find out why it has none."""
         if entry.status != OK:
-            return entry, None
+            return Attempt(entry, None)
         try:
-            return entry, work(self.read(entry))
+            return Attempt(entry, work(self.read(entry)))
         except UnreadableImageError as error:
             if isinstance(error, NotAnImageError) and not entry.should_be_image:
-                is_video = is_named_like_video(entry.image_id)
-                return entry.ignored(VIDEO if is_video else "not_an_image"), None
-            return entry.rejected(error), None
+                reason = VIDEO if is_named_like_video(entry.image_id) else "not_an_image"
+                return Attempt(entry.ignored(reason), None)
+            return Attempt(entry.rejected(error), None)
 
-    def screened(
-        self, entry: Entry, work: Callable[[bytes], Result]
-    ) -> tuple[Entry, Result | None]:
+    def screened(self, entry: Entry, work: Callable[[bytes], Result]) -> Attempt[Result]:
         """Like `attempt`, but also ignores masks. Use it for entries not yet checked."""
 
         def unless_mask(data: bytes) -> Result | None:
-            is_left_out = self._options.masks != "keep" and is_mask(
-                entry, data, self._options, self._read
-            )
-            return None if is_left_out else work(data)
+            if self._options.masks != "keep" and is_mask(entry, data, self._options, self._read):
+                return None
+            return work(data)
 
         verdict, found = self.attempt(entry, unless_mask)
-        return verdict.ignored(MASK) if verdict.status == OK and found is None else verdict, found
+        if verdict.status == OK and found is None:
+            verdict = verdict.ignored(MASK)
+        return Attempt(verdict, found)
 
     def _members(self, file: SourceFile, enough: int | None) -> Iterator[Entry]:
         seen: Counter[str | None] = Counter()
@@ -179,13 +176,40 @@ class Reader:
             return self._container(entry.file).read(entry, at_most)
 
     def _container(self, file: str) -> Container:
-        if self._opened is None or self._opened[0] != file:
+        if file not in self._opened:
             self.close()
-            kind, location = container_kind(file), self._base / file
+            kind = container_kind(file)
+            location = self._base / file
             assert kind is not None
             stream = self._cleanup.enter_context(location.open())
-            self._opened = file, kind(stream, location, self._options)
-        return self._opened[1]
+            self._opened[file] = kind(stream, location, self._options)
+        return self._opened[file]
+
+
+def _named_by(rows: Sequence[Entry], found: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield those of a file's entries that a manifest's rows name, each with its row's label."""
+    members = {entry.member: entry for entry in found}
+    if (whole := members.get("")) and whole.reason in ACCESS_FAILURES:
+        refusal = UnreadableImageError(whole.reason, whole.detail or "")
+        yield from (row.rejected(refusal) for row in rows)
+        return
+    alike = {_loosely(name): entry for name, entry in members.items() if name}
+    taken: dict[str | None, Entry] = {}
+    for row in rows:
+        named = members.get(row.member) or alike.get(_loosely(row.member))
+        if named is None:
+            yield row.rejected(_MISSING)
+            continue
+        entry = named._replace(
+            label=row.label,
+            split=row.split,
+            group=row.group,
+            declared=True,
+            detail=named.detail or row.detail,
+        )
+        if taken.setdefault(entry.member, entry) != entry:
+            raise InputError(f"two rows disagree about {entry.image_id}")
+    yield from sorted(taken.values(), key=lambda entry: entry.offset)
 
 
 def _loosely(member: str | None) -> str:

@@ -12,8 +12,12 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader, is_container
 from spark_bovw.common.sequences import evenly
 
-FILES, MEMBERS = 50_000, 20_000  # Past these, it is a sample.
-_SAMPLE, _FOLDERS, _CONTAINERS = 4000, 1000, 256
+# Past either of these counts, only a sample is listed.
+FILES = 50_000
+MEMBERS = 20_000
+_SAMPLE = 4000
+_FOLDERS = 1000
+_CONTAINERS = 256
 
 
 def sample(archive: Archive, options: IngestOptions) -> tuple[list[Entry], bool]:
@@ -28,34 +32,40 @@ def sample(archive: Archive, options: IngestOptions) -> tuple[list[Entry], bool]
         if archive.is_manifest:
             return [*loose, *(row for file in containers for row in file.wanted or ())], is_whole
         entries = sidecars.Sidecars(options.label_field, reader.raw).applied(loose)
-        for file in (opened := evenly(containers, _CONTAINERS)):
-            share = max(1, MEMBERS * file.size // max(1, sum(each.size for each in opened)))
+        opened = evenly(containers, _CONTAINERS)
+        total_size = max(1, sum(file.size for file in opened))
+        for file in opened:
+            share = max(1, MEMBERS * file.size // total_size)
             limit = max(share, MEMBERS // len(opened))
             members = list(islice(reader.entries(file, limit), limit + 1))
-            is_whole &= len(members) <= limit and members[-1].reason != UNLISTED
+            if len(members) > limit or members[-1].reason == UNLISTED:
+                is_whole = False
             entries += members
     return entries, is_whole and len(opened) == len(containers)
 
 
 def _some_rows(archive: Archive, options: IngestOptions) -> list[SourceFile]:
-    rows = sorted(evenly(list(islice(archive.rows(options), FILES)), _SAMPLE), key=lambda r: r.file)
+    first = list(islice(archive.rows(options), FILES))
+    rows = sorted(evenly(first, _SAMPLE), key=lambda row: row.file)
     return list(named_files(archive.location, archive.base, rows))
 
 
 def _some_files(archive: Archive) -> list[SourceFile]:
     """Sample the first few files of many folders at each level, plus label files and tables."""
     assert archive.walk
-    level, files = [""], dict[str, SourceFile]()
+    level = [""]
+    files: dict[str, SourceFile] = {}
     while level:
-        folders, level = evenly(sorted(level), _FOLDERS), []
+        folders = evenly(sorted(level), _FOLDERS)
+        level = []
         for folder in folders:
             for child in islice(archive.walk.children(folder), max(16, _SAMPLE // len(folders))):
+                path = join(folder, child.name)
                 if child.is_folder:
-                    level.append(join(folder, child.name))
+                    level.append(path)
                 else:
-                    path = join(folder, child.name)
                     files[path] = SourceFile.of(path, child)
-    endings = {ending for path in files if (ending := splitext(path)[1]) in sidecars.ENDINGS}
+    endings = {splitext(path)[1] for path in files} & set(sidecars.ENDINGS)
     wanted = {splitext(path)[0] + ending for path in files for ending in endings}
     wanted |= {join(folder, name) for folder in {"", *map(dirname, files)} for name in TABLE_NAMES}
     for path in wanted - files.keys():

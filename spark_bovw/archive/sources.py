@@ -24,7 +24,8 @@ def as_list(images: Iterable[ImageSource]) -> list[ImageSource]:
     if is_one_array or isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image):
         raise InputError("expected a list of images; put a single image in a list")
     if len(getattr(images, "shape", ())) == 2:  # A table would give its columns' names.
-        if len(columns := np.asarray(images).T) != 1:
+        columns = np.asarray(images).T
+        if len(columns) != 1:
             raise InputError(f"expected one column of images, and there are {len(columns)}")
         return list(columns[0])
     return list(images)
@@ -48,16 +49,15 @@ def as_file(image: bytes | Image.Image, levels: Levels) -> bytes:
     """Bytes that decode, under these levels, to the same picture."""
     if isinstance(image, bytes):
         return image
+    file = io.BytesIO()
     if image.mode.startswith(("I", "F")) or levels.bands:  # Decoding will apply the levels.
-        plain = {"P": "RGB", "1": "L"}.get(image.mode, image.mode)
-        turn, pixels = upright_turn(image), image.convert(plain)
-        Image.fromarray(np.asarray(pixels if turn is None else pixels.transpose(turn))).save(
-            file := io.BytesIO(), "TIFF"
-        )
+        turn = upright_turn(image)
+        pixels = image.convert({"P": "RGB", "1": "L"}.get(image.mode, image.mode))
+        if turn is not None:
+            pixels = pixels.transpose(turn)
+        Image.fromarray(np.asarray(pixels)).save(file, "TIFF")
     else:
-        standard_form(image, colour=True).save(
-            file := io.BytesIO(), "PNG", compress_level=0, exif=b""
-        )
+        standard_form(image, colour=True).save(file, "PNG", compress_level=0, exif=b"")
     return file.getvalue()
 
 

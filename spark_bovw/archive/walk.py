@@ -29,13 +29,16 @@ class Walk:
 
     def portion(self, folders: Iterable[str], size: int) -> Iterator[SourceFile | str]:
         """Files below the folders, until `size` are found; and then the folders that are left."""
-        waiting, count = list(folders), 0
+        waiting = list(folders)
+        count = 0
         with ThreadPoolExecutor(THREADS) as pool:
             while waiting and count < size:
-                some, waiting[-THREADS:] = waiting[-THREADS:], []
+                some = waiting[-THREADS:]
+                del waiting[-THREADS:]
                 for folder, children in zip(some, pool.map(self.children, some), strict=True):
                     for child in children:
-                        path, count = f"{folder}/{child.name}" if folder else child.name, count + 1
+                        count += 1
+                        path = f"{folder}/{child.name}" if folder else child.name
                         if child.is_folder:
                             waiting.append(path)
                         else:

@@ -22,7 +22,8 @@ def schema_of(*parts: str | pa.Schema, **typed: object) -> pa.Schema:
     A type is Python's, such as `int` or `list[str]`, or Arrow's. A repeated column counts once.
     """
     schemas = [pa.schema({each: pa.string()}) if isinstance(each, str) else each for each in parts]
-    return pa.unify_schemas([*schemas, pa.schema({n: _TYPES.get(t, t) for n, t in typed.items()})])
+    schemas.append(pa.schema({name: _TYPES.get(kind, kind) for name, kind in typed.items()}))
+    return pa.unify_schemas(schemas)
 
 
 def one_row(schema: pa.Schema, *values: object) -> pa.Table:
@@ -83,7 +84,8 @@ def as_lists(rows: Array) -> pa.Array:
 
 def mask_of(lists: pa.ChunkedArray, names: Sequence[str]) -> Mask:
     """(rows, names): which of the names each list holds."""
-    cells, mask = lists.combine_chunks(), np.zeros((len(lists), len(names) + 1), bool)
+    cells = lists.combine_chunks()
+    mask = np.zeros((len(lists), len(names) + 1), bool)
     places = pc.index_in(cells.flatten(), pa.array(names)).fill_null(len(names))
     mask[pc.list_parent_indices(cells).to_numpy(), places.to_numpy()] = True
     return mask[:, :-1]

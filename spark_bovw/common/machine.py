@@ -7,7 +7,8 @@ from pathlib import Path
 
 import loky
 
-_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def memory() -> int:
@@ -28,11 +29,13 @@ def _limits(controller: str, *names: str) -> Iterator[list[int]]:
 
     Under YARN and systemd a limit is not at the root. Version 2 of cgroups names no controller.
     """
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
-        for path in (
-            (Path(group), *Path(group).parents) if controller in controllers.split(",") else ()
-        ):
+        if controller not in controllers.split(","):
+            continue
+        for path in (Path(group), *Path(group).parents):
             with suppress(OSError, ValueError):  # "max" and -1 both mean unlimited.
                 folder = _GROUPS / controller / path.relative_to("/")
                 numbers = [int(n) for name in names for n in (folder / name).read_text().split()]

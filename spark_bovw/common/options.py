@@ -22,8 +22,11 @@ class Options(BaseModel):
     @classmethod
     def _has_no_stray_values(cls, table: Any) -> Any:
         """Refuse booleans given for numbers, and integers past 64 bits. pydantic accepts both."""
-        for key in table.keys() & cls.model_fields.keys() if isinstance(table, dict) else ():
-            value, kind = table[key], cls.model_fields[key].annotation
+        if not isinstance(table, dict):
+            return table
+        for key in table.keys() & cls.model_fields.keys():
+            value = table[key]
+            kind = cls.model_fields[key].annotation
             for each in value if isinstance(value, list | tuple) else [value]:
                 if isinstance(each, bool) and bool not in (kind, *get_args(kind)):
                     raise ValueError(f"{key} cannot be {str(each).lower()}")

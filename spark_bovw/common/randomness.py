@@ -38,7 +38,7 @@ def chained_hash(*values: str | int) -> int:
         else:
             data = (value % (1 << 64)).to_bytes(4 if 0 <= value < 1 << 31 else 8, "little")
         state = xxhash.xxh64_intdigest(data, state)
-    return state - (state >> 63 << 64)
+    return state - (1 << 64) if state >= 1 << 63 else state
 
 
 def generator(seed: int, *purpose: object) -> np.random.Generator:

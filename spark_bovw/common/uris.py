@@ -192,24 +192,28 @@ def split(text: str, *, is_row: bool = False) -> tuple[str, Address | None]:
     if not (match := _URI.fullmatch(in_full(text))):
         return text, None
     scheme, user, host, path, query = match.groups("")
-    scheme, path = scheme.lower(), path.rstrip("/")
+    scheme = scheme.lower()
+    path = path.rstrip("/")
     has_no_port = store_of(scheme) in ("s3", "gs") or not re.search(r":\d+$", host)
     if "@" in path and has_no_port and re.match(r"[^\[]*:", host):
         raise InputError(
             f"a key in a {scheme}:// URI has a slash in it; give the key in a variable"
         )
     if store_of(scheme) == "abfs":
-        user, (host, path) = "", _as_hadoop_names_it(re.sub(r"(:.*)?@$", "", user), host, path)
+        before_key = re.sub(r"(:.*)?@$", "", user)
+        host, path = _as_hadoop_names_it(before_key, host, path)
+        user = ""
     return normpath(f"/{path.lstrip('/')}").rstrip("/"), Address(scheme, user, host, query)
 
 
 def _as_hadoop_names_it(first: str, host: str, path: str) -> tuple[str, str]:
     """Convert pyarrow's Azure URI forms to the host CONTAINER@ACCOUNT.dfs.SUFFIX and a path."""
-    if first and not {".", ":"} & {*host}:  # ACCOUNT@CONTAINER
+    is_server = "." in host or ":" in host
+    if first and not is_server:  # ACCOUNT@CONTAINER
         return f"{host}@{first}.dfs.core.windows.net", path
     if "@" in first or (first and re.search(r"\.(dfs|blob)\.", host)):
         return f"{first}@{host}", path
-    if not (first or {".", ":"} & {*host}):
+    if not is_server:
         raise InputError(f"name the account, as in abfss://{host}@ACCOUNT.dfs.core.windows.net/")
     container, slash, path = path[1:].partition("/")  # [ACCOUNT@]HOST/CONTAINER
     return "@".join(filter(None, (container, first, host))), slash + path

@@ -36,11 +36,12 @@ def choices_of(settings: Settings) -> Table:
     )
 
 
-def making_way(inherited: Table, given: Table) -> Table:
+def without_alternatives(inherited: Table, given: Table) -> Table:
     """Where one of two alternative settings is given, drop the inherited other one."""
     result = dict(inherited)
     for name, keys in _ALTERNATIVES.items():
-        old, new = inherited.get(name), given.get(name)
+        old = inherited.get(name)
+        new = given.get(name)
         if isinstance(old, dict) and isinstance(new, dict) and new.keys() & {*keys}:
             result[name] = {key: value for key, value in old.items() if key not in keys}
     return result

@@ -12,7 +12,7 @@ from spark_bovw.config.inheriting import (
     Table,
     choices_of,
     inheritable,
-    making_way,
+    without_alternatives,
     without_removed,
     without_stale_hashes,
 )
@@ -55,8 +55,9 @@ def load_settings(
     if config is not None:
         table = _load(config, Location.parse("."), (), _Bases(start, choices))
     changes = [_as_table(key, value) for key, value in (overrides or {}).items()]
-    for change in changes if inherited else ():
-        table = making_way(table, change)
+    if inherited:
+        for change in changes:
+            table = without_alternatives(table, change)
     for change in changes:
         table = _merge(table, change)
     if inherited:
@@ -75,17 +76,19 @@ def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> S
     settings = load_settings(config, overrides)
     for key in overrides:
         if key.split(".")[0].strip() not in _SCORING:
-            raise InputError(
-                f"{key} does not apply to a saved model; these do: {', '.join(_SCORING)}"
-                + ". spark-bovw decide changes its rule" * key.startswith("decision")
-            )
+            message = f"{key} does not apply to a saved model; these do: {', '.join(_SCORING)}"
+            if key.startswith("decision"):
+                message += ". spark-bovw decide changes its rule"
+            raise InputError(message)
     return settings
 
 
 def load_rule(overrides: Mapping[str, Any], *, finds_flaws: bool) -> DecisionOptions:
-    for key in (key for key in overrides if key.split(".")[0].strip() != "decision"):
+    others = [key for key in overrides if key.split(".")[0].strip() != "decision"]
+    if others:
         raise InputError(
-            f"{key} cannot be set here, as decide takes only the settings that start with decision"
+            f"{others[0]} cannot be set here, as decide takes only the settings that start with "
+            "decision"
         )
     return load_settings("flaws-plain" if finds_flaws else None, overrides).decision
 
@@ -128,7 +131,7 @@ def _as_table(key: str, value: Any) -> Table:
 
 
 def _over(base: Table, table: Table) -> Table:
-    return _merge(making_way(base, table), table)
+    return _merge(without_alternatives(base, table), table)
 
 
 def _load(name: str, folder: Location, children: tuple[Location, ...], bases: _Bases) -> Table:
@@ -166,10 +169,13 @@ def _read(name: str, location: Location) -> Table:
 def _shallow(table: Table, source: object) -> Table:
     level: list[Any] = [table]
     for _ in range(_DEEPEST):
-        nested = (
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        )
-        level = [value for values in nested for value in values]
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                below += value.values()
+            elif isinstance(value, list):
+                below += value
+        level = below
     if level:
         raise InputError(f"{source} is nested too deeply")
     return table

@@ -44,7 +44,8 @@ def _matches(pattern: Path, path: Path) -> bool:
 
 
 def _message(problem: Mapping[str, Any], path: Path, kind: str | None) -> str:
-    key, context = ".".join(path), problem.get("ctx", {})
+    key = ".".join(path)
+    context = problem.get("ctx", {})
     match problem["type"]:
         case "extra_forbidden":
             nearest = _nearest(path, kind, problem["input"])
@@ -65,7 +66,8 @@ def _message(problem: Mapping[str, Any], path: Path, kind: str | None) -> str:
 
 
 def _nearest(path: Path, kind: str | None, value: object) -> str:
-    siblings, everywhere = {}, {}
+    siblings = {}
+    everywhere = {}
     for place, options in tables():
         for name in options.model_fields:
             everywhere[".".join((*place, name))] = name

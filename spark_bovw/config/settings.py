@@ -102,10 +102,11 @@ class Settings(Recipe):
 
     @property
     def obstacle_to_scaling(self) -> str | None:
-        for name in self.not_additive:
-            kind = self.channels[name].kernel.kind
-            return f"the scalable solver needs additive kernels, and channels.{name} uses {kind}"
-        return None
+        if not self.not_additive:
+            return None
+        name = self.not_additive[0]
+        kind = self.channels[name].kernel.kind
+        return f"the scalable solver needs additive kernels, and channels.{name} uses {kind}"
 
     @property
     def recipe(self) -> Recipe:

@@ -31,36 +31,48 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 class Parquet:
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
-        self._location, self._options = location, options
+        self._location = location
+        self._options = options
         with _as_damage():
             self._file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         self._groups = [self._file.metadata.row_group(i) for i in range(self._file.num_row_groups)]
         self._starts = [0, *accumulate(group.num_rows for group in self._groups)]
         self._cursor: Iterator[Any] = iter(())
-        self._group, self._row, self._value = -1, -1, pa.scalar(None)
+        # Where the cursor stands, and the value that it read last.
+        self._group = -1
+        self._row = -1
+        self._value = pa.scalar(None)
 
     def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
-        partition, deleted = _partition(file), set[int]()
+        partition = _partition(file)
+        deleted: set[int] = set()
         if self._table:
-            if (live := self._table.file_at(self._location)) is None:
+            live = self._table.file_at(self._location)
+            if live is None:
                 raise UnreadableImageError("missing", "its Delta table no longer uses this file")
             partition |= {name.lower(): text for name, text in live.partition.items()}
             deleted = set(live.deleted.tolist())
         if self._image_column(self._names) is None:
             return
         for index, group in enumerate(self._groups):
-            columns = [
-                self._texts(index, self._options.label_field, partition),
-                self._texts(index, "split", partition),
-                self._owners(index, partition),
-            ]
+            labels = self._texts(index, self._options.label_field, partition)
+            splits = self._texts(index, "split", partition)
+            owners = self._owners(index, partition)
             size = min(group.total_byte_size // max(group.num_rows, 1), self._options.max_bytes)
-            for row, (label, split, owner) in enumerate(
-                zip(*columns, strict=True), self._starts[index]
-            ):
-                split = split and (split_named(split) or split)
-                if row not in deleted:
-                    yield Entry(file, str(row), size, row, label, split, owner, declared=True)
+            rows = range(self._starts[index], self._starts[index + 1])
+            for row, label, split, owner in zip(rows, labels, splits, owners, strict=True):
+                if row in deleted:
+                    continue
+                yield Entry(
+                    file,
+                    member=str(row),
+                    size=size,
+                    offset=row,
+                    label=label,
+                    split=split_named(split or "") or split,
+                    group=owner,
+                    declared=True,
+                )
 
     def read(self, entry: Entry, at_most: int) -> bytes:
         group = bisect_right(self._starts, entry.offset) - 1
@@ -69,10 +81,12 @@ class Parquet:
                 _BATCH_ROWS, [group], [self._column], use_threads=False
             )
             self._cursor = (value for batch in batches for value in batch.column(0))
-            self._group, self._row = group, self._starts[group] - 1
+            self._group = group
+            self._row = self._starts[group] - 1
         with _as_damage():
             while self._row < entry.offset:
-                self._value, self._row = next(self._cursor), self._row + 1
+                self._value = next(self._cursor)
+                self._row = self._row + 1
         value: dict[str, Any] | bytes | None = self._value.as_py()
         if isinstance(value, dict) and value["bytes"] is None and value.get("path"):
             return (self._location.parent / str(value["path"])).read(at_most)
@@ -111,7 +125,8 @@ class Parquet:
 
     def _owners(self, group: int, partition: Partition) -> list[str | None]:
         """Read each row's group, from the column that is set or else from the usual ones."""
-        stated, label = self._options.group_field, self._options.label_field.lower()
+        stated = self._options.group_field
+        label = self._options.label_field.lower()
         kinds = {field.name: field.type for field in self._file.schema_arrow}
         names = [name for name, own in self._names.items() if _holds_one_value(kinds[own])]
         names += [name for name in partition if name not in names]
@@ -152,12 +167,14 @@ def image_columns(schema: pa.Schema) -> list[str]:
 
 def parquet_rows(streams: Iterable[BinaryIO]) -> Iterator[tuple[int, Sequence[object]]]:
     """Yield the header and then the numbered rows of a table that names images but holds none."""
-    names, numbers = list[str](), count(1)
+    names: list[str] = []
+    numbers = count(1)
     for stream in streams:
         with stream, _as_damage():
             file = pq.ParquetFile(stream)
             if not names:
-                yield 0, (names := file.schema_arrow.names)
+                names = file.schema_arrow.names
+                yield 0, names
             for batch in file.iter_batches(8192, columns=names, use_threads=False):
                 columns = [_as_values(file.schema_arrow, name, batch[name]) for name in names]
                 for row in zip(*columns, strict=True):
@@ -168,7 +185,8 @@ def delta_rows(table: DeltaTable) -> Iterator[tuple[int, Sequence[object]]]:
     """Yield the header and then the numbered live rows, without any column of images."""
     names = [name for name in table.schema.names if name not in image_columns(table.schema)]
     yield 0, names
-    stored_names, numbers = {name: table.stored_names[name] for name in names}, count(1)
+    stored_names = {name: table.stored_names[name] for name in names}
+    numbers = count(1)
     for path, live in sorted(table.files.items()):
         if (table.folder / path).stat() is None:
             raise InputError(f"its file {path} is missing; restore it, or repair the table")

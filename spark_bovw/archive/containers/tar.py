@@ -21,12 +21,14 @@ from spark_bovw.storage.location import Location
 
 _USUAL_SIZE = 1 << 14  # Passing over this many bytes costs about as much as listing a member.
 _SPARSE = UnreadableImageError("unsupported", "a sparse tar member; pack it without --sparse")
+_BROKEN_LINK = UnreadableImageError("missing", "a link to something outside the tar file")
 
 
 class Tar:
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
         self._label_field = options.label_field
-        self._bad_blocks, self._has_end = 0, False
+        self._bad_blocks = 0
+        self._has_end = False
         outer = self
 
         class Header(tarfile.TarInfo):
@@ -37,8 +39,10 @@ class Tar:
                 try:
                     header = super().fromtarfile(archive)
                 except tarfile.HeaderError as error:
-                    outer._bad_blocks += type(error).__name__ == "InvalidHeaderError"
-                    outer._has_end |= type(error).__name__ == "EOFHeaderError"
+                    if type(error).__name__ == "InvalidHeaderError":
+                        outer._bad_blocks += 1
+                    if type(error).__name__ == "EOFHeaderError":
+                        outer._has_end = True
                     raise
                 outer._has_end = False
                 return header
@@ -86,14 +90,17 @@ class Tar:
             elif header.isfile():
                 entry = Entry(file, name, header.size, header.offset_data)
                 if header.issparse():
-                    is_loss = entry.should_be_image
-                    entry = entry.rejected(_SPARSE) if is_loss else entry.ignored("not_an_image")
+                    entry = _as_sparse(entry)
                 stored[name] = entry
-                found.append(sidecars.noted(entry))
-        broken = UnreadableImageError("missing", "a link to something outside the tar file")
+                found.append(sidecars.collect(entry))
         for name, target in links:
-            found.append(stored.get(target, Entry(file).rejected(broken))._replace(member=name))
+            linked = stored.get(target) or Entry(file).rejected(_BROKEN_LINK)
+            found.append(linked._replace(member=name))
         return True
+
+
+def _as_sparse(entry: Entry) -> Entry:
+    return entry.rejected(_SPARSE) if entry.should_be_image else entry.ignored("not_an_image")
 
 
 @contextmanager

@@ -19,7 +19,9 @@ from spark_bovw.storage.location import Location
 
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _MAGIC = b"PK\x03\x04"
-_ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 0x1, 0x8, 0x800
+_ENCRYPTED = 0x1
+_SIZES_FOLLOW = 0x8
+_UTF8 = 0x800
 _PIECE = 1 << 16
 _UNICODE_PATH = 0x7075
 _METHODS = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
@@ -43,7 +45,8 @@ class _Header(NamedTuple):
 
 class Zip:
     def __init__(self, stream: BinaryIO, location: Location, options: IngestOptions) -> None:
-        self._stream, self._options = stream, options
+        self._stream = stream
+        self._options = options
 
     def entries(self, file: str, enough: int | None) -> Iterator[Entry]:
         damage = None
@@ -70,7 +73,8 @@ class Zip:
 
     def read(self, entry: Entry, at_most: int) -> bytes:
         """Read at most the member's declared size, however large the data would inflate to."""
-        header, wanted = self._header(entry.offset), min(entry.size, at_most)
+        header = self._header(entry.offset)
+        wanted = min(entry.size, at_most)
         if header.method == zipfile.ZIP_STORED:
             data = self._stream.read(wanted)
         else:
@@ -85,13 +89,14 @@ class Zip:
         fixed = self._stream.read(_LOCAL_HEADER.size)
         if len(fixed) < _LOCAL_HEADER.size or not fixed.startswith(_MAGIC):
             raise UnreadableImageError(DAMAGED, "the zip member's header is damaged")
-        _, flags, method, *checks, name_length, extra_length = _LOCAL_HEADER.unpack(fixed)
+        fields = _LOCAL_HEADER.unpack(fixed)
+        _, flags, method, crc, stored_size, size, name_length, extra_length = fields
         if flags & _ENCRYPTED or method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             how = "a password" if flags & _ENCRYPTED else _METHODS.get(method, f"method {method}")
             detail = f"the zip member is packed with {how}; unpack it, or zip it with plain Deflate"
             raise UnreadableImageError("unsupported", detail)
         name = self._stream.read(name_length + extra_length)[:name_length]
-        return _Header(name, flags, method, *checks)
+        return _Header(name, flags, method, crc, stored_size, size)
 
     def _inflate(self, at_most: int) -> Iterator[bytes]:
         """Pieces of the deflated data that starts here. The stream is left just after it."""
@@ -113,7 +118,8 @@ class Zip:
         while True:
             try:
                 header = self._header(offset)
-                size, end = header.size, self._stream.tell() + header.stored_size
+                size = header.size
+                end = self._stream.tell() + header.stored_size
                 if header.method == zipfile.ZIP_DEFLATED and header.flags & _SIZES_FOLLOW:
                     size = sum(map(len, self._inflate(self._options.max_bytes + 1)))
                     end = self._stream.tell()
@@ -128,13 +134,18 @@ class Zip:
 
 def _member(info: zipfile.ZipInfo) -> _Member:
     """Describe a member by its stored name, or by the UTF-8 name that Info-ZIP and WinRAR add."""
-    is_utf8, extra = bool(info.flag_bits & _UTF8), info.extra
+    is_utf8 = bool(info.flag_bits & _UTF8)
+    extra = info.extra
     name = info.orig_filename.encode("utf-8" if is_utf8 else "cp437")
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)
-        field, extra = extra[4 : 4 + length], extra[4 + length :]
-        if kind == _UNICODE_PATH and field[:5] == struct.pack("<BI", 1, zlib.crc32(name)):
-            name, is_utf8 = field[5:] or name, bool(field[5:]) or is_utf8
+        field = extra[4 : 4 + length]
+        extra = extra[4 + length :]
+        # The field holds its version, the checksum of the name that it is for, and the UTF-8 name.
+        is_for_name = kind == _UNICODE_PATH and field[:5] == struct.pack("<BI", 1, zlib.crc32(name))
+        if is_for_name and field[5:]:
+            name = field[5:]
+            is_utf8 = True
     return _Member(name, is_utf8, info.file_size, info.header_offset)
 
 

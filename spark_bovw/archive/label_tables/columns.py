@@ -1,7 +1,7 @@
 """Which of a table's columns holds the path, the label, the split and the group."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +19,10 @@ from spark_bovw.errors import InputError, NoSuchColumnError
 
 Cells = Sequence[str]
 
-EXPORTED, SEPARATOR = "exported_label", "label_separator"
-"""Columns in the tables that we export: the label as exported, and the separator between tags."""
+EXPORTED = "exported_label"
+"""In the tables that we export, the column that keeps the label as it was exported."""
+SEPARATOR = "label_separator"
+"""In those tables, the column that holds the separator between tags."""
 NOT_TEXT = "\x1d"
 """The prefix that marks a workbook's cell as holding a date or a time."""
 NOT_SHOWN = (
@@ -61,7 +63,78 @@ def may_give_labels(header: Cells, values: Sequence[Cells]) -> bool:
     return bool(is_named or _class_columns(range(len(header)), values, are_tags=False))
 
 
-@dataclass(frozen=True)
+class _ColumnFinder:
+    """Finds the number of each of a table's columns, from its header and its first rows."""
+
+    def __init__(self, header: Cells, first: Sequence[Cells], options: IngestOptions) -> None:
+        self.header = [plain_label(cell) for cell in header]
+        self.names = [plain_name(cell) for cell in self.header]
+        self.values = [[plain_label(row[n]) for row in first] for n in range(len(header))]
+        self._options = options
+
+    def path(self) -> int:
+        name = self._options.path_field or _path_name(self.names, self.values)
+        return self._required("path_field", name)
+
+    def split(self) -> int | None:
+        if (stated := self._named("split")) is not None:
+            return stated
+        likely = (n for n, name in enumerate(self.names) if name in _SPLITS)
+        return next((n for n in likely if all(map(split_named, self.values[n]))), None)
+
+    def label(self, path: int) -> int | None:
+        field = self._options.label_field
+        if not field:
+            return None
+        if field != "label":
+            return self._required("label_field", field)
+        if is_flat_export(self.header):
+            likely = label_columns(self.header, self.values, path)
+        elif "label" in self.names:
+            likely = ["label"]
+        else:
+            likely = _label_names(self.header)
+        if len(likely) > 1:
+            raise InputError(f"set ingest.label_field to one of {_listed(likely)}")
+        return self._named(likely[0]) if likely else None
+
+    def group(self) -> int | None:
+        field = self._options.group_field
+        if field is None:
+            return self._named("group")
+        return self._required("group_field", field) if field else None
+
+    def classes(self, taken: Collection[int | None]) -> list[int]:
+        if not self._options.label_field:
+            return []
+        free = [
+            n for n, name in enumerate(self.names) if n not in taken and name not in ("", *_PATHS)
+        ]
+        return _class_columns(free, self.values, are_tags=bool(self._options.label_separator))
+
+    def usual_groups(self, taken: Collection[int | None]) -> list[int]:
+        if self._options.group_field is not None:
+            return []
+        unused = (name for n, name in enumerate(self.header) if n not in taken)
+        return [self.header.index(name) for name in usual_group_columns(unused)]
+
+    def _named(self, name: str) -> int | None:
+        plain = plain_name(name)
+        if self.names.count(plain) > 1:
+            raise InputError(f"two columns are named {name}; rename one of them")
+        return self.names.index(plain) if plain in self.names else None
+
+    def _required(self, setting: str, name: str | None) -> int:
+        found = None if name is None else self._named(name)
+        if found is None:
+            raise NoSuchColumnError(
+                f"no column is named {name or 'path'}; "
+                f"set ingest.{setting} to one of {_listed(self.header)}"
+            )
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
 class Columns:
     header: Cells
     path: int
@@ -78,57 +151,28 @@ class Columns:
     @classmethod
     def of(cls, header: Cells, first: Sequence[Cells], options: IngestOptions) -> "Columns":
         """Identify the columns from the header and the first rows."""
-        header = list(map(plain_label, header))
-        names = list(map(plain_name, header))
-        values = [[plain_label(row[n]) for row in first] for n in range(len(header))]
-
-        def place(name: str) -> int | None:
-            if names.count(plain_name(name)) > 1:
-                raise InputError(f"two columns are named {name}; rename one of them")
-            return names.index(plain_name(name)) if plain_name(name) in names else None
-
-        def required(setting: str, name: str | None) -> int:
-            if name is None or (found := place(name)) is None:
-                cause = f"no column is named {name or 'path'}"
-                raise NoSuchColumnError(
-                    f"{cause}; set ingest.{setting} to one of {_listed(header)}"
-                )
-            return found
-
-        path = required("path_field", options.path_field or _path_name(names, values))
-        split, label = place("split"), None
-        if split is None:
-            named = (n for n, name in enumerate(names) if name in _SPLITS)
-            split = next((n for n in named if all(map(split_named, values[n]))), None)
-        if options.label_field not in ("", "label"):
-            label = required("label_field", options.label_field)
-        elif options.label_field:
-            if is_flat_export(header):
-                alike = label_columns(header, values, path)
-            else:
-                alike = ["label"] if "label" in names else _label_names(header)
-            if len(alike) > 1:
-                raise InputError(f"set ingest.label_field to one of {_listed(alike)}")
-            label = place(alike[0]) if alike else None
-        group = None
-        if options.group_field:
-            group = required("group_field", options.group_field)
-        elif options.group_field is None:
-            group = place("group")
-        taken = (path, split, group)
-        free = [n for n, name in enumerate(names) if n not in taken and name not in ("", *_PATHS)]
-        classes, has_tags = [], bool(options.label_separator)
-        if options.label_field and label is None:
-            classes = _class_columns(free, values, has_tags)
-        has_tags |= any(sum(_is_marked(row[n]) for n in classes) > 1 for row in first)
-        if label is not None:
-            refuse_pairs_of_marks(values[label])
-            has_tags |= any(map(_holds_several, values[label]))
-        usual_groups = []
-        if options.group_field is None:
-            unused = (name for n, name in enumerate(header) if n not in (path, label, *classes))
-            usual_groups = [header.index(name) for name in usual_group_columns(unused)]
-        return cls(header, path, label, split, group, classes, has_tags, usual_groups)
+        finder = _ColumnFinder(header, first, options)
+        path = finder.path()
+        split = finder.split()
+        label = finder.label(path)
+        group = finder.group()
+        if label is None:
+            classes = finder.classes(taken=(path, split, group))
+            has_several = any(sum(_is_marked(row[n]) for n in classes) > 1 for row in first)
+        else:
+            classes = []
+            refuse_pairs_of_marks(finder.values[label])
+            has_several = any(map(_holds_several, finder.values[label]))
+        return cls(
+            header=finder.header,
+            path=path,
+            label=label,
+            split=split,
+            group=group,
+            classes=classes,
+            has_tags=has_several or bool(options.label_separator),
+            usual_groups=finder.usual_groups(taken=(path, label, *classes)),
+        )
 
     @property
     def others(self) -> list[str]:
@@ -178,7 +222,8 @@ class Columns:
         for n in self.classes:
             if (mark := _MARKS.get(plain_label(row[n]).lower())) is None:
                 raise InputError(f"the class column {self.header[n]} holds {row[n]!r}, not 0 or 1")
-            marked += [from_cell(self.header[n])] * mark
+            if mark:
+                marked.append(from_cell(self.header[n]))
         if self.classes and self.has_tags:
             return as_label(marked)
         if len(marked) > 1:
@@ -186,11 +231,15 @@ class Columns:
                 f"both {marked[0]} and {marked[1]} are marked, but no row near the top has two; "
                 "if these are tags, set ingest.label_separator to anything"
             )
-        if marked or self.label is None:
-            return marked[0] if marked else None
+        if marked:
+            return marked[0]
+        if self.label is None:
+            return None
         if (listed := labels_in(visible(row[self.label]))) is None:
             return text_at(row, self.label)
-        return as_label(listed) if self.has_tags or len(listed) > 1 else next(iter(listed), None)
+        if self.has_tags or len(listed) > 1:
+            return as_label(listed)
+        return listed[0] if listed else None
 
 
 def text_at(row: Cells, column: int | None) -> str | None:
@@ -205,23 +254,28 @@ def _holds_several(cell: str) -> bool:
 
 def _label_names(header: Cells) -> list[str]:
     """List the likely label columns, for a table that has none named `label`."""
-    found = ([each for each in header if plain_name(each) in u] for u in (_LABELS, _RARER_LABELS))
-    return next(filter(None, found), [])
+    usual = [name for name in header if plain_name(name) in _LABELS]
+    return usual or [name for name in header if plain_name(name) in _RARER_LABELS]
 
 
 def _path_name(names: Cells, values: Sequence[Cells]) -> str | None:
     """Choose the path column by its name, preferring one that holds file names to one of ids."""
+    if "path" in names:
+        return "path"
     usual = [name for name in _PATHS if name in names]
     with_images = [
         name
         for name, cells in zip(names, values, strict=True)
         if 2 * sum(map(is_named_like_image, cells)) > len(cells)
     ]
-    links = [name for name in usual if any(map(is_url, values[names.index(name)]))]
-    if "path" in names or not with_images:
-        return next(iter(usual if "path" in names else links or usual), None)
-    usual = [name for name in usual if name in with_images]
-    return usual[0] if usual else with_images[0] if len(with_images) == 1 else None
+    if with_images:
+        likely = [name for name in usual if name in with_images]
+        if not likely and len(with_images) == 1:
+            likely = with_images
+    else:
+        links = [name for name in usual if any(map(is_url, values[names.index(name)]))]
+        likely = links or usual
+    return likely[0] if likely else None
 
 
 def _class_columns(free: Sequence[int], values: Sequence[Cells], are_tags: bool) -> list[int]:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from spark_bovw.archive.label_tables.columns import Cells, known_columns
 from spark_bovw.archive.label_tables.spreadsheet import is_wrapped
@@ -23,7 +23,16 @@ _NO_DELIMITER = "\x1f"  # In a file of one column, commas are part of the path.
 _DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
 _END = "\x1e"  # A sentinel last line. If it ends up inside a cell, a quote was left open.
 _IMAGE = re.compile(rf"{IMAGE_ENDING}\s*$")
-_AFTER_IMAGE = re.compile(rf'{IMAGE_ENDING}"?(?: *([,;\t|])|( +)(?=\S)|\s*$)')
+_AFTER_IMAGE = re.compile(
+    rf'{IMAGE_ENDING}"?(?: *(?P<delimiter>[,;\t|])|(?P<spaces> +)(?=\S)|\s*$)'
+)
+
+
+class _Header(NamedTuple):
+    lines: int
+    """The number of lines up to and including it; 0 if it is made up."""
+    delimiter: str
+    cells: Cells
 
 
 def text_lines(stream: BinaryIO) -> Iterator[str]:
@@ -41,7 +50,8 @@ def delimited_rows(stream: BinaryIO, options: IngestOptions, numbers: Sequence[i
     skipped, delimiter, header = _find_header(head, options) or _headless(head)
     body: Iterable[str] = chain(head[skipped:], lines)
     if delimiter == " ":  # A path may hold spaces too, so only those after its ending count.
-        body, delimiter = (_AFTER_IMAGE.sub(_tabbed, line, 1) for line in body), "\t"
+        body = (_AFTER_IMAGE.sub(_tabbed, line, 1) for line in body)
+        delimiter = "\t"
     yield skipped, header
     rows = csv.reader(chain(body, [_END]), delimiter=delimiter, skipinitialspace=True)
     names = [plain_label(cell).lower() for cell in header]
@@ -55,63 +65,81 @@ def delimited_rows(stream: BinaryIO, options: IngestOptions, numbers: Sequence[i
             raise InputError(f"line {line}: {error}; is a quote left open?") from error
         if cells == [_END]:
             return
-        if any(_has_taken_rows(cell, n, delimiter, len(header)) for n, cell in enumerate(cells)):
+        if any(_has_taken_rows(cell, n, delimiter) for n, cell in enumerate(cells)):
             raise InputError(f"line {line}: a cell spans lines; is a quote left open?")
         if any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(
                 f"line {line}: more cells than the header has; "
                 f"put quotes around any text that holds {delimiter!r}"
             )
-        cells = [*cells, *[""] * len(header)][: len(header)]
+        cells = _with_length(cells, len(header))
         plain = [plain_label(cell).lower() for cell in cells]
         if any(compress(plain, names)) and plain != names:  # Cells under no header make no row.
             yield line, cells
 
 
+def _with_length(cells: list[str], length: int) -> list[str]:
+    """Cut the cells to this length, or add empty ones."""
+    return cells[:length] + [""] * (length - len(cells))
+
+
 def _tabbed(match: re.Match[str]) -> str:
-    return match[0].rstrip(" ") + "\t" * bool(match[2])
+    ending = match[0].rstrip(" ")
+    return f"{ending}\t" if match["spaces"] else ending
 
 
-def _has_taken_rows(cell: str, column: int, delimiter: str, columns: int) -> bool:
+def _has_taken_rows(cell: str, column: int, delimiter: str) -> bool:
     """Whether an unclosed quote has swallowed later rows. Other text may span lines."""
+    if cell.endswith(_END):
+        return True
     if ("\n" not in cell and "\r" not in cell) or is_wrapped(cell):
-        return cell.endswith(_END)
+        return False
     later = [line.split(delimiter) for line in cell.splitlines()[1:] if delimiter in line]
-    return cell.endswith(_END) or any(
-        any(map(_IMAGE.search, cells[:-1])) or (len(cells) > column > 0 and " " not in cells[0])
-        for cells in later
-    )
+    return any(_looks_like_row(cells, column) for cells in later)
+
+
+def _looks_like_row(cells: Cells, open_column: int) -> bool:
+    names_image = any(map(_IMAGE.search, cells[:-1]))
+    starts_with_word = len(cells) > open_column > 0 and " " not in cells[0]
+    return names_image or starts_with_word
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_header(lines: list[str], options: IngestOptions) -> tuple[int, str, Cells] | None:
-    """The number of lines up to the header, the delimiter, and the columns' names."""
+def _find_header(lines: list[str], options: IngestOptions) -> _Header | None:
+    """Choose the line and the delimiter that give the most known names, and then the most names."""
+
+    def merit(header: _Header) -> tuple[int, int]:
+        filled = [cell for cell in header.cells if cell.strip()]
+        return known_columns(header.cells, options), len(filled)
+
     found = []
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
             cells = _cells(line, delimiter)
-            known = known_columns(cells, options)
-            if known and not any(map(_IMAGE.search, cells)):
-                merit = known, sum(bool(cell.strip()) for cell in cells)
-                found.append((merit, (number, delimiter, cells)))
-    return max(found, key=lambda each: each[0])[1] if found else None
+            if known_columns(cells, options) and not any(map(_IMAGE.search, cells)):
+                found.append(_Header(number, delimiter, cells))
+    return max(found, key=merit, default=None)
 
 
-def _headless(lines: list[str]) -> tuple[int, str, Cells]:
+def _headless(lines: list[str]) -> _Header:
     """Make up a header for a list of paths, each perhaps followed by its label."""
     first = next((line for line in lines if line.strip()), "")
-    if match := _AFTER_IMAGE.search(first):
-        delimiter = match[1] or (" " if match[2] else _NO_DELIMITER)
-        cells = ["", *first[match.end() :].split()] if match[2] else _cells(first, delimiter)
-        is_first = bool(match[2]) or _IMAGE.search(cells[0])
+    match = _AFTER_IMAGE.search(first)
+    if match and match["spaces"]:
+        if len(first[match.end() :].split()) <= 1:
+            return _Header(0, " ", ["path", "label"])
+    elif match:
+        delimiter = match["delimiter"] or _NO_DELIMITER
+        cells = _cells(first, delimiter)
+        # Among more than two columns, a number or a split's name is unlikely to be the label.
         is_label = len(cells) <= 2 or not (
-            match[2] or re.fullmatch(r"[-\d. ]*", cells[1]) or split_named(cells[1])
+            re.fullmatch(r"[-\d. ]*", cells[1]) or split_named(cells[1])
         )
-        if is_first and is_label:
-            return 0, delimiter, ["path", "label", *[""] * len(cells)][: len(cells)]
+        if _IMAGE.search(cells[0]) and is_label:
+            return _Header(0, delimiter, _with_length(["path", "label"], len(cells)))
     raise NoSuchColumnError(
         f"no header with a column named path in the first {TITLE_ROWS} lines; name the columns "
         "path and label, or set ingest.path_field and ingest.label_field"

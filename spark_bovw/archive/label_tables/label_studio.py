@@ -20,7 +20,7 @@ _BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", 
 _BOOKKEEPING |= {"agreement", "image_id", "split", "group", ""}
 
 
-class Question(Enum):
+class QuestionKind(Enum):
     OF_IMAGE = "a choice for the whole image"
     SHAPES = "the labels of boxes and other shapes"
     OF_REGIONS = "a choice for each shape"
@@ -32,16 +32,14 @@ def is_task(record: Json) -> bool:
 
 def task_records(tasks: Sequence[Json], label_field: str) -> list[Json]:
     """Return a record for each annotation that a person gave. Predictions are no labels."""
-    questions: dict[str, Question] = {}
+    questions: dict[str, QuestionKind] = {}
     for task in tasks:
         for results in _annotations(task):
             questions |= _questions_in(results)
     is_imported = label_field != "label" and any(label_field in task["data"] for task in tasks)
-    asked = (
-        None
-        if is_imported and label_field not in questions
-        else _chosen_question(questions, label_field)
-    )
+    asked = None
+    if not is_imported or label_field in questions:
+        asked = _chosen_question(questions, label_field)
     records = []
     for task in tasks:
         data = {key: value for key, value in task["data"].items() if key.lower() != "label"}
@@ -82,7 +80,7 @@ def _annotations(task: Json) -> list[list[Json]]:
     return [each["result"] for each in task["annotations"] if not each.get("was_cancelled")]
 
 
-def _questions_in(results: list[Json]) -> dict[str, Question]:
+def _questions_in(results: list[Json]) -> dict[str, QuestionKind]:
     """A choice for a region has that region's geometry, and its id."""
     regions = {each.get("id") for each in results if each.get("value", {}).keys() & _GEOMETRY}
     questions = {}
@@ -90,14 +88,16 @@ def _questions_in(results: list[Json]) -> dict[str, Question]:
         keys = result.get("value", {}).keys()
         is_of_region = bool(keys & _GEOMETRY) or result.get("id") in regions - {None}
         if keys & _CHOSEN:
-            questions[_name(result)] = Question.OF_REGIONS if is_of_region else Question.OF_IMAGE
+            questions[_name(result)] = (
+                QuestionKind.OF_REGIONS if is_of_region else QuestionKind.OF_IMAGE
+            )
         elif any(key.endswith("labels") for key in keys):
-            questions[_name(result)] = Question.SHAPES
+            questions[_name(result)] = QuestionKind.SHAPES
     return questions
 
 
 def _answers_in(results: list[Json]) -> dict[str | None, list[Json]]:
-    answers = defaultdict[str | None, list[Json]](list)
+    answers: defaultdict[str | None, list[Json]] = defaultdict(list)
     for result in results:
         value = result.get("value", {})
         if any(key in _CHOSEN or key.endswith("labels") for key in value):
@@ -109,14 +109,15 @@ def _name(result: Json) -> str:
     return str(result.get("from_name") or result.get("type") or "choice")
 
 
-def _chosen_question(questions: dict[str, Question], label_field: str) -> str | None:
+def _chosen_question(questions: dict[str, QuestionKind], label_field: str) -> str | None:
     """Choose the question that is named, or else the only one about the image, or else shapes."""
     if not label_field or not questions:
         return None
     if label_field == "label":
-        names = [name for name in questions if questions[name] is Question.OF_IMAGE]
-        names = names or [name for name in questions if questions[name] is Question.SHAPES]
-        names = ["label"] if "label" in names else names
+        names = [name for name in questions if questions[name] is QuestionKind.OF_IMAGE]
+        names = names or [name for name in questions if questions[name] is QuestionKind.SHAPES]
+        if "label" in names:
+            return "label"
     else:
         names = [name for name in questions if name.lower() == label_field.lower()]
     if len(names) == 1:

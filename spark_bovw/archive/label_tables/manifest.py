@@ -27,11 +27,14 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.errors import InputError, NoSuchColumnError
 from spark_bovw.storage.location import Location
 
-EXPORTS, _WORKBOOKS = (".json", ".xml"), (".xlsx", ".xlsm", ".xls", ".ods")
+EXPORTS = (".json", ".xml")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", *EXPORTS, *_WORKBOOKS)
 
 _FIRST_ROWS = 1000
-_LARGEST_DOCUMENT, _LARGEST_WORKBOOK = 500_000_000, 100_000_000  # bytes; these are held in memory
+# In bytes. Files of these kinds are held in memory.
+_LARGEST_DOCUMENT = 500_000_000
+_LARGEST_WORKBOOK = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -110,31 +113,43 @@ class Manifest:
 
 def parts_of(table: Location) -> list[Location]:
     """The file itself, or the files in a folder of Parquet parts."""
-    if not ((found := table.stat()) and found.is_folder):
+    found = table.stat()
+    if found is None or not found.is_folder:
         return [table]
     names = (child.name for child in table.children())
     return [table / n for n in names if n.endswith(".parquet") and not n.startswith((".", "_"))]
 
 
 def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
-    typed, label = cells[columns.path], columns.label_of(cells)
-    split, group = text_at(cells, columns.split), columns.group_of(cells)
-    if not typed.strip():
+    label = columns.label_of(cells)
+    _check_cells(columns, cells)
+    split = text_at(cells, columns.split)
+    if split and not split_named(split):
+        raise InputError(f"the split is {split!r}; it must be train, test or validation")
+    typed = cells[columns.path]
+    unescaped = from_cell(typed)
+    return Entry(
+        typed if unescaped == typed.strip() else unescaped,  # A name may really end in a space.
+        offset=line,
+        label=label,
+        split=split_named(split) if split else None,
+        group=columns.group_of(cells),
+        declared=True,
+        detail=columns.origin_of(cells),
+    )
+
+
+def _check_cells(columns: Columns, cells: Cells) -> None:
+    if not cells[columns.path].strip():
         raise InputError("the path is empty")
-    for column in (n for n in (columns.path, columns.label) if n is not None):
-        if cells[column].startswith(NOT_TEXT):
+    for column in (columns.path, columns.label):
+        if column is not None and cells[column].startswith(NOT_TEXT):
             raise InputError(
                 f"{columns.header[column]} holds the date or time {cells[column][1:]}, which the "
                 "spreadsheet may have made of what was typed. Format the column as text, and "
                 "type it again"
             )
-    for column in (n for n in (columns.label, columns.split, columns.group) if n is not None):
-        if "\n" in (cell := cells[column].strip()) and not (
-            is_wrapped(cell) or is_written_list(cell)
-        ):
+    for column in (columns.label, columns.split, columns.group):
+        cell = "" if column is None else cells[column].strip()
+        if "\n" in cell and not is_wrapped(cell) and not is_written_list(cell):
             raise InputError("a cell spans lines; is a quote left open?")
-    if split and not split_named(split):
-        raise InputError(f"the split is {split!r}; it must be train, test or validation")
-    path = typed if (plain := from_cell(typed)) == typed.strip() else plain
-    split, origin = split and split_named(split), columns.origin_of(cells)
-    return Entry(path, None, 0, line, label, split, group, declared=True, detail=origin)

@@ -4,25 +4,28 @@ The paths then start wrongly, and all in the same way. So one start is replaced 
 Matching each row by its own tail could take a deleted image for another of the same name.
 """
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from posixpath import isabs
 from typing import NamedTuple
 
-from spark_bovw.archive.label_tables.paths import Folder, Path, tidy
+from spark_bovw.archive.label_tables.paths import Folder, ImagePath, tidy
 from spark_bovw.common.uris import is_uri
 from spark_bovw.storage.location import Location
 
 _PROPOSING_ROWS = 4
 
 
-class Move(NamedTuple):
+class NewStart(NamedTuple):
+    """A replacement for the start of a table's paths."""
+
     old_start: str
     """The outdated prefix of the paths. It ends in a slash."""
     folder: Folder
     """Where the rest of each path now starts."""
 
-    def find(self, typed: str) -> Path | None:
+    def find(self, typed: str) -> ImagePath | None:
         path = _spelled(typed)
         is_below = path.startswith(self.old_start)
         return self.folder.find(path.removeprefix(self.old_start)) if is_below else None
@@ -30,7 +33,7 @@ class Move(NamedTuple):
 
 def find_move(
     lost: Sequence[str], table_folder: Location, archive: Location | None, pool: Executor
-) -> Move | None:
+) -> NewStart | None:
     """Return the move that finds the most `lost` paths, if it finds over half of them.
 
     Ties go to the move that keeps the most of each path.
@@ -40,10 +43,12 @@ def find_move(
     """
     places = list(filter(None, (archive, table_folder)))
     places += [place.parent for place in places] + [place.parent.parent for place in places]
-    folders, moves = [*map(Folder, dict.fromkeys(places))], list[Move]()
+    folders = [Folder(place) for place in dict.fromkeys(places)]
+    moves: list[NewStart] = []
 
-    def is_likely(move: Move, rest: str) -> bool:
-        start, place = move.old_start, move.folder.location
+    def is_likely(move: NewStart, rest: str) -> bool:
+        start = move.old_start
+        place = move.folder.location
         if rest.startswith(("/", "../")):
             return False
         is_from_outside = isabs(start) or is_uri(start) or start.startswith("../")
@@ -51,11 +56,13 @@ def find_move(
         is_named = f"/{start}".endswith(f"/{place.name}/")
         return is_named or (is_from_outside and (place == table_folder or keeps_a_folder))
 
-    for typed in lost[:: -(-len(lost) // _PROPOSING_ROWS)]:
+    step = math.ceil(len(lost) / _PROPOSING_ROWS)
+    for typed in lost[::step]:
         names = _spelled(typed).split("/")
         for cut in range(1, len(names)):
-            start, rest = "/".join([*names[:cut], ""]), "/".join(names[cut:])
-            tried = (Move(start, folder) for folder in folders)
+            start = "/".join([*names[:cut], ""])
+            rest = "/".join(names[cut:])
+            tried = (NewStart(start, folder) for folder in folders)
             moves += [move for move in tried if is_likely(move, rest) and move.find(typed)]
     hits = {move: sum(map(bool, pool.map(move.find, lost))) for move in dict.fromkeys(moves)}
     best = max(hits, key=lambda move: (hits[move], -len(move.old_start)), default=None)

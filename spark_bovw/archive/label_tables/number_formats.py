@@ -11,9 +11,11 @@ _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
 def shown(number: float, number_format: str) -> str:
     """Format the number. Under a fraction, an exponent or a condition, it is written in full."""
     sections = _sections(number_format)
-    tokens, sign = sections[0], "-" if number < 0 else ""
+    tokens = sections[0]
+    sign = "-" if number < 0 else ""
     if number < 0 and len(sections) > 1:
-        tokens, sign = sections[1], ""
+        tokens = sections[1]
+        sign = ""
     elif number == 0 and len(sections) > 2:
         tokens = sections[2]
     if _is_written_in_full(sections) or not any(map(_is_number, tokens)):
@@ -56,12 +58,15 @@ def _text(token: str) -> str:
         return currency[1]
     if len(token) == 1:
         return token
-    return {'"': token[1:-1], "\\": token[1:]}.get(token[0], "")
+    if token.startswith('"'):
+        return token[1:-1]
+    return token[1:] if token.startswith("\\") else ""
 
 
 def _in_places(number: Decimal, tokens: list[str]) -> str:
     point = tokens.index(".") if "." in tokens else len(tokens)
-    before, after = tokens[:point], tokens[point + 1 :]
+    before = tokens[:point]
+    after = tokens[point + 1 :]
     pattern = "".join(token for token in tokens if token in (*_DIGITS, ",", "."))
     thousands = len(pattern) - len(pattern.rstrip(","))  # Each last comma divides by 1,000.
     number = number.scaleb(2 * tokens.count("%") - 3 * thousands)

@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 from posixpath import normpath
+from typing import NamedTuple
 
 from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.names import composed
@@ -13,15 +14,19 @@ from spark_bovw.common.uris import in_full, is_url
 from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
 
-Path = tuple[str, str | None]
-"""A file, and a member of it."""
-
 _LONGEST_NAME = 255
 
 
-def tidy(typed: str) -> Path:
+class ImagePath(NamedTuple):
+    file: str
+    member: str | None
+    """The image's name inside the file, if that is a container."""
+
+
+def tidy(typed: str) -> ImagePath:
     """Strip a typed path, read its backslashes as slashes, and split it into file and member."""
-    return _normal(readings_of(typed.strip().replace("\\", "/"))[0])
+    file, member = readings_of(typed.strip().replace("\\", "/"))[0]
+    return ImagePath(_normal(file), member)
 
 
 def is_plain(typed: str) -> bool:
@@ -34,21 +39,23 @@ class Folder:
     """A folder in which a table's relative paths are looked up."""
 
     def __init__(self, location: Location) -> None:
-        self.location, self.has_refused = location, False
+        self.location = location
+        self.has_refused = False
         self._stat = lru_cache(4096)(self._look)
 
-    def find(self, typed: str) -> Path | None:
+    def find(self, typed: str) -> ImagePath | None:
         """Find the file as typed, or else tidied, trying each Unicode form of its accents."""
         if is_url(typed.strip()):  # It has one reading, and its host is not to be probed.
             return tidy(typed)
         slashed = typed.strip().replace("\\", "/")
         for spelling in dict.fromkeys((typed, typed.strip(), slashed, plain_label(slashed))):
-            for file, member in map(_normal, readings_of(spelling)):
+            for written, member in readings_of(spelling):
+                file = _normal(written)
                 if max(map(len, file.encode().split(b"/"))) > _LONGEST_NAME:
                     continue
                 for path in (file, self.respelled(file)):
                     if (found := self._stat(path)) and not found.is_folder:
-                        return path, member
+                        return ImagePath(path, member)
         return None
 
     def _look(self, path: str) -> Stat | None:
@@ -68,6 +75,6 @@ class Folder:
         return "/".join(names)
 
 
-def _normal(path: Path) -> Path:
-    file = in_full(path[0])
-    return file if "://" in file else normpath(file), path[1]
+def _normal(file: str) -> str:
+    file = in_full(file)
+    return file if "://" in file else normpath(file)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import BinaryIO
 from xml.etree import ElementTree
@@ -22,11 +23,14 @@ _FIRST_RECORDS = 1000
 
 def stored_rows(rows: Iterator[tuple[int, Sequence[object]]]) -> Rows:
     """Turn a Parquet table's header and rows into cells."""
-    for number, names in islice(rows, 1):
-        yield number, [*map(str, names)]
-        are_predictions = "model_id" in names  # Those spell each class as its model does.
-        for line, row in rows:
-            yield line, [stored_cell(value, is_exact=are_predictions) for value in row]
+    header = next(rows, None)
+    if header is None:
+        return
+    number, names = header
+    yield number, [str(name) for name in names]
+    are_predictions = "model_id" in names  # Those spell each class as its model does.
+    for line, row in rows:
+        yield line, [stored_cell(value, is_exact=are_predictions) for value in row]
 
 
 def stored_cell(value: object, *, is_exact: bool = False) -> str:
@@ -46,11 +50,10 @@ def stored_cell(value: object, *, is_exact: bool = False) -> str:
 
 def json_lines_rows(stream: BinaryIO) -> Rows:
     def parsed(number: int, line: str) -> tuple[int, Json]:
-        try:
-            if isinstance(values := json.loads(line.strip() or "{}"), dict):
+        with suppress(ValueError, RecursionError):
+            values = json.loads(line.strip() or "{}")
+            if isinstance(values, dict):
                 return number, values
-        except (ValueError, RecursionError):
-            pass
         raise InputError(f"line {number}: not a JSON object")
 
     return _rows(parsed(*each) for each in enumerate(text_lines(stream), 1))
@@ -124,7 +127,7 @@ def _coco(document: Json) -> Iterator[Json]:
 
 
 def _rows(numbered: Iterable[tuple[int, Json]]) -> Rows:
-    records = (each for each in numbered if each[1])
+    records = ((number, values) for number, values in numbered if values)
     first = list(islice(records, _FIRST_RECORDS))
     header = list(dict.fromkeys(key for _, values in first for key in values))
     columns = [[stored_cell(values.get(key)) for _, values in first] for key in header]

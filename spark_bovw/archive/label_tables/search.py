@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from itertools import islice, product
+from posixpath import basename
 from urllib.parse import unquote
 
 from spark_bovw.archive.entries import Entry
-from spark_bovw.archive.label_tables.paths import Path, tidy
+from spark_bovw.archive.label_tables.paths import ImagePath, tidy
 from spark_bovw.archive.layouts.sample_paths import splits_in
 from spark_bovw.archive.names import IMAGE_ENDING, composed
 from spark_bovw.errors import InputError
@@ -41,13 +42,14 @@ def is_foreign(typed: str) -> bool:
     return bool(is_served or _WINDOWS.match(typed) or _UPLOADED.fullmatch(typed))
 
 
-class Search:
+class SuffixSearch:
     def __init__(self, images: Callable[[], Iterable[Entry]], table: str) -> None:
-        self._images, self._splits = images, splits_in(table)
+        self._images = images
+        self._splits = splits_in(table)
         self._by_tail = cache(self._tails)
-        self._claimed: dict[Path, str] = {}
+        self._claimed: dict[ImagePath, str] = {}
 
-    def find(self, typed: str, split: str | None, *, may_start_elsewhere: bool) -> Path | None:
+    def find(self, typed: str, split: str | None, *, may_start_elsewhere: bool) -> ImagePath | None:
         """Return the image whose path shares the longest suffix with the typed one.
 
         Ties go to the image in the row's split, or in the split that the table is named for.
@@ -55,7 +57,7 @@ class Search:
         whole = composed(_joined(tidy(typed)))
         found = self._longest(whole, may_start_elsewhere)
         if not found and (upload := _UPLOADED.fullmatch(whole)):
-            for name in (whole.rpartition("/")[2], upload[1], unquote(upload[1])):
+            for name in (basename(whole), upload[1], unquote(upload[1])):
                 found = found or self._longest(name, may_start_elsewhere)
         if len(found) > 1:
             splits = {split} if split else self._splits
@@ -68,12 +70,12 @@ class Search:
             raise InputError(f"{typed.strip()} may be {first} or {second}; {remedy}")
         if not found:
             return None
-        other, folder = self._claimed.setdefault(found[0], whole), whole.rpartition("/")[0]
-        if may_start_elsewhere and _are_rivals(other.rpartition("/")[0], folder):
+        other = self._claimed.setdefault(found[0], whole)
+        if may_start_elsewhere and _are_rivals(other, whole):
             raise InputError(f"{_joined(found[0])} may be {other} or {whole}; {remedy}")
         return found[0]
 
-    def _longest(self, whole: str, may_start_elsewhere: bool) -> list[Path]:
+    def _longest(self, whole: str, may_start_elsewhere: bool) -> list[ImagePath]:
         """Return the images that share the longest suffix with the path.
 
         A suffix does not count if the folder before it is in the archive, and lacks the file.
@@ -82,19 +84,21 @@ class Search:
         lengths = range(min(len(names), self._depth), 0, -1)
         for length, spelled in product(lengths, (composed, _loosely)):
             found = self._by_tail(length, spelled).get(spelled("/".join(names[-length:])), [])
-            if found and length == len(names):
+            if not found:
+                continue
+            if length == len(names):
                 return found
-            if found:
-                before = names[-length - 1]
-                is_elsewhere = may_start_elsewhere and before not in self._folders
-                sides = splits_in("/".join(names[-length - 1 : -1]))
-                fits = (p for p in found if not sides or splits_in(_joined(p)) <= sides)
-                return [*fits] if is_elsewhere else []
+            folder_before = names[-length - 1]
+            if not may_start_elsewhere or folder_before in self._folders:
+                return []
+            splits = splits_in("/".join(names[-length - 1 : -1]))
+            return [path for path in found if not splits or splits_in(_joined(path)) <= splits]
         return []
 
     @cached_property
-    def _paths(self) -> list[Path]:
-        paths = [(entry.file, entry.member) for entry in islice(self._images(), SEARCHED + 1)]
+    def _paths(self) -> list[ImagePath]:
+        images = islice(self._images(), SEARCHED + 1)
+        paths = [ImagePath(entry.file, entry.member) for entry in images]
         if len(paths) > SEARCHED:
             raise InputError(
                 f"its paths are not there, and only {SEARCHED:,} images are searched for them; "
@@ -110,7 +114,7 @@ class Search:
     def _folders(self) -> set[str]:
         return {name for path in self._paths for name in composed(_joined(path)).split("/")[:-1]}
 
-    def _tails(self, length: int, spelled: Callable[[str], str]) -> dict[str, list[Path]]:
+    def _tails(self, length: int, spelled: Callable[[str], str]) -> dict[str, list[ImagePath]]:
         tails = defaultdict(list)
         for path in self._paths:
             tail = composed("/".join(_joined(path).split("/")[-length:]))
@@ -120,8 +124,10 @@ class Search:
 
 
 def _are_rivals(one: str, other: str) -> bool:
-    """Whether two folders differ but start alike, and so are not one folder seen from two hosts."""
-    return one != other and one.split("/")[:2] == other.split("/")[:2]
+    """Whether two paths' folders differ but start alike, and so are not one seen from two hosts."""
+    first, _, _ = one.rpartition("/")
+    second, _, _ = other.rpartition("/")
+    return first != second and first.split("/")[:2] == second.split("/")[:2]
 
 
 def _loosely(path: str) -> str:
@@ -129,5 +135,5 @@ def _loosely(path: str) -> str:
     return re.sub(r"[^\w./-]", "", path.replace(" ", "_")).casefold()
 
 
-def _joined(path: Path) -> str:
+def _joined(path: ImagePath) -> str:
     return "/".join(filter(None, path))

@@ -127,7 +127,10 @@ def _xls_sheets(data: bytes) -> Iterator[Sheet]:
 
 def _ods_sheets(files: zipfile.ZipFile) -> Iterator[Sheet]:
     """An .ods file stores the text that each cell shows, so no format need be applied."""
-    hidden_styles, sheet, row, count = set(), Sheet(""), 1, 0
+    hidden_styles = set()
+    sheet = Sheet("")
+    row = 1
+    count = 0
     for _, element in ElementTree.iterparse(files.open("content.xml")):
         if element.tag == f"{_STYLE}style":
             if element.find(f"*[@{_TABLE}display='false']") is not None:
@@ -150,7 +153,8 @@ def _ods_sheets(files: zipfile.ZipFile) -> Iterator[Sheet]:
             sheet.name = element.get(f"{_TABLE}name", "")
             if element.get(f"{_TABLE}style-name") not in hidden_styles:
                 yield sheet
-            sheet, row = Sheet(""), 1
+            sheet = Sheet("")
+            row = 1
 
 
 def _ods_cells(row: ElementTree.Element) -> Iterator[tuple[range, str, int]]:

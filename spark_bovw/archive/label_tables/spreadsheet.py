@@ -32,7 +32,8 @@ def as_csv(
     numbers = (name for name in header if name in _NUMBERS or name.endswith("_score"))
     forms: dict[str, Callable[[str], str]] = dict.fromkeys(numbers, str)
     forms["path"] = paths_from(folder)
-    text, guards = io.StringIO(), [forms.get(name, as_cell) for name in header]
+    text = io.StringIO()
+    guards = [forms.get(name, as_cell) for name in header]
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(header)
     for row in rows:
@@ -48,11 +49,14 @@ def paths_from(folder: Location) -> Callable[[str], str]:
 
     A location that shares no folder with it, as on another disk or store, stays whole.
     """
-    ways_up, above, real = list[tuple[str, str]](), folder, folder.resolved()
+    ways_up: list[tuple[str, str]] = []
+    above = folder
+    real = folder.resolved()
     # Above a folder that is a link, the system's `..` leads elsewhere than the path's spelling.
     while above.path.strip("/") and above.resolved() == real:
         ways_up.append((f"{above}/", "../" * len(ways_up)))
-        above, real = above.parent, real.parent
+        above = above.parent
+        real = real.parent
 
     def path(location: str) -> str:
         for start, steps in ways_up:
@@ -83,7 +87,8 @@ def as_cell(text: str) -> str:
 
 
 def from_cell(cell: str) -> str:
-    if is_wrapped(cell := cell.strip()):
+    cell = cell.strip()
+    if is_wrapped(cell):
         return cell[1:-1]
     return cell[1:] if cell.startswith("'") and NOT_SAFE.match(cell) else cell
 

@@ -39,8 +39,9 @@ def detect(
         layout = replace(layout, labels=None)
     if options.layout:
         return layout
-    inner = _wrapper({folders_of(entry)[1] for entry in images if entry.member})
-    layout = replace(layout, inner=len(list(takewhile(lambda n: not split_in(n)[0], inner))))
+    inner = _wrapper({folders_of(entry).inside for entry in images if entry.member})
+    above_splits = list(takewhile(lambda name: not split_in(name).split, inner))
+    layout = replace(layout, inner=len(above_splits))
     layout = replace(layout, wrapper=_wrapper(_paths(layout, images)))
     layout = _with_splits(layout, images, needs_classes=options.label_from == "top_folder")
     if layout.labels != "folder":
@@ -57,16 +58,20 @@ def detect(
 def _without_unlabelled(images: Sequence[Entry], options: IngestOptions) -> list[Entry]:
     """Drop the images in folders such as `no_label`, unless no other folder lies beside those."""
 
-    def steps(entry: Entry) -> list[tuple[Folders, bool]]:
-        names = sum(folders_of(entry), ())
-        return [(names[:level], options.is_unlabelled(name)) for level, name in enumerate(names)]
+    def parents(entry: Entry, *, of_unlabelled: bool) -> set[Folders]:
+        names = folders_of(entry).names
+        return {
+            names[:level]
+            for level, name in enumerate(names)
+            if options.is_unlabelled(name) == of_unlabelled
+        }
 
-    has_others = {above for entry in images for above, is_one in steps(entry) if not is_one}
-    return [e for e in images if not any(is_one and up in has_others for up, is_one in steps(e))]
+    with_others = {parent for entry in images for parent in parents(entry, of_unlabelled=False)}
+    return [entry for entry in images if with_others.isdisjoint(parents(entry, of_unlabelled=True))]
 
 
 def _paths(layout: Layout, images: Iterable[Entry]) -> set[Folders]:
-    return {layout.placed(entry)[1] for entry in images}
+    return {layout.position(entry).folders for entry in images}
 
 
 def _names(paths: Iterable[Folders], level: int) -> set[str]:
@@ -78,23 +83,23 @@ def _wrapper(paths: Collection[Folders]) -> Folders:
 
     def wraps(level: int) -> bool:
         holds_images = any(len(path) == level + 1 for path in paths)
-        return len(_names(paths, level)) == 1 and len(_names(paths, level + 1)) > holds_images
+        least_subfolders = 2 if holds_images else 1
+        return len(_names(paths, level)) == 1 and len(_names(paths, level + 1)) >= least_subfolders
 
     return tuple(_names(paths, level).pop() for level in takewhile(wraps, count()))
 
 
 def _with_splits(layout: Layout, images: Sequence[Entry], *, needs_classes: bool) -> Layout:
     paths = {path for path in _paths(layout, images) if path}
-    needs_classes &= layout.labels == "folder"
+    needs_classes = needs_classes and layout.labels == "folder"
     for level in range(max(map(len, paths), default=0)):
-        in_splits = {path for path in paths if len(path) > level and split_in(path[level])[0]}
-        if len({split_in(path[level])[0] for path in in_splits}) > 1:
-            if _are_splits(
-                layout, level, in_splits, paths - in_splits, needs_classes=needs_classes
-            ):
+        in_splits = {path for path in paths if len(path) > level and split_in(path[level]).split}
+        others = paths - in_splits
+        if len({split_in(path[level]).split for path in in_splits}) > 1:
+            if _are_splits(layout, level, in_splits, others, needs_classes=needs_classes):
                 return replace(layout, split_level=level)
         elif level == 0 and needs_classes:
-            _check_lone_split(layout, in_splits, paths - in_splits)
+            _check_lone_split(layout, in_splits, others)
     splits = {split_of_container(entry) for entry in images} - {None}
     return replace(layout, split_by_name=len(splits) > 1)
 
@@ -109,15 +114,19 @@ def _are_splits(
 ) -> bool:
     names = sorted(_names(in_splits, level))
     has_classes = any(len(path) > level + 1 for path in in_splits)
-    rests = {split_in(name)[1] for name in names}  # bullet_train and test_tube differ in these.
-    are_akin = len(rests - {()} if has_classes or layout.labels != "folder" else rests) <= 1
+    # bullet_train and test_tube differ in their other words, and seg_train and seg_test do not.
+    other_words = {split_in(name).other_words for name in names}
+    if has_classes or layout.labels != "folder":
+        other_words.discard(())
+    are_akin = len(other_words) <= 1
     if not are_akin and (level or not has_classes or not needs_classes):
         return False
     if are_akin and level == 0:
         return has_classes or not others or layout.labels != "folder"
     if not needs_classes or (are_akin and not has_classes and not others):
         return not others
-    above = ["*" if len(each := _names(in_splits, n)) > 1 else each.pop() for n in range(level)]
+    levels_above = [_names(in_splits, above) for above in range(level)]
+    above = ["*" if len(folders) > 1 else folders.pop() for folders in levels_above]
     if has_classes:
         splits = "/".join([*above, "{split}", "{label}"])
     else:
@@ -133,7 +142,7 @@ def _check_lone_split(layout: Layout, in_splits: set[Folders], others: set[Folde
 
     Such a folder holds only folders, and lies beside one other folder or only flat ones.
     """
-    is_train = all(split_in(path[0])[0] == "train" and len(path) > 1 for path in in_splits)
+    is_train = all(split_in(path[0]).split == "train" and len(path) > 1 for path in in_splits)
     is_alone = len(_names(others, 0)) == 1 or all(len(path) == 1 for path in others)
     if is_train and len(_names(in_splits, 1)) > 1 and others and is_alone:
         name = min(_names(in_splits, 0))
@@ -151,11 +160,11 @@ def _fillers(layout: Layout, images: Sequence[Entry]) -> dict[str | None, int]:
 
     Examples are `seg_train/seg_train`, `val/images`, and a folder that every split has.
     """
-    by_split = defaultdict[str | None, set[Folders]](set)
+    by_split: defaultdict[str | None, set[Folders]] = defaultdict(set)
     for entry in images:
-        split, folders = layout.placed(entry)
-        whole = ("", *(name for part in folders_of(entry) for name in part))
-        by_split[split].add((whole[-1 - len(folders)], *folders))
+        split, folders = layout.position(entry)
+        parent = ("", *folders_of(entry).names)[-1 - len(folders)]
+        by_split[split].add((parent, *folders))
 
     def says_nothing(paths: set[Folders], level: int) -> bool:
         deep = [path for path in paths if len(path) > level]

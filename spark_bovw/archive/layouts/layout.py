@@ -7,7 +7,7 @@ in a column, a table or a label file, comes before any folder's name.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from posixpath import basename
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from spark_bovw.archive.containers import container_stem
 from spark_bovw.archive.entries import MASK, OK, Entry, as_label, is_tagged, tags_of
@@ -29,6 +29,25 @@ _OVERRULED = (
     "the folders are not classes, as --labels uses none of their names (if they are, set "
     "'ingest.layout={label}')"
 )
+
+
+class EntryFolders(NamedTuple):
+    outside: Folders
+    """Those that lead to the file."""
+    inside: Folders
+    """Those inside the file, if it is a container."""
+
+    @property
+    def names(self) -> Folders:
+        return self.outside + self.inside
+
+
+class Position(NamedTuple):
+    """Where an entry lies in a layout."""
+
+    split: str | None
+    folders: Folders
+    """Those that may name its class."""
 
 
 @dataclass(frozen=True)
@@ -81,32 +100,37 @@ class Layout:
             found = self._found(entry, options)
         if options.label_pattern:
             found |= in_name(options.label_pattern, basename(entry.member or entry.file))
-        label, split = found.get("label") or entry.label, found.get("split")
+        split = found.get("split")
+        if split:
+            split = split_in(split).split or split
+        label = found.get("label") or entry.label
         if label:
             label = composed(visible(label)) or None
         if label and options.label_separator and not is_tagged(label):
             label = as_label(label.split(options.label_separator))
         return entry._replace(
             label=label,
-            split=entry.split or (split and (split_in(split)[0] or split)),
+            split=entry.split or split,
             group=entry.group or found.get("group"),
         )
 
-    def placed(self, entry: Entry) -> tuple[str | None, Folders]:
-        """The entry's split, and the folders that may name its class."""
+    def position(self, entry: Entry) -> Position:
         outside, inside = folders_of(entry)
-        folders, level = (outside + inside[self.inner :])[len(self.wrapper) :], self.split_level
+        folders = (outside + inside[self.inner :])[len(self.wrapper) :]
         split = split_of_container(entry) if self.split_by_name else None
+        level = self.split_level
         if level is not None and len(folders) > level:
-            split, folders = split_in(folders[level])[0], folders[:level] + folders[level + 1 :]
-        return split, folders[self.fillers.get(split, 0) :]
+            split = split_in(folders[level]).split
+            folders = folders[:level] + folders[level + 1 :]
+        return Position(split, folders[self.fillers.get(split, 0) :])
 
     def unlabelled_folder(self, entry: Entry, options: IngestOptions) -> str | None:
         """Return a folder such as `no_label` at or above the entry's class level, if there is one.
 
         A deeper one does not count: `cats/unsorted` holds cats.
         """
-        names, below = sum(folders_of(entry), ()), len(self.placed(entry)[1])
+        names = folders_of(entry).names
+        below = len(self.position(entry).folders)
         if self.labels == "container":
             names = (container_stem(entry.file),)
         elif below > 1 and options.label_from == "top_folder":
@@ -116,33 +140,42 @@ class Layout:
     def summary(self, options: IngestOptions) -> str:
         if options.layout:
             return f"as ingest.layout says, {options.layout}"
-        parts = [f"under {'/'.join(self.wrapper)}/"] * bool(self.wrapper)
-        parts += ["splits in folders"] * (self.split_level is not None)
-        parts += ["splits in the containers' names"] * self.split_by_name
+        parts = []
+        if self.wrapper:
+            parts.append(f"under {'/'.join(self.wrapper)}/")
+        if self.split_level is not None:
+            parts.append("splits in folders")
+        if self.split_by_name:
+            parts.append("splits in the containers' names")
+        tables = ", ".join(table.image_id for table in self.tables[:3])
         if self.is_overruled:
-            return "; ".join([*parts, _OVERRULED])
-        named = ", ".join(table.image_id for table in self.tables[:3])
-        if named and self.labels not in ("stated", "name"):
-            return "; ".join([*parts, _LABELS[self.labels], f"groups in {named}"])
-        return "; ".join([*parts, f"labels in {named}" if named else _LABELS[self.labels]])
+            parts.append(_OVERRULED)
+        elif not tables:
+            parts.append(_LABELS[self.labels])
+        elif self.labels in ("stated", "name"):
+            parts.append(f"labels in {tables}")
+        else:
+            parts += [_LABELS[self.labels], f"groups in {tables}"]
+        return "; ".join(parts)
 
     def _found(self, entry: Entry, options: IngestOptions) -> dict[str, str]:
-        split, folders = self.placed(entry)
+        split, folders = self.position(entry)
         found = {"split": split} if split else {}
         if self.unlabelled_folder(entry, options):
             return found
         if self.labels == "folder" and folders:
-            found["label"] = folders[0 if options.label_from == "top_folder" else -1]
+            found["label"] = folders[0] if options.label_from == "top_folder" else folders[-1]
         if self.labels == "container" and entry.member:
             found["label"] = container_stem(entry.file)
         return found
 
 
-def folders_of(entry: Entry) -> tuple[Folders, Folders]:
-    """The folders that lead to the file, and those inside it."""
-    return tuple(entry.file.split("/")[:-1]), tuple((entry.member or "").split("/")[:-1])
+def folders_of(entry: Entry) -> EntryFolders:
+    outside = entry.file.split("/")[:-1]
+    inside = (entry.member or "").split("/")[:-1]
+    return EntryFolders(tuple(outside), tuple(inside))
 
 
 def split_of_container(entry: Entry) -> str | None:
     """Return the split in a shard's name, such as train-00000-of-00002.parquet or a_test_01.tar."""
-    return None if entry.member is None else split_in(basename(entry.file))[0]
+    return None if entry.member is None else split_in(basename(entry.file)).split

@@ -20,13 +20,14 @@ def confirmed_hints(
     base: Location, images: Sequence[Entry], options: IngestOptions
 ) -> frozenset[str]:
     """Return each `masks.hint` for which most sampled files in every sampled folder are masks."""
-    groups = defaultdict[str | None, dict[str, list[Entry]]](dict)
+    groups: defaultdict[str | None, dict[str, list[Entry]]] = defaultdict(dict)
     for entry in images:
         groups[masks.hint(entry)].setdefault(dirname(entry.image_id), []).append(entry)
     with Reader(base, options) as reader:
 
         def is_drawing(entry: Entry) -> bool | None:
-            return reader.attempt(entry, lambda d: looks_like_mask(masks.picture(d, options)))[1]
+            picture = reader.attempt(entry, lambda data: masks.picture(data, options)).result
+            return None if picture is None else looks_like_mask(picture)
 
         found = frozenset(
             hint
@@ -46,5 +47,5 @@ def confirmed_hints(
 
 
 def are_mostly_masks(reader: Reader, entries: Sequence[Entry]) -> bool:
-    verdicts = [reader.screened(entry, len)[0] for entry in evenly(entries, _OPENED)]
+    verdicts = [reader.screened(entry, len).verdict for entry in evenly(entries, _OPENED)]
     return 2 * sum(each.reason == MASK for each in verdicts) > len(verdicts)

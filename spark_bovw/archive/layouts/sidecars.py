@@ -22,11 +22,12 @@ class Sidecars:
     """
 
     def __init__(self, field: str, read: Callable[[Entry, int], bytes]) -> None:
-        self._field, self._read = field, read
+        self._field = field
+        self._read = read
         self._by_stem: dict[str, str] = {}
         self._by_key: dict[str, str] = {}
 
-    def noted(self, entry: Entry) -> Entry:
+    def collect(self, entry: Entry) -> Entry:
         """If the entry is a label file, record its label and mark the entry as not an image."""
         name = entry.member or entry.file
         if entry.status != OK or not name.lower().endswith(ENDINGS) or is_debris(name):
@@ -51,15 +52,16 @@ class Sidecars:
         return entry._replace(label=label) if label else entry
 
     def applied(self, entries: Sequence[Entry]) -> list[Entry]:
-        return list(map(self.labelled, [*map(self.noted, entries)]))
+        collected = [self.collect(entry) for entry in entries]  # Labels may follow their image.
+        return [self.labelled(entry) for entry in collected]
 
     def _label(self, entry: Entry) -> str | None:
         data = self._read(entry, _LARGEST)
         with suppress(ValueError):  # Other JSON, such as boxes, holds no label.
-            value = text = data.decode("utf-8-sig").strip()
-            if entry.image_id.lower().endswith(".json"):
-                value = json.loads(text)
-            if is_named := isinstance(value, dict):
+            text = data.decode("utf-8-sig").strip()
+            value = json.loads(text) if entry.image_id.lower().endswith(".json") else text
+            is_named = isinstance(value, dict)
+            if isinstance(value, dict):
                 if value.get("label_source") == "":  # as `select` marks an image with no label
                     return None
                 value = value.get(self._field, value.get("cls"))
