@@ -9,7 +9,7 @@ from spark_bovw.api.arguments import Place, output_file
 from spark_bovw.api.previews import Preview
 from spark_bovw.api.results import PartReader, Summary, Tabular, held_parts
 from spark_bovw.archive.label_tables.spreadsheet import as_csv
-from spark_bovw.archive.placed import find_image, read_image
+from spark_bovw.archive.locating import find_image, read_image
 from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.config.settings import Settings

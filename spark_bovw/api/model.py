@@ -217,7 +217,7 @@ class Model(Saved):
         overwrite: bool = False,
     ) -> "Explanation":
         """Draw the evidence for and against a label. `image` is a file, or a table's `location`."""
-        from spark_bovw.archive.placed import find_image, read_image
+        from spark_bovw.archive.locating import find_image, read_image
         from spark_bovw.report.explain import explain
 
         name = image_name(image)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from spark_bovw.api.results import ResultTable, Summary
 from spark_bovw.archive.entries import OK
-from spark_bovw.archive.placed import placed
+from spark_bovw.archive.locating import rows_at
 from spark_bovw.common.arrow import distinct
 from spark_bovw.config.settings import Settings
 from spark_bovw.report import render
@@ -45,7 +45,7 @@ class Preview:
         if self.rows is None or self.settings is None or not len(self.rows):
             return []
         rows = self.rows[:_SHOWN]
-        images = placed(rows["location"].to_pylist(), self.settings.ingest)
+        images = rows_at(rows["location"].to_pylist(), self.settings.ingest)
         pictures = thumbnails(images, self.settings)
         names = rows["image_id" if "image_id" in rows.column_names else "location"].to_pylist()
         return [

@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from spark_bovw.archive.items import ItemReader
+from spark_bovw.archive.locating import rows_at
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PlacedReader, placed
 from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.forget.identity import Identified
 from spark_bovw.forget.outputs import Output
@@ -102,8 +103,8 @@ def _encodings(
                     yield row.hash, store.read(pointer, [channel])[channel]
                     left.remove(row.hash)
     files = {name: location for location, name in found.present.items() if name in left}
-    rows = placed([*files.values()], options)
-    with PlacedReader(options) as reader:
+    rows = rows_at([*files.values()], options)
+    with ItemReader(options) as reader:
         for number, name in enumerate(files):
             with suppress(InputError):
                 yield name, encoded_again(codebooks, reader, rows[number : number + 1])[channel]

@@ -13,13 +13,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from spark_bovw.archive.entries import SCHEMA, Entry, from_table
+from spark_bovw.archive.entries import SCHEMA
+from spark_bovw.archive.items import Item, ItemReader, items_below, items_of
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PlacedReader
-from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.sources import ImageSource, as_list, opened
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Result
 from spark_bovw.errors import InputError, StartAgainError, UnreadableImageError
 from spark_bovw.index.encodings import POINTER
@@ -57,13 +55,13 @@ def encoded_batches(
         yield codebooks.encode(map(described, range(len(listed))[start : start + _BATCH]))
 
 
-def encoded_again(codebooks: Codebooks, reader: PlacedReader, rows: pa.Table) -> Encodings:
-    """Read the images of `PLACED` rows, and encode them with codebooks other than their index's."""
+def encoded_again(codebooks: Codebooks, reader: ItemReader, rows: pa.Table) -> Encodings:
+    """Read the images of `ITEM` rows, and encode them with codebooks other than their index's."""
 
     def encoded(data: bytes) -> Encodings:
         return codebooks.encode([describe(codebooks.recipe, data, reader.options.max_pixels)])
 
-    found = reader.results(rows, encoded)
+    found = reader.results(items_of(rows), encoded)
     if None in found:
         place = rows["location"][found.index(None)]
         raise InputError(f"{place} is gone or has changed; run spark-bovw index again")
@@ -78,62 +76,60 @@ class Describer:
     kept: Location | None = None
     """The folder that stores all descriptors, in a file for each image, if they are kept."""
 
-    def reader(self) -> Reader:
-        return Reader(self.base, self.options)
+    def reader(self) -> ItemReader:
+        return ItemReader(self.options, self.base)
 
     def __call__(self, channels: Collection[str], rows: pa.Table) -> Iterator[ImageFeatures]:
         with self.reader() as reader:
             yield from self.through(reader, channels, rows)
 
     def through(
-        self, reader: Reader, channels: Collection[str], rows: pa.Table
+        self, reader: ItemReader, channels: Collection[str], rows: pa.Table
     ) -> Iterator[ImageFeatures]:
         """Yield the descriptors that these channels need, for each row of `READABLE` in order."""
         names = self.recipe.only(channels).used_descriptors.keys()
-        entries = from_table(rows) if self.kept else reader.ahead(from_table(rows))
-        for entry, known in zip(entries, rows["hash"].to_pylist(), strict=True):
-            if self.kept is None:
-                yield self._describe(reader, entry, known, names)
-                continue
-            if (file := self.kept / f"{known}.parquet").stat():
-                features = read_descriptors(file)[known]
+        items = items_below(self.base, rows)
+        if self.kept is None:
+            for item in reader.ahead(items):
+                yield self._describe(reader, item, names)
+            return
+        for item in items:
+            assert item.key is not None
+            file = self.kept / f"{item.key}.parquet"
+            if file.stat():
+                features = read_descriptors(file)[item.key]
             else:
-                features = self._describe(reader, entry, known, None)
-                write_descriptors(file, [(known, features)])
+                features = self._describe(reader, item, None)
+                write_descriptors(file, [(item.key, features)])
             yield {name: features[name] for name in names}
 
     def each(
-        self, reader: Reader, rows: pa.Table, work: Callable[[bytes], Result]
+        self, reader: ItemReader, rows: pa.Table, work: Callable[[bytes], Result]
     ) -> Iterator[Result]:
         """Call `work` on the image bytes of each row of `READABLE`, and yield its results."""
-        for entry, known in zip(
-            reader.ahead(from_table(rows)), rows["hash"].to_pylist(), strict=True
-        ):
-            yield self._on_bytes(reader, entry, known, work)
+        for item in reader.ahead(items_below(self.base, rows)):
+            yield self._on_bytes(reader, item, work)
 
     def _describe(
-        self, reader: Reader, entry: Entry, known: str, only: Collection[str] | None
+        self, reader: ItemReader, item: Item, only: Collection[str] | None
     ) -> ImageFeatures:
         work = partial(describe, self.recipe, max_pixels=self.options.max_pixels, only=only)
-        return self._on_bytes(reader, entry, known, work)
+        return self._on_bytes(reader, item, work)
 
-    def _on_bytes(
-        self, reader: Reader, entry: Entry, known: str, work: Callable[[bytes], Result]
-    ) -> Result:
+    def _on_bytes(self, reader: ItemReader, item: Item, work: Callable[[bytes], Result]) -> Result:
         try:
-            data = reader.read(entry)
-            if content_hash(data) != known:
-                raise UnreadableImageError("changed", "its bytes differ")
-            return work(Checked(data))
+            return work(Checked(reader.read(item)))
         except UnreadableImageError as error:
             if error.reason == TOO_MANY:
-                raise InputError(f"{entry.location(self.base)}: {error.detail}") from error
-            # A URL that has just stopped working will be rejected when the job starts again.
-            raise (StartAgainError if (self.base / entry.file).is_web else InputError)(
-                f"{entry.location(self.base)} has changed since it was first checked ({error}); "
-                "run the job "
+                raise InputError(f"{item.location}: {error.detail}") from error
+            message = (
+                f"{item.location} has changed since it was first checked ({error}); run the job "
                 "again from its start. If the file has kept its size and time on HDFS, touch it"
-            ) from error
+            )
+            if (self.base / item.entry.file).is_web:
+                # A URL that has just stopped working will be rejected when the job starts again.
+                raise StartAgainError(message) from error
+            raise InputError(message) from error
 
 
 def write_descriptors(file: Location, images: Iterable[tuple[str, ImageFeatures]]) -> None:

@@ -8,8 +8,8 @@ from functools import partial
 
 import pyarrow as pa
 
+from spark_bovw.archive.items import ItemReader, items_of
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PLACED, PlacedReader
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, quoted
@@ -53,14 +53,14 @@ def _sketches(options: IngestOptions, levels: Levels, rows: Batches) -> Batches:
     def packed(data: bytes) -> bytes:
         return pickle.dumps(sketch(data, options.max_pixels, levels))
 
-    known: dict[str, bytes | None] = {}
-    with PlacedReader(options) as reader:
+    known: dict[str | None, bytes | None] = {}
+    with ItemReader(options) as reader:
         for table in filter(len, rows):
             hashes = table["hash"].to_pylist()
             known = {name: each for name, each in known.items() if name == hashes[0]}
-            for row in table.select(PLACED.names).to_pylist():
-                if row["hash"] not in known:
-                    known[row["hash"]] = reader.result(row, packed)
+            for item in items_of(table):
+                if item.key not in known:
+                    known[item.key] = reader.result(item, packed)
             yield with_columns(table, sketch=[known[name] for name in hashes])
 
 

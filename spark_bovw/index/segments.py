@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import FLAT, OK
-from spark_bovw.archive.placed import PLACED
+from spark_bovw.archive.items import ITEM
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import digest, generator
 from spark_bovw.common.types import Floats, Integers
@@ -25,7 +25,7 @@ from spark_bovw.learning.vectors import VectorProjection
 from spark_bovw.ledger import PublicTable
 from spark_bovw.storage.location import Location, damaged
 
-SEGMENT_ROWS = schema_of(PLACED, "chunk", "detail")
+SEGMENT_ROWS = schema_of(ITEM, "chunk", "detail")
 
 _RUN = 16  # images that a sample takes together, since their encodings lie side by side
 

@@ -11,8 +11,8 @@ from functools import partial
 
 import pyarrow as pa
 
+from spark_bovw.archive.items import ITEM, ItemReader, items_of
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.placed import PLACED, PlacedReader
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.types import Floats
@@ -50,7 +50,7 @@ class Search:
         if index.vectors != last.vectors:  # Vectors from other dictionaries cannot be compared.
             options = index.settings.ingest
             own = Source(
-                PLACED.names, partial(_described, last.codebooks, require_pca(last), options)
+                ITEM.names, partial(_described, last.codebooks, require_pca(last), options)
             )
         if other := last if last is not index else None:
             members = members.with_columns(added="CAST(-1 AS bigint)")
@@ -105,12 +105,14 @@ def _sign(settings: Settings, with_palettes: bool, chunks: Batches) -> Batches:
     def signature_of(data: bytes) -> bytes:
         return signature(glance(data, max_pixels, levels).image)
 
-    with PlacedReader(settings.ingest) as reader:
+    with ItemReader(settings.ingest) as reader:
         for chunk in chunks:
             if chunk["signature"].null_count:
-                chunk = with_columns(chunk, signature=reader.results(chunk, signature_of))
+                chunk = with_columns(chunk, signature=reader.results(items_of(chunk), signature_of))
             if with_palettes:
-                found = reader.results(chunk, lambda data: palette(data, max_pixels, levels))
+                found = reader.results(
+                    items_of(chunk), lambda data: palette(data, max_pixels, levels)
+                )
                 chunk = with_columns(chunk, palette=found)
             yield chunk
 
@@ -126,5 +128,5 @@ def _signatures(chunk: pa.Table) -> Floats:
 def _described(
     codebooks: Codebooks, pca: Location, options: IngestOptions, chunk: pa.Table
 ) -> Floats:
-    with PlacedReader(options) as reader:
+    with ItemReader(options) as reader:
         return load_projection(pca)(codebooks.recipe, encoded_again(codebooks, reader, chunk))

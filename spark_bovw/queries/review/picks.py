@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.placed import PlacedReader
+from spark_bovw.archive.items import ItemReader
 from spark_bovw.common.arrow import schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import generator
@@ -85,7 +85,7 @@ def pick(
     count: int,
     seed: int,
 ) -> pa.Table:
-    """Pick rows of `PLACED`, grouped by a `suggested` label, or without a model by `cluster`.
+    """Pick rows of `ITEM`, grouped by a `suggested` label, or without a model by `cluster`.
 
     An image that is labelled in one of the `runs` is picked only when no other is left.
     """
@@ -111,7 +111,7 @@ def pick(
 def pick_by_names(
     index: Snapshot, pool: Sample, classes: Sequence[str], count: int, seed: int
 ) -> pa.Table:
-    """Rows of `PLACED` with a `suggested` class, the surest of each first.
+    """Rows of `ITEM` with a `suggested` class, the surest of each first.
 
     The classes share the count evenly, so a rare one is not crowded out. An image that suits none
     is suggested as `other`, or as the class that negates the others, if there is such a class.
@@ -195,7 +195,7 @@ def _encoded(
         return
     log.info("the model was not trained with this --index, so some images are described again")
     options, codebooks = index.settings.ingest, predictor.codebooks
-    with PlacedReader(options) as reader:
+    with ItemReader(options) as reader:
         order = generator(seed, "to describe").permutation(len(pool.images))
         for some in pool.take(order[: max(count, _POOL_TO_DESCRIBE)]).by_chunks(_BATCH):
             yield some, encoded_again(codebooks, reader, some.images)
