@@ -61,9 +61,14 @@ class ClassicEngine(SparkSqlEngine):
 
     @contextmanager
     def stage(self, title: str) -> Iterator[None]:
+        earlier = self.context.getLocalProperty("spark.job.description")
         self.context.setJobDescription(title)
-        with super().stage(title):
-            yield
+        try:
+            with super().stage(title):
+                yield
+        finally:
+            if running_context():  # The context may be the user's, whose later jobs are not ours.
+                self.context.setJobDescription(earlier)  # type: ignore[arg-type]
 
     def sent(self, function: Task[Any, Any]) -> Sent:
         shared = self.context.broadcast(function)
