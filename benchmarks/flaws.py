@@ -19,14 +19,14 @@ from spark_bovw.archive.options import USUAL_LIMITS
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
-from spark_bovw.learning.decisions.normality import Normality
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, join
-from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.flaws.normality import Normality
+from spark_bovw.learning.flaws.predictor import FlawPredictor
 from spark_bovw.learning.search.varied import farthest_first
 from spark_bovw.learning.vocabulary import examples
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.networks.preparation import with_weights
-from spark_bovw.report.explain import flaw_map
+from spark_bovw.report.flaws import flaw_map
 from spark_bovw.storage.location import Location
 from spark_bovw.train.models import load_model
 from spark_bovw.vision.signature import as_rows, glance, signature
@@ -77,7 +77,7 @@ def _images() -> list[bytes]:
 
 def fitted(
     settings: Settings, described: Callable[[int], ImageFeatures], rows: Integers
-) -> Predictor:
+) -> FlawPredictor:
     """As `run` would, from descriptors in memory."""
     glances = (glance(_images()[n], USUAL_LIMITS.max_pixels, settings.image.levels) for n in rows)
     folds = examples.deal_folds(
@@ -91,7 +91,7 @@ def fitted(
         dictionaries[name] = Dictionary(examples=examples.joined_examples(words))
     codebooks = Codebooks(settings.recipe, dictionaries)
     normality = Normality.fit(codebooks.encode(map(described, rows)))
-    return Predictor.for_flaws(codebooks, "Free", normality, settings.decision)
+    return FlawPredictor.fit(codebooks, "Free", normality, settings.decision)
 
 
 def _area(good: Floats, defects: Floats) -> float:
@@ -99,7 +99,7 @@ def _area(good: Floats, defects: Floats) -> float:
 
 
 def outcome(
-    predictor: Predictor, described: Callable[[int], ImageFeatures], rows: Split
+    predictor: FlawPredictor, described: Callable[[int], ImageFeatures], rows: Split
 ) -> list[float]:
     """The area under the ROC curve, and the shares of good images and defects that are flagged."""
     good, defects = (
@@ -232,7 +232,8 @@ def large() -> None:
         spark_bovw("predict", model=folder / "run", images=folder / "new", out=folder / "scored")
         alarms = pq.read_table(folder / "scored/predictions")["label"].to_pylist().count("flawed")
         model = load_model(Location.parse(folder / "run"))
-        said = [flaw_map(model, data, 960)[2] for data in flawed]
+        assert isinstance(model, FlawPredictor)
+        said = [flaw_map(model, data, 960).summary for data in flawed]
         peaks = np.array([re.findall(r"([\d.]+)%", each) for each in said], float) / 100 * _FRAME
         on_flaw = np.linalg.norm(peaks - places, axis=1) <= _FLAW
         counts = sum(each.startswith("flawed") for each in said), on_flaw.sum(), alarms

@@ -13,8 +13,9 @@ from spark_bovw.engine.embedded import EmbeddedEngine
 from spark_bovw.index.describer import encoded_batches
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
+from spark_bovw.learning.classifiers.predictors import SvmPredictor
 from spark_bovw.learning.classifiers.targets import HeldOut
-from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES, Evidence
+from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES, Evidence, Novelty, summaries
 from spark_bovw.learning.encoding import Codebooks, stack
 from spark_bovw.learning.fusion.opa import choose_weights, draw_triplets, triplet_pairs
 from spark_bovw.learning.kernels.base import fuse
@@ -43,11 +44,14 @@ def fit_predictor(
     hashes: Sequence[str],
 ) -> Predictor:
     classifier, held_out = fit_classifier(settings, encodings, labels, hashes)
-    predictor = Predictor(codebooks, classifier, tuple(classes))
     rows = thinned(labels, hashes, EVIDENCE_IMAGES, settings.seed)
-    found = predictor.summaries(encodings)[rows]
+    found = summaries(codebooks.recipe, classifier.channels, encodings)[rows]
     evidence = Evidence(rows, found, labels[rows], [hashes[row] for row in rows])
-    return predictor.completed(labels, held_out, lambda: evidence, settings.decision)
+    novelty = Novelty.fit(evidence, held_out) if len(held_out.rows) else None
+    predictor = SvmPredictor.fit(
+        codebooks, classifier, classes, targets=labels, held_out=held_out, novelty=novelty
+    )
+    return predictor.under(settings.decision)
 
 
 def fit_classifier(

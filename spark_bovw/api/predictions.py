@@ -39,6 +39,7 @@ from spark_bovw.vision.prepare import Preparation
 
 if TYPE_CHECKING:
     from spark_bovw.api.previews import Preview
+    from spark_bovw.train.metrics import EvaluationMetrics
 
 _FIGURES = (
     *("accuracy", "mean_class_accuracy", "mean_average_precision", "n_train", "n_test"),
@@ -155,8 +156,11 @@ class Predictions(Saved, Tabular):
 class Evaluation:
     """A model's figures on labelled images."""
 
-    def __init__(self, out: Location | None, metrics: Summary, image: Preparation) -> None:
-        self.metrics = metrics
+    def __init__(
+        self, out: Location | None, record: "EvaluationMetrics", image: Preparation
+    ) -> None:
+        self.metrics: Summary = record.as_json()
+        self._record = record
         self._out = out
         self._image = image
 

@@ -73,8 +73,7 @@ def evaluate(
     result = Model.open(model).evaluate(
         images, out, config=config, settings=settings_of(set_), master=master
     )
-    metrics = result.metrics
-    rows = tables.accuracy_rows(metrics) + tables.recall_rows(metrics) + tables.image_rows(metrics)
+    rows = result._record.rows()
     if out is not None:
         rows.append(("report", str(result.predictions.location / "report.html")))
     tables.show(rows)
@@ -117,11 +116,14 @@ def _training_command(stage: str | None, purpose: str) -> Callable[..., None]:
 
 
 def _show_run(trained: "Run", *, with_times: bool) -> None:
+    from spark_bovw.train.runs import METRICS
+    from spark_bovw.train.stored_metrics import read_run_metrics
+
     rows = []
     if with_times:
         for stage, seconds in trained.seconds.items():
             rows.append((stage, "skipped" if seconds is None else f"{seconds:.1f} s"))
-    rows += tables.run_rows(trained.metrics)
+    rows += read_run_metrics(trained.location / METRICS).rows()
     rows.append(("model", str(trained.location / "model")))
     rows.append(("report", str(trained.location / "report.html")))
     tables.show(rows)

@@ -3,14 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from spark_bovw.common.console import log
-from spark_bovw.common.types import Json
 
-_NEARLY_ALL, _LEAST = 0.95, 20
-_FAR, _SHOWN = 0.1, 10
+_NEARLY_ALL = 0.95
+_FEWEST_IMAGES = 20  # Fewer may well be of one class.
+_MOSTLY_FLAT = 0.8
+_FAR_UNDER = 0.1
+_SHOWN = 10
 
 
 def warn_of_unshared_classes(trained: Collection[str], tested: Collection[str]) -> None:
-    if trained and tested and {*trained}.isdisjoint(tested):
+    if trained and tested and set(trained).isdisjoint(tested):
         _alarm(
             f"no test class has the name of a training class, so accuracy is 0: {min(tested)!r} is "
             f"tested and {min(trained)!r} trained. See spark-bovw inspect"
@@ -19,29 +21,25 @@ def warn_of_unshared_classes(trained: Collection[str], tested: Collection[str]) 
 
 def warn_of_one_class(counts: Mapping[str, int], of: str, usual: str | None = None) -> None:
     """Warn if one class has nearly all the counts, unless it is `usual`, which should have most."""
-    total, label = sum(counts.values()), max(counts, key=counts.__getitem__, default="")
-    if total >= _LEAST and counts[label] >= _NEARLY_ALL * total and label != usual:
+    total = sum(counts.values())
+    label = max(counts, key=lambda name: counts[name], default="")
+    if total >= _FEWEST_IMAGES and counts[label] >= _NEARLY_ALL * total and label != usual:
         _alarm(f"one class has nearly all {of}: {counts[label]:,} of {total:,} are {label!r}")
 
 
 def warn_of_flat_images(flat: int, accepted: int) -> None:
-    if flat and flat >= 0.8 * accepted:
+    if flat and flat >= _MOSTLY_FLAT * accepted:
         _alarm(
             f"{flat:,} of {accepted:,} images are flat, of one grey level. If they have more than "
             "8 bits or several bands, set image.range or image.bands"
         )
 
 
-def review_metrics(metrics: Json) -> None:
-    claimed = map(sum, zip(*metrics.get("confusion_matrix", ()), strict=True))
-    good = metrics["classes"][0] if "flaws" in metrics else None
-    warn_of_one_class(dict(zip(metrics["classes"], claimed, strict=False)), "predictions", good)
-    warn_of_flat_images(metrics.get("flat") or 0, metrics["images"]["accepted"])
-
-
-def warn_of_small_classes(metrics: Json) -> None:
-    over_images, over_classes = metrics["accuracy"], metrics["mean_class_accuracy"]
-    if metrics["n_test"] and "confusion_matrix" in metrics and over_classes < over_images - _FAR:
+def warn_of_small_classes(over_images: float | None, over_classes: float | None) -> None:
+    """Compare the accuracy with the mean class accuracy."""
+    if over_images is None or over_classes is None:
+        return
+    if over_classes < over_images - _FAR_UNDER:
         log.warning(
             "mean class accuracy, %.1f%%, is far under accuracy, %.1f%%: small classes are being "
             "missed. Set classifier.class_weight=balanced, or bound misses with decision.max_miss",

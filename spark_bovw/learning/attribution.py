@@ -34,32 +34,37 @@ class Attribution:
 
 
 def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Attribution:
-    codebooks, classifier = predictor.codebooks, predictor.classifier
+    codebooks = predictor.codebooks
+    classifier = predictor.classifier
     encodings = codebooks.encode([described])
     coefficients, bias = classifier.dual.towards(label, _rival(classifier, encodings, label))
-    bias += 0 if classifier.offsets is None else float(classifier.offsets[label])
-    frames, shares = [], []
+    if classifier.offsets is not None:
+        bias += float(classifier.offsets[label])
+    frames = []
+    shares = []
     for name, bag in codebooks.bags(described):
-        if classifier.weights[name] > 0:
-            channel = codebooks.recipe.channels[name]
-            terms = _terms(classifier, name, encodings[name], coefficients, label)
-            pyramid = pyramid_of(channel.pyramid)
-            shares.append(
-                _share_directly(terms, bag, pyramid, channel.encoder.pooling)
-                if isinstance(channel.encoder, Direct)
-                else _share(terms, bag, codebooks.dictionaries[name], pyramid)
-            )
-            frames.append(described[channel.descriptor].frames)
+        if name not in predictor.channels:
+            continue
+        channel = codebooks.recipe.channels[name]
+        terms = _terms(classifier, name, encodings[name], coefficients, label)
+        pyramid = pyramid_of(channel.pyramid)
+        if isinstance(channel.encoder, Direct):
+            shares.append(_share_directly(terms, bag, pyramid, channel.encoder.pooling))
+        else:
+            shares.append(_share(terms, bag, codebooks.dictionaries[name], pyramid))
+        frames.append(described[channel.descriptor].frames)
     return Attribution(np.vstack(frames), np.concatenate(shares), bias)
 
 
 def heat_map(found: Attribution, size: tuple[int, int]) -> Floats:
     """Each patch's share, spread evenly over its square. The map sums to the shares."""
-    centres, reach = found.frames[:, :2] * size, found.frames[:, 2:] * size[0] / 2
+    width, height = size
+    centres = found.frames[:, :2] * size
+    reach = found.frames[:, 2:] * width / 2
     low = np.clip(np.rint(centres - reach).astype(int), 0, np.array(size) - 1)
     high = np.clip(np.rint(centres + reach).astype(int), low + 1, size)
     density = found.shares / (high - low).prod(axis=1)
-    corners = np.zeros((size[1] + 1, size[0] + 1))
+    corners = np.zeros((height + 1, width + 1))
     for y, x, sign in ((low, low, 1), (low, high, -1), (high, low, -1), (high, high, 1)):
         np.add.at(corners, (y[:, 1], x[:, 0]), sign * density)
     return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
@@ -86,18 +91,21 @@ def _terms(
     if name in classifier.planes:
         products = classifier.maps[name](encoding)[0] * classifier.planes[name][label]
         return np.asarray(products.reshape(encoding.size, -1).sum(axis=1, dtype=float))
-    terms, values = np.zeros(encoding.size), unpack(encoding[0])
+    terms = np.zeros(encoding.size)
+    values = unpack(encoding[0])
     for row in np.flatnonzero(coefficients):
         terms += coefficients[row] * kernel.term(values, unpack(classifier.support[name][row]))
     return classifier.weights[name] * terms
 
 
 def _share_directly(terms: Floats, bag: Bag, pyramid: Pyramid, pooling: str) -> Floats:
-    inside, points = pyramid.members[:, bag.tiles], bag.points.astype(float)
+    inside = pyramid.members[:, bag.tiles]
+    points = bag.points.astype(float)
     if pooling == "max":
         found = np.zeros(len(points))
         for cell, members in zip(terms.reshape(len(inside), -1), inside, strict=True):
-            if len(rows := np.flatnonzero(members)):
+            rows = np.flatnonzero(members)
+            if len(rows):
                 np.add.at(found, rows[points[rows].argmax(axis=0)], cell)
         return found
     sums = inside @ points

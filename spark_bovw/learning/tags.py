@@ -1,14 +1,11 @@
-"""Multi-label classification: each tag's threshold, and a tagger's metrics."""
-
-from collections.abc import Sequence
+"""Multi-label classification: each tag's threshold, and its average precision."""
 
 import numpy as np
 
-from spark_bovw.common.types import Array, Floats, Integers, Json, Mask
-from spark_bovw.learning.metrics import class_figures
-from spark_bovw.learning.partitions import Sums
+from spark_bovw.common.types import Array, Floats, Integers, Mask
 
-_STEPS, _REACH = 2048, 16.0  # Scores are ranked in so many steps, from minus this to plus this.
+_STEPS = 2048  # Scores are ranked in so many steps,
+_REACH = 16.0  # from minus this to plus this.
 
 
 def best_thresholds(margins: Floats, truth: Mask) -> Floats:
@@ -20,7 +17,8 @@ def best_thresholds(margins: Floats, truth: Mask) -> Floats:
     for tag in np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0)):
         order = np.argsort(-margins[:, tag], kind="stable")
         found = np.cumsum(truth[order, tag])
-        last = (found / (found[-1] + np.arange(1, len(order) + 1)))[:-1].argmax()
+        half_f1 = found / (found[-1] + np.arange(1, len(order) + 1))
+        last = half_f1[:-1].argmax()
         thresholds[tag] = margins[order[last : last + 2], tag].mean()
     return thresholds
 
@@ -38,40 +36,3 @@ def average_precisions(counts: Array) -> Floats:
     sizes = counts[..., 1].sum(axis=1)
     means: Floats = (precisions * counts[..., 1]).sum(axis=1) / np.where(sizes, sizes, np.nan)
     return means
-
-
-def tag_sums(truth: Mask, given: Mask, probabilities: Floats) -> Sums:
-    """Return the counts for a batch of test images. Batches' counts can be added up."""
-    odds = np.maximum(probabilities, 1e-12) / np.maximum(1 - probabilities, 1e-12)
-    return {
-        "scores": score_counts(truth, np.log(odds)),
-        "tags": np.array([each.sum(axis=0) for each in (truth & given, truth, given)]),
-        "images": np.array([(truth == given).all(axis=1).sum(), len(truth)]),
-    }
-
-
-def summarise_tags(tags: Sequence[str], repeats: Sequence[Sums]) -> Json:
-    """Compute the metrics from each repeat's `tag_sums`. Those of each tag pool all repeats."""
-    figures = [_headline(sums) for sums in repeats]
-    summary: Json = {"repeats": figures, "classes": list(tags)}
-    for name in ("mean_average_precision", "accuracy", "mean_class_accuracy"):
-        values = [each[name] for each in figures]
-        summary[name] = float(np.mean(values)) if values else None
-        summary[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-    counts = sum((sums["tags"] for sums in repeats), np.zeros((3, len(tags)), int))
-    scores = sum((sums["scores"] for sums in repeats), np.zeros((len(tags), 1, 2), int))
-    summary["per_class"] = {
-        tag: {"average_precision": None if np.isnan(mean) else float(mean), **class_figures(*own)}
-        for tag, mean, own in zip(tags, average_precisions(scores), counts.T, strict=True)
-    }
-    return summary
-
-
-def _headline(sums: Sums) -> Json:
-    right, actual, _ = sums["tags"]
-    tested = max(1, int(np.count_nonzero(actual)))
-    return {
-        "mean_average_precision": float(np.nansum(average_precisions(sums["scores"])) / tested),
-        "accuracy": float(sums["images"][0] / sums["images"][1]),
-        "mean_class_accuracy": float((right / np.maximum(actual, 1)).sum() / tested),
-    }

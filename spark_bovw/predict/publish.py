@@ -2,25 +2,28 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.console import log
-from spark_bovw.common.types import Json
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
-from spark_bovw.learning.decisions.bounds import bounds_of, lost_bounds
+from spark_bovw.learning.decisions.bounds import lost_bounds
+from spark_bovw.learning.figures import PerClass
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.predict.evaluate import Scored, require_unseen, score
+from spark_bovw.predict.evaluate import ScoredArchive, require_unseen, score
 from spark_bovw.storage.location import Location
 
 
-class Gate(NamedTuple):
+@dataclass(frozen=True)
+class Gate:
     floor: float
+    """The lowest mean class accuracy allowed; for a tagger, mean average precision."""
     max_drop: float
+    """How far that may fall below the current model's."""
     class_floors: Mapping[str | None, float]
     """The lowest recall allowed for each class. The key None gives the default for all classes."""
 
@@ -42,7 +45,7 @@ def require_rule_kept(candidate: Predictor, current: Predictor) -> None:
 
     A bound may be raised, though not dropped, by `decide` on the current model itself.
     """
-    lost = lost_bounds(bounds_of(current), bounds_of(candidate))
+    lost = lost_bounds(current.bounds(), candidate.bounds())
     if not lost:
         return
     is_dropped = any(bound.now is None for bound in lost)
@@ -58,7 +61,7 @@ def require_rule_kept(candidate: Predictor, current: Predictor) -> None:
 def _differ_only_in_rule(candidate: Predictor, current: Predictor) -> bool:
     assert candidate.rule
     options = candidate.rule.options
-    is_alike = (candidate.classes, candidate.finds_flaws) == (current.classes, current.finds_flaws)
+    is_alike = type(candidate) is type(current) and candidate.classes == current.classes
     return is_alike and current.under(options).model_id == candidate.model_id
 
 
@@ -88,19 +91,19 @@ def require_good_enough(
     engine.run(check, None)
 
 
-def _require_floors(candidate: Scored, gate: Gate) -> None:
+def _require_floors(candidate: ScoredArchive, gate: Gate) -> None:
     figures = candidate.figures(candidate.unseen)
-    merit = _merit(candidate.predictor, figures)
-    log.info("candidate: %.4f on %d images", merit, figures["n_test"])
+    merit = figures.merit
+    log.info("candidate: %.4f on %d images", merit, figures.n_test)
     if merit < gate.floor:
         raise InputError(
             f"not published: the candidate's {merit:.4f} is under the floor of {gate.floor}"
         )
-    if faults := list(_under_floors(figures["per_class"], gate.class_floors)):
+    if faults := list(_under_floors(figures.per_class, gate.class_floors)):
         raise InputError(f"not published: {'; '.join(faults[:10])}")
 
 
-def _require_no_drop(candidate: Scored, current: Scored, gate: Gate) -> None:
+def _require_no_drop(candidate: ScoredArchive, current: ScoredArchive, gate: Gate) -> None:
     """Compare the two on the images that neither trained on."""
     for_candidate = candidate.unseen.join(current.unseen, "image_id", how="semi").cache()
     for_current = current.unseen.join(candidate.unseen, "image_id", how="semi").cache()
@@ -114,8 +117,8 @@ def _require_no_drop(candidate: Scored, current: Scored, gate: Gate) -> None:
             raise InputError(f"not published: {cause}. Give other images, or a --floor to meet")
         log.warning("%s, and only the floors were checked", cause)
         return
-    new = _merit(candidate.predictor, candidate.figures(for_candidate))
-    old = _merit(current.predictor, current.figures(for_current))
+    new = candidate.figures(for_candidate).merit
+    old = current.figures(for_current).merit
     log.info("current: %.4f on %d images, on which the candidate has %.4f", old, count, new)
     if new < old - gate.max_drop:
         raise InputError(
@@ -124,14 +127,15 @@ def _require_no_drop(candidate: Scored, current: Scored, gate: Gate) -> None:
         )
 
 
-def _merit(model: Predictor, figures: Json) -> float:
-    return float(figures["mean_average_precision" if model.is_tagger else "mean_class_accuracy"])
-
-
-def _under_floors(per_class: Json, floors: Mapping[str | None, float]) -> Iterator[str]:
+def _under_floors(
+    per_class: Mapping[str, PerClass], floors: Mapping[str | None, float]
+) -> Iterator[str]:
     for name, figures in per_class.items():
-        floor, recall = floors.get(name, floors.get(None, 0)), figures["recall"]
-        if floor and recall is None:
+        floor = floors.get(name, floors.get(None, 0))
+        recall = figures.recall
+        if not floor:
+            continue
+        if recall is None:
             yield f"{name!r} has a floor, but no image in the holdout"
-        elif floor and recall < floor:
+        elif recall < floor:
             yield f"the recall of {name!r}, {recall:.4f}, is under its floor of {floor}"

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from spark_bovw.storage.location import Location
 
+_SPECIAL_IN_DOUBLE_QUOTES = frozenset('"$`\\!')
+
 
 class Step(NamedTuple):
     purpose: str
@@ -51,4 +53,6 @@ def selecting(
 
 def _quoted(word: str) -> str:
     """A condition such as `label = 'dog'` reads better in double quotes, where those are safe."""
-    return f'"{word}"' if "'" in word and not {*word} & {*'"$`\\!'} else shlex.quote(word)
+    if "'" in word and _SPECIAL_IN_DOUBLE_QUOTES.isdisjoint(word):
+        return f'"{word}"'
+    return shlex.quote(word)

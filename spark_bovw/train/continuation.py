@@ -11,6 +11,7 @@ from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot
 from spark_bovw.index.weights import with_stored_weights
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
+from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.runs import Run, open_index
 
 
@@ -39,7 +40,7 @@ def _inherited(previous: Run | None, lender: Snapshot | None) -> Settings | None
     if previous is None:
         return lender.settings if lender else None
     settings = previous.settings
-    if lender is None or settings.finds_flaws:
+    if lender is None or not trainer_for(settings).borrows_words:
         return settings
     has_every_channel = all(lender.encodes(settings, name) for name in settings.channels)
     return settings if has_every_channel else lender.settings

@@ -17,7 +17,9 @@ _LARGEST_MODEL = 2e9  # Every worker holds a copy.
 
 def training_cost(settings: Settings, images: Inventory) -> Cost:
     """Estimate the cost, log the solver, and refuse one that the driver's memory cannot hold."""
-    training, tests, repeats = images.training_count(), images.test_count(), len(images.repeats)
+    training = images.training_count()
+    tests = images.test_count()
+    repeats = len(images.repeats)
     options = settings.classifier
     solver = settings.solver_for(training)
     classes = len(images.classes)
@@ -42,14 +44,14 @@ def training_cost(settings: Settings, images: Inventory) -> Cost:
             f"a model of {classes:,} classes would take {gigabytes(model)}, and the limit is "
             f"{gigabytes(_LARGEST_MODEL)}; use shorter encodings, such as the default preset's"
         )
-    return Cost(
-        seconds,
-        2 * images_compared * length + 4 * len(settings.channels) * pairs + (repeats + 1) * model,
-    )
+    encoding_bytes = 2 * images_compared * length
+    kernel_bytes = 4 * len(settings.channels) * pairs
+    return Cost(seconds, encoding_bytes + kernel_bytes + (repeats + 1) * model)
 
 
 def _check_memory(settings: Settings, count: int) -> None:
-    if (needed := exact_svm.memory_needed(count)) > machine.memory():
+    needed = exact_svm.memory_needed(count)
+    if needed > machine.memory():
         remedy = settings.obstacle_to_scaling or "set classifier.solver=scalable"
         raise InputError(
             f"the exact solver needs {gigabytes(needed)} of memory for {count:,} training images, "

@@ -20,10 +20,11 @@ from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
-from spark_bovw.train import flaws, groups, labels, splits
+from spark_bovw.train import groups, labels, splits
 from spark_bovw.train.continuation import contradicts, folders_are_classes
 from spark_bovw.train.inputs import ListedInputs, announce
 from spark_bovw.train.inventory import FOR_THE_INDEX, SCHEMA
+from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.runs import INVENTORY, Earlier, Run
 from spark_bovw.train.stage_records import CopySets, ExactCopies, Ingested, LabelChanges
 
@@ -148,9 +149,7 @@ class Ingest:
         history = self._history(overlaid)
         grouped = groups.with_roboflow_groups(rows, settings.ingest)
         grouped = groups.with_usual_groups(grouped, settings.split)
-        if settings.finds_flaws:
-            return flaws.with_splits(grouped, settings, history)
-        return splits.with_splits(grouped, settings.split, settings.seed, history)
+        return trainer_for(settings).with_splits(grouped, history)
 
     def _history(self, overlaid: Table | None) -> splits.History:
         copies = read_table(self.engine, self.copies, _COPIES) if self.copies else None

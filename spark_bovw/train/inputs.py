@@ -9,12 +9,12 @@ from spark_bovw.archive.listing import Archive
 from spark_bovw.common.console import log
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
-from spark_bovw.errors import InputError
 from spark_bovw.index.listing import Listing
 from spark_bovw.storage.location import Location
 from spark_bovw.train import labels
 from spark_bovw.train.borrowing import LenderRows
 from spark_bovw.train.continuation import contradicts
+from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.runs import Run
 
 
@@ -86,11 +86,7 @@ def list_inputs(
 def announce(summary: ArchiveSummary, settings: Settings) -> None:
     """Log how the archive was read, and refuse one that cannot be trained on."""
     say(list(summary.rows()))
-    if settings.finds_flaws:  # It needs neither labels nor classes that all splits share.
-        return
-    summary.check()
-    if summary.is_whole and summary.counts and not summary.has_labels:
-        raise InputError(summary.without_labels())
+    trainer_for(settings).check_archive(summary)
 
 
 def say(reading: Sequence[tuple[str, str]]) -> None:

@@ -20,15 +20,15 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
 from spark_bovw.train import results, runs
 from spark_bovw.train.borrowing import LenderRows
-from spark_bovw.train.estimate import training_cost
 from spark_bovw.train.indexing import IndexStages
 from spark_bovw.train.ingest import Ingest
 from spark_bovw.train.inputs import list_inputs, say
 from spark_bovw.train.inventory import Inventory
+from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.label_history import LabelHistory, continue_history
-from spark_bovw.train.model_stages import ClassifierStages, FlawStages
 from spark_bovw.train.runs import Earlier, Run, open_index
 from spark_bovw.train.stage_records import STAGES, Ingested, RunStages
+from spark_bovw.train.trainer import Training
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ class _Attempt:
     ) -> None:
         self.request = request
         self.settings = request.settings
+        self.trainer = trainer_for(request.settings)
         self.out = request.out
         self.archive = archive
         self.history = history
@@ -140,22 +141,21 @@ class _Attempt:
         return self.stages
 
     def _later_stages(self, indexing: IndexStages) -> dict[str, Callable[[], None]]:
-        kind = FlawStages if self.settings.finds_flaws else ClassifierStages
-        fitting = kind(indexing, self.out, self.request.earlier)
+        training = Training(indexing, self.out, self.request.earlier)
         return {
             "extract": indexing.extract,
             "dictionaries": indexing.dictionaries,
             "encode": indexing.encode,
-            "kernels": fitting.kernels,
-            "weights": fitting.weights,
-            "train": fitting.train,
-            "evaluate": fitting.evaluate,
+            "kernels": partial(self.trainer.kernels, training),
+            "weights": partial(self.trainer.weights, training),
+            "train": partial(self.trainer.train, training),
+            "evaluate": partial(self.trainer.evaluate, training),
         }
 
     def _lender(self) -> Snapshot | None:
-        """The index that `--index` names. A flaw model's words must be its own, so it has none."""
+        """The index that `--index` names, if this kind of model can use one."""
         location, settings = self.request.index, self.settings
-        if location is None or settings.finds_flaws:
+        if location is None or not self.trainer.borrows_words:
             return None
         index = open_index(location)
         lacking = [name for name in settings.channels if not index.encodes(settings, name)]
@@ -209,14 +209,12 @@ class _Attempt:
     def _ingest_settings(self, indexer: Indexer) -> list[object]:
         """All that decides the inventory, besides the files."""
         settings, lender, copies = self.settings, indexer.lender, self.request.copies
-        decisive: list[object] = [
+        return [
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
             lender and lender.folder != indexer.folder and str(lender.folder.root),
             [copies[1] if copies else None, settings.image.levels.text],
+            *self.trainer.split_settings(),
         ]
-        if settings.finds_flaws:
-            decisive.append(settings.decision.normal)
-        return decisive
 
     def _before_work(self, checkpoint: Checkpoint) -> None:
         stage = checkpoint.stage
@@ -236,9 +234,7 @@ class _Attempt:
         if indexing is None:
             return
         self.unannounced = None
-        costs = [estimate.Cost(0, 0)]
-        if not self.settings.finds_flaws:
-            costs.append(training_cost(self.settings, indexing.inventory))
+        costs = [self.trainer.cost(indexing.inventory)]
         if stage in ("extract", "dictionaries"):
             costs.append(indexing.indexer.cost(indexing.images))
         if stage != "encode":

@@ -6,7 +6,6 @@ For the exact solver these are all the images, and for the scalable one a bounde
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +15,10 @@ from spark_bovw.common.arrow import mask_of
 from spark_bovw.common.types import Array, Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.encodings import EncodingStore
-from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.fusion.opa import WeightOptions, draw_triplets, triplet_pairs
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.splitting import draw_folds, thinned
 from spark_bovw.storage.location import Location
-from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_blocks import Blocks
 
 SAMPLE_FILE = "pool.parquet"
@@ -53,13 +50,13 @@ class KernelSample:
 
     @property
     def channels(self) -> list[str]:
-        return [*self.store.folders]
+        return list(self.store.folders)
 
     def blocks(self) -> Blocks:
         return Blocks(self.folder, self.table["image_id"].to_pylist())
 
     def rows(self, repeat: int) -> Integers:
-        return np.flatnonzero(self.table["repeats"].to_numpy() >> repeat & 1)
+        return np.flatnonzero(self.table["repeats"].to_numpy() & (1 << repeat))
 
     def targets(self, tags: Sequence[str] | None) -> Array:
         return self.labels if tags is None else mask_of(self.table["labels"], tags)
@@ -88,12 +85,3 @@ class KernelSample:
 
     def batches(self, rows: Integers, channels: Sequence[str]) -> Iterator[Encodings]:
         return self.store.batches(self.table.take(rows), channels, self.longest)
-
-
-class Training(NamedTuple):
-    """What the stages after `kernels` work from."""
-
-    images: Inventory
-    stored: Snapshot
-    sample: KernelSample
-    settings: Settings

@@ -5,6 +5,7 @@ above the diagonal, where some repeat trains on images of both. For the scalable
 only the pairs that the triplets need. Each row of the join is a block, which a task writes.
 """
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
@@ -15,17 +16,15 @@ from spark_bovw.archive.addresses import in_reading_order
 from spark_bovw.archive.entries import cut
 from spark_bovw.common.arrow import Batches, one_row, schema_of
 from spark_bovw.common.types import Integers
-from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table
-from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.sampling import seeded_order, stratified
 from spark_bovw.learning.fusion.opa import WeightOptions
 from spark_bovw.storage.location import Location
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_blocks import FOLDER, BlockWriter
 from spark_bovw.train.kernel_sample import SAMPLE_FILE, KernelSample
-from spark_bovw.train.runs import Earlier
 from spark_bovw.train.stage_records import KernelCounts
+from spark_bovw.train.trainer import Training
 
 SAMPLE_IMAGES = 4096  # of each repeat, for the scalable solver
 _BLOCK_VALUES = 1 << 25  # of one channel's encodings, along one side of a block
@@ -39,31 +38,23 @@ _PAIRS = schema_of(row_stripe=int, column_stripe=int, places=pa.list_(pa.int64()
 _DONE = schema_of(pairs=int)
 
 
-def run(
-    images: Inventory,
-    store: EncodingStore,
-    settings: Settings,
-    earlier: Earlier | None,
-    folder: Location,
-) -> KernelCounts:
-    """Write the blocks. In the result, `pairs` counts the pairs that could not be reused."""
+def run(training: Training, folder: Location) -> KernelCounts:
+    """Write the sample and its blocks."""
+    images = training.images
+    settings = training.settings
+    engine = training.stages.engine
     is_scalable = settings.solver_for(images.training_count()) == "scalable"
-    engine, chosen = (
-        images.accepted().engine,
-        _chosen(images, settings.seed, is_bounded=is_scalable),
-    )
-    size = min(settings.kernels.block_size, _BLOCK_VALUES // max(settings.lengths.values()))
-    count = -(-len(chosen) // size)
-    starts = np.arange(count) * len(chosen) // count
+    chosen = _chosen(images, settings.seed, is_bounded=is_scalable)
     (folder / SAMPLE_FILE).write_table(chosen)
-    sample = KernelSample.open(folder, images.strata, store, settings)
-    stripes = engine.table(
-        pa.concat_tables(map(_stripe, range(count), cut(chosen, starts)))
-    ).cache()
-    down, across = (
-        stripes.select(**{f"{each}_{name}": name for name in _STRIPE.names})
-        for each in ("row", "column")
-    )
+    sample = KernelSample.open(folder, images.strata, training.index.store, settings)
+
+    size = min(settings.kernels.block_size, _BLOCK_VALUES // sample.longest)
+    count = math.ceil(len(chosen) / size)
+    starts = np.arange(count) * len(chosen) // count
+    rows = [_stripe(number, part) for number, part in enumerate(cut(chosen, starts))]
+    stripes = engine.table(pa.concat_tables(rows)).cache()
+    down = stripes.select(**{f"row_{name}": name for name in _STRIPE.names})
+    across = stripes.select(**{f"column_{name}": name for name in _STRIPE.names})
     if is_scalable:
         draw = partial(_pairs, sample, settings.weights, np.append(starts, len(chosen)))
         pairs = engine.produce(draw, [images.repeats], _PAIRS)
@@ -71,12 +62,13 @@ def run(
     else:
         is_needed = "row_stripe <= column_stripe AND (row_repeats & column_repeats) != 0"
         blocks = down.pairs_with(across, is_needed)
+
+    writer = BlockWriter(sample.store, settings.kernels_by_channel, sample.longest)
+    if earlier := training.find_earlier():
+        writer = writer.reusing(earlier.stages("kernels"))
     tasks = engine.task_count(count * (count + 1) // 2)
-    writer = BlockWriter(store, settings.kernels_by_channel, sample.longest)
-    compute = partial(
-        _compute, writer.reusing(earlier.stages("kernels") if earlier else ()), folder
-    )
-    done = blocks.cache().in_ranges(tasks, "row_stripe", "column_stripe").apply(compute, _DONE)
+    blocks = blocks.cache().in_ranges(tasks, "row_stripe", "column_stripe")
+    done = blocks.apply(partial(_compute, writer, folder), _DONE)
     counts = done.totals(blocks="count(*)", pairs="coalesce(sum(pairs), 0)")
     return KernelCounts(blocks=counts.blocks, pairs=counts.pairs)
 
@@ -85,13 +77,11 @@ def _chosen(images: Inventory, seed: int, *, is_bounded: bool) -> pa.Table:
     """The images to compare, with `repeats`: a bit for each repeat that compares the image."""
     chosen = images.accepted().where("trains != 0").select(*_IMAGE.names, repeats="trains")
     if is_bounded and max(map(images.training_count, images.repeats)) > SAMPLE_IMAGES:
-        sampled = partial(stratified, strata=["label"], key=seeded_order("hash", seed))
-        samples = (
-            sampled(images.rows_in("trains", r), count=SAMPLE_IMAGES).with_columns(
-                repeats=str(1 << r)
-            )
-            for r in images.repeats
-        )
+        order = seeded_order("hash", seed)
+        samples = []
+        for repeat in images.repeats:
+            some = stratified(images.rows_in("trains", repeat), ["label"], order, SAMPLE_IMAGES)
+            samples.append(some.with_columns(repeats=str(1 << repeat)))
         chosen = Table.union(*samples).group_by(*_IMAGE.names, repeats="sum(repeats)")
     return in_reading_order(chosen.collect(schema_of(_IMAGE, repeats=int)))
 
@@ -113,14 +103,12 @@ def _pairs(
         yield pa.table([*block[:, None], [places[(stripes == block).all(axis=1)]]], schema=_PAIRS)
 
 
-def _compute(writer: BlockWriter, folder: Location, blocks: Batches) -> Batches:
-    for block in (table[n : n + 1].to_pylist()[0] for table in blocks for n in range(len(table))):
-        down, across = (
-            pa.table({name: block[f"{side}_{name}"] for name in _LISTED})
-            for side in ("row", "column")
-        )
-        file = (
-            folder / FOLDER / f"block-{block['row_stripe']:04}-{block['column_stripe']:04}.parquet"
-        )
-        places = np.array(block["places"]) if "places" in block else None
-        yield one_row(_DONE, writer.write(file, down, across, places))
+def _compute(writer: BlockWriter, folder: Location, batches: Batches) -> Batches:
+    for blocks in batches:
+        for number in range(len(blocks)):  # One at a time, as a row holds long lists.
+            (block,) = blocks[number : number + 1].to_pylist()
+            down = pa.table({name: block[f"row_{name}"] for name in _LISTED})
+            across = pa.table({name: block[f"column_{name}"] for name in _LISTED})
+            places = np.array(block["places"]) if "places" in block else None
+            name = f"block-{block['row_stripe']:04}-{block['column_stripe']:04}.parquet"
+            yield one_row(_DONE, writer.write(folder / FOLDER / name, down, across, places))

@@ -5,37 +5,45 @@ location holds `models/ID/` for each model, and `published.json`, which names th
 """
 
 import zipfile
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
+from spark_bovw.common.records import from_json, to_json
+from spark_bovw.common.types import Json
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
+from spark_bovw.learning.stored_predictor import stored_predictor
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.storage.ownership import claim
 
 
+@dataclass(frozen=True)
+class Publication:
+    model_id: str
+    published: str
+    """The time, in ISO 8601."""
+
+
 def save_model(predictor: Predictor, folder: Location) -> None:
     claim(folder, "model")
-    values, arrays = predictor.to_plain()
     name = f"arrays-{predictor.model_id}.npz"
-    (folder / name).write_arrays(arrays)
-    _commit(folder, {"format": FORMAT, "model_id": predictor.model_id, "arrays": name, **values})
+    (folder / name).write_arrays(predictor.arrays())
+    header = {"format": FORMAT, "model_id": predictor.model_id, "arrays": name}
+    _commit(folder, header | predictor.as_json())
 
 
 def claim_alone(folder: Location) -> None:
     """Refuse a folder of a run or a published location, as their records would go stale."""
-    holders = (folder, folder.parent, folder.parent.parent)
-    marks = (
-        ("run.json", "published.json"),
-        ("run.json",) * (folder.name == "model"),
-        ("published.json",) * (folder.parent.name == "models"),
-    )
-    for holder, names in zip(holders, marks, strict=True):
-        if any((holder / name).stat() for name in names):
-            raise InputError(f"{folder} belongs to a run or is published; choose another folder")
+    records = [folder / "run.json", folder / "published.json"]
+    if folder.name == "model":
+        records.append(folder.parent / "run.json")
+    if folder.parent.name == "models":
+        records.append(folder.parent.parent / "published.json")
+    if any(record.stat() for record in records):
+        raise InputError(f"{folder} belongs to a run or is published; choose another folder")
 
 
 def copy_model(source: Location, target: Location) -> str:
@@ -54,7 +62,7 @@ def load_model(location: Location) -> Predictor:
     folder = find_model(location)
     try:
         values = read_versioned(folder / "model.json")
-        return Predictor.from_plain(values, (folder / values["arrays"]).read_arrays())
+        return stored_predictor(values, (folder / values["arrays"]).read_arrays())
     except InputError:
         raise
     except (FileNotFoundError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
@@ -78,7 +86,7 @@ def find_model(location: Location) -> Location:
     """The folder of the model in a model's folder, a run's folder or a published location."""
     location = location.parent if location.name == "model.json" else location
     if history := published_history(location):
-        return location / "models" / history[-1]["model_id"]
+        return location / "models" / history[-1].model_id
     for folder in (location, location / "model"):
         if (folder / "model.json").stat():
             return folder
@@ -91,9 +99,9 @@ def publish(model: Location, target: Location) -> str:
     source = find_model(model)
     model_id = copy_model(source, target / "models" / load_model(source).model_id)
     history = published_history(target)
-    if not history or history[-1]["model_id"] != model_id:
-        entry = {"model_id": model_id, "published": datetime.now(UTC).isoformat(timespec="seconds")}
-        _write_history(target, [*history, entry])
+    if not history or history[-1].model_id != model_id:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        _write_history(target, [*history, Publication(model_id, now)])
     return model_id
 
 
@@ -103,20 +111,23 @@ def roll_back(target: Location) -> str:
     if not history:
         raise InputError(f"{target} has no earlier model to roll back to")
     _write_history(target, history)
-    return history[-1]["model_id"]
+    return history[-1].model_id
 
 
-def published_history(location: Location) -> list[dict[str, str]]:
+def published_history(location: Location) -> list[Publication]:
     """The models that were published and not rolled back, the current one last."""
     file = location / "published.json"
-    return list(read_versioned(file)["history"]) if file.stat() else []
+    if not file.stat():
+        return []
+    return [from_json(Publication, each) for each in read_versioned(file)["history"]]
 
 
-def _write_history(target: Location, history: list[dict[str, str]]) -> None:
-    (target / "published.json").write_json({"format": FORMAT, "history": history})
+def _write_history(target: Location, history: list[Publication]) -> None:
+    entries = [to_json(each) for each in history]
+    (target / "published.json").write_json({"format": FORMAT, "history": entries})
 
 
-def _commit(folder: Location, values: dict[str, Any]) -> None:
+def _commit(folder: Location, values: Json) -> None:
     """Switch to the new arrays, and drop only those that the folder's last model used."""
     file = folder / "model.json"
     earlier = read_versioned(file) if file.stat() else None

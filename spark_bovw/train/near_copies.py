@@ -19,7 +19,8 @@ from spark_bovw.ledger import rows_of
 from spark_bovw.train.inventory import Inventory, in_repeat
 
 _NEIGHBOURS = 3
-_FIRST_PAIRS, _GROWTH = 32, 3
+_FIRST_PAIRS = 32
+_GROWTH = 3
 _STILL_FOUND = 0.05  # The search goes on while this share of a round's later half are copies.
 _CONTROLS = 8  # random pairs of a class that are compared
 _UNIFORM = 0.75  # the share of them that are related, in a class whose images all look the same
@@ -42,7 +43,7 @@ def find_near_copies(images: Inventory, index: Snapshot) -> Table:
     return found.cache()
 
 
-def marked(tested: Table, near_copies: Table, repeat: int) -> Table:
+def with_near_copy_marks(tested: Table, near_copies: Table, repeat: int) -> Table:
     """Add `has_near_copy` to one repeat's test images."""
     copied = near_copies.where(in_repeat("trains", repeat)).select("hash", has_near_copy="true")
     both = tested.join(copied.distinct(), "hash", how="left")
@@ -67,7 +68,8 @@ def _candidates(pictures: Table, index: Snapshot) -> Table:
 def _related(candidates: Table, pictures: Table, index: Snapshot) -> Table | None:
     """The candidates whose pixels are related; None if there are none."""
     found: list[Table] = []
-    compared, size = 0, _FIRST_PAIRS
+    compared = 0
+    size = _FIRST_PAIRS
     while True:
         pairs = candidates.top(compared + size, *_MOST_SIMILAR)
         if compared:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from spark_bovw.common import alarms
-from spark_bovw.common.console import log
 from spark_bovw.engine import Stages
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import copy_table, remove_table
 from spark_bovw.train import ingest, runs
+from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.label_history import LabelHistory
 from spark_bovw.train.models import copy_model
 from spark_bovw.train.report.page import write_report
@@ -73,27 +73,7 @@ def finish(run: Run, stages: Stages, history: LabelHistory) -> None:
         history.remove_outdated()
         for checkpoint in stages.checkpoints.values():
             checkpoint.remove_others()
-    alarms.review_metrics(run.metrics)
-    if run.settings.finds_flaws:
-        return
-    _warn_of_near_copies(run)
-    tested = [name for name, each in run.metrics["per_class"].items() if each["support"]]
-    alarms.warn_of_unshared_classes(run.stages.ingest.split.classes, tested)
-    if run.settings.classifier.class_weight == "none":
-        alarms.warn_of_small_classes(run.metrics)
-
-
-def _warn_of_near_copies(run: Run) -> None:
-    found = run.metrics.get("near_copies")
-    if not (found and found["count"]):
-        return
-    fate = "and are not counted" if found["are_left_out"] else "and flatter the figures"
-    if not run.metrics["n_test"]:
-        fate = "so the accuracy cannot be measured"
-    log.warning(
-        "%s of %s test images have a near copy in training, %s. To keep near copies on one "
-        "side of the split, give the output of spark-bovw duplicates as --groups",
-        f"{found['count']:,}",
-        f"{found['with']['n_test']:,}",
-        fate,
-    )
+    run.metrics.warn_of_one_class()
+    census = run.stages.ingest.census
+    alarms.warn_of_flat_images(census.flat, census.images.accepted)
+    trainer_for(run.settings).review(run)

@@ -10,8 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-import numpy as np
-
 from spark_bovw.archive.label_tables.spreadsheet import paths_from
 from spark_bovw.common.types import Json, Result
 from spark_bovw.config.settings import Settings
@@ -20,11 +18,12 @@ from spark_bovw.engine.checkpoints import with_retries
 from spark_bovw.errors import DamagedFileError, InputError, StorageError
 from spark_bovw.formats.runs import upgraded_run
 from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot, hashes_array
-from spark_bovw.learning.metrics import accuracies
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.train.label_history import LabelTable
+from spark_bovw.train.metrics import RunMetrics
 from spark_bovw.train.models import load_codebooks
 from spark_bovw.train.stage_records import RunStages
+from spark_bovw.train.stored_metrics import read_run_metrics
 
 RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"
 INVENTORY, TEST_PREDICTIONS = "inventory.parquet", "test_predictions.parquet"
@@ -101,15 +100,8 @@ class Run:
         return self.stages.ingest.folders_are_classes
 
     @cached_property
-    def metrics(self) -> Json:
-        metrics = read_versioned(self.out / METRICS)
-        if metrics["format"] > 1:
-            return metrics
-        repeats = len(metrics["repeats"])  # Format 1 stored no intervals.
-        return (
-            accuracies([np.divide(metrics["confusion_matrix"], repeats) for _ in range(repeats)])
-            | metrics
-        )
+    def metrics(self) -> RunMetrics:
+        return read_run_metrics(self.out / METRICS)
 
     def stage_folder(self, stage: str) -> Location:
         fingerprint = self.stages.by_name()[stage].fingerprint

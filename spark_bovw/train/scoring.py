@@ -31,7 +31,7 @@ TESTED = schema_of(
 )
 
 
-class _Read(NamedTuple):
+class _Decoded(NamedTuple):
     pixels: Image.Image
     detail: str | None
     hash: str
@@ -41,19 +41,21 @@ def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
     """The columns of `RANKING`, and every class's `probabilities`."""
     margins, novelty, decisions = predictor.judge(encodings)
     order = np.argsort(-margins, axis=1, kind="stable")[:, :top_k]
-    probabilities, names = predictor.probabilities(margins), np.array(predictor.classes, object)
-    shares, nothing = np.take_along_axis(probabilities, order, axis=1), [None] * len(margins)
-    columns = [
-        names[order[:, 0]],
-        margins.max(axis=1).astype(np.float64),
-        shares[:, 0],
-        names[order].tolist(),
-        as_lists(shares),
-        nothing if novelty is None else novelty,
-        nothing if decisions is None else decisions.tolist(),
-        predictor.tags(margins) if predictor.is_tagger else nothing,
-        as_lists(probabilities),
-    ]
+    probabilities = predictor.probabilities(margins)
+    top_labels = np.array(predictor.classes, object)[order]
+    top_probabilities = np.take_along_axis(probabilities, order, axis=1)
+    nulls = [None] * len(margins)
+    columns = {
+        "label": top_labels[:, 0],
+        "score": margins.max(axis=1).astype(np.float64),
+        "probability": top_probabilities[:, 0],
+        "top_labels": top_labels.tolist(),
+        "top_probabilities": as_lists(top_probabilities),
+        "novelty": nulls if novelty is None else novelty,
+        "decision": nulls if decisions is None else decisions.tolist(),
+        "labels": predictor.tags(margins) if predictor.is_tagger else nulls,
+        "probabilities": as_lists(probabilities),
+    }
     return pa.table(columns, schema=schema_of(RANKING, _PROBABILITIES))
 
 
@@ -62,15 +64,17 @@ def from_images(
 ) -> Batches:
     """Add each entry's status and ranking, reading its bytes only once."""
     recipe = predictor.codebooks.recipe
-    limit, levels = options.max_pixels, recipe.image.levels
+    limit = options.max_pixels
+    levels = recipe.image.levels
 
-    def decoded(data: bytes) -> _Read:
+    def decoded(data: bytes) -> _Decoded:
         seen = recipe.image.decoded(data, colour=recipe.needs_colour, max_pixels=limit)
-        return _Read(seen.image, detail_of(data, seen, limit, levels), content_hash(data))
+        return _Decoded(seen.image, detail_of(data, seen, limit, levels), content_hash(data))
 
-    def accepted(
+    def described(
         chunk: pa.Table, verdicts: list[Entry], hashes: list[str | None]
     ) -> Iterator[ImageFeatures]:
+        """Describe the readable images, and add each entry's verdict and hash to the lists."""
         for entry in reader.ahead(from_table(chunk)):
             verdict, found = reader.screened(entry, decoded)
             if found and found.detail:
@@ -82,13 +86,15 @@ def from_images(
 
     with Reader(base, options) as reader:
         for chunk in chunks:
-            verdicts, hashes = list[Entry](), list[str | None]()
-            encodings = predictor.codebooks.encode(accepted(chunk, verdicts, hashes))
+            verdicts: list[Entry] = []
+            hashes: list[str | None] = []
+            encodings = predictor.codebooks.encode(described(chunk, verdicts, hashes))
             is_seen = predictor.has_seen([each for each in hashes if each], encodings)
             ranked = with_columns(ranking(predictor, encodings, top_k), is_seen=is_seen)
             rows = with_columns(with_verdicts(chunk, verdicts, options, levels), hash=hashes)
             is_ok = has_status(rows, OK)
-            yield _beside(rows, ranked, pa.array(is_ok.cumsum() - 1, mask=~is_ok), predictor)
+            places = pa.array(is_ok.cumsum() - 1, mask=~is_ok)
+            yield _beside(rows, ranked, places, predictor)
 
 
 def from_encodings(
@@ -105,5 +111,6 @@ def from_encodings(
 
 
 def _beside(rows: pa.Table, ranked: pa.Table, places: pa.Array, predictor: Predictor) -> pa.Table:
+    """Add to each row the ranking at its place, or nulls where the place is null."""
     columns = dict(zip(ranked.column_names, ranked.take(places).columns, strict=True))
     return with_columns(rows, **columns, model_id=predictor.model_id)

@@ -3,38 +3,41 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from spark_bovw.common.arrow import distinct
 from spark_bovw.index.encodings import POINTER
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Share, segments_of, shares
+from spark_bovw.learning.classifiers.predictors import SvmPredictor
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.decisions.strangers import FEWEST_IMAGES, SAMPLE_IMAGES, Strangers
-from spark_bovw.learning.predictor import Predictor
-from spark_bovw.train.kernel_sample import Training
+from spark_bovw.train.trainer import Training
 
 
-def with_strangers(predictor: Predictor, training: Training, index: Snapshot) -> Predictor:
+def with_strangers(predictor: SvmPredictor, training: Training, index: Snapshot) -> SvmPredictor:
     """Add a `Strangers` estimate, from a sample of unlabelled images and so of no test image."""
-    images, _, _, settings = training
+    novelty = predictor.novelty
     store = index.store_for(predictor.codebooks, predictor.channels)
-    is_told = predictor.is_tagger or OTHER in predictor.classes
-    if is_told or not (store and predictor.novelty) or images.ingested.unlabelled < FEWEST_IMAGES:
+    knows_strangers = predictor.is_tagger or OTHER in predictor.classes
+    has_unlabelled = training.images.ingested.unlabelled >= FEWEST_IMAGES
+    if knows_strangers or not (novelty and store and has_unlabelled):
         return predictor
-    labelled = images.accepted().where("label IS NOT NULL")
-    drawn = shares(segments_of(index), SAMPLE_IMAGES, settings.seed)
-    rows = labelled.engine.produce(Share.pictures, drawn, POINTER).join(
-        labelled, "hash", how="anti"
-    )
-    pointers = distinct(
-        rows.collect(POINTER).sort_by([("chunk", "ascending"), ("hash", "ascending")]), "hash"
-    )
+    pointers = _unlabelled_sample(training, index)
     if len(pointers) < FEWEST_IMAGES:
         return predictor
-    batches = store.batches(pointers, predictor.channels, max(settings.lengths.values()))
     scores = [
-        predictor.novelty.scored(predictor.summaries(b), predictor.classifier.margins(b))
-        for b in batches
+        novelty.scored(predictor.summaries(batch), predictor.classifier.margins(batch))
+        for batch in store.batches(pointers, predictor.channels, training.sample.longest)
     ]
-    found = Strangers.among(np.concatenate(scores), predictor.novelty)
-    return replace(predictor, strangers=found).under(settings.decision)
+    found = Strangers.among(np.concatenate(scores), novelty)
+    return replace(predictor, strangers=found).under(training.settings.decision)
+
+
+def _unlabelled_sample(training: Training, index: Snapshot) -> pa.Table:
+    """Rows of `POINTER`, in the order in which they are stored."""
+    labelled = training.images.accepted().where("label IS NOT NULL")
+    drawn = shares(segments_of(index), SAMPLE_IMAGES, training.settings.seed)
+    rows = labelled.engine.produce(Share.pictures, drawn, POINTER)
+    pointers = rows.join(labelled, "hash", how="anti").collect(POINTER)
+    return distinct(pointers.sort_by([("chunk", "ascending"), ("hash", "ascending")]), "hash")

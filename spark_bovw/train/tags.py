@@ -1,20 +1,20 @@
-"""Tags in tables: the strata by which tagged images are split, and a tagger's metrics."""
+"""Tags in tables: the strata by which tagged images are split, and a tagger's counts."""
 
 import pickle
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 
 from spark_bovw.archive.entries import tags_of
 from spark_bovw.common.arrow import Batches, mask_of, one_row, schema_of, with_columns
 from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
-from spark_bovw.learning.partitions import Sums, add
-from spark_bovw.learning.tags import tag_sums
+from spark_bovw.learning.tag_figures import TagCounts
 
 _LISTS = schema_of("label", "first_tag", labels=list[str])
 _STRATA = schema_of("label", "stratum")
-_SUMS, _TASKS = schema_of(sums=bytes), 16
+_COUNTS = schema_of(counts=bytes)
+_TASKS = 16
 
 
 def with_tags(images: Table) -> Table:
@@ -36,33 +36,32 @@ def with_strata(images: Table) -> Table:
     return images.join(strata, "label").with_columns(label="stratum").drop("stratum")
 
 
-def sums_of(tested: Table, tags: Sequence[str]) -> Sums:
+def count_tags(tested: Table, tags: Sequence[str]) -> TagCounts:
     rows = tested.select("image_id", "true_labels", "labels", "probabilities")
-    found = rows.in_groups(min(_TASKS, tested.engine.cores), "image_id").apply(
-        partial(_summed, tags), _SUMS
-    )
-    return reduce(add, (pickle.loads(row.sums) for row in found.rows()), {})
+    rows = rows.in_groups(min(_TASKS, tested.engine.cores), "image_id")
+    parts = rows.apply(partial(_counted, tags), _COUNTS).rows()
+    return sum((pickle.loads(part.counts) for part in parts), TagCounts.empty(len(tags)))
 
 
 def _listed(batches: Batches) -> Batches:
     for rows in batches:
-        lists = [*map(tags_of, rows["label"].to_pylist())]
+        lists = [tags_of(label) for label in rows["label"].to_pylist()]
         yield with_columns(rows, labels=lists, first_tag=[min(tags, default="") for tags in lists])
 
 
 def _rarest(by_size: Sequence[str], batches: Batches) -> Batches:
     ranks = {tag: rank for rank, tag in enumerate(by_size)}
     for rows in batches:
-        tags = map(tags_of, rows["label"].to_pylist())
-        yield with_columns(
-            rows, stratum=[min(each, key=ranks.__getitem__, default="") for each in tags]
-        )
+        lists = [tags_of(label) for label in rows["label"].to_pylist()]
+        rarest = [min(tags, key=lambda tag: ranks[tag], default="") for tags in lists]
+        yield with_columns(rows, stratum=rarest)
 
 
-def _summed(tags: Sequence[str], tested: Batches) -> Batches:
-    sums: Sums = {}
+def _counted(tags: Sequence[str], tested: Batches) -> Batches:
+    counts = TagCounts.empty(len(tags))
     for rows in filter(len, tested):
-        shares = rows["probabilities"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
-        masks = mask_of(rows["true_labels"], tags), mask_of(rows["labels"], tags)
-        sums = add(sums, tag_sums(*masks, shares))
-    yield one_row(_SUMS, pickle.dumps(sums))
+        probabilities = rows["probabilities"].combine_chunks().flatten().to_numpy()
+        truth = mask_of(rows["true_labels"], tags)
+        given = mask_of(rows["labels"], tags)
+        counts += TagCounts.of(truth, given, probabilities.reshape(len(rows), -1))
+    yield one_row(_COUNTS, pickle.dumps(counts))

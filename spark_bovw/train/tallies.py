@@ -1,114 +1,103 @@
-"""The metrics of scored test images, from counts that the engine aggregates."""
+"""The figures of scored test images, from counts that the engine aggregates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import NamedTuple, Protocol
 
-import numpy as np
+from spark_bovw.engine import Table, count_of
+from spark_bovw.learning.figures import (
+    ClassFigures,
+    Figures,
+    Outcome,
+    class_figures,
+    confusion_among,
+    decision_figures,
+)
+from spark_bovw.learning.tag_figures import TagCounts, TagFigures, tag_figures
+from spark_bovw.train.metrics import Headline, NearCopies
+from spark_bovw.train.tags import count_tags
 
-from spark_bovw.common.types import Integers, Json
-from spark_bovw.engine import Row, Table, count_of, equals, literal
-from spark_bovw.learning.decisions.normality import FLAWED
-from spark_bovw.learning.flaws import flaw_figures
-from spark_bovw.learning.metrics import confusion_of, decision_figures, summarise
-from spark_bovw.learning.partitions import Sums
-from spark_bovw.learning.tags import summarise_tags
-from spark_bovw.train.tags import sums_of
-
-_HEADLINES = ("n_test", "accuracy", "mean_class_accuracy", "mean_average_precision")
 _MOSTLY_COPIES = 0.8  # Past this share, the other images are largely copies that were not found.
-_STEPS = 100_000  # Novelty is rounded to so many steps, to bound the rows that the driver collects.
+
+
+class Tally(Protocol):
+    def add(self, tested: Table) -> None:
+        """Count one repeat's test images, which are rows of `TESTED`."""
+
+    def figures(self) -> Figures: ...
 
 
 @dataclass
-class Tally:
-    """The outcomes of each repeat's test images."""
-
+class ClassTally:
     classes: Sequence[str]
-    untrained: Sequence[str]
-    are_tags: bool
-    outcomes: list[list[Any]] = field(default_factory=list)
-    sums: list[Sums] = field(default_factory=list)
+    """The model's, and then those that only the test images have."""
+    repeats: list[list[Outcome]] = field(default_factory=list)
 
     def add(self, tested: Table) -> None:
-        if self.are_tags:
-            self.sums.append(sums_of(tested, self.classes))
-        else:
-            counts = tested.group_by("true_label", "label", "decision", count="count(*)")
-            self.outcomes.append(counts.rows())
+        counts = tested.group_by("true_label", "label", "decision", images="count(*)")
+        self.repeats.append([Outcome(**row._asdict()) for row in counts.rows()])
 
-    def figures(self) -> Json:
-        if self.are_tags:
-            return summarise_tags(self.classes, self.sums)
-        classes = [*self.classes, *self.untrained]
-        decided = decision_figures(chain.from_iterable(self.outcomes))
-        confusions = [confusion(each, classes) for each in self.outcomes]
-        return summarise(classes, confusions) | {"decisions": decided}
+    def figures(self) -> ClassFigures:
+        confusions = [confusion_among(outcomes, self.classes) for outcomes in self.repeats]
+        decisions = decision_figures(chain.from_iterable(self.repeats))
+        return class_figures(self.classes, confusions, decisions)
+
+
+@dataclass
+class TagTally:
+    tags: Sequence[str]
+    repeats: list[TagCounts] = field(default_factory=list)
+
+    def add(self, tested: Table) -> None:
+        self.repeats.append(count_tags(tested, self.tags))
+
+    def figures(self) -> TagFigures:
+        return tag_figures(self.tags, self.repeats)
+
+
+class _CopyCount(NamedTuple):
+    images: int
+    copies: int
+
+    @property
+    def has_unrelated(self) -> bool:
+        """Whether the other test images can be trusted to have no near copy."""
+        return self.copies < _MOSTLY_COPIES * self.images
 
 
 class SplitTally:
-    """The outcomes of a split's test images, with and without those that have a near copy.
+    """Counts a split's test images twice: with and without those that have a near copy."""
 
-    Where we chose the split, the figures without are the headline ones.
-    """
-
-    def __init__(
-        self, classes: Sequence[str], untrained: Sequence[str], are_tags: bool, leaves_out: bool
-    ) -> None:
+    def __init__(self, new_tally: Callable[[], Tally], *, leaves_out: bool) -> None:
+        """With `leaves_out`, the figures without near copies are the headline ones."""
         self._leaves_out = leaves_out
-        self._with = Tally(classes, untrained, are_tags)
-        self._without = Tally(classes, untrained, are_tags)
-        self._counts: list[Row] = []
+        self._with = new_tally()
+        self._without = new_tally()
+        self._counts: list[_CopyCount] = []
 
     def counted(self, tested: Table) -> Table:
+        """The test images that the headline figures count."""
         return tested.where("NOT has_near_copy") if self._leaves_out else tested
 
     def add(self, tested: Table) -> None:
-        counts = tested.totals(images="count(*)", copies=count_of("has_near_copy"))
-        self._counts.append(counts)
+        totals = tested.totals(images="count(*)", copies=count_of("has_near_copy"))
+        count = _CopyCount(totals.images, totals.copies)
+        self._counts.append(count)
         self._with.add(tested)
-        if _unrelated(counts) and _unrelated(self._counts[0]):
+        if count.has_unrelated and self._counts[0].has_unrelated:
             self._without.add(tested.where("NOT has_near_copy"))
 
-    def figures(self) -> Json:
+    def figures(self) -> tuple[Figures, NearCopies | None]:
+        """Return the headline figures, and what near copies do to them."""
+        with_them = self._with.figures()
         if not any(each.copies for each in self._counts):
-            return self._with.figures() | {"near_copies": None}
-        images, copies = self._counts[0]
-        both = {
-            "with": self._with.figures() | {"n_test": images},
-            "without": self._without.figures() | {"n_test": _unrelated(self._counts[0])},
-        }
-        near_copies = {"count": copies, "are_left_out": self._leaves_out}
-        for name, figures in both.items():
-            near_copies[name] = {key: figures[key] for key in _HEADLINES if key in figures}
-        return both["without" if self._leaves_out else "with"] | {"near_copies": near_copies}
-
-
-def _unrelated(counts: Row) -> int:
-    """How many test images can be trusted to have no near copy."""
-    return 0 if counts.copies >= _MOSTLY_COPIES * counts.images else counts.images - counts.copies
-
-
-class FlawTally(Tally):
-    """The outcomes for a flaw model. For accuracy, all defects count as one class."""
-
-    def __init__(self, normal: str) -> None:
-        super().__init__((normal, FLAWED), (), are_tags=False)
-        self._counts: list[Any] = []
-
-    def add(self, tested: Table) -> None:
-        is_good = equals("true_label", self.classes[0])
-        super().add(tested.with_columns(true_label=f"if({is_good}, true_label, {literal(FLAWED)})"))
-        stepped = tested.with_columns(novelty=f"rint(novelty * {_STEPS})")
-        self._counts += stepped.group_by("true_label", "label", "novelty", count="count(*)").rows()
-
-    def figures(self) -> Json:
-        return super().figures() | {"flaws": flaw_figures(self._counts, self.classes[0])}
-
-
-def confusion(counts: Sequence[Sequence[str | int]], classes: Sequence[str]) -> Integers:
-    """Build a confusion matrix from rows of (true label, predicted label, ..., count)."""
-    numbers: dict[object, int] = {name: number for number, name in enumerate(classes)}
-    truth, predicted = (np.array([numbers[row[n]] for row in counts]) for n in (0, 1))
-    return confusion_of(truth, predicted, len(classes), np.array([row[-1] for row in counts]))
+            return with_them, None
+        without_them = self._without.figures()
+        near_copies = NearCopies(
+            count=self._counts[0].copies,
+            are_left_out=self._leaves_out,
+            with_them=Headline(with_them.n_test, with_them.shares),
+            without_them=Headline(without_them.n_test, without_them.shares),
+        )
+        return without_them if self._leaves_out else with_them, near_copies

@@ -20,8 +20,9 @@ def training_set_of(inventory: Location, count: int) -> TrainingSet:
 def load_to_test(location: Location) -> Predictor:
     """Load a model. One from an earlier release learns its training images from its run."""
     folder = find_model(location)
-    predictor, out = load_model(folder), folder.parent
+    predictor = load_model(folder)
+    out = folder.parent
     is_in_run = folder.name == MODEL and (out / RUN).stat() and (out / INVENTORY).stat()
     if predictor.training_set or not is_in_run:
         return predictor
-    return predictor.trained_on(training_set_of(out / INVENTORY, Run.read(out).metrics["n_train"]))
+    return predictor.trained_on(training_set_of(out / INVENTORY, Run.read(out).metrics.n_train))

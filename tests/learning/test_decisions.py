@@ -8,10 +8,10 @@ from spark_bovw import InputError
 from spark_bovw.learning.classifiers.calibration import tag_probabilities
 from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.decisions.novelty import Evidence, Novelty
-from spark_bovw.learning.decisions.rule import DecisionOptions, Record, Rule
+from spark_bovw.learning.decisions.rule import DecisionOptions, HeldOutResults, Rule
 from spark_bovw.learning.metrics import Trade
-from spark_bovw.learning.partitions import add
-from spark_bovw.learning.tags import best_thresholds, summarise_tags, tag_sums
+from spark_bovw.learning.tag_figures import TagCounts, tag_figures
+from spark_bovw.learning.tags import best_thresholds
 
 CLASSES = ("good", "crack", "dent")
 
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 def try_rules(count=500, seeds=40, **options):
     """Fit a rule to each of many held-out sets, and apply them all to new images."""
     margins, truth = outcomes(99, 5000)
-    records = (Record.of(*outcomes(seed, count)) for seed in range(seeds))
+    records = (HeldOutResults.of(*outcomes(seed, count)) for seed in range(seeds))
     rules = [Rule.fit(DecisionOptions(**options), each, CLASSES) for each in records]
     decisions = np.array([rule.decide(margins, np.zeros(5000), CLASSES) for rule in rules])
     return Trial(rules, decisions == "accept", margins.argmax(axis=1), truth)
@@ -71,7 +71,7 @@ def test_a_loose_bound_or_none_accepts_everything():
 
 
 def surely_cracked(count):
-    return Record.of(np.tile(np.eye(3, dtype="f")[1], (count, 1)), np.ones(count, int))
+    return HeldOutResults.of(np.tile(np.eye(3, dtype="f")[1], (count, 1)), np.ones(count, int))
 
 
 def test_a_bound_on_misses_is_kept_or_refused_and_a_stored_one_is_kept_by_reviewing():
@@ -136,11 +136,11 @@ def test_tags_figures_and_thresholds_equal_scikit_learns():
     given = margins > best_thresholds(margins, truth)
     shares = tag_probabilities(margins, 2)
     parts = [slice(200), slice(200, None)]
-    sums = add(*(tag_sums(truth[rows], given[rows], shares[rows]) for rows in parts))
-    found = summarise_tags(CLASSES, [sums])
-    assert found["mean_average_precision"] == pytest.approx(
+    first, second = (TagCounts.of(truth[rows], given[rows], shares[rows]) for rows in parts)
+    found = tag_figures(CLASSES, [first + second])
+    assert found.mean_average_precision == pytest.approx(
         average_precision_score(truth, margins), abs=2e-3
     )
-    assert found["accuracy"] == (truth == given).all(axis=1).mean()
+    assert found.accuracy == (truth == given).all(axis=1).mean()
     best = max(f1_score(truth[:, 1], margins[:, 1] >= t) for t in margins[truth[:, 1], 1])
-    assert found["per_class"]["crack"]["f1"] == pytest.approx(best)
+    assert found.per_class["crack"].f1 == pytest.approx(best)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from spark_bovw.errors import UnreadableImageError
-from spark_bovw.learning.decisions.normality import Normality
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.distances import Distances
-from spark_bovw.learning.flaws import flaw_figures
+from spark_bovw.learning.flaws.figures import Defect, Detection, NoveltyCount, detection_of
+from spark_bovw.learning.flaws.normality import Normality
 from spark_bovw.learning.packing import pack
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.examples import deal_folds, joined_examples
@@ -81,17 +81,15 @@ def test_ranks_keep_every_order_and_thresholds_undo_them(values):
 
 def test_figures_from_counts():
     counts = [
-        ("ok", "ok", 1, 3),
-        ("ok", "flawed", 5, 1),
-        ("dent", "ok", 1, 1),
-        ("dent", "flawed", 9, 1),
+        NoveltyCount("ok", "ok", 1, 3),
+        NoveltyCount("ok", "flawed", 5, 1),
+        NoveltyCount("dent", "ok", 1, 1),
+        NoveltyCount("dent", "flawed", 9, 1),
     ]
-    assert flaw_figures(counts, "ok") == {
-        "auroc": (1.5 + 4) / 8,
-        "false_alarms": 0.25,
-        "defects": {"dent": {"caught": 0.5, "support": 2}},
-    }
-    assert flaw_figures(counts[:2], "ok")["auroc"] is None
+    assert detection_of(counts, "ok") == Detection(
+        auroc=(1.5 + 4) / 8, false_alarms=0.25, defects={"dent": Defect(caught=0.5, support=2)}
+    )
+    assert detection_of(counts[:2], "ok").auroc is None
 
 
 @seeds

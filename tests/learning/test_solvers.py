@@ -10,9 +10,10 @@ from spark_bovw.learning.classifiers.calibration import fit_sharpness, probabili
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.classifiers.targets import as_mask, class_count
 from spark_bovw.learning.encoding import select
+from spark_bovw.learning.figures import PerClass, class_figures
 from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kernels.products import Linear
-from spark_bovw.learning.metrics import accuracies, confusion_of, summarise
+from spark_bovw.learning.metrics import confusion_of
 from spark_bovw.learning.packing import pack, unpack
 from tests.support.partitions import LocalPartitions
 
@@ -151,12 +152,14 @@ def test_calibration_recovers_a_known_sharpness():
 
 def test_both_kinds_of_accuracy_by_hand():
     truth = np.array([0, 0, 0, 1])
-    summary = summarise(["a", "b"], [confusion_of(truth, each, 2) for each in (0 * truth, truth)])
-    assert summary["accuracy"] == 0.875
-    assert summary["mean_class_accuracy"] == 0.75
-    assert summary["mean_class_accuracy_std"] == pytest.approx(0.5 / 2**0.5)
-    assert summary["confusion_matrix"] == [[6, 0], [1, 1]]
-    assert summary["per_class"]["b"] == {"precision": 1, "recall": 0.5, "f1": 2 / 3, "support": 2}
+    summary = class_figures(
+        ["a", "b"], [confusion_of(truth, each, 2) for each in (0 * truth, truth)]
+    )
+    assert summary.accuracy == 0.875
+    assert summary.mean_class_accuracy == 0.75
+    assert summary.mean_class_accuracy_std == pytest.approx(0.5 / 2**0.5)
+    assert summary.confusion_matrix == [[6, 0], [1, 1]]
+    assert summary.per_class["b"] == PerClass(precision=1, recall=0.5, f1=2 / 3, support=2)
 
 
 @pytest.mark.parametrize("rounds", [4, 5])
@@ -181,9 +184,12 @@ def test_the_intervals_hold_the_true_accuracy_19_times_in_20(sizes):
     hits = {"accuracy": 0, "mean_class_accuracy": 0}
     truths = {"accuracy": recalls @ sizes / sizes.sum(), "mean_class_accuracy": recalls.mean()}
     for right in random.binomial(sizes, recalls, (2000, len(sizes))):
-        found = accuracies([np.diag(right) + np.roll(np.diag(sizes - right), 1, axis=1)])
+        found = class_figures(
+            [str(n) for n in range(len(sizes))],
+            [np.diag(right) + np.roll(np.diag(sizes - right), 1, axis=1)],
+        )
         for name, truth in truths.items():
-            low, high = found[f"{name}_interval"]
+            low, high = getattr(found, f"{name}_interval")
             if low <= truth <= high:
                 hits[name] += 1
     for count in hits.values():

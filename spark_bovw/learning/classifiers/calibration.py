@@ -10,7 +10,8 @@ from spark_bovw.learning.classifiers.targets import HeldOut
 
 _CANDIDATES = np.geomspace(0.05, 200, 161)
 _UNFITTED = 3.0  # about what real data gives; used when no class has an image to spare
-_ROUNDS, _STEPS = 5, 30
+_ROUNDS = 5
+_STEPS = 30
 
 
 class Calibration(NamedTuple):
@@ -51,12 +52,15 @@ def fit_sharpness(margins: Floats, labels: Integers, weights: Floats | float = 1
     doubt = 1 / (len(labels) + 2)
     target = (1 - doubt) * margins[np.arange(len(labels)), labels] + doubt * margins.mean(axis=1)
     # The loss is convex, and its slope is the expected margin less the target's.
-    low, high = 0, len(_CANDIDATES) - 1
+    low = 0
+    high = len(_CANDIDATES) - 1
     while low < high:
         middle = (low + high) // 2
         expected = (probabilities(margins, _CANDIDATES[middle]) * margins).sum(axis=1)
-        is_soft = np.sum(weights * (expected - target)) < 0
-        low, high = (middle + 1, high) if is_soft else (low, middle)
+        if np.sum(weights * (expected - target)) < 0:
+            low = middle + 1
+        else:
+            high = middle
     return float(_CANDIDATES[low])
 
 
@@ -66,12 +70,13 @@ def _balanced(margins: Floats, labels: Integers) -> Calibration:
     Weights in the SVM's loss do next to nothing, as it can usually fit every training image.
     """
     sizes = np.bincount(labels, minlength=margins.shape[1])
-    weights, offsets = 1 / sizes[labels], np.zeros(len(sizes), np.float32)
+    weights = 1 / sizes[labels]
+    offsets = np.zeros(len(sizes), np.float32)
     for _ in range(_ROUNDS):
         sharpness = fit_sharpness(margins + offsets, labels, weights)
         for _ in range(_STEPS):
             claimed = weights @ probabilities(margins + offsets, sharpness)
-            offsets -= np.log(claimed + 1e-9) / sharpness * (sizes > 0)
+            offsets -= np.where(sizes > 0, np.log(claimed + 1e-9) / sharpness, 0)
     return Calibration(sharpness, offsets - offsets.mean())
 
 
@@ -83,8 +88,7 @@ def _for_tags(margins: Floats, tags: Mask) -> Calibration:
         duels = np.column_stack([np.zeros(tags.size, np.float32), (margins + offsets).ravel()])
         sharpness = fit_sharpness(duels, tags.ravel().astype(int))
         for _ in range(_STEPS):
-            claimed = np.clip(
-                tag_probabilities(margins + offsets, sharpness).mean(axis=0), 1e-9, 1 - 1e-9
-            )
+            claimed = tag_probabilities(margins + offsets, sharpness).mean(axis=0)
+            claimed = np.clip(claimed, 1e-9, 1 - 1e-9)
             offsets += np.log(wanted / (1 - wanted) * (1 - claimed) / claimed) / sharpness
     return Calibration(sharpness, offsets)

@@ -87,9 +87,8 @@ class Dual:
         if not self.is_one_vs_one:
             margins: Floats = similarities @ self.coefficients + self.bias
             return margins
-        parts = np.array_split(
-            similarities, 1 + len(similarities) * self.bias.size // _BATCH_VALUES
-        )
+        count = 1 + len(similarities) * self.bias.size // _BATCH_VALUES
+        parts = np.array_split(similarities, count)
         return np.vstack([_tally(self.duels(part)) for part in parts])
 
 
@@ -103,7 +102,7 @@ def _tally(duels: Floats) -> Floats:
     return margins
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Classifier:
     kernels: Mapping[str, Kernel]
     weights: Mapping[str, float]
@@ -117,6 +116,11 @@ class Classifier:
     maps: Mapping[str, FeatureMap] = field(default_factory=dict)
     planes: Mapping[str, Floats] = field(default_factory=dict)
     """(classes, features), with the channel's weight already applied."""
+
+    @property
+    def channels(self) -> list[str]:
+        """The channels with a nonzero weight."""
+        return [name for name, weight in self.weights.items() if weight]
 
     def margins(self, encodings: Encodings) -> Floats:
         """(images, classes). The largest is the predicted class."""
@@ -136,6 +140,18 @@ class Classifier:
         )
         count = len(next(iter(encodings.values())))
         return fuse(blocks, self.weights, (count, len(self.dual.labels)))
+
+    def arrays(self) -> dict[str, Array]:
+        """Its arrays, by their stored names."""
+        arrays = dict(vars(self.dual))
+        arrays |= {f"{name}.support": rows for name, rows in self.support.items()}
+        arrays |= {f"{name}.plane": plane for name, plane in self.planes.items()}
+        for name, each in self.maps.items():
+            if each.table is not None and each.root_scales is not None:
+                arrays |= {f"{name}.table": each.table, f"{name}.root_scales": each.root_scales}
+        if self.offsets is not None:
+            arrays["offsets"] = self.offsets
+        return arrays
 
     @cached_property
     def _prepared(self) -> dict[str, Array]:

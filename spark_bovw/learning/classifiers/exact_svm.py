@@ -52,15 +52,18 @@ def solve(
     gram: Floats, targets: Array, folds: Integers, options: ClassifierOptions, *, calibrate: bool
 ) -> Solution:
     """Choose C and calibrate on the folds, then fit on everything. `gram` is float64."""
-    choices, rows = candidates(options.c), np.flatnonzero(folds >= 0)
+    choices = candidates(options.c)
+    rows = np.flatnonzero(folds >= 0)
     if len(rows) and (calibrate or len(choices) > 1):
         trials = _cross_validate(gram, targets, folds, options)[:, rows]
         best = np.argmax([merit(targets[rows], each) for each in trials])
-        c, held_out = choices[best], HeldOut(rows, trials[best])
+        c = choices[best]
+        held_out = HeldOut(rows, trials[best])
     else:
-        c, held_out = choices[0], HeldOut(rows[:0], np.empty((0, class_count(targets)), "f"))
-    fitted = calibrated(held_out, targets[held_out.rows], options)
-    return Solution(fit(gram, targets, c, options), c, *fitted)
+        c = choices[0]
+        held_out = HeldOut(rows[:0], np.empty((0, class_count(targets)), "f"))
+    calibration, held_out = calibrated(held_out, targets[held_out.rows], options)
+    return Solution(fit(gram, targets, c, options), c, calibration, held_out)
 
 
 def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> Dual:
@@ -68,7 +71,8 @@ def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> D
     import sklearn
     from sklearn.svm import SVC
 
-    classes, are_tags = class_count(targets), targets.ndim == 2
+    classes = class_count(targets)
+    are_tags = targets.ndim == 2
     labels = np.zeros(len(targets), int) if are_tags else targets
     image_weights = options.class_weights(np.bincount(labels))[labels]
 
@@ -79,8 +83,11 @@ def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> D
 
     coefficients = np.zeros((len(labels), classes), np.float32)
     if options.scheme == "one_vs_one" and classes > 2 and not are_tags:
-        svm, upper = machine(labels), np.zeros((classes, classes), np.float32)
-        rivals = np.arange(classes - 1) + (np.arange(classes - 1) >= labels[svm.support_, None])
+        svm = machine(labels)
+        upper = np.zeros((classes, classes), np.float32)
+        # LIBSVM has a column for each other class, and none for the image's own.
+        columns = np.arange(classes - 1)
+        rivals = np.where(columns < labels[svm.support_, None], columns, columns + 1)
         coefficients[svm.support_[:, None], rivals] = np.abs(svm.dual_coef_.T)
         upper[np.triu_indices(classes, 1)] = svm.intercept_
         return Dual(coefficients, labels, upper - upper.T)
@@ -89,7 +96,8 @@ def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> D
     mixed = np.flatnonzero(members.any(axis=1) & ~members.all(axis=1))
     with ThreadPoolExecutor(min(cores(), 16)) as pool:  # LIBSVM releases the GIL.
         for label, svm in zip(mixed, pool.map(machine, members[mixed]), strict=True):
-            coefficients[svm.support_, label], bias[label] = svm.dual_coef_[0], svm.intercept_[0]
+            coefficients[svm.support_, label] = svm.dual_coef_[0]
+            bias[label] = svm.intercept_[0]
     return Dual(coefficients, labels, bias)
 
 
@@ -100,7 +108,8 @@ def _cross_validate(
     choices = candidates(options.c)
     margins = np.zeros((len(choices), len(targets), class_count(targets)), np.float32)
     for fold in np.unique(folds[folds >= 0]):
-        seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        seen = np.flatnonzero(folds != fold)
+        unseen = np.flatnonzero(folds == fold)
         part = gram[np.ix_(seen, seen)]
         duals = [fit(part, targets[seen], c, options) for c in choices]
         part = gram[np.ix_(unseen, seen)]
@@ -115,7 +124,8 @@ def assemble(
     batches: Iterable[Encodings],
 ) -> Classifier:
     """A classifier that keeps only what it needs. The batches are the training images, in order."""
-    dual, used = solution.dual, {name: kernels[name] for name in kernels if weights[name] > 0}
+    dual = solution.dual
+    used = {name: kernels[name] for name in kernels if weights[name] > 0}
     maps = {
         name: FeatureMap(kernel)
         for name, kernel in used.items()
@@ -124,16 +134,23 @@ def assemble(
     support: dict[str, list[np.ndarray]] = {name: [] for name in used if name not in maps}
     supports = np.asarray(dual.coefficients.any(axis=1)) & bool(support)
     planes: dict[str, Floats] = {}
-    end = 0
+    start = 0
     for batch in batches:
-        rows = slice(end, end := end + len(next(iter(batch.values()))))
+        rows = slice(start, start + len(next(iter(batch.values()))))
+        start = rows.stop
         for name, expand in maps.items():
             part = weights[name] * dual.coefficients[rows].T @ expand(batch[name])
             planes[name] = planes.get(name, 0) + part
         for name, parts in support.items():
             parts.append(batch[name][supports[rows]])
-    vectors = {name: np.concatenate(parts) for name, parts in support.items()}
-    kept = dual.take(supports)
     return Classifier(
-        kernels, weights, kept, solution.c, *solution.calibration, vectors, maps, planes
+        kernels=kernels,
+        weights=weights,
+        dual=dual.take(supports),
+        c=solution.c,
+        sharpness=solution.calibration.sharpness,
+        offsets=solution.calibration.offsets,
+        support={name: np.concatenate(parts) for name, parts in support.items()},
+        maps=maps,
+        planes=planes,
     )

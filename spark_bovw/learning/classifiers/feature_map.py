@@ -19,7 +19,8 @@ from spark_bovw.native import vector
 from spark_bovw.native.compiler import compiled
 
 RANK = 4  # features for each bin, which one SIMD store writes
-_KNOTS, _PER_UNIT = 256, 64.0  # Knots are even in sqrt(value), up to 16 times the typical value.
+_KNOTS = 256
+_PER_UNIT = 64.0  # Knots are even in sqrt(value), up to 16 times the typical value.
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ class FeatureMap:
 
 def feature_count(recipe: Recipe) -> int:
     """Return the number of features of one image, over all channels."""
-    kernels, lengths = recipe.kernels_by_channel, recipe.lengths
+    kernels = recipe.kernels_by_channel
     return sum(
-        n * (1 if isinstance(kernels[name], DotKernel) else RANK) for name, n in lengths.items()
+        length if isinstance(kernels[name], DotKernel) else RANK * length
+        for name, length in recipe.lengths.items()
     )
 
 
@@ -50,7 +52,8 @@ def fit_feature_map(kernel: AdditiveKernel, sample: Packed) -> FeatureMap:
         return FeatureMap(kernel)
     values = unpack(sample)
     # A mean weighted by the values ignores zeros. One pseudo-observation covers unseen bins.
-    mass, squares = values.sum(axis=0), np.einsum("ij,ij->j", values, values)
+    mass = values.sum(axis=0)
+    squares = np.einsum("ij,ij->j", values, values)
     typical = max(squares.sum(), 1e-12) / max(mass.sum(), 1e-6)
     root_scales = np.sqrt((squares + typical**2) / (mass + typical)).astype(np.float32)
     density = np.zeros(_KNOTS)
@@ -66,7 +69,8 @@ def fit_feature_map(kernel: AdditiveKernel, sample: Packed) -> FeatureMap:
 
 @compiled
 def _knots(values: Floats, root_scales: Floats) -> np.ndarray:
-    knots, factors = np.empty(values.shape, np.uint8), np.float32(_PER_UNIT) / root_scales
+    knots = np.empty(values.shape, np.uint8)
+    factors = np.float32(_PER_UNIT) / root_scales
     for row in range(len(values)):
         for column in range(len(factors)):
             place = np.sqrt(values[row, column]) * factors[column] + np.float32(0.5)

@@ -25,9 +25,11 @@ def minimise(
 
     `precondition` is a rough inverse Hessian.
     """
-    point, (value, gradient) = start, objective(start)
+    point = start
+    value, gradient = objective(start)
     history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_HISTORY)
-    scale, length = np.ones((2, len(start), 1), np.float32)
+    scale: Floats = np.ones((len(start), 1), np.float32)
+    length: Floats = np.ones((len(start), 1), np.float32)
     used = 1
     while True:
         direction = -_inverse_hessian(gradient, history, scale, precondition)
@@ -37,7 +39,8 @@ def minimise(
         used += 1
         step = length * direction
         new_value, new_gradient = objective(point + step)
-        change, slope = new_gradient - gradient, _dot(gradient, step)
+        change = new_gradient - gradient
+        slope = _dot(gradient, step)
         # The objective is convex, so even a refused step tells its curvature.
         curvature = _dot(step, change)
         usable = curvature > 1e-20
@@ -48,7 +51,8 @@ def minimise(
         better = new_value <= value + _SUFFICIENT_DECREASE * slope
         point = np.where(better, point + step, point)
         gradient = np.where(better, new_gradient, gradient)
-        value, length = np.where(better, new_value, value), np.where(better, 1, length / 2)
+        value = np.where(better, new_value, value)
+        length = np.where(better, 1, length / 2)
 
 
 def _dot(left: Floats, right: Floats) -> Floats:
@@ -63,7 +67,8 @@ def _inverse_hessian(
     precondition: Callable[[Floats], Floats],
 ) -> Floats:
     """The two-loop recursion."""
-    result, factors = gradient.copy(), []
+    result = gradient.copy()
+    factors = []
     for step, change, inverse in reversed(history):
         factors.append(inverse * _dot(step, result))
         result -= factors[-1] * change

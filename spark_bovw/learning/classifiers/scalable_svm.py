@@ -11,12 +11,13 @@ Some images are held out at first, to choose C and to calibrate. The last rounds
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_bovw.common.options import candidates
 from spark_bovw.common.types import Array, Floats, Integers, Mask
-from spark_bovw.learning.classifiers.calibration import calibrated
+from spark_bovw.learning.classifiers.calibration import Calibration, calibrated
 from spark_bovw.learning.classifiers.classifier import (
     Classifier,
     ClassifierOptions,
@@ -46,8 +47,8 @@ class TrainingBatch:
     """The driver's row number for each held-out image whose margins it collects; else -1."""
 
 
-@dataclass
-class Progress:
+@dataclass(frozen=True)
+class Convergence:
     rounds: int = 0
     shortfall: float = 0.0
     """The relative gain in the objective that was predicted for one more round."""
@@ -58,7 +59,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class _Space:
+class _FeatureSpace:
     """The channels' features side by side, each to be scaled by the root of its weight."""
 
     maps: Mapping[str, FeatureMap]
@@ -67,7 +68,8 @@ class _Space:
 
     def expand(self, encodings: Encodings, count: int) -> Iterator[tuple[slice, dict[str, Floats]]]:
         step = batch_rows(len(self.scales))
-        for rows in (slice(start, start + step) for start in range(0, count, step)):
+        for start in range(0, count, step):
+            rows = slice(start, start + step)
             yield rows, {name: each(encodings[name][rows]) for name, each in self.maps.items()}
 
     def margins(self, features: Mapping[str, Floats], planes: Floats) -> Floats:
@@ -82,7 +84,7 @@ class _Problem:
     """A point is (w, b), for the margin w . (scaled features - mean) + b."""
 
     data: Partitions[TrainingBatch]
-    space: _Space
+    space: _FeatureSpace
     mean: Floats
     directions: Floats
     variances: Floats
@@ -101,7 +103,8 @@ class _Problem:
             _loss, self.space, self.planes(points), first, self.class_weights, everything
         )
         sums = self.data.total(task)
-        normals, gradient = points[:, :-1], (2 * c * sums["gradient"]).astype(np.float32)
+        normals = points[:, :-1]
+        gradient = (2 * c * sums["gradient"]).astype(np.float32)
         gradient[:, :-1] *= self.space.scales
         gradient[:, :-1] += normals - gradient[:, -1:] * self.mean
         value = np.einsum("ij,ij->i", normals, normals) / 2 + c * sums["loss"]
@@ -116,15 +119,26 @@ class _Problem:
         normals = normals / curvatures.min() + along @ self.directions
         return np.column_stack([normals, gradient[:, -1] / np.float32(inside)])
 
-    def train(self, points: Floats, c: float, passes: int, *, everything: bool) -> Progress:
+    def train(self, points: Floats, c: float, passes: int, *, everything: bool) -> Convergence:
         """Improve the points in place, a group of classes at a time."""
-        size, made = max(1, GROUP_VALUES // points.shape[1]), Progress()
+        size = max(1, GROUP_VALUES // points.shape[1])
+        made = Convergence()
         for first in range(0, len(points), size):
             group = points[first : first + size]
             objective = partial(self.evaluate, first, c, everything)
             group[:], used, left = minimise(objective, group, partial(self.precondition, c), passes)
-            made = Progress(made.rounds + used, max(made.shortfall, left))
+            made = Convergence(made.rounds + used, max(made.shortfall, left))
         return made
+
+
+class _Trial(NamedTuple):
+    """The solution for one value of C, before the held-out images are added."""
+
+    merit: float
+    c: float
+    points: Floats
+    calibration: Calibration
+    held_out: HeldOut
 
 
 def sample_size(features: int) -> int:
@@ -140,38 +154,56 @@ def train(
     weights: Mapping[str, float],
     options: ClassifierOptions,
     images: int,
-) -> tuple[Classifier, HeldOut, Progress]:
+) -> tuple[Classifier, HeldOut, Convergence]:
     """Train the SVMs. With tags, `class_sizes` need not add up to `images`."""
     maps = {name: fit_feature_map(kernels[name], sample[name]) for name in kernels if weights[name]}
     inside = min(images, 4 * float(class_sizes.mean()))
-    problem = _Problem(
-        data, *_survey(maps, weights, sample), inside, options.class_weights(class_sizes)
-    )
+    space, mean, directions, variances = _survey(maps, weights, sample)
+    class_weights = options.class_weights(class_sizes)
+    problem = _Problem(data, space, mean, directions, variances, inside, class_weights)
     points = np.zeros((len(class_sizes), len(problem.mean) + 1), np.float32)
     points[:, -1] = 2 * class_sizes / images - 1
     last_passes = max(2, options.max_rounds // 3)  # The first pass only finds the gradient.
-    rounds, best = 0, -1.0
+    best, rounds = _choose_c(problem, points, options.max_rounds - last_passes, options)
+    last = problem.train(best.points, best.c, last_passes, everything=True)
+    joined = problem.planes(best.points)
+    bias = joined[:, -1].copy()
+    classifier = Classifier(
+        kernels=kernels,
+        weights=weights,
+        dual=Dual(np.empty((0, len(joined)), np.float32), np.empty(0, np.int32), bias),
+        c=best.c,
+        sharpness=best.calibration.sharpness,
+        offsets=best.calibration.offsets,
+        maps=maps,
+        planes={name: joined[:, span].copy() for name, span in space.spans.items()},
+    )
+    return classifier, best.held_out, Convergence(rounds + last.rounds, last.shortfall)
+
+
+def _choose_c(
+    problem: _Problem, points: Floats, passes: int, options: ClassifierOptions
+) -> tuple[_Trial, int]:
+    """Return the trial that does best on the held-out images, and the rounds that all took."""
+    best = None
+    rounds = 0
     for c in candidates(options.c):  # Each starts from the solution for the one before.
-        rounds += problem.train(
-            points, c, options.max_rounds - last_passes, everything=False
-        ).rounds
-        parts = data.collect(partial(_held_out_margins, problem.space, problem.planes(points)))
-        rows, margins, targets = map(np.concatenate, zip(*parts, strict=True))
-        if (reached := merit(targets, margins)) > best:
-            best, best_c, best_points, order = reached, c, points.copy(), np.argsort(rows)
+        rounds += problem.train(points, c, passes, everything=False).rounds
+        task = partial(_held_out_margins, problem.space, problem.planes(points))
+        rows, margins, targets = map(np.concatenate, zip(*problem.data.collect(task), strict=True))
+        reached = merit(targets, margins)
+        if best is None or reached > best.merit:
+            order = np.argsort(rows)
             tried = HeldOut(rows[order], margins[order])
-            fitted, held_out = calibrated(tried, targets[order], options)
-    progress = problem.train(best_points, best_c, last_passes, everything=True)
-    progress.rounds += rounds
-    joined = problem.planes(best_points)
-    planes = {name: joined[:, span].copy() for name, span in problem.space.spans.items()}
-    bias = Dual(np.empty((0, len(joined)), np.float32), np.empty(0, np.int32), joined[:, -1].copy())
-    return Classifier(kernels, weights, bias, best_c, *fitted, {}, maps, planes), held_out, progress
+            calibration, held_out = calibrated(tried, targets[order], options)
+            best = _Trial(reached, c, points.copy(), calibration, held_out)
+    assert best
+    return best, rounds
 
 
 def _survey(
     maps: Mapping[str, FeatureMap], weights: Mapping[str, float], sample: Encodings
-) -> tuple[_Space, Floats, Floats, Floats]:
+) -> tuple[_FeatureSpace, Floats, Floats, Floats]:
     """Return the feature space, and the scaled features' mean, principal axes and variances."""
     widths = [each(sample[name][:1]).shape[1] for name, each in maps.items()]
     ends = np.cumsum(widths)
@@ -186,11 +218,11 @@ def _survey(
     mean = features.mean(axis=0)
     features -= mean
     count = max(1, min(_DIRECTIONS, len(features) // 2))
-    return _Space(maps, spans, scales), mean, *principal_directions(features, count)
+    return _FeatureSpace(maps, spans, scales), mean, *principal_directions(features, count)
 
 
 def _loss(
-    space: _Space,
+    space: _FeatureSpace,
     planes: Floats,
     first: int,
     class_weights: Floats,
@@ -198,7 +230,8 @@ def _loss(
     batch: TrainingBatch,
 ) -> Sums:
     """The squared hinge loss for the classes from `first` on, and half its gradient."""
-    loss, gradient = np.zeros(len(planes)), np.zeros_like(planes)
+    loss = np.zeros(len(planes))
+    gradient = np.zeros_like(planes)
     image_weights = (everything | ~batch.held_out).astype(np.float32)
     if batch.targets.ndim == 1:
         image_weights *= class_weights[batch.targets]
@@ -215,7 +248,7 @@ def _loss(
 
 
 def _held_out_margins(
-    space: _Space, planes: Floats, batch: TrainingBatch
+    space: _FeatureSpace, planes: Floats, batch: TrainingBatch
 ) -> tuple[Integers, Floats, Array]:
     scored = np.flatnonzero(batch.rows >= 0)
     margins = np.empty((len(scored), len(planes)), np.float32)

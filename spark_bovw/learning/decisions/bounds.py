@@ -1,10 +1,9 @@
 """The bounds that a model's rule promises, and which of them another model's rule gives up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from spark_bovw.learning.decisions.rule import USUAL_FALSE_ALARMS, USUAL_NOVELTY
-from spark_bovw.learning.predictor import Predictor
+from spark_bovw.learning.decisions.rule import USUAL_NOVELTY, DecisionOptions
 
 
 class Bound(NamedTuple):
@@ -17,7 +16,7 @@ class Bound(NamedTuple):
     """A share of false alarms may not, as the model then misses more flaws."""
 
 
-class Lost(NamedTuple):
+class LostBound(NamedTuple):
     name: str
     before: float
     now: float | None
@@ -27,26 +26,20 @@ class Lost(NamedTuple):
         return f"{self.name} is {self.before:g} there, and {self.now or 'not set'} here"
 
 
-def bounds_of(model: Predictor) -> dict[str, Bound]:
-    """The model's bounds, by the names that a message gives them."""
-    if model.rule is None:
-        return {}
-    options = model.rule.options
+def bounds_of(options: DecisionOptions, classes: Sequence[str]) -> dict[str, Bound]:
+    """A rule's bounds, by the names that a message gives them."""
     bounds = {
         f"decision.max_miss for {name!r}": Bound(share, only_as=options.normal)
-        for name, share in options.misses(model.classes).items()
+        for name, share in options.misses(classes).items()
     }
     if options.max_error:
         bounds["decision.max_error"] = Bound(options.max_error)
-    if model.finds_flaws:
-        share, is_stated = options.false_alarms or USUAL_FALSE_ALARMS, bool(options.false_alarms)
-        bounds["decision.false_alarms"] = Bound(share, is_stated, may_be_lowered=False)
     is_usual = options.max_novelty == USUAL_NOVELTY
     bounds["decision.max_novelty"] = Bound(options.max_novelty, is_stated=not is_usual)
     return bounds
 
 
-def lost_bounds(before: Mapping[str, Bound], now: Mapping[str, Bound]) -> list[Lost]:
+def lost_bounds(before: Mapping[str, Bound], now: Mapping[str, Bound]) -> list[LostBound]:
     """The stated bounds of `before` that `now` drops or weakens."""
     lost = []
     for name, old in before.items():
@@ -54,7 +47,7 @@ def lost_bounds(before: Mapping[str, Bound], now: Mapping[str, Bound]) -> list[L
             continue
         new = now.get(name)
         if new is None or new.only_as not in (None, old.only_as):
-            lost.append(Lost(name, old.share, None))
+            lost.append(LostBound(name, old.share, None))
         elif new.share > old.share or (new.share < old.share and not old.may_be_lowered):
-            lost.append(Lost(name, old.share, new.share if new.is_stated else None))
+            lost.append(LostBound(name, old.share, new.share if new.is_stated else None))
     return lost

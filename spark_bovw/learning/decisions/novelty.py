@@ -22,9 +22,12 @@ from spark_bovw.learning.splitting import assign_folds
 from spark_bovw.learning.vectors import fold
 
 EVIDENCE_IMAGES = 4096
-_LENGTH, _FOLDS, _RANKS = 1024, 5, 1000
+_LENGTH = 1024  # values in a summary
+_FOLDS = 5
+_RANKS = 1000
 _SHRINKAGE = 3.0  # times the mean variance, added to each
-_LEAST_WEIGHT, _STEEPNESS = 0.1, 8
+_LEAST_WEIGHT = 0.1
+_STEEPNESS = 8
 _FAR = 2.0  # standard deviations of the distance, beyond which it can decide alone
 
 
@@ -42,8 +45,9 @@ def summaries(recipe: Recipe, channels: Sequence[str], encodings: Encodings) -> 
     """The first level of each channel's pyramid at unit length, with histograms square-rooted."""
     parts = []
     for name in channels:
-        levels, packed = pyramid_of(recipe.channels[name].pyramid).levels, encodings[name]
-        values = unpack(packed[:, : packed.shape[1] // len(levels) * np.count_nonzero(levels == 0)])
+        levels = pyramid_of(recipe.channels[name].pyramid).levels
+        cell_length = encodings[name].shape[1] // len(levels)
+        values = unpack(encodings[name][:, : cell_length * np.count_nonzero(levels == 0)])
         values = np.sqrt(values) if recipe.channels[name].kernel.norm == 1 else values
         parts.append(values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-12))
     joined = np.hstack(parts)
@@ -64,20 +68,22 @@ class Novelty:
     def fit(cls, evidence: Evidence, held_out: HeldOut) -> "Novelty":
         known = np.isin(held_out.rows, evidence.rows)
         places = np.searchsorted(evidence.rows, held_out.rows[known])
-        margins, folds = held_out.margins[known], _folds(evidence)
-        first = margins.argmax(axis=1)
+        margins = held_out.margins[known]
+        folds = _folds(evidence)
         distances = np.zeros((len(places), evidence.labels.max() + 1))
         for number in np.unique(folds[places]):
-            own, shape = folds[places] == number, _shape(evidence, folds != number)
-            distances[own] = _distances(*shape, evidence.summaries[places[own]])
+            is_held_out = folds[places] == number
+            whitening, means = _shape(evidence, folds != number)
+            held_out_summaries = evidence.summaries[places[is_held_out]]
+            distances[is_held_out] = _distances(whitening, means, held_out_summaries)
         # The distance counts in full only where it tells the classes apart as the margins do.
-        errors = [
-            1 + np.sum(each != evidence.labels[places])
-            for each in (first, distances.argmin(axis=1))
-        ]
-        weight = np.clip((errors[0] / errors[1]) ** _STEEPNESS, _LEAST_WEIGHT, 1)
+        truth = evidence.labels[places]
+        margin_errors = 1 + np.sum(margins.argmax(axis=1) != truth)
+        distance_errors = 1 + np.sum(distances.argmin(axis=1) != truth)
+        weight = np.clip((margin_errors / distance_errors) ** _STEEPNESS, _LEAST_WEIGHT, 1)
         parts = _parts(margins, distances)
-        top, distance = (_standardised(form, parts) for form in np.eye(3)[:2])
+        top = _standardised(np.array([1.0, 0, 0]), parts)
+        distance = _standardised(np.array([0, 1.0, 0]), parts)
         forms = np.array(
             [_standardised(weight * distance - top, parts), 2 * (distance - (0, 0, _FAR))]
         )
@@ -86,7 +92,8 @@ class Novelty:
         # Past the strangest, the rank goes on to 1, so that few images can still show a stranger.
         ends = np.concatenate([[scores[0] - 1], scores[kept], [scores[-1] + 1]])
         ranks = np.concatenate([[0], (kept + 1) / (len(scores) + 1), [1]])
-        return cls(*_shape(evidence, folds >= 0), forms, ends, ranks)
+        whitening, means = _shape(evidence, folds >= 0)
+        return cls(whitening, means, forms, ends, ranks)
 
     def __call__(self, summaries: Floats, margins: Floats) -> Floats:
         return self.ranked(self.scored(summaries, margins))
@@ -108,7 +115,8 @@ def _folds(evidence: Evidence) -> Integers:
 def _shape(evidence: Evidence, chosen: Mask) -> tuple[Floats, Floats]:
     """The whitening of the variation within classes, and their means."""
     chosen = chosen if chosen.any() else ~chosen
-    rows, labels = evidence.summaries[chosen], evidence.labels[chosen]
+    rows = evidence.summaries[chosen]
+    labels = evidence.labels[chosen]
     means = np.tile(rows.mean(axis=0), (evidence.labels.max() + 1, 1))
     for label in np.unique(labels):
         means[label] = rows[labels == label].mean(axis=0)
@@ -122,9 +130,11 @@ def _shape(evidence: Evidence, chosen: Mask) -> tuple[Floats, Floats]:
 
 def _distances(whitening: Floats, means: Floats, summaries: Floats) -> Floats:
     """(images, classes), squared."""
-    points, centres = (summaries @ whitening).astype(float), means.astype(float)
-    lengths = [np.square(each).sum(axis=1) for each in (points, centres)]
-    squares: Floats = np.maximum(lengths[0][:, None] - 2 * points @ centres.T + lengths[1], 1e-6)
+    points = (summaries @ whitening).astype(float)
+    centres = means.astype(float)
+    point_squares = np.square(points).sum(axis=1, keepdims=True)
+    centre_squares = np.square(centres).sum(axis=1)
+    squares: Floats = np.maximum(point_squares - 2 * points @ centres.T + centre_squares, 1e-6)
     return squares
 
 

@@ -16,10 +16,14 @@ from spark_bovw.common.options import Options
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.errors import InputError
 
-ACCEPT, REVIEW, UNKNOWN = "accept", "review", "unknown"
+ACCEPT = "accept"
+REVIEW = "review"
+UNKNOWN = "unknown"
 OTHER = "other"  # the label of an image that is in none of the wanted classes
-USUAL_NOVELTY, USUAL_FALSE_ALARMS = 0.99, 0.05
-_NEVER, _ALWAYS = -1.0, 1e30  # as thresholds on a gap between margins
+USUAL_NOVELTY = 0.99
+NEVER = -1.0  # a threshold on a gap between margins that sends no image to review
+_ALWAYS = 1e30  # one that sends every image
+_SHOWN = 5  # classes in a message
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -54,30 +58,39 @@ class DecisionOptions(Options):
     def check(self, classes: Sequence[str], *, are_tags: bool) -> None:
         if are_tags and self.is_stated:
             raise InputError("decision.max_miss and max_error are for one label an image, not tags")
-        for name in sorted({*self.misses(classes), self.normal or classes[0]} - {*classes}):
-            raise InputError(f"decision names {name!r}, which is none of {list(classes[:20])}")
+        named = {*self.misses(classes), self.normal or classes[0]}
+        if unknown := named.difference(classes):
+            raise InputError(
+                f"decision names {min(unknown)!r}, which is none of {list(classes[:20])}"
+            )
 
     def require_examples(self, classes: Sequence[str], counts: Integers, which: str) -> None:
         """Raise an error if a class has too few images to support its `max_miss`."""
         short = {
             name: (share, counts[classes.index(name)])
             for name, share in self.misses(classes).items()
-            if counts[classes.index(name)] < _needed(share)
+            if counts[classes.index(name)] < images_needed(share)
         }
         if not short:
             return
         listed = [
-            f"{100 * share:g}% misses of {name!r} needs {_needed(share):,}, and there are {count:,}"
+            f"{100 * share:g}% misses of {name!r} needs {images_needed(share):,}, and there are "
+            f"{count:,}"
             for name, (share, count) in short.items()
         ]
-        fewest = min(count for _, count in short.values())
-        supported = f", raise max_miss to {math.ceil(1000 / (fewest + 1)) / 1000}" * bool(fewest)
+        if len(listed) > _SHOWN:
+            listed = [*listed[:_SHOWN], f"and {len(listed) - _SHOWN} more"]
+        remedy = "Label more images"
+        if fewest := min(count for _, count in short.values()):
+            remedy += f", raise max_miss to {math.ceil(1000 / (fewest + 1)) / 1000}"
+        remedy += ", or name only the larger classes in max_miss"
+        if which == "held-out":
+            remedy += (
+                ". The scalable solver holds out only a sample: classifier.solver=exact uses all"
+            )
         raise InputError(
-            f"decision.max_miss cannot be kept with so few {which} images: "
-            f"{'; '.join(listed[:5])}{f'; and {len(listed) - 5} more' * (len(listed) > 5)}. Label "
-            f"more images{supported}, or name only the larger classes in max_miss"
-            + ". The scalable solver holds out only a sample: classifier.solver=exact uses all"
-            * (which == "held-out")
+            f"decision.max_miss cannot be kept with so few {which} images: {'; '.join(listed)}. "
+            f"{remedy}"
         )
 
     def misses(self, classes: Sequence[str]) -> dict[str, float]:
@@ -87,7 +100,7 @@ class DecisionOptions(Options):
 
 
 @dataclass(frozen=True)
-class Record:
+class HeldOutResults:
     """The training images' held-out results. A model keeps them, so other rules can be fitted."""
 
     truth: Integers
@@ -98,7 +111,7 @@ class Record:
     """How far the true class's margin is behind the top one's."""
 
     @classmethod
-    def of(cls, margins: Floats, labels: Integers) -> "Record":
+    def of(cls, margins: Floats, labels: Integers) -> "HeldOutResults":
         lag = margins.max(axis=1) - margins[np.arange(len(labels)), labels]
         return cls(labels, margins.argmax(axis=1), lead_of(margins), lag)
 
@@ -118,51 +131,41 @@ class Rule:
     """Overrides `options.max_novelty`: for a flaw model, or if many images fit no class."""
 
     @classmethod
-    def fit(cls, options: DecisionOptions, record: Record, classes: Sequence[str]) -> "Rule":
-        lags, least_lead, shortfalls = [_NEVER] * len(classes), _NEVER, []
-        options.require_examples(classes, record.counts(len(classes)), "held-out")
-        is_miss = record.first != record.truth
+    def fit(
+        cls, options: DecisionOptions, held_out: HeldOutResults, classes: Sequence[str]
+    ) -> "Rule":
+        lags = [NEVER] * len(classes)
+        least_lead = NEVER
+        shortfalls = []
+        options.require_examples(classes, held_out.counts(len(classes)), "held-out")
+        is_miss = held_out.first != held_out.truth
         if options.normal is not None:
-            is_miss &= record.first == classes.index(options.normal)
+            is_miss &= held_out.first == classes.index(options.normal)
         for name, share in options.misses(classes).items():
             label = classes.index(name)
-            own = np.sort(np.where(is_miss, record.lag, _NEVER)[record.truth == label])
+            own = np.sort(np.where(is_miss, held_out.lag, NEVER)[held_out.truth == label])
             lags[label] = float(own[math.ceil(round((len(own) + 1) * (1 - share), 9)) - 1])
-        if share := options.max_error or 0:
-            least_lead = _least_lead(record, share)
+        if options.max_error:
+            share = options.max_error
+            least_lead = _least_lead(held_out, share)
             if least_lead == _ALWAYS:
                 shortfalls.append(
-                    f"no threshold keeps errors at {share:.1%} on the {len(record.lag):,} held-out "
-                    f"images, so all go to review; at least {_needed(share):,} must be surely right"
+                    f"no threshold keeps errors at {share:.1%} on the {len(held_out.lag):,} "
+                    f"held-out images, so all go to review; at least {images_needed(share):,} must "
+                    "be surely right"
                 )
         return cls(options, lags, least_lead, shortfalls)
 
-    @classmethod
-    def for_flaws(cls, options: DecisionOptions, highest_rank: float, left_out: float) -> "Rule":
-        """Build the rule from the oddest good image's rank and the share left out as defects."""
-        share, shortfalls = options.false_alarms or USUAL_FALSE_ALARMS, []
-        if round(1 - share - highest_rank, 9) > 0:
-            shortfalls.append(
-                f"a threshold for {100 * share:g}% of false alarms needs {_needed(share):,} good "
-                "training images, so this one is a guess; add images, or raise "
-                "decision.false_alarms"
-            )
-        if left_out > share / 2:
-            shortfalls.append(
-                f"{left_out:.1%} of the training images look like defects, and lead "
-                f"suspect_labels.csv. If they are good, expect {share + left_out:.1%} of false "
-                "alarms until you train on more like them"
-            )
-        return cls(options, [_NEVER] * 2, _NEVER, shortfalls, 1 - share)
-
-    def made_safe(self, record: Record, classes: Sequence[str]) -> "Rule":
+    def made_safe(self, held_out: HeldOutResults, classes: Sequence[str]) -> "Rule":
         """Tighten a stored rule whose `max_miss` needs more images of a class than it had.
 
         Any image that might be a miss of such a class is then reviewed.
         """
-        lags, counts = list(self.lags), record.counts(len(classes))
+        lags = list(self.lags)
+        counts = held_out.counts(len(classes))
         for name, share in self.options.misses(classes).items():
-            if counts[label := classes.index(name)] < _needed(share):
+            label = classes.index(name)
+            if counts[label] < images_needed(share):
                 lags[label] = _ALWAYS
         return replace(self, lags=lags)
 
@@ -185,16 +188,18 @@ def lead_of(margins: Floats) -> Floats:
     return leads
 
 
-def _least_lead(record: Record, share: float) -> float:
+def _least_lead(held_out: HeldOutResults, share: float) -> float:
     """Return the lowest lead at which the error rate, with one error added, is within `share`."""
-    order = np.argsort(-record.lead, kind="stable")
-    errors, leads = np.cumsum((record.first != record.truth)[order]), record.lead[order]
+    order = np.argsort(-held_out.lead, kind="stable")
+    errors = np.cumsum((held_out.first != held_out.truth)[order])
+    leads = held_out.lead[order]
     is_last_of_equals = np.diff(leads, append=-1) < 0
     kept = np.flatnonzero((errors + 1 <= share * (np.arange(len(order)) + 2)) & is_last_of_equals)
     if not len(kept):
         return _ALWAYS
-    return _NEVER if kept[-1] == len(order) - 1 else float(leads[kept[-1]])
+    return NEVER if kept[-1] == len(order) - 1 else float(leads[kept[-1]])
 
 
-def _needed(share: float) -> int:
+def images_needed(share: float) -> int:
+    """How many images it takes to bound a share of errors at `share`."""
     return math.ceil(round(1 / share, 9)) - 1

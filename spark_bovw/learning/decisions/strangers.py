@@ -14,10 +14,9 @@ import numpy as np
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.decisions.novelty import Novelty
 
-SAMPLE_IMAGES, FEWEST_IMAGES = 2048, 100
-_LEAST_SHARE = (
-    0.3  # A smaller one may be chance, or the difference between picked and usual images.
-)
+SAMPLE_IMAGES = 2048
+FEWEST_IMAGES = 100
+_LEAST_SHARE = 0.3  # A smaller one may be chance, or how picked images differ from usual ones.
 _FEWEST_HELD_OUT = 6
 
 
@@ -30,14 +29,17 @@ class Strangers:
     @classmethod
     def among(cls, scores: Floats, novelty: Novelty) -> "Strangers | None":
         """Estimate from unlabelled images' `Novelty.scored`. Return None if strangers are few."""
-        if len(known := novelty.scores[1:-1]) < _FEWEST_HELD_OUT or len(scores) < FEWEST_IMAGES:
+        known = novelty.scores[1:-1]
+        if len(known) < _FEWEST_HELD_OUT or len(scores) < FEWEST_IMAGES:
             return None
         usual = NormalDist(known.mean(), max(known.std(), 1e-3) * (1 + 1 / len(known)) ** 0.5)
-        scores, quartile = np.sort(scores), usual.inv_cdf(0.75)
-        if (share := 1 - (scores <= quartile).mean() / 0.75) < _LEAST_SHARE:
+        scores = np.sort(scores)
+        quartile = usual.inv_cdf(0.75)
+        share = 1 - (scores <= quartile).mean() / 0.75
+        if share < _LEAST_SHARE:
             return None
         # The familiar images under each score, less the strangers under it.
-        familiar = (1 - share) * np.array([*map(usual.cdf, scores)])
+        familiar = (1 - share) * np.array([usual.cdf(score) for score in scores])
         gains = 2 * familiar - np.arange(1, len(scores) + 1) / len(scores)
         limit = novelty.ranked(max(scores[gains.argmax()], quartile))
         return cls(np.array(share).round(4), np.array(limit).round(4))

@@ -177,7 +177,7 @@ def _picked(
     ]
     pool, margins = Sample.join([s for s, _ in judged]), np.vstack([j.margins for _, j in judged])
     suggested = np.array(predictor.classes, object)[margins.argmax(axis=1)]
-    if predictor.strangers:
+    if predictor.stranger_share:
         novelty = np.concatenate([j.novelty for _, j in judged])
         suggested[np.concatenate([j.decisions for _, j in judged]) == UNKNOWN] = OTHER
         rows = familiar_and_strange(pool.vectors, novelty, count, seed)

@@ -27,7 +27,7 @@ def run_that_trained(model_id: str | None, near: Sequence[Location]) -> Run | No
     """Look beside each of some places for the run whose model has this id."""
     for parent in dict.fromkeys(place.parent for place in near):
         for run in _runs_below(parent):
-            if run.metrics["model_id"] == model_id:
+            if run.metrics.model_id == model_id:
                 return run
     return None
 
@@ -41,7 +41,7 @@ def _runs_below(parent: Location) -> Iterator[Run]:
     for name in sorted(child.name for child in children if child.is_folder):
         try:
             run = run_in(parent / name)
-            if run and "model_id" in run.metrics:
+            if run and run.metrics:
                 yield run
         except (OSError, ValueError, KeyError, InputError, StorageError):
             continue

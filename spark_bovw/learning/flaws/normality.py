@@ -12,9 +12,11 @@ from spark_bovw.learning.encoders.distances import AS_NEW, HELD_OUT
 from spark_bovw.learning.kernels.products import Linear
 from spark_bovw.learning.packing import Encodings, unpack
 
-FLAWED, GOOD = "flawed", "good"
+FLAWED = "flawed"
+GOOD = "good"
 SUSPECT = 3.5  # A good image is seldom so many deviations above the median.
-_SURELY_FLAWED, _MOST_FLAWED = 6.0, 0.03  # Scores over 6 count as defects, for up to 3% of images.
+_SURELY_FLAWED = 6.0  # A training image with a higher score counts as a defect.
+_MOST_FLAWED = 0.03  # the largest share of the training images that may count as defects
 _RANKS = 1000
 
 
@@ -39,7 +41,8 @@ class Normality:
         shift = -np.median(distances @ scales)
         scores = np.sort(distances @ scales + shift)
         flawed = min(int((scores > _SURELY_FLAWED).sum()), int(_MOST_FLAWED * len(scores)))
-        left_out, scores = np.array(flawed / len(scores)), scores[: len(scores) - flawed]
+        left_out = np.array(flawed / len(scores))
+        scores = scores[: len(scores) - flawed]
         some = np.linspace(0, len(scores) - 1, _RANKS).round().astype(int)
         kept = np.unique(np.searchsorted(scores, scores[some], "right") - 1)
         return cls(scales, np.array(shift), scores[kept], (kept + 1) / (len(scores) + 1), left_out)
@@ -50,32 +53,28 @@ class Normality:
 
     def ranked(self, scores: Floats) -> Floats:
         """Return each score's rank. Outside the good images' range, ranks tend to 0 or 1."""
-        below, above = (
-            np.maximum(self.scores[0] - scores, 0),
-            np.maximum(scores - self.scores[-1], 0),
-        )
-        ranks: Floats = 1 - (1 - np.interp(scores, self.scores, self.ranks) / (1 + below)) / (
-            1 + above
-        )
+        below = np.maximum(self.scores[0] - scores, 0)
+        above = np.maximum(scores - self.scores[-1], 0)
+        inside = np.interp(scores, self.scores, self.ranks)
+        ranks: Floats = 1 - (1 - inside / (1 + below)) / (1 + above)
         return ranks
 
     def threshold(self, rank: float) -> float:
         """The score that has this rank."""
-        below, above = (
-            max(self.ranks[0] / rank - 1, 0),
-            max((1 - self.ranks[-1]) / (1 - rank) - 1, 0),
-        )
+        below = max(self.ranks[0] / rank - 1, 0)
+        above = max((1 - self.ranks[-1]) / (1 - rank) - 1, 0)
         return float(np.interp(rank, self.ranks, self.scores) - below + above)
 
     def classifier(self, channels: Sequence[str], rank: float) -> Classifier:
         """Build a good-or-flawed classifier. The flawed margin is the score minus the threshold."""
-        signs, linear = np.array([-1, 1], np.float32), Linear()
+        signs = np.array([-1, 1], np.float32)
+        linear = Linear()
         plane = np.outer(signs, np.eye(2, dtype=np.float32)[AS_NEW])
         bias = signs * np.float32(self.shift - self.threshold(rank))
         return Classifier(
-            dict.fromkeys(channels, linear),
-            dict.fromkeys(channels, 1 / len(channels)),
-            Dual(np.zeros((0, 2), np.float32), np.zeros(0, np.int64), bias),
+            kernels=dict.fromkeys(channels, linear),
+            weights=dict.fromkeys(channels, 1 / len(channels)),
+            dual=Dual(np.zeros((0, 2), np.float32), np.zeros(0, np.int64), bias),
             c=1.0,
             sharpness=1.0,
             maps=dict.fromkeys(channels, FeatureMap(linear)),

@@ -1,0 +1,1 @@
+"""Training and assessing a flaw model, which learns from good images alone."""
