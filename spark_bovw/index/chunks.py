@@ -165,7 +165,8 @@ def _known(
         rows = matching(hashes, _PLACED, each).where(f"chunk IS NOT NULL AND {IS_SURELY_DESCRIBED}")
         added = "coalesce(added, 0)" if each is ledger else hashes.engine.null(pa.int64())
         known.append(rows.select(*POINTER.names, added=added))
-    if store and (kept := retention.current_files(folder)):
+    kept = retention.current_files(folder) if store else []
+    if store and kept:
         rows = matching(hashes, POINTER, files=kept).select(*POINTER.names).distinct().cache()
         count = rows.select("chunk").distinct().count()
         # If recomputed, this table would also find the chunks that this job has written since.

@@ -48,33 +48,46 @@ def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
 
 def difference(listing: Listing, ledger: Ledger, schema: pa.Schema, is_current: str) -> Difference:
     """Compare a listing with a ledger. A container is opened only if it changed or needs work."""
-    archive, places = listing.archive, listing.archive.only
-    if not (ledger := ledger.near(places)).segments:
+    places = listing.archive.only
+    ledger = ledger.near(places)
+    if not ledger.segments:
         _require_places(listing, None)
         return Difference(listing.entries(), None)
     # A file that a folder's listing ignored must be checked once a manifest names it.
-    if archive.is_manifest:
+    if listing.archive.is_manifest:
         is_current += f" AND {IS_NOT_IGNORED}"
+
+    # A *source* is one version of one file. It is whole if each of its images has a current row.
     brief = pa.schema(field for field in schema if field.name in _BRIEF)
-    is_whole = f"{count_of(is_current)} = max(siblings)"
     known = rows_of(listing.engine, ledger, brief, places)
+    is_whole = f"{count_of(is_current)} = max(siblings)"
     sources = known.group_by("source", "tag", is_whole=is_whole).cache()
-    whole, listed = sources.where("is_whole"), listing.sources()
-    # `ingest.limit` samples from all the entries, so with a limit no file is skipped.
-    settled = whole.join(listed, "source", "tag", how="semi").where(str(not listing.options.limit))
-    stale = matching(sources.join(settled, "source", how="anti").select("source"), schema, ledger)
-    _require_places(listing, stale := stale.cache())
-    now = listed.select("source", now="tag").join(whole, "source").where("coalesce(tag, now) = now")
-    recalled = stale.drop("tag", "label").join(now.select("source", tag="now").distinct(), "source")
-    if store_of(archive.base.scheme) == "gs" and listing.has_containers:
+    whole = sources.where("is_whole")
+    unchanged = whole.join(listing.sources(), "source", "tag", how="semi")
+    if listing.options.limit:  # It samples from all the entries, so no file may be skipped.
+        unchanged = unchanged.where("false")
+
+    others = sources.join(unchanged, "source", how="anti").select("source")
+    stale = matching(others, schema, ledger).cache()
+    _require_places(listing, stale)
+    return Difference(listing.entries_but(unchanged, _known_members(listing, whole, stale)), stale)
+
+
+def _known_members(listing: Listing, whole: Table, stale: Table) -> Table:
+    """Entries from the stale rows of files that have not changed, so no container is reopened."""
+    listed = listing.sources()
+    tags = listed.select("source", new_tag="tag").join(whole, "source")
+    same = tags.where("coalesce(tag, new_tag) = new_tag").select("source", tag="new_tag")
+    members = stale.drop("tag", "label").join(same.distinct(), "source")
+    base = listing.archive.base
+    if store_of(base.scheme) == "gs" and listing.has_containers:
         unlisted = stale.join(whole, "source", how="semi").join(listed, "source", how="anti")
-        recalled = recalled.union(of_same_containers(unlisted, archive.base, listing.options))
-    recalled = recalled.with_columns(should_be_image=IS_NOT_IGNORED).conform(FOUND)
-    return Difference(listing.entries_but(settled, recalled), stale)
+        members = members.union(of_same_containers(unlisted, base, listing.options))
+    return members.with_columns(should_be_image=IS_NOT_IGNORED).conform(FOUND)
 
 
 def warn_of_losses(
-    lost: Table, listing: Listing | None, ledger: Ledger, images: str, comfort: str = ""
+    lost: Table, listing: Listing | None, ledger: Ledger, images: str, note: str = ""
 ) -> None:
     """Name the folders that have lost all their files."""
     if ledger.images != images:
@@ -84,16 +97,17 @@ def warn_of_losses(
     if ledger.images != images or listing is None:
         return
     task = partial(_folders, listing.archive.base, listing.archive.only)
-    folders, left = (
-        each.select("image_id").apply(task, _FOLDERS).distinct() for each in (lost, listing.paths())
-    )
-    gone = folders.join(left, "folder", how="anti").cache()
+    folders = lost.select("image_id").apply(task, _FOLDERS).distinct()
+    remaining = listing.paths().select("image_id").apply(task, _FOLDERS).distinct()
+    gone = folders.join(remaining, "folder", how="anti").cache()
     outermost = gone.join(gone.select(parent="folder"), "parent", how="anti").select("folder")
-    if names := [
-        printable(row.folder) for row in outermost.top(_NAMED_FOLDERS + 1, "folder").rows()
-    ]:
-        listed = ", ".join(names[:_NAMED_FOLDERS]) + " and others" * (len(names) > _NAMED_FOLDERS)
-        log.warning("these are gone or empty, and their images are dropped: %s%s", listed, comfort)
+    names = [printable(row.folder) for row in outermost.top(_NAMED_FOLDERS + 1, "folder").rows()]
+    if not names:
+        return
+    listed = ", ".join(names[:_NAMED_FOLDERS])
+    if len(names) > _NAMED_FOLDERS:
+        listed += " and others"
+    log.warning("these are gone or empty, and their images are dropped: %s%s", listed, note)
 
 
 def has_rows_in(rows: Table | None, place: str) -> bool:
@@ -113,7 +127,8 @@ def review_absent(absent: Sequence[str], places: Sequence[str]) -> None:
 
 
 def _require_places(listing: Listing, stale: Table | None) -> None:
-    base, places = listing.archive.base, listing.archive.only
+    base = listing.archive.base
+    places = listing.archive.only
     review_absent([p for p in places if not ((base / p).stat() or has_rows_in(stale, p))], places)
 
 
@@ -121,8 +136,12 @@ def _folders(base: Location, places: Sequence[str], batches: Batches) -> Batches
     """The folders and the container that each image is in, as far as those were listed."""
     inner = {_innermost(image_id) for image_id in values_of(batches, "image_id")}
     pairs = {pair for folder in inner - {""} for pair in _with_parents(folder)}
-    listed = (pair for pair in pairs if not places or is_below(str(base / pair[0]), places))
-    yield pa.Table.from_pylist([{"folder": f, "parent": p} for f, p in listed], _FOLDERS)
+    rows = [
+        {"folder": folder, "parent": parent}
+        for folder, parent in pairs
+        if not places or is_below(str(base / folder), places)
+    ]
+    yield pa.Table.from_pylist(rows, _FOLDERS)
 
 
 def _innermost(image_id: str) -> str:

@@ -25,11 +25,10 @@ from spark_bovw.storage.location import Location, as_parquet
 POINTER = schema_of("hash", "chunk")
 GROWING = "growing"
 
-_GROUP_BYTES, _READ_BYTES = 1 << 15, 1 << 21
-_BATCH_VALUES, _LEAST_BATCH = (
-    1 << 22,
-    32,
-)  # Larger arrays are mapped afresh each time, which is slow.
+_GROUP_BYTES = 1 << 15
+_READ_BYTES = 1 << 21
+_BATCH_VALUES = 1 << 22  # Larger arrays are mapped afresh each time, which is slow.
+_LEAST_BATCH = 32
 _HASHES = b"hashes"
 
 
@@ -123,7 +122,8 @@ class EncodingStore:
         for root in self.roots:
             file = self._file(root, channel, chunk)
             with suppress(FileNotFoundError, DamagedFileError), file.parquet(ahead=True) as opened:
-                if not (places := pc.index_in(chunk["hash"], _hashes(opened))).null_count:
+                places = pc.index_in(chunk["hash"], _hashes(opened))
+                if not places.null_count:
                     yield from _rows_at(opened, places.to_numpy())
                     return
         raise DamagedFileError(
@@ -174,7 +174,7 @@ def _write(file: Location, table: pa.Table, *, is_sparse: bool) -> int:
 
 
 def _hashes(opened: Any) -> pa.Array:
-    """Read a file's hashes from its footer, or from its column for format 2, which has no list."""
+    """Read a file's hashes from its footer, or from its column if the footer has none."""
     if listed := (opened.metadata.metadata or {}).get(_HASHES):
         return pa.array(listed.decode().split())
     return opened.read(["hash"], use_threads=False)["hash"].combine_chunks()
@@ -182,7 +182,8 @@ def _hashes(opened: Any) -> pa.Array:
 
 def _rows_at(opened: Any, places: Integers) -> Iterator[tuple[Integers, Packed]]:
     """Yield batches of (indices into `places`, their rows), small enough for the CPU's cache."""
-    size, width = opened.metadata.row_group(0).num_rows, opened.schema.column(1).length
+    size = opened.metadata.row_group(0).num_rows
+    width = opened.schema.column(1).length
     numbers, ranks = np.unique(places // size, return_inverse=True)
     step = -(-_READ_BYTES // (size * width))
     for start in range(0, len(numbers), step):

@@ -20,7 +20,9 @@ from spark_bovw.learning.vectors import DIMENSIONS
 from spark_bovw.storage.location import Location
 
 TIMED_IMAGES = 4
-_BYTE_RATE, FLOAT_RATE = 1.5e11, 2e10  # multiply-adds a second
+# Multiply-adds a second:
+_BYTE_RATE = 1.5e11
+FLOAT_RATE = 2e10
 
 
 class Cost(NamedTuple):
@@ -32,7 +34,10 @@ def announce(engine: Engine, out: Location, *costs: Cost) -> None:
     seconds, storage = map(sum, zip(*costs, strict=True))
     log.info("estimate: %s core-hours, %s of storage", _rounded(seconds / 3600), gigabytes(storage))
     engine.expect_work(seconds)
-    if not out.scheme and storage > (free := shutil.disk_usage(out.path).free):
+    if out.scheme:
+        return
+    free = shutil.disk_usage(out.path).free
+    if storage > free:
         raise InputError(
             f"the job needs about {gigabytes(storage)}, and {out} has {gigabytes(free)} "
             "free; choose another --out, shorter encodings or ingest.limit"
@@ -54,7 +59,8 @@ def of_describing(settings: Settings, describer: Describer, examples: pa.Table, 
     )
     # A value takes two bytes, or about one in a compressed histogram. The vector is stored twice.
     stored = 6 * DIMENSIONS + sum(
-        n * (2 - settings.channels[c].encoder.is_histogram) for c, n in settings.lengths.items()
+        length if settings.channels[name].encoder.is_histogram else 2 * length
+        for name, length in settings.lengths.items()
     )
     if settings.extract.keep == "all":
         stored += sum(each.values.nbytes for each in features.values())

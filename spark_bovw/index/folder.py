@@ -37,7 +37,9 @@ from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.ledger import Ledger
 from spark_bovw.storage.location import Location
 
-IMAGES, VECTORS, SUMMARY = "images", "vectors", "summary.json"
+IMAGES = "images"
+VECTORS = "vectors"
+SUMMARY = "summary.json"
 IN_RUN = "stages/index"
 
 _REACHING = schema_of("file", "member", offset=int, declared=bool)
@@ -221,8 +223,10 @@ class Snapshot:
         return replace(self, settings=settings, codebooks=codebooks)
 
     def encodes(self, settings: Settings, channel: str) -> bool:
-        own, wanted = self.settings, settings.encoding_settings(channel)
-        return channel in own.channels and own.encoding_settings(channel) == wanted
+        """Whether it has this channel as these settings define it."""
+        if channel not in self.settings.channels:
+            return False
+        return self.settings.encoding_settings(channel) == settings.encoding_settings(channel)
 
     def store_under(self, settings: Settings) -> EncodingStore | None:
         """The encodings of the latest version that has all these settings' channels, or None."""

@@ -30,6 +30,9 @@ _IS_SAME_VERSION = (
     "version = known_version AND "
     "if(coalesce(known_tag, '') = '', location = known_location, tag = known_tag)"
 )
+_MAY_BE_SAME = f"NOT is_same AND {IS_ACCEPTED} AND size = known_size AND known_hash IS NOT NULL"
+# A file that a folder's listing ignored is accepted or rejected once a manifest names it.
+_IS_NAMED_NOW = f"coalesce(declared AND {IS_ACCEPTED} AND known_status = '{IGNORED}', false)"
 _IS_UNCHANGED = f"(({_IS_SAME_VERSION}) OR ({IS_SAME_OBJECT}))"
 
 
@@ -62,37 +65,44 @@ def backlog(entries: Table, known: Known | None = None, wanted: Table | None = N
     An entry that is not `wanted` is never worked on, and keeps even a result that is not current.
     A new entry whose URL may hold a secret is refused, as all that is worked on gets stored.
     """
-    columns, is_wanted = entries.columns, "true"
-    is_from_index = known is not None and known.hasher is None
+    columns = entries.columns
+    is_wanted = "true"
     if wanted is not None and wanted is not entries:
         entries = entries.join(wanted.select("image_id", wanted="true"), "image_id", how="left")
         is_wanted = "wanted IS NOT NULL"
     if not (known and known.tables):
         pending = entries.where(is_wanted).select(*columns).cache()
         totals = _totals(pending, "true", urls=count_of(MAY_HAVE_OPTIONS))
-        if totals.urls and not is_from_index:
+        if totals.urls and (known is None or known.hasher):  # An index's URLs are stored already.
             refuse_secrets(pending)
         return _backlog(None, pending, totals)
-    taken = {name: f"known_{name}" for name in (*known.results, *VERDICT.names, "hash")}
-    joined = _with_known(entries, known, [*taken])
-    # A file that a folder's listing ignored is accepted or rejected once a manifest names it.
-    is_named_now = f"coalesce(declared AND {IS_ACCEPTED} AND known_status = '{IGNORED}', false)"
-    is_due = f"({is_wanted} AND ({is_named_now} OR NOT (is_same AND is_current)))"
-    may_be_same = f"NOT is_same AND {IS_ACCEPTED} AND size = known_size AND known_hash IS NOT NULL"
-    urls = count_of(f"known_location IS NULL AND {MAY_HAVE_OPTIONS}")
-    totals = _totals(joined, is_due, doubted=count_of(may_be_same), urls=urls)
-    if totals.urls and not is_from_index:
+
+    results = {name: f"known_{name}" for name in (*known.results, *VERDICT.names, "hash")}
+    joined = _with_known(entries, known, list(results))
+    is_due = f"({is_wanted} AND ({_IS_NAMED_NOW} OR NOT (is_same AND is_current)))"
+    new_urls = count_of(f"known_location IS NULL AND {MAY_HAVE_OPTIONS}")
+    totals = _totals(joined, is_due, doubted=count_of(_MAY_BE_SAME), urls=new_urls)
+    if known.hasher and totals.urls:
         refuse_secrets(joined.where("known_location IS NULL"))
-    if known.hasher and totals.doubted:  # As after a copy, a move, or a change of permissions.
-        doubted = joined.where(may_be_same).select("image_id", *SCHEMA.names)
-        hashes = in_chunks(known.hasher, doubted, -(-totals.doubted // CHUNK_IMAGES), _HASHED)
-        is_same = "is_same OR coalesce(found_hash = known_hash, false)"
-        joined = joined.join(hashes, "image_id", how="left").with_columns(is_same=is_same).cache()
+    if known.hasher and totals.doubted:
+        joined = _compared_by_hash(joined, known.hasher, totals.doubted)
         totals = _totals(joined, is_due)
+
     if "hash" in columns:
-        taken["hash"] = "coalesce(hash, known_hash)"
-    kept = joined.where(f"is_same AND NOT {is_due}").select(*columns, **taken)
+        results["hash"] = "coalesce(hash, known_hash)"
+    kept = joined.where(f"is_same AND NOT {is_due}").select(*columns, **results)
     return _backlog(kept, joined.where(is_due).select(*columns), totals)
+
+
+def _compared_by_hash(joined: Table, hasher: OnBatches, count: int) -> Table:
+    """Settle `is_same` for the `count` files that have another time or tag, but the same size.
+
+    That is what a copy, a move or a change of permissions leaves.
+    """
+    doubted = joined.where(_MAY_BE_SAME).select("image_id", *SCHEMA.names)
+    hashes = in_chunks(hasher, doubted, math.ceil(count / CHUNK_IMAGES), _HASHED)
+    is_same = "is_same OR coalesce(found_hash = known_hash, false)"
+    return joined.join(hashes, "image_id", how="left").with_columns(is_same=is_same).cache()
 
 
 def hashing(base: Location, options: IngestOptions) -> OnBatches:
@@ -107,11 +117,12 @@ def in_chunks(function: OnBatches, entries: Table, count: int, schema: pa.Schema
 
 def completed(work: Backlog, do: Callable[[Table, int], Table], schema: pa.Schema) -> Table:
     """All rows, cached, with `is_new` for those that `do` has made from the pending entries."""
-    tables = {} if work.known is None else {"false": work.known}
+    tables = []
+    if work.known is not None:
+        tables.append(work.known.conform(schema).with_columns(is_new="false"))
     if work.chunks or not tables:
-        tables["true"] = do(work.pending, work.chunks)
-    marked = (rows.conform(schema).with_columns(is_new=is_new) for is_new, rows in tables.items())
-    return Table.union(*marked).checkpoint()
+        tables.append(do(work.pending, work.chunks).conform(schema).with_columns(is_new="true"))
+    return Table.union(*tables).checkpoint()
 
 
 def journalled(journal: Location, schema: pa.Schema, function: OnBatches) -> OnBatches:

@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import from_table
+from spark_bovw.archive.entries import Entry, from_table
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
@@ -23,7 +23,7 @@ from spark_bovw.index.incremental import (
     journal_rows,
     journalled,
 )
-from spark_bovw.index.pictures import NOTED, examined
+from spark_bovw.index.pictures import NOTED, Examined, examined
 from spark_bovw.index.verdicts import BOOKKEEPING, verdict_stands, with_verdicts
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.levels import Levels
@@ -45,8 +45,9 @@ def is_current(settings: Settings, index: Snapshot | None) -> str:
 
     A row without `levels` was checked with the levels of the index's stored settings.
     """
-    options, stored = settings.ingest, index.settings if index else settings
-    then, now = (literal(each.image.levels.text) for each in (stored, settings))
+    options = settings.ingest
+    now = literal(settings.image.levels.text)
+    then = literal(index.settings.image.levels.text) if index else now
     was_looser = f"max_pixels > {options.max_pixels} OR max_bytes > {options.max_bytes}"
     return (
         f"{verdict_stands(options)} AND NOT ({IS_ACCEPTED} AND ({was_looser})) "
@@ -78,13 +79,17 @@ def _check(base: Location, options: IngestOptions, levels: Levels, work: Batches
     examine = partial(examined, options, levels)
     with Reader(base, options) as reader:
         for chunk in work:
-            found = [reader.screened(entry, examine) for entry in reader.ahead(from_table(chunk))]
-            verdicts = [
-                e._replace(detail=seen.detail) if seen and seen.detail else e for e, seen in found
-            ]
-            noted = pa.Table.from_pylist([seen.noted if seen else {} for _, seen in found], NOTED)
+            verdicts: list[Entry] = []
+            pictures: list[Examined | None] = []
+            for entry in reader.ahead(from_table(chunk)):
+                verdict, picture = reader.screened(entry, examine)
+                if picture and picture.detail:
+                    verdict = verdict._replace(detail=picture.detail)
+                verdicts.append(verdict)
+                pictures.append(picture)
+            noted = pa.Table.from_pylist([each.noted if each else {} for each in pictures], NOTED)
             yield with_columns(
                 with_verdicts(chunk, verdicts, options, levels),
-                hash=[seen and seen.hash for _, seen in found],
+                hash=[each.hash if each else None for each in pictures],
                 **{name: noted[name] for name in NOTED.names},
             )

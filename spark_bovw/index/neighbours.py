@@ -27,7 +27,8 @@ NEAREST = 3
 FEW_SEEKERS = 20_000
 # Neighbours as similar as this do not count, or a few versions of a thumbnail would take each
 # other's places, and never meet the original.
-_TWINS, _MOST = 0.85, 16
+_TWINS = 0.85
+_MOST = 16
 _HELD = 50_000  # vectors that a task compares with a few seekers at a time
 _SAMPLED = schema_of("hash", vector=bytes)
 _DEALT = schema_of(_SAMPLED, added=int, cell=int, seeks=bool)
@@ -68,12 +69,14 @@ class Space:
         removed.
         """
         sizes = sorted(members.group_by("added", size="count(*)").rows())
-        if not (count := sum(row.size for row in sizes)):
+        count = sum(row.size for row in sizes)
+        if not count:
             return None
         power = 1 << count.bit_length() - 1
         totals = zip(sizes, accumulate(row.size for row in sizes), strict=True)
         early = members.where(f"added <= {next(row.added for row, n in totals if n >= power)}")
-        size = Cells.sample_size(expected := power * 3 // 2)
+        expected = power * 3 // 2
+        size = Cells.sample_size(expected)
         chosen = early.top(size, seeded_order("hash", seed)).cache()
         found = of_members.apply(partial(_sampled, of_members.read), chosen, count, _SAMPLED).rows()
         sample = np.array([np.frombuffer(row.vector, np.float32) for row in sorted(found)])
@@ -81,7 +84,8 @@ class Space:
 
     def near(self, seekers: Table) -> Table:
         """Rows of `_NEAR`, each with its `rank` among the seeker's older neighbours or peers."""
-        count, cells = seekers.count(), self.cells
+        count = seekers.count()
+        cells = self.cells
         deal = partial(_dealt, cells, self.of_seekers.read, True)
         seeking = self.of_seekers.apply(deal, seekers, count, _DEALT)
         deal = partial(_dealt, cells, self.of_members.read, False)
@@ -108,7 +112,8 @@ def _sampled(read: Reading, chunks: Batches) -> Batches:
 
 def _dealt(cells: Cells, read: Reading, seeks: bool, chunks: Batches) -> Batches:
     for chunk in chunks:
-        vectors, rows = read(chunk), chunk.select(["hash", "added"])
+        vectors = read(chunk)
+        rows = chunk.select(["hash", "added"])
         rows = with_columns(rows, vector=to_column(cells.whitened(vectors).view(np.uint16)))
         places = cells.of(vectors, name_keys(chunk["hash"].to_pylist()))
         for cell in places.T[: None if seeks else 1]:
@@ -124,7 +129,8 @@ def _nearest_to_few(seeking: pa.Table, deal: OnBatches, chunks: Batches) -> Batc
 def _nearest_in_cells(dealt: Batches) -> Batches:
     for cell in groups(dealt, "cell"):
         members = cell.filter(pc.invert(cell["seeks"])).sort_by("hash")
-        if len(members) and len(seekers := cell.filter(cell["seeks"])):
+        seekers = cell.filter(cell["seeks"])
+        if len(members) and len(seekers):
             similarities, places = nearest_by_age(*_arrays(members), *_arrays(seekers), _MOST + 1)
             itself = pc.index_in(seekers["hash"], members["hash"]).fill_null(-1).to_numpy()
             is_other = (places >= 0) & (places != itself[:, None, None])

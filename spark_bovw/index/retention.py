@@ -31,7 +31,8 @@ RETAINED = schema_of("image_id", "location", POINTER)
 _DAY = 24 * 3600
 _FILE = re.compile(r"(\d+)-[0-9a-f]{32}\.parquet")
 _NOTED = schema_of("name", is_planned=bool)
-_SMALL_FILE, _FILES_OF_A_DAY = 1 << 20, 4
+_SMALL_FILE = 1 << 20
+_FILES_OF_A_DAY = 4
 
 
 def all_files(folder: IndexFolder) -> list[Location]:
@@ -53,7 +54,8 @@ def note(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Locatio
     Returns the files that list the planned ones, which are to be removed once the job has
     committed.
     """
-    key, placed = ("image_id", *POINTER.names), "chunk IS NOT NULL"
+    key = ("image_id", *POINTER.names)
+    placed = "chunk IS NOT NULL"
     rows = fresh.where(placed).select(*RETAINED.names, is_planned="true")
     if stale is not None:
         old = stale.where(f"{placed} AND {IS_SURELY_DESCRIBED}")
@@ -123,7 +125,8 @@ def _has_expired(file: Location) -> bool:
 
 
 def _write(folder: Location, seconds: int, rows: pa.Table) -> str:
-    (folder / (name := f"{seconds}-{uuid.uuid4().hex}.parquet")).write_table(rows)
+    name = f"{seconds}-{uuid.uuid4().hex}.parquet"
+    (folder / name).write_table(rows)
     return name
 
 
@@ -139,14 +142,21 @@ def _merge(current: Sequence[Location]) -> None:
     days = defaultdict(list)
     for file in current:
         days[_time_of(file) // _DAY].append(file)
-    for some in (some for some in days.values() if len(some) > _FILES_OF_A_DAY):
-        small = [file for file in some if (found := file.stat()) and found.size < _SMALL_FILE]
-        if len(small := small[: 2 * _FILES_OF_A_DAY]) > _FILES_OF_A_DAY:
+    for of_a_day in days.values():
+        if len(of_a_day) <= _FILES_OF_A_DAY:
+            continue
+        small = list(filter(_is_small, of_a_day))[: 2 * _FILES_OF_A_DAY]
+        if len(small) > _FILES_OF_A_DAY:
             with suppress(FileNotFoundError):
                 rows = pa.concat_tables(file.read_table() for file in small)
                 _write(small[0].parent, max(map(_time_of, small)), rows)
                 for file in small:
                     file.delete()
+
+
+def _is_small(file: Location) -> bool:
+    found = file.stat()
+    return found is not None and found.size < _SMALL_FILE
 
 
 def _remove_descriptors(folders: Collection[Location], hashes: Batches) -> list[pa.Table]:

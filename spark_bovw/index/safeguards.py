@@ -51,11 +51,12 @@ class Move(NamedTuple):
             return  # The job refuses a folder with no images, and says so.
         earlier = self.stale.where(IS_ACCEPTED)
         hashed = earlier.where("hash IS NOT NULL").join(rows, "hash", how="anti")
-        others = earlier.where("hash IS NULL").join(rows, "image_id", how="anti")  # of format 1
+        others = earlier.where("hash IS NULL").join(rows, "image_id", how="anti")
         self._check(hashed.union(others))
 
     def _check(self, lost: Table) -> None:
-        count, earlier = lost.count(), str(self.ledger.images)
+        count = lost.count()
+        earlier = str(self.ledger.images)
         is_part = is_below(self.images, [earlier]) and self.is_folder
         if not count or not (is_part or 2 * count > self.ledger.accepted):
             return
@@ -101,7 +102,8 @@ def unread_among(rows: Table, stale: Table | None, limit: float, images: int) ->
     )
     causes = earlier.where(f"{IS_ACCEPTED} AND {may_be_same}")
     causes = causes.select("failed_id", "reason", "detail").distinct().cache()
-    if not (count := causes.count()):
+    count = causes.count()
+    if not count:
         return None
     first = causes.top(1, "failed_id").rows()[0]
     example = f"such as {printable(first.failed_id)} ({first.reason}: {first.detail})"

@@ -40,9 +40,9 @@ class Sample(NamedTuple):
 
     def pictures(self) -> "Sample":
         """Keep one of each set of exact copies, and drop the flat images unless all are flat."""
-        hashes, details = self.images["hash"], self.images["detail"]
+        hashes = self.images["hash"]
         rows = pc.index_in(hashes.unique(), hashes).to_numpy()
-        is_flat = pc.equal(details, FLAT).fill_null(False).to_numpy()[rows]
+        is_flat = pc.equal(self.images["detail"], FLAT).fill_null(False).to_numpy()[rows]
         return self.take(rows if is_flat.all() else rows[~is_flat])
 
     def by_chunks(self, size: int) -> Iterator["Sample"]:
@@ -104,7 +104,8 @@ class Share(NamedTuple):
     def read(self) -> Sample:
         if len(self.runs) * _RUN >= self.segment.rows:
             return self.segment.whole()
-        return Sample(images := self._images(), vectors_at(self.segment.store, images))
+        images = self._images()
+        return Sample(images, vectors_at(self.segment.store, images))
 
     def pictures(self) -> Iterator[pa.Table]:
         """Yield the sampled rows, without their vectors, and leaving out flat images."""
@@ -120,16 +121,26 @@ class Share(NamedTuple):
 
 def segments_of(index: Snapshot) -> list[VectorSegment]:
     """The index's segments that hold at least one accepted image."""
-    folder, store, found = index.folder, index.vector_store, []
-    for each in (each for each in index.ledger.segments if each.accepted):
-        origin = digest(each.content, index.vectors)
-        public, searcher = PublicTable(folder.root / VECTORS).part(origin), origin
-        if each.origin and not index.ledger.is_stored:  # as format 2 named them
-            public, searcher = public.parent / each.origin, digest(each.name, index.vectors)
-        file = index.ledger.folder / each.name
+    store = index.vector_store
+    public = PublicTable(index.folder.root / VECTORS)
+    found = []
+    for segment in index.ledger.segments:
+        if not segment.accepted:
+            continue
+        origin = digest(segment.content, index.vectors)
+        part = public.part(origin)
+        faiss_name = origin
+        if segment.origin and not index.ledger.is_stored:  # The index is not converted yet.
+            part = public.folder / segment.origin
+            faiss_name = digest(segment.name, index.vectors)
         found.append(
             VectorSegment(
-                file, each.accepted, origin, store, public, folder / f"search/{searcher}.faiss"
+                file=index.ledger.folder / segment.name,
+                rows=segment.accepted,
+                origin=origin,
+                store=store,
+                public=part,
+                faiss_file=index.folder / f"search/{faiss_name}.faiss",
             )
         )
     return found

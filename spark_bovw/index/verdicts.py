@@ -57,4 +57,5 @@ def with_verdicts(
 
 
 def _reading(options: IngestOptions) -> str:
-    return digest(readable_formats(), _DECODERS)[:8] + _WITH_MASKS * (options.masks == "keep")
+    formats = digest(readable_formats(), _DECODERS)[:8]
+    return formats + _WITH_MASKS if options.masks == "keep" else formats

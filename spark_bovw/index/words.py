@@ -30,7 +30,8 @@ from spark_bovw.learning.words import MAP_EXAMPLES, WordMap
 from spark_bovw.networks.towers import Teacher
 from spark_bovw.storage.location import Location
 
-TAUGHT, ENDING = "taught", ".words"
+TAUGHT = "taught"
+ENDING = ".words"
 
 Mapper = Callable[[Any, Any], Iterable[Any]]
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,28 +27,45 @@ Writer = Callable[[pa.Table], Segment]
 _WRITTEN = schema_of("segment", "written")
 
 
+class _Written(NamedTuple):
+    source: str
+    """The name of the segment that the rows came from; empty for new rows."""
+    segment: Segment | None
+    """None if no row is left."""
+
+
 def rewritten(ledger: Ledger, stale: Table | None, fresh: Table, schema: pa.Schema) -> Ledger:
     """Return a draft in which `fresh` rows replace the ledger's `stale` ones. Cache both first."""
-    segments, write, new = {each.name: each for each in ledger.segments}, ledger.writer(), fresh
+    segments = list(ledger.segments)
+    added = fresh
     if stale is not None:
-        holders = stale.select("image_id", "segment")
-        kept = fresh.select(*schema.names).with_columns(is_kept="true")
-        changed = holders.join(kept, "image_id", how="left")
-        tasks = fresh.engine.task_count(stale.select("segment").distinct().count())
-        task = partial(_change, ledger.folder, write, schema)
-        for name, segment in _written(changed.in_groups(tasks, "segment").apply(task, _WRITTEN)):
-            if segment is None:
-                del segments[name]
-            elif segment.digest == segments[name].digest:
-                (ledger.folder / segment.name).delete()
-            else:
-                segments[name] = segment
-        new = fresh.join(holders, "image_id", how="anti")
-    if count := new.count():
-        added = by_range(partial(_add, write), new, schema, count, files.PART_ROWS, _WRITTEN)
-        segments |= {segment.name: segment for _, segment in _written(added) if segment}
-    draft = _with_segments(ledger, [*segments.values()])
+        segments = _with_changed_rows(ledger, stale, fresh, schema)
+        added = fresh.join(stale.select("image_id"), "image_id", how="anti")
+    if count := added.count():
+        add = partial(_add, ledger.writer())
+        written = by_range(add, added, schema, count, files.PART_ROWS, _WRITTEN)
+        segments += [each.segment for each in _written(written) if each.segment]
+    draft = _with_segments(ledger, segments)
     return draft if draft == ledger else _merged(fresh.engine, ledger, draft, schema)
+
+
+def _with_changed_rows(
+    ledger: Ledger, stale: Table, fresh: Table, schema: pa.Schema
+) -> list[Segment]:
+    """Rewrite each segment that has stale rows. A stale row with no fresh one is dropped."""
+    replacements = fresh.select(*schema.names).with_columns(is_kept="true")
+    changes = stale.select("image_id", "segment").join(replacements, "image_id", how="left")
+    tasks = fresh.engine.task_count(stale.select("segment").distinct().count())
+    task = partial(_change, ledger.folder, ledger.writer(), schema)
+    segments = {each.name: each for each in ledger.segments}
+    for name, segment in _written(changes.in_groups(tasks, "segment").apply(task, _WRITTEN)):
+        if segment is None:
+            del segments[name]
+        elif segment.digest == segments[name].digest:  # Nothing has changed after all.
+            (ledger.folder / segment.name).delete()
+        else:
+            segments[name] = segment
+    return list(segments.values())
 
 
 def mirrored(ledger: Ledger, rows: Table, origins: Mapping[str, str], schema: pa.Schema) -> Ledger:
@@ -82,7 +100,8 @@ def to_merge(segments: Sequence[Segment]) -> list[list[Segment]]:
     small = sorted((s for s in segments if 2 * s.rows < files.PART_ROWS), key=lambda s: s.rows)
     sums = [0, *accumulate(segment.rows for segment in small)]
     due = [n for n, each in enumerate(small) if each.rows <= max(2 * sums[n], ALWAYS_MERGED)]
-    sets, room = list[list[Segment]](), 0
+    sets: list[list[Segment]] = []
+    room = 0
     for segment in small[: max(due, default=0) + 1]:
         if segment.rows > room:
             sets.append([])
@@ -93,7 +112,8 @@ def to_merge(segments: Sequence[Segment]) -> list[list[Segment]]:
 
 
 def _merged(engine: Engine, ledger: Ledger, draft: Ledger, schema: pa.Schema) -> Ledger:
-    if not (sets := to_merge(draft.segments)):
+    sets = to_merge(draft.segments)
+    if not sets:
         return draft
     made = engine.map(partial(_merge, draft.writer(), schema), [*map(draft.files, sets)])
     parts = [segment for each in sets for segment in each]
@@ -105,8 +125,11 @@ def _with_segments(ledger: Ledger, segments: Sequence[Segment]) -> Ledger:
     return replace(ledger, segments=tuple(sorted(segments, key=lambda s: (s.first, s.digest))))
 
 
-def _written(results: Table) -> list[tuple[str, Segment | None]]:
-    return [(name, text and Segment(*json.loads(text))) for name, text in results.rows()]
+def _written(results: Table) -> list[_Written]:
+    return [
+        _Written(row.segment, Segment(*json.loads(row.written)) if row.written else None)
+        for row in results.rows()
+    ]
 
 
 def _result(name: str, write: Writer, rows: pa.Table) -> pa.Table:
@@ -119,7 +142,8 @@ def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 
 def _change(folder: Location, write: Writer, schema: pa.Schema, changes: Batches) -> Batches:
     for rows in groups(changes, "segment"):
-        old = _conformed((folder / (name := rows["segment"][0].as_py())).read_table(), schema)
+        name = rows["segment"][0].as_py()
+        old = _conformed((folder / name).read_table(), schema)
         others = old.filter(pc.invert(pc.is_in(old["image_id"], rows["image_id"].combine_chunks())))
         kept = _conformed(rows.filter(rows["is_kept"]), schema)
         yield _result(name, write, pa.concat_tables([others, kept]))
@@ -128,7 +152,9 @@ def _change(folder: Location, write: Writer, schema: pa.Schema, changes: Batches
 def _edit(
     folder: Location, write: Writer, edit: Callable[[pa.Table], pa.Table], segment: Segment
 ) -> Segment | None:
-    if (rows := edit(old := (folder / segment.name).read_table())) == old:
+    old = (folder / segment.name).read_table()
+    rows = edit(old)
+    if rows == old:
         return segment
     return write(rows) if len(rows) else None
 

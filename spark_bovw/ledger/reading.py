@@ -21,7 +21,8 @@ Test = Callable[[pa.ChunkedArray], pa.ChunkedArray]
 
 def rows_of(engine: Engine, ledger: Ledger, schema: pa.Schema, places: Sequence[str] = ()) -> Table:
     """Read the ledger's rows, or only those at or below `places` if any are given."""
-    engine.expect((ledger := ledger.near(places)).rows)
+    ledger = ledger.near(places)
+    engine.expect(ledger.rows)
     test = partial(are_below, places=places) if places else None
     return _table(engine, ledger.files(), schema, "location", test)
 
@@ -34,7 +35,8 @@ def matching(
     With few keys, a segment's key column is read first, and for `location` a segment whose range
     holds no key is not opened.
     """
-    engine, (column,) = keys.engine, keys.columns
+    engine = keys.engine
+    (column,) = keys.columns
     few = [row[0] for row in keys.distinct().top(FEW_KEYS + 1, quoted(column)).rows()]
     if len(few) > FEW_KEYS:
         engine.expect(sum(ledger.rows for ledger in ledgers))
@@ -42,9 +44,10 @@ def matching(
         return _table(engine, files, schema, column, None).join(keys, column, how="semi")
 
     def may_hold(segment: Segment) -> bool:
-        return column != "location" or any(
-            key <= segment.last for key in few[bisect_left(few, segment.first) :][:1]
-        )
+        if column != "location":
+            return True
+        first_key = bisect_left(few, segment.first)
+        return first_key < len(few) and few[first_key] <= segment.last
 
     chosen = (file for each in ledgers for file in each.files(filter(may_hold, each.segments)))
     test = partial(_is_among, pa.array(few, pa.string()))

@@ -1,9 +1,9 @@
 """Replacing a ledger's snapshot, so that of two jobs at once only one succeeds.
 
-Not every store can write a file only if it is absent, and a lock would outlive a killed job. So
-this is Disk Paxos, which needs only that a listing shows each file whose write has ended. A job
-states its intent under a name above all others, checks that the latest snapshot is the one that it
-built on, and writes its own. It has succeeded if there is still no higher name: any later job
+Not every store honours a write that is conditional on absence, and a lock would outlive a killed
+job. So this is Disk Paxos, which needs only that a listing shows each file whose write has ended. A
+job states its intent under a name above all others, checks that the latest snapshot is the one that
+it built on, and writes its own. It has succeeded if there is still no higher name: any later job
 must then see its snapshot.
 """
 
@@ -45,7 +45,8 @@ class Latest(NamedTuple):
 
 def latest(folder: Location) -> Latest | None:
     """Read the latest snapshot, or return None if there is none."""
-    if not (names := sorted(_names(folder, "json"), reverse=True)):
+    names = sorted(_names(folder, "json"), reverse=True)
+    if not names:
         return None
     newest = folder / f"{names[0]}.json"
     for name in names:
@@ -83,8 +84,9 @@ def commit(folder: Location, base: str, values: Json) -> str:
         if latest_name(folder) != base:
             raise OvertakenError(f"another job has changed {folder.parent}")
         (folder / f"{name}.json").write_json(values)
-        if is_settled(folder, base := name):
+        if is_settled(folder, name):
             return name
+        base = name  # Another job has stated its intent since. Outbid it, on this snapshot.
         time.sleep(random.uniform(0, _LONGEST_PAUSE))
 
 

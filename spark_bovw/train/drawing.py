@@ -13,7 +13,8 @@ from spark_bovw.engine import Table, count_of, equals
 from spark_bovw.engine.components import components
 from spark_bovw.learning.splitting import SplitOptions
 
-_CLASS, _UNIT = "OVER (PARTITION BY repeat, label)", "OVER (PARTITION BY repeat, unit)"
+_CLASS = "OVER (PARTITION BY repeat, label)"
+_UNIT = "OVER (PARTITION BY repeat, unit)"
 _SO_FAR = "OVER (PARTITION BY repeat, label ORDER BY place, unit ROWS UNBOUNDED PRECEDING)"
 _CELLS = schema_of("unit", "label", "pin", n=int, repeat=int, place=int)
 

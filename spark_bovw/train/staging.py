@@ -20,7 +20,8 @@ from spark_bovw.storage.location import Location
 from spark_bovw.train.job import Request, run_stages
 from spark_bovw.train.models import load_model
 
-_FILE_ROWS, _FILE_BYTES = 256, 1 << 26
+_FILE_ROWS = 256
+_FILE_BYTES = 1 << 26
 _STAGED = schema_of(image=pa.large_binary(), label=str)
 
 Example = Sequence[bytes | str | None]
@@ -37,7 +38,8 @@ class Staging:
         """Stage in a new folder under `parent` or a temporary folder, and remove it afterwards."""
         with ExitStack() as held:
             parent = parent or Location.parse(held.enter_context(private_folder()))
-            held.callback((folder := parent / f"spark-bovw-{uuid.uuid4().hex}").delete)
+            folder = parent / f"spark-bovw-{uuid.uuid4().hex}"
+            held.callback(folder.delete)
             yield cls(folder)
 
     def write(self, examples: Iterable[Example], partition: int = 0) -> int:
@@ -75,12 +77,14 @@ def _for_staged(settings: Settings) -> Settings:
 
 
 def _batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    batch, size = [], 0
+    batch = []
+    size = 0
     for example in examples:
         batch.append(example)
         size += len(example[0] or b"")
         if len(batch) == _FILE_ROWS or size >= _FILE_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
