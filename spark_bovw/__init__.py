@@ -15,6 +15,7 @@ from spark_bovw.errors import (
     InputError,
     NoSuchColumnError,
     NotAnImageError,
+    NotErasedError,
     NothingThereError,
     OvertakenError,
     SetupError,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from spark_bovw.api.predictions import Evaluation, Predictions
     from spark_bovw.api.results import ResultTable
     from spark_bovw.api.run import Run
-    from spark_bovw.forget.job import NotErasedError
 
 __all__ = [
     "ArchivedError",
@@ -74,7 +74,6 @@ _MODULES = {
     "check": "api.operations",
     "forget_images": "api.operations",
     "inspect": "api.inspection",
-    "NotErasedError": "forget.job",
 }
 
 # ONNX Runtime sends usage data to Microsoft unless this is set before it loads. The driver and

@@ -69,6 +69,10 @@ class StorageError(RuntimeError):
     """
 
 
+class NotErasedError(StorageError):
+    """Something of the images may be left where `forget` should have erased it."""
+
+
 class StartAgainError(StorageError):
     """Data that the job relies on has gone or changed. Running the job again will fix that."""
 

@@ -10,7 +10,7 @@ from benchmarks.support.tables import Row, publish
 from spark_bovw.common.types import Floats
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.learning.topics.models import Parts
-from spark_bovw.queries.topics import STARTS, Documents
+from spark_bovw.queries.topics.shares import STARTS, Documents
 
 _FEW = 15
 _MANY = 60

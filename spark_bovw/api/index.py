@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from spark_bovw.api.matches import Matches
     from spark_bovw.api.previews import Preview
     from spark_bovw.api.search import SearchableIndex
+    from spark_bovw.tables.table import AnyTable
 
 
 class Index(Saved, Tabular):
@@ -147,6 +148,7 @@ class Index(Saved, Tabular):
     ) -> ResultTable:
         """Group the versions of each picture, and mark redundant copies. Nothing is deleted."""
         from spark_bovw.queries.duplicates.job import find_duplicates
+        from spark_bovw.queries.duplicates.table import DuplicatesTable
 
         folder = location_of(out)
         reference = optional_location(against)
@@ -154,18 +156,19 @@ class Index(Saved, Tabular):
         summary = find_duplicates(
             self.location, reference, folder, checked, engine, labels=label_tables(labels)
         )
-        return self._answer("duplicates", folder, summary)
+        return self._answer(DuplicatesTable(folder), summary)
 
     def audit(
         self, out: Place, *, settings: Overrides = None, master: str | None = None
     ) -> ResultTable:
         """Flag blurry, dark, noisy, tiny and other junk images. Nothing is deleted."""
         from spark_bovw.queries.audit.job import audit_index
+        from spark_bovw.queries.audit.table import AuditTable
 
         folder = location_of(out)
         checked, engine = start_job(settings, master)
         summary = audit_index(self.location, folder, checked, engine)
-        return self._answer("audit", folder, summary)
+        return self._answer(AuditTable(folder), summary)
 
     def topics(
         self,
@@ -178,7 +181,8 @@ class Index(Saved, Tabular):
         master: str | None = None,
     ) -> ResultTable:
         """Sort the images into `count` topics. `words` is a file of names for them, one a line."""
-        from spark_bovw.queries.topics import find_topics
+        from spark_bovw.queries.topics.job import find_topics
+        from spark_bovw.queries.topics.table import TopicsTable
 
         count = choices.TOPICS.checked("count", count)
         method = choices.one_of(choices.TopicMethod, "method", method)
@@ -186,7 +190,7 @@ class Index(Saved, Tabular):
         names = optional_location(words)
         checked, engine = start_job(settings, master)
         summary = find_topics(self.location, method, count, names, folder, checked.seed, engine)
-        return self._answer("topics", folder, summary)
+        return self._answer(TopicsTable(folder), summary)
 
     def select(
         self,
@@ -265,9 +269,10 @@ class Index(Saved, Tabular):
             self._searchable = asking(self.location, SearchableIndex.read)
         return self._searchable
 
-    def _answer(self, query: str, folder: Location, summary: Summary) -> ResultTable:
-        parts = partial(stored_parts, folder / query)
-        return ResultTable(folder, summary, parts, partial(self._preview_of, query))
+    def _answer(self, table: "AnyTable", summary: object) -> ResultTable:
+        parts = partial(stored_parts, table.folder)
+        preview = partial(self._preview_of, table.name)
+        return ResultTable(table.out, table.summary_as_stored(summary), parts, preview)
 
     def _parts(self) -> Sequence[PartReader]:
         return stored_parts(self.location / IMAGES)

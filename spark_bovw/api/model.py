@@ -165,6 +165,7 @@ class Model(Saved):
     ) -> Predictions:
         """`spark-bovw predict`: label an archive or an index. Later calls label what is new."""
         from spark_bovw.predict.job import predict_images, predict_index
+        from spark_bovw.predict.table import PredictionTable
 
         if isinstance(images, Index) and index is None:
             index = images
@@ -186,7 +187,8 @@ class Model(Saved):
             texts_of(only),
             drop_missing=drop_missing,
         )
-        return Predictions(folder, summary, self._predictor.codebooks.recipe.image)
+        stored = PredictionTable(folder).summary_as_stored(summary)
+        return Predictions(folder, stored, self._predictor.codebooks.recipe.image)
 
     def evaluate(
         self,

@@ -1,5 +1,7 @@
 """Jobs that belong to no one index, run or model."""
 
+from dataclasses import asdict
+
 from spark_bovw.api.arguments import (
     Overrides,
     Place,
@@ -28,7 +30,7 @@ def forget_images(
     if not folders:
         raise InputError("from_ names no index, run or other output to erase the images from")
     checked, engine = start_job(settings, master)
-    return forget(table, folders, checked, engine)
+    return asdict(forget(table, folders, checked, engine))
 
 
 def check(

@@ -59,7 +59,7 @@ class Run(Saved):
 
         With `stage`, only that stage is run. Those before it must be finished.
         """
-        from spark_bovw.queries.answers import finished_duplicates
+        from spark_bovw.queries.duplicates.table import finished_duplicates
         from spark_bovw.train.continuation import previous_run, settings_for_run
         from spark_bovw.train.job import Request, run_stages
         from spark_bovw.train.stage_records import STAGES

@@ -4,31 +4,36 @@ import io
 import json
 import tarfile
 from functools import partial
+from posixpath import basename
 
 from spark_bovw.common.arrow import with_columns
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.engine import Engine
-from spark_bovw.forget.identity import Images
 from spark_bovw.queries.select import receipts
 from spark_bovw.queries.select.names import file_stem
 from spark_bovw.storage.location import Location
+from spark_bovw.tables.erasure import ImageSet
 
 
-def from_data_set(engine: Engine, out: Location, images: Images) -> None:
-    erased = engine.map(partial(_from_part, out, images), receipts.receipts_in(out))
+def erase_from_data_set(engine: Engine, out: Location, images: ImageSet) -> None:
+    erased = engine.map(partial(_erase_from_part, out, images), receipts.receipts_in(out))
     if stems := {stem for some in erased for stem in some}:
         for file in receipts.receipts_in(out):
-            _from_label_tables(out, stems, file)
+            _erase_from_label_tables(out, stems, file)
 
 
-def _from_part(out: Location, images: Images, receipt: Location) -> set[str]:
+def _erase_from_part(out: Location, images: ImageSet, receipt: Location) -> set[str]:
     """Erase the images from one receipt's files, and return the stems of the erased names."""
     rows = receipt.read_table()
-    gone, left = rows.filter(images.among(rows)).to_pylist(), images.without(rows)
+    gone = rows.filter(images.among(rows)).to_pylist()
+    left = images.without(rows)
     stems = {file_stem(row["image_id"]) for row in gone}
     for path, file_hash in {(row["path"], row["file_hash"]) for row in gone}:
-        if path.endswith(".tar") and len(left) and (data := _unedited(out / path, file_hash)):
-            (out / path).write(data := _shard_without(data, stems))
+        is_shared = path.endswith(".tar") and len(left) > 0
+        shard = _unedited(out / path, file_hash) if is_shared else None
+        if shard:
+            data = _shard_without(shard, stems)
+            (out / path).write(data)
             left = with_columns(left, file_hash=content_hash(data))
         else:  # An edited file stays, and the last pass names it.
             receipts.remove_if_unedited(out, path, file_hash)
@@ -37,17 +42,23 @@ def _from_part(out: Location, images: Images, receipt: Location) -> set[str]:
     return stems
 
 
-def _from_label_tables(out: Location, stems: set[str], receipt: Location) -> None:
-    if not (rows := receipt.read_table())["image_id"].null_count:
+def _erase_from_label_tables(out: Location, stems: set[str], receipt: Location) -> None:
+    rows = receipt.read_table()
+    if not rows["image_id"].null_count:  # It is a receipt for images.
         return
-    vouched = rows.to_pylist()
-    for row in vouched:
-        if data := _unedited(out / row["path"], row["file_hash"]):
-            lines = data.splitlines(keepends=True)
-            kept = (each for each in lines if stem_of(json.loads(each)["file_name"]) not in stems)
-            (out / row["path"]).write(data := b"".join(kept))
-            row["file_hash"] = content_hash(data)
-    receipts.amend(receipt, vouched)
+    tables = rows.to_pylist()
+    for table in tables:
+        file = out / table["path"]
+        if data := _unedited(file, table["file_hash"]):
+            data = _lines_without(data, stems)
+            file.write(data)
+            table["file_hash"] = content_hash(data)
+    receipts.amend(receipt, tables)
+
+
+def _lines_without(data: bytes, stems: set[str]) -> bytes:
+    lines = data.splitlines(keepends=True)
+    return b"".join(line for line in lines if stem_of(json.loads(line)["file_name"]) not in stems)
 
 
 def _unedited(file: Location, file_hash: str) -> bytes | None:
@@ -56,14 +67,17 @@ def _unedited(file: Location, file_hash: str) -> bytes | None:
 
 
 def _shard_without(data: bytes, stems: set[str]) -> bytes:
+    buffer = io.BytesIO()
     with (
         tarfile.open(fileobj=io.BytesIO(data)) as old,
-        tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as new,
+        tarfile.open(fileobj=buffer, mode="w") as new,
     ):
-        for member in (each for each in old if stem_of(each.name) not in stems):
-            new.addfile(member, old.extractfile(member))
+        for member in old:
+            if stem_of(member.name) not in stems:
+                new.addfile(member, old.extractfile(member))
     return buffer.getvalue()
 
 
 def stem_of(path: str) -> str:
-    return path.rpartition("/")[2].partition(".")[0]
+    stem, _, _ = basename(path).partition(".")
+    return stem

@@ -1,10 +1,11 @@
-"""Erasing images from single files: tables, summaries, CSV files and pages."""
+"""Erasing images from single files: summaries, CSV files and pages."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from posixpath import isabs
 from typing import Any
 
@@ -12,19 +13,24 @@ from spark_bovw.archive.label_tables.spreadsheet import from_cell
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.errors import DamagedFileError
-from spark_bovw.forget.identity import Images, hashes_at, tails_of
+from spark_bovw.forget.identity import Images
+from spark_bovw.forget.paths import hashes_at, tails_of
 from spark_bovw.storage.location import Location
 
 _EXAMPLES = ("rejected_examples", "examples", "missing_example")
+_STEPS_UP = re.compile(r"^(\.\.?/)+")
 
 
-def from_table(images: Images, file: Location) -> None:
-    with suppress(FileNotFoundError, DamagedFileError):
-        if images.among(file.read_table(["location", "hash"])).any():
-            file.write_table(images.without(file.read_table()))
+@dataclass(frozen=True, kw_only=True)
+class _CsvRow:
+    cells: list[str]
+    location: str
+    hash: str
+    example: str
+    """The image that `similar` found it by. It is relative to an unknown folder, or whole."""
 
 
-def from_json(images: Images, file: Location) -> None:
+def erase_from_json(images: Images, file: Location) -> None:
     """Remove the images from a JSON file's examples, the only place where it can name them."""
     names = images.ids | images.locations
 
@@ -34,7 +40,7 @@ def from_json(images: Images, file: Location) -> None:
 
     def without(value: Any, *, in_examples: bool) -> Any:
         if isinstance(value, dict):
-            return {k: without(v, in_examples=k in _EXAMPLES) for k, v in value.items()}
+            return {key: without(each, in_examples=key in _EXAMPLES) for key, each in value.items()}
         if isinstance(value, list):
             kept = (each for each in value if not (in_examples and is_named(each)))
             return [without(each, in_examples=in_examples) for each in kept]
@@ -42,7 +48,8 @@ def from_json(images: Images, file: Location) -> None:
 
     with suppress(DamagedFileError):  # The last pass reads it as text.
         values = file.read_json()
-        if (cleaned := without(values, in_examples=False)) != values:
+        cleaned = without(values, in_examples=False)
+        if cleaned != values:
             file.write_json(cleaned)
 
 
@@ -51,26 +58,22 @@ def csv_without(images: Images, file: Location, folder: Location) -> bytes | Non
 
     The file's paths are relative to `folder`.
     """
-    header, *rows = csv.reader(io.StringIO(file.read().decode("utf-8-sig"), newline=""))
-    records = [dict(zip(header, row, strict=True)) for row in rows]
-    places = [str(folder / record["path"]) for record in records]
-    given = {from_cell(record.get("example", "")) for record in records}
-    gone = images.locations | _moved(images, [*places, *filter(isabs, given)])
+    header, *lines = csv.reader(io.StringIO(file.read().decode("utf-8-sig"), newline=""))
+    rows = [_csv_row(header, cells, folder) for cells in lines]
+    places = {row.location for row in rows} | {row.example for row in rows if isabs(row.example)}
+    gone = images.locations | _moved(images, places)
     examples = {tail for location in gone for tail in tails_of(location)}
 
-    def is_named(record: Mapping[str, str], place: str) -> bool:
-        """Match by path or hash, or by `example`, which is relative to an unknown folder."""
-        example = re.sub(r"^(\.\.?/)+", "", from_cell(record.get("example", "")))
-        has_the_hash = from_cell(record.get("hash", "")) in images.hashes
-        return place in gone or has_the_hash or example in examples
+    def is_named(row: _CsvRow) -> bool:
+        is_example = _STEPS_UP.sub("", row.example) in examples
+        return row.location in gone or row.hash in images.hashes or is_example
 
-    kept = [
-        row
-        for row, record, place in zip(rows, records, places, strict=True)
-        if not is_named(record, place)
-    ]
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows([header, *kept])
-    return text.getvalue().encode("utf-8-sig") if len(kept) < len(rows) else None
+    kept = [row.cells for row in rows if not is_named(row)]
+    if len(kept) == len(rows):
+        return None
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([header, *kept])
+    return text.getvalue().encode("utf-8-sig")
 
 
 def mentions(images: Images, file: Location) -> bool:
@@ -78,13 +81,24 @@ def mentions(images: Images, file: Location) -> bool:
     return images.names.are_in(file.read())
 
 
+def _csv_row(header: list[str], cells: list[str], folder: Location) -> _CsvRow:
+    values = dict(zip(header, cells, strict=True))
+    return _CsvRow(
+        cells=cells,
+        location=str(folder / values["path"]),
+        hash=from_cell(values.get("hash", "")),
+        example=from_cell(values.get("example", "")),
+    )
+
+
 def _moved(images: Images, places: Iterable[str]) -> set[str]:
     """Find the images under paths that a move or a link has changed.
 
     Such a path ends with an image's id, and no other picture is there.
     """
-    others = {*places} - images.locations
-    alike = [p for p in others if _has_an_ending(images, p) and not Location.parse(p).is_web]
+    others = set(places) - images.locations
+    alike = [place for place in others if _has_an_ending(images, place)]
+    alike = [place for place in alike if not Location.parse(place).is_web]
     present = hashes_at(alike, IngestOptions())
     return {place for place in alike if place not in present or present[place] in images.hashes}
 

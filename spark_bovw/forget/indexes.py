@@ -13,8 +13,6 @@ from spark_bovw.common.arrow import Batches, schema_of
 from spark_bovw.common.records import to_json
 from spark_bovw.engine import Engine, Table, by_chunk, read_files
 from spark_bovw.errors import DamagedFileError
-from spark_bovw.forget import files
-from spark_bovw.forget.identity import Images
 from spark_bovw.index import retention
 from spark_bovw.index.census import Census, census_of
 from spark_bovw.index.commit import commit, publish
@@ -24,13 +22,15 @@ from spark_bovw.ledger import edited
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.tables import is_damaged_table, remove_parts
+from spark_bovw.tables.erasure import ImageSet
 
-_CHUNKS, _HASHES = schema_of("chunk"), schema_of("hash")
+_CHUNKS = schema_of("chunk")
+_HASHES = schema_of("hash")
 
 
-def erase_from_index(engine: Engine, folder: IndexFolder, images: Images) -> None:
+def erase_from_index(engine: Engine, folder: IndexFolder, images: ImageSet) -> None:
     for file in retention.all_files(folder):
-        files.from_table(images, file)
+        images.erase_from(file)
     base = folder.ledger()
     ledger = commit(engine, folder, base, edited(engine, base, images.without), erasing=True)
     root = folder.encodings(ledger)

@@ -10,7 +10,8 @@ from spark_bovw.archive.names import composed
 from spark_bovw.report import clip
 
 _QUOTES = "\"'<>,;\t\r\n"
-_BREAKS = f"{_QUOTES} /=\N{HORIZONTAL ELLIPSIS}"
+_ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
+_BREAKS = f"{_QUOTES} /={_ELLIPSIS}"
 _WORD = re.compile(f"[^{_BREAKS}]+")
 _JSON_ESCAPES = re.compile(r'(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _LONGEST_WORD = 1024  # A picture that is embedded in a page has longer runs.
@@ -23,14 +24,16 @@ class Names:
         self._names = {composed(name).rstrip(_BREAKS) for name in names} - {""}
         self._lengths: dict[str, set[int]] = defaultdict(set)
         for name in self._names:
-            self._lengths[_WORD.findall(name)[-1]].add(len(name))
+            last_word = _WORD.findall(name)[-1]
+            self._lengths[last_word].add(len(name))
 
     @classmethod
     def as_shown(cls, names: Iterable[str]) -> "Names":
         """The names, and what is left of each long one at the end of a text that was clipped."""
-        whole = {*names}
-        kept = len(clip("." * _LONGEST_WORD).partition("\N{HORIZONTAL ELLIPSIS}")[2])
-        ends = {f"\N{HORIZONTAL ELLIPSIS}{name[-kept:]}" for name in whole if len(name) > kept}
+        whole = set(names)
+        _, _, end = clip("." * _LONGEST_WORD).partition(_ELLIPSIS)
+        kept = len(end)
+        ends = {f"{_ELLIPSIS}{name[-kept:]}" for name in whole if len(name) > kept}
         return cls(whole | ends)
 
     def are_in(self, data: bytes) -> bool:
@@ -48,7 +51,7 @@ class Names:
                 start = end - length
                 if start < 0 or text[start:end] not in self._names:
                     continue
-                is_clipped = text[start] == "\N{HORIZONTAL ELLIPSIS}"
+                is_clipped = text[start] == _ELLIPSIS
                 starts_here = start == 0 or is_clipped or text[start - 1] in after
                 if starts_here and text[end : end + 1] in before:
                     return True

@@ -1,8 +1,9 @@
 """Which models hold an image as a support vector. Only training again can take that out."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -15,7 +16,6 @@ from spark_bovw.errors import DamagedFileError, InputError
 from spark_bovw.forget.identity import Identified
 from spark_bovw.forget.outputs import Output
 from spark_bovw.index.describer import encoded_again
-from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.packing import Packed, unpack
@@ -36,78 +36,85 @@ def warnings(
     options: IngestOptions,
 ) -> Iterator[str]:
     """Yield a warning for each model that may hold the images. Call it before erasing them."""
-    for number, output in enumerate(outputs):
-        models = (file for file in output.files() if file.name == "model.json")
-        folders = [file.parent for file in models if "classes" in file.read_json()]
-        if is_run := (output.folder / RUN).stat() is not None:
-            rows = found.in_output(number)
-            hashes = {row.hash for row in rows if row.trains}
-            groups = {output.folder: folders} if hashes else {}
-        else:
-            hashes, groups = set(found.images.hashes), {folder: [folder] for folder in folders}
-        for place, some in groups.items():
-            verdicts = [_holds(load_model(each), hashes, found, indexes, options) for each in some]
-            is_unsure = any(None in each.values() for each in verdicts)
-            is_unsure |= not is_run and bool(found.unknown) and any(map(_has_support, some))
-            remedy = _command(output.folder) if is_run else "train again, and replace that model"
-            if hashes and any(load_model(each).finds_flaws for each in some):
-                yield f"the model in {place} may hold patches of the images as its words; {remedy}"
-            elif held := {name for each in verdicts for name, is_held in each.items() if is_held}:
-                count = f"{len(held):,} of the images"
-                yield f"the model in {place} holds {count} as support vectors; {remedy}"
-            elif is_unsure:
-                yield (
-                    f"the model in {place} may hold some of the images as support vectors, and "
-                    f"neither their files nor their encodings are left to compare; {remedy}"
-                )
+    finder = _SupportFinder(found, indexes, options)
+    for output in outputs:
+        files = [file for file in output.files() if file.name == "model.json"]
+        folders = [file.parent for file in files if "classes" in file.read_json()]
+        if not (output.folder / RUN).stat():
+            for folder in folders:
+                remedy = "train again, and replace that model"
+                hashes = set(found.images.hashes)
+                if finding := finder.finding([folder], hashes, has_unknown=bool(found.unknown)):
+                    yield f"the model in {folder} {finding}; {remedy}"
+        elif hashes := {row.hash for row in found.rows_in(output) if row.hash and row.trains}:
+            remedy = _command(output.folder)
+            if finding := finder.finding(folders, hashes, has_unknown=False):
+                yield f"the model in {output.folder} {finding}; {remedy}"
 
 
-def _has_support(folder: Location) -> bool:
-    return bool(load_model(folder).classifier.support)
+@dataclass(frozen=True)
+class _SupportFinder:
+    found: Identified
+    indexes: Sequence[Snapshot]
+    options: IngestOptions
 
+    def finding(
+        self, folders: Sequence[Location], hashes: set[str], *, has_unknown: bool
+    ) -> str | None:
+        """Say what some models hold of the images. `has_unknown` is for images without a hash."""
+        held: set[str] = set()
+        is_unsure = False
+        for folder in folders:
+            model = load_model(folder)
+            if hashes and model.finds_flaws:
+                return "may hold patches of the images as its words"
+            if model.classifier.support:
+                verdicts = self._are_support(model, hashes)
+                held |= {each for each, is_support in verdicts.items() if is_support}
+                is_unsure = is_unsure or has_unknown or verdicts.keys() < hashes
+        if held:
+            return f"holds {len(held):,} of the images as support vectors"
+        if is_unsure:
+            return (
+                "may hold some of the images as support vectors, and neither their files nor "
+                "their encodings are left to compare"
+            )
+        return None
 
-def _holds(
-    model: Predictor,
-    hashes: set[str],
-    found: Identified,
-    indexes: Sequence[Snapshot],
-    options: IngestOptions,
-) -> Mapping[str, bool | None]:
-    """Map each hash to whether the image is a support vector, or to None if that is unknown."""
-    if not (channel := next(iter(model.classifier.support), None)):
-        return {}
-    support, verdicts = unpack(model.classifier.support[channel]), dict.fromkeys(hashes)
-    stores = [v.store_for(model.codebooks, [channel]) for each in indexes for v in each.versions()]
-    encodings = _encodings(model.codebooks.only([channel]), hashes, found, stores, options)
-    while some := dict(islice(encodings, _BATCH)):
-        own = unpack(np.vstack([*some.values()]))
-        gaps = np.abs(support[nearest_centre(own, support)] - own).sum(axis=1)
-        verdicts |= zip(some, (gaps <= _TOLERANCE * np.abs(own).sum(axis=1)).tolist(), strict=True)
-    return verdicts
+    def _are_support(self, model: Predictor, hashes: set[str]) -> dict[str, bool]:
+        """Whether each image is a support vector, for those whose encodings can be had."""
+        channel = next(iter(model.classifier.support))
+        support = unpack(model.classifier.support[channel])
+        encodings = self._encodings(model.codebooks, channel, hashes)
+        verdicts: dict[str, bool] = {}
+        while some := dict(islice(encodings, _BATCH)):
+            own = unpack(np.vstack(list(some.values())))
+            gaps = np.abs(support[nearest_centre(own, support)] - own).sum(axis=1)
+            is_same = gaps <= _TOLERANCE * np.abs(own).sum(axis=1)
+            verdicts.update(zip(some, is_same.tolist(), strict=True))
+        return verdicts
 
-
-def _encodings(
-    codebooks: Codebooks,
-    hashes: set[str],
-    found: Identified,
-    stores: Sequence[EncodingStore | None],
-    options: IngestOptions,
-) -> Iterator[tuple[str, Packed]]:
-    """Yield each image's encoding in the one channel, from an index or else from its file."""
-    (channel,), left = codebooks.recipe.channels, set(hashes)
-    for row in (row for row in found.rows if row.chunk):
-        for store in filter(None, stores):
-            if row.hash in left:
-                with suppress(DamagedFileError):
-                    pointer = pa.table({"hash": [row.hash], "chunk": [row.chunk]})
-                    yield row.hash, store.read(pointer, [channel])[channel]
-                    left.remove(row.hash)
-    files = {name: location for location, name in found.present.items() if name in left}
-    rows = rows_at([*files.values()], options)
-    with ItemReader(options) as reader:
-        for number, name in enumerate(files):
-            with suppress(InputError):
-                yield name, encoded_again(codebooks, reader, rows[number : number + 1])[channel]
+    def _encodings(
+        self, codebooks: Codebooks, channel: str, hashes: set[str]
+    ) -> Iterator[tuple[str, Packed]]:
+        """Yield each image's encoding in the channel, from an index or else from its file."""
+        versions = [version for index in self.indexes for version in index.versions()]
+        stores = list(filter(None, (each.store_for(codebooks, [channel]) for each in versions)))
+        left = set(hashes)
+        for row in self.found.rows:
+            for store in stores:
+                if row.chunk and row.hash is not None and row.hash in left:
+                    with suppress(DamagedFileError):
+                        pointer = pa.table({"hash": [row.hash], "chunk": [row.chunk]})
+                        yield row.hash, store.read(pointer, [channel])[channel]
+                        left.remove(row.hash)
+        files = {each: location for location, each in self.found.present.items() if each in left}
+        rows = rows_at(list(files.values()), self.options)
+        codebooks = codebooks.only([channel])
+        with ItemReader(self.options) as reader:
+            for number, each in enumerate(files):
+                with suppress(InputError):
+                    yield each, encoded_again(codebooks, reader, rows.slice(number, 1))[channel]
 
 
 def _command(out: Location) -> str:

@@ -7,22 +7,25 @@ from dataclasses import dataclass, field
 from spark_bovw.common.console import log
 from spark_bovw.engine.tasks import TEMPORARY
 from spark_bovw.errors import DamagedFileError, InputError
+from spark_bovw.index.folder import IN_RUN, IndexFolder
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import Location
-from spark_bovw.storage.ownership import NAMES, is_debris, our_names_among
+from spark_bovw.storage.ownership import all_names, is_debris, our_names_among
+from spark_bovw.tables.table import AnyTable, declared_tables
 
 LEFTOVERS = ("_journal", "_stages", TEMPORARY)
 """The working folders of unfinished jobs, which are safe to delete."""
 
 _READ_BY_PEOPLE = (".csv", ".html")
 _BY_HASH = ("encodings", "descriptors")
-_OUR_NAMES = frozenset(name for names in NAMES.values() for name in names)
 _OUR_PART = re.compile(r"part-\d{20}\.parquet")
 _NOT_ENTERED = (".git", ".venv", ".snapshot", ".snapshots", ".zfs")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Output:
+    number: int
+    """Its place in the survey."""
     folder: Location
     names: frozenset[str]
     """The names of the files and folders in `folder` that spark-bovw wrote."""
@@ -34,6 +37,16 @@ class Output:
     def files(self) -> list[Location]:
         """List the output's files, except an index's many files of encodings and descriptors."""
         return [file for name in sorted(self.names) for file in files_below(self.folder / name)]
+
+    def index_folders(self) -> list[IndexFolder]:
+        roots = {"_index": self.folder, "stages": self.folder / IN_RUN}
+        folders = [IndexFolder(root) for name, root in roots.items() if name in self.names]
+        return [folder for folder in folders if (folder / "ledger").stat()]
+
+    def derived_tables(self) -> list[AnyTable]:
+        """The tables that take any of its names."""
+        kinds = [kind for kind in declared_tables() if self.names & kind.owned_names().keys()]
+        return [kind(self.folder) for kind in kinds]
 
 
 @dataclass
@@ -60,15 +73,16 @@ class Survey:
 
 
 def survey_of(folders: Sequence[Location]) -> Survey:
-    survey, visited = Survey(), dict[Location, bool]()
+    walk = _SurveyWalk()
     for folder in folders:
-        if not ((stat := folder.stat()) and stat.is_folder):
+        found = folder.stat()
+        if not (found and found.is_folder):
             raise InputError(f"--from {folder} is not a folder")
         if _is_a_part(folder):
             raise InputError(f"--from {folder} is only part of an output; name {folder.parent}")
-        if not _walk(folder, folder.resolved(), survey, visited):
+        if not walk.enter(folder, folder.resolved()):
             raise InputError(f"--from {folder} holds nothing that spark-bovw wrote")
-    return survey
+    return walk.survey
 
 
 def is_leftover(file: Location, output: Output) -> bool:
@@ -87,7 +101,8 @@ def is_link(place: Location) -> bool:
 
 
 def files_below(place: Location) -> Iterator[Location]:
-    if (found := place.stat()) and not found.is_folder:
+    found = place.stat()
+    if found and not found.is_folder:
         yield place
         return
     for child in place.children():
@@ -117,54 +132,80 @@ def _names_in(folder: Location) -> frozenset[str]:
     return our_names_among(folder, [child.name for child in folder.scan()])
 
 
-def _walk(folder: Location, named: Location, survey: Survey, visited: dict[Location, bool]) -> bool:
-    """Add what lies at or below a folder to the survey. Returns whether there is anything."""
-    real = folder.resolved()
-    if real in visited:
-        return visited[real]
-    visited[real] = False
-    folders, files, leftovers = set[str](), set[str](), list[Location]()
-    for child in folder.scan():
-        if child.name == TEMPORARY or PARTIAL.fullmatch(child.name):
-            leftovers.append(folder / child.name)
-        elif child.is_folder:
-            folders.add(child.name)
-        elif child.modified is None and "." not in child.name:
-            log.warning(
-                "%s is a broken link, so no output behind it is erased", folder / child.name
+@dataclass
+class _FolderContents:
+    """The children of a folder that matter."""
+
+    folders: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+    leftovers: list[Location] = field(default_factory=list)
+
+
+class _SurveyWalk:
+    """Fills a survey. A folder that several links lead to is entered once."""
+
+    def __init__(self) -> None:
+        self.survey = Survey()
+        self._holds_ours: dict[Location, bool] = {}
+        self._our_names = all_names()
+
+    def enter(self, folder: Location, top: Location) -> bool:
+        """Add what lies at or below a folder, and return whether there is anything.
+
+        `top` is the resolved folder that the user named.
+        """
+        real = folder.resolved()
+        if real in self._holds_ours:
+            return self._holds_ours[real]
+        contents = self._contents(folder)
+        names = our_names_among(folder, (contents.folders | contents.files) & self._our_names)
+        self._holds_ours[real] = self._add(folder, names, contents)
+        for name in filter(_is_entered, sorted(contents.folders - names)):
+            inner = folder / name
+            target = inner.resolved()
+            if top.path_from(target) is not None:  # It leads back up, to more than was named.
+                continue
+            if _leads_to_a_part(inner):
+                self.survey.linked_parts.append(target)
+            elif self.enter(inner, top):
+                self._holds_ours[real] = True
+        return self._holds_ours[real]
+
+    def _contents(self, folder: Location) -> _FolderContents:
+        contents = _FolderContents()
+        for child in folder.scan():
+            name = child.name
+            if name == TEMPORARY or PARTIAL.fullmatch(name):
+                contents.leftovers.append(folder / name)
+            elif child.is_folder:
+                contents.folders.add(name)
+            elif child.modified is None and "." not in name:
+                log.warning("%s is a broken link, so no output behind it is erased", folder / name)
+            elif name in self._our_names or name.lower().endswith((*_READ_BY_PEOPLE, ".parquet")):
+                contents.files.add(name)
+        return contents
+
+    def _add(self, folder: Location, names: frozenset[str], contents: _FolderContents) -> bool:
+        """Add the folder's own files, of which `names` are ours. Return whether any matters."""
+        survey = self.survey
+        others = [folder / name for name in sorted(contents.files - names)]
+        loose = [file for file in others if file.name.lower().endswith(_READ_BY_PEOPLE)]
+        if names or loose:
+            stored = [file for file in others if file.name.endswith((".json", ".parquet"))]
+            output = Output(
+                number=len(survey.outputs),
+                folder=folder,
+                names=names,
+                loose=[file.resolved() if is_link(file) else file for file in loose],
+                unrecognised=[file for file in stored if names and file.name in self._our_names],
             )
-        elif child.name in _OUR_NAMES or child.name.lower().endswith(
-            (*_READ_BY_PEOPLE, ".parquet")
-        ):
-            files.add(child.name)
-    names = our_names_among(folder, (folders | files) & _OUR_NAMES)
-    output = _output(folder, names, sorted(files - names))
-    tables = [folder / name for name in sorted(files - names) if _is_like_ours(folder / name)]
-    if names or output.loose:
-        survey.outputs.append(output)
-    survey.leftovers += leftovers
-    survey.tables += tables
-    for name in sorted(names):
-        if _leads_to_a_part(folder / name):
-            survey.linked_parts.append((folder / name).resolved())
-    visited[real] = bool(names or output.loose or leftovers or tables)
-    for inner in (folder / name for name in sorted(folders - names) if _is_entered(name)):
-        target = inner.resolved()
-        if named.path_from(target) is not None:  # It leads back up, to more than was named.
-            continue
-        if _leads_to_a_part(inner):
-            survey.linked_parts.append(target)
-        elif _walk(inner, named, survey, visited):
-            visited[real] = True
-    return visited[real]
-
-
-def _output(folder: Location, names: frozenset[str], others: Sequence[str]) -> Output:
-    loose = [folder / name for name in others if name.lower().endswith(_READ_BY_PEOPLE)]
-    targets = [file.resolved() if is_link(file) else file for file in loose]
-    stored = (name for name in others if name.endswith((".json", ".parquet")))
-    unrecognised = [folder / name for name in stored if names and name in _OUR_NAMES]
-    return Output(folder, names, targets, unrecognised)
+            survey.outputs.append(output)
+        tables = list(filter(_is_like_ours, others))
+        survey.tables += tables
+        survey.leftovers += contents.leftovers
+        own = [folder / name for name in sorted(names)]
+        survey.linked_parts += [place.resolved() for place in own if _leads_to_a_part(place)]
+        return bool(names or loose or tables or contents.leftovers)
 
 
 def _is_entered(name: str) -> bool:

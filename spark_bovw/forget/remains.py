@@ -74,19 +74,18 @@ def remains(
     engine: Engine, survey: Survey, found: Identified, targets: Sequence[Candidate]
 ) -> list[str]:
     """Return a line for each file that still holds something of the images, or may."""
-    numbers = [None, *range(len(survey.outputs))]
-    traces = {n: _Traces(found.images, _ids_in(survey, found, n)) for n in numbers}
+    traces: dict[int | None, _Traces] = {None: _Traces(found.images, frozenset())}
+    for output in survey.outputs:
+        traces[output.number] = _Traces(found.images, _ids_in(output, found))
     candidates = [*_candidates(survey, found), *targets]
     lines = engine.map(partial(_verdict, traces), candidates)
-    return sorted({*filter(None, lines)})
+    return sorted(set(filter(None, lines)))
 
 
-def _ids_in(survey: Survey, found: Identified, output: int | None) -> frozenset[str]:
-    if output is None:
-        return frozenset()
-    rows = (row for row in found.in_output(output) if row.location in found.images.locations)
+def _ids_in(output: Output, found: Identified) -> frozenset[str]:
+    rows = (row for row in found.rows_in(output) if row.location in found.images.locations)
     ids = frozenset(row.image_id for row in rows)
-    if ids or SELECTION not in survey.outputs[output].names:
+    if ids or SELECTION not in output.names:
         return ids
     # An earlier call has erased the receipts' rows, and may have named a copy that is still there.
     return found.unknown_ids
@@ -94,20 +93,19 @@ def _ids_in(survey: Survey, found: Identified, output: int | None) -> frozenset[
 
 def _candidates(survey: Survey, found: Identified) -> Iterator[Candidate]:
     yield from (Candidate(file, file.name, None) for file in survey.tables)
-    for number, output in enumerate(survey.outputs):
+    for output in survey.outputs:
         for file in (*output.files(), *output.unrecognised):
-            yield Candidate(file, file.name, number)
+            yield Candidate(file, file.name, output.number)
         if SELECTION in output.names:
-            stems = {*map(file_stem, _ids_in(survey, found, number))}
-            yield from _of_data_set(output, number, stems)
+            yield from _of_data_set(output, set(map(file_stem, _ids_in(output, found))))
 
 
-def _of_data_set(output: Output, number: int, stems: set[str]) -> Iterator[Candidate]:
+def _of_data_set(output: Output, stems: set[str]) -> Iterator[Candidate]:
     for file in receipts_in(output.folder):
-        yield Candidate(file, "receipt.parquet", number)
+        yield Candidate(file, "receipt.parquet", output.number)
     for file in files_below(output.folder):
         if stem_of(file.name) in stems or file.name.endswith((".tar", ".jsonl")):
-            yield Candidate(file, file.name, number)
+            yield Candidate(file, file.name, output.number)
 
 
 def _verdict(traces: dict[int | None, _Traces], candidate: Candidate) -> str | None:
@@ -123,7 +121,8 @@ def _verdict(traces: dict[int | None, _Traces], candidate: Candidate) -> str | N
 
 
 def _holds(traces: _Traces, candidate: Candidate) -> bool:
-    file, name = candidate.file, candidate.name
+    file = candidate.file
+    name = candidate.name
     if stem_of(name) in traces.stems:
         return file.stat() is not None
     if name.endswith(".parquet"):

@@ -3,43 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from posixpath import basename, dirname
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import warn_of_one_class
-from spark_bovw.common.records import from_json
-from spark_bovw.common.types import Json
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
-from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, Census
+from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census_of
 from spark_bovw.index.difference import opened, warn_of_losses
 from spark_bovw.index.folder import Snapshot
-from spark_bovw.index.incremental import Known, backlog, completed, journal_rows, journalled
+from spark_bovw.index.incremental import (
+    Backlog,
+    Known,
+    backlog,
+    completed,
+    journal_rows,
+    journalled,
+)
 from spark_bovw.index.safeguards import Move, unread_among
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import verdict_stands
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.ledger import Ledger, NoState, PublicTable, mirrored, rewritten
-from spark_bovw.predict.sources import ArchiveSource, Due, IndexSource, Source
-from spark_bovw.predict.table import (
-    LEDGER,
-    SCORED,
-    SUMMARY,
-    TABLE,
-    base_of,
-    old_tables,
-    publish_table,
-    summary_of,
-    upgraded_rows,
-)
-from spark_bovw.storage.location import SUCCESS, Location
-from spark_bovw.storage.ownership import claim, our_names
+from spark_bovw.ledger import Ledger, mirrored, rewritten
+from spark_bovw.predict.sources import ArchiveSource, Changes, IndexSource
+from spark_bovw.predict.table import SCORED, PredictionCounts, PredictionSummary, PredictionTable
+from spark_bovw.storage.location import Location
+from spark_bovw.storage.ownership import our_names_beside
+from spark_bovw.tables.runner import Derivation, Findings, derive
 from spark_bovw.train.runs import asking
 from spark_bovw.train.scoring import RANKING
-
-_OLD_ROW_BYTES = 50
 
 
 def predict_images(
@@ -51,14 +44,21 @@ def predict_images(
     only: Sequence[str] = (),
     *,
     drop_missing: bool = False,
-) -> Json:
-    """Write the predictions, or `only` those for some parts of the archive; give their summary.
+) -> PredictionSummary:
+    """Write the predictions, or `only` those for some parts of the archive.
 
     `drop_missing` accepts an archive that lacks most of the images that `out` has rows for.
     """
-    archive = Archive.at(images, out, our_names(out, "predictions")).restricted(only)
-    claim(out, "predictions", images)
-    return Prediction(predictor, ArchiveSource(archive), out, settings, engine, drop_missing).run()
+    outputs = our_names_beside(out, PredictionTable.owned_names())
+    prediction = Prediction(
+        table=PredictionTable(out),
+        predictor=predictor,
+        source=ArchiveSource(Archive.at(images, out, outputs).restricted(only)),
+        location=images,
+        settings=settings,
+        drop_missing=drop_missing,
+    )
+    return prediction.run(engine)
 
 
 def predict_index(
@@ -70,25 +70,28 @@ def predict_index(
     only: Sequence[str] = (),
     *,
     drop_missing: bool = False,
-) -> Json:
+) -> PredictionSummary:
     """Like `predict_images`, but from an index's stored encodings."""
-    claim(out, "predictions", None if location.resolved() == out.resolved() else location)
 
-    def predict(index: Snapshot) -> Json:
-        stores = (v.store_for(predictor.codebooks, predictor.channels) for v in index.versions())
-        age, store = next(((age, store) for age, store in enumerate(stores) if store), (0, None))
-        if store is None:
+    def predict(index: Snapshot) -> PredictionSummary:
+        source = IndexSource.of(index, predictor, only)
+        if source is None:
             raise InputError(
                 f"the model's dictionaries are not those of {location}; train with "
                 "spark-bovw run --index, or give predict --images"
             )
-        limits = index.settings.ingest.model_dump(include={"max_pixels", "max_bytes"})
-        own = settings.model_copy(update={"ingest": settings.ingest.model_copy(update=limits)})
-        source = IndexSource.of(index, store, only)
+        prediction = Prediction(
+            table=PredictionTable(out),
+            predictor=predictor,
+            source=source,
+            location=location,
+            settings=_with_limits_of(index, settings),
+            drop_missing=drop_missing,
+        )
         try:
-            return Prediction(predictor, source, out, own, engine, drop_missing).run()
+            return prediction.run(engine)
         except DamagedFileError as error:
-            if not age:
+            if source.is_latest_version:
                 raise
             raise InputError(
                 f"{location} has gained images since it had the model's settings. Run spark-bovw "
@@ -99,134 +102,167 @@ def predict_index(
     return asking(location, predict)
 
 
-@dataclass(frozen=True)
-class Prediction:
+def _with_limits_of(index: Snapshot, settings: Settings) -> Settings:
+    limits = index.settings.ingest.model_dump(include={"max_pixels", "max_bytes"})
+    return settings.model_copy(update={"ingest": settings.ingest.model_copy(update=limits)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Draft:
+    ledger: Ledger
+    """Not yet committed."""
+    scored: int
+    dropped: int
+    unread: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction(Derivation[PredictionSummary]):
+    table: PredictionTable
     predictor: Predictor
-    source: Source
-    out: Location
+    source: ArchiveSource | IndexSource
+    location: Location
+    """The user's `--images` or `--index`."""
     settings: Settings
-    engine: Engine
     drop_missing: bool
 
-    def run(self) -> Json:
-        self._finish(summary := self.engine.run(self._attempt, self.out / LEDGER))
-        from_json(Census, summary).review()
+    def run(self, engine: Engine) -> PredictionSummary:
+        summary = derive(self, engine)
+        summary.census.review()
         usual = self.predictor.classes[0] if self.predictor.finds_flaws else OTHER
-        warn_of_one_class(summary["labels"], "predictions", usual)
+        warn_of_one_class(summary.labels, "predictions", usual)
         return summary
 
-    def _finish(self, summary: Json) -> None:
-        from_json(Census, summary).require_few_rejections(
-            self.settings.ingest.max_rejected_fraction, self.out / TABLE
-        )
-        PublicTable(self.out / TABLE).mark_finished()
+    def inputs(self) -> list[Location]:
+        """The predictions may lie in the folder of the run that they come from."""
+        return [] if self.location.resolved() == self.table.out.resolved() else [self.location]
 
-    def _attempt(self) -> Json:
-        with self.engine.stage("predict"):
-            stored = Ledger.open(self.out / LEDGER, NoState)
-            stored = upgraded(self.engine, stored, self.source.images, self.settings)
+    def fingerprint(self) -> None:
+        """Each file's row says what it was scored with, so the ledger shows what has changed."""
+
+    def compute(self, engine: Engine) -> Findings[PredictionSummary]:
+        source = self.source
+        with engine.stage("predict"):
+            stored = self.table.open_ledger(engine, source.images, self.settings.ingest)
             try:
-                with stored.building(), self.engine.explaining():
-                    ledger = opened(stored, self.source.images, self.source.places)
-                    draft, counts = self._draft(ledger)
-            # An earlier job may have dropped these rows, and stopped before it wrote the table.
+                with stored.building(), engine.explaining():
+                    draft = self._draft(engine, opened(stored, source.images, source.places))
             except NothingThereError:
+                # An earlier job may have dropped these rows, and stopped before it wrote the table.
                 if stored.segments:
-                    self._finish(summary_of(publish_table(self.engine, self.out)))
+                    self.check(self.table.write_from_ledger(engine))
+                    self.table.mark_finished()
                 raise
-            stored.commit(draft).remove_journal(self.source.places)
-            summary = summary_of(publish_table(self.engine, self.out)) | counts
-        summary |= {"engine": self.engine.name, "model_id": self.predictor.model_id}
-        (self.out / SUMMARY).write_json(summary)
-        return summary
+            stored.commit(draft.ledger).remove_journal(source.places)
+            counts = self.table.write_from_ledger(engine)
+        summary = PredictionSummary(
+            census=counts.census,
+            labels=counts.labels,
+            decisions=counts.decisions,
+            scored=draft.scored,
+            dropped=draft.dropped,
+            unread=draft.unread,
+            model_id=self.predictor.model_id,
+        )
+        return Findings(summary)
 
-    def _draft(self, ledger: Ledger) -> tuple[Ledger, Json]:
-        """Score what is due. Returns the draft, and counts: `scored`, `dropped` and `unread`."""
-        settings, source, public = self.settings, self.source, PublicTable(self.out / TABLE)
-        is_current, is_own = (
-            verdict_stands(settings.ingest),
-            equals("model_id", self.predictor.model_id),
-        )
-        if not settings.predict.keep_earlier:
-            top_k = min(settings.predict.top_k, len(self.predictor.classes))
-            is_current += (
-                f" AND {is_own} AND (NOT {IS_ACCEPTED} OR array_size(top_labels) = {top_k})"
-            )
-        due, journal = (
-            source.due(self.engine, ledger, settings, is_current),
-            ledger.journal(source.places),
-        )
+    def check(self, summary: PredictionCounts) -> None:
+        limit = self.settings.ingest.max_rejected_fraction
+        summary.census.require_few_rejections(limit, self.table.folder)
+
+    def _draft(self, engine: Engine, ledger: Ledger) -> _Draft:
+        """Score what has changed. A refusal leaves the ledger and the table as they were."""
+        source = self.source
+        changes = source.changes(engine, ledger, self.settings, self._is_current)
         move = None
         if not self.drop_missing:
-            move = Move.of(ledger, due.stale, source.images, is_folder=source.is_folder)
+            move = Move.of(ledger, changes.stale, source.images, is_folder=source.is_folder)
         if move:
-            move.check_listing(due.entries)
-        tables = [*filter(None, [due.stale]), *journal_rows(self.engine, journal, SCORED)]
-        known = Known(tables, [*RANKING.names, "model_id"], is_current, due.hasher, is_own)
-        wanted = within_limit(due.entries, settings.ingest.limit, settings.seed)
-        work, was_finished = backlog(due.entries, known, wanted), (public.folder / SUCCESS).stat()
+            move.check_listing(changes.entries)
+        journal = ledger.journal(source.places)
+        work = self._backlog(engine, changes, journal)
+        was_finished = self.table.is_finished()
         if work.has_images:
-            public.mark_unfinished()
-        task = journalled(journal, SCORED, source.scorer(self.predictor, settings))
+            self.table.mark_unfinished()
+        task = journalled(journal, SCORED, source.scorer(self.predictor, self.settings))
         rows = completed(work, partial(source.share_out, task, schema=SCORED), SCORED)
         try:
-            limit = settings.ingest.max_rejected_fraction
-            # An index has kept its own good rows, and the predictions follow it.
-            earlier = due.stale if due.listing else None
-            if unread := unread_among(rows, earlier, limit, ledger.accepted):
-                rows = unread.restored(rows, is_new="false")
+            rows, unread = self._with_unread_kept(rows, changes, ledger)
             if move:
                 move.check_rows(rows)
-            draft = self._checked_draft(ledger, due, rows)
+            draft = _with_rows(ledger, changes, rows)
+            self._require_usable(draft, ledger)
         except InputError:
             if was_finished:
-                public.mark_finished()
+                self.table.mark_finished()
             raise
-        counts = {"scored": rows.where(f"is_new AND {IS_NOT_IGNORED}").count(), "dropped": 0}
-        counts["unread"] = unread.files if unread else 0
-        if due.stale:
-            lost = due.stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
-            if dropped := lost.count():
-                counts["dropped"] = dropped
-                warn_of_losses(lost, due.listing, ledger, source.images)
-        return replace(draft, images=source.images), counts
+        return _Draft(
+            ledger=replace(draft, images=source.images),
+            scored=rows.where(f"is_new AND {IS_NOT_IGNORED}").count(),
+            dropped=self._count_dropped(rows, changes, ledger),
+            unread=unread,
+        )
 
-    def _checked_draft(self, ledger: Ledger, due: Due, rows: Table) -> Ledger:
-        if due.origins is None:
-            draft = rewritten(ledger, due.stale, rows, SCORED)
-        else:
-            placed = rows.join(due.entries.select("image_id", "segment"), "image_id")
-            draft = mirrored(ledger, placed, due.origins, SCORED)
-        try:
-            self._check(summary_of(draft), ledger)
-        except InputError:
-            ledger.discard(draft)
-            raise
-        return draft
+    @property
+    def _is_by_this_model(self) -> str:
+        return equals("model_id", self.predictor.model_id)
 
-    def _check(self, counts: Json, earlier: Ledger) -> None:
-        """Raise before committing if there are no images, or if too many were rejected.
+    @property
+    def _is_current(self) -> str:
+        """The SQL test that a stored row holds under these settings."""
+        is_current = verdict_stands(self.settings.ingest)
+        if self.settings.predict.keep_earlier:
+            return is_current
+        top_k = min(self.settings.predict.top_k, len(self.predictor.classes))
+        has_top_k = f"(NOT {IS_ACCEPTED} OR array_size(top_labels) = {top_k})"
+        return f"{is_current} AND {self._is_by_this_model} AND {has_top_k}"
+
+    def _backlog(self, engine: Engine, changes: Changes, journal: Location) -> Backlog:
+        tables = [] if changes.stale is None else [changes.stale]
+        tables += journal_rows(engine, journal, SCORED)
+        results = [*RANKING.names, "model_id"]
+        known = Known(tables, results, self._is_current, changes.hasher, self._is_by_this_model)
+        wanted = within_limit(changes.entries, self.settings.ingest.limit, self.settings.seed)
+        return backlog(changes.entries, known, wanted)
+
+    def _with_unread_kept(self, rows: Table, changes: Changes, ledger: Ledger) -> tuple[Table, int]:
+        """Put back the earlier rows of files that cannot be read now, and count those files."""
+        # An index has kept its own good rows, and the predictions follow it.
+        earlier = changes.stale if changes.listing else None
+        limit = self.settings.ingest.max_rejected_fraction
+        unread = unread_among(rows, earlier, limit, ledger.accepted)
+        if unread is None:
+            return rows, 0
+        return unread.restored(rows, is_new="false"), unread.files
+
+    def _require_usable(self, draft: Ledger, earlier: Ledger) -> None:
+        """Discard the draft and raise if it has no images, or if too many were rejected.
 
         A first job passes the second test here, so that its table can list the rejected images.
         """
-        if counts["images"]["listed"] == counts["images"]["ignored"]:
-            raise InputError(f"{self.source.images} holds no images")
-        if earlier.segments:
-            from_json(Census, counts).require_few_rejections(
-                self.settings.ingest.max_rejected_fraction
-            )
+        census = census_of(draft)
+        try:
+            if census.images.listed == census.images.ignored:
+                raise InputError(f"{self.source.images} holds no images")
+            if earlier.segments:
+                census.require_few_rejections(self.settings.ingest.max_rejected_fraction)
+        except InputError:
+            earlier.discard(draft)
+            raise
+
+    def _count_dropped(self, rows: Table, changes: Changes, ledger: Ledger) -> int:
+        if changes.stale is None:
+            return 0
+        lost = changes.stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
+        dropped = lost.count()
+        if dropped:
+            warn_of_losses(lost, changes.listing, ledger, self.source.images)
+        return dropped
 
 
-def upgraded(engine: Engine, ledger: Ledger, images: str, settings: Settings) -> Ledger:
-    """A ledger of format 1 is rewritten once. No image is read for that."""
-    if (files := old_tables(ledger)) and not ledger.segments:
-        engine.expect(sum(stat.size for file in files if (stat := file.stat())) // _OLD_ROW_BYTES)
-        found = engine.produce(partial(upgraded_rows, settings.ingest), files, SCORED)
-        rows = found.first_of_each(["image_id"], "version DESC", "model_id DESC")
-        base = base_of(files[0])  # For a manifest or a container, this is its folder.
-        is_same = base in (None, images) or (base == dirname(images) and "." in basename(images))
-        draft = rewritten(ledger, None, rows.cache(may_be_long=True), SCORED)
-        ledger = ledger.commit(replace(draft, images=images if is_same else base))
-    for file in files:
-        file.delete()
-    return ledger
+def _with_rows(ledger: Ledger, changes: Changes, rows: Table) -> Ledger:
+    """Make a draft in which these rows replace the stale ones."""
+    if changes.origins is None:
+        return rewritten(ledger, changes.stale, rows, SCORED)
+    placed = rows.join(changes.entries.select("image_id", "segment"), "image_id")
+    return mirrored(ledger, placed, changes.origins, SCORED)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.parts import places_of
@@ -23,7 +22,8 @@ from spark_bovw.predict.table import SCORED
 from spark_bovw.train.scoring import from_encodings, from_images
 
 
-class Due(NamedTuple):
+@dataclass(frozen=True)
+class Changes:
     entries: Table
     stale: Table | None
     """This and `entries` mean the same as in a `Difference`."""
@@ -51,24 +51,28 @@ class ArchiveSource:
     def is_folder(self) -> bool:
         return self.archive.walk is not None
 
-    def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
+    def changes(
+        self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str
+    ) -> Changes:
         options = settings.ingest.without_labels
         refuse_secrets_early(self.archive, ledger, options)
         listing = Listing(engine, self.archive, options)
         entries, stale = difference(listing, ledger, SCORED, is_current)
-        return Due(entries, stale, listing, hashing(self.archive.base, options))
+        return Changes(entries, stale, listing, hashing(self.archive.base, options))
 
     def scorer(self, predictor: Predictor, settings: Settings) -> OnBatches:
-        top_k, options = settings.predict.top_k, settings.ingest.without_labels
-        return partial(from_images, predictor, top_k, self.archive.base, options)
+        options = settings.ingest.without_labels
+        return partial(from_images, predictor, settings.predict.top_k, self.archive.base, options)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class IndexSource:
     """The predictions have a segment for each of the index's, so only its new ones are read."""
 
     indexed: Ledger
     store: EncodingStore
+    is_latest_version: bool
+    """If not, the encodings are from the index's earlier settings, and may lack some images."""
     images: str
     places: tuple[str, ...]
     is_folder: bool
@@ -76,30 +80,42 @@ class IndexSource:
     share_out = staticmethod(by_chunk)
 
     @classmethod
-    def of(cls, index: Snapshot, store: EncodingStore, only: Sequence[str]) -> "IndexSource":
-        places = places_of(index.base, only) if only else ()
+    def of(cls, index: Snapshot, predictor: Predictor, only: Sequence[str]) -> "IndexSource | None":
+        """Return None if the index has no encodings by the model's dictionaries."""
         images = str(index.ledger.images)
-        return cls(index.ledger, store, images, places, is_folder=images == str(index.base))
+        for age, version in enumerate(index.versions()):
+            if store := version.store_for(predictor.codebooks, predictor.channels):
+                return cls(
+                    indexed=index.ledger,
+                    store=store,
+                    is_latest_version=age == 0,
+                    images=images,
+                    places=places_of(index.base, only) if only else (),
+                    is_folder=images == str(index.base),
+                )
+        return None
 
-    def due(self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str) -> Due:
-        new, old, origins = self.indexed.segments, ledger.segments, None
+    def changes(
+        self, engine: Engine, ledger: Ledger, settings: Settings, is_current: str
+    ) -> Changes:
+        new = self.indexed.segments
+        old = ledger.segments
+        origins = None
         if not (self.places or settings.ingest.limit):
             origins = {each.name: digest(each.digest, is_current) for each in new}
-            reached = {each.origin for each in old}.intersection(origins.values())
-            new = tuple(each for each in new if origins[each.name] not in reached)
-            old = tuple(each for each in old if each.origin not in reached)
+            scored = {each.origin for each in old}.intersection(origins.values())
+            new = tuple(each for each in new if origins[each.name] not in scored)
+            old = tuple(each for each in old if each.origin not in scored)
         rows = rows_of(engine, replace(self.indexed, segments=new), INDEXED, self.places).cache()
         earlier = replace(ledger, segments=old)
         stale = rows_of(engine, earlier, SCORED, self.places).cache() if old else None
         absent = [p for p in self.places if not (has_rows_in(rows, p) or has_rows_in(stale, p))]
         review_absent(absent, self.places)
         # Files that are not images have no chunk, so they get one from a hash of their id.
-        chunk = f"coalesce(chunk, substr(md5(image_id), 1, {len(f'{len(new):x}')}))"
+        digits = len(f"{len(new):x}")
+        chunk = f"coalesce(chunk, substr(md5(image_id), 1, {digits}))"
         entries = rows.with_columns(chunk=chunk, should_be_image=IS_NOT_IGNORED)
-        return Due(entries, stale, origins=origins)
+        return Changes(entries, stale, origins=origins)
 
     def scorer(self, predictor: Predictor, settings: Settings) -> OnBatches:
         return partial(from_encodings, predictor, settings.predict.top_k, self.store)
-
-
-Source = ArchiveSource | IndexSource

@@ -10,16 +10,12 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import Phrase
 from spark_bovw.learning.words import LEAST_MATCH
-from spark_bovw.report import percent, render
+from spark_bovw.report import render
 from spark_bovw.report.figures import thumbnailer, thumbnails
-from spark_bovw.report.steps import Step, command, selecting
-from spark_bovw.storage.location import Location
+from spark_bovw.report.steps import Step
 
 SOURCES = {True: "seen", False: "guess", None: ""}
 """The caption of a text search's result, by whether the teacher network saw the image."""
-
-_METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}
-_AT_FIRST = 6  # images of a topic that are shown before it is expanded
 
 
 class Figure(NamedTuple):
@@ -45,10 +41,6 @@ class Group(NamedTuple):
     share: float | None = None
     note: str = ""
     steps: Sequence[Step] = ()
-
-
-def per_topic(topics: int) -> int:
-    return max(2 * _AT_FIRST, min(60, 1500 // topics)) if topics <= 125 else _AT_FIRST
 
 
 def similar_page(
@@ -86,52 +78,6 @@ def _heading(text: str) -> str:
     """Show how a negation was understood."""
     wanted, unwanted = Phrase.parse(text)
     return f"{text} · like {wanted}, and unlike {' or '.join(unwanted)}" if unwanted else text
-
-
-def topics_page(
-    index: Snapshot, location: Location, out: Location, rows: pa.Table, found: Json
-) -> bytes:
-    """Render the page of `topics`, for the `index` that was opened from `location`.
-
-    `found` has the `method`, the `sizes`, and perhaps `names`.
-    """
-    method, sizes = found["method"], found["sizes"]
-    names = [f" · {name}" * bool(name) for name in found.get("names", [None] * len(sizes))]
-
-    def steps(topic: int) -> list[Step]:
-        table, where = out / "topics", f"topic = {topic}"
-        review = command(
-            "review", index=location, with_=table, where=where, out=f"topic-{topic}.html"
-        )
-        return [
-            Step("See more of this topic, and label it.", review),
-            *selecting("all of its images", f"topic-{topic}", location, table, where),
-        ]
-
-    shown: list[list[Figure]] = [[] for _ in sizes]
-    figures = _figures(rows, index.settings, lambda _: "")
-    for topic, figure in zip(rows["topic"].to_pylist(), figures, strict=True):
-        shown[topic].append(figure)
-    groups = [
-        Group(
-            f"Topic {n}{names[n]} · {sizes[n]:,} images · {percent(sizes[n] / sum(sizes))}",
-            [
-                Part(shown[n][:_AT_FIRST]),
-                Part(shown[n][_AT_FIRST:], "See more, label or select", True, steps(n)),
-            ],
-            sizes[n] / max(sizes),
-        )
-        for n in sorted(range(len(sizes)), key=lambda n: -sizes[n])
-    ]
-    lead = f"By {_METHODS[method]}, the largest first, each with its most typical images."
-    first = command("review", index=location, count=45, out="first.html")
-    return gallery_page(
-        "Topics",
-        index,
-        lead,
-        groups,
-        [Step("Choose your classes, and label a few images from all over the archive.", first)],
-    )
 
 
 def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str]) -> list[Figure]:

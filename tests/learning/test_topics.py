@@ -7,7 +7,7 @@ from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.topics.lda import Mixtures
 from spark_bovw.learning.topics.models import LENGTH, Parts, refined, word_counts
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
-from spark_bovw.queries.topics import STARTS
+from spark_bovw.queries.topics.shares import STARTS
 from spark_bovw.vision.features import Features
 from tests.support.partitions import LocalPartitions
 

@@ -196,7 +196,7 @@ def test_an_index_of_one_image_has_an_empty_table(scenes, tmp_path):
 
 @pytest.mark.parametrize("method", ["kmeans", "nmf", "lda"])
 def test_topics_follow_the_classes(place, scenes, method, tmp_path, monkeypatch):
-    monkeypatch.setattr("spark_bovw.queries.topics.SAMPLE_IMAGES", 150)
+    monkeypatch.setattr("spark_bovw.queries.topics.shares.SAMPLE_IMAGES", 150)
     cli("topics", index=place / "index", count=6, method=method, out=tmp_path)
     found = rows(tmp_path / "topics")
     assert found.keys() == rows(place / "index/vectors").keys()

@@ -143,7 +143,7 @@ def test_the_page_shows_whole_groups_and_what_deleting_would_free(place):
 
 def test_a_page_takes_the_groups_that_fit_whole():
     sizes = {"a": 2000, "b": 1500, "huge": 50_000, "c": 900, "d": 100}
-    found = report.groups_that_fit({"group": name, "members": n} for name, n in sizes.items())
+    found = report.groups_that_fit(sizes)
     assert found == ["a", "huge", "c"]
 
 

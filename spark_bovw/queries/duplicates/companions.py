@@ -5,10 +5,12 @@ to the images of that name in its own folder. If there are none, as with `labels
 to all images of that name.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from posixpath import split
+from posixpath import basename
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -28,6 +30,17 @@ _RAW = re.compile(
 _APPLE_EDIT = re.compile(r"^img_[eo](?=\d)")  # IMG_O0001.AAE belongs to IMG_0001.JPG.
 _NUMBER_LAST = re.compile(r"(\.[^()]+)(\(\d+\))(?=\.json$)")  # a.jpg(1).json belongs to a(1).jpg.
 _TASK_ROWS = 50_000
+
+
+class _Naming(NamedTuple):
+    """A row of `_NAMED`: a name that a picture has, or that a companion is named after."""
+
+    location: str
+    folder: str
+    stem: str
+    is_picture: bool
+    may_be_apart: bool = False
+    """Whether a companion may belong to images in other folders."""
 
 
 def with_companions(listed: Table, images: Table) -> Table:
@@ -52,7 +65,7 @@ def listed_beside(images: Table, count: int) -> Table:
     """Rows of `LISTED` for all files in the folders of about `count` images."""
     loose = images.where("member IS NULL")
     folders = loose.select(folder="regexp_extract(location, '(?s)^(.*/)', 1)").distinct()
-    tasks = images.engine.task_count(-(-count // _TASK_ROWS))
+    tasks = images.engine.task_count(math.ceil(count / _TASK_ROWS))
     return folders.in_groups(tasks, "folder").apply(_children, LISTED)
 
 
@@ -72,29 +85,30 @@ def _children(folders: Batches) -> Batches:
 
 def _named(batches: Batches) -> Batches:
     for table in batches:
-        columns = table.select([*LISTED.names, "is_image"]).to_pydict()
-        found = [row for file in zip(*columns.values(), strict=True) for row in _names(*file)]
-        yield pa.Table.from_pylist(
-            [dict(zip(_NAMED.names, row, strict=True)) for row in found], _NAMED
-        )
+        files = table.select([*LISTED.names, "is_image"]).to_pylist()
+        found = [naming._asdict() for file in files for naming in _namings(**file)]
+        yield pa.Table.from_pylist(found, _NAMED)
 
 
-def _names(
-    location: str, member: str | None, reason: str | None, is_image: bool
-) -> Iterator[tuple[str, str, str, bool, bool]]:
-    """Yield a file's rows of `_NAMED`. A raw file may be both a picture and a companion."""
-    name = split(member or location)[1]
+def _namings(
+    *, location: str, member: str | None, reason: str | None, is_image: bool
+) -> Iterator[_Naming]:
+    """A raw file may be both a picture and a companion."""
+    name = basename(member or location)
     folder = location.removesuffix(name)
     name = _APPLE_EDIT.sub("img_", composed(name).casefold())
     if is_image:
-        stems = {name.rpartition(".")[0] or name}
+        stem, _, _ = name.rpartition(".")
+        stems = {stem or name}
         if member:  # WebDataset's key ends at the first dot.
-            stems.add(name.partition(".")[0])
-        yield from ((location, folder, stem, True, False) for stem in stems)
+            key, _, _ = name.partition(".")
+            stems.add(key)
+        yield from (_Naming(location, folder, stem, is_picture=True) for stem in stems)
     is_raw = _RAW.search(name) is not None
     if (is_image and not is_raw) or name.endswith(".cls"):  # That holds only a label.
         return
     may_be_apart = not is_image and (is_raw or reason == MASK or not is_named_like_image(name))
     words = _NUMBER_LAST.sub(r"\2\1", name).split(".")
     for count in range(1, len(words)):
-        yield location, folder, ".".join(words[:count]), False, may_be_apart
+        stem = ".".join(words[:count])
+        yield _Naming(location, folder, stem, is_picture=False, may_be_apart=may_be_apart)

@@ -8,6 +8,7 @@ and also tilted or cropped. A *seeker* is a picture whose neighbours are wanted.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import pyarrow as pa
 
@@ -28,13 +29,15 @@ from spark_bovw.storage.location import Location
 from spark_bovw.vision.palette import palette, palette_rows
 from spark_bovw.vision.signature import as_rows, glance, signature
 
-_BY_SIGNATURE, _ALIKE = 4, 0.8  # neighbours at most, and the least similarity of their signatures
-_BY_PALETTE, _ALIKE_PALETTES = 2, 0.96
+_BY_SIGNATURE = 4  # neighbours at most
+_ALIKE_SIGNATURES = 0.8  # their least similarity
+_BY_PALETTE = 2
+_ALIKE_PALETTES = 0.96
 _SIGNATURES = schema_of("hash", signature=bytes, palette=bytes)
 
 
-@dataclass(frozen=True)
-class Search:
+@dataclass(frozen=True, kw_only=True)
+class NeighbourSearch:
     by_vector: Space | None
     by_signature: Space | None
     by_palette: Space | None
@@ -43,33 +46,44 @@ class Search:
     vectors: str | None
 
     @classmethod
-    def of(cls, indexes: Sequence[Snapshot], pictures: Sequence[Table], seed: int) -> "Search":
-        """`pictures` has a cached table of pictures for each index."""
-        index, last, members = indexes[0], indexes[-1], pictures[-1]
-        stored, own = (Source((), partial(vectors_at, each.vector_store)) for each in (last, index))
-        if index.vectors != last.vectors:  # Vectors from other dictionaries cannot be compared.
-            options = index.settings.ingest
+    def of(cls, indexes: Sequence[Snapshot], pictures: Sequence[Table], seed: int) -> Self:
+        """`pictures` has a cached table of pictures for each index. The last one's are sought."""
+        index = indexes[0]
+        sought = indexes[-1]
+        stored = Source((), partial(vectors_at, sought.vector_store))
+        if index.vectors == sought.vectors:
+            own = Source((), partial(vectors_at, index.vector_store))
+        else:  # Vectors from other dictionaries cannot be compared.
+            pca = require_pca(sought)
             own = Source(
-                ITEM.names, partial(_described, last.codebooks, require_pca(last), options)
+                ITEM.names, partial(_described, sought.codebooks, pca, index.settings.ingest)
             )
-        if other := last if last is not index else None:
+        is_across = len(indexes) > 1
+        members = pictures[-1]
+        if is_across:
             members = members.with_columns(added="CAST(-1 AS bigint)")
         signatures = Source(["signature"], _signatures)
         palettes = Source(["palette"], _palettes)
+        with_signatures = members.where("signature IS NOT NULL")
+        with_palettes = members.where("palette IS NOT NULL")
         return cls(
-            Space.of(members, stored, own, seed),
-            Space.of(members.where("signature IS NOT NULL"), signatures, signatures, seed),
-            Space.of(members.where("palette IS NOT NULL"), palettes, palettes, seed),
-            other,
-            last.vectors,
+            by_vector=Space.of(members, stored, own, seed),
+            by_signature=Space.of(with_signatures, signatures, signatures, seed),
+            by_palette=Space.of(with_palettes, palettes, palettes, seed),
+            other=sought if is_across else None,
+            vectors=sought.vectors,
         )
 
     @property
     def id(self) -> str:
         """A digest of the search. While it is equal, neighbours change only if one is removed."""
-        spaces = enumerate(filter(None, (self.by_vector, self.by_signature, self.by_palette)))
-        arrays = {f"{n}.{k}": array for n, each in spaces for k, array in vars(each.cells).items()}
-        return content_id([self.vectors, self.other and self.other.ledger.id], arrays)
+        spaces = filter(None, (self.by_vector, self.by_signature, self.by_palette))
+        arrays = {
+            f"{number}.{name}": array
+            for number, space in enumerate(spaces)
+            for name, array in vars(space.cells).items()
+        }
+        return content_id([self.vectors, self.other.ledger.id if self.other else None], arrays)
 
     def near(self, seekers: Table) -> Table:
         """Pairs of hashes: a `left` among the cached seekers, and a `right` that it is near."""
@@ -78,18 +92,23 @@ class Search:
             found.append(self.by_vector.near(seekers))
         if self.by_signature:
             near = self.by_signature.near(seekers.where("signature IS NOT NULL"))
-            found.append(near.where(f"similarity >= {_ALIKE}e0 AND rank <= {_BY_SIGNATURE}"))
+            found.append(_closest(near, _BY_SIGNATURE, _ALIKE_SIGNATURES))
         if self.by_palette:
             near = self.by_palette.near(seekers.where("palette IS NOT NULL"))
-            found.append(near.where(f"similarity >= {_ALIKE_PALETTES}e0 AND rank <= {_BY_PALETTE}"))
+            found.append(_closest(near, _BY_PALETTE, _ALIKE_PALETTES))
         return Table.union(*found).distinct()
+
+
+def _closest(near: Table, count: int, least_similarity: float) -> Table:
+    return near.where(f"similarity >= {least_similarity}e0 AND rank <= {count}")
 
 
 def signed(pictures: Table, settings: Settings, *, with_palettes: bool) -> Table:
     """Return the pictures, cached, after reading those that lack a signature or a palette."""
     pictures = pictures.cache()
     lacking = pictures.where(f"signature IS NULL OR (palette IS NULL AND {with_palettes})")
-    if not (chunks := lacking.select("chunk").distinct().count()):
+    chunks = lacking.select("chunk").distinct().count()
+    if not chunks:
         return pictures
     made = by_chunk(partial(_sign, settings, with_palettes), lacking, chunks, _SIGNATURES)
     made = made.select("hash", new_signature="signature", new_palette="palette")
@@ -100,20 +119,22 @@ def signed(pictures: Table, settings: Settings, *, with_palettes: bool) -> Table
 
 
 def _sign(settings: Settings, with_palettes: bool, chunks: Batches) -> Batches:
-    max_pixels, levels = settings.ingest.max_pixels, settings.image.levels
+    max_pixels = settings.ingest.max_pixels
+    levels = settings.image.levels
 
     def signature_of(data: bytes) -> bytes:
         return signature(glance(data, max_pixels, levels).image)
 
+    def palette_of(data: bytes) -> bytes:
+        return palette(data, max_pixels, levels)
+
     with ItemReader(settings.ingest) as reader:
         for chunk in chunks:
+            items = items_of(chunk)
             if chunk["signature"].null_count:
-                chunk = with_columns(chunk, signature=reader.results(items_of(chunk), signature_of))
+                chunk = with_columns(chunk, signature=reader.results(items, signature_of))
             if with_palettes:
-                found = reader.results(
-                    items_of(chunk), lambda data: palette(data, max_pixels, levels)
-                )
-                chunk = with_columns(chunk, palette=found)
+                chunk = with_columns(chunk, palette=reader.results(items, palette_of))
             yield chunk
 
 

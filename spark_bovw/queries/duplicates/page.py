@@ -1,16 +1,19 @@
-"""What people see of `duplicates`: a page of whole groups, and a CSV file of all rows."""
+"""The page of `duplicates`, which shows whole groups: those that free the most space."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.label_tables.spreadsheet import as_csv
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import in_bytes
-from spark_bovw.common.types import Json
+from spark_bovw.engine import Table
 from spark_bovw.learning.search.spares import ORIGINAL
+from spark_bovw.queries.duplicates.groups import JUDGED
 from spark_bovw.queries.duplicates.standing import Side
+from spark_bovw.queries.duplicates.table import SPARE_BYTES, DuplicatesSummary, DuplicatesTable
 from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.report.steps import Step, command, selecting
@@ -20,80 +23,125 @@ PAGE_IMAGES = 3000
 """The most images on the page. Their thumbnails take about 20 MB."""
 OF_A_HUGE_GROUP = 60
 """How many images are shown of a group that has more than `PAGE_IMAGES`."""
-CSV_COLUMNS = (
-    *("image_id", "group", "kind", "keep", "reason", "copy_of"),
-    *("exact", "bytes", "width", "height", "hash"),
-)
+
+_SHOWN = schema_of(JUDGED, members=int, freed=int)
 
 
-def groups_that_fit(originals: Iterable[Json]) -> list[str]:
-    """Name the groups that fit on the page, given their originals' rows, most important first."""
-    chosen, room = [], PAGE_IMAGES
-    for row in originals:
-        if (count := row["members"] if row["members"] <= PAGE_IMAGES else OF_A_HUGE_GROUP) <= room:
-            chosen.append(row["group"])
-            room -= count
+@dataclass(frozen=True, kw_only=True)
+class _ShownFile:
+    image_id: str
+    is_reference: bool
+    group: str
+    kind: str
+    keep: bool
+    reason: str
+    copy_of: str | None
+    bytes: int
+    width: int
+    height: int
+    members: int
+    """The number of files in its group."""
+    freed: int
+    """The size of its group's spare files."""
+
+
+def rows_to_show(rows: Table) -> pa.Table:
+    """Return the rows of the groups that fit on the page, in the page's order."""
+    group = "PARTITION BY `group`"
+    order = ("freed DESC", "`group`")
+    rows = rows.with_columns(
+        members=f"count(*) OVER ({group})",
+        freed=f"{SPARE_BYTES} OVER ({group})",
+        place=f"row_number() OVER ({group} ORDER BY kind != '{ORIGINAL}', keep DESC, image_id)",
+    ).cache()
+    firsts = rows.where("place = 1").select("group", "members", "freed").top(PAGE_IMAGES, *order)
+    names = groups_that_fit({row.group: row.members for row in firsts.rows()})
+    chosen = rows.engine.table(pa.table({"group": pa.array(names, pa.string())}))
+    shown = rows.where(f"members <= {PAGE_IMAGES} OR place <= {OF_A_HUGE_GROUP}")
+    shown = shown.join(chosen, "group", how="semi")
+    return shown.top(2 * PAGE_IMAGES, *order, "place").collect(_SHOWN)
+
+
+def groups_that_fit(sizes: Mapping[str, int]) -> list[str]:
+    """Name the groups that fit on the page, given their sizes, the most important first."""
+    chosen = []
+    room = PAGE_IMAGES
+    for group, size in sizes.items():
+        shown = size if size <= PAGE_IMAGES else OF_A_HUGE_GROUP
+        if shown <= room:
+            chosen.append(group)
+            room -= shown
     return chosen
 
 
-def duplicates_page(sides: Sequence[Side], out: Location, rows: pa.Table, counts: Json) -> bytes:
-    """Render rows that are in the page's order. Reference images come from the second index."""
-    indexes, pictures = [side.index for side in sides], {}
-    for is_reference, index in zip((False, True), indexes, strict=False):
-        own = rows.filter(pc.field("is_reference") == is_reference)
-        pictures[is_reference] = iter(thumbnails(own, index.settings))
-    groups = []
-    for _, members in groupby(rows.to_pylist(), lambda row: row["group"]):
-        listed = list(members)
-        figures = [_figure(row, next(pictures[row["is_reference"]])) for row in listed]
-        groups.append(Group(_heading(listed[0], len(listed)), [Part(figures)]))
+def duplicates_page(
+    sides: Sequence[Side], table: DuplicatesTable, rows: pa.Table, summary: DuplicatesSummary
+) -> bytes:
+    """Render the result of `rows_to_show`."""
+    groups = _groups(sides, rows)
     lead = [
-        f"Groups: {counts['groups']:,}. Spare files: {counts['spare']:,}. Deleting those would "
-        f"free {in_bytes(counts['spare_bytes'])}. Nothing has been deleted.",
+        f"Groups: {summary.groups:,}. Spare files: {summary.spare:,}. Deleting those would "
+        f"free {in_bytes(summary.spare_bytes)}. Nothing has been deleted.",
         "A file is spare only if a kept file has the same picture, perhaps larger, and also its "
         "metadata and its label. A variant is related, and is kept.",
     ]
-    if len(indexes) > 1:
-        lead.append(f"The originals are those of {indexes[1].ledger.images}.")
-    if len(groups) < counts["groups"]:
+    lead += [
+        f"The originals are those of {side.index.ledger.images}."
+        for side in sides
+        if side.is_reference
+    ]
+    if len(groups) < summary.groups:
         lead.append(f"These {len(groups):,} groups free the most space. The table has them all.")
-    given, labels, table = sides[0].given, list(sides[0].label_tables), out / "duplicates"
-    steps = selecting("every image but the spare ones", "kept", given, table, "keep", labels)
-    if counts["spare"]:
-        spare = command(
-            "select", index=given, labels=labels, with_=table, where="NOT keep", out="spare.csv"
+    own = sides[0]
+    steps = _steps(own, table.folder, has_spares=summary.spare > 0)
+    return gallery_page(table.page_title, own.index, " ".join(lead), groups, steps, packed=True)
+
+
+def _groups(sides: Sequence[Side], rows: pa.Table) -> list[Group]:
+    pictures = {}
+    for side in sides:
+        own = rows.filter(pc.field("is_reference") == side.is_reference)
+        pictures[side.is_reference] = iter(thumbnails(own, side.index.settings))
+    columns = [field.name for field in fields(_ShownFile)]
+    files = [_ShownFile(**row) for row in rows.select(columns).to_pylist()]
+    groups = []
+    for _, of_group in groupby(files, lambda file: file.group):
+        members = list(of_group)
+        figures = [_figure(file, next(pictures[file.is_reference])) for file in members]
+        groups.append(Group(_heading(members[0], len(members)), [Part(figures)]))
+    return groups
+
+
+def _steps(side: Side, table: Location, *, has_spares: bool) -> list[Step]:
+    index = side.given
+    labels = list(side.label_tables)
+    steps = selecting("every image but the spare ones", "kept", index, table, "keep", labels)
+    if has_spares:
+        listing = command(
+            "select", index=index, labels=labels, with_=table, where="NOT keep", out="spare.csv"
         )
-        steps.append(Step("Or list the spare files, to delete them yourself.", spare))
-    return gallery_page("Duplicate images", indexes[0], " ".join(lead), groups, steps, packed=True)
+        steps.append(Step("Or list the spare files, to delete them yourself.", listing))
+    return steps
 
 
-def duplicates_csv(batches: Iterable[pa.Table], folder: Location) -> bytes:
-    """Format the rows as CSV, group by group, with the kept files first."""
-    order = [("group", "ascending"), ("keep", "descending"), ("image_id", "ascending")]
-    tables = list(batches)
-    ordered = pa.concat_tables(tables).sort_by(order).to_batches(8192) if tables else []
-    rows = (
-        [_cell(row[name]) for name in ("location", *CSV_COLUMNS)]
-        for batch in ordered
-        for row in batch.to_pylist()
-    )
-    return as_csv(("path", *CSV_COLUMNS), rows, folder)
+def _heading(original: _ShownFile, shown: int) -> str:
+    freed = in_bytes(original.freed) if original.freed else "none"
+    heading = f"{original.members:,} files · {freed} spare"
+    if shown < original.members:
+        heading += f" · the first {shown} are shown"
+    return heading
 
 
-def _cell(value: object) -> str | None:
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def _figure(file: _ShownFile, uri: str | None) -> Figure:
+    size = f"{file.width} \N{MULTIPLICATION SIGN} {file.height} · {in_bytes(file.bytes)}"
+    reason = file.reason
+    if file.copy_of not in (None, file.group):  # It is a copy of a variant.
+        reason += f"; {file.copy_of} is kept"
+    caption = f"{'keep' if file.keep else 'spare'} · {file.kind}"
+    return Figure(uri, file.image_id, caption, _style(file), (size, reason))
 
 
-def _heading(row: Json, shown: int) -> str:
-    freed = f"{in_bytes(row['freed'])} spare" if row["freed"] else "none spare"
-    cut = f" · the first {shown} are shown" * (shown < row["members"])
-    return f"{row['members']:,} files · {freed}{cut}"
-
-
-def _figure(row: Json, uri: str | None) -> Figure:
-    size = f"{row['width']} \N{MULTIPLICATION SIGN} {row['height']} · {in_bytes(row['bytes'])}"
-    is_of_a_variant = row["copy_of"] not in (None, row["group"])
-    reason = row["reason"] + f"; {row['copy_of']} is kept" * is_of_a_variant
-    caption = f"{'keep' if row['keep'] else 'spare'} · {row['kind']}"
-    style = "marked" if row["kind"] == ORIGINAL else "" if row["keep"] else "spare"
-    return Figure(uri, row["image_id"], caption, style, (size, reason))
+def _style(file: _ShownFile) -> str:
+    if file.kind == ORIGINAL:
+        return "marked"
+    return "" if file.keep else "spare"

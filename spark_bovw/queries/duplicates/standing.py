@@ -78,4 +78,5 @@ class Side:
 def digested(batches: Batches) -> Batches:
     """Add `standing`, a digest of `STANDING`, which is stored to show later if that has changed."""
     for rows in batches:
-        yield with_columns(rows, standing=[*map(digest, rows.select(STANDING.names).to_pylist())])
+        standings = rows.select(STANDING.names).to_pylist()
+        yield with_columns(rows, standing=[digest(each) for each in standings])

@@ -46,7 +46,7 @@ def select_images(
     def attempt(index: Snapshot) -> Json:
         known = KnownLabels.of(location, index, selection.labels, settings.ingest)
         out, archive = selection.out, known.archive.location
-        inputs = [*index.folder.places, *selection.question.tables.values(), *selection.labels]
+        inputs = [*index.folder.places, *selection.question.folders, *selection.labels]
         if selection.form is not None:
             claim_data_set(out, archive, *inputs)
         elif archive.resolved() == out.resolved():

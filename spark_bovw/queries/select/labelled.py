@@ -31,7 +31,8 @@ def chosen_rows(engine: Engine, index: Snapshot, question: Question, known: Know
     facts = known.of_images(joined)
     facts = facts.with_columns(given_group="`group`").drop("group")
     rows = _with_guesses(joined, question).join(facts, "location")
-    rows = with_labels_of_copies(rows, question.tables.get("duplicates"))
+    duplicates = question.duplicates
+    rows = with_labels_of_copies(rows, duplicates.folder if duplicates else None)
     # A new prediction also replaces one that an earlier model left in a table.
     is_guess = f"guess IS NOT NULL AND coalesce(label_source, '{PREDICTED}') = '{PREDICTED}'"
     rows = rows.with_columns(

@@ -1,7 +1,7 @@
 """An index's images, with the columns of other commands' answers, that meet a condition."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -15,47 +15,23 @@ from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.pictures import FACTS, PUBLIC_FACTS
 from spark_bovw.ledger import rows_of
-from spark_bovw.predict.table import TABLE
-from spark_bovw.queries.answers import AUDITED, DUPLICATES, TOPICS, summary_in
+from spark_bovw.predict.table import PredictionTable
+from spark_bovw.queries.duplicates.table import DuplicatesTable
 from spark_bovw.queries.select.spares import check_rules, with_spares_checked
-from spark_bovw.storage.location import SUCCESS, Location
-from spark_bovw.train.scoring import RANKING
+from spark_bovw.storage.location import Location
+from spark_bovw.tables.table import AnyTable, declared_tables
 
 ROWS = schema_of(ITEM, "chunk", FACTS)
 
 _OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS)
-_SPARENESS = {"keep", "kind", "copy_of", "group", "exact"}
-
-
-@dataclass(frozen=True)
-class _Kind:
-    command: str
-    columns: pa.Schema
-    otherwise: Mapping[str, str] = field(default_factory=dict)
-    """SQL defaults for an image that has no row, in a table that does not list every image."""
-
-
-def _some(schema: pa.Schema, *names: str) -> pa.Schema:
-    return pa.schema(map(schema.field, names))
-
-
-_KINDS = {
-    TABLE: _Kind("predict", RANKING),
-    "duplicates": _Kind(
-        "duplicates",
-        _some(DUPLICATES, "group", "kind", "keep", "exact", "copy_of"),
-        {"group": "image_id", "kind": "'original'", "keep": "true", "exact": "false"},
-    ),
-    "topics": _Kind("topics", _some(TOPICS, "topic", "shares", "name")),
-    "audit": _Kind("audit", AUDITED),
-}
+_SPARENESS = DuplicatesTable.joined
 
 
 @dataclass(frozen=True)
 class Question:
     """What `--with` and `--where` say. It is checked before any work."""
 
-    tables: Mapping[str, Location]
+    tables: Mapping[str, AnyTable]
     condition: Condition | None
 
     @classmethod
@@ -63,20 +39,30 @@ class Question:
         cls, folders: Sequence[Location], where: str | None, more: pa.Schema | None = None
     ) -> "Question":
         """`more` has the columns that the caller adds between `joined` and `matching`."""
-        tables: dict[str, Location] = {}
-        for name, table in (each for folder in folders for each in _tables_in(folder).items()):
-            if tables.setdefault(name, table) != table:
-                raise InputError(f"--with names two tables of {name}; give only one")
-        others = " or ".join(kind.command for name, kind in _KINDS.items() if name not in tables)
-        hint = f". For more, give the output of {others} as --with" * bool(others)
-        columns = schema_of(_OWN, *(_KINDS[name].columns for name in tables))
+        tables: dict[str, AnyTable] = {}
+        for folder in folders:
+            for table in _tables_in(folder):
+                if tables.setdefault(table.name, table) != table:
+                    raise InputError(f"--with names two tables of {table.name}; give only one")
+        others = [kind.command for kind in declared_tables() if kind.name not in tables]
+        hint = f". For more, give the output of {' or '.join(others)} as --with" if others else ""
+        columns = schema_of(_OWN, *(table.joined_schema() for table in tables.values()))
         if more is not None:
             columns = schema_of(columns, more)
         return cls(tables, None if where is None else Condition.of(where, columns, hint))
 
     @property
     def has_predictions(self) -> bool:
-        return TABLE in self.tables
+        return PredictionTable.name in self.tables
+
+    @property
+    def folders(self) -> list[Location]:
+        return [table.folder for table in self.tables.values()]
+
+    @property
+    def duplicates(self) -> DuplicatesTable | None:
+        table = self.tables.get(DuplicatesTable.name)
+        return table if isinstance(table, DuplicatesTable) else None
 
     def rows(self, engine: Engine, index: Snapshot) -> Table:
         """The rows of `joined` that meet the condition, cached."""
@@ -86,10 +72,10 @@ class Question:
         """A row of `ROWS` for each of the index's images, with the joined columns."""
         rows = rows_of(engine, index.ledger, schema_of(ROWS, "status")).where(IS_ACCEPTED)
         rows = rows.select(*ROWS.names).cache()
-        for name, table in self.tables.items():
-            rows = _joined(rows, _KINDS[name], table, index)
-        if self.uses(_SPARENESS):
-            rows = with_spares_checked(rows, self.tables["duplicates"])
+        for table in self.tables.values():
+            rows = _joined(rows, table, index)
+        if self.duplicates and self.uses(_SPARENESS):
+            rows = with_spares_checked(rows, self.duplicates.folder)
         return rows
 
     def uses(self, columns: Collection[str]) -> bool:
@@ -107,8 +93,8 @@ class Question:
         found = judged.apply(self.condition, schema_of("image_id")).cache()
         _warn_of_nulls(rows.join(found, "image_id", how="anti"), self.condition)
         chosen = rows.join(found, "image_id", how="semi").cache()
-        if self.uses(_SPARENESS):
-            check_rules(chosen, self.tables["duplicates"])
+        if self.duplicates and self.uses(_SPARENESS):
+            check_rules(chosen, self.duplicates)
         return chosen
 
 
@@ -130,42 +116,47 @@ def _warn_of_nulls(left_out: Table, condition: Condition) -> None:
             )
 
 
-def _tables_in(folder: Location) -> dict[str, Location]:
+def _tables_in(folder: Location) -> list[AnyTable]:
     """Find the tables in a command's `--out` folder, or the one table that `folder` itself is."""
-    tables = {name: folder / name for name in _KINDS if (folder / name).stat()}
-    if not tables and folder.name in _KINDS and folder.stat():
-        tables = {folder.name: folder}
+    kinds = declared_tables()
+    tables = [kind(folder) for kind in kinds if kind(folder).folder.stat()]
     if not tables:
+        tables = [
+            kind(folder.parent) for kind in kinds if kind.name == folder.name and folder.stat()
+        ]
+    if not tables:
+        commands = [kind.command for kind in kinds]
         raise InputError(
-            f"--with {folder} is not an output of predict, duplicates, topics or audit"
+            f"--with {folder} is not an output of {', '.join(commands[:-1])} or {commands[-1]}"
         )
-    for name, table in tables.items():
-        if not (table / SUCCESS).stat():
-            raise InputError(f"{table} is unfinished; run spark-bovw {_KINDS[name].command} again")
+    for table in tables:
+        if not table.is_finished():
+            raise InputError(f"{table.folder} is unfinished; run spark-bovw {table.command} again")
     return tables
 
 
-def _joined(rows: Table, kind: _Kind, table: Location, index: Snapshot) -> Table:
+def _joined(rows: Table, table: AnyTable, index: Snapshot) -> Table:
     """Join a command's table to the rows, and warn or raise if it is older than the index.
 
     An outdated table would otherwise include or exclude images silently.
     """
-    answer = read_table(rows.engine, table, schema_of("location", "hash", kind.columns))
-    # The tables of release 0.1.0 have no hash, and are taken by their locations.
+    folder = table.folder
+    answer = read_table(rows.engine, folder, schema_of("location", "hash", table.joined_schema()))
+    # A row that has no hash is taken by its location.
     answer = answer.join(rows.select("location", now="hash"), "location")
     answer = answer.where("coalesce(hash, now) = now").drop("hash", "now")
     both = rows.join(answer.with_columns(is_answered="true"), "location", how="left").cache()
-    again = f"run spark-bovw {kind.command} on {index.folder.root} again"
-    if kind.otherwise:
-        if summary_in(table).get("index") != index.ledger.id:
-            raise InputError(f"{table} was not made from this index as it is now; {again}")
+    again = f"run spark-bovw {table.command} on {index.folder.root} again"
+    if table.defaults:
+        if table.provenance().index != index.ledger.id:
+            raise InputError(f"{folder} was not made from this index as it is now; {again}")
     elif lacking := both.totals(n=count_of("is_answered IS NULL")).n:
         if lacking == index.ledger.accepted:
             raise InputError(
-                f"{table} was made from other images, or from an archive in another place; {again}"
+                f"{folder} was made from other images, or from an archive in another place; {again}"
             )
         log.warning(
-            "%s has no row for %s images, whose columns are null; %s", table, f"{lacking:,}", again
+            "%s has no row for %s images, whose columns are null; %s", folder, f"{lacking:,}", again
         )
-    filled = {name: f"coalesce({quoted(name)}, {value})" for name, value in kind.otherwise.items()}
+    filled = {name: f"coalesce({quoted(name)}, {value})" for name, value in table.defaults.items()}
     return both.with_columns(**filled).drop("is_answered")

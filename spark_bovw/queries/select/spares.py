@@ -8,7 +8,7 @@ from spark_bovw.common.console import log
 from spark_bovw.engine import Table, read_table
 from spark_bovw.errors import InputError
 from spark_bovw.learning.search.spares import VARIANT
-from spark_bovw.queries.answers import RULES, summary_in
+from spark_bovw.queries.duplicates.table import RULES, DuplicatesTable
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
 from spark_bovw.train.labels import ARCHIVE, PREDICTED, TABLE
@@ -47,13 +47,13 @@ def with_spares_checked(rows: Table, duplicates: Location) -> Table:
     return revised.drop("is_needed").checkpoint()
 
 
-def check_rules(chosen: Table, duplicates: Location) -> None:
+def check_rules(chosen: Table, duplicates: DuplicatesTable) -> None:
     """An earlier release judged by pixels alone, so what it called spare may not be."""
-    if summary_in(duplicates).get("rules") == RULES:
+    if duplicates.summary().rules == RULES:
         return
     cause = (
-        f"{duplicates} is from an earlier release, which may have called a file spare that holds "
-        "more than its kept file; run spark-bovw duplicates again"
+        f"{duplicates.folder} is from an earlier release, which may have called a file spare that "
+        "holds more than its kept file; run spark-bovw duplicates again"
     )
     if chosen.where("NOT keep").count():
         raise InputError(cause)

@@ -19,15 +19,16 @@ from spark_bovw.learning.words import as_phrase, as_words
 from spark_bovw.storage.location import Location
 
 MOST_WORDS = 5000
-# A name has at most this many words, whose cosines are at most this far below the best.
-_IN_A_NAME, _CLOSE = 3, 0.015
+_IN_A_NAME = 3  # words at most
+_CLOSE = 0.015  # how far their cosines may be below the best
 
 
 def vocabulary(file: Location | None) -> list[str]:
     """Read the user's file, which has a word or phrase on each line, or else the built-in list."""
     if file is None:
-        return (files("spark_bovw.queries") / "words.txt").read_text("utf-8").splitlines()
-    if not (found := file.stat()) or found.is_folder:
+        return (files("spark_bovw.queries.topics") / "words.txt").read_text("utf-8").splitlines()
+    found = file.stat()
+    if found is None or found.is_folder:
         raise InputError(f"--words {file} is not a file")
     try:
         lines = (line.strip() for line in text_lines(file.open()))
@@ -57,23 +58,21 @@ def topic_names(
     words: Words, vocabulary: Sequence[str], typical: pa.Table, count: int, memory: Location
 ) -> list[str | None]:
     """Name each `topic` with the words that best match its most typical images."""
-    phrases = _read_once(words, vocabulary, memory / "words.npz")
-    vectors, _ = words.fitted().vectors(
-        Sample(typical, vectors_at(words.index.vector_store, typical))
-    )
+    phrases = _phrase_vectors(words, vocabulary, memory / "words.npz")
+    sample = Sample(typical, vectors_at(words.index.vector_store, typical))
+    vectors, _ = words.fitted().vectors(sample)
     topics = typical["topic"].to_numpy()
 
     def name(cosines: Floats) -> str:
         best = np.argsort(-cosines, kind="stable")[:_IN_A_NAME]
-        return ", ".join(
-            unquoted(vocabulary[n]) for n in best if cosines[n] >= cosines.max() - _CLOSE
-        )
+        close = [n for n in best if cosines[n] >= cosines.max() - _CLOSE]
+        return ", ".join(unquoted(vocabulary[n]) for n in close)
 
     members = (vectors[topics == topic] for topic in range(count))
     return [name(phrases @ own.mean(axis=0)) if len(own) else None for own in members]
 
 
-def _read_once(words: Words, vocabulary: Sequence[str], file: Location) -> Floats:
+def _phrase_vectors(words: Words, vocabulary: Sequence[str], file: Location) -> Floats:
     key = digest(words.state.teacher, vocabulary)
     with suppress(FileNotFoundError, KeyError):
         return file.read_arrays()[key]
