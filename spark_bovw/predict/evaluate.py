@@ -18,12 +18,12 @@ from spark_bovw.index.incremental import backlog, in_chunks
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import VERDICT
+from spark_bovw.labels.known import Labels
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.figures import Figures
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train import labels
 from spark_bovw.train.kinds import assessment_of
 from spark_bovw.train.metrics import EvaluationMetrics
 from spark_bovw.train.report.page import write_page
@@ -101,7 +101,8 @@ def score(
     predictor: Predictor, archive: Archive, settings: Settings, engine: Engine
 ) -> ScoredArchive:
     options = settings.ingest
-    entries, _ = labels.of_archive(Listing(engine, archive, options))
+    labels = Labels(engine=engine, archive=archive, options=options)
+    entries = labels.of_archive(Listing(engine, archive, options)).entries
     entries = with_tags(entries.cache()).cache()
     entries = _held_out(entries, archive.location, predictor)
     entries = within_limit(entries, options.limit, settings.seed)

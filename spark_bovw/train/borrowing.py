@@ -14,21 +14,18 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.addresses import FOUND
 from spark_bovw.archive.entries import IGNORED, OK, from_table
-from spark_bovw.archive.inspection import layout_of
 from spark_bovw.archive.layouts import sidecars
 from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
 from spark_bovw.archive.listing import PORTION, Archive
-from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import Batches, padded, schema_of, with_columns
 from spark_bovw.engine import Table
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import INDEXED, IndexFolder, Snapshot
-from spark_bovw.index.listing import Listing
 from spark_bovw.index.state import IndexState
+from spark_bovw.labels.known import Labels
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
-from spark_bovw.train import labels
 
 _REACHED = schema_of("location", "version", "tag", "status", size=int, offset=int)
 # An index reads neither label files nor the other columns of Parquet shards.
@@ -85,28 +82,24 @@ class LenderRows:
         )
         return rows.where("is_whole").select(*FOUND.names).cache()
 
-    def unlabelled_layout(
-        self, archive: Archive, label_tables: Sequence[Listing], options: IngestOptions
-    ) -> Layout | None:
+    def unlabelled_layout(self, labels: Labels) -> Layout | None:
         """Return the archive's layout, if the index shows that the archive gives no labels.
 
         Only then can the index replace a listing. Otherwise return None.
         """
         ledger = self._ledger_of_all()
-        if not (label_tables and ledger and ledger.images == str(archive.location)):
+        archive = labels.archive
+        options = labels.options
+        if not (ledger and ledger.images == str(archive.location)):
             return None
         if archive.is_manifest or options.layout or options.label_pattern:
             return None
-        engine = label_tables[0].engine
-        kinds = engine.produce(_one_of_each_kind, ledger.files(), FOUND).cache()
+        kinds = labels.engine.produce(_one_of_each_kind, ledger.files(), FOUND).cache()
         if kinds.where(f"status != '{IGNORED}' AND ({_MAY_HOLD_LABELS})").count():
             return None
         if ledger.state.lists != ledger.images and not _has_each_folder(kinds, archive):
             return None
-        layout = layout_of(archive, labels.shown_by(kinds), options, is_overlaid=True)
-        if layout.may_be_overruled(options):
-            named = labels.named_in_archive(label_tables, Layout(), options)
-            layout = labels.under_tables(layout, options, kinds, named, label_tables)
+        layout = labels.layout_shown_by(kinds)
         return None if layout.labels else layout
 
     def _ledger_of_all(self) -> Ledger[IndexState] | None:

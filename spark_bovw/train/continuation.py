@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from spark_bovw.archive.layouts.layout import Layout
-from spark_bovw.archive.options import IngestOptions
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot
@@ -44,17 +42,3 @@ def _inherited(previous: Run | None, lender: Snapshot | None) -> Settings | None
         return settings
     has_every_channel = all(lender.encodes(settings, name) for name in settings.channels)
     return settings if has_every_channel else lender.settings
-
-
-def folders_are_classes(layout: Layout, options: IngestOptions) -> bool | None:
-    """What was guessed about the archive's folders; None if there was nothing to guess."""
-    if layout.is_overruled:
-        return False
-    return True if layout.may_be_overruled(options) else None
-
-
-def contradicts(layout: Layout, options: IngestOptions, previous: Run | None) -> bool:
-    """Whether new label tables have turned the previous run's guess about the folders around."""
-    before = previous.folders_are_classes if previous else None
-    now = folders_are_classes(layout, options)
-    return before is not None and now is not None and before != now

@@ -5,42 +5,32 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
-from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import counted, log
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, Table, count_of, equals, read_table, write_table
+from spark_bovw.engine import Engine, Table, count_of, read_table, write_table
 from spark_bovw.errors import InputError
 from spark_bovw.index import inventory
 from spark_bovw.index.census import EXAMPLES, IS_ACCEPTED, Census, census
 from spark_bovw.index.chunks import Placed
 from spark_bovw.index.folder import INDEXED
 from spark_bovw.index.indexer import Indexer
-from spark_bovw.index.listing import Listing
 from spark_bovw.index.sampling import within_limit
+from spark_bovw.labels.filed import IS_IN_ARCHIVE, folders_are_classes, summary_of
+from spark_bovw.labels.overlay import LabelChanges
+from spark_bovw.labels.recorded import for_inventory
 from spark_bovw.ledger import rows_of
 from spark_bovw.storage.location import Location
-from spark_bovw.train import groups, labels, splits
-from spark_bovw.train.continuation import contradicts, folders_are_classes
+from spark_bovw.train import groups, splits
 from spark_bovw.train.inputs import ListedInputs, announce
 from spark_bovw.train.inventory import FOR_THE_INDEX, SCHEMA
 from spark_bovw.train.kinds import trainer_for
-from spark_bovw.train.runs import INVENTORY, Earlier, Run
-from spark_bovw.train.stage_records import CopySets, ExactCopies, Ingested, LabelChanges
+from spark_bovw.train.runs import INVENTORY, Earlier
+from spark_bovw.train.stage_records import CopySets, ExactCopies, Ingested
 
 _SPLITS = schema_of("location", "hash", "split")
 _COPIES = schema_of("hash", "group")
 _COPIES_SHOWN = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Labelled:
-    entries: Table
-    overlaid: Table | None
-    """The entries that only a table or a guess labels, each with `is_guess`."""
-    layout: Layout
-    layout_was_kept: bool
-    changes: LabelChanges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,20 +42,16 @@ class Ingest:
     """For the run's own index."""
     earlier: Earlier | None
     """The run whose splits stay."""
-    previous: Run | None
-    """The run whose layout stays."""
     copies: Location | None
     """The table of `duplicates`, whose groups stay in one split."""
 
     def run(self, folder: Location) -> Ingested:
         """Write the inventory to the stage's folder, and beside it the rows for the index."""
         settings, inputs = self.settings, self.inputs
-        labelled = self._label()
+        labelled = inputs.labelled()
         summary = inputs.summary
         if summary is None:
-            summary = labels.summary_of(
-                inputs.archive, settings.ingest, labelled.layout, labelled.entries
-            )
+            summary = summary_of(inputs.archive, settings.ingest, labelled.layout, labelled.entries)
             announce(summary, settings)
 
         entries = within_limit(labelled.entries, settings.ingest.limit, settings.seed).cache()
@@ -78,7 +64,7 @@ class Ingest:
             write_table(placed.rows.conform(SCHEMA), listed, folder / INVENTORY, SCHEMA)
             raise
 
-        rows = labels.with_sources(split.rows, entries).select(*SCHEMA.names).checkpoint()
+        rows = for_inventory(split.rows, entries).select(*SCHEMA.names).checkpoint()
         digests = [
             write_table(rows, listed, folder / INVENTORY, SCHEMA),
             write_table(placed.rows, listed, folder / FOR_THE_INDEX, INDEXED),
@@ -95,36 +81,6 @@ class Ingest:
             folders_are_classes=folders_are_classes(labelled.layout, settings.ingest),
             layout_was_kept=labelled.layout_was_kept,
             stands_for=inputs.stands_for,
-        )
-
-    def _label(self) -> _Labelled:
-        """Give the entries the archive's own labels, and then those of the tables."""
-        inputs, options = self.inputs, self.settings.ingest
-        was_kept = False
-        if inputs.listing:
-            entries, layout = labels.of_archive(inputs.listing, inputs.layout, inputs.label_tables)
-            was_kept = contradicts(layout, options, self.previous)
-            if was_kept:
-                entries, layout = _with_opposite_guess(inputs.listing, layout)
-        else:
-            assert inputs.layout
-            layout = inputs.layout
-            entries = labels.named_in_archive(inputs.label_tables, layout, options)
-
-        is_guess = equals("label_source", labels.PREDICTED)
-        changes = LabelChanges()
-        overlaid = None
-        if inputs.label_tables:
-            entries, changes = labels.overlaid(entries, inputs.label_tables)
-            overlaid = entries.where(f"is_overlaid OR {is_guess}").with_columns(is_guess=is_guess)
-        elif inputs.archive.is_manifest:
-            overlaid = entries.where(is_guess).with_columns(is_guess="true")
-        return _Labelled(
-            entries=entries,
-            overlaid=overlaid,
-            layout=layout,
-            layout_was_kept=was_kept,
-            changes=changes,
         )
 
     def _check_and_place(self, entries: Table) -> Placed:
@@ -168,7 +124,7 @@ class Ingest:
         lent = self.inputs.lent
         if lent is None or self.inputs.listing:
             return counts.images.accepted - labelled
-        taken = rows.where(f"{IS_ACCEPTED} AND {labels.IS_IN_ARCHIVE}").count()
+        taken = rows.where(f"{IS_ACCEPTED} AND {IS_IN_ARCHIVE}").count()
         return max(0, lent.accepted - taken)
 
 
@@ -206,13 +162,6 @@ def _warn_of_copies(found: CopySets, where: str) -> None:
     if found.examples:
         example = " = ".join(found.examples[0])
         log.warning("duplicates %s: %d, such as %s", where, found.sets, example)
-
-
-def _with_opposite_guess(listing: Listing, layout: Layout) -> tuple[Table, Layout]:
-    """Label the entries with the opposite guess about the folders: the previous run's."""
-    if layout.is_overruled:
-        return labels.of_archive(listing)
-    return labels.of_archive(listing, replace(layout, labels=None, is_overruled=True))
 
 
 def _exact_copies(inventory: Table) -> ExactCopies:

@@ -10,10 +10,10 @@ from spark_bovw.common.console import log
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.index.listing import Listing
+from spark_bovw.labels.filed import marked_predictions
+from spark_bovw.labels.known import LabelledEntries, Labels
 from spark_bovw.storage.location import Location
-from spark_bovw.train import labels
 from spark_bovw.train.borrowing import LenderRows
-from spark_bovw.train.continuation import contradicts
 from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.runs import Run
 
@@ -23,7 +23,7 @@ class ListedInputs:
     archive: Archive
     listing: Listing | None
     """The archive's listing; None if the lender's rows replace it."""
-    label_tables: Sequence[Listing]
+    labels: Labels
     lent: LenderRows | None
     layout: Layout | None = None
     """The archive's layout, if that is known already."""
@@ -37,11 +37,17 @@ class ListedInputs:
 
     def listings(self) -> list[Listing]:
         if self.listing is None:
-            return list(self.label_tables)
-        listings = [self.listing, *self.label_tables]
-        if labels.marks_guesses(self.listing):  # Checking a prediction changes the split.
-            listings.append(labels.with_its_marks(self.listing))
+            return list(self.labels.listings)
+        listings = [self.listing, *self.labels.listings]
+        if marked := marked_predictions(self.listing):  # Checking a prediction changes the split.
+            listings.append(marked)
         return listings
+
+    def labelled(self) -> LabelledEntries:
+        if self.listing:
+            return self.labels.of_archive(self.listing, self.layout)
+        assert self.layout
+        return self.labels.of_tables(self.layout)
 
 
 def list_inputs(
@@ -57,26 +63,32 @@ def list_inputs(
     """With `should_announce`, a local archive is summarised first, to show a mistake at once."""
     options = settings.ingest
     known_members = lent.known_members if lent else None
-    tables = [archive.label_table(file) for file in label_files]
-    label_tables = [Listing(engine, table, options, known_members) for table in tables]
+    labels = Labels(
+        engine=engine,
+        archive=archive,
+        options=options,
+        tables=[archive.label_table(file) for file in label_files],
+        folders_were_classes=previous.folders_are_classes if previous else None,
+        known_members=known_members,
+    )
 
-    layout = lent.unlabelled_layout(archive, label_tables, options) if lent else None
-    if layout and not contradicts(layout, options, previous):
+    layout = None
+    if labels.listings and lent:  # This reads the tables, so that a bad one is refused first.
+        layout = lent.unlabelled_layout(labels)
+    if layout and not labels.contradicts(layout):
         log.info(
             "all labels come from --labels and name images in the index, so the archive is not "
             "listed again"
         )
-        return ListedInputs(
-            archive=archive, listing=None, label_tables=label_tables, lent=lent, layout=layout
-        )
+        return ListedInputs(archive=archive, listing=None, labels=labels, lent=lent, layout=layout)
 
     summary = None
     if should_announce and not archive.base.scheme:  # A store is slow to list.
-        summary = _announce_sample(archive, tables, settings, previous)
+        summary = _announce_sample(labels, settings)
     return ListedInputs(
         archive=archive,
         listing=Listing(engine, archive, options, known_members),
-        label_tables=label_tables,
+        labels=labels,
         lent=lent,
         layout=summary.layout if summary else None,
         summary=summary,
@@ -94,12 +106,10 @@ def say(reading: Sequence[tuple[str, str]]) -> None:
         log.info("%s: %s", name, text)
 
 
-def _announce_sample(
-    archive: Archive, tables: Sequence[Archive], settings: Settings, previous: Run | None
-) -> ArchiveSummary | None:
+def _announce_sample(labels: Labels, settings: Settings) -> ArchiveSummary | None:
     """Announce what `inspect` finds, and return that if it covers the whole archive."""
-    summary = inspect(archive, tables, settings.ingest)
-    if contradicts(summary.layout, settings.ingest, previous):
+    summary = inspect(labels.archive, labels.tables, settings.ingest)
+    if labels.contradicts(summary.layout):
         return None
     announce(summary, settings)
     return summary if summary.is_whole else None

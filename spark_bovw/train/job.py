@@ -186,7 +186,6 @@ class _Attempt:
             inputs=inputs,
             indexer=indexer,
             earlier=request.earlier(),
-            previous=request.previous,
             copies=request.copies[0] if request.copies else None,
         )
 

@@ -10,6 +10,7 @@ from spark_bovw.index.census import Census
 from spark_bovw.index.chunks import Placement
 from spark_bovw.index.dictionaries import Extracted, LearnedDictionaries
 from spark_bovw.index.encode import Encoded
+from spark_bovw.labels.overlay import LabelChanges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +28,6 @@ class SplitCounts:
     """For each repeat, the number of images."""
     is_drawn: bool | None = None
     """Whether we drew the split, as the archive gave none. Earlier releases did not say."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class LabelChanges:
-    """What `--labels` did. Without that option, `label_changes` is None."""
-
-    label_changes: dict[str, int] | None = None
-    """The number of images for each kind of change."""
-    missing_example: str | None = None
-    overruled_predictions: int = 0
 
 
 @dataclass(frozen=True)

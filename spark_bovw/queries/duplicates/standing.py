@@ -15,11 +15,11 @@ from spark_bovw.errors import InputError
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import SEGMENT_ROWS
+from spark_bovw.labels.sources import PREDICTED, TABLE
 from spark_bovw.ledger import rows_of
 from spark_bovw.queries.duplicates.companions import LISTED, listed_beside, with_companions
+from spark_bovw.queries.index_labels import labels_of_index
 from spark_bovw.storage.location import Location
-from spark_bovw.train.known_labels import KnownLabels
-from spark_bovw.train.labels import PREDICTED, TABLE
 
 STANDING = schema_of("label", is_stated=bool, has_companion=bool)
 """See `learning.search.spares.File`."""
@@ -60,8 +60,10 @@ class Side:
     def _labels(self, images: Table) -> Table:
         """The `location`, `label` and `is_stated` of the labelled images."""
         try:
-            sources = KnownLabels.of(self.given, self.index, self.label_tables, self.options)
-            known = sources.of_images(images)
+            labels = labels_of_index(
+                images.engine, self.given, self.index, self.label_tables, self.options
+            )
+            known = labels.of_images(images)
         except InputError as error:
             if self.label_tables:
                 raise
@@ -69,7 +71,7 @@ class Side:
             return images.select("location", label="location", is_stated="true").distinct()
         known = known.where(f"label IS NOT NULL AND NOT {equals('label_source', PREDICTED)}")
         is_stated = f"{equals('label_source', TABLE)} OR NOT {_NAMES_ITS_PLACE}"
-        if sources.archive.is_manifest or sources.options.layout:
+        if labels.archive.is_manifest or labels.options.layout:
             is_stated = "true"
         rows = known.join(images.select("location", "image_id", "member"), "location")
         return rows.group_by("location", "label", is_stated=f"max({is_stated})")

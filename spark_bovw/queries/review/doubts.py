@@ -17,10 +17,10 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import padded, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.errors import InputError
+from spark_bovw.labels.known import Answered
 from spark_bovw.learning.decisions.rule import UNKNOWN
 from spark_bovw.learning.flaws.normality import FLAWED
 from spark_bovw.predict.export import choose_rows
-from spark_bovw.queries.review.answered import Answered
 from spark_bovw.queries.review.picks import ALL_LABELLED, ONE_LABEL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches

@@ -6,14 +6,19 @@ from functools import partial
 
 import pyarrow as pa
 
+from spark_bovw.archive.entries import is_tagged
+from spark_bovw.archive.label_tables.folders import tables_at
+from spark_bovw.archive.listing import Archive
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
+from spark_bovw.errors import InputError
 from spark_bovw.index.folder import Snapshot
+from spark_bovw.labels.known import Answered, Labels
 from spark_bovw.learning.phrases import unquoted
 from spark_bovw.ledger import Ledger, NoState
 from spark_bovw.predict.table import LEDGER
+from spark_bovw.queries.index_labels import with_given
 from spark_bovw.queries.review import doubts, picks
-from spark_bovw.queries.review.answered import Answered
 from spark_bovw.queries.review.page import review_csv, review_page
 from spark_bovw.queries.review.training import (
     run_in,
@@ -131,8 +136,17 @@ class Review:
 
     def _answered(self, images: Location, stored: Settings) -> Answered:
         """Read `--labels` with the stored settings, under any that were given with `--set`."""
-        own = self.settings.ingest
-        given = {name: getattr(own, name) for name in own.model_fields_set}
-        return Answered.read(
-            self.labels, images, stored.ingest.model_copy(update=given), self.engine
-        )
+        if not self.labels:
+            return Answered(pa.array([], pa.string()), [])
+        archive = Archive.at(images)
+        tables = [archive.label_table(table) for table in tables_at(self.labels)]
+        options = with_given(stored.ingest, self.settings.ingest)
+
+        def attempt() -> Answered:
+            labels = Labels(engine=self.engine, archive=archive, options=options, tables=tables)
+            return labels.answered()
+
+        answered = self.engine.run(attempt, None)
+        if any(map(is_tagged, answered.classes)):
+            raise InputError(f"--labels gives images several tags. {picks.ONE_LABEL}")
+        return answered

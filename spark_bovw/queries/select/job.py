@@ -12,6 +12,8 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
 from spark_bovw.index.folder import Snapshot
+from spark_bovw.labels.sources import PREDICTED
+from spark_bovw.queries.index_labels import labels_of_index
 from spark_bovw.queries.select import labelled
 from spark_bovw.queries.select.conversion import Conversion
 from spark_bovw.queries.select.data_set import claim_data_set, write_data_set
@@ -20,8 +22,6 @@ from spark_bovw.queries.select.rows import Question
 from spark_bovw.queries.select.varied import most_varied
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim_file, write_named
-from spark_bovw.train.known_labels import KnownLabels
-from spark_bovw.train.labels import PREDICTED
 from spark_bovw.train.runs import asking
 
 
@@ -44,8 +44,8 @@ def select_images(
     """Write the selection. Returns the count of `images`, and for a data set of files `written`."""
 
     def attempt(index: Snapshot) -> Json:
-        known = KnownLabels.of(location, index, selection.labels, settings.ingest)
-        out, archive = selection.out, known.archive.location
+        out = selection.out
+        archive = Location.parse(str(index.ledger.images))
         inputs = [*index.folder.places, *selection.question.folders, *selection.labels]
         if selection.form is not None:
             claim_data_set(out, archive, *inputs)
@@ -53,16 +53,21 @@ def select_images(
             claim_file(out, archive, *inputs)
         else:
             claim_file(out, *inputs)
-        return engine.run(partial(_select, index, known, selection, engine), out.parent)
+        return engine.run(
+            partial(_select, location, index, selection, settings, engine), out.parent
+        )
 
     return asking(location, attempt)
 
 
-def _select(index: Snapshot, known: KnownLabels, selection: Selection, engine: Engine) -> Json:
+def _select(
+    location: Location, index: Snapshot, selection: Selection, settings: Settings, engine: Engine
+) -> Json:
+    labels = labels_of_index(engine, location, index, selection.labels, settings.ingest)
     out = selection.out
     with engine.shown("select"):
         engine.expect(index.ledger.rows)
-        rows = labelled.chosen_rows(engine, index, selection.question, known)
+        rows = labelled.chosen_rows(engine, index, selection.question, labels)
         if not (matching := rows.count()):
             raise InputError(f"none of the {index.ledger.accepted:,} images meets --where")
         count = min(matching, selection.count or matching)

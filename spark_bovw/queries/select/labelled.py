@@ -7,10 +7,11 @@ from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Engine, Table, count_of, equals, literal
 from spark_bovw.index.folder import Snapshot
+from spark_bovw.labels.known import Labels
+from spark_bovw.labels.recorded import with_tags_as_label
+from spark_bovw.labels.sources import ARCHIVE, PREDICTED, TABLE
 from spark_bovw.queries.select.rows import ROWS, Question
 from spark_bovw.queries.select.spares import with_labels_of_copies
-from spark_bovw.train.known_labels import KnownLabels, with_tags_as_label
-from spark_bovw.train.labels import ARCHIVE, PREDICTED, TABLE
 
 OF_LABELS = schema_of("label", "best_label", "label_source", labels=list[str], disputed=bool)
 """The columns that a condition may use with no `--with`."""
@@ -25,10 +26,10 @@ def is_tagged_in(column: str) -> str:
     return f"(substr({column}, 1, 1) = {literal(MARK)})"
 
 
-def chosen_rows(engine: Engine, index: Snapshot, question: Question, known: KnownLabels) -> Table:
+def chosen_rows(engine: Engine, index: Snapshot, question: Question, labels: Labels) -> Table:
     """Return cached rows of `ROWS` and `KNOWN`, with `rival_labels` and `is_inherited`."""
     joined = question.joined(engine, index).checkpoint()
-    facts = known.of_images(joined)
+    facts = labels.of_images(joined)
     facts = facts.with_columns(given_group="`group`").drop("group")
     rows = _with_guesses(joined, question).join(facts, "location")
     duplicates = question.duplicates

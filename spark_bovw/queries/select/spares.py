@@ -7,11 +7,11 @@ from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.engine import Table, read_table
 from spark_bovw.errors import InputError
+from spark_bovw.labels.sources import ARCHIVE, PREDICTED, TABLE
 from spark_bovw.learning.search.spares import VARIANT
 from spark_bovw.queries.duplicates.table import RULES, DuplicatesTable
 from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
-from spark_bovw.train.labels import ARCHIVE, PREDICTED, TABLE
 
 _JUDGED = schema_of("image_id", "location", "group", "copy_of", "stamp", keep=bool)
 _STAMPED = schema_of("location", "now")
