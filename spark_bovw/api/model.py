@@ -39,7 +39,7 @@ from spark_bovw.train.scoring import ranking
 from spark_bovw.train.training_set import load_to_test
 
 if TYPE_CHECKING:
-    from spark_bovw.report.explain import Explanation
+    from spark_bovw.report.panels import Explanation
 
 
 NEEDS_HOLDOUT = "checking a model before it is published needs both --holdout and --model"
@@ -237,7 +237,9 @@ class Model(Saved):
         """`spark-bovw decide`: save a copy whose rule is that of the `decision` settings."""
         folder = location_of(out)
         stored = self._to_test()
-        options = load_rule(as_toml_values(settings), finds_flaws=stored.finds_flaws)
+        options = load_rule(
+            as_toml_values(settings), finds_flaws=stored.codebooks.recipe.finds_flaws
+        )
         predictor = stored.under(options)
         models.claim_alone(folder)
         models.save_model(predictor, folder)

@@ -66,7 +66,7 @@ class _SupportFinder:
         is_unsure = False
         for folder in folders:
             model = load_model(folder)
-            if hashes and model.finds_flaws:
+            if hashes and model.holds_patches:
                 return "may hold patches of the images as its words"
             if model.classifier.support:
                 verdicts = self._are_support(model, hashes)

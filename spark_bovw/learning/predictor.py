@@ -57,10 +57,6 @@ class Predictor(ABC):
         """The arrays that only this kind of model stores."""
 
     @property
-    def finds_flaws(self) -> bool:
-        return self.codebooks.recipe.finds_flaws
-
-    @property
     def usual_label(self) -> str:
         """The label that nearly all of an archive may get, with no cause for alarm."""
         return OTHER

@@ -23,7 +23,6 @@ from spark_bovw.index.incremental import (
 from spark_bovw.index.safeguards import Move, unread_among
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import verdict_stands
-from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.ledger import Ledger, mirrored, rewritten
 from spark_bovw.predict.sources import ArchiveSource, Changes, IndexSource
@@ -129,7 +128,7 @@ class Prediction(Derivation[PredictionSummary]):
     def run(self, engine: Engine) -> PredictionSummary:
         summary = derive(self, engine)
         summary.census.review()
-        usual = self.predictor.classes[0] if self.predictor.finds_flaws else OTHER
+        usual = self.predictor.usual_label
         warn_of_one_class(summary.labels, "predictions", usual)
         return summary
 

@@ -16,8 +16,6 @@ from spark_bovw.report.panels import BLUE, ORANGE, PANEL_SIDE, Explanation, side
 from spark_bovw.vision.features import Picture
 from spark_bovw.vision.hog import Hog
 
-__all__ = ["Explanation", "explain"]
-
 
 def explain(predictor: Predictor, data: bytes, label: str | None, *, hog: bool) -> Explanation:
     if isinstance(predictor, FlawPredictor):

@@ -1,12 +1,10 @@
 """Pages of thumbnails in groups, for the queries. They have no script."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from spark_bovw.common.types import Json
-from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import Phrase
 from spark_bovw.learning.words import LEAST_MATCH
@@ -51,9 +49,6 @@ def similar_page(
     of_examples = [
         Figure(small(data), name, "an example", "marked") for name, data in examples.items()
     ]
-    figures = _figures(
-        found, index.settings, lambda row: f"{row['similarity']:.3f} {SOURCES[row.get('seen')]}"
-    )
     lead = "The most similar first."
     if examples:
         lead += " To an example, 1 is the same picture, and 0 is unrelated."
@@ -63,8 +58,10 @@ def similar_page(
             "looked at the images marked seen. The others are guessed from their look-alikes."
         )
     of_phrase: dict[str, list[Figure]] = {phrase: [] for phrase in phrases}
-    for figure, row in zip(figures, found.to_pylist(), strict=True):
-        if row.get("seen") is None:
+    for uri, row in zip(thumbnails(found, index.settings), found.to_pylist(), strict=True):
+        seen = row.get("seen")  # Only the matches of a phrase have it.
+        figure = Figure(uri, row["image_id"], f"{row['similarity']:.3f} {SOURCES[seen]}")
+        if seen is None:
             of_examples.append(figure)
         else:
             of_phrase[row["example"]].append(figure)
@@ -80,11 +77,6 @@ def _heading(text: str) -> str:
     return f"{text} · like {wanted}, and unlike {' or '.join(unwanted)}" if unwanted else text
 
 
-def _figures(rows: pa.Table, settings: Settings, caption: Callable[[Json], str]) -> list[Figure]:
-    pictured = zip(thumbnails(rows, settings), rows.to_pylist(), strict=True)
-    return [Figure(uri, row["image_id"], caption(row)) for uri, row in pictured]
-
-
 def gallery_page(
     title: str,
     index: Snapshot,
@@ -94,11 +86,10 @@ def gallery_page(
     *,
     packed: bool = False,
 ) -> bytes:
-    source = index.ledger.images
     return render(
         "gallery.html",
         title=title,
-        source=source,
+        source=index.ledger.images,
         lead=lead,
         groups=groups,
         steps=steps,
