@@ -24,7 +24,7 @@ from spark_bovw.learning.figures import Figures
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
-from spark_bovw.train.kinds import assessment_of
+from spark_bovw.train.assessments import assessment_of
 from spark_bovw.train.metrics import EvaluationMetrics
 from spark_bovw.train.report.page import write_page
 from spark_bovw.train.report.pictures import ImageFiles

@@ -7,7 +7,7 @@ from spark_bovw.report import render
 from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 from spark_bovw.train.assessment import Assessment
-from spark_bovw.train.kinds import assessment_of
+from spark_bovw.train.assessments import assessment_of
 from spark_bovw.train.metrics import Metrics
 from spark_bovw.train.models import load_model
 from spark_bovw.train.report.mistakes import worst_mistakes
