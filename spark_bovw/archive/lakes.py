@@ -42,7 +42,9 @@ def current(folder: Location, children: Iterable[Stat], *, is_whole: bool) -> It
             yield from _live(table, folder, chain([child], rest), expected, is_whole=is_whole)
         else:
             yield from _unless_refused(folder, chain([child], rest))
-    if is_empty and is_whole and (table := delta_table_around(folder)):
+    if not is_empty or not is_whole:
+        return
+    if table := delta_table_around(folder):
         yield from _live(table, folder, (), table.names_in(folder), is_whole=True)
 
 

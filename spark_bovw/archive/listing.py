@@ -181,11 +181,13 @@ def _is_table(place: Location, *, is_folder: bool) -> bool:
     name = place.name.lower()
     if name.endswith(".numbers"):
         raise InputError(f'{place} is a Numbers file; export it to Excel, or to "CSV UTF-8"')
-    if is_folder and (delta := delta_table(place)):
+    delta = delta_table(place) if is_folder else None
+    if delta:
         return not image_columns(delta.schema)
     if is_folder and name.endswith(".parquet"):
         refuse_other_tables(place)
-    if name.endswith(".parquet") and (parts := parts_of(place)):
+    parts = parts_of(place) if name.endswith(".parquet") else []
+    if parts:
         with suppress(DamagedFileError):  # It is then a damaged container.
             return not image_columns(parts[0].read_schema())
     return name.endswith(SUFFIXES) and not is_folder

@@ -1,5 +1,6 @@
 """What this machine has to offer."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +22,7 @@ def memory() -> int:
 def cores() -> int:
     """The cores that this process may use, by its affinity and by its quota of CPU time."""
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return min([int(loky.cpu_count()), *(-(-quota // period) for quota, period in quotas)])
+    return min([int(loky.cpu_count()), *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:

@@ -13,7 +13,7 @@ from spark_bovw.common.uris import without_secrets
 from spark_bovw.config.settings import Settings, nested_options
 from spark_bovw.vision.network import WEIGHT_SETTINGS
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 
 _OF_ONE_JOB: Any = {"spark": True, "ingest": {"limit"}}
 _NOT_IN_PRESETS: Any = {
@@ -24,19 +24,19 @@ _NOT_IN_PRESETS: Any = {
 _ALTERNATIVES = {"split": ("train_per_class", "test_fraction"), "ingest": ("layout", "label_from")}
 
 
-def inheritable(settings: Settings) -> Table:
+def inheritable(settings: Settings) -> TomlTable:
     """Return the settings without `spark` and `ingest.limit`, which apply to one job only."""
     return settings.model_dump(mode="json", exclude=_OF_ONE_JOB, exclude_none=True)
 
 
-def choices_of(settings: Settings) -> Table:
+def choices_of(settings: Settings) -> TomlTable:
     """Return the settings that are about the user's data and aims, and so outlast a preset."""
     return settings.model_dump(
         mode="json", include=_NOT_IN_PRESETS, exclude=_OF_ONE_JOB, exclude_none=True
     )
 
 
-def without_alternatives(inherited: Table, given: Table) -> Table:
+def without_alternatives(inherited: TomlTable, given: TomlTable) -> TomlTable:
     """Where one of two alternative settings is given, drop the inherited other one."""
     result = dict(inherited)
     for name, keys in _ALTERNATIVES.items():
@@ -47,7 +47,7 @@ def without_alternatives(inherited: Table, given: Table) -> Table:
     return result
 
 
-def without_stale_hashes(table: Table, inherited: Table) -> Table:
+def without_stale_hashes(table: TomlTable, inherited: TomlTable) -> TomlTable:
     """Drop a network's inherited `sha256` if its descriptor now names other weights."""
     descriptors = table.get("descriptors")
     if not isinstance(descriptors, dict):
@@ -59,7 +59,7 @@ def without_stale_hashes(table: Table, inherited: Table) -> Table:
     return table | {"descriptors": checked}
 
 
-def _without_stale_hash(descriptor: Any, inherited: Table) -> Any:
+def _without_stale_hash(descriptor: Any, inherited: TomlTable) -> Any:
     if not isinstance(descriptor, dict) or descriptor.get("sha256") != inherited.get("sha256"):
         return descriptor
     now = descriptor | {"source": without_secrets(str(descriptor.get("source")))}
@@ -67,7 +67,7 @@ def _without_stale_hash(descriptor: Any, inherited: Table) -> Any:
     return {key: value for key, value in descriptor.items() if is_same or key != "sha256"}
 
 
-def without_removed(table: Table, kinds: Sequence[type[Options]] = (Settings,)) -> Table:
+def without_removed(table: TomlTable, kinds: Sequence[type[Options]] = (Settings,)) -> TomlTable:
     """Drop each `false` that removes a setting which an earlier job has removed already.
 
     The same command can then be given twice. `kinds` are the types that the table may have.
@@ -81,7 +81,7 @@ def without_removed(table: Table, kinds: Sequence[type[Options]] = (Settings,)) 
     return result
 
 
-def _nested(table: Table, fields: Sequence[FieldInfo]) -> Table:
+def _nested(table: TomlTable, fields: Sequence[FieldInfo]) -> TomlTable:
     kinds = [kind for field in fields for kind in nested_options(field.annotation)]
     has_free_names = not kinds or get_origin(fields[0].annotation) is dict
     if not has_free_names:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.inheriting import (
-    Table,
+    TomlTable,
     choices_of,
     inheritable,
     without_alternatives,
@@ -93,7 +93,7 @@ def load_rule(overrides: Mapping[str, Any], *, finds_flaws: bool) -> DecisionOpt
     return load_settings("flaws-plain" if finds_flaws else None, overrides).decision
 
 
-def parse_assignments(assignments: Iterable[str]) -> Table:
+def parse_assignments(assignments: Iterable[str]) -> TomlTable:
     """`KEY=VALUE` pairs. A value is TOML, or else a bare word."""
     overrides = {}
     for assignment in assignments:
@@ -109,7 +109,7 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
     return overrides
 
 
-def _preset(name: str) -> Table:
+def _preset(name: str) -> TomlTable:
     table = tomllib.loads((files("spark_bovw") / "presets" / f"{name}.toml").read_text("utf-8"))
     return _merge(_preset(table.pop("extends")), table) if "extends" in table else table
 
@@ -117,24 +117,24 @@ def _preset(name: str) -> Table:
 class _Bases(NamedTuple):
     """The settings that a preset or a file is laid over."""
 
-    of_part: Table
+    of_part: TomlTable
     """For a file that changes only some settings."""
-    of_whole: Table
+    of_whole: TomlTable
     """For a preset, or a file that defines both channels and descriptors."""
 
 
-def _as_table(key: str, value: Any) -> Table:
+def _as_table(key: str, value: Any) -> TomlTable:
     """Turn a dotted key and its value into nested tables."""
     for part in reversed(key.split(".")):
         value = {part.strip(): value}
     return _shallow(value, key[:80])
 
 
-def _over(base: Table, table: Table) -> Table:
+def _over(base: TomlTable, table: TomlTable) -> TomlTable:
     return _merge(without_alternatives(base, table), table)
 
 
-def _load(name: str, folder: Location, children: tuple[Location, ...], bases: _Bases) -> Table:
+def _load(name: str, folder: Location, children: tuple[Location, ...], bases: _Bases) -> TomlTable:
     if name in PRESETS:
         return _over(bases.of_whole, _preset(name))
     location = folder / name if children else Location.parse(name)
@@ -147,7 +147,7 @@ def _load(name: str, folder: Location, children: tuple[Location, ...], bases: _B
     return _over(bases.of_whole if is_whole else bases.of_part, table)
 
 
-def _read(name: str, location: Location) -> Table:
+def _read(name: str, location: Location) -> TomlTable:
     found = location.stat()
     if found is None or found.is_folder:
         choices = f"({', '.join(PRESETS)}){suggestion(name, PRESETS)}"
@@ -166,7 +166,7 @@ def _read(name: str, location: Location) -> Table:
         raise InputError(f"{location} is not valid TOML: {error}") from error
 
 
-def _shallow(table: Table, source: object) -> Table:
+def _shallow(table: TomlTable, source: object) -> TomlTable:
     level: list[Any] = [table]
     for _ in range(_DEEPEST):
         below: list[Any] = []
@@ -181,7 +181,7 @@ def _shallow(table: Table, source: object) -> Table:
     return table
 
 
-def _merge(base: Table, changes: Table) -> Table:
+def _merge(base: TomlTable, changes: TomlTable) -> TomlTable:
     """Tables merge, unless their `kind` differs. `false` removes a table or an optional value."""
     merged = dict(base)
     for key, value in changes.items():

@@ -1,11 +1,11 @@
 """Messages for mistakes in the settings: the key, what is wrong, and the nearest valid choice."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from spark_bovw.config.settings import ANY_NAME, Path, tables
 from spark_bovw.learning.kinds import kind_of
@@ -43,7 +43,7 @@ def _matches(pattern: Path, path: Path) -> bool:
     )
 
 
-def _message(problem: Mapping[str, Any], path: Path, kind: str | None) -> str:
+def _message(problem: ErrorDetails, path: Path, kind: str | None) -> str:
     key = ".".join(path)
     context = problem.get("ctx", {})
     match problem["type"]:
@@ -78,4 +78,5 @@ def _nearest(path: Path, kind: str | None, value: object) -> str:
         inner = [f"{table}.{name}" for name in value] if isinstance(value, dict) else []
         return next((key for key in inner if key in everywhere), table)
     misplaced = (key for key, name in everywhere.items() if name == path[-1])
-    return next(misplaced, siblings[get_close_matches(path[-1], siblings, n=1, cutoff=0)[0]])
+    (least_unlike,) = get_close_matches(path[-1], siblings, n=1, cutoff=0)
+    return next(misplaced, siblings[least_unlike])

@@ -31,11 +31,10 @@ FLAGS = (*_ORDINARY, "unreadable")
 _BLANK = 100  # the score of an image of one colour
 _NEIGHBOURS = 0.002  # as a share of the sample
 _BATCH = 2048
-_CRISP, _SOFT = 1.25, 6  # 1 / sharpness: of a crisp photo, and the most that is not lost in noise
-_NARROW, _WIDE = (
-    0.7,
-    1.3,
-)  # edge widths: most sharp photos are under the first, nearly all the second
+_CRISP = 1.25  # 1 / sharpness of a crisp photo
+_SOFT = 6  # the largest 1 / sharpness that is not lost in noise
+_NARROW = 0.7  # Most sharp photos have a smaller edge width than this.
+_WIDE = 1.3  # Nearly all have a smaller one than this.
 
 
 class AuditOptions(Options):
@@ -84,7 +83,8 @@ class Reference(NamedTuple):
 
     @classmethod
     def of(cls, sample: Measures) -> "Reference":
-        faults, zero = _faults(sample, sample.vectors), np.zeros(len(_ORDINARY))
+        faults = _faults(sample, sample.vectors)
+        zero = np.zeros(len(_ORDINARY))
         usual = np.quantile(faults, 0.75, axis=0)
         zero[-1], usual[-1] = np.quantile(faults[:, -1], (0.5, 0.9))
         return cls(zero, np.maximum(usual - zero, [*_ORDINARY.values()]), sample.vectors)
@@ -105,10 +105,8 @@ def _faults(images: Measures, sample: Floats) -> Floats:
     short, long = np.sort(images.sizes, axis=1).T
     qualities = highlights.clip(1), shadows.clip(1), contrast.clip(0.2)
     lacks = [1 / each for each in (*qualities, np.sqrt(short * long))]
-    softness, isolation = (
-        _softness(sharpness, images.edge_widths),
-        _isolation(images.vectors, sample),
-    )
+    softness = _softness(sharpness, images.edge_widths)
+    isolation = _isolation(images.vectors, sample)
     return np.column_stack([softness, *lacks, long / short, grain, isolation])
 
 
@@ -134,7 +132,9 @@ def _isolation(vectors: Floats, sample: Floats) -> Floats:
     """
     count = min(len(sample), 1 + max(3, round(_NEIGHBOURS * len(sample))))
     found = np.zeros(len(vectors))
-    for start in range(0, len(vectors), _BATCH) if count > 1 else ():
+    if count <= 1:
+        return found
+    for start in range(0, len(vectors), _BATCH):
         cosines = vectors[start : start + _BATCH] @ sample.T
         nearest = np.sort(np.partition(cosines, -count, axis=1)[:, -count:], axis=1)
         found[start : start + _BATCH] = 1 - nearest[:, :-1].mean(axis=1)

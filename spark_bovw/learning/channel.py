@@ -63,7 +63,7 @@ class Channel(Options):
     def _makes_sense(self) -> "Channel":
         encoder = self.encoder
         if encoder.is_signed and self.kernel.norm == 1:
-            raise ValueError(self._signed)
+            raise ValueError(self._sign_mismatch)
         if self.tf_idf and not encoder.is_histogram:
             raise ValueError(f"tf_idf weighs counts of words, which {encoder.kind} does not make")
         if encoder.learns == "sparse" and self.words > MAX_SPARSE_WORDS:
@@ -92,13 +92,13 @@ class Channel(Options):
         if not descriptor.is_local and not (is_direct and self.pyramid == ("1x1",)):
             return 'a whole-window descriptor needs encoder = "direct" and pyramid = ["1x1"]'
         if descriptor.value_type == "signed" and self.encoder.keeps_signs and self.kernel.norm == 1:
-            return self._signed
+            return self._sign_mismatch
         if (self.pca or 0) > descriptor.dimensions:
             return f"pca = {self.pca} exceeds the descriptor's {descriptor.dimensions} values"
         return None
 
     @property
-    def _signed(self) -> str:
+    def _sign_mismatch(self) -> str:
         return (
             f"the {self.kernel.kind} kernel compares histograms, but these {self.encoder.kind} "
             'encodings have negative values; set kernel = "linear"'
@@ -120,10 +120,13 @@ class Channel(Options):
         if projection is not None:
             points = project(points, projection, 2 if self.xy else 0)
         elif not self.keeps_bytes:
-            points = points * np.float32(1 / BYTE_NORM) if points.dtype == np.uint8 else points
-            points = np.pad(points, ((0, 0), (0, 2))) if self.xy else points
-        for axis in range(2 if self.xy else 0):
-            points[:, axis - 2] = self.xy * (features.frames[:, axis] - 0.5)
+            if points.dtype == np.uint8:
+                points = points * np.float32(1 / BYTE_NORM)
+            if self.xy:
+                points = np.pad(points, ((0, 0), (0, 2)))
+        if self.xy:
+            points[:, -2] = self.xy * (features.frames[:, 0] - 0.5)
+            points[:, -1] = self.xy * (features.frames[:, 1] - 0.5)
         return points
 
     def finish(self, cells: Floats, dictionary: Dictionary) -> Floats:
@@ -131,7 +134,7 @@ class Channel(Options):
         if self.finds_flaws:
             return cells.ravel()
         if self.kernel.norm == 1 and cells.min() < 0:
-            raise InputError(self._signed)
+            raise InputError(self._sign_mismatch)
         weights = pyramid_of(self.pyramid).cell_weights(self.level_weights)
         if dictionary.idf is not None:
             cells = cells * dictionary.idf

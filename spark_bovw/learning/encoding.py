@@ -39,16 +39,19 @@ def describe(
 def describe_pixels(
     recipe: Recipe, pixels: Image.Image, only: Collection[str] | None = None
 ) -> ImageFeatures:
-    used = {n: each for n, each in recipe.used_descriptors.items() if only is None or n in only}
+    used = recipe.used_descriptors
+    if only is not None:
+        used = {name: descriptor for name, descriptor in used.items() if name in only}
 
     def described(image: Image.Image) -> ImageFeatures:
         picture = recipe.image.picture(image)
         return {name: each.describe(picture) for name, each in used.items()}
 
     def of_tile(box: Box) -> ImageFeatures:
-        found = described(recipe.image.resized(pixels.crop(box))).items()
+        tile = recipe.image.resized(pixels.crop(box))
         return {
-            n: Features(each.values, in_image(each.frames, box, pixels.size)) for n, each in found
+            name: Features(features.values, in_image(features.frames, box, pixels.size))
+            for name, features in described(tile).items()
         }
 
     if recipe.image.tile:
@@ -64,6 +67,16 @@ def join(parts: Sequence[ImageFeatures]) -> ImageFeatures:
         )
         for name in parts[0]
     }
+
+
+@dataclass(frozen=True)
+class _ChannelGroup:
+    """The channels whose descriptors lie in one space."""
+
+    names: list[str]
+    searched: list[str]
+    """Those that need each descriptor's nearest word, in the order of `search`."""
+    search: WordSearch | None
 
 
 @dataclass(frozen=True)
@@ -93,29 +106,33 @@ class Codebooks:
 
     def bags(self, described: ImageFeatures) -> Iterator[tuple[str, Bag]]:
         """Each channel's descriptors. Channels in one space share a projection and a search."""
-        for names, searched, search in self._spaces:
-            first = self.recipe.channels[names[0]]
-            features = described[first.descriptor]
-            points = first.points(features, self.dictionaries[names[0]].projection)
-            nearest = dict(zip(searched, search(points), strict=True)) if search else {}
-            grids = {name: self.recipe.channels[name].pyramid for name in names}
+        for group in self._groups:
+            first = group.names[0]
+            channel = self.recipe.channels[first]
+            features = described[channel.descriptor]
+            points = channel.points(features, self.dictionaries[first].projection)
+            nearest = {}
+            if group.search:
+                nearest = dict(zip(group.searched, group.search(points), strict=True))
+            grids = {name: self.recipe.channels[name].pyramid for name in group.names}
             tiles = {each: pyramid_of(each).locate(features.frames) for each in {*grids.values()}}
-            for name in names:
+            for name in group.names:
                 yield name, Bag(points, tiles[grids[name]], nearest.get(name, _NO_WORDS))
 
     @cached_property
-    def _spaces(self) -> list[tuple[list[str], list[str], WordSearch | None]]:
-        channels, groups = self.recipe.channels, defaultdict(list)
+    def _groups(self) -> list[_ChannelGroup]:
+        channels = self.recipe.channels
+        by_space = defaultdict(list)
         for name, channel in channels.items():
-            groups[channel.space].append(name)
-        spaces = []
-        for names in groups.values():
+            by_space[channel.space].append(name)
+        groups = []
+        for names in by_space.values():
             searched = [name for name in names if channels[name].encoder.uses_nearest]
             words = [self.dictionaries[name]["words"] for name in searched]
             on_bytes = self.recipe.searches_bytes(names[0])
             search = WordSearch(words, on_bytes=on_bytes) if words else None
-            spaces.append((names, searched, search))
-        return spaces
+            groups.append(_ChannelGroup(names, searched, search))
+        return groups
 
     def only(self, channels: Collection[str]) -> "Codebooks":
         if self.recipe.channels.keys() == {*channels}:

@@ -21,7 +21,8 @@ def or_plug_in(base: type[Options]) -> WrapValidator:
             return ours(table)
         except ValidationError as error:
             is_unknown = error.errors()[0]["type"] == "union_tag_invalid"
-            if not is_unknown or (found := _plug_in(base, table)) is None:
+            found = _plug_in(base, table) if is_unknown else None
+            if found is None:
                 raise
         return found
 
@@ -40,7 +41,8 @@ def with_package(base: type[Options]) -> PlainSerializer:
 
 
 def _plug_in(base: type[Options], table: dict[str, Any]) -> Options | None:
-    kind, role = str(table["kind"]), base.__name__.lower()
+    kind = str(table["kind"])
+    role = base.__name__.lower()
     if (entry := _entry(base, kind)) is None:
         if _PACKAGE in table:
             raise SetupError(

@@ -20,7 +20,8 @@ ANYTHING = "a photo"
 _LONGEST = 500
 
 # With less, the unwanted thing stays among the results. With more, the wanted one leaves them.
-_AGAINST_EACH, _AGAINST_ALL = 0.5, 0.8
+_AGAINST_EACH = 0.5
+_AGAINST_ALL = 0.8
 
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”')
 _SIGN = re.compile(r"\bno(?:[- ]\w+){1,2}(?= signs?\b)", re.IGNORECASE)  # as in "a no parking sign"
@@ -71,7 +72,8 @@ class Phrase(NamedTuple):
         said = _replaced(_NOBODY, "no people", " ".join(text.split()))
         said = _replaced(_OF_A_WORD, r"no \1\2;", said)
         first, *negated = _split(_NEGATION, said)
-        wanted, unwanted = [_trimmed(first)], list[str]()
+        wanted = [_trimmed(first)]
+        unwanted: list[str] = []
         for clause in negated:
             things, *rest = _split(_RESUMES, clause.strip())
             if not wanted[0] and "," in things and not re.search(r"\bor\b", things):
@@ -137,7 +139,8 @@ def _masked(text: str) -> str:
 
 
 def _split(pattern: re.Pattern[str], text: str) -> list[str]:
-    parts, start = [], 0
+    parts = []
+    start = 0
     for match in pattern.finditer(_masked(text)):
         parts.append(text[start : match.start()])
         start = match.end()

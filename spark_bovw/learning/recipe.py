@@ -34,10 +34,10 @@ class Recipe(Options):
     @model_validator(mode="after")
     def _channels_suit_their_descriptors(self) -> "Recipe":
         for name, channel in self.channels.items():
-            if (descriptor := self._on_offer.get(channel.descriptor)) is None:
+            if (descriptor := self._descriptors_and_parts.get(channel.descriptor)) is None:
                 raise ValueError(
                     f"channels.{name}: there is no descriptor named {channel.descriptor!r}; "
-                    f"there are: {', '.join(self._on_offer) or 'none'}"
+                    f"there are: {', '.join(self._descriptors_and_parts) or 'none'}"
                 )
             if problem := channel.mismatch(descriptor):
                 raise ValueError(f"channels.{name}: {problem}")
@@ -63,7 +63,7 @@ class Recipe(Options):
         """Return, as JSON values, the settings that affect one channel's dictionary."""
         channel = self.channels[name]
         early = channel.plain("descriptor", "pyramid", "level_weights", "sqrt", "kernel")
-        return [self.image.plain(), self._on_offer[channel.descriptor].plain(), early]
+        return [self.image.plain(), self._descriptors_and_parts[channel.descriptor].plain(), early]
 
     def encoding_settings(self, name: str) -> list[object]:
         """Return, as JSON values, the settings that affect one channel's encodings."""
@@ -78,10 +78,13 @@ class Recipe(Options):
 
     def searches_bytes(self, name: str) -> bool:
         channel = self.channels[name]
-        return channel.keeps_bytes and self._on_offer[channel.descriptor].value_type == "bytes"
+        return (
+            channel.keeps_bytes
+            and self._descriptors_and_parts[channel.descriptor].value_type == "bytes"
+        )
 
     @property
-    def _on_offer(self) -> dict[str, Descriptor]:
+    def _descriptors_and_parts(self) -> dict[str, Descriptor]:
         """All descriptors and their parts, keyed by the name that a channel uses for them."""
         named = self.descriptors.items()
         parts = {f"{name}.{key}": part for name, each in named for key, part in each.parts.items()}
@@ -89,8 +92,9 @@ class Recipe(Options):
 
     @property
     def used_descriptors(self) -> dict[str, Descriptor]:
-        on_offer = self._on_offer
-        return {c.descriptor: on_offer[c.descriptor] for c in self.channels.values()}
+        available = self._descriptors_and_parts
+        names = (channel.descriptor for channel in self.channels.values())
+        return {name: available[name] for name in names}
 
     @property
     def networks(self) -> dict[str, Network]:
@@ -101,12 +105,12 @@ class Recipe(Options):
     @property
     def learners(self) -> list[str]:
         """The channels that have a dictionary."""
-        return [name for name, c in self.channels.items() if c.encoder.learns != "nothing"]
+        return [name for name, each in self.channels.items() if each.encoder.learns != "nothing"]
 
     @property
     def lengths(self) -> dict[str, int]:
         used = self.used_descriptors
-        return {name: c.length(used[c.descriptor]) for name, c in self.channels.items()}
+        return {name: each.length(used[each.descriptor]) for name, each in self.channels.items()}
 
     @property
     def kernels_by_channel(self) -> dict[str, Kernel]:
@@ -115,7 +119,8 @@ class Recipe(Options):
     @property
     def not_additive(self) -> list[str]:
         """The channels whose kernel is not a sum over bins."""
-        return [n for n, c in self.channels.items() if not isinstance(c.kernel, AdditiveKernel)]
+        kernels = self.kernels_by_channel
+        return [name for name, kernel in kernels.items() if not isinstance(kernel, AdditiveKernel)]
 
     @property
     def finds_flaws(self) -> bool:

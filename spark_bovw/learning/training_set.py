@@ -13,7 +13,8 @@ from spark_bovw.common.types import Array, Bytes, Mask
 
 _BITS_PER_IMAGE = 40  # About one in a million other images is then taken for a training image.
 _PROBES = 8
-_FEWEST_BITS, _MOST_BITS = 1 << 13, 1 << 29  # The most is 64 MB, and suits 13 million images.
+_FEWEST_BITS = 1 << 13
+_MOST_BITS = 1 << 29  # This is 64 MB, and suits 13 million images.
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from spark_bovw.learning.packing import Encodings, at_unit_length
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.projection import principal_directions
 
-DIMENSIONS, SAMPLE_IMAGES = 256, 1024
+DIMENSIONS = 256
+SAMPLE_IMAGES = 1024
 FEWEST_DIMENSIONS = 16  # With fewer, unrelated images often have a high cosine.
 _FOLDED = 1 << 15
 _LEAST_REST = 64  # values for what the PCA of a small sample leaves out
@@ -28,13 +29,15 @@ _BATCH_VALUES = 1 << 22
 def draw_signs(recipe: Recipe) -> Array:
     """A sign for each value; or none, where the encodings need no folding."""
     length = sum(recipe.lengths.values())
-    return generator(0, "signs").choice(np.array([-1, 1], np.int8), length * (length > _FOLDED))
+    count = length if length > _FOLDED else 0
+    return generator(0, "signs").choice(np.array([-1, 1], np.int8), count)
 
 
 def folded(recipe: Recipe, signs: Array, encodings: Encodings) -> Floats:
     if not len(signs):
         return as_vectors(recipe, encodings)
-    count, step = len(next(iter(encodings.values()))), max(1, _BATCH_VALUES // len(signs))
+    count = len(next(iter(encodings.values())))
+    step = max(1, _BATCH_VALUES // len(signs))
     parts = (select(encodings, slice(start, start + step)) for start in range(0, count, step))
     rows = [fold(as_vectors(recipe, part) * signs, _FOLDED) for part in parts]
     return np.vstack(rows) if rows else np.empty((0, _FOLDED), np.float32)
@@ -57,14 +60,16 @@ class VectorProjection:
     @classmethod
     def fit(cls, signs: Array, sample: Floats) -> "VectorProjection":
         """Fit the PCA to rows from `folded`. It may centre `sample` in place."""
-        (count, length), mean = sample.shape, sample.mean(axis=0)
+        count, length = sample.shape
+        mean = sample.mean(axis=0)
         if count > DIMENSIONS:
             sample -= mean
             return cls(signs, mean, _leading(sample, min(DIMENSIONS, length)))
         if length <= DIMENSIONS:
             return cls(signs, mean * count / (count + 1), np.eye(length, dtype=np.float32))
         # Centring two images on their exact mean would make them opposites, however alike they are.
-        sample -= (mean := mean * count / (count + 1))
+        mean = mean * count / (count + 1)
+        sample -= mean
         leading = _leading(sample, min(count, DIMENSIONS - _LEAST_REST))
         rest = np.zeros((DIMENSIONS - len(leading), length), np.float32)
         places = generator(0, "rest").permutation(length) % len(rest)
@@ -78,4 +83,5 @@ class VectorProjection:
 
 
 def _leading(centred: Floats, count: int) -> Floats:
-    return principal_directions(centred, count)[0][::-1].copy()
+    directions, _ = principal_directions(centred, count)
+    return directions[::-1].copy()

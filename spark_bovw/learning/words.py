@@ -22,7 +22,8 @@ MAP_EXAMPLES = 8192  # Their kernel matrix takes 270 MB.
 LEAST_MATCH = 0.05
 """SigLIP gives a phrase and an unrelated image a lower cosine than about this."""
 
-_RIDGE, _BATCH = 0.1, 2048
+_RIDGE = 0.1
+_BATCH = 2048
 _MOST_TYPICAL = 2000  # k-means is slow for more
 
 
@@ -62,7 +63,8 @@ def more_examples(vectors: Floats, examples: Floats, count: int, reach: float = 
 
 def gaps(vectors: Floats, examples: Floats) -> Floats:
     """Each unit vector's squared distance to the nearest example."""
-    squares: Floats = 2 - 2 * exactly(examples, vectors, 1)[0][:, 0]
+    cosines, _ = exactly(examples, vectors, 1)
+    squares: Floats = 2 - 2 * cosines[:, 0]
     return squares.clip(0)
 
 
@@ -77,7 +79,8 @@ class WordMap:
         """Fit the map from the examples' cheap vectors to the teacher's vectors, `taught`."""
         from scipy.linalg import solve
 
-        gram, mean = _kernel(examples, examples), taught.mean(axis=0)
+        gram = _kernel(examples, examples)
+        mean = taught.mean(axis=0)
         gram[np.diag_indices_from(gram)] += _RIDGE
         return cls(examples, solve(gram, taught - mean, overwrite_a=True, assume_a="pos"), mean)
 
@@ -85,7 +88,7 @@ class WordMap:
         """Estimate the teacher's vectors, unnormalised: far from all examples, near the mean."""
         batches = np.split(vectors, range(_BATCH, len(vectors), _BATCH))
         return np.vstack(
-            [_kernel(b, self.examples) @ self.coefficients + self.mean for b in batches]
+            [_kernel(batch, self.examples) @ self.coefficients + self.mean for batch in batches]
         )
 
 

@@ -28,12 +28,17 @@ HAS_AVX512 = "+avx512bw" in _FEATURES
 HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _FEATURES
 HAS_UDOT = "+dotprod" in _FEATURES
 _IS_ARM = platform.machine() in ("aarch64", "arm64")
-REGISTER_BYTES = 64 if HAS_AVX512 else 32 if HAS_AVX2 else 16
+if HAS_AVX512:
+    REGISTER_BYTES = 64
+elif HAS_AVX2:
+    REGISTER_BYTES = 32
+else:
+    REGISTER_BYTES = 16
 TILE_LANES = (4 if HAS_AVX512 or _IS_ARM else 2) * REGISTER_BYTES // 4
 """32-bit lanes in an eighth of the registers, so that six tiles of sums stay out of memory."""
 _SETS = {"avx512-vnni": HAS_VNNI, "avx512": HAS_AVX512, "avx2": HAS_AVX2}
 _SETS |= {"ssse3": HAS_SSSE3, "neon-udot": HAS_UDOT}
-INSTRUCTIONS = next(filter(_SETS.get, _SETS), "portable")
+INSTRUCTIONS = next((name for name, is_present in _SETS.items() if is_present), "portable")
 
 
 def compiled(function: Function) -> Function:

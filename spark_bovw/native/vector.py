@@ -21,7 +21,8 @@ _INT32 = ir.IntType(32)
 
 class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, element: Any, lanes: int) -> None:
-        self.element, self.lanes = element, lanes
+        self.element = element
+        self.lanes = lanes
         super().__init__(name=f"Vector({element}, {lanes})")
 
 
@@ -84,7 +85,8 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], vector.lanes)
+        data, start, _ = values
+        address = _address(context, builder, array, data, start, vector.lanes)
         return builder.load(address, align=1)
 
     return vector(array, types.intp, lanes), emit
@@ -93,7 +95,8 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 @instruction
 def load_rows(_: Any, array: Any, index: Any, stride: Any, rows: Any, lanes: Any) -> Any:
     """`rows` runs of `lanes` elements, `stride` apart, as one vector."""
-    count, width = rows.literal_value, lanes.literal_value
+    count = rows.literal_value
+    width = lanes.literal_value
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         data, first, step = values[:3]
@@ -109,8 +112,9 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector of the array's own type from `index` on."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, values[0], values[1], vector.lanes)
-        builder.store(values[2], address, align=1)
+        data, start, value = values
+        address = _address(context, builder, array, data, start, vector.lanes)
+        builder.store(value, address, align=1)
 
     return types.none(array, types.intp, Vector(array.dtype, vector.lanes)), emit
 
@@ -130,9 +134,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for an element's cache line to be brought into the L2 cache."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = builder.bitcast(
-            _address(context, builder, array, values[0], values[1], 1), cgutils.voidptr_t
-        )
+        data, start = values
+        element = _address(context, builder, array, data, start, 1)
+        address = builder.bitcast(element, cgutils.voidptr_t)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
 
     return types.none(array, types.intp), emit
@@ -192,12 +196,12 @@ def sqrt(_: Any, vector: Any) -> Any:
 
 
 def _emit_totals(builder: Any, value: Any, element: Any, runs: int) -> Any:
-    while (count := value.type.count) > runs:
+    while value.type.count > runs:
+        count = value.type.count
         half = count // runs // 2
         sides = ([lane for lane in range(count) if lane // half % 2 == side] for side in (0, 1))
-        value = _emit_operator(
-            "add", builder, element, *(pick(builder, value, value, s) for s in sides)
-        )
+        first, second = (pick(builder, value, value, lanes) for lanes in sides)
+        value = _emit_operator("add", builder, element, first, second)
     return value
 
 

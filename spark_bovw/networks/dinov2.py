@@ -4,19 +4,31 @@ It has two outputs: `vector`, the class token, and `patches`, the grid of the ot
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from spark_bovw.common.types import Array, Floats, Json
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.networks.graphs import FUSED, GraphWriter
 
 _BICUBIC = Image.Resampling.BICUBIC
 
 
+@dataclass(frozen=True, kw_only=True)
+class Dinov2Config:
+    """What the graph needs of the published `config.json`."""
+
+    hidden_size: int
+    patch_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    layer_norm_eps: float
+
+
 def dinov2_graph(
-    config: Json,
+    config: Dinov2Config,
     weights: Mapping[str, Array],
     size: tuple[int, int],
     *,
@@ -24,12 +36,12 @@ def dinov2_graph(
     antialias: bool,
 ) -> bytes:
     """`size` is the width and height, each a multiple of the patch size."""
-    width, patch = config["hidden_size"], config["patch_size"]
-    columns, rows = (side // patch for side in size)
-    graph = GraphWriter(weights, config["layer_norm_eps"], "int8" if int8 else "float32")
+    width = config.hidden_size
+    columns, rows = (side // config.patch_size for side in size)
+    graph = GraphWriter(weights, config.layer_norm_eps, "int8" if int8 else "float32")
     tokens = _embedded(graph, rows, columns, antialias)
-    for layer in range(config["num_hidden_layers"]):
-        tokens = _block(graph, tokens, f"encoder.layer.{layer}", config["num_attention_heads"])
+    for layer in range(config.num_hidden_layers):
+        tokens = _block(graph, tokens, f"encoder.layer.{layer}", config.num_attention_heads)
     tokens = graph.normalise(tokens, "layernorm")
     graph.add("Gather", tokens, np.array(0), axis=1, output="vector")
     graph.add("Gather", tokens, 1 + np.arange(rows * columns), axis=1, output="patches")
@@ -69,12 +81,15 @@ def _block(graph: GraphWriter, tokens: str, layer: str, heads: int) -> str:
 def _regridded(positions: Floats, rows: int, columns: int, antialias: bool) -> Floats:
     """Resize a square grid bicubically. OpenCV matches PyTorch's cubic, and Pillow antialiases."""
     side = round(len(positions) ** 0.5)
-    down, across = (
-        np.asarray(Image.fromarray(np.eye(side, dtype="f")).resize((side, count), _BICUBIC))
-        if antialias
-        else cv2.resize(np.eye(side), (side, count), interpolation=cv2.INTER_CUBIC)
-        for count in (rows, columns)
-    )
+
+    def resizing_matrix(count: int) -> Floats:
+        if antialias:
+            identity = Image.fromarray(np.eye(side, dtype=np.float32))
+            return np.asarray(identity.resize((side, count), _BICUBIC))
+        return np.asarray(cv2.resize(np.eye(side), (side, count), interpolation=cv2.INTER_CUBIC))
+
+    down = resizing_matrix(rows)
+    across = resizing_matrix(columns)
     grid = np.einsum("ri,ijd->rjd", down, positions.reshape(side, side, -1))
     resized: Floats = np.einsum("cj,rjd->rcd", across, grid).astype(np.float32)
     return resized.reshape(rows * columns, -1)

@@ -16,12 +16,15 @@ FUSED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 # Without VNNI, two products of a byte and a weight are added in 16 bits. Seven bits keep that sum
 # in range, so that no CPU saturates.
 _LARGEST_WEIGHT = 63
-_OPSETS, _IR_VERSION = {"": 17, FUSED: 1}, 8
+_OPSETS = {"": 17, FUSED: 1}
+_IR_VERSION = 8
 
 
 class GraphWriter:
     def __init__(self, weights: Mapping[str, Array], epsilon: float, precision: Precision) -> None:
-        self._weights, self._epsilon, self._precision = weights, epsilon, precision
+        self._weights = weights
+        self._epsilon = epsilon
+        self._precision = precision
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 

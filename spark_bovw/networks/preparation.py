@@ -30,15 +30,19 @@ def with_weights(recipe: AnyRecipe, stored: Iterable[Recipe] = ()) -> AnyRecipe:
 def _graph(network: Network, known: list[Network]) -> Graph:
     """Reuse a known graph, or read it. With no hash given, a source that exists is read again."""
     for each in known:
-        if _origin(each) == _origin(network) and (
-            each.sha256 == network.sha256.lower()
-            if network.sha256
-            else not Location.parse(network.source).stat()
-        ):
+        if _can_reuse(each, network):
             return each.graph
     from spark_bovw.networks.sources import read_graph  # It needs the extra.
 
     return read_graph(network)
+
+
+def _can_reuse(known: Network, wanted: Network) -> bool:
+    if _origin(known) != _origin(wanted):
+        return False
+    if wanted.sha256:
+        return known.sha256 == wanted.sha256.lower()
+    return Location.parse(wanted.source).stat() is None
 
 
 def _origin(network: Network) -> object:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from spark_bovw.common.console import log
+from spark_bovw.common.records import from_json
 from spark_bovw.errors import InputError, SetupError, needing
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import Network
@@ -18,7 +19,7 @@ with needing("network"):
     from google.protobuf.message import DecodeError, Message
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    from spark_bovw.networks.dinov2 import dinov2_graph
+    from spark_bovw.networks.dinov2 import Dinov2Config, dinov2_graph
 
 MAX_BYTES = 1_500_000_000  # An ONNX model is one protocol buffer, which ends at 2 GB.
 
@@ -55,12 +56,16 @@ def read_graph(network: Network) -> Graph:
     """Read the network's graph, and check it against the network's `sha256` if that is given."""
     place = Location.parse(network.source)
     if (found := place.stat()) and not found.is_folder:
-        weights, graph = place, Graph.of(_users_graph(place))
+        weights = place
+        graph = Graph.of(_users_graph(place))
     else:
         config, weights = published_files(network.source, _FILES, "the descriptor's source")
         graph = Graph.of(_dinov2(network, config, weights))
     wanted = (network.sha256 or graph.sha256).lower()
-    if wanted != graph.sha256 and wanted != (of_file := _sha256(weights)):
+    if wanted == graph.sha256:
+        return graph
+    of_file = _sha256(weights)
+    if wanted != of_file:
         raise InputError(
             f"sha256 is {wanted}, but {weights} has the hash {of_file}, and {graph.sha256} once it "
             "is prepared. Check the file; or if it is meant to differ, set sha256 to its hash"
@@ -70,7 +75,8 @@ def read_graph(network: Network) -> Graph:
 
 def published_files(source: str, names: Sequence[str], setting: str) -> list[Location]:
     """Find the files in a folder, or fetch them: a pinned revision, verified, or else `main`."""
-    if (place := Location.parse(source)).stat():
+    place = Location.parse(source)
+    if place.stat():
         return [place / name for name in names]
     if not _ON_HUB.fullmatch(source):
         raise InputError(f"{place} does not exist")
@@ -99,7 +105,8 @@ def _users_graph(file: Location) -> bytes:
         model = onnx.load_from_string(read_weights(file))
         with tempfile.TemporaryDirectory() as folder:  # onnx reads them only from a disk.
             for name in _weights_files(model):
-                if (copy := Location(folder) / name).path_from(Location(folder)) is None:
+                copy = Location(folder) / name
+                if copy.path_from(Location(folder)) is None:
                     raise ValueError(f"its weights, {name}, lie outside its folder")
                 copy.write(read_weights(file.parent / name))
             onnx.load_external_data_for_model(model, folder)
@@ -119,13 +126,14 @@ def _weights_files(message: Any) -> set[str]:
 
 def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:
     try:
-        config = settings.read_json()
-        if config.get("model_type") != "dinov2" or config.get("use_swiglu_ffn"):
+        published = settings.read_json()
+        if published.get("model_type") != "dinov2" or published.get("use_swiglu_ffn"):
             raise InputError(
                 f"{network.name} is not DINOv2 small, base or large; export it to an .onnx file"
             )
-        if any(side % config["patch_size"] for side in network.size):
-            raise InputError(f"each side of size must be a multiple of {config['patch_size']}")
+        config = from_json(Dinov2Config, published)
+        if any(side % config.patch_size for side in network.size):
+            raise InputError(f"each side of size must be a multiple of {config.patch_size}")
         arrays = safetensors.numpy.load(read_weights(weights))
         return dinov2_graph(
             config,
@@ -154,7 +162,8 @@ def _sha256(file: Location) -> str:
 
 def _downloaded(repository: str, name: str, revision: str) -> Location:
     # Even with local_files_only, hf_hub_download would make a request.
-    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
+    cached = try_to_load_from_cache(repository, name, revision=revision)
+    if isinstance(cached, str):
         return Location.parse(cached)
     log.info("fetching %s of %s", name, repository)
     return Location.parse(hf_hub_download(repository, name, revision=revision))

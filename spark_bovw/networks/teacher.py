@@ -1,5 +1,6 @@
 """Preparing the teacher from SigLIP's published files. Only the driver of `index` does this."""
 
+from spark_bovw.common.records import from_json
 from spark_bovw.errors import InputError, needing
 from spark_bovw.networks.sources import published_files, read_weights
 from spark_bovw.networks.towers import IMAGE, PIECES, TEXT
@@ -8,7 +9,7 @@ with needing("network"):
     import safetensors.numpy
     from sentencepiece import SentencePieceProcessor
 
-    from spark_bovw.networks.siglip import image_tower, text_tower
+    from spark_bovw.networks.siglip import SiglipConfig, image_tower, text_tower
 
 _FILES = ("config.json", "model.safetensors", PIECES)
 
@@ -17,9 +18,12 @@ def teacher_files(source: str) -> dict[str, bytes]:
     """What a `Teacher`'s folder holds, by name."""
     settings, weights, pieces = published_files(source, _FILES, "text.source")
     try:
-        if (config := settings.read_json()).get("model_type") != "siglip":
+        published = settings.read_json()
+        if published.get("model_type") != "siglip":
             raise ValueError("its model_type is not siglip")
-        SentencePieceProcessor(model_proto=(vocabulary := pieces.read()))
+        config = from_json(SiglipConfig, published)
+        vocabulary = pieces.read()
+        SentencePieceProcessor(model_proto=vocabulary)  # It raises if the file is damaged.
         arrays = safetensors.numpy.load(read_weights(weights))
         towers = {IMAGE: image_tower(config, arrays, "int8")}
         # The text tower has a few huge activations, so int8 turns some vectors by 40 degrees.

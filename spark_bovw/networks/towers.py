@@ -15,7 +15,9 @@ from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.storage.location import Location, damaged
 from spark_bovw.vision.runtime import onnx_runtime, open_session
 
-IMAGE, TEXT, PIECES = "image.onnx", "text.onnx", "spiece.model"
+IMAGE = "image.onnx"
+TEXT = "text.onnx"
+PIECES = "spiece.model"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -28,7 +30,8 @@ class Teacher:
     @property
     def size(self) -> tuple[int, int]:
         """The width and height of the images that the image tower takes."""
-        *_, height, width = _session(self.folder / IMAGE).get_inputs()[0].shape
+        (pixels,) = _session(self.folder / IMAGE).get_inputs()
+        _, _, height, width = pixels.shape
         return width, height
 
     def describe(self, image: Image.Image) -> Floats:

@@ -6,8 +6,12 @@ from contextlib import suppress
 from PIL import Image, ImageSequence, ImageStat
 
 _CLEAR = 32  # A frame whose grey levels have this deviation is not the start of a fade.
-_MOST_FRAMES, _MOST_PIXELS = 256, 100_000_000  # that are searched
-_FADED, _ARRIVED = 0.5, 0.9  # as shares of the highest contrast
+# Limits on how much of an animation is searched.
+_MOST_FRAMES = 256
+_MOST_PIXELS = 100_000_000
+# Shares of the highest contrast.
+_FADED = 0.5
+_ARRIVED = 0.9
 # A damaged later frame spoils no pixel of the first.
 _DAMAGE = (OSError, ValueError, SyntaxError, IndexError, struct.error, Image.DecompressionBombError)
 

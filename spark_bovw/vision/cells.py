@@ -37,7 +37,8 @@ class CellDescriptor(Descriptor):
         return self.block_cells**2 * self.cell_dimensions
 
     def compute(self, picture: Picture) -> tuple[Array, Floats]:
-        side, stride = self.block_cells * self.cell_size, self.block_stride
+        side = self.block_cells * self.cell_size
+        stride = self.block_stride
         shape = (self.block_cells, self.block_cells, self.cell_dimensions)
         if min(picture.grey.shape) < side:
             blocks = np.empty((0, 0, *shape), np.float32)

@@ -17,19 +17,25 @@ from spark_bovw.common.types import Array, Bytes, Floats
 from spark_bovw.vision.decode import Size, decode
 from spark_bovw.vision.levels import Levels
 
-_SIDE, _POINTS = 256, 400  # the size at which points are found
+_SIDE = 256  # the size at which points are found
+_POINTS = 400
 _LARGE = 2048  # An image is first reduced to about this size, so that it is never held twice.
 _PATCH = 21  # pixels that a point describes
 _SHRINK = 2  # from there to the size at which pixels are compared
-_LEAST_INLIERS, _REACH = 12, 4.0
-_INSIDE, _COVERED = 0.8, 0.3  # least shares of the one image, and of the other, that overlap
-_FINE, _COARSE = 1.0, 4.0  # the band of detail, as Gaussians' deviations in pixels
+_LEAST_INLIERS = 12
+_REACH = 4.0
+_INSIDE = 0.8  # the least share of one image that must lie in the other
+_COVERED = 0.3  # the least share of that other which it must cover
+# The band of detail, as Gaussians' deviations in pixels.
+_FINE = 1.0
+_COARSE = 4.0
 _CAPTION = 0.25  # the share of the rows, those that differ most, that is passed over
 _CORRELATION = 0.92
 _TURNED = 0.9  # the correlation of two previews at which a mirrored or turned match is tried
 _MIRRORED = 4  # of the eight turns, the one that only swaps left and right
 _THUMBNAIL = 1.5  # A small image is the other's thumbnail if that is so many times as long.
-_GRID, _COLOURFUL = (16, 16), 4.0  # Under that mean chroma, an image may be a copy made grey.
+_GRID = (16, 16)
+_COLOURFUL = 4.0  # Under this mean chroma, an image may be a copy made grey.
 
 
 class Points(NamedTuple):
@@ -62,18 +68,19 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
     image = found.image
     if (factor := max(image.size) // _LARGE) > 1:
         image = image.reduce(factor)
-    width, height = size = _fitted(image.size)
+    width, height = _fitted(image.size)
     method = cv2.INTER_AREA if width < image.width else cv2.INTER_CUBIC
-    grey = cv2.resize(np.asarray(image.convert("L")), size, interpolation=method)
+    grey = cv2.resize(np.asarray(image.convert("L")), (width, height), interpolation=method)
     grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
     small = cv2.resize(grey, (width // _SHRINK, height // _SHRINK), interpolation=cv2.INTER_AREA)
+    _, thumbnail = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])
     return Sketch(
-        found.size,
-        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
-        np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
-        _points(grey),
-        _points(_turned(grey, _MIRRORED)),
-        found.has_more_frames,
+        size=found.size,
+        thumbnail=thumbnail.tobytes(),
+        preview=np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
+        points=_points(grey),
+        mirrored_points=_points(_turned(grey, _MIRRORED)),
+        has_more_frames=found.has_more_frames,
     )
 
 
@@ -89,12 +96,14 @@ def _points(grey: Bytes) -> Points:
 def are_related(first: Sketch, second: Sketch) -> bool:
     if first.has_more_frames or second.has_more_frames:  # Documents may share a cover sheet.
         return False
-    one, other = _planes(first), _planes(second)
+    one = _planes(first)
+    other = _planes(second)
     short, long = sorted(max(each.size) for each in (first, second))
     # A thumbnail has no fine detail, so the two are compared at its size.
     side = min(short, _SIDE // _SHRINK) if long >= _THUMBNAIL * short else _SIDE // _SHRINK
     for turn in {0, best_turn(first, second)}:
-        a, b = _reduced(_turned(one, turn), side), _reduced(other, side)
+        a = _reduced(_turned(one, turn), side)
+        b = _reduced(other, side)
         scales = np.divide(b.shape, a.shape)[1::-1]
         if agreement(a, b, np.column_stack([np.diag(scales), (scales - 1) / 2])) >= _CORRELATION:
             return True
@@ -141,9 +150,11 @@ def agreement(one: Bytes, other: Bytes, motion: Floats) -> float:
     if not _COVERED / 4 < growth < 4 / _COVERED:
         return 0.0
     if growth > 1:  # They are compared where less is seen.
-        one, other, growth = other, one, 1 / growth
+        one, other = other, one
+        growth = 1 / growth
         motion = cv2.invertAffineTransform(motion)
-    size, whole = other.shape[1::-1], np.ones(one.shape[:2], np.uint8)
+    size = other.shape[1::-1]
+    whole = np.ones(one.shape[:2], np.uint8)
     inside = cv2.warpAffine(whole, motion, size, flags=cv2.INTER_NEAREST)
     least, most = sorted(inside.sum() / np.array([inside.size, growth * whole.size]))
     if least < _COVERED or most < _INSIDE:
@@ -153,7 +164,8 @@ def agreement(one: Bytes, other: Bytes, motion: Floats) -> float:
     box = np.s_[top : top + height, left : left + width]
     a, b = (_detail(each[box][..., 0]) * inside[box] for each in (moved, other))
     rows = np.argsort(np.square(a - b).sum(axis=1))[: round(height * (1 - _CAPTION))]
-    if (correlation := _cosine(a[rows], b[rows])) >= _CORRELATION:
+    correlation = _cosine(a[rows], b[rows])
+    if correlation >= _CORRELATION:
         hues = [each[box][rows][inside[box][rows] > 0][:, 1:] - 128.0 for each in (moved, other)]
         if min(np.square(each).mean() for each in hues) > _COLOURFUL**2 and _cosine(*hues) < 0.5:
             return 0.0

@@ -152,7 +152,9 @@ def _by_pillow(
     if kind == "JPEG" and not isinstance(data, Checked) and is_cut_jpeg(data, stored, loaded):
         raise UnreadableImageError("truncated", "the JPEG data ends before its picture does")
     count = 2 if kind in _MAY_HAVE_FRAMES and has_more_frames(opened(kind, data)) else 1
-    if count > 1 and not is_clear(stored) and (number := end_of_fade(opened(kind, data))):
+    may_fade_in = count > 1 and not is_clear(stored)
+    number = end_of_fade(opened(kind, data)) if may_fade_in else 0
+    if number:
         later = loaded(data, number)
         return _Frame(later, later, levels, count, is_later=True)
     if deep := _deep_colour(stored, data, levels):
@@ -213,7 +215,8 @@ def upright_turn(image: Image.Image) -> Image.Transpose | None:
 def time_taken(image: Image.Image) -> str | None:
     """EXIF's time in the camera's own zone, as `2024-05-31 14:02:09`."""
     with suppress(SyntaxError, ValueError, TypeError, struct.error):
-        exif, tags = image.getexif(), ExifTags.Base
+        exif = image.getexif()
+        tags = ExifTags.Base
         times = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
         for tag in (tags.DateTimeOriginal, tags.DateTimeDigitized, tags.DateTime):
             with suppress(ValueError, TypeError):  # A camera with no clock writes zeros or blanks.
@@ -228,11 +231,12 @@ def is_flat(data: bytes, reduced: Image.Image, max_pixels: int, levels: Levels) 
     A `reduced` decode can show that it is not. But reducing averages faint, fine detail away, so
     an image that seems flat is decoded whole.
     """
-    return _is_uniform(reduced) and _is_uniform(
-        decode(
-            data, colour=True, needed=lambda size: size, max_pixels=max_pixels, levels=levels
-        ).image
+    if not _is_uniform(reduced):
+        return False
+    whole = decode(
+        data, colour=True, needed=lambda size: size, max_pixels=max_pixels, levels=levels
     )
+    return _is_uniform(whole.image)
 
 
 def _is_uniform(image: Image.Image) -> bool:
@@ -258,12 +262,15 @@ def opened(kind: str, data: bytes) -> Image.Image:
     Image.preinit()
     if kind not in Image.OPEN:
         Image.init()
-    return Image.OPEN[kind][0](io.BytesIO(data), "")
+    open_file, _ = Image.OPEN[kind]
+    return open_file(io.BytesIO(data), "")
 
 
 def _check_size(width: int, height: int, limit: int, bands: int = 1) -> None:
     if width * height * max(1, bands / 4) > limit:
-        size = f"{width} x {height} pixels" + f" in {bands} bands" * (bands > 4)
+        size = f"{width} x {height} pixels"
+        if bands > 4:
+            size += f" in {bands} bands"
         raise UnreadableImageError("oversized", f"{size}; the limit is {limit:,}")
 
 
@@ -329,7 +336,8 @@ def _room_for(pixels: int) -> Iterator[None]:
 
 def _without_notes(png: bytes) -> bytes:
     """Drop a PNG's text and colour profile, which Pillow refuses if they inflate past 1 MB."""
-    chunks, place = [png[:8]], 8
+    chunks = [png[:8]]
+    place = 8
     while place < len(png):
         end = place + 12 + int.from_bytes(png[place : place + 4])
         if png[place + 4 : place + 8] not in (b"tEXt", b"zTXt", b"iTXt", b"iCCP"):
@@ -344,11 +352,9 @@ def _deep_colour(image: Image.Image, data: bytes, levels: Levels) -> Image.Image
     Pillow keeps only the high byte, which leaves a 12-bit camera's image black.
     """
     may_be_deep = image.format in ("PPM", "JPEG2000") or (image.format == "PNG" and data[24] == 16)
-    if (
-        image.mode != "RGB"
-        or not may_be_deep
-        or (not levels.range and np.asarray(image).max() >= 64)
-    ):
+    if image.mode != "RGB" or not may_be_deep:
+        return None
+    if not levels.range and np.asarray(image).max() >= 64:
         return None
     deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     return None if deep is None or deep.dtype == np.uint8 else levels.picture(deep[:, :, ::-1])

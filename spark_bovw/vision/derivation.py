@@ -26,18 +26,25 @@ from spark_bovw.vision.metadata import WALKED, Fact, facts_in, facts_known_of
 MOST_PIXELS = 1 << 26
 """A larger picture is reduced to this size before it is compared, and so is never a mere copy."""
 
-_BLOCK, _STRIP = 8, 256  # pixels; rows that are held as floats at a time
+_BLOCK = 8  # pixels
+_STRIP = 256  # rows that are held as floats at a time
 # A block's error may have three independent parts, which add as squares.
 _NOISE_GAIN = 1.05  # times the error of our own compression, as encoders differ
 _ROUNDING = 0.8  # grey levels
 _FILTER_GAINS = 0.08, 0.6  # of its finest detail, at least and at most, as resizing filters differ
-_USUAL_BLOCKS, _FILTER_SPREAD = 0.8, 8  # In that range, gain^2 is 8 times the blocks' 0.8 quantile.
-_COARSER, _FAR_COARSER = 1.25, 2.0  # ratios of two JPEG files' steps
+# In that range, gain^2 is `_FILTER_SPREAD` times the blocks' quantile `_USUAL_BLOCKS`.
+_FILTER_SPREAD = 8
+_USUAL_BLOCKS = 0.8
+# Ratios of two JPEG files' steps.
+_COARSER = 1.25
+_FAR_COARSER = 2.0
 _FINE_STEP = 8.0  # A JPEG file with smaller steps, from about quality 93, loses next to nothing.
 _ENLARGED = 1.7  # times the noise of compression, up to which a larger file adds no detail
 _DROPPED = 0.5  # the least share of a JPEG file's error that is in the frequencies that it dropped
-_FITTED_PIXELS, _MIDDLE = 1 << 19, 1024  # pixels for fitting filters; side of the DCT test's crop
-_USUAL_JPEG, _POOR_JPEG = {"quality": 75}, {"quality": 30}
+_FITTED_PIXELS = 1 << 19  # to which filters are fitted
+_MIDDLE = 1024  # the side of the DCT test's crop
+_USUAL_JPEG = {"quality": 75}
+_POOR_JPEG = {"quality": 30}
 _RIDGE = 0.01  # Keeps the mix from amplifying the filters' rounding.
 _LONGEST_JPEG_SIDE = 65_500
 _SCREEN_DPI = 96  # Programs write this resolution, or less, where they know of none.
@@ -70,7 +77,8 @@ class Version:
         found = decode(data, colour=True, needed=_compared_size, max_pixels=max_pixels)
         kind = image_format(data)
         facts = facts_in(kind, data) if kind in WALKED else facts_known_of(found.stored)
-        if (size := _compared_size(found.size)) != found.size:
+        size = _compared_size(found.size)
+        if size != found.size:
             reduced = found.image.resize(size, Image.Resampling.LANCZOS, reducing_gap=1)
             return cls(reduced, facts=facts)
         version = cls(found.image)
@@ -82,7 +90,8 @@ class Version:
 
     @classmethod
     def _with_header(cls, pixels: Image.Image, kind: str, data: bytes) -> "Version":
-        stored, alpha = opened(kind, data), None
+        stored = opened(kind, data)
+        alpha = None
         compression: dict[str, Any] | None = None
         is_deep = stored.mode == "CMYK" or (kind == "PNG" and data[24] == 16)
         is_whole = not is_deep and not getattr(stored, "is_animated", False)
@@ -91,7 +100,7 @@ class Version:
             alpha = stored.convert("RGBA").getchannel("A")
             alpha = None if np.min(alpha.getextrema()) == 255 else _turned(alpha, turn)
         if isinstance(stored, JpegImagePlugin.JpegImageFile):
-            tables = [stored.quantization[layer[3]] for layer in stored.layer]
+            tables = [stored.quantization[table] for _, _, _, table in stored.layer]
             compression = {"qtables": tables, "subsampling": JpegImagePlugin.get_sampling(stored)}
         elif kind == "WEBP" and b"VP8L" not in data[:4096]:
             compression = _USUAL_JPEG  # A lossy WebP file does not state its quality.
@@ -100,7 +109,8 @@ class Version:
     @property
     def step(self) -> float:
         """A JPEG file's mean quantisation step for brightness; 0 for any other file."""
-        return float(np.mean((self.compression or {}).get("qtables", [0])[0]))
+        tables = self.compression.get("qtables") if self.compression else None
+        return float(np.mean(tables[0])) if tables else 0.0
 
 
 def _compared_size(size: Size) -> Size:
@@ -127,15 +137,19 @@ def gives(source: Version, copy: Version) -> bool:
     """Whether `copy` shows nothing that `source` lacks, and was made from it, not the reverse."""
     if not copy.is_whole or np.greater(copy.pixels.size, source.pixels.size).any():
         return False
-    if copy.alpha and not (
-        source.alpha and _reproduces(Version(source.alpha), Version(copy.alpha))
-    ):
+    if not _gives_transparency(source, copy):
         return False
     if source.pixels.size != copy.pixels.size:
         return _reproduces(source, copy) and not is_enlargement(source, copy)
     if not _errors(source.pixels, copy.pixels).any():
         return source.step >= copy.step  # A JPEG file came before its lossless twin.
     return _is_saved_more_finely(copy, source) or _is_saved_more_coarsely(copy, source)
+
+
+def _gives_transparency(source: Version, copy: Version) -> bool:
+    if copy.alpha is None:
+        return True
+    return source.alpha is not None and _reproduces(Version(source.alpha), Version(copy.alpha))
 
 
 def _is_saved_more_finely(copy: Version, source: Version) -> bool:
@@ -181,8 +195,9 @@ def _has_what_was_dropped(source: Version, copy: Version) -> bool:
         grey = np.asarray(each.crop((left, top, left + width, top + height)).convert("L"), "f")
         blocks = grey.reshape(height // _BLOCK, _BLOCK, width // _BLOCK, _BLOCK)
         spectra.append(dctn(blocks, axes=(1, 3), norm="ortho"))
-    errors = np.square(spectra[0] - spectra[1])
-    return bool(errors[np.abs(spectra[1]) < 1].sum() > _DROPPED * errors.sum())
+    of_source, of_copy = spectra
+    errors = np.square(of_source - of_copy)
+    return bool(errors[np.abs(of_copy) < 1].sum() > _DROPPED * errors.sum())
 
 
 def _stored(version: Version, like: Version) -> Image.Image:
@@ -214,7 +229,8 @@ def _unexplained(resized: Image.Image, copy: Version) -> Floats:
 
 
 def _total(tried: tuple[Floats, Image.Image]) -> float:
-    return float(tried[0].sum())
+    excess, _ = tried
+    return float(excess.sum())
 
 
 def _resized_like(image: Image.Image, target: Image.Image) -> Image.Image:
@@ -257,7 +273,8 @@ def _resized(image: Image.Image, size: Size) -> Iterator[Image.Image]:
 def _compressed(image: Image.Image, like: Version) -> Image.Image:
     if not like.compression or max(image.size) > _LONGEST_JPEG_SIDE:
         return image
-    _stored(Version(image), like).save(file := io.BytesIO(), "JPEG", **like.compression)
+    file = io.BytesIO()
+    _stored(Version(image), like).save(file, "JPEG", **like.compression)
     return _turned(opened("JPEG", file.getvalue()), like.turn)
 
 

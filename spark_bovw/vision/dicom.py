@@ -87,12 +87,14 @@ def _has_window(scan: Dataset) -> bool:
 def _windowed(scan: Dataset, values: Array, levels: Levels) -> Image.Image:
     if "PixelData" not in scan and _has_window(scan):  # pydicom's windows are for integers.
         centre, width = (float(np.ravel(scan[name].value)[0]) for name in _WINDOW)
-        black, white = centre - width / 2, centre + width / 2
+        black = centre - width / 2
+        white = centre + width / 2
     else:
         ends = pixels.apply_voi_lut(np.array([-(1 << 30), 1 << 30]), scan)
         whole = np.rint(values).astype(np.int32) if scan.get("VOILUTSequence") else values
         values = pixels.apply_voi_lut(whole, scan).astype(np.float32)
-        black, white = float(ends.min()), float(ends.max())
+        black = float(ends.min())
+        white = float(ends.max())
     return levels._replace(range=(black, white)).picture(np.atleast_3d(values))
 
 

@@ -37,7 +37,8 @@ class Picture:
     @property
     def unpadded(self) -> Floats:
         """The pixels without their border, in colour if the image has any."""
-        pixels, border = self.grey if self.colour is None else self.colour, self.padding
+        pixels = self.grey if self.colour is None else self.colour
+        border = self.padding
         return pixels[border : pixels.shape[0] - border, border : pixels.shape[1] - border]
 
     @cached_property
@@ -49,7 +50,8 @@ class Picture:
         return self.grey, (red - green) / 2, (red + green - 2 * blue) / 4
 
     def blurred(self, sigma: float) -> Floats:
-        if (key := ("blurred", sigma)) not in self.memo:
+        key = "blurred", sigma
+        if key not in self.memo:
             self.memo[key] = blur(self.grey, sigma)
         smooth: Floats = self.memo[key]
         return smooth
@@ -113,7 +115,8 @@ class Descriptor(Options):
             raise InputError(f"the descriptor {type(self).__name__} gave {fault}")
         if self.drop_below and self.is_local:
             kept = _mean_gradient(picture.grey, frames) >= self.drop_below
-            values, frames = values[kept], frames[kept]
+            values = values[kept]
+            frames = frames[kept]
         height, width = (side - 2 * picture.padding for side in picture.grey.shape)
         shift = 0.5 - picture.padding
         relative = np.empty((3, len(frames)), np.float32)
@@ -123,8 +126,10 @@ class Descriptor(Options):
         return Features(values, relative.T)
 
     def _fault(self, values: Array, frames: Floats) -> str | None:
-        declared, count = self.value_type, len(values) if self.is_local else 1
-        if (values.shape, frames.shape) != (wanted := ((count, self.dimensions), (count, 3))):
+        declared = self.value_type
+        count = len(values) if self.is_local else 1
+        wanted = (count, self.dimensions), (count, 3)
+        if (values.shape, frames.shape) != wanted:
             return f"values and frames of shapes {values.shape, frames.shape}, not {wanted}"
         if values.dtype != (np.uint8 if declared == "bytes" else np.float32):
             return (
@@ -167,7 +172,8 @@ def _mean_gradient(plane: Floats, frames: Floats) -> Floats:
     limits = np.array(plane.shape[::-1])
     low = np.clip(np.rint(frames[:, :2] + 0.5 - frames[:, 2:] / 2).astype(int), 0, limits - 1)
     high = np.clip(low + np.rint(frames[:, 2:]).astype(int), low + 1, limits)
-    (left, top), (right, bottom) = low.T, high.T
+    left, top = low.T
+    right, bottom = high.T
     mass = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
     means: Floats = mass / (high - low).prod(axis=1)
     return means

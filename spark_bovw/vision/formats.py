@@ -61,12 +61,14 @@ def unknown_content(head: bytes) -> UnreadableImageError:
 @cache
 def readable_formats() -> tuple[str, ...]:
     """Return the formats that need no optional package, or whose package is installed."""
-    return tuple(n for n in _SIGNATURES if n not in _EXTRAS or find_spec(_EXTRAS[n][1]))
+    lacking = [kind for kind, (_, module) in _EXTRAS.items() if not find_spec(module)]
+    return tuple(kind for kind in _SIGNATURES if kind not in lacking)
 
 
 def require_extra(kind: str) -> None:
     if kind not in readable_formats():
-        remedy = f'pip install "spark-bovw[{_EXTRAS[kind][0]}]"'
+        extra, _ = _EXTRAS[kind]
+        remedy = f'pip install "spark-bovw[{extra}]"'
         raise UnreadableImageError("unsupported", f"{kind} needs an extra: {remedy}")
 
 

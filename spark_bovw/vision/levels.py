@@ -21,7 +21,10 @@ _HUGE = 1e30  # Such values mark no data, unless more than `_MOST_MARKS` differe
 _MOST_MARKS = 8
 _PADDING_GAP = 8  # times the span of the other values
 _OVERSHOOT = 0.1  # of a float image's range, at either end
-_FAINT, _DIM, _DIM_QUANTITY = 1 / 16, 1 / 4, 1 / 2  # as shares of a standard range
+# Shares of a standard range.
+_FAINT = 1 / 16
+_DIM = 1 / 4
+_DIM_QUANTITY = 1 / 2
 
 
 class Levels(NamedTuple):
@@ -85,7 +88,8 @@ def _scaled(values: Array, is_known: Mask, low: float, high: float) -> Image.Ima
 
 def _fits_float32(scale: _Scale) -> bool:
     """Whether float32 can tell 256 levels apart in this range."""
-    span, size = scale.white - scale.black, max(abs(scale.black), abs(scale.white))
+    span = scale.white - scale.black
+    size = max(abs(scale.black), abs(scale.white))
     return span == 0 or (size < _HUGE and span > max(1 / _HUGE, size / 2**16))
 
 
@@ -120,7 +124,8 @@ def _scale_of(known: Array, is_measured: bool) -> _Scale:
 
 
 def _scale_of_extremes(known: Array, low: float, high: float, is_measured: bool) -> _Scale:
-    is_float, span = known.dtype.kind == "f", high - low
+    is_float = known.dtype.kind == "f"
+    span = high - low
     for top in [1.0, *_DEPTHS] if is_float else _DEPTHS:
         reach = _OVERSHOOT * top if is_float else 0
         if low < -reach or high > top + reach:

@@ -15,20 +15,30 @@ from PIL import ExifTags, Image
 
 from spark_bovw.common.randomness import content_hash
 
-_EXIF, _XMP, _PROFILE, _COMMENT = "EXIF data", "XMP data", "a colour profile", "text"
-_APPENDED, _OTHER = "a video or other appended data", "metadata"
+_EXIF = "EXIF data"
+_XMP = "XMP data"
+_PROFILE = "a colour profile"
+_COMMENT = "text"
+_APPENDED = "a video or other appended data"
+_OTHER = "metadata"
 _MALFORMED = (OSError, ValueError, LookupError, TypeError, SyntaxError, struct.error, zlib.error)
 _LARGEST_PROFILE = 1 << 24  # bytes
 
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-_JPEG_END, _JPEG_COMMENT, _JPEG_APPLICATIONS = 0xD9, 0xFE, range(0xE0, 0xF0)
-_JPEG_EXIF, _JPEG_XMP = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
+_JPEG_END = 0xD9
+_JPEG_COMMENT = 0xFE
+_JPEG_APPLICATIONS = range(0xE0, 0xF0)
+_JPEG_EXIF = b"Exif\0\0"
+_JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _JPEG_PROFILE = b"ICC_PROFILE\0"
 _JPEG_CODING = re.compile(rb"JFIF\0.{9}|Adobe.{7}", re.DOTALL)
 _PNG_CODING = (b"IHDR", b"PLTE", b"IDAT", b"tRNS", b"pHYs")
 _WEBP_CODING = (b"VP8 ", b"VP8L", b"VP8X", b"ALPH")
 _WEBP_KINDS = {b"EXIF": _EXIF, b"XMP ": _XMP, b"ICCP": _PROFILE}
-_GIF_IMAGE, _GIF_END, _GIF_TIMING, _GIF_COMMENT = 0x2C, 0x3B, 0xF9, 0xFE
+_GIF_IMAGE = 0x2C
+_GIF_END = 0x3B
+_GIF_TIMING = 0xF9
+_GIF_COMMENT = 0xFE
 
 _DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, ExifTags.IFD.Interop)
 _CODING_TAGS = {
@@ -80,7 +90,7 @@ def facts_known_of(image: Image.Image) -> frozenset[Fact]:
 
 
 def _as_facts(parts: list[_Part]) -> frozenset[Fact]:
-    facts = set[Fact]()
+    facts: set[Fact] = set()
     for kind, content in parts:
         if kind == _EXIF:
             facts |= _exif_facts(content)
@@ -113,12 +123,14 @@ def _tags_in(exif: Image.Exif) -> set[Fact]:
 
 
 def _jpeg_parts(data: bytes) -> Iterator[_Part]:
-    place, profile = 2, b""
+    place = 2
+    profile = b""
     while True:
         found = _JPEG_MARKER.search(data, place)
         if found is None:
             raise ValueError("the JPEG data has no end")
-        marker, start = found[0][1], found.end()
+        marker = found[0][1]
+        start = found.end()
         if marker == _JPEG_END:
             break
         place = start + int.from_bytes(data[start : start + 2])
@@ -143,7 +155,8 @@ def _png_parts(data: bytes) -> Iterator[_Part]:
     place = 8
     while True:
         length, name = struct.unpack_from(">I4s", data, place)
-        start, place = place + 8, place + 12 + length
+        start = place + 8
+        place = place + 12 + length
         if name == b"IEND":
             break
         if name in _PNG_CODING:
@@ -160,10 +173,12 @@ def _png_parts(data: bytes) -> Iterator[_Part]:
 
 
 def _webp_parts(data: bytes) -> Iterator[_Part]:
-    place, end = 12, 8 + int.from_bytes(data[4:8], "little")
+    place = 12
+    end = 8 + int.from_bytes(data[4:8], "little")
     while place < end:
         name, length = struct.unpack_from("<4sI", data, place)
-        start, place = place + 8, place + 8 + length + length % 2
+        start = place + 8
+        place = place + 8 + length + length % 2
         if name not in _WEBP_CODING:
             yield _Part(_WEBP_KINDS.get(name, _OTHER), data[start : start + length])
     yield _Part(_APPENDED, data[place:])
@@ -171,7 +186,9 @@ def _webp_parts(data: bytes) -> Iterator[_Part]:
 
 def _gif_parts(data: bytes) -> Iterator[_Part]:
     def after_palette(place: int, flags: int) -> int:
-        return place + (3 << 1 + (flags & 7)) if flags & 0x80 else place
+        has_palette = flags & 0x80
+        colours = 2 << (flags & 7)
+        return place + 3 * colours if has_palette else place
 
     def after_blocks(place: int) -> int:
         while data[place]:
@@ -183,7 +200,8 @@ def _gif_parts(data: bytes) -> Iterator[_Part]:
         if data[place] == _GIF_IMAGE:
             place = after_blocks(after_palette(place + 10, data[place + 9]) + 1)
             continue
-        label, start = data[place + 1], place + 2
+        label = data[place + 1]
+        start = place + 2
         place = after_blocks(start)
         if label != _GIF_TIMING:
             yield _Part(_COMMENT if label == _GIF_COMMENT else _OTHER, data[start:place])

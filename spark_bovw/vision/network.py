@@ -5,13 +5,13 @@ an image's result would otherwise depend on its neighbours.
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat, PrivateAttr, field_serializer
 
-from spark_bovw.common.types import Floats
+from spark_bovw.common.types import Array, Floats
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.vision.features import Descriptor, Picture, Side, ValueType, whole_frame
@@ -101,7 +101,8 @@ class Network(Descriptor):
         key = self.sha256, self.size, self.mean, self.deviation
         if key not in picture.memo:
             picture.memo[key] = self._run(picture)
-        outputs, name = picture.memo[key], getattr(self, setting)
+        outputs = picture.memo[key]
+        name = getattr(self, setting)
         if name not in outputs:
             raise InputError(
                 f"{self.source} has no output {name!r}; set {setting} to one of: "
@@ -115,7 +116,7 @@ class Network(Descriptor):
             f"the output {name!r} of {self.source} has the shape {values.shape}, not {expected}"
         )
 
-    def _run(self, picture: Picture) -> dict[str, Any]:
+    def _run(self, picture: Picture) -> dict[str, Array]:
         session = self.graph.session
         pixels = _resized(picture.unpadded, self.size).reshape(*self.size[::-1], -1)
         planes = np.empty((1, 3, *self.size[::-1]), np.float32)
@@ -152,14 +153,16 @@ class Patches(Descriptor):
 
     def _grid(self, values: Floats) -> Floats:
         """(rows, columns, dimensions)."""
-        length, (width, height) = self.dimensions, self.network.size
+        length = self.dimensions
+        width, height = self.network.size
         if values.ndim == 4 and values.shape[:2] == (1, length):
             return values.transpose(0, 2, 3, 1).reshape(*values.shape[2:], length)
         if values.ndim == 3 and values.shape[::2] == (1, length):
             for side in range(1, min(width, height) + 1):
                 rows, columns = height // side, width // side
                 leading = values.shape[1] - rows * columns
-                if not height % side + width % side and 0 <= leading <= _LEADING_TOKENS:
+                tiles_image = height % side == 0 and width % side == 0
+                if tiles_image and 0 <= leading <= _LEADING_TOKENS:
                     return values[0, leading:].reshape(rows, columns, length)
         raise self.network.misfit(
             "patches",

@@ -47,7 +47,9 @@ class Preparation(Options):
 
     def plain(self, *without: str) -> dict[str, Any]:
         """Leave out an unset `tile`, so that the names of stored descriptors do not change."""
-        return super().plain(*without, *["tile"] * (self.tile is None))
+        if self.tile is None:
+            return super().plain(*without, "tile")
+        return super().plain(*without)
 
     @property
     def levels(self) -> Levels:

@@ -29,12 +29,14 @@ def statistics(image: Image.Image) -> bytes:
     shares = _shares(grey)
     darkest, lightest = np.searchsorted(shares.cumsum(), (0.05, 0.99))
     contrast = np.sqrt(shares @ (_GREYS - shares @ _GREYS) ** 2)
-    sharpness, grain = 1.0, 0.0
+    sharpness = 1.0
+    grain = 0.0
     if min(grey.shape) > _REACH:
         # Every other line is enough.
-        across, down = _differences(grey[::2]), _differences(cv2.transpose(grey)[::2])
-        sharpness = min(_sharpness(*across), _sharpness(*down))
-        grain = max(0, 2 * _quartile(across[0]) - _WHITE_NOISE * _quartile(across[1]))
+        second, coarse = _differences(grey[::2])
+        second_down, coarse_down = _differences(cv2.transpose(grey)[::2])
+        sharpness = min(_sharpness(second, coarse), _sharpness(second_down, coarse_down))
+        grain = max(0, 2 * _quartile(second) - _WHITE_NOISE * _quartile(coarse))
     return np.array([lightest, 255 - darkest, contrast, sharpness, grain], np.float32).tobytes()
 
 

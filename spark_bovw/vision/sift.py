@@ -60,7 +60,8 @@ class DenseSift(Descriptor):
         frames = np.empty((3, count), np.float32).T
         start = 0
         for size, margin, (rows, columns) in zip(self.bin_sizes, margins, grids, strict=True):
-            scale = slice(start, start := start + rows * columns)
+            scale = slice(start, start + rows * columns)
+            start = scale.stop
             frames[scale] = grid_frames(rows, columns, margin + 1.5 * size, self.step, 4 * size)
             for plane, out in zip(self._planes(picture, size), values, strict=True):
                 describe_scale(

@@ -14,7 +14,8 @@ from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import Decoded, Size, decode
 from spark_bovw.vision.levels import Levels
 
-_SIDE, _FREQUENCIES = 32, 10
+_SIDE = 32
+_FREQUENCIES = 10
 _GLANCE = 300  # pixels, which still show whether an image is blurred
 _DOWN, _ACROSS = np.indices((_FREQUENCIES, _FREQUENCIES))
 _KEEPS_SIGN = (_DOWN % 2 == 0) & (_ACROSS % 2 == 0)

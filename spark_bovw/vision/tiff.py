@@ -11,7 +11,8 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFileError, TiffPage
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.levels import Levels
 
-_DNG_VERSION, _NO_DATA = 50706, 42113
+_DNG_VERSION = 50706
+_NO_DATA = 42113
 _MOST_PAGES = 256
 _PLAIN_VALUES = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
@@ -36,7 +37,8 @@ def first_pages(file: TiffFile) -> list[TiffPage]:
 
 
 def is_scientific(page: TiffPage, levels: Levels) -> bool:
-    usual_bands = 4 if page.photometric == PHOTOMETRIC.RGB else 1 + _has_alpha(page)
+    grey_bands = 2 if _has_alpha(page) else 1
+    usual_bands = 4 if page.photometric == PHOTOMETRIC.RGB else grey_bands
     is_unusual = page.bitspersample > 8 or page.sampleformat != 1 or levels.bands is not None
     return page.photometric in _PLAIN_VALUES and (is_unusual or page.samplesperpixel > usual_bands)
 
@@ -52,7 +54,8 @@ def picture(page: TiffPage, levels: Levels) -> Image.Image:
     if levels.bands is None:
         count = 3 if page.photometric == PHOTOMETRIC.RGB else None
         if _has_alpha(page):
-            values, alpha = values[:, :, :-1], values[:, :, -1:]
+            alpha = values[:, :, -1:]
+            values = values[:, :, :-1]
         values = values[:, :, :count]
     no_data = page.tags.valueof(_NO_DATA)
     image = levels.picture(values, float(no_data) if no_data else None)

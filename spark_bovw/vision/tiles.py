@@ -15,19 +15,28 @@ Box = tuple[int, int, int, int]
 
 def tile_boxes(size: Size, side: int) -> list[Box]:
     """Return the tiles' boxes, which are spread evenly and end at the image's edges."""
-    counts = [1 + max(0, int(np.ceil((n - side) / (side * (1 - _OVERLAP))))) for n in size]
-    if (count := counts[0] * counts[1]) > MAX_TILES:
+    image_width, image_height = size
+    across = _tile_count(image_width, side)
+    down = _tile_count(image_height, side)
+    count = across * down
+    if count > MAX_TILES:
         raise UnreadableImageError(
             TOO_MANY, f"it has {count:,} tiles, and the limit is {MAX_TILES}; raise image.tile"
         )
-    width, height = (min(side, n) for n in size)
-    lefts = np.linspace(0, size[0] - width, counts[0]).round().astype(int).tolist()
-    tops = np.linspace(0, size[1] - height, counts[1]).round().astype(int).tolist()
+    width, height = min(side, image_width), min(side, image_height)
+    lefts = np.linspace(0, image_width - width, across).round().astype(int).tolist()
+    tops = np.linspace(0, image_height - height, down).round().astype(int).tolist()
     return [(x, y, x + width, y + height) for y in tops for x in lefts]
+
+
+def _tile_count(length: int, side: int) -> int:
+    longest_step = side * (1 - _OVERLAP)
+    return 1 + max(0, int(np.ceil((length - side) / longest_step)))
 
 
 def in_image(frames: Floats, box: Box, size: Size) -> Floats:
     """A tile's frames, as fractions of the whole image."""
-    (left, top, right, bottom), (width, height) = box, size
+    left, top, right, bottom = box
+    width, height = size
     in_pixels = frames * (right - left, bottom - top, right - left) + (left, top, 0)
     return np.asarray(in_pixels / (width, height, width), np.float32)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from spark_bovw.common.records import from_json
 from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.networks import siglip, sources, towers
 from spark_bovw.networks.teacher import teacher_files
@@ -32,7 +33,9 @@ def test_the_published_teacher_gives_the_librarys_tokens_and_vectors(tmp_path):
 
     weights = safetensors.numpy.load_file(BUILD / "siglip/model.safetensors")
     exact = open_session(
-        siglip.image_tower((FOLDER / "config.json").read_json(), weights, "float32")
+        siglip.image_tower(
+            from_json(siglip.SiglipConfig, (FOLDER / "config.json").read_json()), weights, "float32"
+        )
     )
     planes = np.asarray(picture(), "f").transpose(2, 0, 1)[None] / 127.5 - 1
     assert exact.run(None, {"pixels": planes})[0] == pytest.approx(theirs["image"], abs=1e-3)

@@ -157,7 +157,7 @@ class Parquet:
                 f"{self._location}: {name} holds {kind}, but an image has one {wanted}"
             )
         with _as_damage():
-            column = self._file.read_row_group(group, [stored], use_threads=False)[0]
+            column = self._file.read_row_group(group, [stored], use_threads=False).column(0)
         return list(map(_plain, _as_values(schema, stored, column)))
 
 

@@ -4,6 +4,7 @@ Entries carry the offset of their local header, so a task never parses the direc
 large in a large file. Where the directory is lost, the local headers are walked instead.
 """
 
+import math
 import struct
 import zipfile
 import zlib
@@ -61,7 +62,7 @@ class Zip:
             name = member.name.decode("utf-8" if member.is_utf8 else encoding, "surrogateescape")
             if not name.endswith(("/", "\\")):
                 found.append(Entry(file, member_name(name), member.size, member.offset))
-        step = -(-len(found) // enough) if enough else 1
+        step = math.ceil(len(found) / enough) if enough else 1
         sidecars = Sidecars(self._options.label_field, self.read)
         if step > 1:  # Sample runs of neighbours, to keep images with their label files.
             found = [entry for n, entry in enumerate(found) if n // 8 % (step + 1) == 0]

@@ -28,7 +28,7 @@ _AFTER_IMAGE = re.compile(
 )
 
 
-class _Header(NamedTuple):
+class _HeaderLine(NamedTuple):
     lines: int
     """The number of lines up to and including it; 0 if it is made up."""
     delimiter: str
@@ -108,10 +108,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_header(lines: list[str], options: IngestOptions) -> _Header | None:
+def _find_header(lines: list[str], options: IngestOptions) -> _HeaderLine | None:
     """Choose the line and the delimiter that give the most known names, and then the most names."""
 
-    def merit(header: _Header) -> tuple[int, int]:
+    def merit(header: _HeaderLine) -> tuple[int, int]:
         filled = [cell for cell in header.cells if cell.strip()]
         return known_columns(header.cells, options), len(filled)
 
@@ -120,17 +120,17 @@ def _find_header(lines: list[str], options: IngestOptions) -> _Header | None:
         for delimiter in _DELIMITERS:
             cells = _cells(line, delimiter)
             if known_columns(cells, options) and not any(map(_IMAGE.search, cells)):
-                found.append(_Header(number, delimiter, cells))
+                found.append(_HeaderLine(number, delimiter, cells))
     return max(found, key=merit, default=None)
 
 
-def _headless(lines: list[str]) -> _Header:
+def _headless(lines: list[str]) -> _HeaderLine:
     """Make up a header for a list of paths, each perhaps followed by its label."""
     first = next((line for line in lines if line.strip()), "")
     match = _AFTER_IMAGE.search(first)
     if match and match["spaces"]:
         if len(first[match.end() :].split()) <= 1:
-            return _Header(0, " ", ["path", "label"])
+            return _HeaderLine(0, " ", ["path", "label"])
     elif match:
         delimiter = match["delimiter"] or _NO_DELIMITER
         cells = _cells(first, delimiter)
@@ -139,7 +139,7 @@ def _headless(lines: list[str]) -> _Header:
             re.fullmatch(r"[-\d. ]*", cells[1]) or split_named(cells[1])
         )
         if _IMAGE.search(cells[0]) and is_label:
-            return _Header(0, delimiter, _with_length(["path", "label"], len(cells)))
+            return _HeaderLine(0, delimiter, _with_length(["path", "label"], len(cells)))
     raise NoSuchColumnError(
         f"no header with a column named path in the first {TITLE_ROWS} lines; name the columns "
         "path and label, or set ingest.path_field and ingest.label_field"

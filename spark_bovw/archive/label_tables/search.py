@@ -56,7 +56,8 @@ class SuffixSearch:
         """
         whole = composed(_joined(tidy(typed)))
         found = self._longest(whole, may_start_elsewhere)
-        if not found and (upload := _UPLOADED.fullmatch(whole)):
+        upload = _UPLOADED.fullmatch(whole)
+        if upload and not found:
             for name in (basename(whole), upload[1], unquote(upload[1])):
                 found = found or self._longest(name, may_start_elsewhere)
         if len(found) > 1:

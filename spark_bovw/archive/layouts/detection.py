@@ -190,9 +190,11 @@ def _has_container_classes(layout: Layout, images: Sequence[Entry]) -> bool:
         return False
     for entry in members:
         if match := re.search(r"([-_ .])\d+$", container_stem(entry.file)):
+            number, separator = match.group(0, 1)
+            _, _, ending = entry.file.rpartition(number)
             raise InputError(
                 f"the number in {entry.file} may be a shard's, or part of a class; say which with "
-                f"--set 'ingest.layout=**/{{label}}{match[1]}#.*' or "
-                f"--set 'ingest.layout=**/{{label}}{entry.file.rpartition(match[0])[2]}'"
+                f"--set 'ingest.layout=**/{{label}}{separator}#.*' or "
+                f"--set 'ingest.layout=**/{{label}}{ending}'"
             )
     return True

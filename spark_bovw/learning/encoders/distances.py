@@ -11,7 +11,9 @@ from spark_bovw.learning.encoders.pyramid import Pyramid
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.examples import fold_distances
 
-AS_NEW, HELD_OUT = 0, 1  # the places of an encoding's two values
+# The places of an encoding's two values.
+AS_NEW = 0
+HELD_OUT = 1
 
 
 class Distances(Encoder):

@@ -28,8 +28,11 @@ class Fisher(Encoder):
         return 2 * words * dimensions
 
     def pool(self, bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Floats:
-        sums = pyramid.sum(moments(bag.points, dictionary, bag.tiles, pyramid.tiles)[0])
-        gradients = _gradients(sums, *(dictionary[p] for p in ("words", "variances", "priors")))
+        by_tile, _ = moments(bag.points, dictionary, bag.tiles, pyramid.tiles)
+        sums = pyramid.sum(by_tile)
+        gradients = _gradients(
+            sums, dictionary["words"], dictionary["variances"], dictionary["priors"]
+        )
         return signed_root(gradients.reshape(len(sums), -1))
 
 

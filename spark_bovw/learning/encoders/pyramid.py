@@ -22,10 +22,13 @@ class Pyramid:
 
     def __init__(self, grids: tuple[str, ...]) -> None:
         shapes = [tuple(map(int, grid.split("x"))) for grid in grids]
-        (self._row_of, down), (self._column_of, across) = map(_cut, zip(*shapes, strict=True))
+        self._row_of, down = _cut(tuple(rows for rows, _ in shapes))
+        self._column_of, across = _cut(tuple(columns for _, columns in shapes))
         self._columns = across.shape[1]
         self.tiles = down.shape[1] * self._columns
-        self.levels = np.repeat(np.arange(len(shapes)), [r * c for r, c in shapes])
+        self.levels = np.repeat(
+            np.arange(len(shapes)), [rows * columns for rows, columns in shapes]
+        )
         self.members = np.vstack(
             [
                 (rows[:, None] * shape[1] + columns).ravel() == np.arange(np.prod(shape))[:, None]

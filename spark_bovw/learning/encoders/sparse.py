@@ -24,6 +24,8 @@ class Sparse(Encoder):
         numbers, values = sparse_codes(
             bag.points, dictionary["words"], dictionary.gram, self.penalty
         )
-        tiles, used = np.zeros((pyramid.tiles, len(dictionary.gram)), np.float32), values.nonzero()
-        np.maximum.at(tiles, (bag.tiles[used[0]], numbers[used]), np.abs(values[used]))
+        tiles = np.zeros((pyramid.tiles, len(dictionary.gram)), np.float32)
+        points, slots = values.nonzero()
+        places = bag.tiles[points], numbers[points, slots]
+        np.maximum.at(tiles, places, np.abs(values[points, slots]))
         return pyramid.max(tiles)

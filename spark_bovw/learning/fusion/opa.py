@@ -54,14 +54,14 @@ def draw_triplets(labels: Integers, count: int, seed: int, repeat: int) -> Integ
     """(count, 3) row numbers, or none where no class has two images."""
     random = generator(seed, "triplets", repeat)
     order = np.argsort(labels, kind="stable")
-    starts, ends = (
-        np.searchsorted(labels[order], labels[order], side) for side in ("left", "right")
-    )
+    starts = np.searchsorted(labels[order], labels[order], "left")
+    ends = np.searchsorted(labels[order], labels[order], "right")
     eligible = np.flatnonzero((ends - starts > 1) & (ends - starts < len(labels)))
     if not len(eligible):
         return np.empty((0, 3), np.int64)
     anchors = random.choice(eligible, count)
-    start, size = starts[anchors], (ends - starts)[anchors]
+    start = starts[anchors]
+    size = (ends - starts)[anchors]
     positives = start + (anchors - start + random.integers(1, size)) % size
     negatives = (start + size + random.integers(0, len(labels) - size)) % len(labels)
     return order.take(np.column_stack([anchors, positives, negatives]))
@@ -96,10 +96,13 @@ def choose_weights(
     differences = similarities[: len(triplets)] - similarities[len(triplets) :]
     usual = 1.0 if options.method == "plain" else _STABILISED_TRAVEL / options.triplets
     choices = candidates(options.aggressiveness or usual)
+    if len(choices) == 1:
+        return learn_weights(differences, options, choices[0])
     right = np.zeros(len(choices))
-    for fold in np.unique(folds[folds >= 0]) if len(choices) > 1 else ():
+    for fold in np.unique(folds[folds >= 0]):
         held_out = folds[triplets] == fold
-        seen, unseen = differences[~held_out.any(axis=1)], differences[held_out[:, 0]]
+        seen = differences[~held_out.any(axis=1)]
+        unseen = differences[held_out[:, 0]]
         for index, choice in enumerate(choices):
             # Scaled so that the fewer triplets can move the weights as far as all would.
             step = choice * len(triplets) / max(len(seen), 1)

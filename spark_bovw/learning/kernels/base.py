@@ -32,7 +32,8 @@ class Kernel(Options):
     def pairs(self, rows: Array, columns: Array, left: Integers, right: Integers) -> Floats:
         """The similarities of `rows[left]` to `columns[right]`, where `left` is sorted."""
         values = np.empty(len(left), np.float32)
-        for row, start, count in zip(*np.unique(left, True, return_counts=True), strict=True):
+        distinct, starts, counts = np.unique(left, return_index=True, return_counts=True)
+        for row, start, count in zip(distinct, starts, counts, strict=True):
             run = slice(start, start + count)
             values[run] = self.block(rows[row : row + 1], columns[right[run]])[0]
         return values

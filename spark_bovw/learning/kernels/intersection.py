@@ -20,9 +20,12 @@ from spark_bovw.native.compiler import HAS_AVX512, REGISTER_BYTES, aligned_zeros
 _ONE = 60_000  # in fixed point; the rest of the 16 bits is room for rounding
 _LONGEST_NARROW = 16_384
 _LANES = REGISTER_BYTES // 2
-_ROWS, _COLUMNS = (4 if HAS_AVX512 else 2), 4
-_TILE_LANES, _PAIRS = _ROWS * _LANES, _ROWS * _COLUMNS
-_SLICE_BYTES, _PANEL = 64 * REGISTER_BYTES, 128
+_ROWS = 4 if HAS_AVX512 else 2
+_COLUMNS = 4
+_TILE_LANES = _ROWS * _LANES
+_PAIRS = _ROWS * _COLUMNS
+_SLICE_BYTES = 64 * REGISTER_BYTES
+_PANEL = 128
 
 
 class Intersection(AdditiveKernel):
@@ -37,9 +40,8 @@ class Intersection(AdditiveKernel):
     def prepare(self, encodings: Packed) -> Array:
         count, length = encodings.shape
         narrow = length <= _LONGEST_NARROW
-        prepared = aligned_zeros(
-            count, length + -length % _LANES, np.empty(0, "H" if narrow else "f")
-        )
+        like = np.empty(0, np.uint16 if narrow else np.float32)
+        prepared = aligned_zeros(count, length + -length % _LANES, like)
         for start in range(0, count, 32):  # A few rows at a time need no large temporary.
             values = unpack(encodings[start : start + 32])
             prepared[start : start + 32, :length] = np.rint(values * _ONE) if narrow else values

@@ -1,5 +1,7 @@
 """k-means over vectors that are in memory, and the images that it picks for labelling."""
 
+import math
+
 import numpy as np
 
 from spark_bovw.common.randomness import generator
@@ -8,6 +10,10 @@ from spark_bovw.learning.decisions.rule import lead_of
 from spark_bovw.learning.vocabulary.kmeans import kmeans_plus_plus
 
 _EFFORT = 1 << 20  # points times centres, up to which it pays to try several starts
+# How many candidates there are for each image that is picked.
+_DOUBTFUL = 5
+_ON_THE_EDGE = 2
+_FAMILIAR = 10
 
 
 def find_centres(points: Floats, count: int, seed: int) -> Floats:
@@ -16,7 +22,8 @@ def find_centres(points: Floats, count: int, seed: int) -> Floats:
 
     points = np.unique(points, axis=0)
     count = min(count, len(points))
-    tries, random = min(_EFFORT // (len(points) * count), 10), generator(seed, "centres")
+    tries = min(_EFFORT // (len(points) * count), 10)
+    random = generator(seed, "centres")
     # scikit-learn's start weighs several candidates for each centre, which is better and slower.
     start = "k-means++" if tries else kmeans_plus_plus(points, count, random).words
     state = int(random.integers(1 << 31))
@@ -36,16 +43,15 @@ def nearest_centre(points: Floats, centres: Floats) -> Integers:
     return nearest
 
 
-_DOUBTFUL, _ON_THE_EDGE, _FAMILIAR = 5, 2, 10  # candidates for each image that is picked
-
-
 def typical(vectors: Floats, count: int, seed: int) -> Integers:
     """The image nearest each of `count` centres."""
     if len(vectors) <= count:
         return np.arange(len(vectors))
-    centres, is_taken = find_centres(vectors, count, seed), np.zeros(len(vectors), bool)
+    centres = find_centres(vectors, count, seed)
+    is_taken = np.zeros(len(vectors), bool)
     for centre in np.resize(centres, (count, centres.shape[1])):
-        is_taken[np.where(is_taken, -np.inf, closeness(centre[None], vectors)).argmax()] = True
+        nearest_free = np.where(is_taken, -np.inf, closeness(centre[None], vectors)).argmax()
+        is_taken[nearest_free] = True
     return np.flatnonzero(is_taken)
 
 
@@ -67,8 +73,9 @@ def familiar_and_strange(vectors: Floats, strangeness: Floats, count: int, seed:
     Half come from those most like its classes, to find look-alikes, and half from all the rest.
     """
     alike = np.argsort(strangeness, kind="stable")[: _FAMILIAR * count]
-    familiar = alike[typical(vectors[alike], -(-count // 2), seed)]
+    familiar = alike[typical(vectors[alike], math.ceil(count / 2), seed)]
+    if count <= 1:
+        return familiar
     rest = np.setdiff1d(np.arange(len(vectors)), familiar)
-    return np.append(
-        familiar, rest[typical(vectors[rest], count // 2, seed)] if count > 1 else rest[:0]
-    )
+    strange = rest[typical(vectors[rest], count // 2, seed)]
+    return np.append(familiar, strange)

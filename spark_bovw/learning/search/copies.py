@@ -1,5 +1,6 @@
 """Finding candidate pairs of copies, and grouping the pairs that are confirmed."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,8 @@ from spark_bovw.native.compiler import compiled
 CELL_IMAGES = 25_000
 ONE = 2048  # the length of a unit vector once it is scaled to integers
 _BLOCK = 1024
-_MOST_CELLS, _PROBES = 4096, 3
+_MOST_CELLS = 4096
+_PROBES = 3
 _CROWDED = 400_000  # images in a cell, past which it is cut at random so that a task can hold it
 
 
@@ -37,7 +39,7 @@ class Cells:
     def fit(cls, sample: Floats, images: int, seed: int) -> "Cells":
         deviations = np.sqrt(np.square(sample).mean(axis=0))
         scales = np.maximum(deviations, deviations.mean() / 2) ** -0.5
-        count = min(-(-images // CELL_IMAGES), _MOST_CELLS)
+        count = min(math.ceil(images / CELL_IMAGES), _MOST_CELLS)
         centres = sample[:1] if count <= _PROBES else find_centres(sample, count, seed)
         shares = np.bincount(closeness(sample, centres).argmax(axis=1), minlength=len(centres))
         return cls(scales, np.rint(ONE * centres), 1 + shares * images // (len(sample) * _CROWDED))
@@ -67,10 +69,13 @@ def nearest_by_age(
     The inputs are `whitened`. Return similarities and indices, padded by -1. Ties go to the first.
     """
     products = np.full((len(seekers), 2, count), -np.inf, np.float32)
-    places, down = np.full(products.shape, -1), seekers.astype(np.float32)
+    places = np.full(products.shape, -1)
+    down = seekers.astype(np.float32)
     for start in range(0, len(members), _BLOCK):
-        across, added = members[start : start + _BLOCK].astype(np.float32), members_added[start:]
-        for rows in (slice(top, top + _BLOCK) for top in range(0, len(seekers), _BLOCK)):
+        across = members[start : start + _BLOCK].astype(np.float32)
+        added = members_added[start:]
+        for top in range(0, len(seekers), _BLOCK):
+            rows = slice(top, top + _BLOCK)
             if seekers_added[rows].max() >= added[:_BLOCK].min():
                 block = down[rows] @ across.T
                 _insert(block, start, added, seekers_added[rows], products[rows], places[rows])
@@ -100,8 +105,11 @@ def around_the_best(
     A group spreads along the links, but takes only images related to its first, so no chain forms.
     """
     is_free = [True] * len(links)
-    for best in (image for image in range(len(links)) if is_free[image]):
-        group, seen = [best, *(n for n in links[best] if is_free[n])], {best, *links[best]}
+    for best in range(len(links)):
+        if not is_free[best]:
+            continue
+        group = [best, *(n for n in links[best] if is_free[n])]
+        seen = {best, *links[best]}
         for member in group:
             is_free[member] = False
             unseen = [n for n in links[member] if is_free[n] and n not in seen]

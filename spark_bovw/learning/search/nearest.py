@@ -3,6 +3,7 @@
 faiss is imported only where it is needed, so a small index never loads it.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -28,10 +29,12 @@ def is_approximate(rows: int, total: int) -> bool:
 
 
 def exactly(members: Floats, queries: Floats, count: int) -> Found:
-    count, step = min(count, len(members)), max(1, _BLOCK_VALUES // max(1, len(members)))
+    count = min(count, len(members))
+    step = max(1, _BLOCK_VALUES // max(1, len(members)))
     similarities = np.empty((len(queries), count), np.float32)
     places = np.empty(similarities.shape, np.int64)
-    for rows in (slice(start, start + step) for start in range(0, len(queries), step)):
+    for start in range(0, len(queries), step):
+        rows = slice(start, start + step)
         products = queries[rows] @ members.T
         best = np.argpartition(products, -count, axis=1)[:, -count:]
         similarities[rows], places[rows] = largest(
@@ -53,7 +56,7 @@ def build_faiss(members: Floats) -> bytes:
     """
     import faiss
 
-    pairs = -(-members.shape[1] // 2)
+    pairs = math.ceil(members.shape[1] / 2)
     layout = f"RR{2 * pairs},PQ{pairs}x4fs,Refine(SQfp16)"
     searcher = faiss.index_factory(members.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
     searcher.train(members[:: max(1, len(members) // 2048)])

@@ -19,11 +19,15 @@ from spark_bovw.learning.search.copies import around_the_best
 from spark_bovw.vision.copies import Sketch, are_related, best_turn
 from spark_bovw.vision.derivation import MOST_PIXELS, Version, gives, held_only_by
 
-ORIGINAL, EXACT, COPY, VARIANT = "original", "exact", "copy", "variant"
+ORIGINAL = "original"
+EXACT = "exact"
+COPY = "copy"
+VARIANT = "variant"
 
 _TRIED_SOURCES = 3  # of the kept images, those that look most alike
 _ALIKE = 32  # grey levels, by which the previews of a source and its copy may differ
-_MOMENT, _DAY = 2 * 10**9, 86_400 * 10**9  # nanoseconds
+_MOMENT = 2 * 10**9  # nanoseconds
+_DAY = 86_400 * 10**9
 _TRASH = re.compile(
     r"(^|[/!])[\W_]*(trash(ed|es| ?can)?|(recycle|recycling)[ ._]?bin|bin|(recently )?deleted"
     r"( items| files| photos)?|to[ _-]?delete|papierkorb|corbeille|papelera|cestino|lixeira"
@@ -147,9 +151,11 @@ def judge(
     pictures = sorted(filter(None, found), key=likeliest_first)
     numbers = {picture.best.hash: number for number, picture in enumerate(pictures)}
     linked = [[numbers[n] for n in links.get(name, ()) if n in numbers] for name in numbers]
-    for members in around_the_best(
-        linked, lambda a, b: are_related(pictures[a].sketch, pictures[b].sketch)
-    ):
+
+    def are_relatives(first: int, second: int) -> bool:
+        return are_related(pictures[first].sketch, pictures[second].sketch)
+
+    for members in around_the_best(linked, are_relatives):
         group = sorted((pictures[number] for number in members), key=_largest_first)
         if sum(len(picture.files) for picture in group) > 1:
             _find_sources(group, _Versions(version_of).of)
@@ -199,7 +205,8 @@ def _find_sources(group: list[_Picture], version_of: Callable[[File], Version | 
             return False
         if math.prod(copy.sketch.size) > MOST_PIXELS:
             return False
-        first, second = version_of(source.best), version_of(copy.best)
+        first = version_of(source.best)
+        second = version_of(copy.best)
         if first is None or second is None or not gives(first, second):
             return False
         copy.extra = held_only_by(second, first)
@@ -222,7 +229,8 @@ def _find_sources(group: list[_Picture], version_of: Callable[[File], Version | 
 
 def _verdicts(group: list[_Picture]) -> Iterator[Verdict]:
     def rank(picture: _Picture) -> tuple[object, ...]:
-        best, has_colour = picture.best, picture.sketch.has_colour
+        best = picture.best
+        has_colour = picture.sketch.has_colour
         return (
             not best.is_reference,
             best.is_link,
@@ -235,13 +243,21 @@ def _verdicts(group: list[_Picture]) -> Iterator[Verdict]:
     original = min((picture for picture in group if not picture.source), key=rank)
     keepers: dict[str, list[_Keeper]] = {}
     for picture in sorted(group, key=lambda picture: picture.source is not None):
-        own = keepers[picture.best.hash] = []
+        own: list[_Keeper] = []
+        keepers[picture.best.hash] = own
         inherited = keepers[picture.source.best.hash] if picture.source else []
         seen = set()
         for file in picture.files:
             found = _finding(file, picture, original, [*inherited, *own])
-            is_exact = len(picture.files) > 1
-            verdict = Verdict(file, original.best.image_id, *found, is_exact, picture.sketch.size)
+            verdict = Verdict(
+                file=file,
+                group=original.best.image_id,
+                kind=found.kind,
+                reason=found.reason,
+                copy_of=found.copy_of,
+                exact=len(picture.files) > 1,
+                size=picture.sketch.size,
+            )
             # Of many files that stand for the same, the first is enough to compare others with.
             standing = file.labels, file.has_companion, file in picture.shared
             if verdict.keep and not file.is_link and standing not in seen:
@@ -279,7 +295,9 @@ def _loss(file: File, kept: File, *, is_resized: bool) -> str | None:
     """Why `kept` cannot stand for `file`, though it holds all that is in that one's bytes."""
     if file.has_companion:
         return "another file belongs to it, such as a sidecar, a raw twin or a video"
-    if file.labels and not (file.labels <= kept.labels if file.is_stated else kept.labels):
+    # A folder's name may be no class, so any label of the kept file will do in its place.
+    keeps_labels = file.labels <= kept.labels if file.is_stated else bool(kept.labels)
+    if file.labels and not keeps_labels:
         return "has a label that the other file lacks"
     if kept.is_in_trash and not file.is_in_trash:
         return "the other file is in the trash"

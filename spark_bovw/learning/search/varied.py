@@ -26,23 +26,34 @@ def farthest_first(
         )
         return np.maximum(squares, 0, out=squares)
 
-    taken, new, found = list[int](), list[int](), list[float]()
+    taken: list[int] = []
+    found: list[float] = []
+    new: list[int] = []  # those taken since the gaps were last brought up to date
     gaps = np.full(len(points), np.inf, np.float32) if start is None else start.copy()
     if start is None:
-        taken = new = [int((lengths - 2 * points @ points.mean(axis=0)).argmin())]
-        found = [np.inf]
+        most_central = int((lengths - 2 * points @ points.mean(axis=0)).argmin())
+        taken.append(most_central)
+        found.append(np.inf)
+        new.append(most_central)
     while len(taken) < min(count, len(points)):
-        for first in range(0, len(points), 8 * _BLOCK) if new else ():
-            some = slice(first, first + 8 * _BLOCK)
-            np.minimum(gaps[some], distances(some, np.array(new)).min(axis=1), out=gaps[some])
-        gaps[new] = -1
+        if new:
+            for first in range(0, len(points), 8 * _BLOCK):
+                some = slice(first, first + 8 * _BLOCK)
+                np.minimum(gaps[some], distances(some, np.array(new)).min(axis=1), out=gaps[some])
+            gaps[new] = -1
         order = np.argsort(-gaps, kind="stable")
-        block, outside = order[:_BLOCK], gaps[order[_BLOCK:]].max(initial=0)
-        within, left, new = distances(block, block), gaps[block], []
-        while len(taken) + len(new) < count and left[best := left.argmax()] >= outside:
+        block = order[:_BLOCK]
+        outside = gaps[order[_BLOCK:]].max(initial=0)
+        within = distances(block, block)
+        left = gaps[block]
+        new = []
+        while len(taken) + len(new) < count:
+            best = left.argmax()
+            if left[best] < outside:
+                break
             new.append(int(block[best]))
             found.append(left[best])
             left = np.minimum(left, within[best])
             left[best] = -1
-        taken = taken + new
+        taken += new
     return np.array(taken, int), np.array(found, np.float32)

@@ -10,8 +10,11 @@ from spark_bovw.learning.partitions import Sums
 from spark_bovw.learning.search.centres import find_centres
 from spark_bovw.learning.topics.models import as_shares
 
-_STEPS, _SETTLED = 100, 1e-2
-_START_ROUNDS, _BATCH_IMAGES, _FORGETTING = 40, 256, 0.51
+_STEPS = 100
+_SETTLED = 1e-2
+_START_ROUNDS = 40
+_BATCH_IMAGES = 256
+_FORGETTING = 0.51
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,13 @@ class Mixtures:
     def start(cls, sample: Floats, count: int, seed: int) -> "Mixtures":
         """Initialise from k-means centres, and then take online steps on small batches."""
         centres = np.square(find_centres(np.sqrt(sample), count, seed))
-        model, draws = cls(1 + centres * len(sample) / count), generator(seed, "lda")
+        model = cls(1 + centres * len(sample) / count)
+        draws = generator(seed, "lda")
         for number in range(_START_ROUNDS):
             batch = sample[draws.permutation(len(sample))[:_BATCH_IMAGES]]
             counts = model.statistics(batch)["counts"] * len(sample) / len(batch)
-            rate, aim = (2 + number) ** -_FORGETTING, model.step({"counts": counts})
+            rate = (2 + number) ** -_FORGETTING
+            aim = model.step({"counts": counts})
             model = cls((1 - rate) * model.concentrations + rate * aim.concentrations)
         return model
 
@@ -58,7 +63,8 @@ class Mixtures:
         """(images, topics): each image's Dirichlet distribution over the topics."""
         amounts: Floats = np.ones((len(rows), len(words)), np.float32)
         for _ in range(_STEPS):
-            earlier, expected = amounts, _expected(amounts)
+            earlier = amounts
+            expected = _expected(amounts)
             amounts = self._prior + expected * ((rows / (expected @ words + 1e-30)) @ words.T)
             if np.abs(amounts - earlier).mean() < _SETTLED:
                 break

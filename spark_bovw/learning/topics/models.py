@@ -15,10 +15,14 @@ from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.search.centres import closeness, find_centres
 from spark_bovw.learning.vocabulary.kmeans import KMeans
 
-_ROUNDS, _TOLERANCE = 10, 1e-3
+_ROUNDS = 10
+_TOLERANCE = 1e-3
 _SHARPNESS = 10.0  # of k-means' shares, for vectors of unit length
 _PENALTY = 0.02  # of a typical image's norm
-_START_STEPS, _START_SWEEPS, _SWEEPS, _SETTLED = 300, 2, 200, 1e-4
+_START_STEPS = 300
+_START_SWEEPS = 2
+_SWEEPS = 200
+_SETTLED = 1e-4
 LENGTH = 200  # words in each image, so that a large image weighs no more than a small one
 
 
@@ -36,7 +40,8 @@ def refined(model: Topics, data: Partitions[Floats]) -> Topics:
     earlier = np.inf
     for _ in range(_ROUNDS):
         sums = data.total(partial(type(model).statistics, model))
-        model, loss = model.step(sums), float(sums["loss"])
+        model = model.step(sums)
+        loss = float(sums["loss"])
         if earlier - loss <= _TOLERANCE * loss:
             break
         earlier = loss
@@ -95,7 +100,8 @@ class Parts:
         return {"squares": amounts.T @ amounts, "products": amounts.T @ rows, "loss": loss}
 
     def step(self, sums: Sums) -> "Parts":
-        parts, squares = self.parts.copy(), sums["squares"]
+        parts = self.parts.copy()
+        squares = sums["squares"]
         for n in np.tile(np.arange(len(parts)), _START_SWEEPS):
             best = np.maximum(
                 sums["products"][n] - squares[n] @ parts + squares[n, n] * parts[n], 0
@@ -111,7 +117,8 @@ class Parts:
 
     def _improve(self, amounts: Floats, rows: Floats, sweeps: int) -> None:
         """Coordinate descent on W's transpose, in place."""
-        gram, pulls = self.parts @ self.parts.T, self.parts @ rows.T - np.float32(self.penalty)
+        gram = self.parts @ self.parts.T
+        pulls = self.parts @ rows.T - np.float32(self.penalty)
         for _ in range(sweeps):
             before = amounts.copy()
             for n in range(len(amounts)):
@@ -129,9 +136,9 @@ def as_shares(amounts: Floats) -> Floats:
 
 def counting_channels(recipe: Recipe) -> list[str]:
     return [
-        n
-        for n, c in recipe.channels.items()
-        if c.encoder.is_histogram and getattr(c.encoder, "pooling", "") == "average"
+        name
+        for name, channel in recipe.channels.items()
+        if channel.encoder.is_histogram and getattr(channel.encoder, "pooling", "") == "average"
     ]
 
 
@@ -139,7 +146,8 @@ def word_counts(codebooks: Codebooks, encodings: Encodings) -> Floats:
     """The channels' words side by side, with the root, the pyramid and tf-idf undone."""
     parts = []
     for name, packed in encodings.items():
-        channel, idf = codebooks.recipe.channels[name], codebooks.dictionaries[name].idf
+        channel = codebooks.recipe.channels[name]
+        idf = codebooks.dictionaries[name].idf
         cells = np.count_nonzero(pyramid_of(channel.pyramid).levels == 0)
         values = unpack(packed[:, : cells * channel.words]) ** (2 if channel.sqrt else 1)
         counts = values.reshape(len(values), cells, -1).sum(axis=1)

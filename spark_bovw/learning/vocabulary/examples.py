@@ -4,6 +4,7 @@ k-means would spend its words where patches are many. Rare good patches cause th
 each fold keeps those that are farthest from each other.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,8 @@ from spark_bovw.learning.search.varied import farthest_first
 
 FOLDS = 8
 MOST_IMAGES = 5000  # Clustering them takes memory for every pair.
-_CLUSTER_IMAGES, _BATCH = 8, 1024
+_CLUSTER_IMAGES = 8
+_BATCH = 1024
 _ODDEST = 0.02  # the share of the words that are dropped, since they may show hidden defects
 
 
@@ -30,7 +32,8 @@ def deal_folds(signatures: Floats, groups: Sequence[str]) -> Integers:
     if len(first) > count:
         found = fcluster(linkage(signatures[first], "ward"), count, "maxclust") - 1
         clusters = found if found.any() else clusters
-    sizes, loads = np.bincount(clusters[group_of]), np.zeros(FOLDS)
+    sizes = np.bincount(clusters[group_of])
+    loads = np.zeros(FOLDS)
     folds = np.zeros(len(sizes), np.int64)
     for cluster in np.argsort(-sizes, kind="stable"):
         folds[cluster] = loads.argmin()
@@ -41,17 +44,22 @@ def deal_folds(signatures: Floats, groups: Sequence[str]) -> Integers:
 
 def varied_examples(points: Floats, words: int) -> Floats:
     """One fold's share of a dictionary of so many words."""
-    return points[farthest_first(points, -(-words // FOLDS))[0]] if len(points) else points
+    if not len(points):
+        return points
+    order, _ = farthest_first(points, math.ceil(words / FOLDS))
+    return points[order]
 
 
 def joined_examples(folds: Sequence[Floats]) -> Floats:
     """Stack as (folds, words, dimensions), dropping the words farthest from the other folds."""
-    if len(folds := [words for words in folds if len(words)]) < 2:
+    folds = [words for words in folds if len(words)]
+    if len(folds) < 2:
         raise InputError("a flaw model needs at least two good images in which it finds patches")
     whole = _stacked(folds)
     gaps = [np.median(fold_distances(words, whole), axis=0) for words in folds]
     limit = np.quantile(np.concatenate(gaps), 1 - _ODDEST)
-    return _stacked([w[own <= max(limit, own.min())] for w, own in zip(folds, gaps, strict=True)])
+    kept = [words[own <= max(limit, own.min())] for words, own in zip(folds, gaps, strict=True)]
+    return _stacked(kept)
 
 
 def fold_distances(points: Floats, examples: Floats) -> Floats:

@@ -28,10 +28,13 @@ from spark_bovw.learning.vocabulary.kmeans import KMeans, kmeans_plus_plus
 from spark_bovw.learning.vocabulary.mixture import Mixture
 from spark_bovw.learning.vocabulary.projection import learn_projection
 from spark_bovw.learning.vocabulary.sparse import SparseCoder
+from spark_bovw.vision.features import Features
 
-_LEAST_PARTITIONS, _PARTITION_DESCRIPTORS = 8, 100_000
+_LEAST_PARTITIONS = 8
+_PARTITION_DESCRIPTORS = 100_000
 _LOCAL_STEPS = 12  # on the driver's part, where a step costs a hundredth of a Spark round
-_START_POINTS, _START_POINTS_PER_WORD = 30_000, 10
+_START_POINTS = 30_000
+_START_POINTS_PER_WORD = 10
 _SMOOTHING = 0.5
 
 _State = KMeans | Mixture | SparseCoder
@@ -62,7 +65,8 @@ def sample_image(described: ImageFeatures, quota: int, seed: int, name: str) -> 
     sample = {}
     for kind, features in described.items():
         random = generator(seed, "sample", name)
-        sample[kind] = features.take(random.choice(len(features), min(quota, len(features)), False))
+        chosen = random.choice(len(features), min(quota, len(features)), replace=False)
+        sample[kind] = features.take(chosen)
     return sample
 
 
@@ -77,8 +81,17 @@ class DictionaryOptions(Options):
     """Stop when a round improves the smoothed distortion by less than this share."""
 
 
+@dataclass(frozen=True)
+class _Assignment:
+    """What a task needs, to compute one dictionary's statistics."""
+
+    channel: Channel
+    projection: Floats | None
+    state: _State
+
+
 @dataclass
-class _Run:
+class _Fit:
     """The state of one dictionary's learning. Channels with the same `_key` share it."""
 
     channel: Channel
@@ -119,24 +132,25 @@ def learn_dictionaries(
     if recipe.finds_flaws:
         folds = sample.collect(partial(_examples, recipe))
         joined = {name: joined_examples([each[name] for each in folds]) for name in recipe.channels}
-        return Codebooks(recipe, {name: Dictionary(examples=e) for name, e in joined.items()}), 1
-    runs = _start(recipe, sample, sizes, seed)
+        dictionaries = {name: Dictionary(examples=examples) for name, examples in joined.items()}
+        return Codebooks(recipe, dictionaries), 1
+    fits = _start(recipe, sample, sizes, seed)
     parts = {name: max(1, round(size / options.batch_size)) for name, size in sizes.items()}
     rounds = 0
-    while active := {key: run for key, run in runs.items() if not run.is_finished(options)}:
+    while active := {key: fit for key, fit in fits.items() if not fit.is_finished(options)}:
         work = {
-            key: (run.channel, run.projection, replace(run.state, remembered=0.0))
-            for key, run in active.items()
+            key: _Assignment(fit.channel, fit.projection, replace(fit.state, remembered=0.0))
+            for key, fit in active.items()
         }
         totals = sample.total(partial(_batch_statistics, work, parts, rounds))
-        for key, run in active.items():
-            run.observe(totals[key])
-            run.step(totals[key])
+        for key, fit in active.items():
+            fit.observe(totals[key])
+            fit.step(totals[key])
         rounds += 1
-    dictionaries = {
-        name: runs[key].result(channel.snapshot) if (key := _key(channel)) in runs else Dictionary()
-        for name, channel in recipe.channels.items()
-    }
+    dictionaries = {}
+    for name, channel in recipe.channels.items():
+        finished = fits.get(_key(channel))
+        dictionaries[name] = finished.result(channel.snapshot) if finished else Dictionary()
     return Codebooks(recipe, dictionaries), rounds
 
 
@@ -155,8 +169,8 @@ def _key(channel: Channel) -> Hashable:
 
 def _start(
     recipe: Recipe, sample: Partitions[ImageFeatures], sizes: Mapping[str, int], seed: int
-) -> dict[Hashable, _Run]:
-    channels = [c for c in recipe.channels.values() if c.encoder.learns != "nothing"]
+) -> dict[Hashable, _Fit]:
+    channels = [recipe.channels[name] for name in recipe.learners]
     if not channels:
         return {}
     for channel in channels:
@@ -165,47 +179,57 @@ def _start(
                 f"the descriptor {channel.descriptor!r} found nothing in the training images: they "
                 "are smaller than its patches (see image.enlarge_to), or have no features"
             )
-    wanted = max(_START_POINTS, _START_POINTS_PER_WORD * max(c.words for c in channels))
-    strides = {c.descriptor: max(4, sizes[c.descriptor] // wanted) for c in channels}
+    wanted = max(_START_POINTS, _START_POINTS_PER_WORD * max(each.words for each in channels))
+    strides = {each.descriptor: max(4, sizes[each.descriptor] // wanted) for each in channels}
     start = join(sample.collect(partial(_thinned, strides)))
-    runs: dict[Hashable, _Run] = {}
-    for channel in {_key(c): c for c in channels}.values():
-        features, pca = start[channel.descriptor], channel.pca
-        projection = learn_projection(features.values, pca, whiten=channel.whiten) if pca else None
-        points = channel.points(features, projection)
-        random = generator(seed, "k-means++", channel.space, channel.words)
-        kmeans = kmeans_plus_plus(points, channel.words, random)
-        least_steps = max(c.snapshot or 0 for c in channels if _key(c) == _key(channel))
-        run = runs[_key(channel)] = _Run(channel, projection, points, kmeans, least_steps)
-        if channel.encoder.learns == "mixture":
-            for _ in range(_LOCAL_STEPS):
-                kmeans = kmeans.step(kmeans.statistics(points), points)
-            run.state = Mixture.around(kmeans, points)
-        if isinstance(channel.encoder, Sparse):
-            run.state = SparseCoder(at_unit_length(kmeans.words), channel.encoder.penalty)
+    fits = {}
+    for key, channel in {_key(each): each for each in channels}.items():
+        least_steps = max(each.snapshot or 0 for each in channels if _key(each) == key)
+        fits[key] = _started(channel, start[channel.descriptor], least_steps, seed)
+    return fits
+
+
+def _started(channel: Channel, features: Features, least_steps: int, seed: int) -> _Fit:
+    """Take a dictionary's first steps, on the driver's part of the sample."""
+    projection = None
+    if channel.pca:
+        projection = learn_projection(features.values, channel.pca, whiten=channel.whiten)
+    points = channel.points(features, projection)
+    random = generator(seed, "k-means++", channel.space, channel.words)
+    kmeans = kmeans_plus_plus(points, channel.words, random)
+    state: _State = kmeans
+    if channel.encoder.learns == "mixture":
         for _ in range(_LOCAL_STEPS):
-            run.step(run.state.statistics(points))
-    return runs
+            kmeans = kmeans.step(kmeans.statistics(points), points)
+        state = Mixture.around(kmeans, points)
+    elif isinstance(channel.encoder, Sparse):
+        state = SparseCoder(at_unit_length(kmeans.words), channel.encoder.penalty)
+    fit = _Fit(channel, projection, spare=points, state=state, least_steps=least_steps)
+    for _ in range(_LOCAL_STEPS):
+        fit.step(fit.state.statistics(points))
+    return fit
 
 
 def _thinned(strides: Mapping[str, int], partition: ImageFeatures) -> ImageFeatures:
     return {
-        name: partition[name].take(np.arange(0, len(partition[name]), s))
-        for name, s in strides.items()
+        name: partition[name].take(np.arange(0, len(partition[name]), stride))
+        for name, stride in strides.items()
     }
 
 
 def _batch_statistics(
-    work: Mapping[Hashable, tuple[Channel, Floats | None, _State]],
+    work: Mapping[Hashable, _Assignment],
     parts: Mapping[str, int],
     round_number: int,
     partition: ImageFeatures,
 ) -> Sums:
     sums: Sums = {}
-    for key, (channel, projection, state) in work.items():
-        features, count = partition[channel.descriptor], parts[channel.descriptor]
+    for key, assignment in work.items():
+        channel = assignment.channel
+        features = partition[channel.descriptor]
+        count = parts[channel.descriptor]
         batch = features.take(np.arange(round_number % count, len(features), count))
-        sums[key] = state.statistics(channel.points(batch, projection))
+        sums[key] = assignment.state.statistics(channel.points(batch, assignment.projection))
     return sums
 
 

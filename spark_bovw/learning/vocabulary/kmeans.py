@@ -46,7 +46,8 @@ class KMeans:
         if not alive.all():
             errors = np.square(spare - self.words[self._assign(spare)]).sum(axis=1)
             worst = np.argsort(-errors, kind="stable")
-            words[~alive], sums[~alive] = spare[np.resize(worst, (~alive).sum())], 0
+            words[~alive] = spare[np.resize(worst, (~alive).sum())]
+            sums[~alive] = 0
         return KMeans(words, sums)
 
     def _assign(self, points: Array) -> Integers:
@@ -60,7 +61,8 @@ def kmeans_plus_plus(points: Array, count: int, random: np.random.Generator) -> 
     candidates = points[chosen].astype(np.float32)
     squares = np.einsum("ij,ij->i", candidates, candidates)
     words = np.empty((count, points.shape[1]), np.float32)
-    distances, pick = np.full(len(candidates), np.inf), 0
+    distances = np.full(len(candidates), np.inf)
+    pick = 0
     for word in words:
         word[:] = candidates[pick]
         distances = np.clip(squares - 2 * (candidates @ word) + squares[pick], 0, distances)

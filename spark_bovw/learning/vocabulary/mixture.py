@@ -17,7 +17,8 @@ _VARIANCE_FLOOR = 0.01  # of the data's, so that no Gaussian collapses onto the 
 _LANES = REGISTER_BYTES // 4
 # Nine registers of sums, which suits 64 components and a position. LLVM handles a vector well only
 # if its length is a power of two, so they are held as two vectors.
-_MOST, _HELD = 8 * _LANES, 9 * _LANES
+_MOST = 8 * _LANES
+_HELD = 9 * _LANES
 
 
 def moments(
@@ -27,7 +28,8 @@ def moments(
 
     A log-density is linear in those same powers, so one matrix product gives them all.
     """
-    means, variances = mixture["words"].astype(np.float64), mixture["variances"]
+    means = mixture["words"].astype(np.float64)
+    variances = mixture["variances"]
     spread = (means**2 / variances + np.log(2 * np.pi * variances)).sum(axis=1)
     constant = np.log(mixture["priors"]) - spread / 2
     linear = np.vstack([(means / variances).T, -0.5 / variances.T, constant])

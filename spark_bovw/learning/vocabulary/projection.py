@@ -13,7 +13,8 @@ def learn_projection(sample: Array, dimensions: int, *, whiten: bool) -> Floats:
     mean = sample.mean(axis=0, dtype=np.float64)
     centred = sample - mean
     variances, axes = np.linalg.eigh(centred.T @ centred / len(sample))
-    variances, axes = variances[::-1][:dimensions], axes[:, ::-1][:, :dimensions]
+    variances = variances[::-1][:dimensions]
+    axes = axes[:, ::-1][:, :dimensions]
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dimensions)])
     # The floor keeps whitening from blowing up directions that hold only rounding noise.
     least = 1e-2 if sample.dtype == np.uint8 else 1e-2 / BYTE_NORM**2
@@ -37,7 +38,8 @@ def project(values: Array, projection: Floats, spare: int = 0) -> Floats:
     """
     matrix: Array = projection[:-1]
     depth, columns = matrix.shape
-    steps, strip = np.ones(columns, np.float32), np.zeros((STRIP, depth), np.float32)
+    steps = np.ones(columns, np.float32)
+    strip = np.zeros((STRIP, depth), np.float32)
     if values.dtype == np.uint8:
         steps = np.maximum(np.abs(matrix).max(axis=0), np.float32(1e-30)) / LARGEST_HALF
         matrix = as_pairs((matrix / steps).T).T

@@ -19,7 +19,8 @@ from spark_bovw.native.compiler import compiled, inlined
 MAX_SPARSE_WORDS = 4096  # The sums grow with its square.
 _MOST_ACTIVE = 48  # words in one code
 _TILE = 256  # points at a time, so that their products stay in the L2 cache
-_SLACK, _RIDGE = 1e-4, 1e-6
+_SLACK = 1e-4
+_RIDGE = 1e-6
 _SWEEPS = 3
 
 
@@ -29,7 +30,8 @@ def sparse_codes(
     """Each point's words and their coefficients, padded with zeros. `gram` is words by words."""
     numbers = np.zeros((len(points), _MOST_ACTIVE), np.int32)
     values = np.zeros(numbers.shape, np.float32)
-    for rows in (slice(start, start + _TILE) for start in range(0, len(points), _TILE)):
+    for start in range(0, len(points), _TILE):
+        rows = slice(start, start + _TILE)
         _solve(points[rows] @ words.T, gram, penalty, numbers[rows], values[rows])
     return numbers, values
 
@@ -65,7 +67,8 @@ class SparseCoder:
     def step(self, statistics: Floats, spare: Array) -> "SparseCoder":
         """Update the words by block coordinate descent. Unused words restart at `spare` points."""
         sums = MEMORY * self.remembered + statistics[:, :-2]
-        (squares, products), words = np.hsplit(sums, [len(sums)]), self.words.astype(float)
+        squares, products = np.hsplit(sums, [len(sums)])
+        words = self.words.astype(float)
         is_used = squares.diagonal() > 1e-6
         for word in np.tile(np.flatnonzero(is_used), _SWEEPS):
             words[word] += (products[word] - squares[word] @ words) / squares[word, word]
