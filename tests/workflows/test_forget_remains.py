@@ -34,7 +34,7 @@ def one_process():
 def built(files, finished, tmp_path_factory):
     """A project whose outputs record a place from which it has since been moved."""
     project = tmp_path_factory.mktemp("built") / "project"
-    photos = write_folder(project / "photos", files | {"slant/twin.png": files[GONE]})
+    photos = write_folder(project / "photos", files | {"slant/replica.png": files[GONE]})
     cli("index", images=photos, out=project / "index", config=TINY)
     cli("predict", model=finished, images=photos, out=project / "scored")
     cli("export", predictions=project / "scored", out=project / "all.csv")
@@ -49,7 +49,7 @@ def project(built, tmp_path):
 
 
 def left_in(folder, files):
-    found = files_with(folder, [GONE, "twin", hash_of(files[GONE]), files[GONE]])
+    found = files_with(folder, [GONE, "replica", hash_of(files[GONE]), files[GONE]])
     return [name for name in found if not name.startswith("photos/")]
 
 

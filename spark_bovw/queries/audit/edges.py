@@ -1,4 +1,4 @@
-"""The edge widths that some of an index's rows lack.
+"""The edge widths that an index's rows lack, if they are from before it noted them.
 
 `audit` reads those images once, and keeps a file of their widths for each of the index's segments.
 """
