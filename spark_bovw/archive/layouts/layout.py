@@ -129,8 +129,13 @@ class Layout:
 
         A deeper one does not count: `cats/unsorted` holds cats.
         """
+        return self._unlabelled_folder(entry, self.position(entry).folders, options)
+
+    def _unlabelled_folder(
+        self, entry: Entry, class_folders: Folders, options: IngestOptions
+    ) -> str | None:
         names = folders_of(entry).names
-        below = len(self.position(entry).folders)
+        below = len(class_folders)
         if self.labels == "container":
             names = (container_stem(entry.file),)
         elif below > 1 and options.label_from == "top_folder":
@@ -161,7 +166,7 @@ class Layout:
     def _found(self, entry: Entry, options: IngestOptions) -> dict[str, str]:
         split, folders = self.position(entry)
         found = {"split": split} if split else {}
-        if self.unlabelled_folder(entry, options):
+        if self._unlabelled_folder(entry, folders, options):
             return found
         if self.labels == "folder" and folders:
             found["label"] = folders[0] if options.label_from == "top_folder" else folders[-1]
