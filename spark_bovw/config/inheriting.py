@@ -6,11 +6,13 @@ A table here is settings as they are written in TOML, before they are checked.
 from collections.abc import Sequence
 from typing import Any, get_args, get_origin
 
+from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from spark_bovw.common.options import Options
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.config.settings import Settings, nested_options
+from spark_bovw.learning.recipe import Recipe
 from spark_bovw.vision.network import WEIGHT_SETTINGS
 
 TomlTable = dict[str, Any]
@@ -34,6 +36,15 @@ def choices_of(settings: Settings) -> TomlTable:
     return settings.model_dump(
         mode="json", include=_NOT_IN_PRESETS, exclude=_OF_ONE_JOB, exclude_none=True
     )
+
+
+def is_for_another_kind(table: TomlTable, settings: Settings) -> bool:
+    """Whether one is the recipe of a flaw model, and the other that of a classifier."""
+    stated = {key: value for key, value in table.items() if key in Recipe.model_fields}
+    try:
+        return Recipe.model_validate(stated).finds_flaws != settings.finds_flaws
+    except ValidationError:  # It is explained when all the settings are checked.
+        return False
 
 
 def without_alternatives(inherited: TomlTable, given: TomlTable) -> TomlTable:

@@ -12,6 +12,7 @@ from spark_bovw.config.inheriting import (
     TomlTable,
     choices_of,
     inheritable,
+    is_for_another_kind,
     without_alternatives,
     without_removed,
     without_stale_hashes,
@@ -54,6 +55,9 @@ def load_settings(
     table = start
     if config is not None:
         table = _load(config, Location.parse("."), (), _Bases(start, choices))
+        if previous and is_for_another_kind(table, previous):
+            del choices["decision"]  # A flaw model and a classifier have different rules.
+            table = _load(config, Location.parse("."), (), _Bases(start, choices))
     changes = [_as_table(key, value) for key, value in (overrides or {}).items()]
     if inherited:
         for change in changes:

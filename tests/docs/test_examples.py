@@ -37,7 +37,7 @@ def workplace(files, tmp_path_factory):
         folder / "incoming", {f"00{n}.jpg": encoded(stripes(n, n), "JPEG") for n in (1, 2)}
     )
     cli("run", images=folder / "photos", out=folder / "run")
-    cli("index", images=folder / "holdout", out=folder / "index", config=TINY)
+    cli("index", images=folder / "photos", out=folder / "index", config=TINY)
     return folder
 
 

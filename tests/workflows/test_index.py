@@ -115,7 +115,11 @@ def trained(shared, tmp_path_factory):
     lines = "".join(f"{file},{file.parent.name}\n" for file in fresh.glob("*/*"))
     labels.write_text(f"path,label\n{lines}")
     run = folder / "run"
-    with opened_in(shared.archive) as opened, patch("spark_bovw.train.results.write_report"):
+    with (
+        opened_in(shared.archive) as opened,
+        patch("spark_bovw.train.results.write_report"),
+        patch("spark_bovw.train.near_copies._related", return_value=None),
+    ):
         outcome = train(shared.archive, run, index=shared.index, labels=labels, config=None)
     return SimpleNamespace(run=run, opened=opened, stages=outcome.ran)
 

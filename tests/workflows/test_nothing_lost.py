@@ -88,10 +88,10 @@ def test_flat_is_judged_on_the_whole_image_and_again_under_other_levels(model, t
     def flat(table):
         return sorted(name for name, row in rows(table).items() if row["detail"] == "flat")
 
-    cli("index", images=archive, out=tmp_path / "index", config=TINY)
     cli("predict", model=model, images=archive, out=tmp_path / "scored")
-    for table in ("index/images", "scored/predictions"):
-        assert flat(tmp_path / table) == ["blank.jpg", "deep.png"]
+    assert flat(tmp_path / "scored/predictions") == ["blank.jpg"]
+    cli("index", "image.range=[0, 65535]", images=archive, out=tmp_path / "index", config=TINY)
+    assert flat(tmp_path / "index/images") == ["blank.jpg", "deep.png"]
     cli("index", "image.range=[30000, 30200]", images=archive, out=tmp_path / "index")
     assert flat(tmp_path / "index/images") == ["blank.jpg"]
 

@@ -29,7 +29,8 @@ def predict(model, archive, out, *settings, expect=0):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_predictions_and_labels(model, files, tmp_path, form):
+def test_every_form_gives_the_same_predictions_and_labels(model, tmp_path, form):
+    files = collection(seed=1)
     archive = FORMS[form](tmp_path / form, files)
     found = predict(model, archive, tmp_path / "out").values()
     plain = Model.load(model)
@@ -193,7 +194,8 @@ def test_another_model_rescores_unless_told_to_keep(model, finished, files, tmp_
     assert "does not apply" in predict(model, archive, out, "image.longest_side=99", expect=2)
 
 
-def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, files, tmp_path):
+def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, tmp_path):
+    files = collection(2, seed=1)
     tree = {"train/down/a.png": files["slant/000.png"], "test/down/b.png": files["down/000.png"]}
     write_folder(tmp_path / "in", tree | {"test/other/c.png": files["down/001.png"]})
     outcome = cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
@@ -202,7 +204,8 @@ def test_evaluate_scores_the_test_side_and_counts_unknown_labels(model, files, t
     assert "'other' counts as a class, all wrong (1)" in outcome.stderr
 
 
-def test_evaluate_takes_validation_where_the_test_side_has_no_labels(model, files, tmp_path):
+def test_evaluate_takes_validation_where_the_test_side_has_no_labels(model, tmp_path):
+    files = collection(1, seed=1)
     places = ("train/down/a.png", "valid/down/b.png", "test/c.png")
     write_folder(tmp_path / "in", dict.fromkeys(places, files["down/000.png"]))
     cli("evaluate", model=model, images=tmp_path / "in", out=tmp_path / "out")
