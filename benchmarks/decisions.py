@@ -15,8 +15,8 @@ from benchmarks.support.experiment import SPLITS
 from benchmarks.support.tables import Row, percent, publish
 from benchmarks.support.timing import interleave, use_one_core, with_range
 from spark_bovw.common.types import Integers, Json
+from spark_bovw.learning.classifiers.predictors import SvmPredictor
 from spark_bovw.learning.encoding import select
-from spark_bovw.learning.predictor import Predictor
 from spark_bovw.train.scoring import ranking
 
 _GOOD = "Free"
@@ -66,7 +66,7 @@ def rule() -> None:
     publish(PAGE, "rule", header, rows, timed=False)
 
 
-def _trained(preset: str, rows: Integers) -> Predictor:
+def _trained(preset: str, rows: Integers) -> SvmPredictor:
     index, (images, _) = scenes(preset)
     classes, labels = np.unique(classes_of(images)[rows], return_inverse=True)
     chosen = images.take(rows)
@@ -112,7 +112,7 @@ def novelty() -> None:
 
 
 def cost() -> None:
-    def score(predictor: Predictor) -> None:
+    def score(predictor: SvmPredictor) -> None:
         ranking(predictor, in_memory.encode(predictor.codebooks, images), 3)
 
     images = SCENES.sample(128)

@@ -20,7 +20,6 @@ from spark_bovw.learning.encoding import Codebooks, stack
 from spark_bovw.learning.fusion.opa import choose_weights, draw_triplets, triplet_pairs
 from spark_bovw.learning.kernels.base import fuse
 from spark_bovw.learning.packing import Encodings
-from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.splitting import draw_folds, thinned
 from spark_bovw.train.staging import Staging
 
@@ -42,7 +41,7 @@ def fit_predictor(
     labels: Integers,
     classes: Sequence[str],
     hashes: Sequence[str],
-) -> Predictor:
+) -> SvmPredictor:
     classifier, held_out = fit_classifier(settings, encodings, labels, hashes)
     rows = thinned(labels, hashes, EVIDENCE_IMAGES, settings.seed)
     found = summaries(codebooks.recipe, classifier.channels, encodings)[rows]
