@@ -47,6 +47,10 @@ class Sheet:
         if text.strip():
             self.rows[row][column] = text
 
+    def fill(self, rows: range, columns: range, text: str) -> None:
+        for row in rows:
+            self.rows[row].update(dict.fromkeys(columns, text))
+
 
 def visible_sheets(data: bytes) -> list[Sheet]:
     try:
@@ -143,8 +147,7 @@ def _ods_sheets(files: zipfile.ZipFile) -> Iterator[Sheet]:
                     raise InputError(
                         f"it has more than {_MOST_CELLS:,} filled cells; save it as CSV"
                     )
-                for each in rows:
-                    sheet.rows[each].update(dict.fromkeys(columns, text))
+                sheet.fill(rows, columns, text)
                 if height > 1:
                     sheet.merges.append(Merge(columns.start, row, row + height - 1))
             row = rows.stop
