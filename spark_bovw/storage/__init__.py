@@ -7,8 +7,15 @@ from importlib import import_module
 from spark_bovw.common.uris import WEB, Address, store_of
 from spark_bovw.storage.base import Store
 
-_MODULES = {"": "local", "s3": "s3", "gs": "gcs", "abfs": "azure", "hdfs": "hdfs", "viewfs": "hdfs"}
-_MODULES |= dict.fromkeys(WEB, "web")
+_MODULES = {
+    "": "local",
+    "s3": "s3",
+    "gs": "gcs",
+    "abfs": "azure",
+    "hdfs": "hdfs",
+    "viewfs": "hdfs",
+    **dict.fromkeys(WEB, "web"),
+}
 
 
 class _Connections:

@@ -15,7 +15,8 @@ from spark_bovw.storage.base import Opened, Stat, Store, partial_beside
 
 class ArrowStore(Store):
     def __init__(self, system: Any, root: str = "") -> None:
-        self._system, self._root = system, root.rstrip("/")
+        self._system = system
+        self._root = root.rstrip("/")
 
     def stat(self, path: str) -> Stat | None:
         info = self._system.get_file_info(self._root + path)
@@ -42,12 +43,15 @@ class ArrowStore(Store):
             raise
 
     def delete(self, path: str, *, is_folder: bool) -> None:
-        (self._system.delete_dir if is_folder else self._system.delete_file)(self._root + path)
+        if is_folder:
+            self._system.delete_dir(self._root + path)
+        else:
+            self._system.delete_file(self._root + path)
 
 
 def _stat(info: Any) -> Stat:
     if info.type == fs.FileType.Directory:
-        return Stat(info.base_name, True)
+        return Stat(info.base_name, is_folder=True)
     return Stat(info.base_name, False, info.size or 0, info.mtime_ns or 0)
 
 

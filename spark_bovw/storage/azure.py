@@ -22,18 +22,26 @@ class Azure(Bucket):
     upload_headers = {"x-ms-blob-type": "BlockBlob"}  # noqa: RUF012 - It is typed as a Mapping.
 
     def __init__(self, name: str, server: str, sign: Signer) -> None:
-        self._name, self._server, self._sign = name, server, sign
+        self._name = name
+        self._server = server
+        self._sign = sign
 
     def target(self, path: str) -> str:
         return quote(f"/{self._name}{path}")
 
-    def described(self, response: Response) -> Stat:
+    def stat_of(self, response: Response) -> Stat:
         is_folder = response.headers.get("x-ms-meta-hdi_isfolder") == "true"
-        return Stat("", True) if is_folder else super().described(response)
+        return Stat("", is_folder=True) if is_folder else super().stat_of(response)
 
     def page(self, prefix: str, token: str | None, *, deep: bool, size: int | None) -> Page:
-        options = {"restype": "container", "comp": "list", "marker": token, "maxresults": size}
-        options |= {"prefix": prefix or None, "delimiter": None if deep else "/"}
+        options = {
+            "restype": "container",
+            "comp": "list",
+            "marker": token,
+            "maxresults": size,
+            "prefix": prefix or None,
+            "delimiter": None if deep else "/",
+        }
         request = Request("GET", with_query(self.target(""), options))
         listing = self.ask(request, xml_of)
         return Page([*map(_stat, listing.iterfind("Blobs/*"))], listing.findtext("NextMarker"))
@@ -70,27 +78,28 @@ class Azure(Bucket):
 
 def _stat(blob: ElementTree.Element) -> Stat:
     name = blob.findtext("Name", "")
-    name = name if blob.find("Name[@Encoded='true']") is None else unquote(name)
+    if blob.find("Name[@Encoded='true']") is not None:
+        name = unquote(name)
     if blob.tag == "BlobPrefix":
-        return Stat(name, True)
-    size, modified, tag = (
-        blob.findtext(f"Properties/{each}", "")
-        for each in ("Content-Length", "Last-Modified", "Etag")
-    )
-    return Stat(name, False, int(size), nanoseconds(modified), tag.strip('"'))
+        return Stat(name, is_folder=True)
+    size = int(blob.findtext("Properties/Content-Length", ""))
+    modified = nanoseconds(blob.findtext("Properties/Last-Modified"))
+    tag = blob.findtext("Properties/Etag", "").strip('"')
+    return Stat(name, False, size, modified, tag)
 
 
 def connect(address: Address) -> Store:
     """The host is CONTAINER@HOST, or CONTAINER@ACCOUNT@HOST where the server's name lacks that."""
-    *names, host = address.host.split("@")
-    if not names:
+    container, _, server_name = address.host.partition("@")
+    if "@" not in address.host:
         raise InputError(
             "write Azure's URIs as abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
         )
-    name, account, *_ = *names, host.partition(".")[0]
+    named_account, _, host = server_name.rpartition("@")
+    account = named_account or host.partition(".")[0]
     options = dict(parse_qsl(address.query[1:]))
     scheme = "http" if options.pop("enable_tls", "true") == "false" else "https"
-    url = "/".join([f"{scheme}://{host.replace('.dfs.', '.blob.', 1)}", *names[1:]])
+    url = f"{scheme}://{host.replace('.dfs.', '.blob.', 1)}/{named_account}"
     endpoint = "AZURE_STORAGE_SERVICE_ENDPOINT"
     server = os.environ.get(f"{endpoint}_{account.upper()}") or os.environ.get(endpoint) or url
-    return Azure(name, server.rstrip("/"), signer(account, options))
+    return Azure(container, server.rstrip("/"), signer(account, options))

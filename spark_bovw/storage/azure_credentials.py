@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from spark_bovw.errors import InputError
 from spark_bovw.storage.http import Request
-from spark_bovw.storage.lookups import SharedCall, insisting
+from spark_bovw.storage.lookups import SharedCall, with_repeats
 
 Signer = Callable[[str, Request], Request]
 """A function that takes the server's URL and a request, and returns the signed request."""
@@ -18,6 +18,19 @@ Signer = Callable[[str, Request], Request]
 CREDENTIALS = "AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN, or a managed identity"
 
 _PRINCIPAL = ("tenant_id", "client_id", "client_secret")
+_SIGNED_HEADERS = (
+    "Content-Encoding",
+    "Content-Language",
+    "Content-Length",
+    "Content-MD5",
+    "Content-Type",
+    "Date",
+    "If-Modified-Since",
+    "If-Match",
+    "If-None-Match",
+    "If-Unmodified-Since",
+    "Range",
+)
 _SCOPE = "https://storage.azure.com/.default"
 
 
@@ -38,14 +51,19 @@ def signer(account: str, options: dict[str, str]) -> Signer:
 
 
 def _with_token(token: str, _: str, request: Request) -> Request:
-    return request._replace(target=request.target + ("&" if "?" in request.target else "?") + token)
+    separator = "&" if "?" in request.target else "?"
+    return request._replace(target=request.target + separator + token)
 
 
 def _with_key(account: str, key: str, server: str, request: Request) -> Request:
     """Sign with Shared Key. Of its eleven standard headers, we send Content-Length and Range."""
-    url, headers = urlsplit(server + request.target), request.headers
-    lines = [request.method, "", "", str(len(request.body or b"") or ""), *[""] * 7]
-    lines += [headers.get("Range", "")]
+    url = urlsplit(server + request.target)
+    headers = request.headers
+    sent = {
+        "Content-Length": str(len(request.body)) if request.body else "",
+        "Range": headers.get("Range", ""),
+    }
+    lines = [request.method, *(sent.get(name, "") for name in _SIGNED_HEADERS)]
     lines += [f"{name}:{headers[name]}" for name in sorted(headers) if name.startswith("x-ms-")]
     lines += [f"/{account}{url.path}", *map(":".join, sorted(parse_qsl(url.query)))]
     try:
@@ -59,13 +77,13 @@ def _as_identity(options: dict[str, str]) -> Signer:
     from azure import identity
     from azure.core.exceptions import AzureError
 
-    client = options.get("client_id") or os.environ.get("AZURE_CLIENT_ID")
-    token = identity.get_bearer_token_provider(
-        identity.ClientSecretCredential(*(options[name] for name in _PRINCIPAL))
-        if options.keys() >= {*_PRINCIPAL}
-        else identity.DefaultAzureCredential(managed_identity_client_id=client),
-        _SCOPE,
-    )
+    credential: identity.ClientSecretCredential | identity.DefaultAzureCredential
+    if options.keys() >= {*_PRINCIPAL}:
+        credential = identity.ClientSecretCredential(*(options[name] for name in _PRINCIPAL))
+    else:
+        client = options.get("client_id") or os.environ.get("AZURE_CLIENT_ID")
+        credential = identity.DefaultAzureCredential(managed_identity_client_id=client)
+    token = identity.get_bearer_token_provider(credential, _SCOPE)
 
     def look_up() -> str:
         try:
@@ -73,7 +91,7 @@ def _as_identity(options: dict[str, str]) -> Signer:
         except AzureError as error:
             raise InputError(f"the credentials are missing or wrong. Give {CREDENTIALS}") from error
 
-    shared_token = SharedCall(partial(insisting, look_up))
+    shared_token = SharedCall(partial(with_repeats, look_up))
 
     def sign(server: str, request: Request) -> Request:
         if not server.startswith("https:"):

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 """The name of a file that is still being written."""
 THREADS = 32  # for work that waits on storage, not on the CPU
-_READS = 20
+_READS = 20  # attempts at a file that keeps being replaced
 
 
 class ReplacedError(Exception):
@@ -55,9 +55,8 @@ class Store(ABC):
     def read(self, path: str, at_most: int | None) -> bytes:
         for _ in range(_READS):
             with suppress(ReplacedError), closing(self.open(path)) as file:
-                return file.read_at(
-                    file.size() if at_most is None else min(at_most, file.size()), 0
-                )
+                count = file.size() if at_most is None else min(at_most, file.size())
+                return file.read_at(count, 0)
         raise ReplacedError
 
     @abstractmethod

@@ -35,11 +35,12 @@ class Bucket(HttpStore):
 
     def head(self, path: str) -> Stat:
         """Stat one object. Raise `FileNotFoundError` if it is not there."""
-        return self.ask(Request("HEAD", self.target(path)), self.described)
+        return self.ask(Request("HEAD", self.target(path)), self.stat_of)
 
-    def described(self, response: Response) -> Stat:
-        modified, tag = (response.headers.get(name, "") for name in ("Last-Modified", "ETag"))
-        return Stat("", False, size_of(response) or 0, nanoseconds(modified), tag.strip('"'))
+    def stat_of(self, response: Response) -> Stat:
+        modified = nanoseconds(response.headers.get("Last-Modified"))
+        tag = response.headers.get("ETag", "").strip('"')
+        return Stat("", False, size_of(response) or 0, modified, tag)
 
     def write(self, path: str, data: bytes | memoryview) -> None:
         """Upload in one request, so that a failure leaves no parts of an upload to be billed."""
@@ -51,7 +52,8 @@ class Bucket(HttpStore):
     def stat(self, path: str) -> Stat | None:
         """Some tools mark a folder with an empty object of the same name."""
         found = None
-        if path[1:]:
+        is_root = not key_of(path)
+        if not is_root:
             try:
                 found = self.head(path)._replace(name=basename(path))
             except FileNotFoundError:
@@ -61,7 +63,7 @@ class Bucket(HttpStore):
         if found and (found.size or found.is_folder):
             return found
         has_children = self._first(_prefix(path)) is not None
-        return Stat(basename(path), True) if has_children or not path[1:] else found
+        return Stat(basename(path), is_folder=True) if has_children or is_root else found
 
     def _stat_by_listing(self, path: str, refusal: PermissionError) -> Stat | None:
         """A grant of `photos/*` does not cover the key `photos`, but lets that folder be listed."""
@@ -70,21 +72,19 @@ class Bucket(HttpStore):
         except PermissionError:
             raise refusal from None
         if has_children:
-            return Stat(basename(path), True)
+            return Stat(basename(path), is_folder=True)
         try:
             is_file = self.is_listed(path)
-        except (
-            PermissionError
-        ):  # Only what lies below is granted, so it is a folder yet to be made.
-            return None
+        except PermissionError:
+            return None  # Only what lies below is granted, so it is a folder yet to be made.
         if is_file:
             raise refusal
         return None
 
     def is_listed(self, path: str) -> bool:
         """Whether a listing shows the object. It comes first among the keys that start like it."""
-        first = self._first(path[1:])
-        return first is not None and first.name == path[1:]
+        first = self._first(key_of(path))
+        return first is not None and first.name == key_of(path)
 
     def _first(self, prefix: str) -> Stat | None:
         return next(self._objects(prefix, deep=True, size=1), None)
@@ -97,8 +97,9 @@ class Bucket(HttpStore):
             if name not in _ODD_NAMES:
                 yield child._replace(name=name)
             elif child.name != prefix:
-                for each in self._objects(child.name, deep=True) if child.is_folder else [child]:
-                    yield Stat(each.name[len(prefix) :], False, 0, None)
+                unreachable = self._objects(child.name, deep=True) if child.is_folder else [child]
+                for each in unreachable:
+                    yield Stat(each.name[len(prefix) :], is_folder=False, modified=None)
 
     def delete(self, path: str, *, is_folder: bool) -> None:
         """Delete the deepest paths first: a store with real folders removes only empty ones."""
@@ -145,8 +146,12 @@ def iso_nanoseconds(time: str) -> int:
     return round(datetime.fromisoformat(time).timestamp() * 10**6) * 1000
 
 
+def key_of(path: str) -> str:
+    return path.removeprefix("/")
+
+
 def _prefix(path: str) -> str:
-    return f"{path.rstrip('/')}/"[1:]
+    return key_of(f"{path.rstrip('/')}/")
 
 
 def _depth(path: str) -> int:

@@ -17,9 +17,9 @@ from spark_bovw.common.types import Json
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import InputError
 from spark_bovw.storage.base import Stat, Store
-from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, with_query
+from spark_bovw.storage.bucket import Bucket, Page, body_of, iso_nanoseconds, key_of, with_query
 from spark_bovw.storage.http import Request, Response, exchange, is_served
-from spark_bovw.storage.lookups import SharedCall, insisting
+from spark_bovw.storage.lookups import SharedCall, with_repeats
 from spark_bovw.storage.retries import AbsentError, BusyError
 
 _CREDENTIALS = "a service account, on the machine or in GOOGLE_APPLICATION_CREDENTIALS"
@@ -32,11 +32,13 @@ class Gcs(Bucket):
     version_header = "x-goog-generation"
 
     def __init__(self, name: str, server: str, *, is_anonymous: bool) -> None:
-        self._name, self._server, self._is_anonymous = name, server, is_anonymous
+        self._name = name
+        self._server = server
+        self._is_anonymous = is_anonymous
         self._objects_path = f"/storage/v1/b/{name}/o"
         self._credentials: Any = None
         self._token_request = TokenRequest()
-        self._login = SharedCall(partial(insisting, self._login_headers))
+        self._login = SharedCall(partial(with_repeats, self._login_headers))
 
     def target(self, path: str) -> str:
         return f"{self._resource(path)}?alt=media"
@@ -51,11 +53,11 @@ class Gcs(Bucket):
             listing = self._json(with_query(self._objects_path, options))
         except FileNotFoundError as error:
             raise InputError(f"there is no bucket named {self._name}") from error
-        folders = [Stat(name, True) for name in listing.get("prefixes", ())]
+        folders = [Stat(name, is_folder=True) for name in listing.get("prefixes", ())]
         return Page([*map(_stat, listing.get("items", ())), *folders], listing.get("nextPageToken"))
 
     def write(self, path: str, data: bytes | memoryview) -> None:
-        options = {"uploadType": "media", "name": path[1:]}
+        options = {"uploadType": "media", "name": key_of(path)}
         target = with_query(f"/upload{self._objects_path}", options)
         headers = {"Content-Type": "application/octet-stream"}
         self.ask(Request("POST", target, headers, bytes(data)), body_of)
@@ -78,12 +80,12 @@ class Gcs(Bucket):
         headers: dict[str, str] = {}
         with _finding_credentials():
             if self._credentials is None:
-                self._credentials = google.auth.default([_SCOPE])[0]
+                self._credentials, _project = google.auth.default([_SCOPE])
             self._credentials.before_request(self._token_request, "GET", self._server, headers)
         return headers
 
     def _resource(self, path: str) -> str:
-        return f"{self._objects_path}/{quote(path[1:], safe='')}"
+        return f"{self._objects_path}/{quote(key_of(path), safe='')}"
 
     def _json(self, target: str) -> Json:
         return dict(json.loads(self.ask(Request("GET", target), body_of)))
@@ -130,7 +132,8 @@ def _finding_credentials() -> Iterator[None]:
 
 def connect(address: Address) -> Store:
     """Connect to GCS. Options in the URI, named as in pyarrow, override the environment."""
-    options, emulator = dict(parse_qsl(address.query[1:])), os.environ.get("STORAGE_EMULATOR_HOST")
+    options = dict(parse_qsl(address.query[1:]))
+    emulator = os.environ.get("STORAGE_EMULATOR_HOST")
     server = options.get("endpoint_override") or emulator or "storage.googleapis.com"
     if "://" not in server:
         server = f"{options.get('scheme', 'http' if emulator else 'https')}://{server}"

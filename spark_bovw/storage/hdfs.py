@@ -33,21 +33,22 @@ class Hdfs(Store):
 
     def stat(self, path: str) -> Stat | None:
         with suppress(FileNotFoundError):
-            return _stat(_patiently(partial(self._client.get_file_info, path or "/")))
+            return _stat(_retrying(partial(self._client.get_file_info, path or "/")))
         return None
 
     def scan(self, path: str) -> Iterator[Stat]:
         def started() -> Iterator[FileStatus]:
+            """Take the first entry now, since the client asks the name node only then."""
             children = iter(self._client.list_status(path or "/"))
             return chain([*islice(children, 1)], children)
 
-        return map(_stat, _patiently(started))
+        return map(_stat, _retrying(started))
 
     def open(self, path: str) -> Opened:
-        return _File(partial(_patiently, partial(self._client.read, path)))
+        return _File(partial(_retrying, partial(self._client.read, path)))
 
     def write(self, path: str, data: bytes | memoryview) -> None:
-        _patiently(partial(self._write, path, data))
+        _retrying(partial(self._write, path, data))
 
     def _write(self, path: str, data: bytes | memoryview) -> None:
         hidden = partial_beside(path)
@@ -61,7 +62,7 @@ class Hdfs(Store):
             raise
 
     def delete(self, path: str, *, is_folder: bool) -> None:
-        _patiently(partial(self._client.delete, path, recursive=is_folder))
+        _retrying(partial(self._client.delete, path, recursive=is_folder))
 
     def explain(self, error: Exception, path: str) -> Exception:
         text = str(error)
@@ -81,8 +82,14 @@ class Hdfs(Store):
 
 class _File:
     def __init__(self, open_file: Callable[[], FileReader]) -> None:
-        self._open_file, self._file = open_file, open_file()
-        self.size, self.close = self._file.__len__, self._file.close
+        self._open_file = open_file
+        self._file = open_file()
+
+    def size(self) -> int:
+        return len(self._file)
+
+    def close(self) -> None:
+        self._file.close()
 
     def read_at(self, count: int, offset: int, /) -> bytes:
         try:
@@ -94,7 +101,7 @@ class _File:
             raise ReplacedError from error
 
 
-def _patiently(call: Callable[[], Result]) -> Result:
+def _retrying(call: Callable[[], Result]) -> Result:
     """Retry the call while the name node is overloaded, starting or failing over."""
 
     def attempt() -> Result:
@@ -130,5 +137,5 @@ def connect(address: Address) -> Store:
 
 def _stat(status: FileStatus) -> Stat:
     if status.isdir:
-        return Stat(basename(status.path), True)
+        return Stat(basename(status.path), is_folder=True)
     return Stat(basename(status.path), False, status.length, status.modification_time * 10**6)

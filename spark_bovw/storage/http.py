@@ -28,7 +28,8 @@ Response = urllib3.BaseHTTPResponse
 
 BLOCK = 1 << 16
 
-_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *{*range(500, 600)} - {501, 505})
+_LASTING = {HTTPStatus.NOT_IMPLEMENTED, HTTPStatus.HTTP_VERSION_NOT_SUPPORTED}
+_BUSY = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)} - _LASTING
 _PAST_THE_END = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 # Without this, GCS would inflate what it stores compressed, and not say so.
 _ALWAYS = {"Accept-Encoding": "gzip", "User-Agent": "spark-bovw"}
@@ -88,7 +89,8 @@ class HttpStore(Store):
                 return self._copy(response)
             if response.headers.get("Content-Encoding") == "gzip":
                 return None
-            version, start = self._version(response), b"".join(self.blocks(response))
+            version = self._version(response)
+            start = b"".join(self.blocks(response))
             return _Ranges(partial(self._range, path, version), size_of(response) or 0, start)
 
         found = self.ask(ranged(self.target(path), BLOCK, 0), opened)
@@ -106,14 +108,16 @@ class HttpStore(Store):
         return response.headers.get(self.version_header), size_of(response)
 
     def _copy(self, response: Response) -> Opened:
-        copy = _Copy(file := tempfile.TemporaryFile())  # noqa: SIM115 - The copy closes it.
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - The copy closes it.
         file.writelines(self.blocks(response))
-        return copy
+        return _Copy(file)
 
 
 class _Ranges:
     def __init__(self, fetch: Callable[[int, int], bytes], size: int, start: bytes) -> None:
-        self._fetch, self._size, self._start = fetch, size, start
+        self._fetch = fetch
+        self._size = size
+        self._start = start
 
     def size(self) -> int:
         return self._size
@@ -129,7 +133,10 @@ class _Ranges:
 
 class _Copy:
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.close = file, file.close
+        self._file = file
+
+    def close(self) -> None:
+        self._file.close()
 
     def size(self) -> int:
         return self._file.seek(0, io.SEEK_END)
@@ -153,12 +160,14 @@ def size_of(response: Response) -> int | None:
         return 0
     is_part = response.status == HTTPStatus.PARTIAL_CONTENT
     stated = response.headers.get("Content-Range" if is_part else "Content-Length", "")
-    return int(size) if (size := stated.rpartition("/")[2]).isdecimal() else None
+    _, _, size = stated.rpartition("/")
+    return int(size) if size.isdecimal() else None
 
 
 def nanoseconds(http_date: str | None) -> int:
     """Zero where there is no valid date."""
-    return mktime_tz(date) * 10**9 if (date := parsedate_tz(http_date or "")) else 0
+    date = parsedate_tz(http_date or "")
+    return mktime_tz(date) * 10**9 if date else 0
 
 
 @contextmanager
@@ -188,16 +197,18 @@ def exchange(origin: str, request: Request, timeout: float = 60) -> Iterator[Res
             response.close()
             response.release_conn()
     except HTTPError as error:
-        is_absent = isinstance(error, ConnectTimeoutError | ProxyError | SSLError)
-        cause = f"cannot connect to {origin}" if is_absent else f"{origin} broke off its answer"
-        raise (AbsentError if is_absent else BusyError)(f"{cause} ({_root_of(error)})") from None
+        cause = _root_of(error)
+        if isinstance(error, ConnectTimeoutError | ProxyError | SSLError):
+            raise AbsentError(f"cannot connect to {origin} ({cause})") from None
+        raise BusyError(f"{origin} broke off its answer ({cause})") from None
 
 
 @lru_cache(1024)
 def pools_for(origin: str) -> urllib3.PoolManager:
     """Return the connection pools for an origin, using any proxy in `HTTPS_PROXY` and the like."""
-    scheme, host, *_ = urlsplit(origin)
-    return _pools(None if proxy_bypass(host) else getproxies().get(scheme), scheme)
+    url = urlsplit(origin)
+    proxy = None if proxy_bypass(url.netloc) else getproxies().get(url.scheme)
+    return _pools(proxy, url.scheme)
 
 
 @cache
@@ -212,7 +223,9 @@ def _pools(proxy: str | None, scheme: str) -> urllib3.PoolManager:
         encoded = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
         login["Proxy-Authorization"] = f"Basic {encoded}"
     address = url._replace(auth=None).url
-    return urllib3.ProxyManager(address, THREADS, None, login, maxsize=THREADS, ssl_context=trusted)
+    return urllib3.ProxyManager(
+        address, THREADS, proxy_headers=login, maxsize=THREADS, ssl_context=trusted
+    )
 
 
 def _trusted() -> ssl.SSLContext:

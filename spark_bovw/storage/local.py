@@ -26,7 +26,8 @@ _MADE_AGAIN = re.compile(r"/(_bovw_temporary|_journal|_index/descriptors)/")
 
 class Local(ArrowStore):
     def stat(self, path: str) -> Stat | None:
-        if (found := super().stat(path)) is None or found.is_folder:
+        found = super().stat(path)
+        if found is None or found.is_folder:
             return found
         with suppress(FileNotFoundError):
             return _of_file(found.name, Path(path).stat())
@@ -87,9 +88,9 @@ def _stat(entry: os.DirEntry[str]) -> Stat | None:
     if name != entry.name and entry.is_dir():
         raise InputError(f"{Path(entry).with_name(name)}: rename this folder, in UTF-8")
     if name != entry.name or (entry.is_symlink() and not Path(entry).exists()):
-        return Stat(name, False, 0, None)
+        return Stat(name, is_folder=False, modified=None)
     if entry.is_dir():
-        return Stat(name, True)
+        return Stat(name, is_folder=True)
     with suppress(FileNotFoundError):
         return _of_file(name, entry.stat())
     return None

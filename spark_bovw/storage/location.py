@@ -92,7 +92,8 @@ class Location:
 
     def path_from(self, folder: "Location") -> str | None:
         """Return the path relative to a folder, or None if outside it. Links are not resolved."""
-        whole, start = f"{self}/", f"{str(folder).rstrip('/')}/"
+        whole = f"{self}/"
+        start = f"{str(folder).rstrip('/')}/"
         return whole[len(start) : -1] if whole.startswith(start) else None
 
     def stat(self) -> Stat | None:
@@ -189,10 +190,14 @@ class Location:
     def parquet(self, *, ahead: bool = False) -> Iterator[pq.ParquetFile]:
         """Open a Parquet file. `ahead` buffers reads, so short row groups take few requests."""
         with self._access() as store:
-            file: Any = (
-                _Stream(self, store.open(self.path)) if self.scheme else pa.OSFile(self.path)
-            )
-            with io.BufferedReader(file, _READ_AHEAD) if self.scheme and ahead else file as stream:
+            file: Any
+            if not self.scheme:
+                file = pa.OSFile(self.path)
+            elif ahead:
+                file = io.BufferedReader(_Stream(self, store.open(self.path)), _READ_AHEAD)
+            else:
+                file = _Stream(self, store.open(self.path))
+            with file as stream:
                 try:
                     yield pq.ParquetFile(stream, pre_buffer=False)
                 except pa.ArrowInvalid as error:
@@ -219,7 +224,8 @@ class Location:
             if is_plain and found is error and not self.scheme:
                 raise
             cause = str(found).replace(self.query[1:], "")  # The message may hold a token.
-            raise (type(found) if is_plain else StorageError)(f"{self}: {cause}") from None
+            kind = type(found) if is_plain else StorageError
+            raise kind(f"{self}: {cause}") from None
 
 
 def as_parquet(
@@ -244,7 +250,10 @@ def as_parquet(
 
 class _Stream(io.RawIOBase):
     def __init__(self, location: Location, file: Opened) -> None:
-        self._location, self._file, self._position, self._size = location, file, 0, file.size()
+        self._location = location
+        self._file = file
+        self._position = 0
+        self._size = file.size()
 
     def readable(self) -> bool:
         return True
@@ -253,11 +262,17 @@ class _Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        origins: dict[int, int] = {
+            io.SEEK_SET: 0,
+            io.SEEK_CUR: self._position,
+            io.SEEK_END: self._size,
+        }
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if (count := min(len(buffer), self._size - self._position)) <= 0:
+        count = min(len(buffer), self._size - self._position)
+        if count <= 0:
             return 0
         with self._access():
             data = self._file.read_at(count, self._position)

@@ -25,7 +25,8 @@ class SharedCall(Generic[Result]):
         with self._lock:
             outcome = self._latest
             if outcome is None or outcome.done():
-                outcome = self._latest = Future()
+                outcome = Future()
+                self._latest = outcome
                 is_first = True
             else:
                 is_first = False
@@ -37,7 +38,7 @@ class SharedCall(Generic[Result]):
         return outcome.result()
 
 
-def insisting(look_up: Callable[[], Result]) -> Result:
+def with_repeats(look_up: Callable[[], Result]) -> Result:
     """Repeat a lookup that raises `InputError` a few times, as its service may only be busy."""
     for failures in range(1, TRIES):
         with suppress(InputError):

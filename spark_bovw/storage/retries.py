@@ -8,8 +8,10 @@ from collections.abc import Callable
 from spark_bovw.common.types import Result
 from spark_bovw.storage.settings import RETRY_SECONDS
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 15
-_USUAL_SECONDS, _SECONDS_IF_ABSENT = 300, 10
+_FIRST_PAUSE = 0.1  # seconds
+_LONGEST_PAUSE = 15
+_USUAL_SECONDS = 300
+_SECONDS_IF_ABSENT = 10
 _jitter = random.SystemRandom()  # Workers that share a seed must not share their pauses.
 
 
@@ -28,7 +30,9 @@ def pause_after(failures: int) -> None:
 
 def with_retries(attempt: Callable[[], Result], seconds: float | None = None) -> Result:
     """Call `attempt` until it raises no `BusyError`, giving up after about `seconds`."""
-    start, failures, has_answered = time.monotonic(), 0, False
+    start = time.monotonic()
+    failures = 0
+    has_answered = False
     while True:
         try:
             return attempt()
@@ -37,7 +41,8 @@ def with_retries(attempt: Callable[[], Result], seconds: float | None = None) ->
             has_answered |= not isinstance(error, AbsentError)
             if not has_answered:
                 limit = min(limit, _SECONDS_IF_ABSENT)
-            if (spent := time.monotonic() - start) + _longest_pause(failures) / 2 > limit:
+            spent = time.monotonic() - start
+            if spent + _longest_pause(failures) / 2 > limit:
                 raise type(error)(f"{error} (tried for {spent:.0f} seconds)") from error
         pause_after(failures)
         failures += 1

@@ -32,22 +32,24 @@ _MAY_PASS = ("RequestTimeout", "OperationAborted", "IncompleteBody")
 
 class S3(Bucket):
     def __init__(self, name: str, server: str | None, region: str, keys: Keys) -> None:
-        self._name, self._server, self._region = name, server, region
+        self._name = name
+        self._server = server
+        self._region = region
         self._keys = keys
 
     def target(self, path: str) -> str:
         return quote(path)
 
     def read(self, path: str, at_most: int | None) -> bytes:
-        with self._telling_absence(path):
+        with self._detecting_missing_object(path):
             return super().read(path, at_most)
 
     def open(self, path: str) -> Opened:
-        with self._telling_absence(path):
+        with self._detecting_missing_object(path):
             return super().open(path)
 
     @contextmanager
-    def _telling_absence(self, path: str) -> Iterator[None]:
+    def _detecting_missing_object(self, path: str) -> Iterator[None]:
         """S3 answers 403 for a missing object, unless the caller may list the whole bucket."""
         try:
             yield
@@ -62,33 +64,41 @@ class S3(Bucket):
             raise
 
     def page(self, prefix: str, token: str | None, *, deep: bool, size: int | None) -> Page:
-        options = {"list-type": 2, "encoding-type": "url", "prefix": prefix, "max-keys": size}
-        options |= {"continuation-token": token, "delimiter": None if deep else "/"}
+        options = {
+            "list-type": 2,
+            "encoding-type": "url",
+            "prefix": prefix,
+            "max-keys": size,
+            "continuation-token": token,
+            "delimiter": None if deep else "/",
+        }
         listing = self.ask(Request("GET", with_query("/", options)), xml_of)
         decoded = unquote_plus if listing.findtext("{*}EncodingType") == "url" else str
         objects = [
             Stat(
-                decoded(each.findtext("{*}Key", "")),
-                False,
-                int(each.findtext("{*}Size", "")),
-                iso_nanoseconds(each.findtext("{*}LastModified", "")),
-                each.findtext("{*}ETag", "").strip('"'),
+                name=decoded(each.findtext("{*}Key", "")),
+                is_folder=False,
+                size=int(each.findtext("{*}Size", "")),
+                modified=iso_nanoseconds(each.findtext("{*}LastModified", "")),
+                tag=each.findtext("{*}ETag", "").strip('"'),
             )
             for each in listing.iterfind("{*}Contents")
         ]
         folders = listing.iterfind("{*}CommonPrefixes/{*}Prefix")
-        objects += [Stat(decoded(each.text or ""), True) for each in folders]
+        objects += [Stat(decoded(each.text or ""), is_folder=True) for each in folders]
         return Page(objects, listing.findtext("{*}NextContinuationToken"))
 
     @contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
-        origin, root = self._address(region := self._region)
+        region = self._region
+        origin, root = self._address(region)
         keys = self._keys.current()
         with exchange(origin, _signed(origin, root, request, region, keys)) as response:
             if is_served(response):
                 yield response
                 return
-            status, text = response.status, body_of(response).decode(errors="replace")
+            status = response.status
+            text = body_of(response).decode(errors="replace")
             right_region = response.headers.get("x-amz-bucket-region") or _region_in(text) or region
         if right_region != region:
             self._region = right_region
@@ -106,7 +116,9 @@ class S3(Bucket):
 
         A bucket name with dots goes in the path, since no TLS certificate covers it as a host name.
         """
-        amazon = f"s3.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}"
+        amazon = f"s3.{region}.amazonaws.com"
+        if region.startswith("cn-"):
+            amazon += ".cn"
         if self._server or not re.fullmatch(r"[a-z0-9-]+", self._name):
             return (self._server or f"https://{amazon}").rstrip("/"), f"/{self._name}"
         return f"https://{self._name}.{amazon}", ""
@@ -147,7 +159,8 @@ def _element(name: str, error_body: str) -> str:
 
 def _region_in(error_body: str) -> str | None:
     """The bucket's region, which some refusals give only in their body."""
-    if re.fullmatch(r"[\w-]+", region := _element("Region", error_body)):
+    region = _element("Region", error_body)
+    if re.fullmatch(r"[\w-]+", region):
         return region
     if match := re.match(r"The ([\w-]+-\d) location constraint", _element("Message", error_body)):
         return match[1]
@@ -156,11 +169,9 @@ def _region_in(error_body: str) -> str | None:
 
 def connect(address: Address) -> Store:
     """Connect to S3. Keys and options in the URI, named as in pyarrow, override the environment."""
-    options, session = dict(parse_qsl(address.query[1:])), Session()
-
-    def of_bucket(variable: str) -> str | None:
-        return os.environ.get(for_bucket(variable, address.host))
-
+    options = dict(parse_qsl(address.query[1:]))
+    session = Session()
+    of_bucket = partial(_of_bucket, address)
     with finding_credentials():
         profile = session.get_scoped_config()
         server = ConfiguredEndpointProvider(session.full_config, profile, "s3").provide()
@@ -173,12 +184,19 @@ def connect(address: Address) -> Store:
         region = region or region_of(server)
         server = ""
     region = region or usual_region or region_of(server) or "us-east-1"
+    return S3(address.host, server or None, region, _keys(address, session))
 
+
+def _keys(address: Address, session: Session) -> Keys:
+    """The keys in the URI, or else the bucket's own, or else any that botocore finds."""
     key, _, secret = map(unquote, address.user.removesuffix("@").partition(":"))
     token = None
     if not key:
-        key = of_bucket("AWS_ACCESS_KEY_ID") or ""
-        secret = of_bucket("AWS_SECRET_ACCESS_KEY") or ""
-        token = of_bucket("AWS_SESSION_TOKEN")
-    keys = Keys(partial(Credentials, key, secret, token) if key else session.get_credentials)
-    return S3(address.host, server or None, region, keys)
+        key = _of_bucket(address, "AWS_ACCESS_KEY_ID") or ""
+        secret = _of_bucket(address, "AWS_SECRET_ACCESS_KEY") or ""
+        token = _of_bucket(address, "AWS_SESSION_TOKEN")
+    return Keys(partial(Credentials, key, secret, token) if key else session.get_credentials)
+
+
+def _of_bucket(address: Address, variable: str) -> str | None:
+    return os.environ.get(for_bucket(variable, address.host))

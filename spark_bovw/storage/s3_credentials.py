@@ -9,7 +9,7 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from spark_bovw.errors import InputError
-from spark_bovw.storage.lookups import TRIES, SharedCall, insisting
+from spark_bovw.storage.lookups import TRIES, SharedCall, with_repeats
 from spark_bovw.storage.retries import pause_after
 
 CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or an instance role"
@@ -28,8 +28,9 @@ class Keys:
         self._find = find
         self._credentials: Any = None
         self._misses = 0
-        self._next_lookup = self._next_search = 0.0
-        self.current = SharedCall(partial(insisting, self._current))
+        self._next_lookup = 0.0
+        self._next_search = 0.0
+        self.current = SharedCall(partial(with_repeats, self._current))
         """Returns the keys for one request, or None."""
         self.search = SharedCall(self._search)
         """Looks harder, after an unsigned request was refused. Returns whether there are keys."""

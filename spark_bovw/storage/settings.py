@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from spark_bovw.common.uris import URL_OPTIONS
 from spark_bovw.storage.s3_endpoints import is_central, region_of
 
-DEFAULT_FS, RETRY_SECONDS = "SPARK_BOVW_DEFAULT_FS", "SPARK_BOVW_RETRY_SECONDS"
+DEFAULT_FS = "SPARK_BOVW_DEFAULT_FS"
+RETRY_SECONDS = "SPARK_BOVW_RETRY_SECONDS"
 
 _S3_KEYS = {
     "access.key": "AWS_ACCESS_KEY_ID",
@@ -26,7 +27,7 @@ _VARIABLES = {
     "fs.azure.sas.fixed.token": "AZURE_STORAGE_SAS_TOKEN",
     "fs.defaultFS": DEFAULT_FS,
 }
-_FOR_AN_ACCOUNT = re.compile(r"(fs\.azure\..+)\.(\w+)\.(?:dfs|blob)\.core\..+")
+_FOR_AN_ACCOUNT = re.compile(r"(?P<option>fs\.azure\..+)\.(?P<account>\w+)\.(?:dfs|blob)\.core\..+")
 # The variables passed on to executors. Those that name a file are not, as executors may lack it.
 _HANDED_ON = re.compile(
     r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|ENDPOINT_URL(_S3|_STS)?|(DEFAULT_)?REGION)"
@@ -47,12 +48,14 @@ def variables(properties: Mapping[str, str]) -> dict[str, str]:
     ordered = sorted(properties, key=lambda name: name.startswith(prefix))
     properties = {name.removeprefix(prefix): properties[name] for name in ordered}
     for name, value in properties.items():
-        account = _FOR_AN_ACCOUNT.fullmatch(name)
-        variable = _VARIABLES.get(account[1] if account else name)
+        match = _FOR_AN_ACCOUNT.fullmatch(name)
+        variable = _VARIABLES.get(match["option"] if match else name)
         if variable == DEFAULT_FS and not value.startswith(("hdfs:", "viewfs:")):
             continue
+        if variable and match:
+            variable += f"_{match['account'].upper()}"
         if variable and value:
-            found[f"{variable}_{account[2].upper()}" if account else variable] = value
+            found[variable] = value
     return found | _s3_variables(properties)
 
 
@@ -66,7 +69,8 @@ def _s3_variables(properties: Mapping[str, str]) -> dict[str, str]:
     by_bucket: dict[str | None, dict[str, str]] = defaultdict(dict)
     for name, value in properties.items():
         if match := _FOR_S3.fullmatch(name):
-            by_bucket[match[1]][match[2]] = value.strip()
+            bucket, option = match.groups()
+            by_bucket[bucket][option] = value.strip()
     general = by_bucket.pop(None, {})
     # Spark 3.5 sets this endpoint by itself, so it must not displace the user's variables.
     if is_central(general.get("endpoint", "")):
@@ -81,7 +85,8 @@ def _s3_variables(properties: Mapping[str, str]) -> dict[str, str]:
 
 def _from_s3_options(options: Mapping[str, str]) -> dict[str, str]:
     found = {variable: options[name] for name, variable in _S3_KEYS.items() if options.get(name)}
-    endpoint, region = options.get("endpoint", ""), options.get("endpoint.region", "")
+    endpoint = options.get("endpoint", "")
+    region = options.get("endpoint.region", "")
     if endpoint:
         scheme = "http" if options.get(_USES_TLS, "").lower() == "false" else "https"
         found["AWS_ENDPOINT_URL_S3"] = endpoint if "://" in endpoint else f"{scheme}://{endpoint}"

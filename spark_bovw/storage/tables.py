@@ -16,7 +16,8 @@ def part_name(number: int) -> str:
 
 
 def files_of(table: Location) -> list[Location]:
-    if (found := table.stat()) is None:
+    found = table.stat()
+    if found is None:
         raise FileNotFoundError(str(table))
     if not found.is_folder:
         return [table]
@@ -77,7 +78,8 @@ def copy_table(source: Location, target: Location) -> None:
         source.copy_to(target)
         return
     for file in files:
-        data, copy = file.read(), target / file.name
+        data = file.read()
+        copy = target / file.name
         if not copy.stat() or copy.read() != data:
             (target / SUCCESS).delete()
             copy.write(data)

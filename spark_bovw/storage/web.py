@@ -32,10 +32,14 @@ from spark_bovw.storage.http import (
 )
 from spark_bovw.storage.retries import BusyError, with_retries
 
-REQUESTS_AT_ONCE, REDIRECTS = 4, 5
-SILENT_SECONDS, RETRY_SECONDS = 15, 10
-LEAST_RATE, MOST_BYTES = 50_000, 2_000_000_000  # The rate is in bytes a second.
-FAILURES_IN_A_ROW, REST_SECONDS = 20, 60
+REQUESTS_AT_ONCE = 4
+REDIRECTS = 5
+SILENT_SECONDS = 15
+RETRY_SECONDS = 10
+LEAST_RATE = 50_000  # bytes a second
+MOST_BYTES = 2_000_000_000
+FAILURES_IN_A_ROW = 20
+REST_SECONDS = 60
 
 
 class _Host:
@@ -43,7 +47,8 @@ class _Host:
 
     def __init__(self) -> None:
         self._turns = threading.BoundedSemaphore(REQUESTS_AT_ONCE)
-        self._failures, self._last_failure = 0, 0.0
+        self._failures = 0
+        self._last_failure = 0.0
 
     def ask(self, attempt: Callable[[], Result]) -> Result:
         with self._turns:
@@ -53,7 +58,8 @@ class _Host:
             try:
                 result = with_retries(attempt, RETRY_SECONDS)
             except BusyError as error:
-                self._failures, self._last_failure = self._failures + 1, time.monotonic()
+                self._failures += 1
+                self._last_failure = time.monotonic()
                 raise UnreachableError(str(error)) from error
             self._failures = 0
             return result
@@ -63,7 +69,8 @@ class Web(HttpStore):
     """The files on one host, or those that are reached with one secret query."""
 
     def __init__(self, address: Address, host: _Host) -> None:
-        self._origin, self._query = f"{address.scheme}://{address.host}", address.query
+        self._origin = f"{address.scheme}://{address.host}"
+        self._query = address.query
         self.host = host
 
     def target(self, path: str) -> str:
@@ -77,13 +84,14 @@ class Web(HttpStore):
     def stat(self, path: str) -> Stat | None:
         """Request the file's first byte to learn its size and time, as many hosts refuse HEAD."""
 
-        def described(response: Response) -> Stat:
-            size, headers = size_of(response), response.headers
-            modified, tag = nanoseconds(headers.get("Last-Modified")), headers.get("ETag", "")
+        def stat_of(response: Response) -> Stat:
+            size = size_of(response)
+            modified = nanoseconds(response.headers.get("Last-Modified"))
+            tag = response.headers.get("ETag", "")
             return Stat(basename(path), False, 1 if size is None else size, modified, tag)
 
         with suppress(FileNotFoundError):
-            return self.ask(ranged(self.target(path), 1, 0), described)
+            return self.ask(ranged(self.target(path), 1, 0), stat_of)
         return None
 
     def scan(self, path: str) -> NoReturn:
@@ -100,22 +108,27 @@ class Web(HttpStore):
 
     @contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
-        first = url = _checked(self._origin + request.target, None)
+        first = _checked(self._origin + request.target, None)
+        url = first
         for _ in range(1 + REDIRECTS):
-            origin, step = f"{url.scheme}://{url.netloc}", request._replace(target=url.request_uri)
+            origin = f"{url.scheme}://{url.netloc}"
+            step = request._replace(target=url.request_uri)
             with exchange(origin, step, SILENT_SECONDS) as response:
                 if is_served(response):
                     yield response
                     return
-                if not (elsewhere := response.get_redirect_location()):
+                elsewhere = response.get_redirect_location()
+                if not elsewhere:
                     raise _refusal(response)
             url = _checked(elsewhere, first, url.url)
         raise UnreachableError(f"it redirects more than {REDIRECTS} times")
 
     def blocks(self, response: Response) -> Iterator[bytes]:
-        start, size = time.monotonic(), 0
+        start = time.monotonic()
+        size = 0
         while block := response.read1(BLOCK, decode_content=True):
-            if (size := size + len(block)) > MOST_BYTES:
+            size += len(block)
+            if size > MOST_BYTES:
                 raise UnreachableError(f"it is longer than {MOST_BYTES:,} bytes")
             if time.monotonic() - start > SILENT_SECONDS + size / LEAST_RATE:
                 raise BusyError(f"it arrives at under {LEAST_RATE:,} bytes a second")
@@ -142,7 +155,8 @@ def _addresses(url: Url) -> list[IPv4Address | IPv6Address]:
     """Resolve the URL's host. The list is empty for a name that only a proxy can look up."""
     with suppress(socket.gaierror):
         found = socket.getaddrinfo((url.host or "").strip("[]"), None)
-        return [getattr(a := ip_address(each[4][0]), "ipv4_mapped", None) or a for each in found]
+        addresses = [ip_address(socket_address[0]) for _, _, _, _, socket_address in found]
+        return [getattr(each, "ipv4_mapped", None) or each for each in addresses]
     return []
 
 
