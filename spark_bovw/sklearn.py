@@ -46,7 +46,9 @@ class _Configured(BaseEstimator):  # type: ignore[misc]
         overrides: Mapping[str, Any] | None = None,
         unreadable: str = "error",
     ) -> None:
-        self.config, self.overrides, self.unreadable = config, overrides, unreadable
+        self.config = config
+        self.overrides = overrides
+        self.unreadable = unreadable
 
     def _settings(self) -> Settings:
         return with_weights(load_settings(os.fspath(self.config), self.overrides))
@@ -85,7 +87,8 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
     def transform(self, X: Iterable[ImageSource]) -> Floats:
         """(images, values): all channels side by side, with histograms square-rooted."""
         check_is_fitted(self)
-        images, rows = self._usable(X, recipe := self._codebooks.recipe, self._limits)
+        recipe = self._codebooks.recipe
+        images, rows = self._usable(X, recipe, self._limits)
         encodings = stack(encoded_batches(self._codebooks, images, self._limits))
         return _in_rows(as_vectors(recipe, encodings), rows, 0)
 
@@ -93,7 +96,8 @@ class BovwTransformer(TransformerMixin, _Configured):  # type: ignore[misc]
         """Name each feature by its channel and its position in that channel, as CHANNEL_NUMBER."""
         check_is_fitted(self)
         lengths = self._codebooks.recipe.lengths.items()
-        return np.array([f"{name}_{n}" for name, count in lengths for n in range(count)], object)
+        names = [f"{channel}_{number}" for channel, count in lengths for number in range(count)]
+        return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_codebooks")
@@ -108,7 +112,8 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
 
     def fit(self, X: Iterable[ImageSource], y: ArrayLike) -> Self:
         settings = self._settings()
-        images, targets = as_list(X), column_or_1d(y)
+        images = as_list(X)
+        targets = column_or_1d(y)
         check_consistent_length(images, targets)
         check_classification_targets(targets)
         images, rows = self._usable(images, settings.recipe, settings.ingest)
@@ -145,9 +150,8 @@ class BovwClassifier(ClassifierMixin, _Configured):  # type: ignore[misc]
         images, rows = self._usable(X, self.model_._predictor.codebooks.recipe, self.model_._limits)
         own = {_class_name(name): number for number, name in enumerate(self.model_.classes)}
         order = [own[_class_name(each)] for each in self.classes_]  # A model sorts labels as text.
-        return _in_rows(
-            method(self.model_, images)[:, order], rows, skipped_sum / len(self.classes_)
-        )
+        scores = method(self.model_, images)[:, order]
+        return _in_rows(scores, rows, skipped_sum / len(self.classes_))
 
 
 def _class_name(label: object) -> str:
@@ -171,8 +175,11 @@ def _fitted(
         staging.write(zip(map(data, range(len(images))), *labels, strict=True))
         try:
             return fit(staging, settings.model_copy(update={"ingest": strict}), EmbeddedEngine())
-        except InputError as error:  # Name an unreadable image as the caller knows it.
-            raise next(iter(_faults(settings.recipe, images, strict).values()), error) from None
+        except InputError:
+            # Name an unreadable image as the caller knows it.
+            if faults := _faults(settings.recipe, images, strict):
+                raise faults[min(faults)] from None
+            raise
 
 
 def _faults(

@@ -77,8 +77,10 @@ class _Images(HasInputCol):
         _one_of("keep", "skip", "error"),
     )
     setInputCol = _setter("inputCol")
-    setReasonCol, getReasonCol = _setter("reasonCol"), _getter("reasonCol")
-    setHandleInvalid, getHandleInvalid = _setter("handleInvalid"), _getter("handleInvalid")
+    setReasonCol = _setter("reasonCol")
+    getReasonCol = _getter("reasonCol")
+    setHandleInvalid = _setter("handleInvalid")
+    getHandleInvalid = _getter("handleInvalid")
 
     def __init__(self, **params: Any) -> None:
         """Any of the params, by name; `explainParams` lists them."""
@@ -94,9 +96,12 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
     config = _param("config", "a preset or a TOML file")
     overrides = _param("overrides", "KEY=VALUE settings", TypeConverters.toListString)
     workDir = _param("workDir", "a shared folder for work in progress; needed on a cluster")
-    setConfig, getConfig = _setter("config"), _getter("config")
-    setOverrides, getOverrides = _setter("overrides"), _getter("overrides")
-    setWorkDir, getWorkDir = _setter("workDir"), _getter("workDir")
+    setConfig = _setter("config")
+    getConfig = _getter("config")
+    setOverrides = _setter("overrides")
+    getOverrides = _getter("overrides")
+    setWorkDir = _setter("workDir")
+    getWorkDir = _getter("workDir")
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**params)
@@ -155,14 +160,17 @@ class _Reader(DefaultParamsReader[_Fitted]):
 
 
 class _Classifying(HasLabelCol, HasPredictionCol, HasRawPredictionCol, HasProbabilityCol):
-    setLabelCol, setPredictionCol = _setter("labelCol"), _setter("predictionCol")
-    setRawPredictionCol, setProbabilityCol = _setter("rawPredictionCol"), _setter("probabilityCol")
+    setLabelCol = _setter("labelCol")
+    setPredictionCol = _setter("predictionCol")
+    setRawPredictionCol = _setter("rawPredictionCol")
+    setProbabilityCol = _setter("probabilityCol")
 
 
 class _Encoding(HasOutputCol):
     outputType = _param("outputType", "vector, or array of floats", _one_of("vector", "array"))
     setOutputCol = _setter("outputCol")
-    setOutputType, getOutputType = _setter("outputType"), _getter("outputType")
+    setOutputType = _setter("outputType")
+    getOutputType = _getter("outputType")
 
     def __init__(self) -> None:
         super().__init__()
@@ -184,9 +192,8 @@ class BovwModel(_Fitted, _Classifying, Model):
         return sorted(self._labels())
 
     def _labels(self) -> list[Any]:
-        return list(
-            map(float if self.getOrDefault(self.numericLabels) else str, self._predictor.classes)
-        )
+        kind = float if self.getOrDefault(self.numericLabels) else str
+        return [kind(label) for label in self._predictor.classes]
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         kind = DoubleType() if self.getOrDefault(self.numericLabels) else StringType()
@@ -227,7 +234,8 @@ class BovwEncoderModel(_Fitted, _Encoding, Model):
     _codebooks: Codebooks
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        recipe, is_array = self._codebooks.recipe, self.getOutputType() == "array"
+        recipe = self._codebooks.recipe
+        is_array = self.getOutputType() == "array"
         size = {"ml_attr": {"num_attrs": sum(recipe.lengths.values())}}
         kind = ArrayType(FloatType(), containsNull=False) if is_array else VectorUDT()
         columns = partial(_vectors, self._codebooks, np.ndarray.tolist if is_array else DenseVector)
@@ -245,7 +253,8 @@ class BovwEncoder(_Learner, _Encoding, Estimator[BovwEncoderModel]):
     """Learns the dictionaries from a sample of the rows. It needs no labels."""
 
     def _fit(self, dataset: DataFrame) -> BovwEncoderModel:
-        settings, model = self._settings(dataset), BovwEncoderModel()
+        settings = self._settings(dataset)
+        model = BovwEncoderModel()
         share = min(1.0, 2 * settings.extract.images / max(dataset.count(), 1))
         rows = dataset.sample(share, settings.seed).select(self.getInputCol())
         model._codebooks = dataframes.fitted(
@@ -261,7 +270,8 @@ def _without_credentials(assignment: str) -> str:
 
 
 def _predictions(predictor: Predictor, labels: list[Any], image: ImageFeatures) -> tuple[Any, ...]:
-    order, margins = np.argsort(labels), predictor.margins([image])
+    order = np.argsort(labels)
+    margins = predictor.margins([image])
     shares = predictor.probabilities(margins)
     return DenseVector(margins[0, order]), DenseVector(shares[0, order]), labels[margins.argmax()]
 
@@ -269,4 +279,5 @@ def _predictions(predictor: Predictor, labels: list[Any], image: ImageFeatures) 
 def _vectors(
     codebooks: Codebooks, form: Callable[[Floats], object], image: ImageFeatures
 ) -> tuple[Any, ...]:
-    return (form(as_vectors(codebooks.recipe, codebooks.encode([image]))[0]),)
+    (vector,) = as_vectors(codebooks.recipe, codebooks.encode([image]))
+    return (form(vector),)

@@ -37,7 +37,8 @@ Columns = Callable[[ImageFeatures], tuple[Any, ...]]
 def require_column(frame: DataFrame, name: str, *, binary: bool = False) -> None:
     if name not in frame.columns:
         raise InputError(f"there is no column {name!r}; there are: {', '.join(frame.columns)}")
-    if binary and not isinstance(kind := frame.schema[name].dataType, BinaryType):
+    kind = frame.schema[name].dataType
+    if binary and not isinstance(kind, BinaryType):
         raise InputError(f"the column {name!r} holds {kind.simpleString()}, not images' bytes")
 
 
@@ -57,7 +58,8 @@ def fitted(
     work: str,
 ) -> Result:
     """Write rows of image bytes, with or without a label, as a temporary archive, and `fit` it."""
-    session, engine = rows.sparkSession, engine_of(rows.sparkSession)
+    session = rows.sparkSession
+    engine = engine_of(session)
     engine.stated_tasks = settings.spark.partitions
     is_local = isinstance(engine, ClassicEngine) and str(engine.context.master).startswith("local")
     if not (work or is_local):
@@ -65,8 +67,8 @@ def fitted(
     with Staging.below(qualified(session, work) if work else None) as staging:
         with engine.scope(), _short_batches(session):
             task = engine.sent(partial(_stage, staging))
-            counts = rows.mapInArrow(lambda batches: task(batches), "count long").collect()
-        if not sum(row[0] for row in counts):
+            counts = rows.mapInArrow(lambda batches: task(batches), "written long").collect()
+        if not sum(row.written for row in counts):
             raise InputError("the DataFrame holds no images")
         return fit(staging, settings, engine)
 
@@ -100,18 +102,23 @@ class Results:
         require_column(frame, image, binary=True)
         added = [*self.fields, StructField(reason, StringType())]
         named = [field for field in added if field.name]
-        for name, count in Counter([*{*frame.columns}, *(field.name for field in named)]).items():
-            if count > 1:
-                raise InputError(f"the column {name!r} exists already")
+        counts = Counter([*set(frame.columns), *(field.name for field in named)])
+        repeated = [name for name, count in counts.items() if count > 1]
+        if repeated:
+            raise InputError(f"the column {repeated[0]!r} exists already")
+        engine = engine_of(frame.sparkSession)
         shared: Any = SimpleNamespace(value=self)  # On Spark Connect it travels in the query.
-        if isinstance(engine := engine_of(frame.sparkSession), ClassicEngine):
+        if isinstance(engine, ClassicEngine):
             shared = engine.context.broadcast(self)
-        kind = StructType([StructField(f"_{n}", each.dataType) for n, each in enumerate(added)])
+        kind = StructType(
+            [StructField(f"_{number}", field.dataType) for number, field in enumerate(added)]
+        )
         # Spark would repeat a deterministic function for each column and filter that uses it.
         work = sql.udf(lambda data: _row(shared.value, data), kind, useArrow=False)
         work = work.asNondeterministic()
         result = f"result_{uuid.uuid4().hex}"
-        rows = frame.withColumn(result, work(frame[f"`{image.replace('`', '``')}`"]))
+        escaped = image.replace("`", "``")
+        rows = frame.withColumn(result, work(frame[f"`{escaped}`"]))
         values = [sql.col(result)[name] for name in kind.names]
         if self.if_unreadable == "skip":
             rows = rows.where(values[-1].isNull())
@@ -128,7 +135,8 @@ def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.R
     task: Any = TaskContext.get()
     columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
     rows = (row for each in columns for row in zip(*each, strict=True))
-    yield pa.record_batch([[staging.write(rows, task.partitionId())]], ["count"])
+    written = staging.write(rows, task.partitionId())
+    yield pa.record_batch({"written": [written]})
 
 
 def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
@@ -141,4 +149,5 @@ def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
     except UnreadableImageError as error:
         if results.if_unreadable == "error":
             raise
-        return *[None] * len(results.fields), error.reason
+        nulls = [None] * len(results.fields)
+        return *nulls, error.reason
