@@ -6,6 +6,7 @@ holds, such as codebooks or a model.
 """
 
 import functools
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,20 +19,29 @@ import pyarrow as pa
 from spark_bovw.common.arrow import Batches, values_of
 from spark_bovw.common.console import log, progress
 from spark_bovw.common.interrupts import interruptible
-from spark_bovw.common.types import Element, Json, Result
+from spark_bovw.common.types import Element, Result
 from spark_bovw.engine import partitions
 from spark_bovw.engine.checkpoints import with_retries
+from spark_bovw.engine.probe import Report
 from spark_bovw.engine.table import Table
 from spark_bovw.engine.tasks import TEMPORARY, OnBatches, Scratch, Stored
 from spark_bovw.learning.partitions import Partitions
 from spark_bovw.storage.location import Location
 
 Producer = Callable[[Element], Iterable[pa.Table]]
+ViewMaker = Callable[[str, Table], None]
 
 TASKS_PER_CORE = 8  # enough to balance the load, and few enough to add little overhead
 _MOST_ITEMS_PER_TASK = 64
-_TYPES = {pa.string(): "string", pa.binary(): "binary", pa.bool_(): "boolean"}
-_TYPES |= {pa.int64(): "bigint", pa.float32(): "float", pa.float64(): "double"}
+_SQL_TYPES = {
+    pa.string(): "string",
+    pa.binary(): "binary",
+    pa.bool_(): "boolean",
+    pa.int64(): "bigint",
+    pa.float32(): "float",
+    pa.float64(): "double",
+}
+_VIEW_NAME = re.compile("spark_bovw_[0-9a-f]{32}")
 
 
 class Engine(ABC):
@@ -44,6 +54,9 @@ class Engine(ABC):
         """The setting `spark.partitions`."""
         self._folder: Location | None = None
         self._held = ExitStack()
+        """What the present scope must release."""
+        self._uncreated: dict[str, Callable[[], None]] = {}
+        """For each view that no query has needed yet, the function that creates it."""
 
     @property
     @abstractmethod
@@ -60,21 +73,41 @@ class Engine(ABC):
         """A table whose `id` counts from 0, split into `tasks` ranges for the next `apply`."""
 
     @abstractmethod
-    def apply(
-        self, function: OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
-    ) -> Table:
-        """See `Table.apply`."""
+    def create_applied(
+        self, name: str, table: Table, function: OnBatches, schema: pa.Schema, *, are_wide: bool
+    ) -> None:
+        """Create a view of this name, with the rows of `Table.apply`."""
 
     @abstractmethod
-    def cache(self, table: Table, *, may_be_long: bool) -> Table:
-        """See `Table.cache`."""
+    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
+        """Create a view of this name, with the rows of `Table.cache`."""
+
+    @abstractmethod
+    def create_pinned(self, name: str, table: Table) -> None:
+        """Create a view of this name, with the rows of `Table.pinned`."""
 
     @abstractmethod
     def fetch(self, query: str) -> Sequence[Sequence[Any]]:
-        """The rows of a query, in its order."""
+        """The rows of a query, in its order. The views that it reads have been created."""
 
-    def checkpoint(self, table: Table, *, is_repeated: bool) -> Table:
-        return table.cache()
+    def declare(self, source: Table, columns: Iterable[str], create: ViewMaker) -> Table:
+        """A table that reads a new view, which is created from `source` when a query needs it."""
+        name = f"spark_bovw_{uuid.uuid4().hex}"
+
+        def create_view() -> None:
+            self.create_views(source)
+            create(name, source)
+
+        self._uncreated[name] = self._in_present_scope(create_view)
+        self.on_release(partial(self._uncreated.pop, name, None))
+        return Table(self, f"SELECT * FROM {name}", tuple(columns))
+
+    def create_views(self, table: Table) -> None:
+        """Create the views that the table reads, unless they exist."""
+        for name in views_in(table):
+            if name in self._uncreated:
+                self._uncreated[name]()
+                del self._uncreated[name]
 
     def run(
         self,
@@ -83,11 +116,16 @@ class Engine(ABC):
         on_damage: Callable[[], object] | None = None,
     ) -> Result:
         """Run a whole job. It may keep temporary files in `folder`, which all tasks can reach."""
+
+        def attempt_in_scope() -> Result:
+            with self.scope():
+                return attempt()
+
         log.info("engine: %s", self.description)
         self._folder = folder
         try:
             with interruptible():
-                result = with_retries(self.scope()(attempt), on_damage)
+                result = with_retries(attempt_in_scope, on_damage)
         finally:
             self.restore()
         if folder:
@@ -118,17 +156,21 @@ class Engine(ABC):
 
     def lazily(self, make: Callable[[], Table]) -> Callable[[], Table]:
         """A table that is made only when needed, and then lasts as long as the present scope."""
+        return functools.cache(self._in_present_scope(make))
+
+    def _in_present_scope(self, function: Callable[[], Result]) -> Callable[[], Result]:
+        """Wrap a function, so that what it makes belongs to this scope, wherever it is called."""
         present = self._held
 
-        @functools.cache
-        def table() -> Table:
-            inner, self._held = self._held, present
+        def call() -> Result:
+            inner = self._held
+            self._held = present
             try:
-                return make()
+                return function()
             finally:
                 self._held = inner
 
-        return table
+        return call
 
     def on_release(self, action: Callable[[], object]) -> None:
         self._held.callback(action)
@@ -179,8 +221,9 @@ class Engine(ABC):
         return f"CAST(NULL AS {self.sql_type(kind)})"
 
     def sql_type(self, kind: pa.DataType) -> str:
-        is_list = pa.types.is_list(kind)
-        return self.list_type.format(self.sql_type(kind.value_type)) if is_list else _TYPES[kind]
+        if pa.types.is_list(kind):
+            return self.list_type.format(self.sql_type(kind.value_type))
+        return _SQL_TYPES[kind]
 
     # An engine overrides the rest where it has something to add.
 
@@ -205,14 +248,14 @@ class Engine(ABC):
         """The path of a file that was sent along with the job."""
         return name
 
-    def survey(self, probe: Callable[[int], Json]) -> list[Json]:
+    def survey(self, probe: Callable[[int], Report]) -> list[Report]:
         """Run `probe` on as many workers as possible, and return its results."""
         return self.map(probe, range(2 * self.cores))
 
-    def _named(self, columns: Iterable[str], create: Callable[[str], object]) -> Table:
-        """The table that `create` registers under a new name."""
-        create(name := f"spark_bovw_{uuid.uuid4().hex}")
-        return Table(self, f"SELECT * FROM {name}", tuple(columns))
+
+def views_in(table: Table) -> list[str]:
+    """The names of the views that a table's own query reads, once for each time that it does."""
+    return _VIEW_NAME.findall(table.query)
 
 
 def _produce(function: Producer[Element], items: Sequence[Element], batches: Batches) -> Batches:

@@ -2,27 +2,27 @@
 
 import uuid
 from functools import partial
-from typing import Any
 
 from spark_bovw.engine import probe
 from spark_bovw.engine.base import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 
-Findings = dict[str, dict[str, Any]]  # by process, the driver first
+Findings = dict[str, probe.Report]  # by process, the driver first
 
 _MAY_DIFFER = ("where", "vector instructions")
 
 
 def survey(engine: Engine, images: Location | None, out: Location | None) -> Findings:
-    image = images and _some_file(images)
-    marker = out and out / f".check-{uuid.uuid4().hex}" / "driver"
+    image = _some_file(images) if images else None
+    marker = out / f".check-{uuid.uuid4().hex}" / "driver" if out else None
     task = partial(probe.probe, vars(image) if image else None, vars(marker) if marker else None)
     try:
         if marker:
             marker.write(b"")
         findings = {"driver": task(-1)}
-        findings |= {each["where"]: each for each in engine.run(partial(engine.survey, task), None)}
+        for report in engine.run(partial(engine.survey, task), None):
+            findings[report["where"]] = report
     finally:
         if marker:
             marker.parent.delete()
@@ -30,7 +30,8 @@ def survey(engine: Engine, images: Location | None, out: Location | None) -> Fin
 
 
 def mismatches(findings: Findings) -> list[str]:
-    driver, problems = findings["driver"], []
+    driver = findings["driver"]
+    problems = []
     for where, found in findings.items():
         for item, value in found.items():
             if value.startswith("failed") and (item not in probe.PACKAGES or value != driver[item]):
@@ -48,9 +49,10 @@ def _differ(item: str, first: str, second: str) -> bool:
 
 def _some_file(images: Location) -> Location:
     """The first file that can be found, without listing the whole archive."""
-    found, folders = images.stat(), [images]
+    found = images.stat()
     if found and not found.is_folder:
         return images
+    folders = [images]
     while folders:
         folder = folders.pop()
         for child in folder.children():

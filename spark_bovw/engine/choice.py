@@ -18,8 +18,9 @@ def choose_engine(master: str | None = None) -> Engine:
             f"--master {master} is none of local[N], spark://HOST:PORT, yarn, k8s://URL and "
             "sc://HOST:PORT. Leave it out to work on this machine without Spark"
         )
-    remote = master if master else os.environ.get("SPARK_REMOTE")
-    if (master or "").startswith("sc://") or (not master and (remote or _has_connect_session())):
+    remote = master or os.environ.get("SPARK_REMOTE")
+    uses_connect = master.startswith("sc://") if master else remote or _has_connect_session()
+    if uses_connect:
         with needing("connect"):
             import grpc  # noqa: F401 - pyspark's own message would not name our extra.
         from spark_bovw.engine.spark.connect import ConnectEngine

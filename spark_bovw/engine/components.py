@@ -22,19 +22,21 @@ def components(edges: Table, count: int) -> Table:
     `edges` has two columns of names, and about `count` rows.
     """
     tasks = 1 + count // _TASK_EDGES
-    stars = edges.select(node=quoted(edges.columns[0]), root=quoted(edges.columns[1]))
+    one_end, other_end = edges.columns
+    stars = edges.select(node=quoted(one_end), root=quoted(other_end))
     while True:
         both_ways = stars.union(stars.select(node="root", root="node")).in_groups(tasks, "node")
-        stars = both_ways.apply(_contracted, _EDGES).distinct().checkpoint(is_repeated=True)
+        stars = both_ways.apply(_contracted, _EDGES).distinct().cache()
         if not stars.group_by("node", roots="count(*)").where("roots > 1").count():
             return stars
 
 
 def _contracted(edges: Batches) -> Batches:
     table = pa.concat_tables([*edges] or [_EDGES.empty_table()])
-    names = pa.chunked_array([c for column in table.columns for c in column.chunks], pa.string())
-    names = names.unique().sort()
-    left, right = (pc.index_in(column, names).to_numpy() for column in table.columns)
+    ends = pa.chunked_array([*table["node"].chunks, *table["root"].chunks], pa.string())
+    names = ends.unique().sort()
+    left = pc.index_in(table["node"], names).to_numpy()
+    right = pc.index_in(table["root"], names).to_numpy()
     roots = last_connected(left, right, len(names))
     yield pa.table([names, names.take(roots)], schema=_EDGES)
 
@@ -43,8 +45,8 @@ def last_connected(left: Integers, right: Integers, count: int) -> Integers:
     """For each of `count` nodes, return the highest node in its connected component."""
     roots = np.arange(count)
     while (roots[left] != roots[right]).any():
-        ends = np.sort([roots[left], roots[right]], axis=0)
-        np.maximum.at(roots, *ends)
+        lower, higher = np.sort([roots[left], roots[right]], axis=0)
+        np.maximum.at(roots, lower, higher)
         while (roots != roots[roots]).any():
             roots = roots[roots]
     return roots

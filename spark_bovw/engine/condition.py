@@ -7,12 +7,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from spark_bovw.common.arrow import Batches
+from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
 
 FUNCTIONS = (
@@ -22,13 +22,24 @@ FUNCTIONS = (
     *("substring", "trim", "upper", "year"),
 )
 
-_PARTS = {
+_ALLOWED_KINDS = {
     *("BETWEEN", "CASE", "CAST", "COLUMN_REF", "COMPARISON", "CONJUNCTION", "CONSTANT"),
     *("FUNCTION", "OPERATOR"),
 }
 _SPELLED_OTHERWISE = ("list_value", "date_part", "like_escape", "regexp_full_match")
 _SPARKS_NAMES = ("array_size", "cardinality", "size")  # Spark's names for DuckDB's `len`
 _TEXT_OR_BACKTICK = re.compile(r"'[^']*'|`")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One expression in DuckDB's parse tree."""
+
+    kind: str
+    column: str
+    """The column that it refers to, if any."""
+    function: str
+    """The function or operator that it calls, if any."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +56,12 @@ class Condition:
         if re.search(r"\w\s*\[\s*0\s*\]", _TEXT_OR_BACKTICK.sub("", text)):
             raise InputError("--where: lists count from 1, so write [1] for the first value")
         query = f"SELECT * FROM images WHERE {text}"
-        with _database() as database:
-            parsed, plain = (_parsed(database, each) for each in (query, "SELECT * FROM images"))
-        parts = [*_parts(parsed.get("where_clause"))]
-        if parsed | {"where_clause": None} != plain:
-            raise InputError('--where takes one condition, such as "width >= 512", and no more')
+        parts = _parse(query)
         for part in parts:
             _check(part, schema, hint)
-        names = (name.lower() for part in parts for name in part.get("column_names", ()))
-        condition = cls(query, schema, frozenset(names))
-        list(condition(iter([schema.empty_table()])))
+        columns = frozenset(part.column.lower() for part in parts if part.column)
+        condition = cls(query, schema, columns)
+        list(condition(iter([schema.empty_table()])))  # This finds mistakes in the types.
         return condition
 
     def __call__(self, batches: Batches) -> Batches:
@@ -80,34 +87,49 @@ def _database() -> duckdb.DuckDBPyConnection:
     return database
 
 
-def _parsed(database: duckdb.DuckDBPyConnection, query: str) -> dict[str, Any]:
+def _parse(query: str) -> list[_Part]:
+    """Every part of the query's WHERE clause. A query that has any other clause is refused."""
+    with _database() as database:
+        tree = _parse_tree(database, query)
+        bare_tree = _parse_tree(database, "SELECT * FROM images")
+    if tree | {"where_clause": None} != bare_tree:
+        raise InputError('--where takes one condition, such as "width >= 512", and no more')
+    return list(_parts(tree["where_clause"]))
+
+
+def _parse_tree(database: duckdb.DuckDBPyConnection, query: str) -> Json:
     ((text,),) = database.execute("SELECT json_serialize_sql(?::text)", [query]).fetchall()
-    if (tree := json.loads(text))["error"] or len(tree["statements"]) != 1:
+    parsed = json.loads(text)
+    if parsed["error"] or len(parsed["statements"]) != 1:
         raise InputError(
-            f"--where is not one SQL condition ({tree.get('error_message', 'it has a ;')}). "
+            f"--where is not one SQL condition ({parsed.get('error_message', 'it has a ;')}). "
             "Put text in single quotes, and the column group in backticks"
         )
-    return dict(tree["statements"][0]["node"])
+    (statement,) = parsed["statements"]
+    return dict(statement["node"])
 
 
-def _parts(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict) and "class" in tree:
-        yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
+def _parts(tree: object) -> Iterator[_Part]:
+    if isinstance(tree, list):
+        for child in tree:
             yield from _parts(child)
+    elif isinstance(tree, dict):
+        if "class" in tree:
+            column = ".".join(tree.get("column_names", ()))
+            yield _Part(tree["class"], column, tree.get("function_name", ""))
+        yield from _parts(list(tree.values()))
 
 
-def _check(part: dict[str, Any], schema: pa.Schema, hint: str) -> None:
-    if part["class"] not in _PARTS:
-        raise InputError(f"--where can only filter rows, so it may hold no {part['class'].lower()}")
-    if (name := ".".join(part.get("column_names", ()))) and name.lower() not in schema.names:
+def _check(part: _Part, schema: pa.Schema, hint: str) -> None:
+    if part.kind not in _ALLOWED_KINDS:
+        raise InputError(f"--where can only filter rows, so it may hold no {part.kind.lower()}")
+    if part.column and part.column.lower() not in schema.names:
         raise InputError(
-            f"--where: there is no column named {name}. If it is text, write '{name}'. The "
-            f"columns are {', '.join(schema.names)}{hint}"
+            f"--where: there is no column named {part.column}. If it is text, write "
+            f"'{part.column}'. The columns are {', '.join(schema.names)}{hint}"
         )
-    function = part.get("function_name", "")
-    if re.search("[a-z]", function) and function not in (*FUNCTIONS, *_SPELLED_OTHERWISE):
+    is_operator = not re.search("[a-z]", part.function)
+    if not is_operator and part.function not in (*FUNCTIONS, *_SPELLED_OTHERWISE):
         raise InputError(
-            f"--where has no function {function}; it has {', '.join(FUNCTIONS)}, and operators"
+            f"--where has no function {part.function}; it has {', '.join(FUNCTIONS)}, and operators"
         )

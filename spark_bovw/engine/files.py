@@ -38,16 +38,18 @@ def write_table(
     """
     in_parts |= rows > ONE_FILE_ROWS
     make_room(target, for_parts=in_parts)
-    task, size = partial(_write, target, in_parts), PART_ROWS if in_parts else rows
+    task = partial(_write, target, in_parts)
     if rows:
+        size = PART_ROWS if in_parts else rows
         parts = by_range(task, table, schema, rows, size, _WRITTEN, schema.names[0])
         written = parts.collect(_WRITTEN)
     else:
         written = next(task(0, schema.empty_table()))
+    names = written["name"].to_pylist()
     if in_parts:
-        remove_parts(target, {*written["name"].to_pylist()})
+        remove_parts(target, set(names))
         (target / SUCCESS).write(b"")
-    return digest(sorted(zip(*written.to_pydict().values(), strict=True)))
+    return digest(sorted(zip(names, written["hash"].to_pylist(), strict=True)))
 
 
 def by_chunk(
@@ -78,15 +80,21 @@ def by_range(
     """
     table = table.select(*columns.names)
     if rows <= size:
-        numbered, count = table.with_columns(range="0"), 1
+        bounds = []
+        numbered = table.with_columns(range="0")
     else:
-        limit = int(0xFFFFFFFF * min(1, _SAMPLES_PER_RANGE / size))
-        sampled = table.where(f"md5({quoted(key)}) < '{limit:08x}'").select(key)
-        bounds = sorted(row[0] for row in sampled.rows())[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
-        ranged = schema_of(columns, range=int)
-        numbered, count = table.apply(partial(_number, key, bounds), ranged), len(bounds) + 1
-    ranges = numbered.in_groups(count, "range", key)
+        bounds = _range_bounds(table, key, size)
+        numbered = table.apply(partial(_number, key, bounds), schema_of(columns, range=int))
+    ranges = numbered.in_groups(len(bounds) + 1, "range", key)
     return ranges.apply(partial(_each_range, function, columns), schema)
+
+
+def _range_bounds(table: Table, key: str, size: int) -> list[str]:
+    """Keys that lie about `size` rows apart, from a sample that their hashes choose."""
+    limit = int(0xFFFFFFFF * min(1, _SAMPLES_PER_RANGE / size))
+    sampled = table.where(f"md5({quoted(key)}) < '{limit:08x}'").select(key)
+    keys = sorted(getattr(row, key) for row in sampled.rows())
+    return keys[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
 
 
 def _read(schema: pa.Schema, file: Location) -> Batches:
@@ -99,7 +107,8 @@ def _grouped(function: OnBatches, column: str, tables: Batches) -> Iterable[pa.T
 
 def _number(key: str, bounds: Sequence[str], tables: Batches) -> Batches:
     for table in tables:
-        yield with_columns(table, range=[bisect_right(bounds, v) for v in table[key].to_pylist()])
+        numbers = [bisect_right(bounds, value) for value in table[key].to_pylist()]
+        yield with_columns(table, range=numbers)
 
 
 def _each_range(
@@ -110,6 +119,7 @@ def _each_range(
 
 
 def _write(table: Location, in_parts: bool, number: int, rows: pa.Table) -> Batches:
-    file, data = table / part_name(number) if in_parts else table, as_parquet(rows.combine_chunks())
+    file = table / part_name(number) if in_parts else table
+    data = as_parquet(rows.combine_chunks())
     file.write(data)
     yield one_row(_WRITTEN, file.name, content_hash(data))

@@ -1,9 +1,11 @@
 """Results and sums from tasks, on any engine. They travel as pickles in a table's cells."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from operator import attrgetter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pyarrow as pa
@@ -42,7 +44,7 @@ class Loaded(Generic[Element, Partition]):
             task = partial(_sum, partial(of_loaded, function, self.load), self.items)
             sums = self.engine.numbers(len(self.items), count).apply(task, _PICKLED)
             while count > FAN_IN:
-                count = -(-count // FAN_IN)
+                count = math.ceil(count / FAN_IN)
                 sums = sums.in_groups(count, "id").apply(_sum_again, _PICKLED, are_wide=True)
             return reduce(add, (pickle.loads(row.value) for row in sums.rows()), {})
 
@@ -63,7 +65,7 @@ def results(
 ) -> list[Result]:
     with engine.scope():
         found = engine.numbers(len(items), tasks).apply(partial(_each, function, items), _PICKLED)
-        return [pickle.loads(value) for _, value in sorted(found.rows())]
+        return [pickle.loads(row.value) for row in sorted(found.rows(), key=attrgetter("id"))]
 
 
 def stored(
@@ -71,7 +73,8 @@ def stored(
 ) -> list[Stored]:
     """A file for each partition that `load` gives, in the order of the key."""
     found = table.apply(partial(_store, key, load, scratch), _PICKLED).rows()
-    return [file for _, files in sorted(pickle.loads(row.value) for row in found) for file in files]
+    files_by_key = dict(pickle.loads(row.value) for row in found)
+    return [file for value in sorted(files_by_key) for file in files_by_key[value]]
 
 
 def _pickled(number: int, value: object) -> pa.Table:
@@ -88,13 +91,18 @@ def _sum(
     function: Callable[[Element], Sums], items: Sequence[Element], batches: Batches
 ) -> Batches:
     if numbers := list(values_of(batches, "id")):
-        yield _pickled(numbers[0], reduce(add, (on_grid(function(items[n])) for n in numbers)))
+        sums = (on_grid(function(items[number])) for number in numbers)
+        yield _pickled(numbers[0], reduce(add, sums))
 
 
 def _sum_again(batches: Batches) -> Batches:
-    number, total = 0, Sums()
-    for row in (row for batch in batches for row in batch.to_pylist()):
-        number, total = row["id"], add(total, pickle.loads(row["value"]))
+    number = 0
+    total = Sums()
+    for batch in batches:
+        for value in batch["value"].to_pylist():
+            total = add(total, pickle.loads(value))
+        if len(batch):
+            number = batch["id"][-1].as_py()
     yield _pickled(number, total)
 
 
@@ -102,4 +110,5 @@ def _store(
     key: str, load: Callable[[pa.Table], Iterable[object]], scratch: Scratch, batches: Batches
 ) -> Batches:
     for rows in groups(batches, key):
-        yield _pickled(0, (rows[key][0].as_py(), [*map(scratch.store, load(rows))]))
+        files = [scratch.store(partition) for partition in load(rows)]
+        yield _pickled(0, (rows[key][0].as_py(), files))

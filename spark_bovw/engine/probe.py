@@ -10,7 +10,9 @@ import time
 from collections.abc import Callable
 from importlib import metadata, util
 from pathlib import Path
-from typing import Any
+
+Report = dict[str, str]
+"""What one process found, by the name under which `check` shows it."""
 
 PACKAGES = (
     "spark-bovw",
@@ -30,7 +32,7 @@ _CODECS = ("jpg", "zlib", "libtiff", "webp", "avif", "jpg_2000")
 _PAUSE = 0.2  # Seconds; so that no executor can take all the tasks.
 
 
-def probe(image: dict[str, str] | None, marker: dict[str, str] | None, task: int) -> dict[str, Any]:
+def probe(image: dict[str, str] | None, marker: dict[str, str] | None, task: int) -> Report:
     """Report this process's versions, and whether it can read the images and write the output.
 
     `image` is a file to read, and `marker` is one that the driver wrote. Each is given as the
@@ -82,7 +84,7 @@ def _networks() -> str:
 def _plug_ins() -> str:
     groups = (f"spark_bovw.{role}" for role in ("descriptors", "encoders", "kernels"))
     entries = [entry for group in groups for entry in metadata.entry_points(group=group)]
-    loaded = (f"{e.name} {e.dist.version}" for e in entries if e.dist and e.load())
+    loaded = (f"{each.name} {each.dist.version}" for each in entries if each.dist and each.load())
     return ", ".join(sorted(loaded)) or "none"
 
 

@@ -1,5 +1,9 @@
 """A table that an engine holds, and queries on it.
 
+A table means the same on every engine. Making one runs nothing. Only `rows`, `collect`, `totals`
+and `count` do, and they run only the tasks that their table needs. Those tasks may run again for
+each such call, unless the table is built on one from `cache` or `pinned`.
+
 Expressions are text, in the SQL that both Spark and DuckDB accept. Put a column's name in backticks
 if it is a keyword, such as `group`, and pass any other text through `literal`.
 """
@@ -8,6 +12,7 @@ import re
 from collections import namedtuple
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
@@ -46,7 +51,10 @@ class Table:
     def select(self, *names: str, **expressions: str) -> "Table":
         columns = tuple(dict.fromkeys((*names, *expressions)))
         # A column that stays gets no alias, since Spark's optimiser can fail to remove one.
-        items = (f"{expressions[n]} AS `{n}`" if n in expressions else quoted(n) for n in columns)
+        items = (
+            f"{expressions[name]} AS {quoted(name)}" if name in expressions else quoted(name)
+            for name in columns
+        )
         return Table(self.engine, f"SELECT {', '.join(items)} FROM ({self.query}) t", columns)
 
     def with_columns(self, **expressions: str) -> "Table":
@@ -79,7 +87,9 @@ class Table:
 
     def group_by(self, *keys: str, **aggregates: str) -> "Table":
         selected = self.select(*keys, **aggregates)
-        return replace(selected, query=selected.query + f" GROUP BY {_listed(keys)}" * bool(keys))
+        if not keys:
+            return selected
+        return replace(selected, query=f"{selected.query} GROUP BY {_listed(keys)}")
 
     def join(
         self,
@@ -88,8 +98,9 @@ class Table:
         how: Literal["inner", "left", "full", "semi", "anti"] = "inner",
     ) -> "Table":
         """The keys are the only columns that the two may share, except in a semi or anti join."""
-        added = [name for name in other.columns if name not in keys and how not in ("semi", "anti")]
-        columns = (*self.columns, *added)
+        columns = self.columns
+        if how not in ("semi", "anti"):
+            columns += tuple(name for name in other.columns if name not in keys)
         joined = f"({self.query}) a {how} JOIN ({other.query}) b USING ({_listed(keys)})"
         return Table(self.engine, f"SELECT {_listed(columns)} FROM {joined}", columns)
 
@@ -115,28 +126,30 @@ class Table:
     def apply(self, function: OnBatches, schema: pa.Schema, *, are_wide: bool = False) -> "Table":
         """The rows that the function gives in each task, from that task's batches of rows.
 
-        An engine may put this off until the rows are asked for, and repeat it each time. `are_wide`
-        asks for short batches, where a row holds many kilobytes.
+        `are_wide` asks for short batches, where a row holds many kilobytes.
         """
-        return self.engine.apply(function, self, schema, are_wide=are_wide)
+        create = partial(
+            self.engine.create_applied, function=function, schema=schema, are_wide=are_wide
+        )
+        return self.engine.declare(self, schema.names, create)
 
     def cache(self, *, may_be_long: bool = False) -> "Table":
-        """Compute the table only once. Set `may_be_long` if `Engine.expect` lacks its length."""
-        return self.engine.cache(self, may_be_long=may_be_long)
+        """Keep the rows once they are computed. If an executor loses them, it computes them again.
+
+        Set `may_be_long` if `Engine.expect` cannot be told the table's length beforehand.
+        """
+        create = partial(self.engine.create_cached, may_be_long=may_be_long)
+        return self.engine.declare(self, self.columns, create)
 
     def checkpoint(self, *, is_repeated: bool = False) -> "Table":
-        """Like `cache`, but for a complex query, so that later queries need not plan it again.
-
-        Set `is_repeated` in a loop, where each round's plan would otherwise contain all earlier
-        ones.
-        """
-        return self.engine.checkpoint(self, is_repeated=is_repeated)
+        if is_repeated:
+            return self.engine.declare(self, self.columns, self.engine.create_pinned)
+        return self.cache()
 
     def pinned(self) -> "Table":
         """Compute the table now, and never again. Use it for a listing of files that may change.
 
-        A cache is not enough, as Spark fills it late, and again after losing an executor. If a
-        pinned table is lost, the job starts again.
+        If a pinned table is lost, the job starts again.
         """
         table = self.checkpoint(is_repeated=True)
         table.count()
@@ -144,16 +157,19 @@ class Table:
 
     def rows(self) -> list[Row]:
         """Bring a bounded number of rows to the driver."""
-        row = namedtuple("Row", self.columns)  # type: ignore[misc]
-        return list(map(row._make, self.engine.fetch(self.query)))
+        self.engine.create_views(self)
+        row_type = namedtuple("Row", self.columns)  # type: ignore[misc]
+        return [row_type(*values) for values in self.engine.fetch(self.query)]
 
     def collect(self, schema: pa.Schema) -> pa.Table:
         """Like `rows`, but return an Arrow table with the schema's columns."""
         rows = self.rows()
-        return pa.table([[getattr(r, name) for r in rows] for name in schema.names], schema=schema)
+        columns = [[getattr(row, name) for row in rows] for name in schema.names]
+        return pa.table(columns, schema=schema)
 
     def totals(self, **aggregates: str) -> Row:
-        return self.group_by(**aggregates).rows()[0]
+        (row,) = self.group_by(**aggregates).rows()
+        return row
 
     def count(self) -> int:
         return int(self.totals(n="count(*)").n)
@@ -169,7 +185,7 @@ def quoted(name: str) -> str:
 def literal(text: str) -> str:
     """Quote any text as an SQL expression. It uses no escapes, on which the engines differ."""
     parts = _SPECIAL.split(text)
-    spelled = (f"chr({ord(part)})" if n % 2 else f"'{part}'" for n, part in enumerate(parts))
+    spelled = (f"chr({ord(part)})" if _SPECIAL.match(part) else f"'{part}'" for part in parts)
     return f"({' || '.join(spelled)})"
 
 

@@ -5,10 +5,10 @@ import io
 import os
 import pickle
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import pyarrow as pa
@@ -22,8 +22,39 @@ from spark_bovw.storage.location import Location
 OnBatches = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
 """A task's function. It maps batches of rows to tables that have at least its schema's columns."""
 
-BATCH_ROWS, WIDE_BATCH_ROWS = 10_000, 256
+BATCH_ROWS = 10_000
+WIDE_BATCH_ROWS = 256
 TEMPORARY = "_bovw_temporary"  # Table readers skip names that start with an underscore.
+
+
+class _Credentials(NamedTuple):
+    user: str
+    query: str
+
+
+class _Pickler(pickle.Pickler):
+    """Writes a number in the place of each location's credentials."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.numbers: dict[_Credentials, int] = {}
+
+    def persistent_id(self, value: object) -> tuple[int, str, str, str] | None:
+        if not isinstance(value, Location):
+            return None
+        number = self.numbers.setdefault(_Credentials(value.user, value.query), len(self.numbers))
+        return number, value.path, value.scheme, value.host
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, credentials: Sequence[_Credentials]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._credentials = credentials
+
+    def persistent_load(self, written: tuple[int, str, str, str]) -> Location:
+        number, path, scheme, host = written
+        user, query = self._credentials[number]
+        return Location(path, scheme, host, user, query)
 
 
 @dataclass(frozen=True)
@@ -32,19 +63,14 @@ class Stored:
 
     file: Location
     checksum: str | None
-    credentials: tuple[tuple[str, str], ...]
-    """The `user` and `query` of the value's locations, which stay out of the file."""
+    credentials: tuple[_Credentials, ...]
+    """Those of the value's locations, which stay out of the file."""
 
     def load(self) -> Any:
         data = self.file.read()
         if self.checksum and content_hash(data) != self.checksum:  # A pickle can run any code.
             raise StartAgainError(f"the temporary file {self.file} has been changed")
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(_, found: tuple[int, str, str, str]) -> Location:  # noqa: N805
-                return Location(*found[1:], *self.credentials[found[0]])
-
-        return Unpickler(io.BytesIO(data)).load()
+        return _Unpickler(data, self.credentials).load()
 
 
 @dataclass(frozen=True)
@@ -54,18 +80,14 @@ class Scratch:
     """Whether only this user can write to it."""
 
     def store(self, value: object) -> Stored:
-        buffer, numbers = io.BytesIO(), dict[tuple[str, str], int]()
-
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, each: object) -> object:
-                if not isinstance(each, Location):
-                    return None
-                number = numbers.setdefault((each.user, each.query), len(numbers))
-                return number, each.path, each.scheme, each.host
-
-        Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)
-        (file := self.folder / uuid.uuid4().hex).write(data := buffer.getvalue())
-        return Stored(file, None if self.is_private else content_hash(data), tuple(numbers))
+        buffer = io.BytesIO()
+        pickler = _Pickler(buffer)
+        pickler.dump(value)
+        data = buffer.getvalue()
+        file = self.folder / uuid.uuid4().hex
+        file.write(data)
+        checksum = None if self.is_private else content_hash(data)
+        return Stored(file, checksum, tuple(pickler.numbers))
 
 
 @lru_cache(1)

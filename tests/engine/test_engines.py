@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from spark_bovw.common import machine
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import chained_hash
 from spark_bovw.engine import embedded
 from spark_bovw.engine.choice import choose_engine
@@ -14,7 +15,7 @@ from spark_bovw.engine.table import count_of, equals, literal
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 from tests.support.images import write_folder
-from tests.support.tasks import as_one_row, as_sums, fail_first, load_and_note
+from tests.support.tasks import as_one_row, as_sums, fail_first, load_and_note, noted_row
 
 pytestmark = pytest.mark.every_engine
 
@@ -46,6 +47,47 @@ def test_equal_keys_meet_in_one_task_in_order(engine, monkeypatch, seed):
         assert all(task == sorted(task) for task in tasks)
         assert sum(len(set(task)) for task in tasks) == len(set(keys))
         assert sum(map(len, tasks)) == len(keys)
+
+
+@pytest.fixture
+def noted(engine, tmp_path):
+    """A table of 0, 1 and 2. Whenever a task computes a row, `tmp_path` gains a file."""
+    return engine.produce(partial(noted_row, Location.parse(tmp_path)), range(3), schema_of(id=int))
+
+
+def test_making_a_table_runs_no_task(noted, tmp_path):
+    noted.cache().checkpoint(is_repeated=True).in_groups(2, "id").apply(iter, schema_of(id=int))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_query_runs_only_the_tasks_that_it_needs(engine, noted, tmp_path):
+    noted.cache()
+    assert engine.numbers(5, 1).cache().count() == 5
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("keep", ["cache", "pinned"])
+def test_a_kept_table_is_computed_once(noted, keep, tmp_path):
+    kept = getattr(noted, keep)()
+    assert kept.count() == 3
+    assert kept.join(kept, "id").totals(total="sum(id)").total == 3
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_table_outlasts_the_inner_scope_that_first_needed_it(engine, noted, tmp_path):
+    kept = noted.cache()
+    with engine.scope():
+        assert kept.count() == 3
+    assert kept.count() == 3
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_loop_may_cache_a_table_that_reads_the_last_one_twice(engine):
+    """Without a cut in its history, the last query would hold 65,536 copies of the first."""
+    table = engine.numbers(3, 1).with_columns(half="id * 0.5", count="1")
+    for _ in range(16):
+        table = table.union(table).group_by("id", "half", count="sum(count)").cache()
+    assert sorted(table.rows()) == [(0, 0, 2**16), (1, 0.5, 2**16), (2, 1, 2**16)]
 
 
 def test_results_come_in_order_and_no_items_give_none(engine):

@@ -21,6 +21,12 @@ def load_and_note(folder, rows):
     yield number
 
 
+def noted_row(folder, number):
+    """One row. Each call leaves a file in the folder."""
+    (folder / f"{number}-{time.time_ns()}").write(b"")
+    yield pa.table({"id": [number]})
+
+
 def as_one_row(batches):
     """A task's keys, in the order in which it got them."""
     yield pa.table({"keys": [[key for batch in batches for key in batch["key"].to_pylist()]]})

@@ -9,11 +9,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, repeat
-from operator import itemgetter
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -46,14 +47,24 @@ _MACROS = {
 }
 
 
+@dataclass(frozen=True)
+class _Workspace:
+    """What the outermost scope opens."""
+
+    folder: Path
+    database: duckdb.DuckDBPyConnection
+
+
 class EmbeddedEngine(Engine):
-    name, list_type = "embedded", "{}[]"
+    name = "embedded"
+    list_type = "{}[]"
 
     def __init__(self) -> None:
         super().__init__()
         self._pool = WorkerPool(self.expect_work)
-        self._opened: tuple[Path, duckdb.DuckDBPyConnection] | None = None
-        self._memory, self._has_advised = _FIRST_MEMORY, False
+        self._opened: _Workspace | None = None
+        self._memory = _FIRST_MEMORY
+        self._has_advised = False
 
     @property
     def description(self) -> str:
@@ -86,21 +97,20 @@ class EmbeddedEngine(Engine):
     def numbers(self, count: int, tasks: int) -> Table:
         return Table(self, f"SELECT * FROM range({count}) n(id)", ("id",)).in_ranges(tasks, "id")
 
-    def apply(
-        self, function: OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
-    ) -> Table:
+    def create_applied(
+        self, name: str, table: Table, function: OnBatches, schema: pa.Schema, *, are_wide: bool
+    ) -> None:
         scratch = self.scratch()
         inputs = self._with_enough_memory(partial(self._share_out, table, are_wide, scratch.folder))
         outputs = self._pool.run(function, schema, inputs, scratch)
-        relation = self._database.read_parquet(outputs, hive_partitioning=False)
-        return self._named(schema.names, relation.create_view)
+        self._database.read_parquet(outputs, hive_partitioning=False).create_view(name)
 
-    def cache(self, table: Table, *, may_be_long: bool) -> Table:
-        def create(name: str) -> None:
-            self.fetch(f"CREATE TABLE {name} AS {table.query}")
-            self.on_release(partial(self.fetch, f"DROP TABLE {name}"))
+    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
+        self.create_pinned(name, table)
 
-        return self._named(table.columns, create)
+    def create_pinned(self, name: str, table: Table) -> None:
+        self.fetch(f"CREATE TABLE {name} AS {table.query}")
+        self.on_release(partial(self.fetch, f"DROP TABLE {name}"))
 
     def fetch(self, query: str) -> Sequence[Sequence[Any]]:
         return self._with_enough_memory(
@@ -109,7 +119,7 @@ class EmbeddedEngine(Engine):
 
     def scratch(self) -> Scratch:
         assert self._opened
-        folder = tempfile.TemporaryDirectory(dir=self._opened[0])
+        folder = tempfile.TemporaryDirectory(dir=self._opened.folder)
         self.on_release(folder.cleanup)
         return Scratch(Location(folder.name), is_private=True)
 
@@ -129,7 +139,7 @@ class EmbeddedEngine(Engine):
     @property
     def _database(self) -> duckdb.DuckDBPyConnection:
         assert self._opened, "tables exist only inside a scope"
-        return self._opened[1]
+        return self._opened.database
 
     def _open(self) -> None:
         folder = self._held.enter_context(private_folder())
@@ -142,7 +152,7 @@ class EmbeddedEngine(Engine):
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
         }
-        self._opened = folder, duckdb.connect(config=settings)
+        self._opened = _Workspace(folder, duckdb.connect(config=settings))
         self.on_release(self._close)
         self.fetch("SET enable_progress_bar = false")
         self.fetch(";".join(f"CREATE MACRO {name} AS {body}" for name, body in _MACROS.items()))
@@ -173,29 +183,44 @@ class EmbeddedEngine(Engine):
 
     def _share_out(self, table: Table, are_wide: bool, folder: Location) -> list[str]:
         """Write each task's rows to a file. There is always one task, even for no rows."""
-        size = WIDE_BATCH_ROWS if are_wide else BATCH_ROWS
-        query = self._database.sql(_in_dialect(table.query))
-        keys, share = tuple[str, ...](), float(_TASK_ROWS)
-        if plan := table.partitioning:
-            keys, share = plan.keys, table.count() / plan.tasks if plan.tasks > 1 else math.inf
-            order = _in_dialect(", ".join(map(quoted, (*keys, *plan.then_by))))
-            if are_wide:
-                reader = sorted_through_disk(self._database, query, order, folder.path)
-            else:
-                reader = query.order(order).to_arrow_reader(size)
+        plan = table.partitioning
+        if plan is None:
+            keys: tuple[str, ...] = ()
+            task_rows: float = _TASK_ROWS
         else:
-            reader = query.to_arrow_reader(size)
-        tasks = groupby(_by_task(reader, keys, share), itemgetter(0))
-        files = [_written(folder / str(n), reader.schema, batches) for n, batches in tasks]
-        return files or [_written(folder / "0", reader.schema, ())]
+            keys = plan.keys
+            task_rows = table.count() / plan.tasks if plan.tasks > 1 else math.inf
+        reader = self._in_task_order(table, are_wide, folder)
+        files = []
+        for task, pieces in groupby(_by_task(reader, keys, task_rows), attrgetter("task")):
+            files.append(_write_stream(folder / str(task), reader.schema, pieces))
+        return files or [_write_stream(folder / "0", reader.schema, ())]
+
+    def _in_task_order(
+        self, table: Table, are_wide: bool, folder: Location
+    ) -> pa.RecordBatchReader:
+        batch_rows = WIDE_BATCH_ROWS if are_wide else BATCH_ROWS
+        query = self._database.sql(_in_dialect(table.query))
+        plan = table.partitioning
+        if plan is None:
+            return query.to_arrow_reader(batch_rows)
+        order = _in_dialect(", ".join(map(quoted, (*plan.keys, *plan.then_by))))
+        if are_wide:
+            return sorted_through_disk(self._database, query, order, folder.path)
+        return query.order(order).to_arrow_reader(batch_rows)
 
 
-def _written(
-    file: Location, schema: pa.Schema, batches: Iterable[tuple[int, pa.RecordBatch]]
-) -> str:
+class _Piece(NamedTuple):
+    """Some of a task's rows."""
+
+    task: int
+    rows: pa.RecordBatch
+
+
+def _write_stream(file: Location, schema: pa.Schema, pieces: Iterable[_Piece]) -> str:
     with pa.ipc.new_stream(file.path, schema) as writer:
-        for _, batch in batches:
-            writer.write_batch(batch)
+        for piece in pieces:
+            writer.write_batch(piece.rows)
     return file.path
 
 
@@ -204,15 +229,27 @@ def _in_dialect(query: str) -> str:
 
 
 def _by_task(
-    batches: Iterable[pa.RecordBatch], keys: Sequence[str], share: float
-) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Yield sorted rows with their task's number. A task takes `share` rows, and splits no key."""
-    task, seen, last = 0, 0, object()
+    batches: Iterable[pa.RecordBatch], keys: Sequence[str], task_rows: float
+) -> Iterator[_Piece]:
+    """Cut sorted rows into tasks of about `task_rows` each, but never between equal keys."""
+    task = 0
+    rows_before = 0
+    previous_key = None
     for batch in batches:
-        start, columns = 0, [batch[name].to_pylist() for name in keys]
-        for row, key in enumerate(zip(*columns, strict=True) if keys else repeat(None, len(batch))):
-            if seen // share > task and (key is None or key != last):
-                yield from [(task, batch[start:row])] * (row > start)
-                task, start = int(seen // share), row
-            seen, last = seen + 1, key
-        yield task, batch[start:]
+        start = 0
+        for row, key in enumerate(_keys_of(batch, keys)):
+            may_cut = not keys or key != previous_key
+            if may_cut and rows_before // task_rows > task:
+                if row > start:
+                    yield _Piece(task, batch[start:row])
+                task = int(rows_before // task_rows)
+                start = row
+            rows_before += 1
+            previous_key = key
+        yield _Piece(task, batch[start:])
+
+
+def _keys_of(batch: pa.RecordBatch, keys: Sequence[str]) -> Iterable[tuple[object, ...]]:
+    if not keys:
+        return repeat((), len(batch))
+    return zip(*(batch[name].to_pylist() for name in keys), strict=True)

@@ -40,7 +40,8 @@ class WorkerPool:
         # A worker of another pool, as in a parallel grid search, has only its own core.
         cores = 1 if multiprocessing.parent_process() else machine.cores()
         self.size = max(1, min(cores, machine.memory() // _WORKER_MEMORY - 1))
-        self.progress, self._on_estimate = (0, 0), on_estimate
+        self.progress = (0, 0)
+        self._on_estimate = on_estimate
 
     def run(
         self,
@@ -50,7 +51,9 @@ class WorkerPool:
         scratch: tasks.Scratch,
     ) -> list[str]:
         """Run a task for each input file, and return the files that they wrote."""
-        pending, failures, started = list(inputs), 0, time.monotonic()
+        pending = list(inputs)
+        failures = 0
+        started = time.monotonic()
         is_here = len(inputs) == 1 or self.size == 1  # Starting workers would only delay it.
         self.progress = 0, len(inputs)
         try:
@@ -64,17 +67,19 @@ class WorkerPool:
                         pending.remove(file)
                         Path(file).unlink()
                         failures = 0
-                        self._note(len(inputs) - len(pending), len(inputs), started)
+                        self._record_progress(len(inputs) - len(pending), len(inputs), started)
                 except (BrokenExecutor, StorageError) as error:
-                    _check_retry(error, failures := failures + 1)
+                    failures += 1
+                    _check_retry(error, failures)
                 finally:
                     finished.close()
         finally:
             self.progress = 0, 0
         return list(map(_output_of, inputs))
 
-    def _note(self, done: int, total: int, started: float) -> None:
-        self.progress, spent = (done, total), time.monotonic() - started
+    def _record_progress(self, done: int, total: int, started: float) -> None:
+        self.progress = (done, total)
+        spent = time.monotonic() - started
         if spent > _SECONDS_TO_JUDGE and done >= self.size:
             self._on_estimate(self.size * spent * (total - done) / done)
 

@@ -32,7 +32,9 @@ def _sorted(
         [each.with_type(pa.int64()) if each.name in wide else each for each in schema]
     )
 
-    def converted(batch: pa.RecordBatch, change: Callable[[Any], Any], to: pa.Schema) -> Any:
+    def converted(
+        batch: pa.RecordBatch, change: Callable[[Any], Any], to: pa.Schema
+    ) -> pa.RecordBatch:
         columns = {name: [*map(change, batch[name].to_pylist())] for name in wide}
         return pa.record_batch([columns.get(name, batch[name]) for name in to.names], schema=to)
 

@@ -75,12 +75,16 @@ class ClassicEngine(SparkSqlEngine):
         self.on_release(shared.destroy)
         return partial(_run_broadcast, shared)
 
-    def checkpoint(self, table: Table, *, is_repeated: bool) -> Table:
-        """Cut the lineage of a short or repeated table. A lost executor then restarts the job."""
-        if not self._is_short and not is_repeated:
-            return table.cache()
-        frame = self.frame(table).repartition(1) if self._is_short else self.frame(table)
-        return self._view(frame.localCheckpoint(eager=False), table.columns)
+    @property
+    def largest_plan(self) -> float:
+        """Pinning is free, but a lost executor then restarts the job, which hurts a long one."""
+        return 15 if self._is_short else 400
+
+    def create_pinned(self, name: str, table: Table) -> None:
+        frame = self.frame(table)
+        if self._is_short:
+            frame = frame.repartition(1)
+        self._create_view(name, frame.localCheckpoint(eager=False))
 
     def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
         spread = self.context.parallelize(items, self.task_count(len(items)))
@@ -102,7 +106,8 @@ class ClassicEngine(SparkSqlEngine):
 
     def task_progress(self) -> tuple[int, int]:
         tracker = self.context.statusTracker()
-        active = [info for n in tracker.getActiveStageIds() if (info := tracker.getStageInfo(n))]
+        stages = map(tracker.getStageInfo, tracker.getActiveStageIds())
+        active = [info for info in stages if info]
         return sum(info.numCompletedTasks for info in active), sum(info.numTasks for info in active)
 
     def shipped_file(self, name: str) -> str:

@@ -5,6 +5,7 @@ job's folder, or for a job without one, among the session's artifacts. Serverles
 caches and most properties. A cached table is then Parquet files in the job's folder.
 """
 
+import math
 import pickle
 import re
 import socket
@@ -34,7 +35,9 @@ from spark_bovw.storage import settings
 from spark_bovw.storage.location import Location
 
 _INLINE_BYTES = 1 << 20  # A smaller function travels in the query.
-_USUAL_PORT, _PATIENCE, _MOST_CORES = 15002, 10, 4096
+_USUAL_PORT = 15002
+_CONNECT_SECONDS = 10
+_MOST_CORES = 4096
 _NAMES = schema_of("name")
 
 
@@ -44,7 +47,9 @@ class ConnectEngine(SparkSqlEngine):
     def __init__(self, remote: str | None = None, session: SparkSession | None = None) -> None:
         """Use the given session, or else connect to `remote`, or else use the active session."""
         super().__init__()
-        self._session: Any = session or (_connect(remote) if remote else ConnectSession.active())
+        self._session: Any = session
+        if session is None:
+            self._session = _connect(remote) if remote else ConnectSession.active()
         self._originals: dict[str, str | None] = {}
         self._variables = share_connect_settings(self.session)
 
@@ -55,6 +60,11 @@ class ConnectEngine(SparkSqlEngine):
     @property
     def description(self) -> str:
         return f"connect, with the server at {self._session.client.host}"
+
+    @property
+    def largest_plan(self) -> float:
+        """Pinning a table takes a Spark job, and needs a folder for its files."""
+        return 100 if self._folder else math.inf
 
     @cached_property
     def cores(self) -> int:
@@ -80,13 +90,16 @@ class ConnectEngine(SparkSqlEngine):
             self.session.addArtifacts(stored.file.path, file=True)
         return stored
 
-    def cache(self, table: Table, *, may_be_long: bool) -> Table:
-        return (
-            super().cache(table, may_be_long=may_be_long) if self.can_cache else self._saved(table)
-        )
+    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
+        if self.can_cache:
+            super().create_cached(name, table, may_be_long=may_be_long)
+        else:
+            self.create_pinned(name, table)
 
-    def checkpoint(self, table: Table, *, is_repeated: bool) -> Table:
-        return self._saved(table)
+    def create_pinned(self, name: str, table: Table) -> None:
+        """A job that has no folder, such as the checks of `publish`, recomputes it each time."""
+        saved = self._saved(table, self.scratch().folder) if self._folder else table
+        self._create_view(name, self.frame(saved))
 
     @cached_property
     def can_cache(self) -> bool:
@@ -95,25 +108,17 @@ class ConnectEngine(SparkSqlEngine):
             return True
         return False
 
-    def _saved(self, table: Table) -> Table:
-        """Store the table as Parquet in the job's folder, and return a table that reads it.
-
-        A job that has no folder, such as the checks of `publish`, recomputes the table each time.
-        """
-        if self._folder is None:
-            return table
-        folder, found = self.scratch().folder, to_arrow_schema(self.frame(table).schema)
-        types = {f.name: int if pa.types.is_integer(f.type) else f.type for f in found}
+    def _saved(self, table: Table, folder: Location) -> Table:
+        """Store the table as Parquet files, and return a table that reads them."""
+        fields = to_arrow_schema(self.frame(table).schema)
+        types = {each.name: int if pa.types.is_integer(each.type) else each.type for each in fields}
         schema = schema_of(**types)
         names = table.apply(partial(_save, folder, schema), _NAMES).rows()
         return self.produce(Location.read_batches, [folder / row.name for row in names], schema)
 
-    def _view(self, frame: DataFrame, columns: Iterable[str]) -> Table:
-        def create(name: str) -> None:
-            frame.createTempView(name)
-            self.on_release(partial(self.session.catalog.dropTempView, name))
-
-        return self._named(columns, create)
+    def _create_view(self, name: str, frame: DataFrame) -> None:
+        frame.createTempView(name)
+        self.on_release(partial(self.session.catalog.dropTempView, name))
 
     def _set(self, properties: Mapping[str, str]) -> None:
         """The session may be the user's, so its properties are put back when the job ends."""
@@ -129,7 +134,8 @@ class ConnectEngine(SparkSqlEngine):
                 self.session.conf.unset(name)
             else:
                 self.session.conf.set(name, value)
-        self._originals, self._is_configured = {}, False
+        self._originals = {}
+        self._is_configured = False
 
     def _property(self, name: str) -> str | None:
         with suppress(PySparkException):
@@ -143,7 +149,8 @@ def share_connect_settings(session: SparkSession) -> dict[str, str]:
     with suppress(PySparkException):
         properties = getattr(session.conf, "getAll", {})  # Spark 3.5 cannot list them.
     known = {name: each for name, each in properties.items() if re.match(settings.PROPERTIES, name)}
-    set_variables(variables := settings.variables(known))
+    variables = settings.variables(known)
+    set_variables(variables)
     return variables
 
 
@@ -153,7 +160,7 @@ def _connect(remote: str) -> ConnectSession:
     if address.scheme == "sc" and not getproxies().keys() & {"http", "https", "grpc"}:
         try:
             server = address.hostname, address.port or _USUAL_PORT
-            socket.create_connection(server, _PATIENCE).close()
+            socket.create_connection(server, _CONNECT_SECONDS).close()
         except (OSError, ValueError) as error:
             raise SetupError(
                 f"no Spark Connect server answers at {address.netloc.partition(';')[0]} ({error}). "
@@ -182,5 +189,6 @@ def _run_uploaded(function: Stored, items: Iterator[Any]) -> Iterator[Any]:
 
 def _save(folder: Location, schema: pa.Schema, batches: Batches) -> Batches:
     for rows in filter(len, batches):
-        (folder / (name := uuid.uuid4().hex)).write_table(rows.cast(schema))
+        name = uuid.uuid4().hex
+        (folder / name).write_table(rows.cast(schema))
         yield one_row(_NAMES, name)

@@ -36,7 +36,8 @@ _DEFAULTS = {
     "spark.shuffle.reduceLocality.enabled": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the stack for each column.
 }
-_UNSTATED_CORES, _MOST_CORES = 64, 4096
+_UNSTATED_CORES = 64
+_MOST_CORES = 4096
 _HERE = Path(__file__).parent
 JAVA_OPTIONS = (
     f"-Dlog4j2.configurationFile={(_HERE / 'log4j2.properties').as_uri()}",
@@ -114,8 +115,9 @@ def _own_properties(master: str) -> dict[str, str]:
         "spark.driver.defaultJavaOptions": " ".join(JAVA_OPTIONS),
         "spark.ui.showConsoleProgress": "false",
     }
-    if local := re.fullmatch(r"local(?:\[(\*|\d+)\])?", master):
-        properties["spark.master"] = f"local[{local[1] or 1},4]"  # four attempts, as on a cluster
+    if local := re.fullmatch(r"local(?:\[(?P<cores>\*|\d+)\])?", master):
+        cores = local["cores"] or 1
+        properties["spark.master"] = f"local[{cores},4]"  # four attempts, as on a cluster
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         properties["spark.ui.enabled"] = "false"
@@ -168,8 +170,13 @@ def hadoop_properties(context: SparkContext, pattern: str) -> dict[str, str]:
     default Amazon endpoint that Spark 3.5 adds.
     """
     conf = _hadoop_configuration(context)
-    found = dict(conf.getValByRegex(pattern)).items()
-    return {k: v for k, v in found if not _OWN.search(" ".join(conf.getPropertySources(k) or ()))}
+
+    def is_sparks_own(name: str) -> bool:
+        sources = conf.getPropertySources(name) or ()
+        return bool(_OWN.search(" ".join(sources)))
+
+    found = dict(conf.getValByRegex(pattern))
+    return {name: value for name, value in found.items() if not is_sparks_own(name)}
 
 
 def on_default_file_system(context: SparkContext, path: str) -> str:

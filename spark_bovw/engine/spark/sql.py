@@ -1,6 +1,7 @@
 """What both Spark engines share. A table is a temporary view, and `apply` is `mapInArrow`."""
 
 import json
+import math
 import re
 import warnings
 from abc import abstractmethod
@@ -15,12 +16,14 @@ from pyspark import StorageLevel, TaskContext, cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import udf
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_bovw import errors
-from spark_bovw.common.types import Element, Json, Result
+from spark_bovw.common.types import Element, Result
 from spark_bovw.engine import probe as probing
 from spark_bovw.engine import tasks
-from spark_bovw.engine.base import Engine
+from spark_bovw.engine.base import Engine, views_in
+from spark_bovw.engine.probe import Report
 from spark_bovw.engine.table import Table
 
 Task = Callable[[Iterator[Element]], Iterable[Result]]
@@ -60,11 +63,19 @@ class SparkSqlEngine(Engine):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rows, self._is_configured = 0, False
+        self._longest_table = 0
+        self._is_configured = False
+        self._plan_sizes: dict[str, int] = {}
+        """The `_plan_size` of each view, except the pinned ones, which have no plan."""
 
     @property
     @abstractmethod
     def session(self) -> SparkSession: ...
+
+    @property
+    @abstractmethod
+    def largest_plan(self) -> float:
+        """The `_plan_size` past which it costs less to pin a table than to cache it."""
 
     @abstractmethod
     def sent(self, function: Task[Any, Any]) -> Sent:
@@ -80,28 +91,42 @@ class SparkSqlEngine(Engine):
     def numbers(self, count: int, tasks: int) -> Table:
         return Table(self, f"SELECT id FROM range(0, {count}, 1, {tasks})", ("id",))
 
-    def apply(
-        self, function: tasks.OnBatches, table: Table, schema: pa.Schema, *, are_wide: bool
-    ) -> Table:
+    def create_applied(
+        self,
+        name: str,
+        table: Table,
+        function: tasks.OnBatches,
+        schema: pa.Schema,
+        *,
+        are_wide: bool,
+    ) -> None:
         frame = self.frame(table)
         if are_wide:  # Spark counts a batch in rows, whatever their size.
             self.on_release(partial(self._set, {BATCH_PROPERTY: str(tasks.BATCH_ROWS)}))
             self._set({BATCH_PROPERTY: str(tasks.WIDE_BATCH_ROWS)})
         task = self.sent(partial(tasks.on_batches, function, schema))
-        columns = ", ".join(f"`{field.name}` {self.sql_type(field.type)}" for field in schema)
-        return self._view(frame.mapInArrow(lambda batches: task(batches), columns), schema.names)
+        columns = from_arrow_schema(schema)
+        self._create_view(name, frame.mapInArrow(lambda batches: task(batches), columns))
+        self._plan_sizes[name] = self._plan_size(table)
 
-    def cache(self, table: Table, *, may_be_long: bool) -> Table:
+    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
+        """Spark plans a cached table's whole history for each query, so a long history is cut."""
+        plan_size = self._plan_size(table)
+        if plan_size > self.largest_plan and not may_be_long:
+            self.create_pinned(name, table)
+            return
         frame = self.frame(table)
         if self._is_short and not may_be_long:
             frame = frame.repartition(1)  # Its later joins, sums and windows then shuffle nothing.
         self.on_release(frame.unpersist)
-        return self._view(frame.persist(StorageLevel.MEMORY_AND_DISK), table.columns)
+        self._create_view(name, frame.persist(StorageLevel.MEMORY_AND_DISK))
+        self._plan_sizes[name] = plan_size
 
     def fetch(self, query: str) -> Sequence[Sequence[Any]]:
         return self._sql(query).collect()
 
     def frame(self, table: Table) -> DataFrame:
+        self.create_views(table)
         frame = self._sql(table.query)
         if plan := table.partitioning:
             share_out = frame.repartitionByRange if plan.in_ranges else frame.repartition
@@ -110,19 +135,21 @@ class SparkSqlEngine(Engine):
         return frame
 
     def expect(self, rows: int) -> None:
-        if rows > self._rows:
-            self._rows = rows
+        if rows > self._longest_table:
+            self._longest_table = rows
             if self._is_configured:
                 self._plan()
 
-    def survey(self, probe: Callable[[int], Json]) -> list[Json]:
+    def survey(self, probe: Callable[[int], Report]) -> list[Report]:
         """Run `probe` in a UDF pickled by value, so that it works where our package is missing."""
         cloudpickle.register_pickle_by_value(probing)  # type: ignore[no-untyped-call]
-        probed, found = udf(lambda n: json.dumps(probe(n)), useArrow=False), list[Json]()
+        probed = udf(lambda number: json.dumps(probe(number)), useArrow=False)
+        found: list[Report] = []
         for _ in range(2):  # More executors may have joined by the second time.
             count = 2 * self.present_cores()
-            rows = self.session.range(count, numPartitions=count).select(probed("id")).collect()
-            found += (json.loads(row[0]) for row in rows)
+            numbers = self.session.range(count, numPartitions=count)
+            rows = numbers.select(probed("id").alias("report")).collect()
+            found += (json.loads(row.report) for row in rows)
         return found
 
     @abstractmethod
@@ -131,10 +158,15 @@ class SparkSqlEngine(Engine):
 
     @property
     def _is_short(self) -> bool:
-        return self._rows <= _SHORT_ROWS
+        return self._longest_table <= _SHORT_ROWS
 
-    def _view(self, frame: DataFrame, columns: Iterable[str]) -> Table:
-        return self._named(columns, frame.createTempView)
+    def _plan_size(self, table: Table) -> int:
+        """How many SELECTs the table's query has, with those of the views that it reads."""
+        inherited = sum(self._plan_sizes.get(name, 1) for name in views_in(table))
+        return table.query.count("SELECT") + inherited
+
+    def _create_view(self, name: str, frame: DataFrame) -> None:
+        frame.createTempView(name)
 
     def _set(self, properties: Mapping[str, str]) -> None:
         for name, value in properties.items():
@@ -150,8 +182,10 @@ class SparkSqlEngine(Engine):
 
     def _plan(self) -> None:
         """Set how later queries are run, by the length of the longest table."""
-        rows, is_long = self._rows, not self._is_short
-        partitions = max(1 + rows // _ROWS_PER_PARTITION, min(self.cores, -(-rows // _SHORT_ROWS)))
+        rows = self._longest_table
+        is_long = not self._is_short
+        busy_cores = min(self.cores, math.ceil(rows / _SHORT_ROWS))
+        partitions = max(1 + rows // _ROWS_PER_PARTITION, busy_cores)
         self._set({"spark.sql.shuffle.partitions": str(partitions)})
         self._set({"spark.sql.codegen.wholeStage": str(is_long).lower()})
         self._set({"spark.sql.codegen.factoryMode": "FALLBACK" if is_long else "NO_CODEGEN"})
@@ -175,7 +209,7 @@ def marked_failures() -> Iterator[None]:
     try:
         yield
     except _EXPLAINED as error:
-        kind = next(n for n, each in enumerate(_EXPLAINED) if isinstance(error, each))
+        kind = next(number for number, each in enumerate(_EXPLAINED) if isinstance(error, each))
         raise RuntimeError(_MARK + json.dumps([kind, str(error)])) from error
 
 
