@@ -8,7 +8,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, repeat
@@ -154,7 +154,9 @@ class EmbeddedEngine(Engine):
         }
         self._opened = _Workspace(folder, duckdb.connect(config=settings))
         self.on_release(self._close)
-        self.fetch("SET enable_progress_bar = false")
+        # In a notebook without ipywidgets, DuckDB has no progress bar, and refuses this setting.
+        with suppress(duckdb.InvalidInputException):
+            self.fetch("SET enable_progress_bar = false")
         self.fetch(";".join(f"CREATE MACRO {name} AS {body}" for name, body in _MACROS.items()))
 
     def _close(self) -> None:
