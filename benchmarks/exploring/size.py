@@ -18,7 +18,7 @@ from spark_bovw.common.types import Floats
 from spark_bovw.engine.files import PART_ROWS
 from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search import nearest
-from spark_bovw.queries.similar import Opened, most_similar, projector
+from spark_bovw.queries.similar import LoadedSegment, most_similar, projector
 
 _VECTORS = 1_000_000
 _QUERIES = 100
@@ -48,12 +48,12 @@ def _searched(preset: str) -> Row:
     vectors_of = projector(index)
     for number, members in enumerate(blends(np.delete(vectors, asked, axis=0))):
         names = pa.table({"image_id": number * PART_ROWS + np.arange(PART_ROWS)})
-        exact.append(Opened(PART_ROWS, partial(nearest.exactly, members), names.slice))
+        exact.append(LoadedSegment(PART_ROWS, partial(nearest.exactly, members), names.slice))
         shards.append(
-            Opened(PART_ROWS, nearest.open_faiss(nearest.build_faiss(members)), names.slice)
+            LoadedSegment(PART_ROWS, nearest.open_faiss(nearest.build_faiss(members)), names.slice)
         )
 
-    def ask(segments: list[Opened], file: str) -> set[int]:
+    def ask(segments: list[LoadedSegment], file: str) -> set[int]:
         return set(most_similar(segments, vectors_of([file]), _TOP)[0]["image_id"].to_pylist())
 
     recall = np.mean([len(ask(exact, file) & ask(shards, file)) / _TOP for file in files])

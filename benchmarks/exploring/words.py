@@ -21,7 +21,7 @@ from spark_bovw.learning.packing import at_unit_length
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.words import TextOptions, WordMap, as_phrase, first_examples
 from spark_bovw.queries.review.picks import pick_by_names
-from spark_bovw.queries.similar import Opened, most_similar
+from spark_bovw.queries.similar import LoadedSegment, most_similar
 from spark_bovw.storage.location import Location
 from spark_bovw.train.runs import open_finished
 
@@ -134,7 +134,9 @@ def teacher() -> None:
     read = partial(words.teacher.reader(), ["a photo of a kitchen"])
     for members in blends(at_unit_length(words.fitted().vectors(sample)[0])):
         search = nearest.open_faiss(nearest.build_faiss(members))
-        segments.append(Opened(len(members), search, pa.table({"id": range(len(members))}).slice))
+        segments.append(
+            LoadedSegment(len(members), search, pa.table({"id": range(len(members))}).slice)
+        )
     searches = interleave(lambda: most_similar(segments, read(), 10), read, rounds=15)
 
     compared = {

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from spark_bovw.api import choices
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_bovw.api import choices, overviews
 from spark_bovw.api.arguments import (
     Config,
     Overrides,
@@ -21,8 +24,10 @@ from spark_bovw.api.arguments import (
     places_of,
     texts_of,
 )
+from spark_bovw.api.overviews import Overview
 from spark_bovw.api.results import PartReader, ResultTable, Summary, Tabular, stored_parts
 from spark_bovw.api.starting import config_name, start_job
+from spark_bovw.archive.entries import OK
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.config.loading import load_settings
 from spark_bovw.engine.choice import choose_engine
@@ -33,7 +38,7 @@ from spark_bovw.storage.location import SUCCESS, Location, read_versioned
 
 if TYPE_CHECKING:
     from spark_bovw.api.matches import Matches
-    from spark_bovw.api.previews import Preview
+    from spark_bovw.api.previews import Gallery
     from spark_bovw.api.search import SearchableIndex
     from spark_bovw.tables.table import AnyTable
 
@@ -45,8 +50,11 @@ class Index(Saved, Tabular):
     at the first of their calls. The other methods ask the folder as it is when they are called.
     """
 
-    def __init__(self, location: Location, summary: Summary | None = None) -> None:
+    def __init__(
+        self, location: Location, summary: Summary | None = None, overview: Overview = ()
+    ) -> None:
         super().__init__(location)
+        self.overview = overview or [("at", str(location))]
         self._summary = summary
         self._searchable: SearchableIndex | None = None
 
@@ -76,7 +84,7 @@ class Index(Saved, Tabular):
         summary = build_index(
             archive, folder, checked, engine, texts_of(only), drop_missing=drop_missing
         )
-        return cls(folder, summary.to_json())
+        return cls(folder, summary.to_json(), overviews.of_index(summary, folder))
 
     @classmethod
     def open(cls, path: Place) -> "Index":
@@ -156,7 +164,7 @@ class Index(Saved, Tabular):
         summary = find_duplicates(
             self.location, reference, folder, checked, engine, labels=label_tables(labels)
         )
-        return self._answer(DuplicatesTable(folder), summary)
+        return self._answer(DuplicatesTable(folder), summary, overviews.of_duplicates(summary))
 
     def audit(
         self, out: Place, *, settings: Overrides = None, master: str | None = None
@@ -168,7 +176,7 @@ class Index(Saved, Tabular):
         folder = location_of(out)
         checked, engine = start_job(settings, master)
         summary = audit_index(self.location, folder, checked, engine)
-        return self._answer(AuditTable(folder), summary)
+        return self._answer(AuditTable(folder), summary, overviews.of_audit(summary))
 
     def topics(
         self,
@@ -190,7 +198,7 @@ class Index(Saved, Tabular):
         names = optional_location(words)
         checked, engine = start_job(settings, master)
         summary = find_topics(self.location, method, count, names, folder, checked.seed, engine)
-        return self._answer(TopicsTable(folder), summary)
+        return self._answer(TopicsTable(folder), summary, overviews.of_topics(summary))
 
     def select(
         self,
@@ -210,7 +218,7 @@ class Index(Saved, Tabular):
         from spark_bovw.queries.select.job import Selection, select_images
         from spark_bovw.queries.select.labelled import OF_LABELS
         from spark_bovw.queries.select.reading import selected_parts
-        from spark_bovw.queries.select.rows import Question
+        from spark_bovw.queries.select.rows import ImageFilter
 
         target = location_of(out)
         form = None if as_ is None else choices.one_of(choices.DataSetForm, "as_", as_)
@@ -223,7 +231,7 @@ class Index(Saved, Tabular):
             count = choices.ANY_COUNT.checked("count", count)
         checked, engine = start_job(settings, master)
         selection = Selection(
-            question=Question.of(locations_of(with_), where, OF_LABELS),
+            image_filter=ImageFilter.of(locations_of(with_), where, OF_LABELS),
             count=count,
             out=target,
             form=form,
@@ -232,8 +240,14 @@ class Index(Saved, Tabular):
             originals=originals,
         )
         summary = select_images(self.location, selection, checked, engine)
-        parts = partial(selected_parts, target)
-        return ResultTable(target, summary, parts, partial(self._preview_of, "selection"))
+        return ResultTable(
+            target,
+            title="Selection",
+            summary=summary.as_json(),
+            overview=overviews.of_selection(summary, target),
+            parts=partial(selected_parts, target),
+            gallery=partial(self._gallery, "select"),
+        )
 
     def review(
         self,
@@ -250,15 +264,15 @@ class Index(Saved, Tabular):
     ) -> ResultTable:
         """Pick the images most worth labelling, as a .html page to label on or a .csv table."""
         from spark_bovw.api.reviews import class_names, start_review, write_review
-        from spark_bovw.queries.select.rows import Question
+        from spark_bovw.queries.select.rows import ImageFilter
 
         joined = locations_of(with_)
         if joined and not where:
             raise InputError("--with needs --where, a condition on the columns that it adds")
         names = [] if classes is None else class_names(classes, has_model=model is not None)
         review = start_review(out, count, labels, settings)
-        question = Question.of(joined, where) if where else None
-        picks = review.of_index(self.location, optional_location(model), names, question)
+        image_filter = ImageFilter.of(joined, where) if where else None
+        picks = review.of_index(self.location, optional_location(model), names, image_filter)
         return write_review(review, picks, overwrite=overwrite)
 
     def _in_memory(self) -> "SearchableIndex":
@@ -269,33 +283,33 @@ class Index(Saved, Tabular):
             self._searchable = asking(self.location, SearchableIndex.read)
         return self._searchable
 
-    def _answer(self, table: "AnyTable", summary: object) -> ResultTable:
-        parts = partial(stored_parts, table.folder)
-        preview = partial(self._preview_of, table.name)
-        return ResultTable(table.out, table.summary_as_stored(summary), parts, preview)
+    def _answer(self, table: "AnyTable", summary: object, overview: Overview) -> ResultTable:
+        return ResultTable(
+            table.out,
+            title=table.name.capitalize(),
+            summary=table.summary_as_stored(summary),
+            overview=[*overview, *overviews.of_files(table)],
+            parts=partial(stored_parts, table.folder),
+            gallery=partial(self._gallery, table.name),
+        )
 
     def _parts(self) -> Sequence[PartReader]:
         return stored_parts(self.location / IMAGES)
 
-    def _preview_of(self, query: str, result: ResultTable) -> "Preview":
-        from spark_bovw.api.previews import preview_of_query
+    def _gallery(self, query: str, batches: Iterable[pa.Table]) -> "Gallery":
+        from spark_bovw.api.previews import gallery_of_query
         from spark_bovw.train.runs import open_index
 
-        return preview_of_query(query, result, open_index(self.location).settings)
+        return gallery_of_query(query, batches, open_index(self.location).settings)
 
-    def _preview(self) -> "Preview":
-        from spark_bovw.api.previews import IS_READABLE, Preview, figures_of, sample
-        from spark_bovw.train.runs import open_index
+    def _repr_html_(self) -> str:
+        from spark_bovw.api.previews import preview_html
 
-        if not (self.location / IMAGES / SUCCESS).stat():  # A run has no such table.
-            return Preview(title="Index", path=self.path)
-        return Preview(
-            title="Index",
-            path=self.path,
-            figures=figures_of(self.summary, ["archive", "images", "described", "dropped"]),
-            rows=sample(self._batches(), IS_READABLE),
-            settings=open_index(self.location).settings,
-        )
+        gallery = None
+        if (self.location / IMAGES / SUCCESS).stat():  # A run has no such table.
+            readable = (rows.filter(pc.field("status") == OK) for rows in self._batches())
+            gallery = self._gallery("index", readable)
+        return preview_html("Index", self.overview, gallery)
 
 
 def archive_location(images: Place) -> Location:

@@ -28,7 +28,7 @@ class Inspection:
         return self._found.counts
 
     @property
-    def rows(self) -> list[tuple[str, str]]:
+    def overview(self) -> list[tuple[str, str]]:
         """The layout, the splits and classes, and what is left out, in words."""
         return list(self._found.rows())
 
@@ -44,7 +44,7 @@ class Inspection:
         self._found.check()
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name}: {text}" for name, text in self.rows)
+        return "\n".join(f"{name}: {text}" for name, text in self.overview)
 
 
 def inspect(

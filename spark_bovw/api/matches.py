@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from spark_bovw.api.arguments import Place, output_file
-from spark_bovw.api.previews import Preview
+from spark_bovw.api.overviews import Overview
+from spark_bovw.api.previews import Gallery, preview_html
 from spark_bovw.api.results import PartReader, Summary, Tabular, held_parts
 from spark_bovw.archive.label_tables.spreadsheet import as_csv
 from spark_bovw.archive.locating import find_image, read_image
 from spark_bovw.common.arrow import padded, schema_of
+from spark_bovw.common.console import printable
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.config.settings import Settings
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.queries.similar import nearest_to_any
-from spark_bovw.report.galleries import similar_page
+from spark_bovw.report.galleries import SOURCES, similar_page
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import write_named
 from spark_bovw.train.runs import asking
@@ -28,8 +30,8 @@ class Matches(Tabular):
     """The best matches first. `example` names the image or the phrase that a row matched."""
 
     rows: pa.Table
-    file: Location | None
     settings: Settings
+    overview: Overview
 
     @property
     def summary(self) -> Summary:
@@ -41,13 +43,9 @@ class Matches(Tabular):
     def _parts(self) -> Sequence[PartReader]:
         return held_parts(self.rows)
 
-    def _preview(self) -> Preview:
-        return Preview(
-            title="Similar images",
-            rows=self.rows,
-            captions=["similarity", "seen"],
-            settings=self.settings,
-        )
+    def _repr_html_(self) -> str:
+        gallery = Gallery(rows=self.rows, settings=self.settings, captions=["similarity", "seen"])
+        return preview_html("Similar images", [], gallery)
 
 
 def find_matches(
@@ -74,9 +72,20 @@ def find_matches(
             else:
                 data = _as_csv(rows, file.parent, len(images), len(phrases))
             write_named(file, data, overwrite=overwrite)
-        return Matches(rows, file, snapshot.settings)
+        overview = [("file", str(file))] if file else _listed(rows, len(phrases))
+        return Matches(rows, snapshot.settings, overview)
 
     return asking(index, search)
+
+
+def _listed(rows: pa.Table, phrases: int) -> Overview:
+    lines = []
+    for row in rows.to_pylist():
+        name = printable(row["image_id"])
+        if phrases > 1:
+            name += f"  ({printable(row['example'])})"
+        lines.append((f"{row['similarity']:.4f} {SOURCES[row['seen']]}".strip(), name))
+    return lines
 
 
 def _as_csv(rows: pa.Table, folder: Location, images: int, phrases: int) -> bytes:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spark_bovw.api import overviews
 from spark_bovw.api.arguments import (
     Config,
     Overrides,
@@ -20,6 +21,7 @@ from spark_bovw.api.arguments import (
 )
 from spark_bovw.api.choices import checked_share
 from spark_bovw.api.index import Index, archive_location
+from spark_bovw.api.overviews import Overview
 from spark_bovw.api.predictions import Evaluation, Predictions
 from spark_bovw.api.starting import start_job
 from spark_bovw.archive.options import USUAL_LIMITS, IngestOptions
@@ -90,6 +92,11 @@ class Model(Saved):
                 "this one in another folder"
             )
         return self._folder
+
+    def __getstate__(self) -> object:
+        """A pickle holds the model itself, and no credentials of its folder."""
+        folder = Location.parse(str(self._folder)) if self._folder else None
+        return vars(Model(folder, self._predictor, self._limits))
 
     def __repr__(self) -> str:
         return f"Model({str(self._folder)!r})" if self._folder else f"<Model {self.model_id}>"
@@ -187,8 +194,13 @@ class Model(Saved):
             texts_of(only),
             drop_missing=drop_missing,
         )
-        stored = PredictionTable(folder).summary_as_stored(summary)
-        return Predictions(folder, stored, self._predictor.codebooks.recipe.image)
+        table = PredictionTable(folder)
+        return Predictions(
+            folder,
+            table.summary_as_stored(summary),
+            overviews.of_predictions(summary, table),
+            self._predictor.codebooks.recipe.image,
+        )
 
     def evaluate(
         self,
@@ -248,11 +260,15 @@ class Model(Saved):
         return Model(folder, predictor, self._limits)
 
     @property
-    def rule(self) -> Mapping[str, object]:
-        """The `decision` settings that the model was given. A model of format 1 has none."""
+    def overview(self) -> Overview:
+        """Its `decision` settings, its id and its folder."""
         rule = self._predictor.rule
-        values = rule.options.plain() if rule else {}
-        return {name: value for name, value in values.items() if value is not None}
+        stated = rule.options.plain() if rule else {}
+        lines = [(name, str(value)) for name, value in stated.items() if value is not None]
+        lines.append(("model", self.model_id))
+        if self._folder:
+            lines.append(("at", str(self._folder)))
+        return lines
 
     def publish(
         self,
@@ -305,11 +321,9 @@ class Model(Saved):
         return models.roll_back(location_of(to))
 
     def _repr_html_(self) -> str:
-        from spark_bovw.api.previews import Preview, figures_of
+        from spark_bovw.api.previews import preview_html
 
-        facts = {"model_id": self.model_id, "classes": self.classes, "weights": self.weights}
-        path = str(self._folder) if self._folder else None
-        return Preview(title="Model", path=path, figures=figures_of(facts)).html()
+        return preview_html("Model", [("classes", ", ".join(self.classes)), *self.overview])
 
 
 def _stored_id(location: Location) -> str:

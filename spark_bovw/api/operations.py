@@ -1,6 +1,6 @@
 """Jobs that belong to no one index, run or model."""
 
-from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from spark_bovw.api.arguments import (
     Overrides,
@@ -10,19 +10,18 @@ from spark_bovw.api.arguments import (
     locations_of,
     optional_location,
 )
-from spark_bovw.api.results import Summary
 from spark_bovw.api.starting import start_job
 from spark_bovw.engine.check import Findings, mismatches, survey
 from spark_bovw.errors import CheckFailedError, InputError
 
+if TYPE_CHECKING:
+    from spark_bovw.forget.job import ForgetSummary
+
 
 def forget_images(
     images: Place, from_: Places, *, settings: Overrides = None, master: str | None = None
-) -> Summary:
-    """`spark-bovw forget`: erase the images that a CSV file names from some outputs.
-
-    Returns how many of the `images` were found, and how many `outputs` held some.
-    """
+) -> "ForgetSummary":
+    """`spark-bovw forget`: erase the images that a CSV file names from some outputs."""
     from spark_bovw.forget.job import forget
 
     table = location_of(images)
@@ -30,7 +29,7 @@ def forget_images(
     if not folders:
         raise InputError("from_ names no index, run or other output to erase the images from")
     checked, engine = start_job(settings, master)
-    return asdict(forget(table, folders, checked, engine))
+    return forget(table, folders, checked, engine)
 
 
 def check(

@@ -1,10 +1,10 @@
 """A model's predictions for an archive, or for test images."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.api import choices
@@ -19,6 +19,7 @@ from spark_bovw.api.arguments import (
     output_file,
     texts_of,
 )
+from spark_bovw.api.overviews import Overview
 from spark_bovw.api.results import (
     PartReader,
     ResultTable,
@@ -28,34 +29,32 @@ from spark_bovw.api.results import (
     stored_parts,
 )
 from spark_bovw.config.loading import load_settings
-from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.predict.table import SUMMARY, find_predictions
 from spark_bovw.storage.location import Location, read_versioned
 from spark_bovw.storage.ownership import write_named
 from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS
+from spark_bovw.train.runs import METRICS, REPORT, TEST_PREDICTIONS
 from spark_bovw.vision.prepare import Preparation
 
 if TYPE_CHECKING:
-    from spark_bovw.api.previews import Preview
+    from spark_bovw.api.previews import Gallery
     from spark_bovw.train.metrics import EvaluationMetrics
-
-_FIGURES = (
-    *("accuracy", "mean_class_accuracy", "mean_average_precision", "n_train", "n_test"),
-    *("images", "scored", "labels", "decisions", "model_id"),
-)
-_CAPTIONS = ("label", "probability", "decision")
 
 
 class Predictions(Saved, Tabular):
     """The predictions of `Model.score`, or those for the test images of a run or an evaluation."""
 
     def __init__(
-        self, location: Location, summary: Summary | None = None, image: Preparation | None = None
+        self,
+        location: Location,
+        summary: Summary | None = None,
+        overview: Overview = (),
+        image: Preparation | None = None,
     ) -> None:
         """`image` is how the model reads pictures, and so how their thumbnails are drawn."""
         super().__init__(location)
+        self.overview = overview or [("at", str(location))]
         self._summary = summary
         self._image = image
 
@@ -93,12 +92,23 @@ class Predictions(Saved, Tabular):
         decisions = _decisions(decision)
         table = find_predictions(self.location)
         file = output_file(out, (".csv",), table)
-        rows, total = choose_rows(
-            read_batches(table), texts_of(label), least_confident, below, decisions
+        chosen = choose_rows(
+            read_batches(table),
+            labels=texts_of(label),
+            least_confident=least_confident,
+            below=below,
+            decisions=decisions,
         )
+        rows = chosen.rows
         write_named(file, exported(rows, file.parent), overwrite=overwrite)
-        summary = {"rows": len(rows), "total": total}
-        return ResultTable(file, summary, partial(held_parts, rows), self._preview_of_export)
+        return ResultTable(
+            file,
+            title="Exported predictions",
+            summary={"rows": len(rows), "total": chosen.total},
+            overview=[("rows", f"{len(rows):,} of {chosen.total:,}"), ("file", str(file))],
+            parts=partial(held_parts, rows),
+            gallery=lambda _: self._gallery(rows),
+        )
 
     def review(
         self,
@@ -123,34 +133,23 @@ class Predictions(Saved, Tabular):
     def _parts(self) -> Sequence[PartReader]:
         return stored_parts(find_predictions(self.location))
 
-    def _preview(self) -> "Preview":
-        from spark_bovw.api.previews import Preview, figures_of, sample, some_of_each
+    def _gallery(self, rows: pa.Table) -> "Gallery":
+        from spark_bovw.api.previews import Gallery
 
-        rows = sample(self._batches(), pc.field("label").is_valid())
-        return Preview(
-            title="Predictions",
-            path=self.path,
-            figures=figures_of(self.summary, _FIGURES),
-            rows=some_of_each(rows, "label"),
-            captions=_CAPTIONS,
-            settings=self._to_draw(),
-        )
+        settings = load_settings()
+        if self._image:
+            settings = settings.model_copy(update={"image": self._image})
+        return Gallery(rows=rows, settings=settings, captions=["label", "probability", "decision"])
 
-    def _preview_of_export(self, result: ResultTable) -> "Preview":
-        from spark_bovw.api.previews import Preview, figures_of
+    def _repr_html_(self) -> str:
+        return self.html("Predictions")
 
-        return Preview(
-            title="Exported predictions",
-            path=result.path,
-            figures=figures_of(result.summary),
-            rows=result.to_arrow(),
-            captions=_CAPTIONS,
-            settings=self._to_draw(),
-        )
+    def html(self, title: str) -> str:
+        """The overview, and some images of each predicted label."""
+        from spark_bovw.api.previews import preview_html, sample, some_of_each
 
-    def _to_draw(self) -> Settings:
-        usual = load_settings()
-        return usual.model_copy(update={"image": self._image}) if self._image else usual
+        rows = sample(self._batches()).filter(pc.field("label").is_valid())
+        return preview_html(title, self.overview, self._gallery(some_of_each(rows, "label")))
 
 
 class Evaluation:
@@ -160,7 +159,9 @@ class Evaluation:
         self, out: Location | None, record: "EvaluationMetrics", image: Preparation
     ) -> None:
         self.metrics: Summary = record.as_json()
-        self._record = record
+        self.overview = record.rows()
+        if out:
+            self.overview.append(("report", str(out / REPORT)))
         self._out = out
         self._image = image
 
@@ -168,23 +169,17 @@ class Evaluation:
     def predictions(self) -> Predictions:
         if self._out is None:
             raise InputError("the predictions were not kept; give evaluate a folder as out")
-        return Predictions(self._out, self.metrics, self._image)
+        return Predictions(self._out, self.metrics, self.overview, self._image)
 
     def __fspath__(self) -> str:
         return self.predictions.path
 
     def _repr_html_(self) -> str:
-        return metrics_html("Evaluation", self._out, self.metrics, self._image)
+        from spark_bovw.api.previews import preview_html
 
-
-def metrics_html(title: str, out: Location | None, metrics: Summary, image: Preparation) -> str:
-    """The headline figures, and some test images where `out` has them."""
-    from spark_bovw.api.previews import Preview, figures_of
-
-    if out and metrics["n_test"]:
-        return replace(Predictions(out, metrics, image)._preview(), title=title).html()
-    path = str(out) if out else None
-    return Preview(title=title, path=path, figures=figures_of(metrics, _FIGURES)).html()
+        if self._out is None:
+            return preview_html("Evaluation", self.overview)
+        return self.predictions.html("Evaluation")
 
 
 def _decisions(given: Texts) -> list[str]:

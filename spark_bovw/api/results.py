@@ -1,5 +1,6 @@
 """Tables of results, for Arrow, pandas, Spark and a notebook."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,8 @@ from spark_bovw.storage.tables import files_of, read_batches
 if TYPE_CHECKING:
     import pandas as pd
 
-    from spark_bovw.api.previews import Preview
+    from spark_bovw.api.overviews import Overview
+    from spark_bovw.api.previews import Gallery
 
 Summary = Mapping[str, Any]
 """The values of a JSON file that the manual describes."""
@@ -22,14 +24,11 @@ PartReader = Callable[[], Iterable[pa.Table]]
 """Reads one part of a table, here or on an executor. It gives at least one batch."""
 
 
-class Tabular:
+class Tabular(ABC):
     """Rows about images. They are read only when they are asked for."""
 
-    def _parts(self) -> Sequence[PartReader]:
-        raise NotImplementedError
-
-    def _preview(self) -> "Preview":
-        raise NotImplementedError
+    @abstractmethod
+    def _parts(self) -> Sequence[PartReader]: ...
 
     def _batches(self) -> Iterator[pa.Table]:
         for read in self._parts():
@@ -50,9 +49,6 @@ class Tabular:
         session = users_session()  # Its properties may hold the credentials of the store.
         return data_frame(session, self._parts())
 
-    def _repr_html_(self) -> str:
-        return self._preview().html()
-
 
 class ResultTable(Saved, Tabular):
     """What `audit`, `duplicates`, `topics`, `select`, `review` or `export` wrote."""
@@ -60,20 +56,28 @@ class ResultTable(Saved, Tabular):
     def __init__(
         self,
         location: Location,
+        *,
+        title: str,
         summary: Summary,
+        overview: "Overview",
         parts: Callable[[], Sequence[PartReader]],
-        preview: Callable[["ResultTable"], "Preview"],
+        gallery: Callable[[Iterable[pa.Table]], "Gallery"],
     ) -> None:
+        """`gallery` chooses the thumbnails from the table's batches."""
         super().__init__(location)
         self.summary = summary
+        self.overview = overview
+        self._title = title
         self._list_parts = parts
-        self._make_preview = preview
+        self._gallery = gallery
 
     def _parts(self) -> Sequence[PartReader]:
         return self._list_parts()
 
-    def _preview(self) -> "Preview":
-        return self._make_preview(self)
+    def _repr_html_(self) -> str:
+        from spark_bovw.api.previews import preview_html
+
+        return preview_html(self._title, self.overview, self._gallery(self._batches()))
 
 
 def stored_parts(table: Location) -> list[PartReader]:

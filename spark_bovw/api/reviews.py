@@ -13,7 +13,7 @@ from spark_bovw.api.arguments import (
     output_file,
     texts_of,
 )
-from spark_bovw.api.previews import Preview, figures_of
+from spark_bovw.api.previews import Gallery
 from spark_bovw.api.results import ResultTable, held_parts
 from spark_bovw.api.starting import start_job
 from spark_bovw.errors import InputError
@@ -47,16 +47,12 @@ def start_review(out: Place, count: int, labels: Places, overrides: Overrides) -
 def write_review(review: Review, picks: Picks, *, overwrite: bool) -> ResultTable:
     write_named(review.file, review.formatted(picks), overwrite=overwrite)
     rows = picks.rows.select([name for name in _COLUMNS if name in picks.rows.column_names])
-    summary = {"images": len(rows)}
-    return ResultTable(review.file, summary, partial(held_parts, rows), partial(_preview, picks))
-
-
-def _preview(picks: Picks, result: ResultTable) -> Preview:
-    return Preview(
+    gallery = Gallery(rows=rows, settings=picks.settings, captions=["label", "suggested"])
+    return ResultTable(
+        review.file,
         title="To review",
-        path=result.path,
-        figures=figures_of(result.summary),
-        rows=picks.rows,
-        captions=["label", "suggested"],
-        settings=picks.settings,
+        summary={"images": len(rows)},
+        overview=[("images", f"{len(rows):,}"), ("file", str(review.file))],
+        parts=partial(held_parts, rows),
+        gallery=lambda _: gallery,
     )

@@ -16,7 +16,8 @@ from spark_bovw.api.arguments import (
 )
 from spark_bovw.api.index import Index, archive_location
 from spark_bovw.api.model import Model
-from spark_bovw.api.predictions import Predictions, metrics_html
+from spark_bovw.api.overviews import Overview
+from spark_bovw.api.predictions import Predictions
 from spark_bovw.api.results import ResultTable, Summary
 from spark_bovw.api.starting import config_name
 from spark_bovw.engine.choice import choose_engine
@@ -24,6 +25,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
 from spark_bovw.train import runs
+from spark_bovw.train.stored_metrics import read_run_metrics
 
 
 class Run(Saved):
@@ -119,6 +121,14 @@ class Run(Saved):
             self._metrics = (self.location / runs.METRICS).read_json()
         return self._metrics
 
+    @property
+    def overview(self) -> Overview:
+        return [
+            *read_run_metrics(self.location / runs.METRICS).rows(),
+            ("model", str(self.location / runs.MODEL)),
+            ("report", str(self.location / runs.REPORT)),
+        ]
+
     @cached_property
     def model(self) -> Model:
         return Model.load(self.location)
@@ -131,7 +141,8 @@ class Run(Saved):
     @property
     def predictions(self) -> Predictions:
         """Those for the test images."""
-        return Predictions(self.location, self.metrics, runs.Run.read(self.location).settings.image)
+        image = runs.Run.read(self.location).settings.image
+        return Predictions(self.location, self.metrics, self.overview, image)
 
     def report(self) -> str:
         """Write `report.html` again, and return its path."""
@@ -163,10 +174,13 @@ class Run(Saved):
         return write_review(review, review.of_suspects(self.location), overwrite=overwrite)
 
     def _repr_html_(self) -> str | None:
+        from spark_bovw.api.previews import preview_html
+
         if not (self.location / runs.RUN).stat():
             return None  # Only some stages have run, and the notebook shows the plain `repr`.
-        image = runs.Run.read(self.location).settings.image
-        return metrics_html("Run", self.location, self.metrics, image)
+        if not self.metrics["n_test"]:
+            return preview_html("Run", self.overview)
+        return self.predictions.html("Run")
 
 
 def _earlier_groups(previous: runs.Run | None) -> Location | None:

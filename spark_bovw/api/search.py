@@ -13,7 +13,7 @@ from spark_bovw.index.segments import segments_of
 from spark_bovw.index.words import Words
 from spark_bovw.learning.phrases import Phrase, query_vectors
 from spark_bovw.networks.towers import PhraseReader
-from spark_bovw.queries.similar import Opened, most_similar, projector
+from spark_bovw.queries.similar import LoadedSegment, most_similar, projector
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class SearchableIndex:
 
     snapshot: Snapshot
     vectors_of: Callable[[Iterable[ImageSource]], Floats]
-    segments: Sequence[Opened]
-    text_segments: Sequence[Opened]
+    segments: Sequence[LoadedSegment]
+    text_segments: Sequence[LoadedSegment]
     seen: Set[str]
     """The ids of the images that the teacher network saw."""
 
@@ -35,10 +35,10 @@ class SearchableIndex:
         seen = set()
         for segment in segments_of(snapshot):
             ids = segment.images(["image_id"]).combine_chunks()
-            segments.append(Opened(segment.rows, segment.search(), ids.slice))
+            segments.append(LoadedSegment(segment.rows, segment.search(), ids.slice))
             if words:
                 search, is_seen = words.open(segment)
-                text_segments.append(Opened(segment.rows, search, ids.slice))
+                text_segments.append(LoadedSegment(segment.rows, search, ids.slice))
                 seen.update(ids["image_id"].filter(is_seen).to_pylist())
         return cls(snapshot, projector(snapshot), segments, text_segments, seen)
 

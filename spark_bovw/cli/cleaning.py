@@ -3,10 +3,9 @@
 from typing import Annotated
 
 from spark_bovw.api.choices import ANY_COUNT, DataSetForm
-from spark_bovw.cli import options, tables
-from spark_bovw.cli.exploring import file_rows
+from spark_bovw.cli import options
 from spark_bovw.cli.options import INDEX, count_option, flag, option, settings_of, uri
-from spark_bovw.common.console import counted
+from spark_bovw.cli.printing import show
 
 
 def audit(
@@ -19,10 +18,7 @@ def audit(
     from spark_bovw import Index
 
     result = Index.open(index).audit(out, settings=settings_of(set_), master=master)
-    counts = result.summary
-    flags = counted({flag: count for flag, count in counts["flags"].items() if count}) or "none"
-    files = file_rows(result, "audit")
-    tables.show([*tables.count_rows(counts, "images", "flagged"), ("flags", flags), *files])
+    show(result.overview)
 
 
 def select(
@@ -60,7 +56,4 @@ def select(
         settings=settings_of(set_),
         master=master,
     )
-    counts = result.summary
-    names = [name for name in ("matching", "images", "shards", "written") if name in counts]
-    sources = ("labels", counted(counts["labels"]))
-    tables.show([*tables.count_rows(counts, *names), sources, ("at", result.path)])
+    show(result.overview)

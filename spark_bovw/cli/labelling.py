@@ -4,8 +4,9 @@ from functools import partial
 from typing import Annotated
 
 from spark_bovw.api.choices import TO_REVIEW
-from spark_bovw.cli import options, tables
+from spark_bovw.cli import options
 from spark_bovw.cli.options import INDEX, count_option, flag, option, settings_of, uri
+from spark_bovw.cli.printing import show
 from spark_bovw.errors import InputError
 
 
@@ -57,4 +58,4 @@ def review(
         assert model is not None
         pick = partial(Run.open(model).review)
     picked = pick(out, count=count, labels=labels, overwrite=overwrite, settings=settings_of(set_))
-    tables.show([*tables.count_rows(picked.summary, "images"), ("file", picked.path)])
+    show(picked.overview)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from spark_bovw.cli import options, tables
+from spark_bovw.cli import options
 from spark_bovw.cli.options import flag, option, settings_of, uri
-from spark_bovw.common.console import counted
+from spark_bovw.cli.printing import show
 from spark_bovw.errors import CheckFailedError, InputError
 
 
@@ -35,14 +35,7 @@ def predict(
         settings=settings_of(set_),
         master=master,
     )
-    summary = result.summary
-    rows = [*tables.image_rows(summary), *tables.count_rows(summary, "scored", "dropped")]
-    rows.append(("model", summary["model_id"]))
-    if summary["decisions"]:
-        rows.append(("decisions", counted(summary["decisions"])))
-    rows.append(("predictions", str(result.location / "predictions")))
-    rows.append(("counts", str(result.location / "summary.json")))
-    tables.show(rows)
+    show(result.overview)
 
 
 def decide(
@@ -53,9 +46,7 @@ def decide(
     """Change which predictions a model sends to a person, without training it again."""
     from spark_bovw import Model
 
-    changed = Model.open(model).with_rule(out, settings_of(set_))
-    stated = [(key, str(value)) for key, value in changed.rule.items()]
-    tables.show([*stated, ("model", changed.model_id), ("at", changed.path)])
+    show(Model.open(model).with_rule(out, settings_of(set_)).overview)
 
 
 def publish(
@@ -109,7 +100,7 @@ def publish(
             settings=settings,
             master=master,
         )
-    tables.show([("published", current), ("at", str(location_of(to)))])
+    show([("published", current), ("at", str(location_of(to)))])
 
 
 def forget(
@@ -125,9 +116,7 @@ def forget(
     from spark_bovw import forget_images
 
     counts = forget_images(images, from_, settings=settings_of(set_), master=master)
-    tables.show(
-        [("images erased", f"{counts['images']:,}"), ("from outputs", f"{counts['outputs']:,}")]
-    )
+    show([("images erased", f"{counts.images:,}"), ("from outputs", f"{counts.outputs:,}")])
 
 
 def check(
@@ -148,4 +137,4 @@ def check(
 def _show_findings(findings: Mapping[str, Mapping[str, str]]) -> None:
     for where, found in findings.items():
         typer.echo(where if where == "driver" else f"\nexecutor {where}")
-        tables.show([(f"  {item}", value) for item, value in found.items() if item != "where"])
+        show([(f"  {item}", value) for item, value in found.items() if item != "where"])

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
-from spark_bovw.cli import options, tables
+from spark_bovw.cli import options
 from spark_bovw.cli.options import settings_of
+from spark_bovw.cli.printing import show
 from spark_bovw.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,13 +34,7 @@ def index(
     built = Index.build(
         images, out, config, settings_of(set_), only=only, drop_missing=drop_missing, master=master
     )
-    summary = built.summary
-    files = [
-        ("table", str(built.location / "images")),
-        ("vectors", str(built.location / "vectors")),
-    ]
-    names = [name for name in ("described", "taught", "dropped") if name in summary]
-    tables.show([*tables.image_rows(summary), *tables.count_rows(summary, *names), *files])
+    show(built.overview)
 
 
 def evaluate(
@@ -73,10 +68,7 @@ def evaluate(
     result = Model.open(model).evaluate(
         images, out, config=config, settings=settings_of(set_), master=master
     )
-    rows = result._record.rows()
-    if out is not None:
-        rows.append(("report", str(result.predictions.location / "report.html")))
-    tables.show(rows)
+    show(result.overview)
 
 
 def _training_command(stage: str | None, purpose: str) -> Callable[..., None]:
@@ -116,17 +108,11 @@ def _training_command(stage: str | None, purpose: str) -> Callable[..., None]:
 
 
 def _show_run(trained: "Run", *, with_times: bool) -> None:
-    from spark_bovw.train.runs import METRICS
-    from spark_bovw.train.stored_metrics import read_run_metrics
-
     rows = []
     if with_times:
         for stage, seconds in trained.seconds.items():
             rows.append((stage, "skipped" if seconds is None else f"{seconds:.1f} s"))
-    rows += read_run_metrics(trained.location / METRICS).rows()
-    rows.append(("model", str(trained.location / "model")))
-    rows.append(("report", str(trained.location / "report.html")))
-    tables.show(rows)
+    show([*rows, *trained.overview])
 
 
 run = _training_command(None, "Train and evaluate a classifier. Finished stages are skipped.")

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from spark_bovw.api.choices import ANY_COUNT
-from spark_bovw.cli import options, tables
+from spark_bovw.cli import options
 from spark_bovw.cli.options import count_option, flag, option, settings_of, uri
+from spark_bovw.cli.printing import show
 
 
 def inspect(
@@ -19,7 +20,7 @@ def inspect(
     import spark_bovw
 
     found = spark_bovw.inspect(images, labels=labels, config=config, settings=settings_of(set_))
-    tables.show(found.rows)
+    show(found.overview)
     found.check()
     if found.advice:
         typer.echo(found.advice)
@@ -29,7 +30,7 @@ def report(out: Annotated[str, uri("A run's folder.")]) -> None:
     """Rebuild a run's report.html."""
     from spark_bovw import Run
 
-    tables.show([("report", Run.open(out).report())])
+    show([("report", Run.open(out).report())])
 
 
 def explain(
@@ -45,7 +46,7 @@ def explain(
     from spark_bovw.api.arguments import location_of
 
     explanation = Model.open(model).explain(image, out, label=label, hog=hog, overwrite=overwrite)
-    tables.show([("label", explanation.summary), ("picture", str(location_of(out)))])
+    show([("label", explanation.summary), ("picture", str(location_of(out)))])
 
 
 def export(
@@ -74,5 +75,4 @@ def export(
         decision=decision,
         overwrite=overwrite,
     )
-    counts = result.summary
-    tables.show([("rows", f"{counts['rows']:,} of {counts['total']:,}"), ("file", result.path)])
+    show(result.overview)

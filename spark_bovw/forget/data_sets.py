@@ -38,7 +38,7 @@ def _erase_from_part(out: Location, images: ImageSet, receipt: Location) -> set[
         else:  # An edited file stays, and the last pass names it.
             receipts.remove_if_unedited(out, path, file_hash)
     if gone:
-        receipts.amend(receipt, left.to_pylist())
+        receipts.amend(receipt, left)
     return stems
 
 
@@ -46,14 +46,13 @@ def _erase_from_label_tables(out: Location, stems: set[str], receipt: Location) 
     rows = receipt.read_table()
     if not rows["image_id"].null_count:  # It is a receipt for images.
         return
-    tables = rows.to_pylist()
-    for table in tables:
-        file = out / table["path"]
-        if data := _unedited(file, table["file_hash"]):
+    hashes = dict(zip(rows["path"].to_pylist(), rows["file_hash"].to_pylist(), strict=True))
+    for path, file_hash in hashes.items():
+        if data := _unedited(out / path, file_hash):
             data = _lines_without(data, stems)
-            file.write(data)
-            table["file_hash"] = content_hash(data)
-    receipts.amend(receipt, tables)
+            (out / path).write(data)
+            hashes[path] = content_hash(data)
+    receipts.amend(receipt, receipts.for_label_tables(hashes))
 
 
 def _lines_without(data: bytes, stems: set[str]) -> bytes:

@@ -1,82 +1,131 @@
 """Predictions as a CSV file for review. With its labels corrected, it is a training manifest."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.label_tables.columns import EXPORTED, SEPARATOR
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS, as_csv
-from spark_bovw.common.arrow import first_rows, mask_of, padded
-from spark_bovw.common.types import Json, Mask
+from spark_bovw.common.arrow import first_rows, mask_of, padded, schema_of
+from spark_bovw.common.types import Mask
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 from spark_bovw.train.scoring import RANKING
 
+_BATCH_ROWS = 8192
+_OPTIONAL = schema_of("reason", "true_label", true_labels=list[str])
+
+
+@dataclass(frozen=True)
+class ChosenRows:
+    rows: pa.Table
+    matching: int
+    """How many rows pass the filters, before `least_confident` takes some of them."""
+    total: int
+
 
 def choose_rows(
     predictions: Iterable[pa.Table],
-    labels: Sequence[str],
-    least_confident: int | None,
-    below: float | None,
+    *,
+    labels: Sequence[str] = (),
+    least_confident: int | None = None,
+    below: float | None = None,
     decisions: Sequence[str] = (),
-) -> tuple[pa.Table, int]:
-    """Return the rows that pass the filters, and the number of rows before filtering.
-
-    With no filter that is every row, including those of rejected images.
-    """
-    is_ranked, known = below is not None or least_confident is not None, set[str]()
+) -> ChosenRows:
+    """Filter predictions. With no filter, every row stays, including those of rejected images."""
     condition = pc.field("decision").isin(list(decisions)) if decisions else pc.scalar(True)
-    if is_ranked:
-        condition &= pc.field("probability") < (2.0 if below is None else below)
-    total = matching = 0
+    order = [("image_id", "ascending")]
+    if below is not None or least_confident is not None:
+        condition &= pc.field("probability") < (math.inf if below is None else below)
+        order.insert(0, ("probability", "ascending"))
+    known: set[str] = set()
+    total = 0
+    matching = 0
 
     def candidates() -> Iterator[pa.Table]:
         nonlocal total, matching
-        for rows in (padded(each, RANKING) for each in predictions):
-            if decisions and rows["decision"].null_count > rows["label"].null_count:
-                raise InputError(
-                    "these rows have no decision, as a model of an earlier release wrote them; "
-                    "train again"
-                )
+        for batch in predictions:
+            rows = padded(batch, RANKING)
+            if decisions:
+                _require_decisions(rows)
             known.update(rows["label"].unique().drop_null().to_pylist())
             known.update(pc.list_flatten(rows["labels"]).unique().to_pylist())
-            chosen = (rows.filter(_has_one(rows, labels)) if labels else rows).filter(condition)
-            total, matching = total + len(rows), matching + len(chosen)
+            total += len(rows)
+            if labels:
+                rows = rows.filter(_has_one(rows, labels))
+            rows = rows.filter(condition)
+            matching += len(rows)
             if min(matching, least_confident or matching) > MAX_ROWS:
                 raise InputError(
                     f"that is more than the {MAX_ROWS:,} rows that a spreadsheet holds; "
                     "narrow it with --label, --below or --least-confident"
                 )
-            yield chosen
+            yield rows
 
-    order = [(name, "ascending") for name in ("probability", "image_id")[not is_ranked :]]
-    rows = first_rows(candidates(), order, least_confident or MAX_ROWS)
-    for label in set(labels) - known:
-        raise InputError(f"no image has the label {label!r}{suggestion(label, sorted(known))}")
-    return rows, total
+    chosen = first_rows(candidates(), order, least_confident or MAX_ROWS)
+    unknown = [label for label in labels if label not in known]
+    if unknown:
+        hint = suggestion(unknown[0], sorted(known))
+        raise InputError(f"no image has the label {unknown[0]!r}{hint}")
+    return ChosenRows(chosen, matching, total)
 
 
 def exported(rows: pa.Table, folder: Location) -> bytes:
     """Format rows as CSV, with `true_label` for test predictions and all tags in one cell."""
-    extra = ["reason", "decision", "novelty", *{"true_label"} & {*rows.column_names}]
-    extra += [EXPORTED, *[SEPARATOR] * (rows["labels"].null_count < len(rows))]
+    header = ["path", "label", "probability", "runner_up", "reason", "decision", "novelty"]
+    if "true_label" in rows.column_names:
+        header.append("true_label")
+    header.append(EXPORTED)
+    if rows["labels"].null_count < len(rows):
+        header.append(SEPARATOR)
     separator = _separator(rows)
 
-    def cells(row: Json) -> list[str | None]:
-        for name in ("label", "true_label"):
-            if (tags := row.get(f"{name}s")) is not None:
-                row[name] = separator.join(tags) or separator
-        # Flaws' novelties are all just under 1, so they need more digits.
-        for name, digits in (("probability", 3), ("novelty", 7)):
-            row[name] = None if row[name] is None else f"{row[name]:.{digits}f}"
-        row |= {EXPORTED: row["label"], SEPARATOR: separator}
-        runner_up = "".join((row["top_labels"] or [])[1:2])
-        return [row["location"], row["label"], row["probability"], runner_up, *map(row.get, extra)]
+    def lines() -> Iterator[Sequence[str | None]]:
+        for batch in rows.to_batches(_BATCH_ROWS):
+            cells = _cells(pa.Table.from_batches([batch]), separator)
+            yield from zip(*(cells[name] for name in header), strict=True)
 
-    listed = (row for batch in rows.to_batches(8192) for row in batch.to_pylist())
-    return as_csv(["path", "label", "probability", "runner_up", *extra], map(cells, listed), folder)
+    return as_csv(header, lines(), folder)
+
+
+def _cells(rows: pa.Table, separator: str) -> Mapping[str, Sequence[str | None]]:
+    """The text of each column that the file may have."""
+    rows = padded(rows, _OPTIONAL)
+
+    def with_tags(label: str, tags: str) -> list[str | None]:
+        """An image with no tag gets the separator alone, as an empty cell means no answer."""
+        pairs = zip(rows[label].to_pylist(), rows[tags].to_pylist(), strict=True)
+        return [one if many is None else separator.join(many) or separator for one, many in pairs]
+
+    def rounded(name: str, digits: int) -> list[str | None]:
+        values = rows[name].to_pylist()
+        return [None if value is None else f"{value:.{digits}f}" for value in values]
+
+    labels = with_tags("label", "labels")
+    rankings = rows["top_labels"].to_pylist()
+    return {
+        "path": rows["location"].to_pylist(),
+        "label": labels,
+        "probability": rounded("probability", 3),
+        "runner_up": [top[1] if top and len(top) > 1 else None for top in rankings],
+        "reason": rows["reason"].to_pylist(),
+        "decision": rows["decision"].to_pylist(),
+        "novelty": rounded("novelty", 7),  # Flaws' novelties are all just under 1.
+        "true_label": with_tags("true_label", "true_labels"),
+        EXPORTED: labels,
+        SEPARATOR: [separator] * len(rows),
+    }
+
+
+def _require_decisions(rows: pa.Table) -> None:
+    if rows["decision"].null_count > rows["label"].null_count:
+        raise InputError(
+            "these rows have no decision, as a model of an earlier release wrote them; train again"
+        )
 
 
 def _has_one(rows: pa.Table, labels: Sequence[str]) -> Mask:

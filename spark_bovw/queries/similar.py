@@ -23,10 +23,8 @@ from spark_bovw.learning.phrases import ANYTHING, Phrase, query_vectors
 from spark_bovw.learning.search import nearest
 from spark_bovw.learning.words import LEAST_MATCH
 
-MAX_TOP = 1000
 
-
-class Opened(NamedTuple):
+class LoadedSegment(NamedTuple):
     """A segment's vectors in memory. Its `images` are asked for only if some are among the best."""
 
     rows: int
@@ -34,11 +32,11 @@ class Opened(NamedTuple):
     images: Callable[[], pa.Table]
 
     @classmethod
-    def of(cls, segment: VectorSegment) -> "Opened":
+    def of(cls, segment: VectorSegment) -> "LoadedSegment":
         return cls(segment.rows, segment.search(), partial(segment.images, ITEM.names))
 
     @classmethod
-    def by_words(cls, words: Words, segment: VectorSegment) -> "Opened":
+    def by_words(cls, words: Words, segment: VectorSegment) -> "LoadedSegment":
         """Open a segment for a search by words. Its images gain `seen`: the teacher saw them."""
         search, seen = words.open(segment)
         return cls(
@@ -48,7 +46,8 @@ class Opened(NamedTuple):
 
 def projector(index: Snapshot) -> Callable[[Iterable[ImageSource]], Floats]:
     """Return a function that computes images' vectors in the index's space."""
-    project, codebooks = load_projection(require_pca(index)), index.codebooks
+    project = load_projection(require_pca(index))
+    codebooks = index.codebooks
 
     def vectors_of(images: Iterable[ImageSource]) -> Floats:
         batches = encoded_batches(codebooks, images, index.settings.ingest)
@@ -65,7 +64,8 @@ def nearest_to_any(
     Each phrase's similarities are on a scale of their own, so phrases and images take turns.
     """
     phrases = list(dict.fromkeys(phrases))
-    if top < len(phrases) + bool(examples):
+    list_count = len(phrases) + 1 if examples else len(phrases)
+    if top < list_count:
         raise InputError(f"--top is {top}, which leaves a phrase with no result; raise it")
     lists = _by_phrases(Words.required(index), phrases, top) if phrases else []
     if examples:
@@ -90,14 +90,15 @@ def _in_turns(lists: Sequence[pa.Table], top: int) -> pa.Table:
 
 
 def _by_images(index: Snapshot, examples: Mapping[str, bytes], top: int) -> pa.Table:
-    queries, vectors_of = [], projector(index)
+    vectors_of = projector(index)
+    queries = []
     for name, data in examples.items():
         try:
             queries.append(vectors_of([data]))
         except UnreadableImageError as error:
             raise InputError(f"{name}: {error.reason}") from error
     return _merged(
-        most_similar(map(Opened.of, segments_of(index)), np.vstack(queries), top), examples
+        most_similar(map(LoadedSegment.of, segments_of(index)), np.vstack(queries), top), examples
     )
 
 
@@ -107,7 +108,7 @@ def _by_phrases(words: Words, texts: Sequence[str], top: int) -> list[pa.Table]:
     wanted = [Phrase(phrase.wanted) for phrase in phrases]
     different = list(dict.fromkeys([*phrases, *wanted]))
     queries = query_vectors(different, words.teacher.reader())
-    segments = (Opened.by_words(words, segment) for segment in segments_of(words.index))
+    segments = (LoadedSegment.by_words(words, segment) for segment in segments_of(words.index))
     found = dict(zip(different, most_similar(segments, queries, top), strict=True))
     for text, phrase, plain in zip(texts, phrases, wanted, strict=True):
         if phrase.unwanted:
@@ -141,24 +142,26 @@ def _merged(found: Sequence[pa.Table], names: Iterable[str]) -> pa.Table:
     return distinct(pa.concat_tables(named).sort_by([("similarity", "descending")]), "image_id")
 
 
-def most_similar(segments: Iterable[Opened], queries: Floats, top: int) -> list[pa.Table]:
+def most_similar(segments: Iterable[LoadedSegment], queries: Floats, top: int) -> list[pa.Table]:
     """For each query, return the `top` images with `similarity`, searching a segment at a time."""
-    if not 1 <= top <= MAX_TOP:
-        raise InputError(f"top must be from 1 to {MAX_TOP:,}")
-    readers, starts = [], [0]
+    readers = []
+    starts = [0]  # Places count through all segments. This has the first place of each.
     best: Floats = np.empty((len(queries), 0), np.float32)
     places: Integers = np.empty(best.shape, np.int64)
-    for rows, search, images in segments:
-        similarities, found = search(queries, min(top, rows))
+    for segment in segments:
+        similarities, found = segment.search(queries, min(top, segment.rows))
         best, places = nearest.largest(
             np.hstack([best, similarities]), np.hstack([places, starts[-1] + found]), top
         )
-        readers.append(images)
-        starts.append(starts[-1] + rows)
+        readers.append(segment.images)
+        starts.append(starts[-1] + segment.rows)
     wanted = np.unique(places)
     holders = np.searchsorted(starts, wanted, "right") - 1
     parts = [readers[n]().take(wanted[holders == n] - starts[n]) for n in np.unique(holders)]
+    if not parts:  # There were no queries.
+        return []
+    images = pa.concat_tables(parts)
     return [
-        with_columns(pa.concat_tables(parts).take(rows), similarity=np.minimum(values, 1))
-        for values, rows in zip(best, np.searchsorted(wanted, places), strict=True)
+        with_columns(images.take(rows), similarity=np.minimum(similarities, 1))
+        for similarities, rows in zip(best, np.searchsorted(wanted, places), strict=True)
     ]

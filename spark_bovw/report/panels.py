@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +19,12 @@ _CAPTION = 30
 
 @dataclass(frozen=True)
 class Explanation:
-    png: bytes
+    png: bytes = field(repr=False)
     summary: str
+
+    def _repr_png_(self) -> bytes:
+        """A notebook draws the picture."""
+        return self.png
 
 
 def tinted(image: Image.Image, colour: ArrayLike, strength: Floats) -> Image.Image:

@@ -120,7 +120,7 @@ def test_an_evaluation_has_its_metrics_and_its_predictions(run, holdout, tmp_pat
 def test_an_explanation_needs_no_file(run, holdout):
     explanation = run.model.explain(holdout / "down/000.png")
     assert explanation.summary.startswith("down")
-    assert explanation.png.startswith(b"\x89PNG")
+    assert explanation._repr_png_().startswith(b"\x89PNG")
 
 
 def test_a_model_is_published_and_rolled_back(run, holdout, tmp_path):
@@ -141,7 +141,8 @@ def test_a_model_is_not_published_from_a_folder_that_now_holds_another(run, mode
 def test_images_are_forgotten_by_a_result(run, holdout, tmp_path):
     scored = run.model.score(holdout, tmp_path / "scored")
     (tmp_path / "gone.csv").write_text(f"path\n{holdout}/down/000.png\n")
-    assert spark_bovw.forget_images(tmp_path / "gone.csv", scored) == {"images": 1, "outputs": 1}
+    erased = spark_bovw.forget_images(tmp_path / "gone.csv", scored)
+    assert (erased.images, erased.outputs) == (1, 1)
     assert len(scored.to_arrow()) == 29
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import pickle
 import re
 import subprocess
 import sys
@@ -10,8 +11,9 @@ import pandas as pd
 import pytest
 
 import spark_bovw
-from spark_bovw import Index, InputError, Run, errors
+from spark_bovw import Index, InputError, Model, Run, errors
 from spark_bovw.common.console import log
+from spark_bovw.storage.location import Location
 from tests.support.commands import TINY
 
 MISTAKES = {
@@ -55,6 +57,13 @@ def test_a_programs_own_handler_sees_no_credentials(monkeypatch):
     monkeypatch.setattr(log, "handlers", [handler])
     log.warning("cannot read %s", "s3://name:secret@bucket/a.png")
     assert [record.getMessage() for record in records] == ["cannot read s3://bucket/a.png"]
+
+
+def test_a_pickled_model_holds_no_credentials(run):
+    model = Model(Location.parse("s3://name:hunter2@bucket/model"), run.model._predictor)
+    data = pickle.dumps(model)
+    assert b"hunter2" not in data
+    assert pickle.loads(data).model_id == model.model_id
 
 
 SCRIPT = """

@@ -16,7 +16,7 @@ from pydicom.dataset import FileMetaDataset
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.errors import InputError
 from spark_bovw.queries.select import receipts
-from spark_bovw.queries.select.turns import Turn
+from spark_bovw.queries.select.marker import Marker
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.locks import locked
 from tests.support.archives import counts
@@ -143,9 +143,9 @@ def test_a_second_job_is_refused_while_one_is_writing(formats, tmp_path):
 
 def test_with_no_lock_an_overtaken_job_leaves_nothing_unrecorded(formats, tmp_path):
     out = Location.parse(tmp_path)
-    slow = Turn(out, "an earlier selection")
+    slow = Marker(out, "an earlier selection")
     slow.begin()
-    vouched = [{"path": "c/late.png", "file_hash": content_hash(b"late")}]
+    vouched = receipts.for_label_tables({"c/late.png": content_hash(b"late")})
     with (
         pytest.raises(InputError, match="another select"),
         slow.writing(receipts.receipt_file(out, "0" * 16), vouched),

@@ -26,14 +26,14 @@ from spark_bovw.queries.review.training import (
     run_that_trained,
     training_steps,
 )
-from spark_bovw.queries.select.rows import Question
+from spark_bovw.queries.select.rows import ImageFilter
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim_file
 from spark_bovw.train.models import load_model
 from spark_bovw.train.runs import SUSPECTS, Run, asking
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Picks:
     rows: pa.Table
     classes: Sequence[str]
@@ -47,7 +47,7 @@ class Picks:
     """Whether the suggestions come from the classes' names alone."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Review:
     file: Location
     count: int
@@ -57,55 +57,63 @@ class Review:
 
     def of_suspects(self, folder: Location) -> Picks:
         claim_file(self.file, folder / SUSPECTS)
-        classes, run = load_model(folder).classes, doubts.run_with_suspects(folder)
+        classes = load_model(folder).classes
+        run = doubts.run_with_suspects(folder)
         answered = self._answered(Location.parse(run.images), run.settings)
         rows = doubts.suspects(folder, self.count, answered)
-        return Picks(rows, [*classes, *answered.classes], run.settings, run)
+        return Picks(
+            rows=rows, classes=[*classes, *answered.classes], settings=run.settings, run=run
+        )
 
     def of_predictions(
         self, table: Location, decisions: Sequence[str], model: Location | None
     ) -> Picks:
         claim_file(self.file, table)
-        settings, classes = self.settings, None
+        settings = self.settings
+        classes = None
         near = [table.parent, self.file]
         if model:
             predictor = load_model(model)
             settings = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
-            classes, run = predictor.classes, run_of_model(model, predictor.model_id, near)
+            classes = predictor.classes
+            run = run_of_model(model, predictor.model_id, near)
         else:
             run = run_in(table.parent) or run_that_trained(doubts.model_id_in(table), near)
         images = Ledger.open(table.parent / LEDGER, NoState).images or (run and run.images)
         archive = Location.parse(images) if images else self.file.parent
         answered = self._answered(archive, settings)
         rows, predicted = doubts.undecided(table, decisions, self.count, settings.ingest, answered)
-        return Picks(rows, [*(classes or predicted), *answered.classes], settings, run)
+        offered = [*(classes or predicted), *answered.classes]
+        return Picks(rows=rows, classes=offered, settings=settings, run=run)
 
     def of_index(
         self,
         location: Location,
         model: Location | None,
         names: Sequence[str],
-        question: Question | None,
+        image_filter: ImageFilter | None,
     ) -> Picks:
-        return asking(location, partial(self._of_index, location, model, names, question))
+        return asking(location, partial(self._of_index, location, model, names, image_filter))
 
     def _of_index(
         self,
         location: Location,
         model: Location | None,
         names: Sequence[str],
-        question: Question | None,
+        image_filter: ImageFilter | None,
         index: Snapshot,
     ) -> Picks:
         claim_file(self.file, *index.folder.places)
-        seed, predictor, run = self.settings.seed, None, None
+        seed = self.settings.seed
+        predictor = None
+        run = None
         if model:
             predictor = load_model(model)
             run = run_of_model(model, predictor.model_id, [location, self.file])
         answered = self._answered(Location.parse(str(index.ledger.images)), index.settings)
-        if question or self.labels:
-            question = question or Question.of((), None)
-            pool = picks.pool_among(index, question, answered.locations, seed, self.engine)
+        if image_filter or self.labels:
+            image_filter = image_filter or ImageFilter.of((), None)
+            pool = picks.pool_among(index, image_filter, answered.locations, seed, self.engine)
         else:
             pool = picks.pool_of(index, seed)
         if names:
@@ -113,7 +121,7 @@ class Review:
         else:
             runs = [location, run.out] if run else [location]
             rows = picks.pick(index, pool, predictor, runs, self.count, seed)
-        classes = predictor.classes if predictor else [*map(unquoted, names)]
+        classes = predictor.classes if predictor else [unquoted(name) for name in names]
         return Picks(
             rows=rows,
             classes=[*classes, *answered.classes],

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from spark_bovw.archive.label_tables.columns import EXPORTED
 from spark_bovw.archive.label_tables.spreadsheet import NOT_SAFE, as_cell, as_csv, paths_from
+from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.randomness import digest
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.decisions.rule import OTHER
@@ -17,7 +18,8 @@ from spark_bovw.report.steps import Step
 from spark_bovw.storage.location import Location
 
 _PIXELS = 500_000_000  # The total for all pictures, which keeps a page under about 50 MB.
-_SIDES = 500, 1600
+_SMALLEST_SIDE = 500
+_LARGEST_SIDE = 1600
 
 
 def review_page(
@@ -38,7 +40,7 @@ def review_page(
         | {key: row.get(key) for key in ("label", "suggested", "cluster")}
         for row in rows.to_pylist()
     ]
-    side = int(np.clip((_PIXELS / len(rows)) ** 0.5, *_SIDES))
+    side = int(np.clip((_PIXELS / len(rows)) ** 0.5, _SMALLEST_SIDE, _LARGEST_SIDE))
     data = {
         "id": digest(images, rows["hash"].to_pylist()),
         "images": images,
@@ -59,7 +61,10 @@ def review_csv(rows: pa.Table, folder: Location, *, are_guesses: bool) -> bytes:
 
     Guesses from class names go in a column `suggested`, and leave the label empty.
     """
-    listed = [(row["location"], row.get("suggested")) for row in rows.to_pylist()]
+    paths = rows["location"].to_pylist()
+    suggested = padded(rows, schema_of("suggested"))["suggested"].to_pylist()
     if are_guesses:
-        return as_csv(("path", "label", "suggested"), ((p, None, s) for p, s in listed), folder)
-    return as_csv(("path", "label", EXPORTED), ((p, s, s) for p, s in listed), folder)
+        columns = {"path": paths, "label": [None] * len(rows), "suggested": suggested}
+    else:
+        columns = {"path": paths, "label": suggested, EXPORTED: suggested}
+    return as_csv(list(columns), zip(*columns.values(), strict=True), folder)

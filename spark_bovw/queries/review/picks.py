@@ -32,7 +32,7 @@ from spark_bovw.learning.search.centres import (
 )
 from spark_bovw.learning.words import LEAST_MATCH, as_phrase, as_words
 from spark_bovw.ledger import rows_of
-from spark_bovw.queries.select.rows import Question
+from spark_bovw.queries.select.rows import ImageFilter
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import INVENTORY
@@ -53,7 +53,7 @@ def pool_of(index: Snapshot, seed: int) -> Sample:
 
 
 def pool_among(
-    index: Snapshot, question: Question, labelled: pa.Array, seed: int, engine: Engine
+    index: Snapshot, image_filter: ImageFilter, labelled: pa.Array, seed: int, engine: Engine
 ) -> Sample:
     """Like `pool_of`, but only from the images that meet a condition.
 
@@ -61,7 +61,7 @@ def pool_among(
     """
 
     def attempt() -> pa.Table:
-        rows = question.rows(engine, index)
+        rows = image_filter.rows(engine, index)
         if not rows.count():
             raise InputError(f"none of the {index.ledger.accepted:,} images meets --where")
         if len(labelled):
@@ -72,7 +72,8 @@ def pool_among(
         rows = seeded_sample(rows, _POOL, seed).conform(SEGMENT_ROWS)
         return rows.collect(SEGMENT_ROWS).sort_by("image_id")
 
-    if not len(images := engine.run(attempt, None)):
+    images = engine.run(attempt, None)
+    if not len(images):
         raise InputError(ALL_LABELLED)
     return Sample(images, vectors_at(index.vector_store, images))
 
@@ -93,9 +94,11 @@ def pick(
         raise InputError(ONE_LABEL)
     pool = pool.pictures()
     is_known = _is_labelled(pool.images["hash"], runs)
-    fresh, known = (pool.take(np.flatnonzero(mask)) for mask in (~is_known, is_known))
+    fresh = pool.take(np.flatnonzero(~is_known))
+    known = pool.take(np.flatnonzero(is_known))
     picked = _picked(index, predictor, fresh, count, seed) if len(fresh.images) else None
-    if (room := count - len(fresh.images)) > 0 and len(known.images):
+    room = count - len(fresh.images)
+    if room > 0 and len(known.images):
         log.warning("too few images lack a label, so labelled ones are among those picked")
         more = _picked(index, predictor, known, room, seed)
         picked = Sample.join([picked, more]) if picked else more
@@ -105,7 +108,8 @@ def pick(
     centres = find_centres(picked.vectors, round(len(picked.images) ** 0.5), seed)
     clusters = nearest_centre(picked.vectors, centres)
     rows = with_columns(picked.images, cluster=clusters)
-    return rows.take(np.lexsort((clusters, -np.bincount(clusters)[clusters])))
+    cluster_sizes = np.bincount(clusters)[clusters]
+    return rows.take(np.lexsort((clusters, -cluster_sizes)))  # The largest cluster comes first.
 
 
 def pick_by_names(
@@ -117,22 +121,35 @@ def pick_by_names(
     is suggested as `other`, or as the class that negates the others, if there is such a class.
     """
     rest = _class_of_the_rest(classes)
-    words, pool = Words.required(index), pool.pictures()
-    phrases = words.teacher.reader()([*map(as_phrase, classes)])
-    cosines = words.fitted().vectors(pool)[0] @ phrases.T
+    words = Words.required(index)
+    pool = pool.pictures()
+    phrases = words.teacher.reader()([as_phrase(name) for name in classes])
+    vectors, _ = words.fitted().vectors(pool)
+    cosines = vectors @ phrases.T
     cosines[:, [name == rest for name in classes]] = LEAST_MATCH
-    best, leads = cosines.argmax(axis=1), lead_of(cosines)
-    members = [np.flatnonzero(best == n) for n in range(len(classes))]
-    turns = np.concatenate([np.arange(len(own)) for own in members]).argsort(kind="stable")
-    quotas = np.bincount(np.sort(best)[turns[:count]], minlength=len(classes))
-    chosen = [
-        own[typical(pool.vectors[own], n, seed)]
-        for own, n in zip(members, quotas, strict=True)
-        if n
-    ]
-    rows = np.concatenate([own[np.argsort(-leads[own], kind="stable")] for own in chosen])
+    best = cosines.argmax(axis=1)
+    leads = lead_of(cosines)
+    members = [np.flatnonzero(best == number) for number in range(len(classes))]
+    chosen = []
+    for own, quota in zip(members, _even_quotas([len(own) for own in members], count), strict=True):
+        if quota:
+            picked = own[typical(pool.vectors[own], quota, seed)]
+            chosen.append(picked[np.argsort(-leads[picked], kind="stable")])
+    rows = np.concatenate(chosen)
     suggested = pa.array(map(unquoted, classes), pa.string()).take(best[rows])
     return with_columns(pool.images.take(rows), suggested=suggested)
+
+
+def _even_quotas(sizes: Sequence[int], count: int) -> list[int]:
+    """Deal out `count` places to classes of these sizes in turn, until each is full."""
+    quotas = [0] * len(sizes)
+    left = min(count, sum(sizes))
+    while left:
+        for number, size in enumerate(sizes):
+            if left and quotas[number] < size:
+                quotas[number] += 1
+                left -= 1
+    return quotas
 
 
 def _class_of_the_rest(classes: Sequence[str]) -> str:
@@ -172,14 +189,18 @@ def _picked(
 ) -> Sample:
     if predictor is None:
         return pool.take(typical(pool.vectors, count, seed))
-    judged = [
-        (some, predictor.judge(e)) for some, e in _encoded(index, predictor, pool, count, seed)
-    ]
-    pool, margins = Sample.join([s for s, _ in judged]), np.vstack([j.margins for _, j in judged])
+    samples = []
+    judgements = []
+    for some, encodings in _encoded(index, predictor, pool, count, seed):
+        samples.append(some)
+        judgements.append(predictor.judge(encodings))
+    pool = Sample.join(samples)
+    margins = np.vstack([each.margins for each in judgements])
     suggested = np.array(predictor.classes, object)[margins.argmax(axis=1)]
     if predictor.stranger_share:
-        novelty = np.concatenate([j.novelty for _, j in judged])
-        suggested[np.concatenate([j.decisions for _, j in judged]) == UNKNOWN] = OTHER
+        novelty = np.concatenate([each.novelty for each in judgements])
+        decisions = np.concatenate([each.decisions for each in judgements])
+        suggested[decisions == UNKNOWN] = OTHER
         rows = familiar_and_strange(pool.vectors, novelty, count, seed)
     else:
         rows = doubtful(pool.vectors, margins, count, seed, has_other=OTHER in predictor.classes)
@@ -194,8 +215,7 @@ def _encoded(
             yield some, store.read(some.images, predictor.channels)
         return
     log.info("the model was not trained with this --index, so some images are described again")
-    options, codebooks = index.settings.ingest, predictor.codebooks
-    with ItemReader(options) as reader:
+    with ItemReader(index.settings.ingest) as reader:
         order = generator(seed, "to describe").permutation(len(pool.images))
         for some in pool.take(order[: max(count, _POOL_TO_DESCRIBE)]).by_chunks(_BATCH):
-            yield some, encoded_again(codebooks, reader, some.images)
+            yield some, encoded_again(predictor.codebooks, reader, some.images)

@@ -1,9 +1,9 @@
 """Writing images as class folders or as WebDataset shards, and changing only what differs."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -12,21 +12,22 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import Batches, groups, schema_of, with_columns
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import content_hash, digest
-from spark_bovw.common.types import Json
 from spark_bovw.engine import Engine, Table, by_range, equals, literal, read_files
 from spark_bovw.errors import InputError
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.queries.select import names, receipts
 from spark_bovw.queries.select.conversion import IS_FOREIGN, Conversion
 from spark_bovw.queries.select.labelled import is_tagged_in
-from spark_bovw.queries.select.parts import DESCRIBED, PLANNED, WRITTEN, Writer, for_loaders
-from spark_bovw.queries.select.turns import Turn
+from spark_bovw.queries.select.marker import Marker
+from spark_bovw.queries.select.parts import DESCRIBED, PLANNED, WRITTEN, PartWriter, for_loaders
+from spark_bovw.queries.select.summary import SelectionSummary
 from spark_bovw.storage.base import PARTIAL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.locks import locked
 from spark_bovw.storage.ownership import SELECTION, is_debris
 
-PART_BYTES, PART_IMAGES = 200_000_000, 5000
+PART_BYTES = 200_000_000
+PART_IMAGES = 5000
 MOST_LINES = 5_000_000  # of `metadata.jsonl`, which the driver writes
 
 _ORDERED = schema_of("order", DESCRIBED)
@@ -38,14 +39,34 @@ _ORDER = """if(member IS NULL, md5(image_id),
     || lpad(CAST(`offset` AS string), 20, '0'))"""
 
 
+@dataclass(frozen=True, kw_only=True)
+class _DataSetPlan:
+    images: Table
+    """Cached rows of `PLANNED`."""
+    parts: Set[str]
+    label_tables: Mapping[str, bytes]
+    """The content of each `metadata.jsonl`, by its path."""
+    conversion: Conversion
+    has_tags: bool
+
+    @cached_property
+    def table_hashes(self) -> dict[str, str]:
+        return {path: content_hash(data) for path, data in self.label_tables.items()}
+
+    @property
+    def part_of_tables(self) -> str:
+        return digest(self.table_hashes)
+
+
 def claim_data_set(out: Location, *inputs: Location) -> None:
     for source in inputs:
         if out.resolved().path_from(source.resolved()) is not None:
             raise InputError(f"--out lies in {source}, which it would alter; choose another folder")
     if (found := out.stat()) and not found.is_folder:
         raise InputError(f"{out}: a file stands where a folder should be")
-    others = (c for c in out.scan() if not is_debris(c.name) and not PARTIAL.fullmatch(c.name))
-    if any(others) and not (out / SELECTION).stat():
+    held = (child.name for child in out.scan())
+    has_files = any(not is_debris(name) and not PARTIAL.fullmatch(name) for name in held)
+    if has_files and not (out / SELECTION).stat():
         raise InputError(
             f"{out} holds other files, which would join the data set; choose a new folder"
         )
@@ -56,47 +77,29 @@ def write_data_set(
     out: Location,
     options: IngestOptions,
     conversion: Conversion,
-    summary: Json,
+    summary: SelectionSummary,
     *,
     as_shards: bool,
-) -> Json:
+) -> SelectionSummary:
     """Write rows of `ROWS` and `KNOWN`. Return the summary, with the count of files `written`."""
-    has_tags = bool(rows.where(is_tagged_in("label")).count())
-    rows = _with_firsts(rows, has_tags=has_tags).checkpoint()
-    folders = {} if as_shards else _class_folders(rows)
-    needs_tables = _needs_label_tables(rows, folders)
-    if as_shards:
-        conversion = replace(conversion, ending=_shared_ending(rows, conversion))
-    plan = _plan(rows, folders, conversion, has_tags=has_tags)
-    parts = {row.part for row in plan.select("part").distinct().rows()}
-    tables = _label_tables(plan, has_tags=has_tags) if needs_tables else {}
-    hashes = {path: content_hash(data) for path, data in tables.items()}
-    turn = Turn(out, digest(sorted(parts), hashes))
-    writer = Writer(turn, options, conversion, has_tags)
-
+    plan = _make_plan(rows, conversion, as_shards=as_shards)
+    marker = Marker(out, digest(sorted(plan.parts), plan.table_hashes))
     with locked(out, f"another select is writing to {out}; wait for it, or choose another folder"):
-        turn.begin()
-        found = receipts.receipts_in(out)
-        _remove_partial_files(plan.engine, out, found)
-        kept = {receipts.receipt_file(out, part) for part in (*parts, digest(hashes))}
-        if earlier := [file for file in found if file not in kept]:
-            _remove_others(_unconverted(plan, conversion), out, earlier)
-        shared = plan.in_groups(plan.engine.task_count(len(parts)), "part", "image_id")
-        counts = shared.apply(writer, WRITTEN).totals(
-            files="sum(files)", converted="sum(converted)"
+        marker.begin()
+        outdated = _clear_earlier_selection(plan, out)
+        writer = PartWriter(
+            marker=marker, options=options, conversion=plan.conversion, has_tags=plan.has_tags
         )
-        if tables:
-            vouched = [{"path": path, "file_hash": each} for path, each in hashes.items()]
-            with turn.writing(receipts.receipt_file(out, digest(hashes)), vouched):
-                for path, data in tables.items():
-                    receipts.write_new(out / path, data)
-        turn.check()
-        for file in earlier:  # Until now, these covered the files that both selections have.
-            file.delete()
-        summary = summary | {"written": int(counts.files)}
-        if as_shards:
-            summary["shards"] = len(parts)
-        turn.finish(summary)
+        tasks = rows.engine.task_count(len(plan.parts))
+        written = plan.images.in_groups(tasks, "part", "image_id").apply(writer, WRITTEN)
+        counts = written.totals(files="sum(files)", converted="sum(converted)")
+        _write_label_tables(plan, marker)
+        marker.check()
+        for receipt in outdated:  # Until now, these covered the files that both selections have.
+            receipt.delete()
+        shards = len(plan.parts) if as_shards else None
+        summary = replace(summary, written=int(counts.files), shards=shards)
+        marker.finish(summary)
     if counts.converted:
         log.warning(
             "images that usual loaders cannot read, written as 8-bit pictures with no metadata: "
@@ -104,6 +107,43 @@ def write_data_set(
             f"{int(counts.converted):,}",
         )
     return summary
+
+
+def _make_plan(rows: Table, conversion: Conversion, *, as_shards: bool) -> _DataSetPlan:
+    has_tags = bool(rows.where(is_tagged_in("label")).count())
+    rows = _with_firsts(rows, has_tags=has_tags).checkpoint()
+    folders = {} if as_shards else _class_folders(rows)
+    needs_tables = _needs_label_tables(rows, folders)
+    if as_shards:
+        conversion = replace(conversion, ending=_shared_ending(rows, conversion))
+    images = _in_parts(rows, folders, conversion, has_tags=has_tags)
+    return _DataSetPlan(
+        images=images,
+        parts={row.part for row in images.select("part").distinct().rows()},
+        label_tables=_label_tables(images, has_tags=has_tags) if needs_tables else {},
+        conversion=conversion,
+        has_tags=has_tags,
+    )
+
+
+def _clear_earlier_selection(plan: _DataSetPlan, out: Location) -> list[Location]:
+    """Delete the files that the plan has no use for, and return the receipts that it outdates."""
+    found = receipts.receipts_in(out)
+    _remove_partial_files(plan.images.engine, out, found)
+    wanted = {receipts.receipt_file(out, part) for part in (*plan.parts, plan.part_of_tables)}
+    outdated = [receipt for receipt in found if receipt not in wanted]
+    if outdated:
+        _remove_others(_unconverted(plan.images, plan.conversion), out, outdated)
+    return outdated
+
+
+def _write_label_tables(plan: _DataSetPlan, marker: Marker) -> None:
+    if not plan.label_tables:
+        return
+    receipt = receipts.receipt_file(marker.out, plan.part_of_tables)
+    with marker.writing(receipt, receipts.for_label_tables(plan.table_hashes)):
+        for path, data in plan.label_tables.items():
+            receipts.write_new(marker.out / path, data)
 
 
 def _with_firsts(rows: Table, *, has_tags: bool) -> Table:
@@ -154,7 +194,7 @@ def _needs_label_tables(rows: Table, folders: Mapping[str, str]) -> bool:
     return True
 
 
-def _plan(
+def _in_parts(
     rows: Table, folders: Mapping[str, str], conversion: Conversion, *, has_tags: bool
 ) -> Table:
     """Cut each split into parts, and give each image its `path`. Return cached `PLANNED` rows."""
@@ -179,17 +219,18 @@ def _plan_part(
     number: int,
     rows: pa.Table,
 ) -> Batches:
-    def path(row: Json) -> str:
-        folder = folders.get(row["label"], "images") if row["label"] else names.UNLABELLED
-        name = f"{names.file_stem(row['image_id'])}.{conversion.ending_for(row['format'])}"
-        return "/".join(filter(None, (split, folder, name)))
+    def path(image_id: str, label: str | None, format: str) -> str:
+        folder = folders.get(label, "images") if label else names.UNLABELLED
+        name = f"{folder}/{names.file_stem(image_id)}.{conversion.ending_for(format)}"
+        return f"{split}/{name}" if split else name
 
     columns = ["image_id", "hash", "label", "path"]
     if conversion.ending:
         rows = with_columns(rows, path=f"{split or 'shard'}-{number:06}.tar")
         columns += ["label_source", "is_first"]
     else:
-        rows = with_columns(rows, path=[*map(path, rows.to_pylist())])
+        images = rows.select(["image_id", "label", "format"]).to_pylist()
+        rows = with_columns(rows, path=[path(**image) for image in images])
     decisive = [rows.select(columns).to_pydict(), conversion.ending]
     if conversion.ending:
         decisive.append(has_tags)
@@ -203,10 +244,14 @@ def _label_tables(plan: Table, *, has_tags: bool) -> dict[str, bytes]:
     lines: dict[str, list[str]] = {}
     rows = plan.select("path", "label", "label_source", "is_first").rows()
     for row in sorted(rows, key=lambda row: (not row.is_first, row.path)):
-        top, name = row.path.split("/", 1) if row.path.count("/") == 2 else ("", row.path)
+        table = _LABELS
+        name = row.path
+        if row.path.count("/") == 2:  # SPLIT/CLASS/FILE
+            split, name = row.path.split("/", 1)
+            table = f"{split}/{_LABELS}"
         label = for_loaders(row.label, has_tags=has_tags, is_first=row.is_first)
         record = {"file_name": name, "label": label, "label_source": row.label_source or ""}
-        lines.setdefault(f"{top}/{_LABELS}".lstrip("/"), []).append(json.dumps(record) + "\n")
+        lines.setdefault(table, []).append(json.dumps(record) + "\n")
     return {path: "".join(each).encode() for path, each in sorted(lines.items())}
 
 
@@ -252,7 +297,9 @@ def _remove_others(plan: Table, out: Location, earlier: list[Location]) -> None:
 
 
 def _remove(out: Location, batches: Batches) -> Batches:
+    """Delete each file that has one of its receipts' hashes. Yield those that have none."""
     for rows in groups(batches, "path"):
-        versions = zip(*rows.to_pydict().values(), strict=True)
-        if not any(receipts.remove_if_unedited(out, *version) for version in versions):
+        path = rows["path"][0].as_py()
+        hashes = rows["file_hash"].to_pylist()
+        if not any(receipts.remove_if_unedited(out, path, file_hash) for file_hash in hashes):
             yield rows[:1]

@@ -10,7 +10,7 @@ from spark_bovw.index.folder import Snapshot
 from spark_bovw.labels.known import Labels
 from spark_bovw.labels.recorded import with_tags_as_label
 from spark_bovw.labels.sources import ARCHIVE, PREDICTED, TABLE
-from spark_bovw.queries.select.rows import ROWS, Question
+from spark_bovw.queries.select.rows import ROWS, ImageFilter
 from spark_bovw.queries.select.spares import with_labels_of_copies
 
 OF_LABELS = schema_of("label", "best_label", "label_source", labels=list[str], disputed=bool)
@@ -26,13 +26,15 @@ def is_tagged_in(column: str) -> str:
     return f"(substr({column}, 1, 1) = {literal(MARK)})"
 
 
-def chosen_rows(engine: Engine, index: Snapshot, question: Question, labels: Labels) -> Table:
+def chosen_rows(
+    engine: Engine, index: Snapshot, image_filter: ImageFilter, labels: Labels
+) -> Table:
     """Return cached rows of `ROWS` and `KNOWN`, with `rival_labels` and `is_inherited`."""
-    joined = question.joined(engine, index).checkpoint()
+    joined = image_filter.joined(engine, index).checkpoint()
     facts = labels.of_images(joined)
     facts = facts.with_columns(given_group="`group`").drop("group")
-    rows = _with_guesses(joined, question).join(facts, "location")
-    duplicates = question.duplicates
+    rows = _with_guesses(joined, image_filter).join(facts, "location")
+    duplicates = image_filter.duplicates
     rows = with_labels_of_copies(rows, duplicates.folder if duplicates else None)
     # A new prediction also replaces one that an earlier model left in a table.
     is_guess = f"guess IS NOT NULL AND coalesce(label_source, '{PREDICTED}') = '{PREDICTED}'"
@@ -40,11 +42,12 @@ def chosen_rows(engine: Engine, index: Snapshot, question: Question, labels: Lab
         best=f"if({is_guess}, guess, label)",
         label_source=f"if({is_guess}, '{PREDICTED}', label_source)",
     ).checkpoint(is_repeated=True)
-    if question.has_predictions:
+    if image_filter.has_predictions:
         _warn_of_foreign_labels(rows)
-    if question.condition:
-        every, rows = rows, question.matching(_for_condition(rows, question), index)
-        if question.uses({"disputed"}):
+    if image_filter.condition:
+        every = rows
+        rows = image_filter.matching(_for_condition(every, image_filter), index)
+        if image_filter.uses({"disputed"}):
             _warn_of_disputes(every.join(rows, "image_id", how="anti"), "They are left out")
     return rows.select(
         *ROWS.names,
@@ -87,32 +90,32 @@ def _warn_of_disputes(rows: Table, outcome: str) -> None:
     disputed = rows.where(_IS_DISPUTED)
     if count := disputed.count():
         worst = disputed.select("location", "rival_labels").top(1, "rival_labels DESC", "location")
-        ((example, labels),) = worst.rows()
+        (example,) = worst.rows()
         log.warning(
             "images whose copies have different labels: %s, such as %s, with %d labels. Such a "
             "picture is filed wrongly, or is a notice that stands for a dead link. %s",
             f"{count:,}",
-            example,
-            labels,
+            example.location,
+            example.rival_labels,
             outcome,
         )
 
 
-def _with_guesses(rows: Table, question: Question) -> Table:
+def _with_guesses(rows: Table, image_filter: ImageFilter) -> Table:
     """Move any prediction out of the way: to `guessed_label`, `guessed_tags`, and `guess`."""
-    if not question.has_predictions:
+    if not image_filter.has_predictions:
         return rows.with_columns(guess=rows.engine.null(pa.string()))
     guesses = rows.select(*_PREDICTION.names).apply(with_tags_as_label, _PREDICTION)
     rows = rows.join(guesses.select("image_id", guess="label"), "image_id")
     return rows.with_columns(guessed_label="label", guessed_tags="labels").drop("label", "labels")
 
 
-def _for_condition(rows: Table, question: Question) -> Table:
+def _for_condition(rows: Table, image_filter: ImageFilter) -> Table:
     """Add the columns of `OF_LABELS`. A prediction stays in `label` unless a person answered."""
     tags = rows.where(is_tagged_in("best")).select("best").distinct().apply(_listed, _TAGS)
     rows = rows.join(tags, "best", how="left").with_columns(disputed=_IS_DISPUTED)
     rows = rows.with_columns(best_label=f"if({is_tagged_in('best')}, NULL, best)")
-    if not question.has_predictions:
+    if not image_filter.has_predictions:
         return rows.with_columns(label="best_label", labels="best_tags")
     is_answered = equals("label_source", TABLE)
     return rows.with_columns(
@@ -123,7 +126,7 @@ def _for_condition(rows: Table, question: Question) -> Table:
 
 def _listed(batches: Batches) -> Batches:
     for rows in batches:
-        yield with_columns(rows, best_tags=[*map(tags_of, rows["best"].to_pylist())])
+        yield with_columns(rows, best_tags=[tags_of(label) for label in rows["best"].to_pylist()])
 
 
 def _warn_of_foreign_labels(rows: Table) -> None:

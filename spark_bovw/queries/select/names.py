@@ -35,7 +35,9 @@ def class_folders(labels: Collection[str]) -> dict[str, str]:
 
 def file_stem(image_id: str) -> str:
     """Return a unique file name with no dot in it, since a dot would end a WebDataset key."""
-    return _unique(splitext(basename(image_id.rpartition("!")[2]))[0], image_id)
+    _, _, inner_path = image_id.rpartition("!")
+    stem, _ = splitext(basename(inner_path))
+    return _unique(stem, image_id)
 
 
 def ending_of(image_format: str) -> str:
@@ -43,5 +45,6 @@ def ending_of(image_format: str) -> str:
 
 
 def _unique(text: str, identity: str) -> str:
-    words = (word for word in re.findall(r"[^\W_]+", composed(text)) if not _SPLIT.search(word))
-    return "-".join(filter(None, ("_".join(words)[:40], digest(identity))))
+    words = [word for word in re.findall(r"[^\W_]+", composed(text)) if not _SPLIT.search(word)]
+    readable = "_".join(words)[:40]
+    return f"{readable}-{digest(identity)}" if readable else digest(identity)

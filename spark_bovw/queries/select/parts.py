@@ -3,23 +3,22 @@
 import io
 import json
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import is_tagged, tags_of
-from spark_bovw.archive.items import ITEM, ItemReader, items_of
+from spark_bovw.archive.items import ITEM, Item, ItemReader, items_of
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import Batches, groups, one_row, schema_of
 from spark_bovw.common.randomness import content_hash
-from spark_bovw.common.types import Json
 from spark_bovw.errors import InputError
 from spark_bovw.queries.select import receipts
 from spark_bovw.queries.select.conversion import Conversion
+from spark_bovw.queries.select.marker import Marker
 from spark_bovw.queries.select.names import file_stem
-from spark_bovw.queries.select.turns import Turn
 from spark_bovw.storage.location import Location
 
 DESCRIBED = schema_of(ITEM, "label", "label_source", "format", is_first=bool)
@@ -29,24 +28,38 @@ PLANNED = schema_of(DESCRIBED, "part", "path")
 WRITTEN = schema_of(files=int, converted=int)
 
 
-@dataclass(frozen=True)
-class Writer:
-    turn: Turn
+@dataclass(frozen=True, kw_only=True)
+class PlannedImage:
+    """A row of `PLANNED`."""
+
+    item: Item
+    label: str | None
+    label_source: str | None
+    format: str
+    is_first: bool
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartWriter:
+    marker: Marker
     options: IngestOptions
     conversion: Conversion
     has_tags: bool
 
     def __call__(self, batches: Batches) -> Batches:
-        out = self.turn.out
+        """Write the files that each part lacks, and give a row of `WRITTEN` for it."""
+        out = self.marker.out
+        write = self._write_shard if self.conversion.ending else self._write_files
         with ItemReader(self.options) as reader:
             for rows in groups(batches, "part"):
                 receipt = receipts.receipt_file(out, rows["part"][0].as_py())
-                due, converted = {*rows["path"].to_pylist()}, 0
+                due = set(rows["path"].to_pylist())
                 if receipt.stat():
                     due = {path for path in due if not (out / path).stat()}
+                converted = 0
                 if due:
-                    self.turn.check()
-                    write = self._write_shard if self.conversion.ending else self._write_files
+                    self.marker.check()
                     converted = write(reader, rows, receipt, due)
                 yield one_row(WRITTEN, len(due), converted)
 
@@ -57,61 +70,79 @@ class Writer:
 
         The receipt comes first, and has each file's hash. So conversions are held until then.
         """
-        lacking = rows.filter(pc.field("path").isin([*due]))
-        is_held = pa.array([*map(self.conversion.may_convert, lacking["format"].to_pylist())])
-        held = {row["path"]: data for row, data in self._read(reader, lacking.filter(is_held))}
-        hashes = {row["path"]: row["hash"] for row in rows.to_pylist()}
-        converted = sum(content_hash(data) != hashes[path] for path, data in held.items())
+        images = _planned_images(rows)
+        lacking = [image for image in images if image.path in due]
+        to_convert = [image for image in lacking if self.conversion.may_convert(image.format)]
+        to_copy = [image for image in lacking if not self.conversion.may_convert(image.format)]
+        held = list(self._read(reader, to_convert))
+
+        hashes = dict(zip(rows["path"].to_pylist(), rows["hash"].to_pylist(), strict=True))
         if receipt.stat():
             hashes |= {row["path"]: row["file_hash"] for row in receipt.read_table().to_pylist()}
-        hashes |= {path: content_hash(data) for path, data in held.items()}
-        vouched = [row | {"file_hash": hashes[row["path"]]} for row in rows.to_pylist()]
-        with self.turn.writing(receipt, vouched):
-            for path, data in held.items():
-                receipts.write_new(self.turn.out / path, data)
-            for row, data in self._read(reader, lacking.filter(pc.invert(is_held))):
-                receipts.write_new(self.turn.out / row["path"], data)
-        return converted
+        hashes |= {image.path: content_hash(data) for image, data in held}
+        vouched = receipts.for_images(rows, [hashes[image.path] for image in images])
+
+        with self.marker.writing(receipt, vouched):
+            for image, data in chain(held, self._read(reader, to_copy)):
+                receipts.write_new(self.marker.out / image.path, data)
+        return sum(hashes[image.path] != image.item.key for image in to_convert)
 
     def _write_shard(
         self, reader: ItemReader, rows: pa.Table, receipt: Location, due: set[str]
     ) -> int:
-        buffer, converted = io.BytesIO(), 0
+        """Write the one shard that is due, and return how many of its images were converted."""
+        images = _planned_images(rows)
+        first = [image for image in images if image.is_first]
+        others = [image for image in images if not image.is_first]
+        buffer = io.BytesIO()
+        converted = 0
         with tarfile.open(fileobj=buffer, mode="w") as shard:
-            for some in (rows.filter(pc.field("is_first")), rows.filter(~pc.field("is_first"))):
-                for row, data in self._read(reader, some):
-                    self._add_sample(shard, row, data)
-                    converted += content_hash(data) != row["hash"]
-        file, data = self.turn.out / min(due), buffer.getvalue()
+            for image, data in chain(self._read(reader, first), self._read(reader, others)):
+                self._add_sample(shard, image, data)
+                if content_hash(data) != image.item.key:
+                    converted += 1
+
+        (path,) = due
+        file = self.marker.out / path
+        content = buffer.getvalue()
         if file.stat():  # Check that an existing file is ours before a receipt claims it.
-            receipts.write_new(file, data)
-        vouched = {"file_hash": content_hash(data)}
-        with self.turn.writing(receipt, [row | vouched for row in rows.to_pylist()]):
-            file.write(data)
+            receipts.write_new(file, content)
+        vouched = receipts.for_images(rows, [content_hash(content)] * len(rows))
+        with self.marker.writing(receipt, vouched):
+            file.write(content)
         return converted
 
-    def _add_sample(self, shard: tarfile.TarFile, row: Json, image: bytes) -> None:
+    def _add_sample(self, shard: tarfile.TarFile, image: PlannedImage, data: bytes) -> None:
         record = {
-            "label": for_loaders(row["label"], has_tags=self.has_tags, is_first=row["is_first"]),
-            "label_source": row["label_source"] or "",
-            "image_id": row["image_id"],
+            "label": for_loaders(image.label, has_tags=self.has_tags, is_first=image.is_first),
+            "label_source": image.label_source or "",
+            "image_id": image.item.image_id,
         }
-        members = {self.conversion.ending: image, "json": json.dumps(record).encode()}
+        members = {self.conversion.ending: data, "json": json.dumps(record).encode()}
         for ending, content in members.items():
-            member = tarfile.TarInfo(f"{file_stem(row['image_id'])}.{ending}")
+            member = tarfile.TarInfo(f"{file_stem(image.item.image_id)}.{ending}")
             member.size = len(content)
             shard.addfile(member, io.BytesIO(content))
 
-    def _read(self, reader: ItemReader, rows: pa.Table) -> Iterator[tuple[Json, bytes]]:
-        listed = rows.to_pylist()
-        for number, data in reader.in_reading_order(items_of(rows), self.conversion.content):
-            row = listed[number]
+    def _read(
+        self, reader: ItemReader, images: Sequence[PlannedImage]
+    ) -> Iterator[tuple[PlannedImage, bytes]]:
+        items = [image.item for image in images]
+        for number, data in reader.in_reading_order(items, self.conversion.content):
             if data is None:
                 raise InputError(
-                    f"{row['location']} is gone or has changed; run spark-bovw index, and then "
-                    "this command again. What is written is kept"
+                    f"{items[number].location} is gone or has changed; run spark-bovw index, and "
+                    "then this command again. What is written is kept"
                 )
-            yield row, data
+            yield images[number], data
+
+
+def _planned_images(rows: pa.Table) -> list[PlannedImage]:
+    others = rows.select(["label", "label_source", "format", "is_first", "path"]).to_pylist()
+    return [
+        PlannedImage(item=item, **values)
+        for item, values in zip(items_of(rows), others, strict=True)
+    ]
 
 
 def stated(label: str | None) -> str | list[str] | None:

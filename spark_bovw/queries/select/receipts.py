@@ -6,12 +6,12 @@ it, and a part whose receipt and files are there is finished.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
-from spark_bovw.common.arrow import schema_of
+from spark_bovw.common.arrow import padded, schema_of, with_columns
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
@@ -30,13 +30,20 @@ def receipts_in(out: Location) -> list[Location]:
     return [out / child.name for child in out.children() if _NAME.fullmatch(child.name)]
 
 
-def write_receipt(file: Location, rows: Iterable[dict[str, str]]) -> None:
-    file.write_table(pa.Table.from_pylist([*rows], RECEIPT))
+def for_images(rows: pa.Table, file_hashes: Sequence[str]) -> pa.Table:
+    """The receipt for images that have a `path`, given the hash of the file that holds each."""
+    return with_columns(rows, file_hash=list(file_hashes)).select(RECEIPT.names).cast(RECEIPT)
 
 
-def amend(file: Location, rows: list[dict[str, str]]) -> None:
+def for_label_tables(hashes: Mapping[str, str]) -> pa.Table:
+    """The receipt for tables of labels, given each one's hash by its path."""
+    rows = pa.table({"path": list(hashes), "file_hash": list(hashes.values())})
+    return padded(rows, RECEIPT).select(RECEIPT.names).cast(RECEIPT)
+
+
+def amend(file: Location, rows: pa.Table) -> None:
     """Rewrite a receipt under a new name, so that no selection takes its part as finished."""
-    write_receipt(receipt_file(file.parent, digest(file.name)), rows)
+    receipt_file(file.parent, digest(file.name)).write_table(rows.cast(RECEIPT))
     file.delete()
 
 
@@ -55,6 +62,8 @@ def remove_if_unedited(out: Location, path: str, file_hash: str) -> bool:
         if file.path_from(out) is None or content_hash(file.read()) != file_hash:
             return False
         file.delete()
-    while (file := file.parent) != out:
-        file.remove_if_empty()
+    folder = file.parent
+    while folder != out:
+        folder.remove_if_empty()
+        folder = folder.parent
     return True

@@ -28,7 +28,7 @@ _SPARENESS = DuplicatesTable.joined
 
 
 @dataclass(frozen=True)
-class Question:
+class ImageFilter:
     """What `--with` and `--where` say. It is checked before any work."""
 
     tables: Mapping[str, AnyTable]
@@ -37,7 +37,7 @@ class Question:
     @classmethod
     def of(
         cls, folders: Sequence[Location], where: str | None, more: pa.Schema | None = None
-    ) -> "Question":
+    ) -> "ImageFilter":
         """`more` has the columns that the caller adds between `joined` and `matching`."""
         tables: dict[str, AnyTable] = {}
         for folder in folders:

@@ -1,6 +1,7 @@
 """What `select` owes to spare copies: that they are still spare, and that their labels live on."""
 
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 
 from spark_bovw.archive.presence import stamp_of
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
@@ -62,14 +63,14 @@ def check_rules(chosen: Table, duplicates: DuplicatesTable) -> None:
 
 def _stamps_now(judged: Table) -> Table:
     files = judged.select("location").distinct().cache()
-    tasks = files.engine.task_count(-(-files.count() // _FILES_PER_TASK))
+    tasks = files.engine.task_count(ceil(files.count() / _FILES_PER_TASK))
     return files.in_groups(tasks, "location").apply(_stamped, _STAMPED)
 
 
 def _stamped(batches: Batches) -> Batches:
     with ThreadPoolExecutor(THREADS) as pool:
         for rows in batches:
-            yield with_columns(rows, now=[*pool.map(stamp_of, rows["location"].to_pylist())])
+            yield with_columns(rows, now=list(pool.map(stamp_of, rows["location"].to_pylist())))
 
 
 def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
@@ -86,18 +87,18 @@ def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
     by_source = rows.where("label IS NOT NULL").group_by(
         "picture",
         "label_rank",
-        copys_source="min(label_source)",
-        copys_label="min(label)",
-        copys_labels="count(DISTINCT label)",
+        picture_source="min(label_source)",
+        picture_label="min(label)",
+        picture_labels="count(DISTINCT label)",
     )
     best = by_source.first_of_each(["picture"], "label_rank")
-    best = best.with_columns(copys_rank="label_rank").drop("label_rank")
-    inherits = "coalesce(may_inherit AND copys_rank < label_rank, false)"
+    best = best.with_columns(picture_rank="label_rank").drop("label_rank")
+    inherits = "coalesce(may_inherit AND picture_rank < label_rank, false)"
     revised = rows.join(best, "picture", how="left").with_columns(
-        label=f"if({inherits}, copys_label, label)",
-        label_source=f"if({inherits}, copys_source, label_source)",
+        label=f"if({inherits}, picture_label, label)",
+        label_source=f"if({inherits}, picture_source, label_source)",
         is_inherited=inherits,
-        rival_labels=f"if(copys_source != '{PREDICTED}', copys_labels, 0)",
+        rival_labels=f"if(picture_source != '{PREDICTED}', picture_labels, 0)",
     )
     return revised.drop(*best.columns, "label_rank", "may_inherit")
 

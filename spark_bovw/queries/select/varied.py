@@ -37,7 +37,7 @@ def _taken(store: EncodingStore, count: int, _: int, rows: pa.Table) -> Batches:
     firsts = distinct(rows, "hash")
     order, gaps = farthest_first(vectors_at(store, firsts), count)
     yield pa.table([firsts["image_id"].take(order), gaps], names=_TAKEN.names)
-    chosen = {*firsts["image_id"].to_pylist()}
+    chosen = set(firsts["image_id"].to_pylist())
     copies = [name for name in rows["image_id"].to_pylist() if name not in chosen]
     copies = copies[: max(0, count - len(order))]
     yield pa.table([copies, [-math.inf] * len(copies)], schema=_TAKEN)

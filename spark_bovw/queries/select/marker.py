@@ -5,19 +5,22 @@ job. There the later job takes over, by naming its selection in the folder's mar
 one stops when it sees that. If it was too late, it marks the data set as unfinished.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from spark_bovw.common.types import Json
+import pyarrow as pa
+
 from spark_bovw.errors import InputError
-from spark_bovw.queries.select import receipts
+from spark_bovw.queries.select.summary import SelectionSummary
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import SELECTION
 
 
 @dataclass(frozen=True)
-class Turn:
+class Marker:
+    """The hidden file that says which selection a folder holds, or is being given."""
+
     out: Location
     selection: str
     """A digest of all that the job writes. Two jobs that write the same cannot mix."""
@@ -30,22 +33,23 @@ class Turn:
             raise self._overtaken()
 
     @contextmanager
-    def writing(self, receipt: Location, vouched: Sequence[dict[str, str]]) -> Iterator[None]:
+    def writing(self, receipt: Location, vouched: pa.Table) -> Iterator[None]:
         """Write a receipt, and then, in the block, the files that it vouches for."""
         self.check()
-        receipts.write_receipt(receipt, vouched)
+        receipt.write_table(vouched)
         try:
             yield
         finally:
             if not self._is_ours():
                 # The other job may have removed the receipt, which the next needs to tidy up.
-                receipts.write_receipt(receipt, vouched)
+                receipt.write_table(vouched)
                 self._mark(None)
                 raise self._overtaken()
 
-    def finish(self, summary: Json) -> None:
+    def finish(self, summary: SelectionSummary) -> None:
         self.check()
-        (self.out / SELECTION).write_json(summary | {"selection": self.selection, "finished": True})
+        marker = summary.as_json() | {"selection": self.selection, "finished": True}
+        (self.out / SELECTION).write_json(marker)
 
     def _mark(self, selection: str | None) -> None:
         marker = {"format": FORMAT, "selection": selection, "finished": False}
