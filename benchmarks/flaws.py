@@ -33,14 +33,15 @@ from spark_bovw.vision.signature import as_rows, glance, signature
 
 _PAGE = "benchmarks.md"
 _SEEDS = range(5)
-_RUN = 25
+_EXPOSURES_IN_A_RUN = 25
 _TRAINING = 200
 _TESTS = 150
 _HIDDEN = 6
-_FRAME = (4000, 3000)
-_FLAW = 30
+_FRAME_SIZE = (4000, 3000)
+_FLAW_LENGTH = 30
 _TILE = 448
-_FRAMES = (10, 10)
+_TRAINING_FRAMES = 10
+_TEST_FRAMES = 10
 
 
 class Split(NamedTuple):
@@ -60,11 +61,11 @@ def split(seed: int) -> Split:
     is_good = np.array([files[n].parent.name == "Free" for n in order])
 
     def dealt(rows: Integers, first: int) -> tuple[Integers, Integers]:
-        runs = np.split(rows, range(_RUN, len(rows), _RUN))
+        runs = np.split(rows, range(_EXPOSURES_IN_A_RUN, len(rows), _EXPOSURES_IN_A_RUN))
         shuffled = [runs[n] for n in random.permutation(len(runs) - 1)]
         return np.concatenate(shuffled[:first]), np.concatenate([*shuffled[first:], runs[-1]])
 
-    training, good = dealt(order[is_good], _TRAINING // _RUN)
+    training, good = dealt(order[is_good], _TRAINING // _EXPOSURES_IN_A_RUN)
     hidden, defects = dealt(order[~is_good], 3)
     wanted = (good, _TESTS), (defects, _TESTS), (hidden, _HIDDEN)
     return Split(training, *(random.permutation(rows)[:count] for rows, count in wanted))
@@ -115,7 +116,7 @@ def _describer(settings: Settings) -> Callable[[int], ImageFeatures]:
 def _figures(title: str, outcomes: Sequence[Sequence[float]]) -> Row:
     area, *shares = np.transpose(outcomes)
     cells = [f"{each.mean():.1%} ({each.min():.1%} to {each.max():.1%})" for each in shares]
-    return title, f"{area.mean():.3f} ± {area.std(ddof=1):.3f}", *cells, *[""] * (2 - len(cells))
+    return title, f"{area.mean():.3f} ± {area.std(ddof=1):.3f}", *(cells or ["", ""])
 
 
 def _patchcore() -> Any:
@@ -199,30 +200,31 @@ def speed() -> None:
 def _frames(seed: int, count: int) -> Iterator[Image.Image]:
     """Brushed metal: noise that is smeared along the rows, under uneven light."""
     random = np.random.default_rng(seed)
+
+    def stretched_noise(rows: int, columns: int) -> Floats:
+        noise = Image.fromarray(random.standard_normal((rows, columns), "f"))
+        return np.asarray(noise.resize(_FRAME_SIZE, Image.Resampling.BICUBIC))
+
+    width, height = _FRAME_SIZE
     for _ in range(count):
-        grain, light = (
-            np.asarray(
-                Image.fromarray(random.standard_normal(shape, "f")).resize(
-                    _FRAME, Image.Resampling.BICUBIC
-                )
-            )
-            for shape in ((_FRAME[1] // 2, _FRAME[0] // 40), (4, 5))
-        )
+        grain = stretched_noise(height // 2, width // 40)
+        light = stretched_noise(4, 5)
         yield Image.fromarray((140 + 12 * grain + 12 * light).clip(0, 255).astype(np.uint8))
 
 
 def large() -> None:
     folder = fresh("flaws-large")
     random = np.random.default_rng(0)
-    training, tests = _FRAMES
+    training = _TRAINING_FRAMES
+    tests = _TEST_FRAMES
     good = [(f"{n}.jpg", as_jpeg(frame)) for n, frame in enumerate(_frames(1, training + tests))]
     write_files(folder, "good", good[:training])
     write_files(folder, "new", good[training:])
-    places = random.uniform(_FLAW, np.subtract(_FRAME, _FLAW), (tests, 2))
+    places = random.uniform(_FLAW_LENGTH, np.subtract(_FRAME_SIZE, _FLAW_LENGTH), (tests, 2))
     flawed = []
     for place, frame in zip(places, _frames(2, tests), strict=True):
         angle = random.uniform(0, np.pi)
-        arm = _FLAW / 2 * np.array([np.cos(angle), np.sin(angle)])
+        arm = _FLAW_LENGTH / 2 * np.array([np.cos(angle), np.sin(angle)])
         ImageDraw.Draw(frame).line([*(place - arm), *(place + arm)], 60, 4)
         flawed.append(as_jpeg(frame))
     rows = []
@@ -234,8 +236,9 @@ def large() -> None:
         model = load_model(Location.parse(folder / "run"))
         assert isinstance(model, FlawPredictor)
         said = [flaw_map(model, data, 960).summary for data in flawed]
-        peaks = np.array([re.findall(r"([\d.]+)%", each) for each in said], float) / 100 * _FRAME
-        on_flaw = np.linalg.norm(peaks - places, axis=1) <= _FLAW
+        percentages = np.array([re.findall(r"([\d.]+)%", each) for each in said], float)
+        peaks = percentages / 100 * _FRAME_SIZE
+        on_flaw = np.linalg.norm(peaks - places, axis=1) <= _FLAW_LENGTH
         counts = sum(each.startswith("flawed") for each in said), on_flaw.sum(), alarms
         rows.append((title, *(f"{count} of {tests}" for count in counts)))
     header = ["Images", "Flaws found", "Peak on the flaw", "False alarms"]
