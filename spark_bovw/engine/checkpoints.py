@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 
 _ATTEMPTS = 4
-_MANIFEST, _STARTED = "manifest.json", ".started"
+_MANIFEST = "manifest.json"
+_STARTED = ".started"
 FINGERPRINT = re.compile("[0-9a-f]{16}")
 
 

@@ -1,5 +1,6 @@
 """Photos and their companions, paired by joins: a folder may be too long for one task to hold."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -74,7 +75,7 @@ def with_times_from_sidecars(
         return rows
     pairs = _pairs(rows.where(lacks_time), sidecars).cache()
     wanted = sidecars.join(pairs, "image_id", how="semi").cache()
-    tasks = rows.engine.task_count(-(-wanted.count() // CHUNK_IMAGES))
+    tasks = rows.engine.task_count(math.ceil(wanted.count() / CHUNK_IMAGES))
     times = wanted.in_ranges(tasks, *READING_ORDER).apply(
         partial(_times, archive.base, options), _TIMES
     )
@@ -118,11 +119,13 @@ def _photo_names(batches: Batches) -> Batches:
 
 def _named_photos(batches: Batches) -> Batches:
     for batch in batches:
-        rows = [
-            {"image_id": entry.image_id, "stem": name.stem, "stated_ending": name.ending}
-            for entry in from_table(batch)
-            if (name := companions.photo_named_by(entry))
-        ]
+        rows = []
+        for entry in from_table(batch):
+            name = companions.photo_named_by(entry)
+            if name:
+                rows.append(
+                    {"image_id": entry.image_id, "stem": name.stem, "stated_ending": name.ending}
+                )
         yield pa.Table.from_pylist(rows, _SIDECARS)
 
 

@@ -4,6 +4,7 @@ Rows are known by the image's content hash. A cell holds the encoding's bfloat16
 Row groups are short, and the footer lists the hashes, so that one image is read nearly alone.
 """
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -166,7 +167,7 @@ def _without(table: pa.Table, hashes: pa.Array) -> pa.Table:
 
 
 def _write(file: Location, table: pa.Table, *, is_sparse: bool) -> int:
-    rows = -(-_GROUP_BYTES // table["values"].type.byte_width)
+    rows = math.ceil(_GROUP_BYTES / table["values"].type.byte_width)
     footer = {_HASHES: " ".join(table["hash"].to_pylist()).encode()}
     data = as_parquet(table, dense=() if is_sparse else ["values"], group_rows=rows, footer=footer)
     file.write(data)
@@ -185,7 +186,7 @@ def _rows_at(opened: Any, places: Integers) -> Iterator[tuple[Integers, Packed]]
     size = opened.metadata.row_group(0).num_rows
     width = opened.schema.column(1).length
     numbers, ranks = np.unique(places // size, return_inverse=True)
-    step = -(-_READ_BYTES // (size * width))
+    step = math.ceil(_READ_BYTES / (size * width))
     for start in range(0, len(numbers), step):
         read = opened.read_row_groups(
             numbers[start:][:step].tolist(), ["values"], use_threads=False

@@ -55,7 +55,7 @@ def _listed_as(
 ) -> Origin | None:
     path, member = readings_of(image_id)[0]
     file = base / path
-    size, time, *_ = known.version.split(":")
+    size, time = known.version.split(":")[:2]
     origin = partial(Origin.of, str(file), path, selection="", options=options)
     if member is None or origin(f"{size}:{time}").source != known.source:
         return None

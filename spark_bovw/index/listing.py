@@ -4,6 +4,7 @@ The driver lists one portion at most. Past that, tasks walk the folders and hand
 they have not reached; or one task reads the manifest, and many look up its files.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -174,7 +175,7 @@ def _from_folders(engine: Engine, archive: Archive, options: IngestOptions) -> T
     count = 1
     rounds: list[Table] = []
     while count:
-        tasks = engine.task_count(-(-count // _FOLDERS_PER_ITEM), per_core=2)
+        tasks = engine.task_count(math.ceil(count / _FOLDERS_PER_ITEM), per_core=2)
         task = partial(_walk, archive, options, listing.PORTION * (20 if rounds else 1))
         found = folders.in_groups(tasks, "file").apply(task, FOUND).cache(may_be_long=True)
         rounds.append(found)
@@ -236,7 +237,10 @@ def _walk(archive: Archive, options: IngestOptions, size: int, tables: Batches) 
 
 def _manifest_rows(options: IngestOptions, archive: Archive) -> Batches:
     rows = archive.rows(options)
-    while len(table := to_table(islice(rows, listing.PORTION))):
+    while True:
+        table = to_table(islice(rows, listing.PORTION))
+        if not len(table):
+            return
         yield table
 
 

@@ -5,6 +5,7 @@ on the cell that they fall in. A few seekers are sent to every task instead. Bot
 pairs.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -48,7 +49,7 @@ class Source:
     def apply(self, function: OnBatches, pictures: Table, count: int, schema: pa.Schema) -> Table:
         """Apply the function in tasks to about `count` pictures, a chunk at a time."""
         rows = pictures.select("hash", "chunk", "added", *self.columns)
-        return by_chunk(function, rows, -(-count // CHUNK_IMAGES), schema, per_core=2)
+        return by_chunk(function, rows, math.ceil(count / CHUNK_IMAGES), schema, per_core=2)
 
 
 @dataclass(frozen=True)

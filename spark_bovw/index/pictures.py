@@ -37,16 +37,18 @@ class Examined(NamedTuple):
 
 def examined(options: IngestOptions, levels: Levels, data: bytes) -> Examined:
     seen = glance(data, options.max_pixels, levels)
-    small, (width, height) = seen.image, seen.size
+    width, height = seen.size
     noted: dict[str, object] = {
         "format": image_format(data),
         "taken": time_taken(seen.stored),
         "bytes": len(data),
+        "width": width,
+        "height": height,
+        "is_adjusted": seen.is_adjusted,
+        "signature": signature(seen.image),
+        "statistics": statistics(seen.image),
+        "edge_width": edge_width(seen.image),
     }
-    noted |= {"width": width, "height": height}
-    noted |= {"is_adjusted": seen.is_adjusted}
-    noted |= {"signature": signature(small), "statistics": statistics(small)}
-    noted |= {"edge_width": edge_width(small)}
     return Examined(content_hash(data), detail_of(data, seen, options.max_pixels, levels), noted)
 
 

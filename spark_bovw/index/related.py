@@ -3,6 +3,7 @@
 Each image is read once, in the archive's order, and its sketch is sent to all who compare it.
 """
 
+import math
 import pickle
 from functools import partial
 
@@ -29,20 +30,22 @@ Source = tuple[Table, Settings]
 
 def verified(pairs: Table, *sources: Source) -> Table:
     """Compare cached pairs, giving rows of `VERDICTS`. With two sources, `left` is in the first."""
-    count, meeting = pairs.count(), "`left` || `right`"
-    left, right = (pairs.with_columns(meeting=meeting, hash=quoted(end)) for end in PAIRS.names)
+    count = pairs.count()
+    named = pairs.with_columns(meeting="`left` || `right`")
+    left = named.with_columns(hash=quoted("left"))
+    right = named.with_columns(hash=quoted("right"))
     if len(sources) == 1:
         sketches = _sketched(left.union(right), 2 * count, sources[0])
     else:
         sketches = _sketched(left, count, sources[0]).union(_sketched(right, count, sources[1]))
-    met = sketches.in_groups(
-        pairs.engine.task_count(-(-2 * count // _TASK_ROWS)), "meeting", "hash"
-    )
+    tasks = pairs.engine.task_count(math.ceil(2 * count / _TASK_ROWS))
+    met = sketches.in_groups(tasks, "meeting", "hash")
     return met.apply(_verdicts, VERDICTS, are_wide=True)
 
 
 def _sketched(wanted: Table, rows: int, source: Source) -> Table:
-    (images, settings), tasks = source, wanted.engine.task_count(-(-rows // _TASK_ROWS))
+    images, settings = source
+    tasks = wanted.engine.task_count(math.ceil(rows / _TASK_ROWS))
     placed = wanted.join(images, "hash").cache().in_ranges(tasks, "chunk", "offset", "hash")
     return placed.apply(
         partial(_sketches, settings.ingest, settings.image.levels), _SKETCHED, are_wide=True

@@ -151,7 +151,7 @@ def shares(segments: Sequence[VectorSegment], count: int, seed: int) -> list[Sha
 
     The images are cut into short runs, and those are drawn.
     """
-    ends = np.cumsum([-(-segment.rows // _RUN) for segment in segments])
+    ends = np.cumsum([math.ceil(segment.rows / _RUN) for segment in segments])
     wanted = math.ceil(ends[-1] * min(1, count / sum(segment.rows for segment in segments)))
     drawn = np.sort(generator(seed, "sample").choice(ends[-1], wanted, replace=False))
     parts = zip(segments, np.split(drawn, np.searchsorted(drawn, ends)), [0, *ends], strict=False)

@@ -107,7 +107,8 @@ class _Surveyor:
 
     def _check_files(self, changed: Difference) -> Table:
         """Give each entry its verdict, its hash and its time."""
-        archive, settings = self._archive, self.indexer.settings
+        archive = self._archive
+        settings = self.indexer.settings
         rows = inventory.checked(
             changed.entries,
             archive.base,
@@ -122,7 +123,8 @@ class _Surveyor:
 
     def _find_unread(self, rows: Table, stale: Table | None) -> Unread | None:
         """A stale row can stay for a file that fails, if it has all the encodings that it needs."""
-        index, settings = self.indexer.earlier, self.indexer.settings
+        index = self.indexer.earlier
+        settings = self.indexer.settings
         if not (stale and index and index.is_described):
             return None
         if not all(index.encodes(settings, name) for name in settings.channels):

@@ -15,7 +15,9 @@ def write_digits(folder: Location) -> None:
     """A folder for each digit. Files that are there stay, so that a second demo skips its work."""
     digits = load_digits()
     for number, (pixels, digit) in enumerate(zip(digits.images, digits.target, strict=True)):
-        if not (file := folder / f"{digit}/{number:04}.png").stat():
-            image, data = Image.fromarray((255 - pixels * 255 / 16).astype(np.uint8)), io.BytesIO()
+        file = folder / f"{digit}/{number:04}.png"
+        if not file.stat():
+            image = Image.fromarray((255 - pixels * 255 / 16).astype(np.uint8))
+            data = io.BytesIO()
             image.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC).save(data, "PNG")
             file.write(data.getvalue())

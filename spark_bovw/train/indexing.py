@@ -45,7 +45,8 @@ class IndexStages:
         )
 
     def extract(self) -> None:
-        settings, lender = self.indexer.settings, self.indexer.lender
+        settings = self.indexer.settings
+        lender = self.indexer.lender
         borrowed = lender.dictionaries if lender else None
         depends_on = dictionaries.fingerprints(settings), settings.extract.keep, borrowed
 

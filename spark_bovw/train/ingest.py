@@ -47,7 +47,8 @@ class Ingest:
 
     def run(self, folder: Location) -> Ingested:
         """Write the inventory to the stage's folder, and beside it the rows for the index."""
-        settings, inputs = self.settings, self.inputs
+        settings = self.settings
+        inputs = self.inputs
         labelled = inputs.labelled()
         summary = inputs.summary
         if summary is None:
@@ -85,7 +86,8 @@ class Ingest:
 
     def _check_and_place(self, entries: Table) -> Placed:
         """Check the files and place them in chunks. Files that an index knows are not opened."""
-        indexer, lent = self.indexer, self.inputs.lent
+        indexer = self.indexer
+        lent = self.inputs.lent
         ledger = indexer.ledger.without_damaged_segments()
         known = [rows_of(self.engine, ledger, INDEXED)] if ledger.segments else []
         if lent:

@@ -60,7 +60,8 @@ class Request:
 
 def run_stages(request: Request, engine: Engine) -> Stages:
     """Bring the requested stages up to date."""
-    out, index = request.out, request.index
+    out = request.out
+    index = request.index
     archive = Archive.at(request.images, out, our_names(out, "run"))
     is_in_place = index is not None and index.resolved() == out.resolved()
     claim(out, "run", request.images, *request.labels, None if is_in_place else index)
@@ -154,7 +155,8 @@ class _Attempt:
 
     def _lender(self) -> Snapshot | None:
         """The index that `--index` names, if this kind of model can use one."""
-        location, settings = self.request.index, self.settings
+        location = self.request.index
+        settings = self.settings
         if location is None or not self.trainer.borrows_words:
             return None
         index = open_index(location)
@@ -207,7 +209,9 @@ class _Attempt:
 
     def _ingest_settings(self, indexer: Indexer) -> list[object]:
         """All that decides the inventory, besides the files."""
-        settings, lender, copies = self.settings, indexer.lender, self.request.copies
+        settings = self.settings
+        lender = indexer.lender
+        copies = self.request.copies
         return [
             [settings.seed, settings.ingest.plain("max_rejected_fraction"), settings.split.plain()],
             lender and lender.folder != indexer.folder and str(lender.folder.root),

@@ -156,7 +156,8 @@ def _as_csv(rows: Sequence[Entry], base: Location, folder: Location) -> bytes:
     """Format the rows so that they are read back alike, with predictions still marked as such."""
 
     def cells(row: Entry) -> list[str | None]:
-        label, separator = row.label, None
+        label = row.label
+        separator = None
         if label and is_tagged(label):
             separator = _BETWEEN_TAGS
             label = separator.join(tags_of(label)) or separator

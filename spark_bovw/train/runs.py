@@ -25,10 +25,15 @@ from spark_bovw.train.models import load_codebooks
 from spark_bovw.train.stage_records import RunStages
 from spark_bovw.train.stored_metrics import read_run_metrics
 
-RUN, METRICS, REPORT, MODEL = "run.json", "metrics.json", "report.html", "model"
-INVENTORY, TEST_PREDICTIONS = "inventory.parquet", "test_predictions.parquet"
+RUN = "run.json"
+METRICS = "metrics.json"
+REPORT = "report.html"
+MODEL = "model"
+INVENTORY = "inventory.parquet"
+TEST_PREDICTIONS = "test_predictions.parquet"
 KERNEL_SAMPLE = "kernel_sample.npz"
-SUSPECTS, SUSPECT_COLUMNS = "suspect_labels.csv", ("path", "label", "suggested")
+SUSPECTS = "suspect_labels.csv"
+SUSPECT_COLUMNS = ("path", "label", "suggested")
 SET_ASIDE = "stages/earlier.json"
 
 

@@ -192,7 +192,8 @@ def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
     log.info("ingest: using the archive's own split, of train and %s", split)
     if options.plain("train_on_new") != SplitOptions().plain("train_on_new"):
         log.warning("the archive gives its own split, so the split settings do not apply")
-    if split == "test" and (unused := totals["validation"]):
+    unused = totals["validation"]
+    if split == "test" and unused:
         log.warning("%s validation images are not used, as there is a test split", f"{unused:,}")
     return images.with_columns(trains=trains, tests=tests)
 
