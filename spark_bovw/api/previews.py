@@ -13,8 +13,8 @@ from spark_bovw.common.arrow import distinct
 from spark_bovw.common.randomness import generator
 from spark_bovw.config.settings import Settings
 from spark_bovw.report import render
-from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure
+from spark_bovw.report.thumbnails import thumbnails
 
 _SHOWN = 18
 _BATCHES = 16  # No more of a long table is read to choose the thumbnails.

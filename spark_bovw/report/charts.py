@@ -13,7 +13,7 @@ from PIL import Image
 from spark_bovw.common.arrow import Batches
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.learning.metrics import Trade
-from spark_bovw.report.figures import data_uri
+from spark_bovw.report.thumbnails import data_uri
 
 _MATRIX_CLASSES = 120
 _MATRIX_CELLS = 5000

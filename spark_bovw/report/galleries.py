@@ -9,8 +9,8 @@ from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import Phrase
 from spark_bovw.learning.words import LEAST_MATCH
 from spark_bovw.report import render
-from spark_bovw.report.figures import thumbnailer, thumbnails
 from spark_bovw.report.steps import Step
+from spark_bovw.report.thumbnails import thumbnailer, thumbnails
 
 SOURCES = {True: "seen", False: "guess", None: ""}
 """The caption of a text search's result, by whether the teacher network saw the image."""

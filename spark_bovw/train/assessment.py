@@ -11,7 +11,7 @@ from typing import ClassVar
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table
 from spark_bovw.learning.predictor import Predictor
-from spark_bovw.report.figures import thumbnailer
+from spark_bovw.report.thumbnails import thumbnailer
 from spark_bovw.storage.location import Location
 from spark_bovw.train.metrics import Metrics
 from spark_bovw.train.report.mistakes import MistakeKind

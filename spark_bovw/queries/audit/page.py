@@ -11,9 +11,9 @@ from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.audit import FLAGS, AuditOptions
 from spark_bovw.queries.audit.table import AuditSummary, AuditTable
 from spark_bovw.report import percent
-from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.report.steps import Step, command, selecting
+from spark_bovw.report.thumbnails import thumbnails
 from spark_bovw.storage.location import Location
 
 _WORST = 12

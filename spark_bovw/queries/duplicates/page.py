@@ -14,9 +14,9 @@ from spark_bovw.learning.search.spares import ORIGINAL
 from spark_bovw.queries.duplicates.groups import JUDGED
 from spark_bovw.queries.duplicates.standing import Side
 from spark_bovw.queries.duplicates.table import SPARE_BYTES, DuplicatesSummary, DuplicatesTable
-from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.report.steps import Step, command, selecting
+from spark_bovw.report.thumbnails import thumbnails
 from spark_bovw.storage.location import Location
 
 PAGE_IMAGES = 3000

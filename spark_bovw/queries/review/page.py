@@ -13,8 +13,8 @@ from spark_bovw.common.randomness import digest
 from spark_bovw.config.settings import Settings
 from spark_bovw.learning.decisions.rule import OTHER
 from spark_bovw.report import render
-from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.steps import Step
+from spark_bovw.report.thumbnails import thumbnails
 from spark_bovw.storage.location import Location
 
 _PIXELS = 500_000_000  # The total for all pictures, which keeps a page under about 50 MB.

@@ -5,9 +5,9 @@ import pyarrow as pa
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.queries.topics.table import TopicsSummary, TopicsTable
 from spark_bovw.report import percent
-from spark_bovw.report.figures import thumbnails
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.report.steps import Step, command, selecting
+from spark_bovw.report.thumbnails import thumbnails
 from spark_bovw.storage.location import Location
 
 _METHODS = {"kmeans": "k-means", "nmf": "NMF", "lda": "LDA"}

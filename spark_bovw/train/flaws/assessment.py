@@ -12,8 +12,8 @@ from spark_bovw.errors import InputError
 from spark_bovw.learning.flaws.figures import FlawFigures, NoveltyCount, detection_of
 from spark_bovw.learning.flaws.normality import FLAWED
 from spark_bovw.learning.flaws.predictor import FlawPredictor
-from spark_bovw.report.figures import SIDE, data_uri
 from spark_bovw.report.flaws import flaw_map
+from spark_bovw.report.thumbnails import SIDE, data_uri
 from spark_bovw.storage.location import Location
 from spark_bovw.train.assessment import Assessment
 from spark_bovw.train.report.mistakes import MistakeKind

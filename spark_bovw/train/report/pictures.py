@@ -20,7 +20,7 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError, StorageError
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, describe, join
 from spark_bovw.learning.vocabulary.fitting import sample_image
-from spark_bovw.report.figures import data_uri
+from spark_bovw.report.thumbnails import data_uri
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import INVENTORY, Run
