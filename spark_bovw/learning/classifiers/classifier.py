@@ -78,8 +78,8 @@ class Dual:
         """Return the images' weights and the bias for `label`. Only one-vs-one uses `rival`."""
         if not self.is_one_vs_one:
             return self.coefficients[:, label], float(self.bias[label])
-        own = self.coefficients[:, rival] * (self.labels == label)
-        other = self.coefficients[:, label] * (self.labels == rival)
+        own = np.where(self.labels == label, self.coefficients[:, rival], 0)
+        other = np.where(self.labels == rival, self.coefficients[:, label], 0)
         return own - other, float(self.bias[label, rival])
 
     def margins(self, similarities: Floats) -> Floats:
