@@ -141,19 +141,12 @@ class Table:
         create = partial(self.engine.create_cached, may_be_long=may_be_long)
         return self.engine.declare(self, self.columns, create)
 
-    def checkpoint(self, *, is_repeated: bool = False) -> "Table":
-        if is_repeated:
-            return self.engine.declare(self, self.columns, self.engine.create_pinned)
-        return self.cache()
-
     def pinned(self) -> "Table":
-        """Compute the table now, and never again. Use it for a listing of files that may change.
+        """Keep the rows once they are computed. If an executor loses them, the job starts again.
 
-        If a pinned table is lost, the job starts again.
+        Use it in place of `cache` where the rows could differ the second time, as a listing's do.
         """
-        table = self.checkpoint(is_repeated=True)
-        table.count()
-        return table
+        return self.engine.declare(self, self.columns, self.engine.create_pinned)
 
     def rows(self) -> list[Row]:
         """Bring a bounded number of rows to the driver."""

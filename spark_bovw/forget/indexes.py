@@ -36,15 +36,17 @@ def erase_from_index(engine: Engine, folder: IndexFolder, images: ImageSet) -> N
     root = folder.encodings(ledger)
     # List the chunks, then the retained rows, then the ledger. A concurrent update marks its chunks
     # as retained from before it writes them until it has committed, so none looks unused.
-    # The first listings are pinned, as one that was made again later would break that order.
+    # Counting a listing makes it now. The first two are pinned, so that they are not made again.
     listed = engine.produce(partial(_chunks, root), root.channel_folders(), _CHUNKS)
     chunks = listed.distinct().pinned()
+    chunk_count = chunks.count()
     described = engine.produce(_descriptors, folder.descriptor_folders(), _HASHES).pinned()
+    described.count()
     retained = read_files(engine, retention.all_files(folder), POINTER).cache()
     retained.count()
     used = retained.union(read_files(engine, folder.ledger().files(), POINTER)).cache()
     in_use = chunks.join(used, "chunk", how="left")
-    by_chunk(partial(_scrub, root), in_use, chunks.count(), POINTER).rows()
+    by_chunk(partial(_scrub, root), in_use, chunk_count, POINTER).rows()
 
     def unused(hashes: Table) -> Table:
         return hashes.join(used, "hash", how="anti")

@@ -91,13 +91,13 @@ def place(
 
     pointers = placed_now.conform(schema_of(POINTER, added=int)).with_columns(is_new="true")
     pointers = pointers.union(*placed_before).with_columns(added=f"coalesce(added, {update})")
-    pointers = pointers.checkpoint()
+    pointers = pointers.cache()
     counts = pointers.totals(
         chunks="count(DISTINCT chunk)",
         new=count_of("is_new"),
         new_chunk="min(if(is_new, chunk, NULL))",
     )
-    placed = rows.join(pointers.drop("is_new"), "hash", how="left").checkpoint()
+    placed = rows.join(pointers.drop("is_new"), "hash", how="left").cache()
     return Placed(placed, Placement(**counts._asdict()), tail)
 
 
@@ -170,7 +170,7 @@ def _known(
         rows = matching(hashes, POINTER, files=kept).select(*POINTER.names).distinct().cache()
         count = rows.select("chunk").distinct().count()
         # If recomputed, this table would also find the chunks that this job has written since.
-        held = by_chunk(partial(_held, store), rows, count, POINTER).checkpoint(is_repeated=True)
+        held = by_chunk(partial(_held, store), rows, count, POINTER).pinned()
         known.append(held.conform(schema_of(POINTER, added=int)))
     return known
 

@@ -85,7 +85,7 @@ def with_times_from_sidecars(
         taken="coalesce(sidecar_time, taken)",
         is_time_from_sidecar="if(sidecar_time IS NULL, is_time_from_sidecar, true)",
     )
-    return dated.checkpoint()
+    return dated.cache()
 
 
 def _pairs(photos: Table, sidecars: Table) -> Table:

@@ -122,7 +122,7 @@ def completed(work: Backlog, do: Callable[[Table, int], Table], schema: pa.Schem
         tables.append(work.known.conform(schema).with_columns(is_new="false"))
     if work.chunks or not tables:
         tables.append(do(work.pending, work.chunks).conform(schema).with_columns(is_new="true"))
-    return Table.union(*tables).checkpoint()
+    return Table.union(*tables).cache()
 
 
 def journalled(journal: Location, schema: pa.Schema, function: OnBatches) -> OnBatches:
@@ -135,6 +135,7 @@ def journal_rows(engine: Engine, journal: Location, schema: pa.Schema) -> list[T
     if not any(journal.scan()):
         return []
     names = engine.produce(_names, [journal], _NAMES).pinned()
+    names.count()  # List them now, before this job adds its own.
     shared = names.in_groups(engine.task_count(1 << 10, per_core=1), "name")
     return [shared.apply(partial(_read_journal, journal, schema), schema)]
 

@@ -163,9 +163,9 @@ class Listing:
     def _found(self) -> Table:
         found = self._listed
         if self._counts.raws and not self.archive.is_manifest:
-            found = companions.with_raw_twins_ignored(found).checkpoint()
+            found = companions.with_raw_twins_ignored(found).cache()
         if self.has_sidecars:
-            found = companions.with_sidecars_in_sources(found).checkpoint()
+            found = companions.with_sidecars_in_sources(found).cache()
         return found
 
 

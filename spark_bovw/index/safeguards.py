@@ -82,7 +82,7 @@ class Unread(NamedTuple):
     def restored(self, rows: Table, **flags: str) -> Table:
         """Put them back among `rows`. `flags` are their values for columns that they lack."""
         others = rows.join(self.failed, "image_id", how="anti")
-        return others.union(self.rows.with_columns(**flags)).checkpoint()
+        return others.union(self.rows.with_columns(**flags)).cache()
 
 
 def unread_among(rows: Table, stale: Table | None, limit: float, images: int) -> Unread | None:

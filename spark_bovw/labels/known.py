@@ -109,17 +109,16 @@ class Labels:
         """
         recorded = self.recorded.read(self.engine) if self.recorded else None
         known = images.select("location").distinct()
-        known = known.join(self._filed_now(recorded), "location", how="left").checkpoint()
+        known = known.join(self._filed_now(recorded), "location", how="left").cache()
         if self.recorded and recorded is not None:
             placed = where_they_are_now(recorded, images)
             placed = self.recorded.with_sources(placed, known, self.archive, self.options)
-            known = under_recorded(known, placed).checkpoint()
+            known = under_recorded(known, placed).cache()
         if self.tables:
             rows = overlay(as_entries(known), self.listings).rows
             _warn_of_unindexed(rows.join(known, "location", how="anti"))
             known = rows.join(known, "location", how="semi")
-        # Callers join this table several times over, and each join would repeat its whole plan.
-        return known.select(*KNOWN.names).checkpoint(is_repeated=True)
+        return known.select(*KNOWN.names).cache()
 
     def answered(self) -> Answered:
         """The images that people have labelled in the tables. The archive is not listed."""

@@ -103,7 +103,7 @@ def where_they_are_now(recorded: Table, images: Table) -> Table:
     stated = stated.first_of_each(["hash"], "label_source DESC", "image_id").drop("image_id")
     alone = others.join(with_archive, "location", how="anti").join(stated, "hash")
     rows = in_place.select(*KNOWN.names).union(with_archive, alone)
-    return rows.first_of_each(["location"], "label").checkpoint()
+    return rows.first_of_each(["location"], "label").cache()
 
 
 def under_recorded(filed: Table, recorded: Table) -> Table:

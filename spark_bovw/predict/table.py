@@ -109,7 +109,7 @@ class PredictionTable(DerivedTable[PredictionSummary]):
             engine.expect(format_1.estimated_rows(files))
             found = engine.produce(partial(format_1.converted_rows, options, SCORED), files, SCORED)
             rows = found.first_of_each(["image_id"], "version DESC", "model_id DESC")
-            draft = rewritten(ledger, None, rows.cache(may_be_long=True), SCORED)
+            draft = rewritten(ledger, None, rows.cache(), SCORED)
             ledger = ledger.commit(replace(draft, images=format_1.archive_of(files[0], images)))
         for file in files:
             file.delete()

@@ -65,7 +65,7 @@ class Ingest:
             write_table(placed.rows.conform(SCHEMA), listed, folder / INVENTORY, SCHEMA)
             raise
 
-        rows = for_inventory(split.rows, entries).select(*SCHEMA.names).checkpoint()
+        rows = for_inventory(split.rows, entries).select(*SCHEMA.names).cache()
         digests = [
             write_table(rows, listed, folder / INVENTORY, SCHEMA),
             write_table(placed.rows, listed, folder / FOR_THE_INDEX, INDEXED),

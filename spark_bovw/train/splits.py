@@ -73,7 +73,7 @@ def with_splits(
         *("image_id", "label", "labels", "unit", "pinned"),
         trains="CAST(trains AS bigint)",
         tests="CAST(tests AS bigint)",
-    ).checkpoint()
+    ).cache()
 
     counts = _count_splits(splits, options, is_drawn=is_drawn, has_tags=has_tags)
     if len(counts.strata or counts.classes) < fewest_classes:

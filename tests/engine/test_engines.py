@@ -56,7 +56,7 @@ def noted(engine, tmp_path):
 
 
 def test_making_a_table_runs_no_task(noted, tmp_path):
-    noted.cache().checkpoint(is_repeated=True).in_groups(2, "id").apply(iter, schema_of(id=int))
+    noted.cache().pinned().in_groups(2, "id").apply(iter, schema_of(id=int))
     assert not list(tmp_path.iterdir())
 
 

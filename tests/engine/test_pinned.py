@@ -11,6 +11,7 @@ from tests.support.listings import names_in
 def test_a_pinned_listing_is_not_made_again(engine, tmp_path):
     (tmp_path / "early").touch()
     listing = engine.produce(names_in, [Location.parse(tmp_path)], schema_of("name")).pinned()
+    listing.count()
     if engine.name != "embedded":
         engine.session.catalog.clearCache()  # This drops what a lost executor would.
     (tmp_path / "late").touch()

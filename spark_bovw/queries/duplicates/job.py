@@ -115,7 +115,6 @@ class DuplicatesQuery(Derivation[DuplicatesSummary]):
 
     def _are_standings_unchanged(self, engine: Engine) -> bool:
         """Whether the table's files have the labels and companions that they were judged with."""
-        engine.expect(sum(side.index.ledger.rows for side in self.sides))
         then = read_table(engine, self.table.folder, _STANDINGS).cache()
         now = []
         for side in self.sides:
@@ -153,7 +152,7 @@ class DuplicatesQuery(Derivation[DuplicatesSummary]):
         doubted = present.where("stamp IS NULL").select("state", is_doubted="true").distinct()
         rows = rows.join(doubted, "state", how="left")
         rows = rows.with_columns(state="if(is_doubted, NULL, state)").drop("is_doubted")
-        return rows.union(*reused).checkpoint(), gone
+        return rows.union(*reused).cache(), gone
 
     def _summary(self, rows: Table, related: pairs.RelatedPairs, gone: int) -> DuplicatesSummary:
         totals = rows.totals(

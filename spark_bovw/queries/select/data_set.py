@@ -111,7 +111,7 @@ def write_data_set(
 
 def _make_plan(rows: Table, conversion: Conversion, *, as_shards: bool) -> _DataSetPlan:
     has_tags = bool(rows.where(is_tagged_in("label")).count())
-    rows = _with_firsts(rows, has_tags=has_tags).checkpoint()
+    rows = _with_firsts(rows, has_tags=has_tags).cache()
     folders = {} if as_shards else _class_folders(rows)
     needs_tables = _needs_label_tables(rows, folders)
     if as_shards:

@@ -72,7 +72,6 @@ def _choose(
     index: Snapshot, labels: Labels, selection: Selection
 ) -> tuple[Table, SelectionSummary]:
     engine = labels.engine
-    engine.expect(index.ledger.rows)
     rows = labelled.chosen_rows(engine, index, selection.image_filter, labels)
     matching = rows.count()
     if not matching:

@@ -30,7 +30,7 @@ def chosen_rows(
     engine: Engine, index: Snapshot, image_filter: ImageFilter, labels: Labels
 ) -> Table:
     """Return cached rows of `ROWS` and `KNOWN`, with `rival_labels` and `is_inherited`."""
-    joined = image_filter.joined(engine, index).checkpoint()
+    joined = image_filter.joined(engine, index).cache()
     facts = labels.of_images(joined)
     facts = facts.with_columns(given_group="`group`").drop("group")
     rows = _with_guesses(joined, image_filter).join(facts, "location")
@@ -41,7 +41,7 @@ def chosen_rows(
     rows = rows.with_columns(
         best=f"if({is_guess}, guess, label)",
         label_source=f"if({is_guess}, '{PREDICTED}', label_source)",
-    ).checkpoint(is_repeated=True)
+    ).cache()
     if image_filter.has_predictions:
         _warn_of_foreign_labels(rows)
     if image_filter.condition:
@@ -57,7 +57,7 @@ def chosen_rows(
         label="best",
         group="given_group",
         split=f"if(split IN {_SPLITS}, split, NULL)",
-    ).checkpoint()
+    ).cache()
 
 
 def in_one_form(rows: Table) -> Table:

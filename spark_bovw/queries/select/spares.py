@@ -45,7 +45,7 @@ def with_spares_checked(rows: Table, duplicates: Location) -> Table:
         kind=f"if(is_needed, '{VARIANT}', kind)",
         copy_of="if(is_needed, NULL, copy_of)",
     )
-    return revised.drop("is_needed").checkpoint()
+    return revised.drop("is_needed").cache()
 
 
 def check_rules(chosen: Table, duplicates: DuplicatesTable) -> None:
@@ -83,7 +83,7 @@ def with_labels_of_copies(rows: Table, duplicates: Location | None) -> Table:
     if duplicates is None:
         rows = rows.with_columns(picture="hash", may_inherit="false").cache()
     else:
-        rows = _with_pictures(rows, duplicates).checkpoint()
+        rows = _with_pictures(rows, duplicates).cache()
     by_source = rows.where("label IS NOT NULL").group_by(
         "picture",
         "label_rank",
