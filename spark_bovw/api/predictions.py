@@ -30,7 +30,8 @@ from spark_bovw.api.results import (
 )
 from spark_bovw.config.loading import load_settings
 from spark_bovw.errors import InputError
-from spark_bovw.predict.table import SUMMARY, find_predictions
+from spark_bovw.predict.finding import find_predictions
+from spark_bovw.predict.table import SUMMARY
 from spark_bovw.storage.location import Location, read_versioned
 from spark_bovw.storage.ownership import write_named
 from spark_bovw.storage.tables import read_batches

@@ -11,7 +11,7 @@ from spark_bovw.engine import Engine
 from spark_bovw.forget import messages, models
 from spark_bovw.forget.erasing import erase_from_loose_files, erase_from_output
 from spark_bovw.forget.identity import Identified, identify, typed_paths
-from spark_bovw.forget.outputs import Survey, survey_of
+from spark_bovw.forget.outputs import OutputSurvey, survey_of
 from spark_bovw.forget.remains import Candidate, behind_links, remains
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.storage.location import Location
@@ -67,7 +67,7 @@ class _Forgetting:
     engine: Engine
     table: Location
     paths: Sequence[str]
-    survey: Survey
+    survey: OutputSurvey
     indexes: Sequence[Snapshot]
     options: IngestOptions
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from spark_bovw.common.console import log, printable
 from spark_bovw.errors import NotErasedError
 from spark_bovw.forget.identity import Identified
-from spark_bovw.forget.outputs import Output, Survey
+from spark_bovw.forget.outputs import Output, OutputSurvey
 from spark_bovw.index.folder import IndexFolder, Snapshot
 from spark_bovw.storage.location import Location
 
@@ -73,7 +73,7 @@ def review(found: Identified, table: Location) -> None:
     )
 
 
-def require_all_erased(left: Sequence[str], survey: Survey, found: Identified) -> None:
+def require_all_erased(left: Sequence[str], survey: OutputSurvey, found: Identified) -> None:
     faults = [f"{line}; delete it" for line in left]
     faults += [
         f"a link leads to only part of {folder}; name that as --from too"

@@ -50,7 +50,7 @@ class Output:
 
 
 @dataclass
-class Survey:
+class OutputSurvey:
     """All that the named folders hold of ours."""
 
     outputs: list[Output] = field(default_factory=list)
@@ -72,7 +72,7 @@ class Survey:
         ]
 
 
-def survey_of(folders: Sequence[Location]) -> Survey:
+def survey_of(folders: Sequence[Location]) -> OutputSurvey:
     walk = _SurveyWalk()
     for folder in folders:
         found = folder.stat()
@@ -145,7 +145,7 @@ class _SurveyWalk:
     """Fills a survey. A folder that several links lead to is entered once."""
 
     def __init__(self) -> None:
-        self.survey = Survey()
+        self.survey = OutputSurvey()
         self._holds_ours: dict[Location, bool] = {}
         self._our_names = all_names()
 

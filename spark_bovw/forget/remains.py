@@ -18,7 +18,7 @@ from spark_bovw.errors import DamagedFileError
 from spark_bovw.forget.data_sets import stem_of
 from spark_bovw.forget.identity import Identified, Images
 from spark_bovw.forget.mentions import Names
-from spark_bovw.forget.outputs import Output, Survey, files_below, is_link
+from spark_bovw.forget.outputs import Output, OutputSurvey, files_below, is_link
 from spark_bovw.queries.select.names import file_stem
 from spark_bovw.queries.select.receipts import receipts_in
 from spark_bovw.storage.location import Location
@@ -63,7 +63,7 @@ class _Traces:
         return frozenset(map(file_stem, self.ids))
 
 
-def behind_links(survey: Survey, found: Identified) -> list[Candidate]:
+def behind_links(survey: OutputSurvey, found: Identified) -> list[Candidate]:
     """List the targets of the files that are links. Call it before erasing replaces the links."""
     links = (each for each in _candidates(survey, found) if is_link(each.file))
     targets = (replace(each, file=each.file.resolved()) for each in links)
@@ -71,7 +71,7 @@ def behind_links(survey: Survey, found: Identified) -> list[Candidate]:
 
 
 def remains(
-    engine: Engine, survey: Survey, found: Identified, targets: Sequence[Candidate]
+    engine: Engine, survey: OutputSurvey, found: Identified, targets: Sequence[Candidate]
 ) -> list[str]:
     """Return a line for each file that still holds something of the images, or may."""
     traces: dict[int | None, _Traces] = {None: _Traces(found.images, frozenset())}
@@ -91,7 +91,7 @@ def _ids_in(output: Output, found: Identified) -> frozenset[str]:
     return found.unknown_ids
 
 
-def _candidates(survey: Survey, found: Identified) -> Iterator[Candidate]:
+def _candidates(survey: OutputSurvey, found: Identified) -> Iterator[Candidate]:
     yield from (Candidate(file, file.name, None) for file in survey.tables)
     for output in survey.outputs:
         for file in (*output.files(), *output.unrecognised):

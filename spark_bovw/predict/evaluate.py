@@ -29,7 +29,8 @@ from spark_bovw.train.metrics import EvaluationMetrics
 from spark_bovw.train.report.page import write_page
 from spark_bovw.train.report.pictures import ImageFiles
 from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS
-from spark_bovw.train.scoring import TESTED, from_images
+from spark_bovw.train.score_columns import TESTED
+from spark_bovw.train.scoring import from_images
 from spark_bovw.train.splits import held_out_split
 from spark_bovw.train.tags import with_tags
 

@@ -14,7 +14,7 @@ from spark_bovw.common.types import Mask
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
-from spark_bovw.train.scoring import RANKING
+from spark_bovw.train.score_columns import RANKING
 
 _BATCH_ROWS = 8192
 _OPTIONAL = schema_of("reason", "true_label", true_labels=list[str])

@@ -31,7 +31,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import our_names_beside
 from spark_bovw.tables.runner import Derivation, Findings, derive
 from spark_bovw.train.runs import asking
-from spark_bovw.train.scoring import RANKING
+from spark_bovw.train.score_columns import RANKING
 
 
 def predict_images(

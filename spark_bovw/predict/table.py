@@ -18,19 +18,17 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.records import INLINE, to_json
 from spark_bovw.engine import Engine
-from spark_bovw.errors import DamagedFileError, InputError
+from spark_bovw.errors import DamagedFileError
 from spark_bovw.formats import predictions as format_1
 from spark_bovw.index.census import Census, census_of, commonest_first
 from spark_bovw.index.verdicts import BOOKKEEPING
 from spark_bovw.ledger import Ledger, NoState, edited, rewritten
 from spark_bovw.ledger.segments import total
 from spark_bovw.storage import ownership
-from spark_bovw.storage.location import FORMAT, SUCCESS, Location
-from spark_bovw.storage.tables import files_of
+from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.tables.erasure import Erasure
 from spark_bovw.tables.table import DerivedTable
-from spark_bovw.train.runs import TEST_PREDICTIONS
-from spark_bovw.train.scoring import RANKING
+from spark_bovw.train.score_columns import RANKING
 
 LEDGER = "ledger"
 SCORED = schema_of(BOOKKEEPING, RANKING, "model_id")
@@ -144,20 +142,3 @@ class PredictionTable(DerivedTable[PredictionSummary]):
 def _public_rows(segment: Location) -> pa.Table:
     rows = padded(segment.read_table(_COLUMNS), SCORED)
     return rows.filter(pc.field("status") != IGNORED).select(_COLUMNS)
-
-
-def find_predictions(location: Location) -> Location:
-    """The table in the folder of `predict`, `run` or `evaluate`; or that table itself."""
-    of_predict = PredictionTable(location).folder
-    for table in (location / TEST_PREDICTIONS, location):
-        if table.name == TEST_PREDICTIONS and table.stat() and not of_predict.stat():
-            return table
-    for folder in (of_predict, location):
-        found = folder.stat()
-        if found and found.is_folder and files_of(folder):
-            if not (folder / SUCCESS).stat():
-                raise InputError(f"{folder} is unfinished; run spark-bovw predict again")
-            return folder
-    raise InputError(
-        f"{location} holds no predictions; predict writes them, as does a run with test images"
-    )

@@ -16,7 +16,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.train.metrics import Metrics
 from spark_bovw.train.report.mistakes import MistakeKind
 from spark_bovw.train.report.sections import ClassCharts
-from spark_bovw.train.scoring import TESTED
+from spark_bovw.train.score_columns import TESTED
 from spark_bovw.train.tallies import Tally
 
 

@@ -20,15 +20,7 @@ from spark_bovw.learning.encoding import ImageFeatures, describe_pixels
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location
-
-_SHARES = pa.list_(pa.float64())
-_BEST = schema_of("label", score=float, probability=float)
-_DECIDED = schema_of(novelty=float, decision=str, labels=list[str])
-RANKING = schema_of(_BEST, schema_of(top_labels=list[str], top_probabilities=_SHARES), _DECIDED)
-_PROBABILITIES = schema_of(probabilities=_SHARES)
-TESTED = schema_of(
-    "image_id", "location", "true_label", _BEST, _PROBABILITIES, _DECIDED, true_labels=list[str]
-)
+from spark_bovw.train.score_columns import PROBABILITIES, RANKING
 
 
 class _Decoded(NamedTuple):
@@ -56,7 +48,7 @@ def ranking(predictor: Predictor, encodings: Encodings, top_k: int) -> pa.Table:
         "labels": predictor.tags(margins) if predictor.is_tagger else nulls,
         "probabilities": as_lists(probabilities),
     }
-    return pa.table(columns, schema=schema_of(RANKING, _PROBABILITIES))
+    return pa.table(columns, schema=schema_of(RANKING, PROBABILITIES))
 
 
 def from_images(

@@ -15,7 +15,8 @@ from spark_bovw.train.metrics import NearCopies, RunMetrics
 from spark_bovw.train.models import load_model
 from spark_bovw.train.near_copies import with_near_copy_marks
 from spark_bovw.train.runs import TEST_PREDICTIONS, Earlier, model_folder
-from spark_bovw.train.scoring import TESTED, from_encodings
+from spark_bovw.train.score_columns import TESTED
+from spark_bovw.train.scoring import from_encodings
 from spark_bovw.train.stage_records import Trained
 from spark_bovw.train.trainer import Training
 

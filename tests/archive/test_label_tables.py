@@ -9,7 +9,7 @@ from spark_bovw.common.arrow import padded
 from spark_bovw.errors import InputError
 from spark_bovw.predict.export import exported
 from spark_bovw.storage.location import Location
-from spark_bovw.train.scoring import RANKING
+from spark_bovw.train.score_columns import RANKING
 from tests.support.archives import PNG, counts, labels, reading, tree
 from tests.support.images import write_folder, write_tar, write_zip
 

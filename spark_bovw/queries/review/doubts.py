@@ -25,7 +25,7 @@ from spark_bovw.queries.review.picks import ALL_LABELLED, ONE_LABEL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS, Run
-from spark_bovw.train.scoring import RANKING
+from spark_bovw.train.score_columns import RANKING
 
 _LABELLED = schema_of(ITEM, "label")
 
