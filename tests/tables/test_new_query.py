@@ -87,6 +87,11 @@ def test_a_killed_job_keeps_the_parts_that_it_wrote(project):
     assert rows(project / "found/shapes").keys() == FILES.keys()
 
 
+def test_a_first_job_that_was_killed_with_only_its_memory_written_can_be_run_again(project):
+    write_folder(project / "found", {"shapes/_memory/sample.npz": b""})
+    assert find_shapes(project).wide == 2
+
+
 def test_an_update_computes_only_the_changed_segment(project):
     find_shapes(project)
     before = parts(project)
