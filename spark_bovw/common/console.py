@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from html import escape
 from typing import TYPE_CHECKING
 
 from spark_bovw.common.uris import redacted
@@ -150,6 +149,8 @@ class _NotebookBar(_ProgressLines):
         self._output.update({"text/plain": text}, raw=True)
 
     def _bar(self, done: int, total: int) -> Mapping[str, str]:
+        from html import escape
+
         text = f"{self.title}: {_state(done, total)}, {self.seconds:.0f} s"
         # With no value, a browser draws a bar that only shows activity.
         extent = f' value="{done}" max="{total}"' if total else ""

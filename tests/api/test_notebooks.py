@@ -1,6 +1,7 @@
 """What a notebook shows: progress, and the thumbnails of results."""
 
 import builtins
+import subprocess
 import sys
 import threading
 from types import SimpleNamespace
@@ -85,3 +86,23 @@ def test_progress_is_one_output_that_is_updated(monkeypatch):
         '<progress value="3" max="8"></progress> encode: 3 of 8'
     )
     assert list(shown[-1]) == ["text/plain"]
+
+
+# DuckDB takes this for Jupyter, and finds no ipywidgets.
+BARE_KERNEL = """
+import sys
+from types import SimpleNamespace
+
+shell = SimpleNamespace(config={"IPKernelApp": {}})
+sys.modules["IPython"] = SimpleNamespace(get_ipython=lambda: shell)
+sys.modules["ipywidgets"] = None
+
+from spark_bovw.engine.embedded import EmbeddedEngine
+
+engine = EmbeddedEngine()
+assert engine.run(lambda: engine.numbers(3, 1).count(), None) == 3
+"""
+
+
+def test_the_embedded_engine_starts_in_a_notebook_without_widgets():
+    subprocess.run([sys.executable, "-c", BARE_KERNEL], check=True)
