@@ -160,3 +160,11 @@ def test_limits_are_found_in_the_processs_own_control_group(
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "own")
     assert machine.memory() == 5000
     assert machine.cores() == 1
+
+
+def test_a_pinned_table_can_be_joined_with_one_that_it_took_a_column_from(engine):
+    known = engine.table(pa.table({"name": ["a"], "note": ["seen"]})).cache()
+    files = engine.table(pa.table({"key": ["a", "b"]}))
+    noted = files.join(known.select("note", key="name"), "key", how="left").pinned()
+    new = noted.select(name="key").join(known, "name", how="anti")
+    assert [row.name for row in new.rows()] == ["b"]

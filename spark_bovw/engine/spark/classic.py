@@ -84,7 +84,10 @@ class ClassicEngine(SparkSqlEngine):
         frame = self.frame(table)
         if self._is_short:
             frame = frame.repartition(1)
-        self._create_view(name, frame.localCheckpoint(eager=False))
+        # Renaming gives the columns new identities. With those of the tables that they came from,
+        # Spark's optimiser can fail on a join with such a table.
+        renamed = frame.toDF(*frame.columns)
+        self._create_view(name, renamed.localCheckpoint(eager=False))
 
     def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
         spread = self.context.parallelize(items, self.task_count(len(items)))
