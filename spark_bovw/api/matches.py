@@ -62,7 +62,7 @@ def find_matches(
     def search(snapshot: Snapshot) -> Matches:
         file = None
         if out is not None:
-            file = output_file(out, (".csv", ".html"), *inputs, *snapshot.folder.places)
+            file = output_file(out, (".csv", ".html"), *inputs, *snapshot.folder.own_folders)
         examples = {without_secrets(image): read_image(image) for image in images}
         found = nearest_to_any(snapshot, examples, phrases, top)
         rows = padded(found, _COLUMNS).select(_COLUMNS.names)

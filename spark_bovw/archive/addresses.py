@@ -15,7 +15,8 @@ from spark_bovw.common.randomness import digest
 from spark_bovw.storage.location import Location
 
 ADDRESS = schema_of("image_id", "location", "version", "source", "tag", siblings=int)
-"""`siblings` is the number of entries that have the same `source`."""
+"""`version` and `source` are as in `Origin`. `siblings` is the number of entries of that source,
+counting this one; or else one of the two marks below, while that number is not known."""
 CONTAINER = 0  # The value of `siblings` that marks a container which is not yet listed.
 FOLDER = -1  # The same for a folder.
 FOUND = schema_of(entries.SCHEMA, ADDRESS, should_be_image=bool)

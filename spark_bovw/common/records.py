@@ -4,7 +4,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from spark_bovw.common.types import Json
 
@@ -12,6 +12,11 @@ Record = TypeVar("Record")
 
 INLINE = {"is_inline": True}
 """The `metadata` of a field that holds a record whose keys a file has among the outer one's."""
+
+
+def stored_as(key: str) -> Any:
+    """Annotate a field that files have under another name."""
+    return Field(alias=key)
 
 
 def from_json(kind: type[Record], values: Json) -> Record:
@@ -26,7 +31,7 @@ def from_json(kind: type[Record], values: Json) -> Record:
 
 def to_json(record: object) -> Json:
     kind: type = type(record)
-    values: Json = _adapter(kind).dump_python(record, mode="json")
+    values: Json = _adapter(kind).dump_python(record, mode="json", by_alias=True)
     for name in _inline_fields(kind):
         values = values.pop(name) | values
     return values

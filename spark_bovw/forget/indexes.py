@@ -16,7 +16,7 @@ from spark_bovw.errors import DamagedFileError
 from spark_bovw.index import retention
 from spark_bovw.index.census import Census, census_of
 from spark_bovw.index.commit import commit, publish
-from spark_bovw.index.encodings import GROWING, POINTER, Root, erase, hashes_in
+from spark_bovw.index.encodings import POINTER, SMALL_CHUNKS, Root, erase, hashes_in
 from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder
 from spark_bovw.ledger import edited
 from spark_bovw.storage.base import PARTIAL
@@ -85,8 +85,8 @@ def _scrub(root: Root, chunks: Batches) -> list[pa.Table]:
 
 def _chunks(root: Root, channel_folder: str) -> Batches:
     folder = root.folder / channel_folder
-    _stems(folder / GROWING)
-    yield pa.table([[*root.grown, *_stems(folder)]], schema=_CHUNKS)
+    _stems(folder / SMALL_CHUNKS)
+    yield pa.table([[*root.small_chunk_files, *_stems(folder)]], schema=_CHUNKS)
 
 
 def _descriptors(folder: Location) -> Batches:

@@ -3,8 +3,9 @@
 A small update adds to the last small chunk, so that many such updates leave as few files as one
 build. It does so in a copy of that chunk's files, which the next snapshot names.
 
-A chunk whose name does not end in `_ADJUSTING` was described by a decoder that adjusted no picture
-(see `vision.levels.ADJUSTED`). A picture that needs adjusting gets a new chunk in place of that.
+The name of every new chunk ends in `_PRESENT_DECODER`. Chunks without it were described before the
+decoder adjusted pictures (see `vision.levels.ADJUSTED`), so a picture that needs adjusting does not
+reuse one of those.
 """
 
 from collections.abc import Sequence
@@ -23,15 +24,15 @@ from spark_bovw.engine import Engine, Table, by_chunk, by_range, count_of, files
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.index import retention
 from spark_bovw.index.census import IS_ACCEPTED
-from spark_bovw.index.encodings import GROWING, POINTER, EncodingStore, Root
+from spark_bovw.index.encodings import POINTER, SMALL_CHUNKS, EncodingStore, Root
 from spark_bovw.index.folder import IndexFolder, Snapshot
 from spark_bovw.index.state import IndexState, SmallChunk
-from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
+from spark_bovw.index.verdicts import IS_NOT_DOUBTFULLY_FLAT
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
 
-_UNPLACED = schema_of("hash", "place", "status", size=int)
-_ADJUSTING = "-a"
+_UNPLACED = schema_of("hash", "position", "status", size=int)
+_PRESENT_DECODER = "-a"
 _CHUNKS = schema_of("chunk")
 _PLACED = schema_of(POINTER, "detail", "levels", added=int)
 
@@ -51,7 +52,7 @@ class Placed:
     rows: Table
     """The rows, with their `chunk` and `added`, the number of the update that added the content."""
     placement: Placement
-    tail: SmallChunk | None
+    small_chunk: SmallChunk | None
     """The small chunk that gains the new images, as it is with them."""
 
 
@@ -78,15 +79,15 @@ def place(
     retention.remove_descriptors(folder, unplaced.where("is_adjusted").select("hash"))
 
     new = unplaced.totals(count="count(*)", size="coalesce(sum(size), 0)")
-    tail = None
+    small_chunk = None
     if may_grow and new.count:
-        tail = _tail(ledger, update, work_of(new.count, new.size))
-    if tail or not new.count:
-        placed_now = unplaced.select("hash", chunk=literal(tail.name if tail else ""))
+        small_chunk = _small_chunk_for(ledger, update, work_of(new.count, new.size))
+    if small_chunk or not new.count:
+        placed_now = unplaced.select("hash", chunk=literal(small_chunk.name if small_chunk else ""))
     else:
         cut = partial(_cut, update)
         placed_now = by_range(
-            cut, unplaced, _UNPLACED, new.count, files.PART_ROWS, POINTER, "place"
+            cut, unplaced, _UNPLACED, new.count, files.PART_ROWS, POINTER, "position"
         )
 
     pointers = placed_now.conform(schema_of(POINTER, added=int)).with_columns(is_new="true")
@@ -98,44 +99,47 @@ def place(
         new_chunk="min(if(is_new, chunk, NULL))",
     )
     placed = rows.join(pointers.drop("is_new"), "hash", how="left").cache()
-    return Placed(placed, Placement(**counts._asdict()), tail)
+    return Placed(placed, Placement(**counts._asdict()), small_chunk)
 
 
-def grow(folder: IndexFolder, ledger: Ledger[IndexState], tail: SmallChunk) -> dict[str, str]:
-    """Copy the small chunk's files for this job. Returns the file of each chunk that has grown."""
+def copy_small_chunk(
+    folder: IndexFolder, ledger: Ledger[IndexState], small_chunk: SmallChunk
+) -> dict[str, str]:
+    """Copy the small chunk's files for this job. Returns the new `small_chunk_files`."""
     before = folder.encodings(ledger)
     copy = ledger.new_name()
-    if tail.name in before.grown:
+    if small_chunk.name in before.small_chunk_files:
         for channel in before.channel_folders():
             with suppress(FileNotFoundError):
-                before.file(channel, tail.name).copy_to(before.folder / channel / GROWING / copy)
-    return {**before.grown, tail.name: copy}
+                file = before.file(channel, small_chunk.name)
+                file.copy_to(before.folder / channel / SMALL_CHUNKS / copy)
+    return {**before.small_chunk_files, small_chunk.name: copy}
 
 
-def last_checked(ledger: Ledger[IndexState]) -> int:
+def last_full_update(ledger: Ledger[IndexState]) -> int:
     """The time, by the store's clock, of the last snapshot from an update of the whole archive."""
-    if ledger.state.checked:
-        return ledger.state.checked
+    if ledger.state.last_full_update:
+        return ledger.state.last_full_update
     written = ledger.snapshot_file.stat()
     return (written.modified or 0) if written else 0
 
 
-def unsound(engine: Engine, index: Snapshot) -> Table:
+def maybe_damaged(engine: Engine, index: Snapshot) -> Table:
     """List each `chunk` with a file that is missing, or has changed since the last full update."""
     folders = [*filter(None, (*index.encodings.values(), index.vectors))]
-    task = partial(_sound, index.roots[0], last_checked(index.ledger))
+    task = partial(_intact, index.roots[0], last_full_update(index.ledger))
     listed = engine.produce(task, folders, _CHUNKS).group_by("chunk", n="count(*)")
     used = engine.produce(_used, index.ledger.files(), _CHUNKS)
     return used.join(listed.where(f"n = {len(folders)}"), "chunk", how="anti")
 
 
 def _distinct_images(rows: Table) -> Table:
-    """A row for each hash, with its first `place` in the order in which the archive is read."""
+    """A row for each hash, with its first `position` in the order in which the archive is read."""
     position = "file || chr(1) || lpad(CAST(`offset` AS string), 20, '0') || hash"
     return rows.where(IS_ACCEPTED).group_by(
         "hash",
         "status",
-        place=f"min({position})",
+        position=f"min({position})",
         size="min(size)",
         is_adjusted="coalesce(bool_or(is_adjusted), false)",
     )
@@ -146,8 +150,8 @@ def _best_chunks(known: Sequence[Table], images: Table) -> Table:
     ranked = Table.union(*(rows.with_columns(rank=str(rank)) for rank, rows in enumerate(known)))
     adjusted = images.where("is_adjusted").select("hash", "is_adjusted")
     ranked = ranked.join(adjusted, "hash", how="left")
-    usable = ranked.where(f"is_adjusted IS NULL OR chunk LIKE '%{_ADJUSTING}'").drop("is_adjusted")
-    return usable.first_of_each(["hash"], "rank", "chunk")
+    usable = ranked.where(f"is_adjusted IS NULL OR chunk LIKE '%{_PRESENT_DECODER}'")
+    return usable.drop("is_adjusted").first_of_each(["hash"], "rank", "chunk")
 
 
 def _known(
@@ -162,7 +166,8 @@ def _known(
     for each in (ledger, *lent):
         if not each.segments:
             continue
-        rows = matching(hashes, _PLACED, each).where(f"chunk IS NOT NULL AND {IS_SURELY_DESCRIBED}")
+        rows = matching(hashes, _PLACED, each)
+        rows = rows.where(f"chunk IS NOT NULL AND {IS_NOT_DOUBTFULLY_FLAT}")
         added = "coalesce(added, 0)" if each is ledger else hashes.engine.null(pa.int64())
         known.append(rows.select(*POINTER.names, added=added))
     kept = retention.current_files(folder) if store else []
@@ -182,21 +187,21 @@ def _held(store: EncodingStore, chunks: Batches) -> Batches:
         yield chunk.filter(pc.is_in(chunk["hash"], held))
 
 
-def _tail(ledger: Ledger[IndexState], update: int, work: float) -> SmallChunk | None:
+def _small_chunk_for(ledger: Ledger[IndexState], update: int, work: float) -> SmallChunk | None:
     """The small chunk to add so much work to; None if that fills chunks of its own."""
     if work > CHUNK_IMAGES / 2:
         return None
-    last = ledger.state.tail
-    if last and last.work + work <= CHUNK_IMAGES and last.name.endswith(_ADJUSTING):
+    last = ledger.state.small_chunk
+    if last and last.work + work <= CHUNK_IMAGES and last.name.endswith(_PRESENT_DECODER):
         return SmallChunk(last.name, last.work + work)
-    return SmallChunk(f"{update:06}-small{_ADJUSTING}", work)
+    return SmallChunk(f"{update:06}-small{_PRESENT_DECODER}", work)
 
 
 def _cut(update: int, number: int, images: pa.Table) -> Batches:
     """Cut images into chunks, named in reading order so that tasks read containers only forward."""
     for position, chunk in enumerate(chunks(images)):
         name = f"{update:06}-{number:06}-{position:05}-{digest(chunk['hash'].to_pylist())[:8]}"
-        yield with_columns(chunk, chunk=name + _ADJUSTING)
+        yield with_columns(chunk, chunk=name + _PRESENT_DECODER)
 
 
 def _used(segment: Location) -> Batches:
@@ -205,9 +210,9 @@ def _used(segment: Location) -> Batches:
         yield pa.table({"chunk": segment.read_table(["chunk"])["chunk"].unique().drop_null()})
 
 
-def _sound(root: Root, latest: int, folder: str) -> Batches:
-    chunks_by_file = {name: chunk for chunk, name in root.grown.items()}
-    children = chain(*((root.folder / folder / each).scan() for each in (".", GROWING)))
+def _intact(root: Root, latest: int, folder: str) -> Batches:
+    chunks_by_file = {name: chunk for chunk, name in root.small_chunk_files.items()}
+    children = chain(*((root.folder / folder / each).scan() for each in (".", SMALL_CHUNKS)))
     names = (child.name for child in children if (child.modified or 0) <= latest)
     found = [chunks_by_file.get(name, name.removesuffix(".parquet")) for name in names]
     yield pa.table({"chunk": pa.array(found, pa.string())})

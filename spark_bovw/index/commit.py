@@ -13,7 +13,7 @@ from spark_bovw.engine import Engine
 from spark_bovw.errors import OvertakenError
 from spark_bovw.formats import indexes as earlier_format
 from spark_bovw.index import retention
-from spark_bovw.index.encodings import GROWING
+from spark_bovw.index.encodings import SMALL_CHUNKS
 from spark_bovw.index.folder import IMAGES, VECTORS, IndexFolder, Snapshot
 from spark_bovw.index.pictures import PUBLIC_FACTS
 from spark_bovw.index.segments import VectorSegment, segments_of
@@ -43,7 +43,7 @@ def commit(
     if new.snapshot != base.snapshot:
         earlier_format.mark_as_converted(folder.internals)
         _remove_replaced_versions(folder, base.state, new.state)
-        _remove_outgrown_chunks(folder, new, [new] if erasing else [new, base])
+        _remove_old_small_chunks(folder, new, [new] if erasing else [new, base])
         retention.sweep(engine, folder, new, expired)
     return new
 
@@ -92,14 +92,14 @@ def _remove_replaced_versions(folder: IndexFolder, before: IndexState, now: Inde
             (folder / "encodings" / version.vectors).delete()
 
 
-def _remove_outgrown_chunks(
+def _remove_old_small_chunks(
     folder: IndexFolder, new: Ledger[IndexState], kept: Sequence[Ledger[IndexState]]
 ) -> None:
     """Delete the copies of small chunks that none of the `kept` snapshots names."""
     root = folder.encodings(new)
-    used = {name for ledger in kept for name in ledger.state.grown.values()}
+    used = {name for ledger in kept for name in ledger.state.small_chunk_files.values()}
     for channel in root.channel_folders():
-        new.remove_unused(root.folder / channel / GROWING, used)
+        new.remove_unused(root.folder / channel / SMALL_CHUNKS, used)
 
 
 def _images(segment: Location) -> pa.Table:

@@ -29,7 +29,7 @@ from spark_bovw.vision.decode import Checked
 from spark_bovw.vision.features import Features
 from spark_bovw.vision.tiles import TOO_MANY
 
-READABLE = schema_of(SCHEMA, "image_id", POINTER)
+TO_DESCRIBE = schema_of(SCHEMA, "image_id", POINTER)
 _BATCH = 64
 _SCHEMA = schema_of(
     "hash",
@@ -86,7 +86,7 @@ class Describer:
     def through(
         self, reader: ItemReader, channels: Collection[str], rows: pa.Table
     ) -> Iterator[ImageFeatures]:
-        """Yield the descriptors that these channels need, for each row of `READABLE` in order."""
+        """Yield the descriptors that these channels need, for each `TO_DESCRIBE` row in order."""
         names = self.recipe.only(channels).used_descriptors.keys()
         items = items_below(self.base, rows)
         if self.kept is None:
@@ -106,7 +106,7 @@ class Describer:
     def each(
         self, reader: ItemReader, rows: pa.Table, work: Callable[[bytes], Result]
     ) -> Iterator[Result]:
-        """Call `work` on the image bytes of each row of `READABLE`, and yield its results."""
+        """Call `work` on the image bytes of each row of `TO_DESCRIBE`, and yield its results."""
         for item in reader.ahead(items_below(self.base, rows)):
             yield self._on_bytes(reader, item, work)
 

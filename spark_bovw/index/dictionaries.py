@@ -14,7 +14,7 @@ from spark_bovw.archive.entries import chunks, cut
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, by_chunk
 from spark_bovw.engine.checkpoints import StageRecord
-from spark_bovw.index.describer import READABLE, Describer, read_descriptors, write_descriptors
+from spark_bovw.index.describer import TO_DESCRIBE, Describer, read_descriptors, write_descriptors
 from spark_bovw.index.folder import Learned, Snapshot, hashes_array
 from spark_bovw.index.sampling import distinct_images, seeded_sample
 from spark_bovw.learning.encoding import ImageFeatures, join
@@ -45,8 +45,8 @@ class LearnedDictionaries(StageRecord):
 
 
 def choose_images(images: Table, settings: Settings) -> pa.Table:
-    chosen = seeded_sample(images.conform(READABLE), settings.extract.images, settings.seed)
-    return in_reading_order(chosen.collect(READABLE))
+    chosen = seeded_sample(images.conform(TO_DESCRIBE), settings.extract.images, settings.seed)
+    return in_reading_order(chosen.collect(TO_DESCRIBE))
 
 
 def still_fair(
@@ -112,8 +112,8 @@ def _in_folds(chosen: pa.Table, signatures: Iterable[list[bytes]]) -> list[pa.Ta
 
 def keep_all(images: Table, chunks: int, describer: Describer) -> None:
     """Store every descriptor of these images."""
-    rows = distinct_images(images.conform(READABLE)).cache()
-    by_chunk(partial(_keep, describer), rows, chunks, READABLE).rows()
+    rows = distinct_images(images.conform(TO_DESCRIBE)).cache()
+    by_chunk(partial(_keep, describer), rows, chunks, TO_DESCRIBE).rows()
 
 
 def _sample(

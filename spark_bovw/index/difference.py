@@ -36,52 +36,56 @@ class Difference(NamedTuple):
     """The ledger's rows for those files and for the ones that are gone, cached."""
 
 
-def opened(ledger: Ledger, images: str, places: tuple[str, ...]) -> Ledger:
-    """Prepare the ledger for an update from an archive, or from only some `places` in it."""
-    if places and ledger.images not in (None, images):
+def ready_for_update(ledger: Ledger, images: str, only: tuple[str, ...]) -> Ledger:
+    """Refuse `only` paths of another archive. A full update drops any damaged segments."""
+    if only and ledger.images not in (None, images):
         raise InputError(
             f"--only can update only the archive that the output was made from, {ledger.images}. "
             f"If that has moved to {images}, run the command once without --only"
         )
-    return ledger if places else ledger.without_damaged_segments()
+    return ledger if only else ledger.without_damaged_segments()
 
 
-def difference(listing: Listing, ledger: Ledger, schema: pa.Schema, is_current: str) -> Difference:
+def difference(
+    listing: Listing, ledger: Ledger, schema: pa.Schema, still_valid_sql: str
+) -> Difference:
     """Compare a listing with a ledger. A container is opened only if it changed or needs work."""
-    places = listing.archive.only
-    ledger = ledger.near(places)
+    only = listing.archive.only
+    ledger = ledger.near(only)
     if not ledger.segments:
-        _require_places(listing, None)
+        _require_only_paths(listing, None)
         return Difference(listing.entries(), None)
     # A file that a folder's listing ignored must be checked once a manifest names it.
     if listing.archive.is_manifest:
-        is_current += f" AND {IS_NOT_IGNORED}"
+        still_valid_sql += f" AND {IS_NOT_IGNORED}"
 
-    # A *source* is one version of one file. It is whole if each of its images has a current row.
+    # `source` identifies one version of one file, and `siblings` is the number of its entries. It
+    # is up to date if each of those has a row that is still valid.
     brief = pa.schema(field for field in schema if field.name in _BRIEF)
-    known = rows_of(listing.engine, ledger, brief, places)
-    is_whole = f"{count_of(is_current)} = max(siblings)"
-    sources = known.group_by("source", "tag", is_whole=is_whole).cache()
-    whole = sources.where("is_whole")
-    unchanged = whole.join(listing.sources(), "source", "tag", how="semi")
+    known = rows_of(listing.engine, ledger, brief, only)
+    is_up_to_date = f"{count_of(still_valid_sql)} = max(siblings)"
+    sources = known.group_by("source", "tag", is_up_to_date=is_up_to_date).cache()
+    up_to_date = sources.where("is_up_to_date")
+    unchanged = up_to_date.join(listing.sources(), "source", "tag", how="semi")
     if listing.options.limit:  # It samples from all the entries, so no file may be skipped.
         unchanged = unchanged.where("false")
 
-    others = sources.join(unchanged, "source", how="anti").select("source")
-    stale = matching(others, schema, ledger).cache()
-    _require_places(listing, stale)
-    return Difference(listing.entries_but(unchanged, _known_members(listing, whole, stale)), stale)
+    outdated = sources.join(unchanged, "source", how="anti").select("source")
+    stale = matching(outdated, schema, ledger).cache()
+    _require_only_paths(listing, stale)
+    members = _known_members(listing, up_to_date, stale)
+    return Difference(listing.entries_but(unchanged, members), stale)
 
 
-def _known_members(listing: Listing, whole: Table, stale: Table) -> Table:
+def _known_members(listing: Listing, up_to_date: Table, stale: Table) -> Table:
     """Entries from the stale rows of files that have not changed, so no container is reopened."""
     listed = listing.sources()
-    tags = listed.select("source", new_tag="tag").join(whole, "source")
+    tags = listed.select("source", new_tag="tag").join(up_to_date, "source")
     same = tags.where("coalesce(tag, new_tag) = new_tag").select("source", tag="new_tag")
     members = stale.drop("tag", "label").join(same.distinct(), "source")
     base = listing.archive.base
     if store_of(base.scheme) == "gs" and listing.has_containers:
-        unlisted = stale.join(whole, "source", how="semi").join(listed, "source", how="anti")
+        unlisted = stale.join(up_to_date, "source", how="semi").join(listed, "source", how="anti")
         members = members.union(of_same_containers(unlisted, base, listing.options))
     return members.with_columns(should_be_image=IS_NOT_IGNORED).conform(FOUND)
 
@@ -118,28 +122,28 @@ def _below(place: str, batches: Batches) -> Batches:
     return (rows.filter(are_below(rows["location"], [place]))[:1] for rows in batches)
 
 
-def review_absent(absent: Sequence[str], places: Sequence[str]) -> None:
+def review_absent(absent: Sequence[str], only: Sequence[str]) -> None:
     """Report `--only` paths with nothing at them, so that a typo does not look like no change."""
-    if absent and len(absent) == len(places):
+    if absent and len(absent) == len(only):
         raise NothingThereError(f"there is nothing at {', '.join(absent)}; correct --only")
     if absent:
         log.warning("there is nothing at %s", ", ".join(absent))
 
 
-def _require_places(listing: Listing, stale: Table | None) -> None:
+def _require_only_paths(listing: Listing, stale: Table | None) -> None:
     base = listing.archive.base
-    places = listing.archive.only
-    review_absent([p for p in places if not ((base / p).stat() or has_rows_in(stale, p))], places)
+    only = listing.archive.only
+    review_absent([p for p in only if not ((base / p).stat() or has_rows_in(stale, p))], only)
 
 
-def _folders(base: Location, places: Sequence[str], batches: Batches) -> Batches:
+def _folders(base: Location, only: Sequence[str], batches: Batches) -> Batches:
     """The folders and the container that each image is in, as far as those were listed."""
     inner = {_innermost(image_id) for image_id in values_of(batches, "image_id")}
     pairs = {pair for folder in inner - {""} for pair in _with_parents(folder)}
     rows = [
         {"folder": folder, "parent": parent}
         for folder, parent in pairs
-        if not places or is_below(str(base / folder), places)
+        if not only or is_below(str(base / folder), only)
     ]
     yield pa.Table.from_pylist(rows, _FOLDERS)
 

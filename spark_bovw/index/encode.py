@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +19,11 @@ from spark_bovw.common.arrow import (
     with_columns,
 )
 from spark_bovw.common.randomness import content_id
+from spark_bovw.common.records import stored_as
 from spark_bovw.common.types import Array
 from spark_bovw.engine import Table, by_chunk
 from spark_bovw.engine.checkpoints import StageRecord
-from spark_bovw.index.describer import READABLE, Describer
+from spark_bovw.index.describer import TO_DESCRIBE, Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.folder import VECTORS, Snapshot
 from spark_bovw.index.sampling import seeded_sample
@@ -51,7 +53,7 @@ class Encoded(StageRecord):
     """The number of images that SigLIP described."""
     encodings: dict[str, str] = field(default_factory=dict)
     """The name of each channel's folder."""
-    rows: str = ""
+    ledger_id: Annotated[str, stored_as("rows")] = ""
     """The id of the ledger that was committed."""
     whole_files: int = 0
     """For a run: how many files of encodings its index had, so that a loss is noticed."""
@@ -60,7 +62,7 @@ class Encoded(StageRecord):
 def encode_images(images: Table, chunks: int, index: Snapshot, describer: Describer) -> Encoded:
     """Compute and store the encodings that the cached `images` lack."""
     task = partial(_encode, describer, index.codebooks, index.store)
-    done = by_chunk(task, images.conform(READABLE), chunks, _DONE)
+    done = by_chunk(task, images.conform(TO_DESCRIBE), chunks, _DONE)
     sums = done.group_by("channels", images="sum(images)", bytes="sum(bytes)").rows()
     lacking = {name for row in sums for name in row.channels}
     return Encoded(
@@ -87,7 +89,7 @@ def _encode(
 
 
 def with_pca(rows: Callable[[], Table], count: int, index: Snapshot) -> Snapshot:
-    """Fit the PCA on a sample of the `count` images, unless the stored one saw half as many."""
+    """Fit the PCA on a sample of the images, unless the stored one saw at least half as many."""
     if _has_good_pca(index, count):
         return index
     images = rows().select("image_id", *POINTER.names)

@@ -24,7 +24,7 @@ from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location, as_parquet
 
 POINTER = schema_of("hash", "chunk")
-GROWING = "growing"
+SMALL_CHUNKS = "growing"
 
 _GROUP_BYTES = 1 << 15
 _READ_BYTES = 1 << 21
@@ -38,11 +38,12 @@ class Root:
     """One index's folder of encodings."""
 
     folder: Location
-    grown: Mapping[str, str] = field(default_factory=dict)
+    small_chunk_files: Mapping[str, str] = field(default_factory=dict)
     """For each chunk that small updates have added to, its present file in `growing/`."""
 
     def file(self, channel_folder: str, chunk: str) -> Location:
-        name = f"{GROWING}/{self.grown[chunk]}" if chunk in self.grown else f"{chunk}.parquet"
+        copy = self.small_chunk_files.get(chunk)
+        name = f"{SMALL_CHUNKS}/{copy}" if copy else f"{chunk}.parquet"
         return self.folder / channel_folder / name
 
     def channel_folders(self) -> list[str]:

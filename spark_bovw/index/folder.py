@@ -66,7 +66,7 @@ class IndexFolder:
         return self.root / "_index"
 
     @property
-    def places(self) -> list[Location]:
+    def own_folders(self) -> list[Location]:
         """The index's own folders, in which no other file may be written."""
         return [self.root / name for name in (IMAGES, VECTORS, "_index")]
 
@@ -79,7 +79,7 @@ class IndexFolder:
         return Ledger.open(self / "ledger", IndexState)  # It may have been converted just now.
 
     def encodings(self, ledger: Ledger[IndexState]) -> Root:
-        return Root(self / "encodings", ledger.state.grown)
+        return Root(self / "encodings", ledger.state.small_chunk_files)
 
     def dictionary_files(self) -> list[Location]:
         names = (child.name for child in self.internals.children())
@@ -135,7 +135,7 @@ class IndexFolder:
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """An index as one commit left it, under one of its versions. It never changes."""
+    """An index at one commit, or in a job's draft, under one of its versions. It never changes."""
 
     folder: IndexFolder
     ledger: Ledger[IndexState]
@@ -176,7 +176,7 @@ class Snapshot:
         return replace(self.state, versions=versions, is_described=True)
 
     def with_text(self, text: TextState | None) -> "Snapshot":
-        return replace(self, ledger=replace(self.ledger, state=replace(self.state, words=text)))
+        return replace(self, ledger=replace(self.ledger, state=replace(self.state, text=text)))
 
     @property
     def is_described(self) -> bool:
@@ -201,7 +201,7 @@ class Snapshot:
     def roots(self) -> tuple[Root, ...]:
         """Where to look for encodings: its own folder, and then its lenders'."""
         lent = zip(self.lenders, self.lent, strict=True)
-        others = (Root(folder, ledger.state.grown) for folder, ledger in lent)
+        others = (Root(folder, ledger.state.small_chunk_files) for folder, ledger in lent)
         return self.folder.encodings(self.ledger), *others
 
     @property

@@ -43,7 +43,8 @@ class Known:
     tables: Sequence[Table]
     results: Sequence[str]
     """The columns to copy from an earlier row, besides the verdict and the hash."""
-    is_current: str
+    still_valid_sql: str
+    """The SQL condition that an earlier row's result is right under the present settings."""
     hasher: OnBatches | None
     """The function that `hashing` returns, or None if the entries have a `hash` already."""
     preferred: str = "true"
@@ -81,11 +82,11 @@ def backlog(entries: Table, known: Known | None = None, wanted: Table | None = N
     joined = _with_known(entries, known, list(results))
     is_due = f"({is_wanted} AND ({_IS_NAMED_NOW} OR NOT (is_same AND is_current)))"
     new_urls = count_of(f"known_location IS NULL AND {MAY_HAVE_OPTIONS}")
-    totals = _totals(joined, is_due, doubted=count_of(_MAY_BE_SAME), urls=new_urls)
+    totals = _totals(joined, is_due, to_hash=count_of(_MAY_BE_SAME), urls=new_urls)
     if known.hasher and totals.urls:
         refuse_secrets(joined.where("known_location IS NULL"))
-    if known.hasher and totals.doubted:
-        joined = _compared_by_hash(joined, known.hasher, totals.doubted)
+    if known.hasher and totals.to_hash:
+        joined = _compared_by_hash(joined, known.hasher, totals.to_hash)
         totals = _totals(joined, is_due)
 
     if "hash" in columns:
@@ -99,8 +100,8 @@ def _compared_by_hash(joined: Table, hasher: OnBatches, count: int) -> Table:
 
     That is what a copy, a move or a change of permissions leaves.
     """
-    doubted = joined.where(_MAY_BE_SAME).select("image_id", *SCHEMA.names)
-    hashes = in_chunks(hasher, doubted, math.ceil(count / CHUNK_IMAGES), _HASHED)
+    to_hash = joined.where(_MAY_BE_SAME).select("image_id", *SCHEMA.names)
+    hashes = in_chunks(hasher, to_hash, math.ceil(count / CHUNK_IMAGES), _HASHED)
     is_same = "is_same OR coalesce(found_hash = known_hash, false)"
     return joined.join(hashes, "image_id", how="left").with_columns(is_same=is_same).cache()
 
@@ -147,7 +148,10 @@ def _with_known(entries: Table, known: Known, taken: Sequence[str]) -> Table:
     rows = Table.union(
         *(
             each.select(
-                "image_id", is_current=known.is_current, is_preferred=known.preferred, **renamed
+                "image_id",
+                is_current=known.still_valid_sql,
+                is_preferred=known.preferred,
+                **renamed,
             )
             for each in known.tables
         )

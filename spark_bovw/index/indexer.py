@@ -16,14 +16,14 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, equals, quoted
 from spark_bovw.index import chunks, dictionaries, encode, estimate, inventory, retention
 from spark_bovw.index.commit import commit
-from spark_bovw.index.describer import READABLE, Describer
+from spark_bovw.index.describer import TO_DESCRIBE, Describer
 from spark_bovw.index.dictionaries import Extracted, LearnedDictionaries
 from spark_bovw.index.encode import Encoded
 from spark_bovw.index.folder import IndexFolder, Learned, Snapshot
 from spark_bovw.index.state import IndexState
 from spark_bovw.index.teaching import teach
-from spark_bovw.index.update import Readable, Update
-from spark_bovw.index.versions import begin_version
+from spark_bovw.index.update import AcceptedImages, Update
+from spark_bovw.index.versions import commit_version
 from spark_bovw.ledger import Ledger
 from spark_bovw.storage.location import Location
 
@@ -47,9 +47,9 @@ class Indexer:
         return self.folder.read(self.ledger)
 
     @property
-    def is_current(self) -> str:
+    def still_valid_sql(self) -> str:
         """The SQL condition that a known row's verdict still holds under these settings."""
-        return inventory.is_current(self.settings, self.earlier)
+        return inventory.still_valid_sql(self.settings, self.earlier)
 
     def place(
         self,
@@ -63,7 +63,7 @@ class Indexer:
         store = self.earlier.store_under(self.settings) if self.earlier else None
         return chunks.place(rows, self.folder, ledger, store, lent, may_grow=may_grow)
 
-    def cost(self, images: Readable) -> estimate.Cost:
+    def cost(self, images: AcceptedImages) -> estimate.Cost:
         """Estimate the cost of describing the new images, or all images if a channel is new."""
         settings = self.settings
         index = self.lender or self.earlier
@@ -75,13 +75,15 @@ class Indexer:
         if not count:
             return estimate.Cost(0, 0)
         if has_channels:
-            rows = images.changed().where(equals("chunk", images.placement.new_chunk or ""))
+            is_in_new_chunk = equals("chunk", images.placement.new_chunk or "")
+            rows = images.maybe_undescribed().where(is_in_new_chunk)
         else:
             rows = images.all()
-        examples = rows.conform(READABLE).top(estimate.TIMED_IMAGES, *map(quoted, READING_ORDER))
-        return estimate.of_describing(settings, self._describer, examples.collect(READABLE), count)
+        first = rows.conform(TO_DESCRIBE).top(estimate.TIMED_IMAGES, *map(quoted, READING_ORDER))
+        examples = first.collect(TO_DESCRIBE)
+        return estimate.of_describing(settings, self._describer, examples, count)
 
-    def extract(self, images: Readable, sample: Location) -> Extracted:
+    def extract(self, images: AcceptedImages, sample: Location) -> Extracted:
         """Store descriptors in the folder `sample`, for the channels that lack a dictionary."""
         settings = self.settings
         chosen = cache(lambda: dictionaries.choose_images(images.learnable(), settings))
@@ -102,7 +104,7 @@ class Indexer:
         return extracted
 
     def learn(
-        self, images: Readable, sample: Location, extracted: Extracted
+        self, images: AcceptedImages, sample: Location, extracted: Extracted
     ) -> tuple[Snapshot, LearnedDictionaries]:
         """Learn the dictionaries that `extract` took a sample for. Returns the index with all."""
         vocabulary = self._known_vocabulary()
@@ -114,7 +116,7 @@ class Indexer:
                 images.all().engine, sample, extracted, self._describer, self.settings
             )
             vocabulary |= learned
-        index = self.begin(vocabulary)
+        index = self.commit_version(vocabulary)
         record = LearnedDictionaries(
             skipped=extracted.skipped, rounds=rounds, result=index.dictionaries
         )
@@ -127,56 +129,56 @@ class Indexer:
                 return version.vocabulary
         return None
 
-    def begin(self, vocabulary: Mapping[str, Learned]) -> Snapshot:
-        """Return the index under the job's settings, with these dictionaries."""
-        return begin_version(self.folder, self.ledger, self.settings, vocabulary, self.lender)
+    def commit_version(self, vocabulary: Mapping[str, Learned]) -> Snapshot:
+        """Return the index with the job's settings and these dictionaries, committed if new."""
+        return commit_version(self.folder, self.ledger, self.settings, vocabulary, self.lender)
 
     def encode(
-        self, index: Snapshot, images: Readable, update: Update, teacher: str | None = None
+        self, index: Snapshot, images: AcceptedImages, update: Update, teacher: str | None = None
     ) -> tuple[Snapshot, Encoded]:
         """Describe what `index` lacks, and commit the update. Returns the index as it is then.
 
         `teacher` is the id of the stored SigLIP, if the index is for text search.
         """
-        base = index.ledger  # `learn` may have committed a version since the draft was made.
-        state = replace(update.draft.state, versions=base.state.versions)
-        draft = replace(update.draft, snapshot=base.snapshot, state=state)
+        parent = index.ledger
+        draft = _rebased(update.draft, parent)
         engine = update.fresh.engine
         try:
-            with base.building(), engine.explaining():
-                planned = retention.note(self.folder, update.stale, update.fresh)
+            with parent.building(), engine.explaining():
+                planned_lists = retention.write_lists(self.folder, update.stale, update.fresh)
                 described, encoded = self._describe(replace(index, ledger=draft), images, teacher)
         except Exception:
-            base.discard(draft)  # A full disk must not fill further with each attempt.
+            parent.discard(draft)  # Otherwise each failed attempt would leave its segments.
             raise
         finished = replace(draft, state=described.state_when_described())
-        ledger = commit(engine, self.folder, base, finished)
-        for file in planned:
+        ledger = commit(engine, self.folder, parent, finished)
+        for file in planned_lists:
             file.delete()
-        encoded = replace(encoded, encodings=dict(described.encodings), rows=ledger.id)
+        encoded = replace(encoded, encodings=dict(described.encodings), ledger_id=ledger.id)
         return replace(described, ledger=ledger), encoded
 
     def _describe(
-        self, index: Snapshot, images: Readable, teacher: str | None
+        self, index: Snapshot, images: AcceptedImages, teacher: str | None
     ) -> tuple[Snapshot, Encoded]:
         """Add what the draft index lacks: encodings, vectors, and the teacher's vectors."""
-        due = images.due(only_changed=index.is_described)
+        due = images.due(is_rest_done=index.is_described)
         encoded = encode.encode_images(due.rows, due.chunks, index, self._describer)
         index = encode.with_pca(images.learnable, images.learnable_count, index)
         has_same_pca = index.vectors == index.state.versions[0].vectors
-        due = images.due(only_changed=index.is_described and has_same_pca)
+        due = images.due(is_rest_done=index.is_described and has_same_pca)
         encode.add_vectors(due.rows, due.chunks, index)
         if teacher is None:
             return index.with_text(None), encoded
-        text, taught = teach(index, teacher, images.all, images.changed(), self._describer)
+        changed = images.maybe_undescribed()
+        text, taught = teach(index, teacher, images.all, changed, self._describer)
         return index.with_text(text), replace(encoded, taught=taught)
 
-    def _keep_descriptors(self, images: Readable) -> None:
+    def _keep_descriptors(self, images: AcceptedImages) -> None:
         """Store every descriptor of every image, if `extract.keep` asks for that."""
         if (folder := self._describer.kept) is None:
             return
         before = self.folder.kept_descriptors(self.earlier.settings) if self.earlier else None
-        due = images.due(only_changed=before == folder)
+        due = images.due(is_rest_done=before == folder)
         dictionaries.keep_all(due.rows, due.chunks, self._describer)
 
     def _warn_if_outgrown(self, vocabulary: Mapping[str, Learned], count: int) -> None:
@@ -198,3 +200,9 @@ class Indexer:
     @property
     def _describer(self) -> Describer:
         return self.folder.describer(self.base, self.settings)
+
+
+def _rebased(draft: Ledger[IndexState], parent: Ledger[IndexState]) -> Ledger[IndexState]:
+    """Make the draft follow `parent`, as `learn` may have committed a version since it was made."""
+    state = replace(draft.state, versions=parent.state.versions)
+    return replace(draft, snapshot=parent.snapshot, state=state)

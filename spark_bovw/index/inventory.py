@@ -40,7 +40,7 @@ _MAY_BE_MISREAD = (
 )
 
 
-def is_current(settings: Settings, index: Snapshot | None) -> str:
+def still_valid_sql(settings: Settings, index: Snapshot | None) -> str:
     """The SQL condition that a known row's verdict still holds under these settings.
 
     A row without `levels` was checked with the levels of the index's stored settings.
@@ -55,21 +55,21 @@ def is_current(settings: Settings, index: Snapshot | None) -> str:
     )
 
 
-def checked(
+def check_entries(
     entries: Table,
     base: Location,
     settings: Settings,
-    stands: str,
+    condition: str,
     known: Sequence[Table],
     journal: Location,
     wanted: Table | None = None,
 ) -> Table:
     """Return the entries with their verdicts and hashes, cached. A `known` file is not opened.
 
-    `stands` is the condition that `is_current` returns.
+    `condition` is what `still_valid_sql` returns.
     """
     tables = [*known, *journal_rows(entries.engine, journal, _JOURNALLED)]
-    results = Known(tables, NOTED.names, stands, hashing(base, settings.ingest))
+    results = Known(tables, NOTED.names, condition, hashing(base, settings.ingest))
     check = partial(_check, base, settings.ingest, settings.image.levels)
     do = partial(in_chunks, journalled(journal, _JOURNALLED, check), schema=_CHECKED)
     return completed(backlog(entries, results, wanted), do, _CHECKED).drop("is_new")

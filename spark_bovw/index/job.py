@@ -19,7 +19,7 @@ from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder, Snaps
 from spark_bovw.index.indexer import Indexer
 from spark_bovw.index.survey import Survey, survey
 from spark_bovw.index.teaching import stored_teacher
-from spark_bovw.index.update import Readable
+from spark_bovw.index.update import AcceptedImages
 from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.storage.ownership import claim, our_names
@@ -58,7 +58,7 @@ def build_index(
 ) -> IndexSummary:
     """Bring the index up to date, or `only` some parts of it, and return its summary.
 
-    `drop_missing` accepts an archive that lacks most of the index's images.
+    `drop_missing` accepts a new path that lacks most of the index's images.
     """
     settings.refuse_flaws("an index")
     archive = Archive.at(images, out, our_names(out, "index")).restricted(only)
@@ -127,14 +127,15 @@ def _survey(indexer: Indexer, archive: Archive, engine: Engine, *, drop_missing:
     try:
         return survey(indexer, archive, engine, drop_missing=drop_missing)
     except NothingThereError:
-        # An earlier job may have dropped these rows, and stopped before it wrote the tables.
+        # Nothing is at the `--only` paths, and the index has no rows of them. An earlier job may
+        # have committed their removal, and stopped before it brought the tables up to date.
         index = indexer.folder.read()
         if index and index.is_described:
             publish(engine, indexer.folder, [IMAGES, VECTORS])
         raise
 
 
-def _learn_dictionaries(indexer: Indexer, images: Readable, engine: Engine) -> Snapshot:
+def _learn_dictionaries(indexer: Indexer, images: AcceptedImages, engine: Engine) -> Snapshot:
     sample = engine.scratch().folder
     with timed_stage(engine, "extract") as timer:
         extracted = indexer.extract(images, sample)

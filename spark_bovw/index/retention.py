@@ -21,7 +21,7 @@ from spark_bovw.common.arrow import Batches, one_row, schema_of, values_of
 from spark_bovw.engine import Engine, Table, by_chunk, read_files
 from spark_bovw.index.encodings import POINTER, Root, erase, hashes_in
 from spark_bovw.index.folder import IndexFolder
-from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
+from spark_bovw.index.verdicts import IS_NOT_DOUBTFULLY_FLAT
 from spark_bovw.ledger import Ledger, matching
 from spark_bovw.storage.location import Location
 
@@ -48,7 +48,7 @@ def expired_files(folder: IndexFolder) -> list[Location]:
     return list(filter(_has_expired, all_files(folder)))
 
 
-def note(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Location]:
+def write_lists(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Location]:
     """Before describing, list the encodings that this job plans and those that it will drop.
 
     Returns the files that list the planned ones, which are to be removed once the job has
@@ -58,7 +58,7 @@ def note(folder: IndexFolder, stale: Table | None, fresh: Table) -> list[Locatio
     placed = "chunk IS NOT NULL"
     rows = fresh.where(placed).select(*RETAINED.names, is_planned="true")
     if stale is not None:
-        old = stale.where(f"{placed} AND {IS_SURELY_DESCRIBED}")
+        old = stale.where(f"{placed} AND {IS_NOT_DOUBTFULLY_FLAT}")
         old = old.select(*RETAINED.names, is_planned="false")
         rows = rows.join(old, *key, how="anti").union(old.join(rows, *key, how="anti"))
     noted = rows.apply(partial(_note, folder / "retained", int(now())), _NOTED).rows()

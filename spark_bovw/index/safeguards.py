@@ -17,7 +17,7 @@ from spark_bovw.ledger import Ledger
 _HAS_FAILED = f"coalesce(reason, '') IN ({', '.join(map(literal, ACCESS_FAILURES))})"
 _SIZE_OF_FILE = "regexp_extract(version, '^([0-9]*)', 1)"
 _UNKNOWN_SIZE = 1  # A listing gives this where the store would not say.
-_HOLDERS = schema_of("image_id", "failed_id")
+_WITH_FILES = schema_of("image_id", "failed_id")
 
 
 class Move(NamedTuple):
@@ -95,17 +95,17 @@ def unread_among(rows: Table, stale: Table | None, limit: float, images: int) ->
     )
     if stale is None or not failed.count():
         return None
-    holders = stale.select("image_id").apply(_holders, _HOLDERS).join(failed, "failed_id")
-    earlier = stale.drop("reason", "detail").join(holders, "image_id")
+    files = stale.select("image_id").apply(_with_files, _WITH_FILES).join(failed, "failed_id")
+    earlier = stale.drop("reason", "detail").join(files, "image_id")
     may_be_same = (
         f"(new_size = {_SIZE_OF_FILE} OR '{_UNKNOWN_SIZE}' IN (new_size, {_SIZE_OF_FILE}))"
     )
-    causes = earlier.where(f"{IS_ACCEPTED} AND {may_be_same}")
-    causes = causes.select("failed_id", "reason", "detail").distinct().cache()
-    count = causes.count()
+    once_read = earlier.where(f"{IS_ACCEPTED} AND {may_be_same}")
+    once_read = once_read.select("failed_id", "reason", "detail").distinct().cache()
+    count = once_read.count()
     if not count:
         return None
-    first = causes.top(1, "failed_id").rows()[0]
+    first = once_read.top(1, "failed_id").rows()[0]
     example = f"such as {printable(first.failed_id)} ({first.reason}: {first.detail})"
     if count > limit * images:
         raise InputError(
@@ -113,14 +113,14 @@ def unread_among(rows: Table, stale: Table | None, limit: float, images: int) ->
             f"than ingest.max_rejected_fraction = {limit} allows, so nothing was changed"
         )
     log.warning("files that could not be read keep their earlier rows: %d, %s", count, example)
-    places = holders.join(causes, "failed_id", how="semi").select(
+    new_locations = files.join(once_read, "failed_id", how="semi").select(
         "image_id", location="new_location || substr(image_id, length(failed_id) + 1)"
     )
-    kept = stale.drop("location").join(places, "image_id").cache()
-    return Unread(kept, causes.select(image_id="failed_id"), count)
+    kept = stale.drop("location").join(new_locations, "image_id").cache()
+    return Unread(kept, once_read.select(image_id="failed_id"), count)
 
 
-def _holders(batches: Batches) -> Batches:
+def _with_files(batches: Batches) -> Batches:
     """Pair each image with the ids under which it may fail: its own, and its container's."""
     for rows in batches:
         pairs = [
@@ -129,4 +129,4 @@ def _holders(batches: Batches) -> Batches:
             for file, member in readings_of(image_id)
             if member != ""
         ]
-        yield pa.Table.from_pylist(pairs, _HOLDERS)
+        yield pa.Table.from_pylist(pairs, _WITH_FILES)

@@ -1,8 +1,9 @@
 """What an index commits with its rows, in each snapshot of its ledger."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from spark_bovw.common.records import stored_as
 from spark_bovw.common.types import Json
 
 
@@ -38,11 +39,11 @@ class TextState:
     source: str
     examples: int | Literal["all"]
     """The setting `text.examples`."""
-    through: int
+    last_update: Annotated[int, stored_as("through")]
     """The number of the last update that was covered."""
-    is_whole: bool
+    is_all_taught: Annotated[bool, stored_as("is_whole")]
     """Whether the teacher described every image."""
-    at_first: int
+    images_at_last_estimate: Annotated[int, stored_as("at_first")]
     """The number of images in the index when the other images' vectors were last estimated."""
 
 
@@ -55,13 +56,14 @@ class IndexState:
     """Whether the first version has every image's encodings."""
     base: str | None = None
     """The folder that image ids are relative to."""
-    lists: str | None = None
-    """The archive, once all of it has been listed."""
-    checked: int | None = None
+    listed_archive: Annotated[str | None, stored_as("lists")] = None
+    """The archive's URI, once all of it has been listed."""
+    last_full_update: Annotated[int | None, stored_as("checked")] = None
     """After an update of only a part: the time of the last update of the whole archive."""
-    tail: SmallChunk | None = None
-    grown: dict[str, str] = field(default_factory=dict)
-    """For each chunk that small updates have added to, the name of its present file."""
-    words: TextState | None = None
+    small_chunk: Annotated[SmallChunk | None, stored_as("tail")] = None
+    small_chunk_files: Annotated[dict[str, str], stored_as("grown")] = field(default_factory=dict)
+    """For each chunk that is or was the small chunk, the name of its present file."""
+    text: Annotated[TextState | None, stored_as("words")] = None
+    """Set if the index can be searched by words."""
     stands_for: str | None = None
     """In a run that took only the labelled images: the index that has the whole archive."""

@@ -11,30 +11,32 @@ from spark_bovw.engine import Engine, Table
 from spark_bovw.errors import InputError
 from spark_bovw.index import chunks, companions, inventory, retention
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, Census, census_of
-from spark_bovw.index.difference import Difference, difference, opened, warn_of_losses
+from spark_bovw.index.difference import Difference, difference, ready_for_update, warn_of_losses
 from spark_bovw.index.folder import INDEXED
 from spark_bovw.index.indexer import Indexer
 from spark_bovw.index.listing import Listing
 from spark_bovw.index.safeguards import Move, Unread, unread_among
 from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.state import IndexState
-from spark_bovw.index.update import Readable, Update
+from spark_bovw.index.update import AcceptedImages, Update
 from spark_bovw.index.urls import refuse_secrets_early
-from spark_bovw.index.verdicts import IS_SURELY_DESCRIBED
+from spark_bovw.index.verdicts import IS_NOT_DOUBTFULLY_FLAT
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
 
 _STILL_KEPT = f". Their encodings are kept for {retention.DAYS} days, in case they come back"
+# Earlier releases did not store an image's width, signature and so on. Such a file is read again.
+_LACKS_FACTS = f"{IS_ACCEPTED} AND width IS NULL"
 _UNPLACED = [name for name in INDEXED.names if name not in ("chunk", "added")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    images: Readable
+    images: AcceptedImages
     update: Update
     census: Census
     """Of the whole index, as the update would leave it."""
     dropped: int
-    """The number of images that are gone."""
+    """The number of image ids that have no row any more. A renamed image's old id counts."""
     unread: int
     """The number of files that could not be read this time, and keep their rows."""
 
@@ -42,14 +44,14 @@ class Survey:
 def survey(
     indexer: Indexer, archive: Archive, engine: Engine, *, drop_missing: bool = False
 ) -> Survey:
-    """`drop_missing` accepts an archive that lacks most of the index's images."""
-    ledger = opened(indexer.ledger, str(archive.location), archive.only)
+    """`drop_missing` accepts a new path that lacks most of the index's images."""
+    ledger = ready_for_update(indexer.ledger, str(archive.location), archive.only)
     options = indexer.settings.ingest.without_labels
-    is_current = f"{indexer.is_current} AND NOT ({IS_ACCEPTED} AND width IS NULL)"
+    still_valid_sql = f"{indexer.still_valid_sql} AND NOT ({_LACKS_FACTS})"
     with indexer.ledger.building(), engine.shown("inventory"):
         refuse_secrets_early(archive, ledger, options)
         listing = Listing(engine, archive, options)
-        surveyor = _Surveyor(indexer, ledger, listing, is_current)
+        surveyor = _Surveyor(indexer, ledger, listing, still_valid_sql)
         return surveyor.survey(drop_missing=drop_missing)
 
 
@@ -59,39 +61,39 @@ class _Surveyor:
     ledger: Ledger[IndexState]
     """The indexer's ledger, without any damaged segments."""
     listing: Listing
-    is_current: str
+    still_valid_sql: str
     """The SQL condition that a row's file need not be checked again, unless it has changed."""
 
     def survey(self, *, drop_missing: bool) -> Survey:
-        changed = difference(self.listing, self.ledger, INDEXED, self.is_current)
-        move = None if drop_missing else self._move(changed)
+        differing = difference(self.listing, self.ledger, INDEXED, self.still_valid_sql)
+        move = None if drop_missing else self._move(differing)
         if move:
-            move.check_listing(changed.entries)
+            move.check_listing(differing.entries)
 
-        rows = self._check_files(changed)
-        unread = self._find_unread(rows, changed.stale)
+        rows = self._check_files(differing)
+        unread = self._find_unread(rows, differing.stale)
         if unread:
             rows = unread.restored(rows.select(*_UNPLACED))
         if move:
             move.check_rows(rows)
 
         placed = self.indexer.place(rows, self.ledger, may_grow=True)
-        draft = rewritten(self.ledger, changed.stale, placed.rows, INDEXED)
+        draft = rewritten(self.ledger, differing.stale, placed.rows, INDEXED)
         draft = replace(draft, images=str(self._archive.location))
         census = self._accept_or_discard(draft)
-        dropped = self._count_dropped(changed.stale, rows)
+        dropped = self._count_dropped(differing.stale, rows)
 
-        due = self._due(placed.rows, unread, draft)
-        images = Readable(
+        undescribed = self._maybe_undescribed(placed.rows, unread, draft)
+        images = AcceptedImages(
             count=census.images.accepted,
             placement=placed.placement,
-            all=self._all_rows(draft, due),
-            changed=lambda: due,
+            all=self._all_rows(draft, undescribed),
+            maybe_undescribed=lambda: undescribed,
         )
         draft = replace(draft, state=self._next_state(placed))
         return Survey(
             images=images,
-            update=Update(draft=draft, stale=changed.stale, fresh=placed.rows),
+            update=Update(draft=draft, stale=differing.stale, fresh=placed.rows),
             census=census,
             dropped=dropped,
             unread=unread.files if unread else 0,
@@ -101,22 +103,23 @@ class _Surveyor:
     def _archive(self) -> Archive:
         return self.listing.archive
 
-    def _move(self, changed: Difference) -> Move | None:
+    def _move(self, differing: Difference) -> Move | None:
         is_folder = self._archive.walk is not None
-        return Move.of(self.ledger, changed.stale, str(self._archive.location), is_folder=is_folder)
+        images = str(self._archive.location)
+        return Move.of(self.ledger, differing.stale, images, is_folder=is_folder)
 
-    def _check_files(self, changed: Difference) -> Table:
+    def _check_files(self, differing: Difference) -> Table:
         """Give each entry its verdict, its hash and its time."""
         archive = self._archive
         settings = self.indexer.settings
-        rows = inventory.checked(
-            changed.entries,
+        rows = inventory.check_entries(
+            differing.entries,
             archive.base,
             settings,
-            self.is_current,
-            known=[changed.stale] if changed.stale else [],
+            self.still_valid_sql,
+            known=[differing.stale] if differing.stale else [],
             journal=self.ledger.journal(archive.only),
-            wanted=within_limit(changed.entries, settings.ingest.limit, settings.seed),
+            wanted=within_limit(differing.entries, settings.ingest.limit, settings.seed),
         )
         files = self.listing.loose_files()
         return companions.with_times_from_sidecars(rows, files, archive, self.listing.options)
@@ -130,7 +133,7 @@ class _Surveyor:
         if not all(index.encodes(settings, name) for name in settings.channels):
             return None
         limit = settings.ingest.max_rejected_fraction
-        return unread_among(rows, stale.where(IS_SURELY_DESCRIBED), limit, self.ledger.accepted)
+        return unread_among(rows, stale.where(IS_NOT_DOUBTFULLY_FLAT), limit, self.ledger.accepted)
 
     def _accept_or_discard(self, draft: Ledger[IndexState]) -> Census:
         """Return the draft's census, or discard the draft and raise if it has too few images.
@@ -149,7 +152,7 @@ class _Surveyor:
         return census
 
     def _count_dropped(self, stale: Table | None, rows: Table) -> int:
-        """Count the images that have no row any more, and warn of folders that are gone."""
+        """Count the ids that have no row any more, and warn of folders that are gone."""
         if stale is None:
             return 0
         lost = stale.where(IS_NOT_IGNORED).join(rows, "image_id", how="anti")
@@ -160,30 +163,32 @@ class _Surveyor:
             warn_of_losses(gone, self.listing, self.ledger, images, _STILL_KEPT)
         return count
 
-    def _due(self, fresh: Table, unread: Unread | None, draft: Ledger[IndexState]) -> Table:
+    def _maybe_undescribed(
+        self, fresh: Table, unread: Unread | None, draft: Ledger[IndexState]
+    ) -> Table:
         """The images that may lack encodings: the fresh ones, and any in a damaged chunk."""
-        due = fresh.where(IS_ACCEPTED).select(*INDEXED.names)
+        undescribed = fresh.where(IS_ACCEPTED).select(*INDEXED.names)
         if unread:
-            due = due.join(unread.rows, "image_id", how="anti")
+            undescribed = undescribed.join(unread.rows, "image_id", how="anti")
         index = self.indexer.earlier
         if self._archive.only or not (index and index.store_under(self.indexer.settings)):
-            return due
-        doubted = chunks.unsound(due.engine, index)
-        return due.union(matching(doubted, INDEXED, draft).where(IS_ACCEPTED)).cache()
+            return undescribed
+        suspect = chunks.maybe_damaged(undescribed.engine, index)
+        return undescribed.union(matching(suspect, INDEXED, draft).where(IS_ACCEPTED)).cache()
 
-    def _all_rows(self, draft: Ledger[IndexState], due: Table) -> Callable[[], Table]:
-        if not self.ledger.segments:  # In a new index, every image is due.
-            return lambda: due
-        engine = due.engine
+    def _all_rows(self, draft: Ledger[IndexState], undescribed: Table) -> Callable[[], Table]:
+        if not self.ledger.segments:  # In a new index, every image is undescribed.
+            return lambda: undescribed
+        engine = undescribed.engine
         return engine.lazily(lambda: rows_of(engine, draft, INDEXED).where(IS_ACCEPTED).cache())
 
     def _next_state(self, placed: chunks.Placed) -> IndexState:
         archive = self._archive
-        checked = chunks.last_checked(self.ledger) if archive.only else None
-        state = replace(self.ledger.state, base=str(archive.base), checked=checked)
+        time = chunks.last_full_update(self.ledger) if archive.only else None
+        state = replace(self.ledger.state, base=str(archive.base), last_full_update=time)
         if not (archive.only or self.listing.options.limit):
-            state = replace(state, lists=str(archive.location))
-        if placed.tail:
-            grown = chunks.grow(self.indexer.folder, self.ledger, placed.tail)
-            state = replace(state, tail=placed.tail, grown=grown)
+            state = replace(state, listed_archive=str(archive.location))
+        if placed.small_chunk:
+            files = chunks.copy_small_chunk(self.indexer.folder, self.ledger, placed.small_chunk)
+            state = replace(state, small_chunk=placed.small_chunk, small_chunk_files=files)
         return state

@@ -15,7 +15,7 @@ from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.types import Integers
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.engine import Table, by_chunk, equals
-from spark_bovw.index.describer import READABLE, Describer
+from spark_bovw.index.describer import TO_DESCRIBE, Describer
 from spark_bovw.index.encodings import POINTER, EncodingStore
 from spark_bovw.index.folder import IndexFolder, Snapshot
 from spark_bovw.index.sampling import seeded_order
@@ -34,7 +34,7 @@ _DONE = schema_of(images=int)
 
 def stored_teacher(folder: IndexFolder, source: str) -> str:
     """Return the teacher's id. It is downloaded and stored only if the index lacks it."""
-    known = folder.ledger().state.words
+    known = folder.ledger().state.text
     if known and known.source == without_secrets(source):
         files = (folder / "teachers" / known.teacher / name for name in (IMAGE, TEXT, PIECES))
         if all(file.stat() for file in files):
@@ -59,7 +59,7 @@ def teach(
     """
     options = index.settings.text
     assert options
-    before = index.state.words
+    before = index.state.text
     if before and before.teacher != teacher:
         before = None
     accepted = index.ledger.accepted
@@ -68,24 +68,26 @@ def teach(
         teacher=teacher,
         source=without_secrets(options.source),
         examples=options.examples,
-        through=max(segment.newest for segment in index.ledger.segments),
-        is_whole=accepted <= count,
-        at_first=0,
+        last_update=max(segment.newest for segment in index.ledger.segments),
+        is_all_taught=accepted <= count,
+        images_at_last_estimate=0,
     )
-    if state.is_whole:
-        due = changed if before and before.is_whole else rows()
-    elif before and before.examples == count and not before.is_whole:
-        new = changed.where(f"added > {before.through}")
+    if state.is_all_taught:
+        due = changed if before and before.is_all_taught else rows()
+    elif before and before.examples == count and not before.is_all_taught:
+        new = changed.where(f"added > {before.last_update}")
         due = _chosen(Words(index, state), new, count, before, is_update=True)
-        has_doubled = accepted > 2 * before.at_first  # All estimates are then made again.
-        state = replace(state, at_first=accepted if has_doubled else before.at_first)
+        estimated_at = before.images_at_last_estimate
+        if accepted > 2 * estimated_at:  # All estimates are made again when the index has doubled.
+            estimated_at = accepted
+        state = replace(state, images_at_last_estimate=estimated_at)
     else:
         due = _chosen(Words(index, state), rows(), count, before, is_update=False)
-        state = replace(state, at_first=accepted)
+        state = replace(state, images_at_last_estimate=accepted)
     words = Words(index, state)
     task = partial(_describe, words.teacher, describer, words.store)
     chunks = due.select("chunk").distinct().count()
-    taught = by_chunk(task, due.conform(READABLE), chunks, _DONE).totals(n="sum(images)").n
+    taught = by_chunk(task, due.conform(TO_DESCRIBE), chunks, _DONE).totals(n="sum(images)").n
     words.write_files(changed.engine)
     return state, int(taught or 0)
 

@@ -29,7 +29,7 @@ class Due(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Readable:
+class AcceptedImages:
     """The images that the index will have, and that can be read.
 
     A step asks for their rows only if it has work to do, as making a table costs a query.
@@ -38,7 +38,7 @@ class Readable:
     count: int
     placement: Placement
     all: Callable[[], Table]
-    changed: Callable[[], Table]
+    maybe_undescribed: Callable[[], Table]
     """Returns those that may lack encodings under the settings that the index had."""
     split: Split | None = None
 
@@ -52,9 +52,10 @@ class Readable:
             return self.all()
         return self.all().where(self.split.trains).with_columns(group="unit")
 
-    def due(self, *, only_changed: bool) -> Due:
-        if only_changed:
-            return Due(self.changed(), self.placement.chunks)
+    def due(self, *, is_rest_done: bool) -> Due:
+        """The images that a step must look at. `is_rest_done` says that it has done the others."""
+        if is_rest_done:
+            return Due(self.maybe_undescribed(), self.placement.chunks)
         return Due(self.all(), max(self.placement.chunks, self.count // CHUNK_IMAGES))
 
 

@@ -27,8 +27,9 @@ _MAY_PASS = ("missing", "forbidden", "archived", "unreachable", "missing_band")
 _WITH_MASKS = " and masks"
 _DECODERS = 2  # Raise it when files that were rejected or ignored should be tried once more.
 
-IS_SURELY_DESCRIBED = f"(NOT {equals('detail', FLAT)} OR coalesce(levels, '') != '')"
-"""False for a `flat` row that has no `levels`: it may be faint, or a white drawing."""
+IS_NOT_DOUBTFULLY_FLAT = f"(NOT {equals('detail', FLAT)} OR coalesce(levels, '') != '')"
+"""Releases that stored no `levels` took faint pictures and white drawings for flat, and encoded
+them as blank. Such a row's verdict and encodings are not reused."""
 
 
 def verdict_stands(options: IngestOptions) -> str:
@@ -36,7 +37,7 @@ def verdict_stands(options: IngestOptions) -> str:
     was_no_stricter = f"max_pixels >= {options.max_pixels} AND max_bytes >= {options.max_bytes}"
     conditions = [
         f"(NOT {equals('reason', 'oversized')} OR {was_no_stricter})",
-        IS_SURELY_DESCRIBED,
+        IS_NOT_DOUBTFULLY_FLAT,
     ]
     conditions += [f"NOT {equals('reason', each)}" for each in _MAY_PASS]
     may_be_read_now = "coalesce(reason, '') IN ('unsupported', 'corrupt', 'not_an_image')"

@@ -12,7 +12,7 @@ from spark_bovw.ledger import Ledger
 from spark_bovw.storage.location import Location
 
 
-def begin_version(
+def commit_version(
     folder: IndexFolder,
     ledger: Ledger[IndexState],
     settings: Settings,
@@ -44,9 +44,10 @@ def begin_version(
     _store_dictionaries(index)
     if any(each.has_folders(encodings) for each in own_versions):
         return index
-    # Readers go on with the first version, if it is whole, until this one is described.
+    # Readers use the first version. One that is described stays first until this one is too.
     versions = list(ledger.state.versions)
-    versions.insert(1 if ledger.state.is_described else 0, index.version)
+    position = 1 if ledger.state.is_described else 0
+    versions.insert(position, index.version)
     state = replace(ledger.state, versions=tuple(versions))
     return replace(index, ledger=ledger.commit_state(state))
 

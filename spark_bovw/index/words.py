@@ -43,7 +43,7 @@ class Words:
 
     @classmethod
     def of(cls, index: Snapshot) -> "Words | None":
-        return cls(index, index.state.words) if index.state.words else None
+        return cls(index, index.state.text) if index.state.text else None
 
     @classmethod
     def required(cls, index: Snapshot) -> "Words":
@@ -62,7 +62,7 @@ class Words:
     @property
     def id(self) -> str:
         """A digest that changes when the guessed vectors of old images must be made again."""
-        return digest([self.state.teacher, self.state.examples, self.state.at_first])
+        return digest([self.state.teacher, self.state.examples, self.state.images_at_last_estimate])
 
     def examples(self, mapper: Mapper = map) -> pa.Table:
         """The images that the teacher described, as rows of `POINTER` sorted by hash."""
@@ -70,7 +70,7 @@ class Words:
         return distinct(pa.concat_tables(found).sort_by("hash"), "hash")
 
     def fitted(self, mapper: Mapper = map) -> "TextVectors":
-        if self.state.is_whole:
+        if self.state.is_all_taught:
             return TextVectors(self.store, None)
         rows = self.examples(mapper)[:MAP_EXAMPLES]
         if not len(rows):

@@ -10,7 +10,7 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, equals
 from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census_of
-from spark_bovw.index.difference import opened, warn_of_losses
+from spark_bovw.index.difference import ready_for_update, warn_of_losses
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.incremental import (
     Backlog,
@@ -145,7 +145,8 @@ class Prediction(Derivation[PredictionSummary]):
             stored = self.table.open_ledger(engine, source.images, self.settings.ingest)
             try:
                 with stored.building(), engine.explaining():
-                    draft = self._draft(engine, opened(stored, source.images, source.places))
+                    ledger = ready_for_update(stored, source.images, source.places)
+                    draft = self._draft(engine, ledger)
             except NothingThereError:
                 # An earlier job may have dropped these rows, and stopped before it wrote the table.
                 if stored.segments:

@@ -129,7 +129,7 @@ def _by_phrases(words: Words, texts: Sequence[str], top: int) -> list[pa.Table]:
 
 def _warn_of_no_match(words: Words, text: str) -> None:
     warning = f"no image matches {text!r} well, so its results are only the nearest"
-    if not words.state.is_whole:
+    if not words.state.is_all_taught:
         warning += (
             ". A rare thing may be among the images that the teacher has not seen; raise "
             "text.examples"

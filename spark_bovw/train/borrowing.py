@@ -97,7 +97,7 @@ class LenderRows:
         kinds = labels.engine.produce(_one_of_each_kind, ledger.files(), FOUND).cache()
         if kinds.where(f"status != '{IGNORED}' AND ({_MAY_HOLD_LABELS})").count():
             return None
-        if ledger.state.lists != ledger.images and not _has_each_folder(kinds, archive):
+        if ledger.state.listed_archive != ledger.images and not _has_each_folder(kinds, archive):
             return None
         layout = labels.layout_shown_by(kinds)
         return None if layout.labels else layout

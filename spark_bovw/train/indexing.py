@@ -11,7 +11,7 @@ from spark_bovw.index.encode import Encoded
 from spark_bovw.index.folder import INDEXED, VECTORS, Snapshot
 from spark_bovw.index.indexer import Indexer
 from spark_bovw.index.segments import pca_file
-from spark_bovw.index.update import Readable, Split, Update
+from spark_bovw.index.update import AcceptedImages, Split, Update
 from spark_bovw.ledger import rewritten, rows_of
 from spark_bovw.storage.endings import is_cut
 from spark_bovw.storage.location import Location
@@ -33,14 +33,14 @@ class IndexStages:
         return self._index
 
     @property
-    def images(self) -> Readable:
+    def images(self) -> AcceptedImages:
         """The inventory's images. Only the first repeat's training images are learned from."""
         inventory = self.inventory
-        return Readable(
+        return AcceptedImages(
             count=inventory.ingested.census.images.accepted,
             placement=inventory.ingested.placement,
             all=inventory.accepted,
-            changed=inventory.accepted,
+            maybe_undescribed=inventory.accepted,
             split=Split(in_repeat("trains", 0), in_repeat("tests", 0), inventory.training_count()),
         )
 
@@ -74,7 +74,7 @@ class IndexStages:
         if self._index is None:  # The stage was up to date.
             vocabulary = self.indexer.stored_vocabulary(learned.result)
             assert vocabulary
-            self._index = self.indexer.begin(vocabulary)
+            self._index = self.indexer.commit_version(vocabulary)
 
     def encode(self) -> None:
         settings = self.indexer.settings
@@ -102,7 +102,7 @@ class IndexStages:
         state = replace(
             ledger.state,
             base=str(self.archive.base),
-            lists=None if is_part else images,
+            listed_archive=None if is_part else images,
             stands_for=stands_for,
         )
         draft = replace(rewritten(ledger, stale, fresh, INDEXED), images=images, state=state)
@@ -110,7 +110,7 @@ class IndexStages:
 
     def _has_encodings(self, encoded: Encoded) -> bool:
         index = self.index
-        if index.encodings != encoded.encodings or index.ledger.id != encoded.rows:
+        if index.encodings != encoded.encodings or index.ledger.id != encoded.ledger_id:
             return False
         if not (index.is_described and pca_file(index)):
             return False

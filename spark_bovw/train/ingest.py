@@ -92,8 +92,8 @@ class Ingest:
         known = [rows_of(self.engine, ledger, INDEXED)] if ledger.segments else []
         if lent:
             known.append(lent.rows_for(entries))
-        rows = inventory.checked(
-            entries, indexer.base, self.settings, indexer.is_current, known, ledger.journal()
+        rows = inventory.check_entries(
+            entries, indexer.base, self.settings, indexer.still_valid_sql, known, ledger.journal()
         )
         return indexer.place(rows, ledger, lent.ledgers if lent else ())
 

@@ -103,7 +103,7 @@ class Review:
         image_filter: ImageFilter | None,
         index: Snapshot,
     ) -> Picks:
-        claim_file(self.file, *index.folder.places)
+        claim_file(self.file, *index.folder.own_folders)
         seed = self.settings.seed
         predictor = None
         run = None

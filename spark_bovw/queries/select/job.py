@@ -59,7 +59,7 @@ def _claim(selection: Selection, index: Snapshot) -> None:
     """Refuse to write over an input. A manifest may lie in the archive, but a data set may not."""
     out = selection.out
     archive = Location.parse(str(index.ledger.images))
-    inputs = [*index.folder.places, *selection.image_filter.folders, *selection.labels]
+    inputs = [*index.folder.own_folders, *selection.image_filter.folders, *selection.labels]
     if selection.form is not None:
         claim_data_set(out, archive, *inputs)
     elif archive.resolved() == out.resolved():
