@@ -14,7 +14,7 @@ from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Sample, segments_of
 from spark_bovw.learning.splitting import ranks_in_class
 from spark_bovw.storage.location import Location
-from spark_bovw.train.runs import open_finished
+from spark_bovw.train.opening import open_finished
 
 PRESETS = ("default", "network-fast")
 PAGE = "benchmarks.md"

@@ -23,7 +23,7 @@ from spark_bovw.learning.words import TextOptions, WordMap, as_phrase, first_exa
 from spark_bovw.queries.review.picks import pick_by_names
 from spark_bovw.queries.similar import LoadedSegment, most_similar
 from spark_bovw.storage.location import Location
-from spark_bovw.train.runs import open_finished
+from spark_bovw.train.opening import open_finished
 
 _SEEDS = range(5)
 _RARE_CLASSES = 15

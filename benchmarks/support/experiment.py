@@ -32,8 +32,9 @@ from spark_bovw.learning.kernels.base import fuse
 from spark_bovw.learning.metrics import mean_class_accuracy
 from spark_bovw.networks.preparation import with_weights
 from spark_bovw.storage.location import Location
-from spark_bovw.train.job import Request, run_stages
-from spark_bovw.train.runs import INVENTORY, open_index
+from spark_bovw.train.job import RunRequest, run_stages
+from spark_bovw.train.opening import open_index
+from spark_bovw.train.runs import INVENTORY
 
 SPLITS = 10
 _STRIP = 512  # rows of a matrix at a time
@@ -78,7 +79,7 @@ def encoded(
 ) -> Job:
     settings = load_settings(config, {"split.train_per_class": data.train_per_class, **overrides})
     settings = with_weights(settings)
-    request = Request(Location.parse(data.folder), Location.parse(out), settings, last=last)
+    request = RunRequest(Location.parse(data.folder), Location.parse(out), settings, last=last)
     return Job(data, settings, run_stages(request, choose_engine(master)))
 
 

@@ -277,10 +277,10 @@ class Index(Saved, Tabular):
 
     def _in_memory(self) -> "SearchableIndex":
         from spark_bovw.api.search import SearchableIndex
-        from spark_bovw.train.runs import asking
+        from spark_bovw.train.opening import query_latest
 
         if self._searchable is None:
-            self._searchable = asking(self.location, SearchableIndex.read)
+            self._searchable = query_latest(self.location, SearchableIndex.read)
         return self._searchable
 
     def _answer(self, table: "AnyTable", summary: object, overview: Overview) -> ResultTable:
@@ -298,7 +298,7 @@ class Index(Saved, Tabular):
 
     def _gallery(self, query: str, batches: Iterable[pa.Table]) -> "Gallery":
         from spark_bovw.api.previews import gallery_of_query
-        from spark_bovw.train.runs import open_index
+        from spark_bovw.train.opening import open_index
 
         return gallery_of_query(query, batches, open_index(self.location).settings)
 

@@ -20,7 +20,7 @@ from spark_bovw.queries.similar import nearest_to_any
 from spark_bovw.report.galleries import SOURCES, similar_page
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import write_named
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 
 _COLUMNS = schema_of("image_id", "location", similarity=pa.float32(), example=str, seen=bool)
 
@@ -75,7 +75,7 @@ def find_matches(
         overview = [("file", str(file))] if file else _listed(rows, len(phrases))
         return Matches(rows, snapshot.settings, overview)
 
-    return asking(index, search)
+    return query_latest(index, search)
 
 
 def _listed(rows: pa.Table, phrases: int) -> Overview:

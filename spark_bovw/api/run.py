@@ -63,7 +63,7 @@ class Run(Saved):
         """
         from spark_bovw.queries.duplicates.table import finished_duplicates
         from spark_bovw.train.continuation import previous_run, settings_for_run
-        from spark_bovw.train.job import Request, run_stages
+        from spark_bovw.train.job import RunRequest, run_stages
         from spark_bovw.train.stage_records import STAGES
 
         if stage is not None and stage not in STAGES:
@@ -78,7 +78,7 @@ class Run(Saved):
         )
         engine.stated_tasks = checked.spark.partitions
         copies = optional_location(groups) or _earlier_groups(previous)
-        request = Request(
+        request = RunRequest(
             archive,
             folder,
             checked,
@@ -117,7 +117,7 @@ class Run(Saved):
     def metrics(self) -> Summary:
         """The values of `metrics.json`."""
         if self._metrics is None:
-            runs.Run.read(self.location)  # This refuses a folder whose run is unfinished.
+            runs.FinishedRun.read(self.location)  # This refuses a folder whose run is unfinished.
             self._metrics = (self.location / runs.METRICS).read_json()
         return self._metrics
 
@@ -141,14 +141,14 @@ class Run(Saved):
     @property
     def predictions(self) -> Predictions:
         """Those for the test images."""
-        image = runs.Run.read(self.location).settings.image
+        image = runs.FinishedRun.read(self.location).settings.image
         return Predictions(self.location, self.metrics, self.overview, image)
 
     def report(self) -> str:
         """Write `report.html` again, and return its path."""
         from spark_bovw.train.report.page import write_report
 
-        stored = runs.Run.read(self.location)
+        stored = runs.FinishedRun.read(self.location)
         claim(self.location, "run")
         try:
             write_report(stored)
@@ -183,7 +183,7 @@ class Run(Saved):
         return self.predictions.html("Run")
 
 
-def _earlier_groups(previous: runs.Run | None) -> Location | None:
+def _earlier_groups(previous: runs.FinishedRun | None) -> Location | None:
     if previous is None or previous.groups is None:
         return None
     if not previous.groups.stat():

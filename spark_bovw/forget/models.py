@@ -23,7 +23,7 @@ from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.search.centres import nearest_centre
 from spark_bovw.storage.location import Location
 from spark_bovw.train.models import load_model
-from spark_bovw.train.runs import RUN, Run
+from spark_bovw.train.runs import RUN, FinishedRun
 
 _BATCH = 256
 _TOLERANCE = 0.01  # the relative L1 distance by which an encoding may differ on another CPU
@@ -118,7 +118,7 @@ class _SupportFinder:
 
 
 def _command(out: Location) -> str:
-    run = Run.read(out)
+    run = FinishedRun.read(out)
     words = ["spark-bovw", "run", "--images", run.images]
     if run.stages.ingest.changes.label_changes and not run.label_tables:
         words += ["--labels", "TABLE"]  # The first release did not record its tables.

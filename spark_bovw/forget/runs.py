@@ -9,7 +9,7 @@ from spark_bovw.forget.identity import Images
 from spark_bovw.forget.outputs import Output
 from spark_bovw.storage.location import Location
 from spark_bovw.train.report.page import write_report
-from spark_bovw.train.runs import REPORT, RUN, SET_ASIDE, SUSPECTS, Run
+from spark_bovw.train.runs import REPORT, RUN, SET_ASIDE, SUSPECTS, FinishedRun
 
 _OF_SINGLE_IMAGES = ("extract", "encode", "kernels", "evaluate")
 """The stages whose files cannot be erased by row, and so are deleted. The next run redoes them."""
@@ -34,7 +34,7 @@ def erase_from_run(output: Output, images: Images) -> None:
 def write_report_again(out: Location) -> None:
     if (out / RUN).stat() and not (out / REPORT).stat():
         with suppress(FileNotFoundError):
-            write_report(Run.read(out))
+            write_report(FinishedRun.read(out))
 
 
 def _erase_from_suspects(file: Location, out: Location, images: Images) -> None:

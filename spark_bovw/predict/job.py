@@ -30,7 +30,7 @@ from spark_bovw.predict.table import SCORED, PredictionCounts, PredictionSummary
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import our_names_beside
 from spark_bovw.tables.runner import Derivation, Findings, derive
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 from spark_bovw.train.score_columns import RANKING
 
 
@@ -98,7 +98,7 @@ def predict_index(
                 "--images"
             ) from error
 
-    return asking(location, predict)
+    return query_latest(location, predict)
 
 
 def _with_limits_of(index: Snapshot, settings: Settings) -> Settings:

@@ -10,12 +10,13 @@ from spark_bovw.index.weights import with_stored_weights
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim
 from spark_bovw.train.kinds import trainer_for
-from spark_bovw.train.runs import Run, open_index
+from spark_bovw.train.opening import open_index
+from spark_bovw.train.runs import FinishedRun
 
 
-def previous_run(out: Location) -> Run | None:
+def previous_run(out: Location) -> FinishedRun | None:
     claim(out, "run")  # Another program's run.json must be refused as such, and not as damaged.
-    return Run.last_in(out)
+    return FinishedRun.last_in(out)
 
 
 def settings_for_run(
@@ -23,7 +24,7 @@ def settings_for_run(
     overrides: Mapping[str, Any],
     out: Location,
     index: Location | None,
-    previous: Run | None,
+    previous: FinishedRun | None,
 ) -> Settings:
     """Lay the given settings over those of the previous run, or else of `--index`."""
     lender = open_index(index) if index else None
@@ -34,7 +35,7 @@ def settings_for_run(
     return with_stored_weights(settings, [lender, IndexFolder(out / IN_RUN).read()])
 
 
-def _inherited(previous: Run | None, lender: Snapshot | None) -> Settings | None:
+def _inherited(previous: FinishedRun | None, lender: Snapshot | None) -> Settings | None:
     if previous is None:
         return lender.settings if lender else None
     settings = previous.settings

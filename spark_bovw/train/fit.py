@@ -9,7 +9,8 @@ from spark_bovw.learning.decisions.novelty import EVIDENCE_IMAGES, Evidence, Nov
 from spark_bovw.learning.fusion.opa import choose_weights
 from spark_bovw.storage.location import Location
 from spark_bovw.train.models import save_model
-from spark_bovw.train.runs import model_folder, whole_index
+from spark_bovw.train.opening import whole_index
+from spark_bovw.train.runs import model_folder
 from spark_bovw.train.solvers import Solved, solve
 from spark_bovw.train.stage_records import RepeatModel, RepeatWeights, Trained, Weighed
 from spark_bovw.train.strangers import with_strangers

@@ -15,7 +15,7 @@ from spark_bovw.labels.known import LabelledEntries, Labels
 from spark_bovw.storage.location import Location
 from spark_bovw.train.borrowing import LenderRows
 from spark_bovw.train.kinds import trainer_for
-from spark_bovw.train.runs import Run
+from spark_bovw.train.runs import FinishedRun
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +57,7 @@ def list_inputs(
     settings: Settings,
     *,
     lent: LenderRows | None,
-    previous: Run | None,
+    previous: FinishedRun | None,
     should_announce: bool,
 ) -> ListedInputs:
     """With `should_announce`, a local archive is summarised first, to show a mistake at once."""

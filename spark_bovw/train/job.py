@@ -26,13 +26,14 @@ from spark_bovw.train.inputs import list_inputs, say
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.label_history import LabelHistory, continue_history
-from spark_bovw.train.runs import Earlier, Run, open_index
+from spark_bovw.train.opening import open_index
+from spark_bovw.train.runs import Earlier, FinishedRun
 from spark_bovw.train.stage_records import STAGES, Ingested, RunStages
 from spark_bovw.train.trainer import Training
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     images: Location
     out: Location
     settings: Settings
@@ -40,7 +41,7 @@ class Request:
     index: Location | None = None
     copies: tuple[Location, str] | None = None
     """The table of `duplicates`, and its fingerprint."""
-    previous: Run | None = None
+    previous: FinishedRun | None = None
     """The run whose label tables and layout this one goes on from."""
     first: str = "ingest"
     """The stages before it must be finished already."""
@@ -58,7 +59,7 @@ class Request:
         return Earlier.in_place(self.out) or (Earlier.elsewhere(self.index) if self.index else None)
 
 
-def run_stages(request: Request, engine: Engine) -> Stages:
+def run_stages(request: RunRequest, engine: Engine) -> Stages:
     """Bring the requested stages up to date."""
     out = request.out
     index = request.index
@@ -76,10 +77,10 @@ def run_stages(request: Request, engine: Engine) -> Stages:
     return engine.run(attempt, out / "stages", partial(_doubt_encodings, request.own_index))
 
 
-def _say_what_is_there(request: Request) -> None:
+def _say_what_is_there(request: RunRequest) -> None:
     out = request.out
     if (out / runs.RUN).stat():
-        images = Run.read(out).images
+        images = FinishedRun.read(out).images
         if images != str(request.images):
             log.warning("%s holds a run on %s, whose model this one will replace", out, images)
     if request.previous:
@@ -95,7 +96,7 @@ def _doubt_encodings(folder: IndexFolder) -> None:
 
 class _Attempt:
     def __init__(
-        self, request: Request, archive: Archive, history: LabelHistory, engine: Engine
+        self, request: RunRequest, archive: Archive, history: LabelHistory, engine: Engine
     ) -> None:
         self.request = request
         self.settings = request.settings
@@ -252,9 +253,9 @@ class _Attempt:
             results.expose(self.unexposed, self.stages)
             self.unexposed = []
 
-    def _as_run(self) -> Run:
+    def _as_run(self) -> FinishedRun:
         copies = self.request.copies
-        return Run(
+        return FinishedRun(
             out=self.out,
             images=str(self.archive.location),
             base=self.archive.base,

@@ -11,7 +11,7 @@ from spark_bovw.train.kinds import trainer_for
 from spark_bovw.train.label_history import LabelHistory
 from spark_bovw.train.models import copy_model
 from spark_bovw.train.report.page import write_report
-from spark_bovw.train.runs import Earlier, Run
+from spark_bovw.train.runs import Earlier, FinishedRun
 from spark_bovw.train.stage_records import Ingested, Trained
 
 _EVALUATION = (runs.METRICS, runs.TEST_PREDICTIONS, runs.KERNEL_SAMPLE)
@@ -39,7 +39,7 @@ def expose(names: Sequence[str], stages: Stages) -> None:
         _copy_results(name, stages.folder(name), out)
 
 
-def _differ(stages: Stages, run: Run) -> bool:
+def _differ(stages: Stages, run: FinishedRun) -> bool:
     recorded = run.stages.by_name()
     return any(manifest != recorded[name] for name, manifest in stages.manifests.items())
 
@@ -60,7 +60,7 @@ def _copy_results(stage: str, folder: Location, out: Location) -> None:
                 copy_table(folder / name, out / name)
 
 
-def finish(run: Run, stages: Stages, history: LabelHistory) -> None:
+def finish(run: FinishedRun, stages: Stages, history: LabelHistory) -> None:
     """Write the report and `run.json`, remove what only earlier runs needed, and log warnings."""
     record = run.out / runs.RUN
     history.save()

@@ -17,7 +17,7 @@ from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.splitting import SplitOptions
 from spark_bovw.storage.location import Location
-from spark_bovw.train.job import Request, run_stages
+from spark_bovw.train.job import RunRequest, run_stages
 from spark_bovw.train.models import load_model
 
 _FILE_ROWS = 256
@@ -56,7 +56,7 @@ class Staging:
 
     def fit_predictor(self, settings: Settings, engine: Engine) -> Predictor:
         """The whole method, trained on every example."""
-        request = Request(self._images, self.folder / "out", _for_staged(settings), last="train")
+        request = RunRequest(self._images, self.folder / "out", _for_staged(settings), last="train")
         run_stages(request, engine)
         return load_model(request.out)
 

@@ -14,7 +14,7 @@ from spark_bovw.train import evaluate, fit, kernels, splits
 from spark_bovw.train.estimate import training_cost
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.metrics import Metrics
-from spark_bovw.train.runs import Run
+from spark_bovw.train.runs import FinishedRun
 from spark_bovw.train.stage_records import Evaluated, KernelCounts, Trained, Weighed
 from spark_bovw.train.trainer import Trainer, Training
 
@@ -57,7 +57,7 @@ class SvmTrainer(Trainer):
     def evaluate(self, training: Training) -> None:
         training.stages.run("evaluate", Evaluated, "near copies", partial(evaluate.run, training))
 
-    def review(self, run: Run) -> None:
+    def review(self, run: FinishedRun) -> None:
         figures = run.metrics.figures
         split = run.stages.ingest.split
         _warn_of_near_copies(run.metrics)

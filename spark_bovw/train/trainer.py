@@ -15,7 +15,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.train.indexing import IndexStages
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_sample import KernelSample
-from spark_bovw.train.runs import Earlier, Run
+from spark_bovw.train.runs import Earlier, FinishedRun
 from spark_bovw.train.splits import History, SplitRows
 
 
@@ -90,5 +90,5 @@ class Trainer(ABC):
     def evaluate(self, training: Training) -> None: ...
 
     @abstractmethod
-    def review(self, run: Run) -> None:
+    def review(self, run: FinishedRun) -> None:
         """Warn of what makes a finished run's figures doubtful."""

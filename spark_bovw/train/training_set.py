@@ -7,7 +7,7 @@ from spark_bovw.learning.training_set import TrainingSet
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.models import find_model, load_model
-from spark_bovw.train.runs import INVENTORY, MODEL, RUN, Run
+from spark_bovw.train.runs import INVENTORY, MODEL, RUN, FinishedRun
 
 
 def training_set_of(inventory: Location, count: int) -> TrainingSet:
@@ -25,4 +25,6 @@ def load_to_test(location: Location) -> Predictor:
     is_in_run = folder.name == MODEL and (out / RUN).stat() and (out / INVENTORY).stat()
     if predictor.training_set or not is_in_run:
         return predictor
-    return predictor.trained_on(training_set_of(out / INVENTORY, Run.read(out).metrics.n_train))
+    return predictor.trained_on(
+        training_set_of(out / INVENTORY, FinishedRun.read(out).metrics.n_train)
+    )

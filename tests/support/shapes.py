@@ -12,7 +12,7 @@ from spark_bovw.engine import read_table
 from spark_bovw.report.galleries import Figure, Group, Part, gallery_page
 from spark_bovw.tables.runner import Findings, IndexQuery, derive
 from spark_bovw.tables.table import DerivedTable
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 
 DECLARATION = "tests.support.shapes:ShapesTable"
 """The line that it would add to `spark_bovw/common/declared.py`."""
@@ -59,4 +59,4 @@ def find_shapes(location, out, ratio, engine):
         query = ShapesQuery(table=ShapesTable(out), location=location, index=index, ratio=ratio)
         return derive(query, engine)
 
-    return asking(location, find)
+    return query_latest(location, find)

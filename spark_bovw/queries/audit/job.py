@@ -21,7 +21,7 @@ from spark_bovw.queries.audit.table import AuditSummary, AuditTable, flagged_amo
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import files_of
 from spark_bovw.tables.runner import Findings, IndexQuery, derive
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 
 
 def audit_index(
@@ -37,7 +37,7 @@ def audit_index(
         )
         return derive(query, engine)
 
-    return asking(location, audit)
+    return query_latest(location, audit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import remove_named
 from spark_bovw.storage.tables import read_batches
 from spark_bovw.tables.runner import Derivation, Findings, derive
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 
 _STANDINGS = schema_of("location", "standing")
 
@@ -51,8 +51,8 @@ def find_duplicates(
         return derive(query, engine)
 
     if against is None:
-        return asking(location, find)
-    return asking(location, lambda index: asking(against, partial(find, index)))
+        return query_latest(location, find)
+    return query_latest(location, lambda index: query_latest(against, partial(find, index)))
 
 
 @dataclass(frozen=True, kw_only=True)

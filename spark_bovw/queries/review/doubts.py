@@ -24,16 +24,16 @@ from spark_bovw.predict.export import choose_rows
 from spark_bovw.queries.review.picks import ALL_LABELLED, ONE_LABEL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS, Run
+from spark_bovw.train.runs import INVENTORY, SUSPECT_COLUMNS, SUSPECTS, FinishedRun
 from spark_bovw.train.score_columns import RANKING
 
 _LABELLED = schema_of(ITEM, "label")
 
 
-def run_with_suspects(folder: Location) -> Run:
+def run_with_suspects(folder: Location) -> FinishedRun:
     if not (folder / SUSPECTS).stat():
         raise InputError(f"{folder} has no {SUSPECTS}; --model must name a run's folder")
-    return Run.read(folder)
+    return FinishedRun.read(folder)
 
 
 def suspects(run: Location, count: int, answered: Answered) -> pa.Table:

@@ -30,7 +30,8 @@ from spark_bovw.queries.select.rows import ImageFilter
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim_file
 from spark_bovw.train.models import load_model
-from spark_bovw.train.runs import SUSPECTS, Run, asking
+from spark_bovw.train.opening import query_latest
+from spark_bovw.train.runs import SUSPECTS, FinishedRun
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class Picks:
     classes: Sequence[str]
     settings: Settings
     """Those under which the pictures are read."""
-    run: Run | None
+    run: FinishedRun | None
     """The run that the labels are for, if it is known."""
     index: Snapshot | None = None
     has_model: bool = True
@@ -93,7 +94,7 @@ class Review:
         names: Sequence[str],
         image_filter: ImageFilter | None,
     ) -> Picks:
-        return asking(location, partial(self._of_index, location, model, names, image_filter))
+        return query_latest(location, partial(self._of_index, location, model, names, image_filter))
 
     def _of_index(
         self,

@@ -7,23 +7,23 @@ from spark_bovw.errors import InputError, StorageError
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
-from spark_bovw.train.runs import RUN, Run
+from spark_bovw.train.runs import RUN, FinishedRun
 
 _MOST_NEIGHBOURS = 200  # entries of a folder among which a model's run is looked for
 
 
-def run_in(folder: Location) -> Run | None:
-    return Run.read(folder) if (folder / RUN).stat() else None
+def run_in(folder: Location) -> FinishedRun | None:
+    return FinishedRun.read(folder) if (folder / RUN).stat() else None
 
 
-def run_of_model(model: Location, model_id: str, near: Sequence[Location]) -> Run | None:
+def run_of_model(model: Location, model_id: str, near: Sequence[Location]) -> FinishedRun | None:
     """Return the run that holds a model, or a run nearby from which it was copied or published."""
     folder = model.parent if model.name == "model.json" else model
     own = run_in(folder.parent if folder.name == "model" else folder)
     return own or run_that_trained(model_id, [folder, *near])
 
 
-def run_that_trained(model_id: str | None, near: Sequence[Location]) -> Run | None:
+def run_that_trained(model_id: str | None, near: Sequence[Location]) -> FinishedRun | None:
     """Look beside each of some places for the run whose model has this id."""
     for parent in dict.fromkeys(place.parent for place in near):
         for run in _runs_below(parent):
@@ -32,7 +32,7 @@ def run_that_trained(model_id: str | None, near: Sequence[Location]) -> Run | No
     return None
 
 
-def _runs_below(parent: Location) -> Iterator[Run]:
+def _runs_below(parent: Location) -> Iterator[FinishedRun]:
     """Yield the finished runs. The user named none of them, so one that fails is passed over."""
     try:
         children = list(islice(parent.scan(), _MOST_NEIGHBOURS))
@@ -48,7 +48,7 @@ def _runs_below(parent: Location) -> Iterator[Run]:
 
 
 def training_steps(
-    run: Run | None,
+    run: FinishedRun | None,
     index: Snapshot | None,
     labels: Sequence[Location],
     folder: Location,
@@ -76,7 +76,7 @@ def training_steps(
     return steps
 
 
-def _going_on(run: Run, labels: Sequence[Location]) -> Step:
+def _going_on(run: FinishedRun, labels: Sequence[Location]) -> Step:
     purpose = "Then train again. The run keeps its settings and its earlier labels."
     # As its own --index, a run finds all the encodings that it has made or borrowed.
     again = command("run", images=run.images, index=run.out, out=run.out, labels=list(labels))
@@ -91,7 +91,7 @@ def _from_index(
         out = folder / ("run" if number == 1 else f"run-{number}")
         if not out.stat():
             break
-        run = Run.last_in(out)
+        run = FinishedRun.last_in(out)
         if run and run.images == index.ledger.images and not has_model:
             return _going_on(run, labels)
     purpose = "Then train with it."

@@ -22,7 +22,7 @@ from spark_bovw.queries.select.summary import SelectionSummary
 from spark_bovw.queries.select.varied import most_varied
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim_file, write_named
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ def select_images(
         _claim(selection, index)
         return engine.run(attempt, selection.out.parent)
 
-    return asking(location, select)
+    return query_latest(location, select)
 
 
 def _claim(selection: Selection, index: Snapshot) -> None:

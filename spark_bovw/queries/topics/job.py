@@ -17,7 +17,7 @@ from spark_bovw.queries.topics.shares import SHARED, topic_shares
 from spark_bovw.queries.topics.table import TopicsSummary, TopicsTable
 from spark_bovw.storage.location import Location
 from spark_bovw.tables.runner import Findings, IndexQuery, derive
-from spark_bovw.train.runs import asking
+from spark_bovw.train.opening import query_latest
 
 
 def find_topics(
@@ -47,7 +47,7 @@ def find_topics(
         )
         return derive(query, engine)
 
-    return asking(location, find)
+    return query_latest(location, find)
 
 
 @dataclass(frozen=True, kw_only=True)

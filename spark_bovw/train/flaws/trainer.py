@@ -13,7 +13,7 @@ from spark_bovw.train.flaws.fit import fit_model
 from spark_bovw.train.flaws.metrics import FlawMetrics
 from spark_bovw.train.flaws.splits import with_splits
 from spark_bovw.train.inventory import Inventory
-from spark_bovw.train.runs import METRICS, Run
+from spark_bovw.train.runs import METRICS, FinishedRun
 from spark_bovw.train.splits import History, SplitRows
 from spark_bovw.train.stage_records import Evaluated, KernelCounts, Trained, Weighed
 from spark_bovw.train.testing import run_metrics, tested_repeats
@@ -53,7 +53,7 @@ class FlawTrainer(Trainer):
     def evaluate(self, training: Training) -> None:
         training.stages.run("evaluate", Evaluated, None, partial(_evaluate, training))
 
-    def review(self, run: Run) -> None:
+    def review(self, run: FinishedRun) -> None:
         """Its doubts are the shortfalls of its rule, of which `train` has warned."""
 
 

@@ -13,10 +13,10 @@ from spark_bovw.train.models import load_model
 from spark_bovw.train.report.mistakes import worst_mistakes
 from spark_bovw.train.report.pictures import ImageFiles, inventory_entries
 from spark_bovw.train.report.sections import ReportPage, RunSections, run_sections
-from spark_bovw.train.runs import MODEL, REPORT, TEST_PREDICTIONS, Run
+from spark_bovw.train.runs import MODEL, REPORT, TEST_PREDICTIONS, FinishedRun
 
 
-def write_report(run: Run) -> None:
+def write_report(run: FinishedRun) -> None:
     predictor = load_model(run.out / MODEL)
     assessment = assessment_of(predictor)
     write_page(
@@ -57,7 +57,7 @@ def write_page(
     (out / REPORT).write(html)
 
 
-def _next_steps(run: Run, assessment: Assessment) -> list[Step]:
+def _next_steps(run: FinishedRun, assessment: Assessment) -> list[Step]:
     steps = []
     if not run.metrics.figures.n_test:
         measure = command("evaluate", model=run.out, images="LABELLED_SAMPLE")

@@ -23,7 +23,7 @@ from spark_bovw.learning.vocabulary.fitting import sample_image
 from spark_bovw.report.thumbnails import data_uri
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
-from spark_bovw.train.runs import INVENTORY, Run
+from spark_bovw.train.runs import INVENTORY, FinishedRun
 
 _CHANNELS = 8
 _WORDS = 24  # of each channel
@@ -57,11 +57,11 @@ class _Source(NamedTuple):
     features: ImageFeatures
 
 
-def inventory_entries(run: Run, image_ids: Sequence[str]) -> pa.Table:
+def inventory_entries(run: FinishedRun, image_ids: Sequence[str]) -> pa.Table:
     return _entries(run, pc.field("image_id").isin(image_ids), len(image_ids))
 
 
-def word_patches(run: Run, codebooks: Codebooks) -> dict[str, str]:
+def word_patches(run: FinishedRun, codebooks: Codebooks) -> dict[str, str]:
     """Draw a sheet for each channel, in which each column shows the patches nearest to one word."""
     names = [name for name, each in codebooks.dictionaries.items() if each.words is not None]
     entries = _entries(run, pc.field("split") == "train", _SOURCE_IMAGES)
@@ -72,7 +72,7 @@ def word_patches(run: Run, codebooks: Codebooks) -> dict[str, str]:
     return {name: data_uri(_sheet(codebooks, name, sources)) for name in names[:_CHANNELS]}
 
 
-def _entries(run: Run, condition: pc.Expression, count: int) -> pa.Table:
+def _entries(run: FinishedRun, condition: pc.Expression, count: int) -> pa.Table:
     """Return up to `count` inventory rows that meet the condition, sampled by lowest hash."""
     batches = read_batches(run.out / INVENTORY, [*SCHEMA.names, "image_id", "hash"])
     matching = (rows.filter(condition) for rows in batches)

@@ -19,7 +19,7 @@ from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.metrics import Metrics
 from spark_bovw.train.report.mistakes import Mistake
 from spark_bovw.train.report.pictures import word_patches
-from spark_bovw.train.runs import KERNEL_SAMPLE, SUSPECTS, Run
+from spark_bovw.train.runs import KERNEL_SAMPLE, SUSPECTS, FinishedRun
 from spark_bovw.train.stage_records import RunStages
 
 _TABLE_CLASSES = 300
@@ -79,7 +79,7 @@ def class_charts(metrics: Metrics, predictions: Location) -> ClassCharts:
     )
 
 
-def run_sections(run: Run, codebooks: Codebooks) -> RunSections:
+def run_sections(run: FinishedRun, codebooks: Codebooks) -> RunSections:
     channels = None
     if not run.stages.kernels.skipped:
         sample = (run.out / KERNEL_SAMPLE).read_arrays()
