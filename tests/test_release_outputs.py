@@ -271,6 +271,7 @@ def test_a_second_predict_scores_no_readable_image(project, model, option, sourc
     [
         ("archive/down/001.png", "project/archive/down/001.png"),
         ("parts/test/blot/24.png", "project/parts/test/blot/24.png"),
+        ("outside/extra.png", "project/outside/extra.png"),
         ("outside/extra.png", "/tmp/example/outside/extra.png"),
     ],
 )

@@ -14,6 +14,7 @@ from posixpath import basename
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.items import ItemReader, items_of
 from spark_bovw.archive.label_tables.paths import tidy
 from spark_bovw.archive.locating import rows_at
@@ -62,7 +63,7 @@ def match_paths(
     by_id: dict[str, list[FoundRow]] = defaultdict(list)
     for row in tables.rows_where(partial(_are_named, set(map(_canonical, all_places)), ids)):
         by_place[_canonical(row.location)].append(row)
-        by_id[composed(row.image_id)].append(row)
+        by_id[composed(_relative_id(row.image_id, row.location))].append(row)
     matches = []
     for path, own in places.items():
         match = PathMatch(
@@ -101,7 +102,9 @@ def hashes_at(wanted: Iterable[str], options: IngestOptions) -> dict[str, str]:
 
 def _in_an_archive(match: PathMatch, by_id: Mapping[str, list[FoundRow]]) -> PathMatch:
     ids = map(composed, spellings_of(match.path))
-    if rows := [row for image_id in ids for row in by_id.get(image_id, ())]:
+    rows = [row for image_id in ids for row in by_id.get(image_id, ())]
+    rows = [row for row in rows if row.image_id != row.location]
+    if rows:
         return replace(match, rows=rows)
     return _before_a_move(match, by_id)
 
@@ -117,7 +120,8 @@ def _before_a_move(match: PathMatch, by_id: Mapping[str, list[FoundRow]]) -> Pat
     for place in map(composed, match.places):
         for tail in tails_of(place):
             for row in by_id.get(tail, ()):
-                old = Location.parse(row.location.removesuffix(row.image_id))
+                relative_id = _relative_id(row.image_id, row.location)
+                old = Location.parse(row.location.removesuffix(relative_id))
                 if old.scheme or old.stat():
                     continue
                 if composed(old.name) == Location.parse(place.removesuffix(tail)).name:
@@ -127,6 +131,15 @@ def _before_a_move(match: PathMatch, by_id: Mapping[str, list[FoundRow]]) -> Pat
     if sure:
         return replace(match, rows=sure)
     return replace(match, doubt=min(doubtful, default=None))
+
+
+def _relative_id(image_id: str, location: str) -> str:
+    """An image from outside its archive has its location as its id. Its folder stands for one."""
+    if image_id != location:
+        return image_id
+    file, _ = readings_of(location)[0]
+    folder = file.rpartition("/")[0]
+    return location.removeprefix(f"{folder}/")
 
 
 def _require_one_picture(match: PathMatch) -> None:
@@ -152,7 +165,8 @@ def _are_named(places: Collection[str], ids: Collection[str], rows: pa.Table) ->
     file_names = pc.replace_substring_regex(rows["location"], "(?s)^.*/", "")
     mask: Mask = pc.is_in(file_names, pa.array(names, pa.string())).to_numpy().copy()
     mask[mask] = [
-        composed(row["image_id"]) in ids or _canonical(row["location"]) in places
+        composed(_relative_id(row["image_id"], row["location"])) in ids
+        or _canonical(row["location"]) in places
         for row in rows.filter(mask).to_pylist()
     ]
     return mask
