@@ -115,7 +115,7 @@ def test_an_older_index_describes_again_only_the_images_that_need_adjusting(tmp_
     content = {"dim.tif": tiff(3 + photo / 7), "usual.tif": tiff(photo / 255)}
     images = write_folder(tmp_path / "images", content | {"a.png": encoded(stripes(1, 1))})
     with monkeypatch.context() as older:
-        older.setattr("spark_bovw.index.chunks._ADJUSTING", "")
+        older.setattr("spark_bovw.index.chunks._PRESENT_DECODER", "")
         cli("index", images=images, out=tmp_path / "index", config=TINY)
     without_newer_columns(tmp_path / "index")
     with opened_in(images) as opened:
