@@ -192,6 +192,7 @@ def test_a_format_2_index_scores_and_grows(tmp_path):
     assert rows(stored / "index/vectors") == vectors
 
 
+@pytest.mark.slow
 def test_a_format_2_index_is_upgraded_with_its_encodings_wherever_that_is_killed(tmp_path):
     for changes in count(0, 2):
         stored = shutil.copytree(FIXTURES / "format-2", tmp_path / str(changes))

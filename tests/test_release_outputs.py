@@ -34,6 +34,8 @@ from spark_bovw.train.models import load_model
 from tests.support.commands import STAGES, cli, manifest, metrics, read_csv, rows, summary, verdicts
 from tests.support.traces import files_with, hash_of, stored_values
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).with_name("fixtures")
 RELEASED = FIXTURES / "format-3/more"
 RUNS = ("run", "borrowing", "tagger", "flaws")

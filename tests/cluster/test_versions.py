@@ -63,6 +63,7 @@ def test_the_lowest_versions_work_together(tmp_path):
     pytest_there("every_engine", "tests/engine", "tests/workflows/test_exploring.py")
 
 
+@pytest.mark.timeout(2400)
 def test_the_workflows_run_on_spark_3_5(tmp_path):
     options = "-qm", "every_engine", "--engine=spark", f"--basetemp={tmp_path}"
     run("lowest", "python", "-m", "pytest", *options, *EVERY_ENGINE)

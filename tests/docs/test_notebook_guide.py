@@ -3,6 +3,8 @@
 import re
 from contextlib import chdir
 
+import pytest
+
 from tests.support.browser import opened, saved
 from tests.support.commands import ROOT
 from tests.support.images import CLASSES, collection, label_of, write_folder
@@ -17,6 +19,7 @@ def label_on(page_file, truth):
         saved(page, page_file.parent / "labels" / f"{page_file.stem}.csv")
 
 
+@pytest.mark.slow
 def test_the_guide_leads_from_no_labels_to_class_folders(tmp_path):
     files = collection(per_class=20)
     truth = {f"{n:04}.png": label_of(path) for n, path in enumerate(files)}

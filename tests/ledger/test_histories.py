@@ -144,6 +144,7 @@ class History:
         assert {name: row["label"] for name, row in found.items()} == labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "2"))))
 def test_an_index_holds_what_a_plain_model_of_the_archive_does(seed, files, tmp_path, monkeypatch):
     history = History(seed, tmp_path)

@@ -12,6 +12,8 @@ from tests.support.commands import ROOT, TINY, cli, located, metrics, read_csv, 
 from tests.support.images import collection, encoded, stripes, write_folder
 from tests.support.printed import commands_in, hints_in, paste, text_of
 
+pytestmark = pytest.mark.slow
+
 PAGES = {
     "run/report.html": {"evaluate", "review", "predict"},
     "tested/report.html": {"review", "predict"},

@@ -257,6 +257,7 @@ def test_a_question_outlasts_updates_that_remove_its_snapshot(indexed, tmp_path)
     assert len(read_csv(tmp_path / "a.csv")) == 36
 
 
+@pytest.mark.slow
 def test_many_small_updates_leave_few_files_and_borrowers_whole(indexed, tmp_path):
     archive, out = indexed
     counts = []

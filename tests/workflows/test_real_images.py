@@ -8,6 +8,8 @@ from spark_bovw.sklearn import BovwClassifier
 from tests.support.commands import cli, manifest, metrics, rows, train
 from tests.support.images import label_of, write_folder
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("split.train_per_class=20", "kernels.block_size=30", "extract.sample_size=20000")
 
 

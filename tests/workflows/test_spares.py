@@ -183,6 +183,7 @@ def test_no_link_and_no_file_that_is_gone_makes_another_spare(tmp_path):
     assert spare(out / "duplicates") == always
 
 
+@pytest.mark.slow
 def test_after_each_update_only_new_pairs_are_compared_and_the_rows_are_a_fresh_run_s(
     tmp_path, monkeypatch
 ):
