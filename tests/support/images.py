@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tifffile
 from PIL import Image
 
 CLASSES = ("across", "down", "slant")
@@ -119,3 +120,9 @@ def write_manifest(folder, files):
     rows = "".join(f"files/{path},{label_of(path)}\n" for path in files)
     (folder / "list.csv").write_text(f"path,label\n{rows}", "utf-8")
     return folder / "list.csv"
+
+
+def tiff(values, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, values, **options)
+    return file.getvalue()

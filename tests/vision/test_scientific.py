@@ -7,17 +7,12 @@ import tifffile
 
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.prepare import Preparation
+from tests.support.images import tiff
 
 GREY = np.arange(32 * 32).reshape(32, 32) % 256
 RGB = np.dstack([GREY, GREY.T, 255 - GREY])
 DEEP = (GREY * 257).astype(np.uint16)
 UNIT = (GREY / 255).astype(np.float32)
-
-
-def tiff(values, **options):
-    file = io.BytesIO()
-    tifffile.imwrite(file, values, **options)
-    return file.getvalue()
 
 
 def pixels(data, **settings):

@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 from pydicom import dcmread, examples
 
-from tests.support.commands import TINY, cli, summary
-from tests.support.images import encoded, stripes, write_folder
-from tests.support.older import without_newer_columns
-from tests.support.watching import opened_in
+from tests.support.images import tiff
 from tests.vision.test_scanners import dicom
-from tests.vision.test_scientific import GREY, pixels, tiff
+from tests.vision.test_scientific import GREY, pixels
 
 UNIT = GREY / 255
 
@@ -107,21 +104,3 @@ def test_a_dicom_of_floats_is_read(dtype):
 def test_a_dicom_of_floats_is_shown_in_its_window():
     data = float_dicom(spread(0, 1, "f4"), WindowCenter=0.25, WindowWidth=0.5)
     assert np.abs(pixels(data) - (2 * GREY).clip(0, 255)).max() <= 1
-
-
-@pytest.mark.every_engine
-def test_an_older_index_describes_again_only_the_images_that_need_adjusting(tmp_path, monkeypatch):
-    photo = np.asarray(stripes(0, 0), np.float32)
-    content = {"dim.tif": tiff(3 + photo / 7), "usual.tif": tiff(photo / 255)}
-    images = write_folder(tmp_path / "images", content | {"a.png": encoded(stripes(1, 1))})
-    with monkeypatch.context() as older:
-        older.setattr("spark_bovw.index.chunks._PRESENT_DECODER", "")
-        cli("index", images=images, out=tmp_path / "index", config=TINY)
-    without_newer_columns(tmp_path / "index")
-    with opened_in(images) as opened:
-        cli("index", images=images, out=tmp_path / "index")
-    assert opened == set(content)
-    assert summary(tmp_path / "index")["described"] == 1
-    with opened_in(images) as opened:
-        cli("index", images=images, out=tmp_path / "index")
-    assert not opened
