@@ -159,7 +159,8 @@ def test_format_1_outputs_are_ours_to_go_on_with(more):
     assert metrics(more / "next")["earlier"]["before"]["accuracy"] == metrics(run)["accuracy"]
     before = verdicts(more / "evaluated/test_predictions.parquet")
     cli("evaluate", model=run, images=images, out=more / "evaluated")
-    assert verdicts(more / "evaluated/test_predictions.parquet") == before
+    unseen = {name: before[name] for name in tested}
+    assert verdicts(more / "evaluated/test_predictions.parquet") == unseen
     cli("publish", rollback=True, to=more / "history")
     assert Model.load(more / "history").model_id == earlier
     cli("publish", model=more / "next", to=more / "history")
@@ -312,14 +313,15 @@ def test_format_2_answers_and_evaluations_are_ours_to_go_on_with(later):
     cli("run", images=images, index=later / "index", out=later / "grouped", groups=found)
     before = verdicts(later / "evaluated/test_predictions.parquet")
     cli("evaluate", model=run, images=images, out=later / "evaluated")
-    assert verdicts(later / "evaluated/test_predictions.parquet") == before
+    tested = rows(run / "test_predictions.parquet").keys()
+    unseen = {name: before[name] for name in tested}
+    assert verdicts(later / "evaluated/test_predictions.parquet") == unseen
     cli("duplicates", index=later / "index", out=found)
     kinds = {name: row["kind"] for name, row in rows(found / "duplicates").items()}
     assert kinds["down/000.png"] == "original"
     assert kinds["down/twin.png"] == "exact"
     cli("topics", index=later / "index", out=found, count=3)
     assert rows(found / "topics").keys() == rows(later / "index/vectors").keys()
-    tested = rows(run / "test_predictions.parquet").keys()
     tables = [later / "scored.csv", later / "tested.csv"]
     cli(
         "run",
