@@ -117,12 +117,12 @@ def test_evaluate_reports_each_class_and_publish_holds_it_to_a_floor(place, tmp_
     given = {"model": place / "run"}
     outcome = cli("evaluate", **given, images=place / "images", out=tmp_path / "judged")
     recall = metrics(tmp_path / "judged")["per_class"]["Crack"]["recall"]
-    assert f"{recall:.2%} of 12" in outcome.stdout
+    assert f"{recall:.2%} of 5" in outcome.stdout  # The model trained on the other 7.
     page = (tmp_path / "judged/report.html").read_text("utf-8")
     assert all(part in page for part in ('id="trade"', "data:image/jpeg", "Accepted wrongly"))
     given |= {"holdout": place / "images", "to": tmp_path / "live"}
     for floor, cause in (("1", "recall of 'Crack'"), ("Crak=0.5", "Crack"), ("95%", "from 0 to 1")):
         assert cause in cli("publish", **given, class_floor=floor, expect=2).stderr
     assert not (tmp_path / "live").exists()
-    cli("publish", **given, class_floor=["1", "Crack=0.1", "Uneven=0.1", "Free=0.5"])
+    cli("publish", **given, class_floor=["1", f"Crack={recall}", "Uneven=0.1", "Free=0.5"])
     assert Model.load(tmp_path / "live").model_id == metrics(place / "run")["model_id"]

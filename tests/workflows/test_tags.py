@@ -84,7 +84,7 @@ def test_a_separator_gives_the_same_tags_to_the_scalable_solver_and_back(montage
     cli("export", predictions=tmp_path / "scored", out=tmp_path / "tags.csv")
     cli("evaluate", model=out, images=tmp_path / "tags.csv", out=tmp_path / "judged")
     assert metrics(tmp_path / "judged")["accuracy"] == 1
-    assert metrics(tmp_path / "judged")["n_test"] == 100
+    assert metrics(tmp_path / "judged")["n_test"] == len(truth) - metrics(out)["n_train"]
     cli("export", predictions=tmp_path / "scored", out=tmp_path / "one.csv", label=tags[0])
     having = [
         row for row in rows(tmp_path / "scored/predictions").values() if tags[0] in row["labels"]
