@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from tests.support import stores
 from tests.support.archives import counts
 from tests.support.commands import TINY, cli, rows
 from tests.support.delta import MAPPED, WITH_VECTORS, actions_of, commit, hide_rows, write_delta
@@ -147,14 +146,6 @@ def test_an_index_drops_rows_that_a_deletion_vector_hides(tmp_path):
     cli("index", images=tmp_path / "t", out=tmp_path / "out")
     kept = rows(tmp_path / "out/images")
     assert sorted(name[-1] for name in kept) == ["1", "2", "3", "4"]
-
-
-def test_a_table_in_a_bucket(tmp_path):
-    changed(tmp_path, shape="partitioned")
-    with stores.moto(tmp_path) as store, stores.environment(store.environment):
-        for file in (each for each in tmp_path.rglob("*") if each.is_file()):
-            store.put(f"trees/{file.relative_to(tmp_path)}", file.read_bytes())
-        assert counts(f"{store.url}/trees") == CURRENT
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ import pytest
 from spark_bovw.storage.location import Location
 from tests.support import stores
 from tests.support.commands import TINY, arguments, cli, rows
+from tests.support.credentials import environment
 from tests.support.proxy import proxy
 from tests.support.servers import free_port
 
@@ -76,7 +77,7 @@ def test_index_gives_the_same_rows_on_each_busy_store(archive, files, tmp_path):
             jobs.append((job, served, folder))
         for job, served, folder in jobs:
             assert job.wait(600) == 0
-            with stores.environment(served.environment):
+            with environment(served.environment):
                 index = Location.parse(f"{served.url}/out")
                 assert seen(index) == seen(tmp_path / "local")
                 assert json.loads((index / "summary.json").read())["reasons"] == {}

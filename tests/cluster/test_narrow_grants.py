@@ -9,6 +9,7 @@ import pytest
 from spark_bovw.storage.location import Location
 from tests.support import stores
 from tests.support.commands import TINY, cli, rows, train
+from tests.support.credentials import environment
 from tests.support.proxy import proxy
 from tests.support.servers import free_port
 
@@ -33,7 +34,7 @@ def test_an_s3_policy_for_what_lies_below_the_folders(files, tmp_path):
     listing = {"Action": "s3:ListBucket", "Resource": "arn:aws:s3:::bucket"}
     listing["Condition"] = {"StringLike": {"s3:prefix": below}}
     policy = [each | {"Effect": "Allow"} for each in (objects, listing)]
-    with stores.minio(tmp_path) as store, stores.environment(store.environment):
+    with stores.minio(tmp_path) as store, environment(store.environment):
         for path, data in files.items():
             store.put(f"photos/{path}", data)
         url = store.environment["AWS_ENDPOINT_URL"]
@@ -47,7 +48,7 @@ def test_an_s3_policy_for_what_lies_below_the_folders(files, tmp_path):
             "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
             "AWS_SESSION_TOKEN": keys["SessionToken"],
         }
-        with stores.environment(narrow):
+        with environment(narrow):
             check_the_jobs(store, files)
             outside = cli("inspect", images=f"{store.url}/private", expect=2)
     assert "AccessDenied" in outside.stderr
@@ -73,6 +74,6 @@ def test_a_grant_by_prefix_on_gcs_and_azure(serve, variable, files, tmp_path):
         behind = re.search(r":(\d+)", url)[1]
         with (
             proxy(port, int(behind), refusal),
-            stores.environment(store.environment | {variable: url.replace(behind, str(port))}),
+            environment(store.environment | {variable: url.replace(behind, str(port))}),
         ):
             check_the_jobs(store, files)

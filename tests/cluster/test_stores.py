@@ -30,9 +30,9 @@ from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import Network
 from tests.support import stores
 from tests.support.commands import TINY, cli, metrics, rows, train
+from tests.support.credentials import environment
 from tests.support.extensions import convolution, write_convolution
 from tests.support.images import collection
-from tests.support.stores import environment
 from tests.support.writer import LARGE, version, version_in
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 
 from tests.support.commands import TINY, cli, rows, summary
+from tests.support.credentials import environment
 from tests.support.images import collection, write_tar
-from tests.support.stores import environment
 from tests.support.web import web_server
 
 JANUARY = "2024-01-01T00:00:00.000Z"

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from unittest.mock import patch
 
 import boto3
 import requests
@@ -18,8 +17,6 @@ from hdfs_native import Client
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
-from spark_bovw.engine.spark.session import running_context
-from spark_bovw.storage import connect
 from tests.support.hadoop import USER, mini_cluster
 from tests.support.images import write_folder
 from tests.support.proxy import proxy
@@ -50,17 +47,6 @@ class Served:
     forbids: bool = True
     put_compressed: Callable[[str, bytes], object] | None = None
     """Stores gzip data with that `Content-Encoding`."""
-
-
-@contextmanager
-def environment(values):
-    """Sessions and clients keep what they were last given, so both are put back."""
-    context = running_context()
-    with patch.dict(os.environ, values), patch.dict(context.environment if context else {}):
-        assert values.items() <= os.environ.items()  # Spark has changed none of them.
-        connect.cache_clear()
-        yield
-    connect.cache_clear()
 
 
 @contextmanager
