@@ -25,12 +25,6 @@ def in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return converted
 
 
-def own_profile(image: Image.Image) -> bytes | None:
-    """Return the image's profile, if it gives other colours than sRGB does."""
-    profile: bytes | None = image.info.get("icc_profile")
-    return profile if profile and _transform(profile, _profile_mode(image)) else None
-
-
 def _profile_mode(image: Image.Image) -> str:
     if image.mode in ("CMYK", "LAB"):
         return image.mode
