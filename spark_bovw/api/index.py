@@ -243,7 +243,7 @@ class Index(Saved, Tabular):
         return ResultTable(
             target,
             title="Selection",
-            summary=summary.as_json(),
+            summary=summary.to_json(),
             overview=overviews.of_selection(summary, target),
             parts=partial(selected_parts, target),
             gallery=partial(self._gallery, "select"),

@@ -159,7 +159,7 @@ class Evaluation:
     def __init__(
         self, out: Location | None, record: "EvaluationMetrics", image: Preparation
     ) -> None:
-        self.metrics: Summary = record.as_json()
+        self.metrics: Summary = record.to_json()
         self.overview = record.rows()
         if out:
             self.overview.append(("report", str(out / REPORT)))

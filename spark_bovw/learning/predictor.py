@@ -115,7 +115,7 @@ class Predictor(ABC):
     @cached_property
     def model_id(self) -> str:
         """A digest of the content: equal models have equal ids."""
-        return content_id(self.as_json(), replace(self, training_set=None).arrays())
+        return content_id(self.to_json(), replace(self, training_set=None).arrays())
 
     def known_as(self, model_id: str) -> Self:
         """Return a copy whose id is already known. A changed copy of that gets a new id."""
@@ -123,7 +123,7 @@ class Predictor(ABC):
         vars(predictor)["model_id"] = model_id
         return predictor
 
-    def as_json(self) -> Json:
+    def to_json(self) -> Json:
         """The model's part of `model.json`. `stored_predictor.py` reads it."""
         values: Json = {
             "classes": list(self.classes),

@@ -91,7 +91,7 @@ def _attempt(
         )
         if out:
             write_table(scored.unseen, metrics.figures.n_test, out / TEST_PREDICTIONS, TESTED)
-            (out / METRICS).write_json(metrics.as_json())
+            (out / METRICS).write_json(metrics.to_json())
             shown = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
             files = ImageFiles(str(archive.location), archive.base, shown, scored.entries)
             write_page(out, assessment_of(predictor), metrics, files)

@@ -19,7 +19,7 @@ class Headline:
     shares: Mapping[str, float | None]
     """As `Figures.shares`."""
 
-    def as_json(self) -> Json:
+    def to_json(self) -> Json:
         return {"n_test": self.n_test, **self.shares}
 
 
@@ -39,12 +39,12 @@ class NearCopies:
         parts = [f"{m.title} {other.shares[m.key]:.2%}" for m in measures] if other.n_test else []
         return f"{side} near copies", ", ".join([*parts, f"{other.n_test:,} test images"])
 
-    def as_json(self) -> Json:
+    def to_json(self) -> Json:
         return {
             "count": self.count,
             "are_left_out": self.are_left_out,
-            "with": self.with_them.as_json(),
-            "without": self.without_them.as_json(),
+            "with": self.with_them.to_json(),
+            "without": self.without_them.to_json(),
         }
 
 
@@ -85,12 +85,12 @@ class Metrics:
     unlabelled: int
     near_copies: NearCopies | None = None
 
-    def as_json(self) -> Json:
+    def to_json(self) -> Json:
         """The values of `metrics.json`."""
         header = {"format": FORMAT, "engine": self.engine, "model_id": self.model_id}
-        return header | self._facts_as_json() | to_json(self.figures)
+        return header | self._facts_to_json() | to_json(self.figures)
 
-    def _facts_as_json(self) -> Json:
+    def _facts_to_json(self) -> Json:
         return to_json(self.census) | {"unlabelled": self.unlabelled}
 
     def rows(self) -> list[SummaryRow]:
@@ -111,8 +111,8 @@ class Metrics:
 class EvaluationMetrics(Metrics):
     seen_in_training: int
 
-    def _facts_as_json(self) -> Json:
-        return super()._facts_as_json() | {"seen_in_training": self.seen_in_training}
+    def _facts_to_json(self) -> Json:
+        return super()._facts_to_json() | {"seen_in_training": self.seen_in_training}
 
     def rows(self) -> list[SummaryRow]:
         recalls = [
@@ -139,8 +139,8 @@ class RunMetrics(Metrics):
     duplicates: ExactCopies
     label_changes: Mapping[str, int] | None
 
-    def _facts_as_json(self) -> Json:
-        values = super()._facts_as_json()
+    def _facts_to_json(self) -> Json:
+        values = super()._facts_to_json()
         del values["rejected_examples"]  # A run has them in its inventory.
         return values | {
             "n_train": self.n_train,
@@ -158,9 +158,9 @@ class SvmMetrics(RunMetrics):
     weights: Mapping[str, float]
     earlier: AgainstEarlier | None
 
-    def _facts_as_json(self) -> Json:
-        return super()._facts_as_json() | {
-            "near_copies": self.near_copies.as_json() if self.near_copies else None,
+    def _facts_to_json(self) -> Json:
+        return super()._facts_to_json() | {
+            "near_copies": self.near_copies.to_json() if self.near_copies else None,
             "weights": self.weights,
             "earlier": to_json(self.earlier) if self.earlier else None,
         }

@@ -32,7 +32,7 @@ def save_model(predictor: Predictor, folder: Location) -> None:
     name = f"arrays-{predictor.model_id}.npz"
     (folder / name).write_arrays(predictor.arrays())
     header = {"format": FORMAT, "model_id": predictor.model_id, "arrays": name}
-    _commit(folder, header | predictor.as_json())
+    _commit(folder, header | predictor.to_json())
 
 
 def claim_alone(folder: Location) -> None:

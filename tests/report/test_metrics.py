@@ -16,7 +16,7 @@ RUNS = sorted(
 
 
 def as_written_again(file):
-    return read_run_metrics(Location.parse(file)).as_json()
+    return read_run_metrics(Location.parse(file)).to_json()
 
 
 @pytest.mark.parametrize("run", RUNS)

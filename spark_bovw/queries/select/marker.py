@@ -48,7 +48,7 @@ class Marker:
 
     def finish(self, summary: SelectionSummary) -> None:
         self.check()
-        marker = summary.as_json() | {"selection": self.selection, "finished": True}
+        marker = summary.to_json() | {"selection": self.selection, "finished": True}
         (self.out / SELECTION).write_json(marker)
 
     def _mark(self, selection: str | None) -> None:

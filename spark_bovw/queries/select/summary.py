@@ -21,5 +21,5 @@ class SelectionSummary:
     """For a data set, how many files this call wrote."""
     shards: int | None = None
 
-    def as_json(self) -> Json:
+    def to_json(self) -> Json:
         return {name: value for name, value in to_json(self).items() if value is not None}

@@ -63,5 +63,5 @@ def _evaluate(training: Training, folder: Location) -> Evaluated:
     for tested in tested_repeats(training, folder):
         tally.add(tested)
     metrics = FlawMetrics(**vars(run_metrics(training, training.find_earlier(), tally.figures())))
-    (folder / METRICS).write_json(metrics.as_json())
+    (folder / METRICS).write_json(metrics.to_json())
     return Evaluated()
