@@ -124,7 +124,7 @@ class Engine(ABC):
         log.info("engine: %s", self.description)
         self._folder = folder
         try:
-            with interruptible():
+            with interruptible(), self.titled("spark-bovw"):
                 result = with_retries(attempt_in_scope, on_damage)
         finally:
             self.restore()
@@ -151,7 +151,7 @@ class Engine(ABC):
     @contextmanager
     def shown(self, title: str) -> Iterator[None]:
         """Show the progress of a block. Unlike `stage`, this does not release its tables."""
-        with self.explaining(), progress(title, self.task_progress):
+        with self.explaining(), self.titled(title), progress(title, self.task_progress):
             yield
 
     def lazily(self, make: Callable[[], Table]) -> Callable[[], Table]:
@@ -229,6 +229,10 @@ class Engine(ABC):
 
     def explaining(self) -> AbstractContextManager[None]:
         """Translate failures of the engine and its tasks into our errors. Each scope uses this."""
+        return nullcontext()
+
+    def titled(self, title: str) -> AbstractContextManager[None]:
+        """Name a block's work in the engine's own monitor, such as Spark's web page."""
         return nullcontext()
 
     def expect(self, rows: int) -> None:  # noqa: B027

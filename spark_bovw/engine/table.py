@@ -142,9 +142,10 @@ class Table:
         return self.engine.declare(self, self.columns, create)
 
     def pinned(self) -> "Table":
-        """Keep the rows once they are computed. If an executor loses them, the job starts again.
+        """Compute the rows once, and keep them where no executor can lose them.
 
-        Use it in place of `cache` where the rows could differ the second time, as a listing's do.
+        It costs more than `cache`. Use it where the rows could differ the second time, as those of
+        a folder that the job writes to.
         """
         return self.engine.declare(self, self.columns, self.engine.create_pinned)
 

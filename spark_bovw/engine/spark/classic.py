@@ -17,12 +17,15 @@ from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.choice import is_submitted
 from spark_bovw.engine.partitions import FAN_IN, of_loaded
 from spark_bovw.engine.spark.session import (
+    cache_rows,
     expected_cores,
     running_context,
     shipped_file,
     start_context,
+    start_workers,
 )
-from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
+from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine
+from spark_bovw.engine.spark.worker import Task, run_task
 from spark_bovw.engine.table import Table
 from spark_bovw.learning.partitions import Partitions, Sums, add, on_grid
 
@@ -35,17 +38,24 @@ class ClassicEngine(SparkSqlEngine):
     def __init__(self, master: str | None = None) -> None:
         super().__init__()
         self._master = master
+        self._title: str | None = None
+        self._owns_context = running_context() is None
         if is_submitted() or running_context():
             assert self.context  # Start now: Spark's properties may hold the storage credentials.
 
     @cached_property
     def context(self) -> SparkContext:
-        return start_context(self._master)
+        context = start_context(self._master)
+        if self._title:
+            context.setJobDescription(self._title)
+        return context
 
     @cached_property
     def session(self) -> SparkSession:
         """A separate session for our queries, so that our properties do not affect the user's."""
-        assert self.context
+        context = self.context
+        if self._owns_context:
+            start_workers(context)  # Spark SQL takes seconds to start, and so do they.
         return SparkSession.builder.getOrCreate().newSession()
 
     @property
@@ -60,34 +70,30 @@ class ClassicEngine(SparkSqlEngine):
         return self.context.defaultParallelism
 
     @contextmanager
-    def stage(self, title: str) -> Iterator[None]:
-        earlier = self.context.getLocalProperty("spark.job.description")
-        self.context.setJobDescription(title)
+    def titled(self, title: str) -> Iterator[None]:
+        outer_title = self._title
+        context = running_context()
+        earlier = context.getLocalProperty("spark.job.description") if context else outer_title
+        self._title = title
+        _describe_jobs(title)
         try:
-            with super().stage(title):
-                yield
+            yield
         finally:
-            if running_context():  # The context may be the user's, whose later jobs are not ours.
-                self.context.setJobDescription(earlier)  # type: ignore[arg-type]
+            self._title = outer_title
+            _describe_jobs(earlier)  # The context may be the user's, whose later jobs are not ours.
 
     def sent(self, function: Task[Any, Any]) -> Sent:
         shared = self.context.broadcast(function)
         self.on_release(shared.destroy)
         return partial(_run_broadcast, shared)
 
-    @property
-    def largest_plan(self) -> float:
-        """Pinning is free, but a lost executor then restarts the job, which hurts a long one."""
-        return 15 if self._is_short else 400
-
-    def create_pinned(self, name: str, table: Table) -> None:
-        frame = self.frame(table)
-        if self._is_short:
-            frame = frame.repartition(1)
+    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
+        frame = self._frame_to_cache(table, may_be_long=may_be_long)
         # Renaming gives the columns new identities. With those of the tables that they came from,
         # Spark's optimiser can fail on a join with such a table.
-        renamed = frame.toDF(*frame.columns)
-        self._create_view(name, renamed.localCheckpoint(eager=False))
+        cached = cache_rows(frame.toDF(*frame.columns))
+        self.on_release(cached.release)
+        self._create_view(name, cached.frame)
 
     def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
         spread = self.context.parallelize(items, self.task_count(len(items)))
@@ -134,6 +140,11 @@ class _OnExecutors(Generic[Element, Partition]):
             depth = max(1, math.ceil(math.log(self.items.getNumPartitions(), FAN_IN)))
             sums: Sums = self.items.mapPartitions(self.engine.sent(task)).treeReduce(add, depth)
             return sums
+
+
+def _describe_jobs(title: str | None) -> None:
+    if context := running_context():
+        context.setJobDescription(title)  # type: ignore[arg-type]
 
 
 def _run_broadcast(

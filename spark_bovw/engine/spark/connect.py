@@ -5,7 +5,6 @@ job's folder, or for a job without one, among the session's artifacts. Serverles
 caches and most properties. A cached table is then Parquet files in the job's folder.
 """
 
-import math
 import pickle
 import re
 import socket
@@ -19,17 +18,18 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.connect.session import SparkSession as ConnectSession
-from pyspark.sql.pandas.types import to_arrow_schema
 
-from spark_bovw.common.arrow import Batches, one_row, schema_of
 from spark_bovw.common.temporary import private_folder
+from spark_bovw.engine.base import views_in
 from spark_bovw.engine.spark.session import expected_cores
-from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine, Task, run_task
+from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine
+from spark_bovw.engine.spark.worker import Task, run_task
 from spark_bovw.engine.table import Table
-from spark_bovw.engine.tasks import Scratch, Stored, loaded_once, set_variables
+from spark_bovw.engine.tasks import OnBatches, Scratch, Stored, loaded_once, set_variables
 from spark_bovw.errors import SetupError
 from spark_bovw.storage import settings
 from spark_bovw.storage.location import Location
@@ -38,7 +38,7 @@ _INLINE_BYTES = 1 << 20  # A smaller function travels in the query.
 _USUAL_PORT = 15002
 _CONNECT_SECONDS = 10
 _MOST_CORES = 4096
-_NAMES = schema_of("name")
+_LARGEST_PLAN = 100  # SELECTs, past which it costs less to pin a table than to plan it again
 
 
 class ConnectEngine(SparkSqlEngine):
@@ -51,6 +51,8 @@ class ConnectEngine(SparkSqlEngine):
         if session is None:
             self._session = _connect(remote) if remote else ConnectSession.active()
         self._originals: dict[str, str | None] = {}
+        self._plan_sizes: dict[str, int] = {}
+        """The `_plan_size` of each view, except the pinned ones, which have no plan."""
         self._variables = share_connect_settings(self.session)
 
     @property
@@ -60,11 +62,6 @@ class ConnectEngine(SparkSqlEngine):
     @property
     def description(self) -> str:
         return f"connect, with the server at {self._session.client.host}"
-
-    @property
-    def largest_plan(self) -> float:
-        """Pinning a table takes a Spark job, and needs a folder for its files."""
-        return 100 if self._folder else math.inf
 
     @cached_property
     def cores(self) -> int:
@@ -90,16 +87,23 @@ class ConnectEngine(SparkSqlEngine):
             self.session.addArtifacts(stored.file.path, file=True)
         return stored
 
-    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
-        if self.can_cache:
-            super().create_cached(name, table, may_be_long=may_be_long)
-        else:
-            self.create_pinned(name, table)
+    def create_applied(
+        self, name: str, table: Table, function: OnBatches, schema: pa.Schema, *, are_wide: bool
+    ) -> None:
+        super().create_applied(name, table, function, schema, are_wide=are_wide)
+        self._plan_sizes[name] = self._plan_size(table)
 
-    def create_pinned(self, name: str, table: Table) -> None:
-        """A job that has no folder, such as the checks of `publish`, recomputes it each time."""
-        saved = self._saved(table, self.scratch().folder) if self._folder else table
-        self._create_view(name, self.frame(saved))
+    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
+        """Spark plans a cached table's whole history for each query, so a long history is cut."""
+        plan_size = self._plan_size(table)
+        is_cut = self._folder and plan_size > _LARGEST_PLAN and not may_be_long
+        if is_cut or not self.can_cache:
+            self.create_pinned(name, table)
+            return
+        frame = self._frame_to_cache(table, may_be_long=may_be_long)
+        self.on_release(frame.unpersist)
+        self._create_view(name, frame.persist(StorageLevel.MEMORY_AND_DISK))
+        self._plan_sizes[name] = plan_size
 
     @cached_property
     def can_cache(self) -> bool:
@@ -108,13 +112,10 @@ class ConnectEngine(SparkSqlEngine):
             return True
         return False
 
-    def _saved(self, table: Table, folder: Location) -> Table:
-        """Store the table as Parquet files, and return a table that reads them."""
-        fields = to_arrow_schema(self.frame(table).schema)
-        types = {each.name: int if pa.types.is_integer(each.type) else each.type for each in fields}
-        schema = schema_of(**types)
-        names = table.apply(partial(_save, folder, schema), _NAMES).rows()
-        return self.produce(Location.read_batches, [folder / row.name for row in names], schema)
+    def _plan_size(self, table: Table) -> int:
+        """How many SELECTs the table's query has, with those of the views that it reads."""
+        inherited = sum(self._plan_sizes.get(name, 1) for name in views_in(table))
+        return table.query.count("SELECT") + inherited
 
     def _create_view(self, name: str, frame: DataFrame) -> None:
         frame.createTempView(name)
@@ -185,10 +186,3 @@ def _run_uploaded(function: Stored, items: Iterator[Any]) -> Iterator[Any]:
 
     copy = Location.parse(SparkFiles.get(function.file.name))
     yield from _run_stored(replace(function, file=copy), items)
-
-
-def _save(folder: Location, schema: pa.Schema, batches: Batches) -> Batches:
-    for rows in filter(len, batches):
-        name = uuid.uuid4().hex
-        (folder / name).write_table(rows.cast(schema))
-        yield one_row(_NAMES, name)

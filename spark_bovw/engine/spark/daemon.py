@@ -11,13 +11,6 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
-_SHARED_BY_WORKERS = (
-    "pandas",
-    "spark_bovw.train.scoring",
-    "spark_bovw.index.inventory",
-    "spark_bovw.engine.spark.classic",
-)
-
 
 def _serve_quietly(serve: Callable[..., int], *arguments: object) -> int:
     """Run a worker, with no traceback when Spark disconnects it after a minute of idleness."""
@@ -35,9 +28,9 @@ if __name__ == "__main__":
     from pyspark import daemon
 
     if sys.platform == "linux":  # Elsewhere, system libraries do not survive a fork.
-        for name in _SHARED_BY_WORKERS:
-            import_module(name)
-        import_module("spark_bovw.native.compiler").warm_up()
+        import_module("pandas")
+        import_module("spark_bovw.engine.spark.classic")
+        import_module("spark_bovw.engine.warming").warm_up()
         gc.freeze()
 
     daemon.worker = partial(_serve_quietly, daemon.worker)

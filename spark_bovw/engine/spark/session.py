@@ -9,14 +9,18 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyspark
+from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext, SparkFiles
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from spark_bovw.common import machine
 from spark_bovw.engine.choice import is_submitted
@@ -34,6 +38,10 @@ _DEFAULTS = {
     "spark.redaction.regex": SECRETS,
     # Else the tasks after a small shuffle queue for the one host that holds it.
     "spark.shuffle.reduceLocality.enabled": "false",
+    # A lost executor counts against each of its tasks, and each stage that needs its rows. On spot
+    # instances, Spark's own limit of four would end a sound job.
+    "spark.task.maxFailures": "12",
+    "spark.stage.maxConsecutiveAttempts": "100",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the stack for each column.
 }
 _UNSTATED_CORES = 64
@@ -67,10 +75,44 @@ def start_context(master: str | None) -> SparkContext:
         conf.setIfMissing(name, value)
     context = SparkContext.getOrCreate(conf)
     share_storage_settings(context)
-    # Start the daemon now, while Spark SQL is starting.
-    if "spark.python.daemon.module" in properties:
-        threading.Thread(target=context.range(1, numSlices=1).count).start()
     return context
+
+
+def start_workers(context: SparkContext) -> None:
+    """Have the workers for the first few tasks load our libraries, while the driver goes on."""
+
+    def load(numbers: Iterable[int]) -> None:
+        for _ in numbers:  # Spark ends a worker that leaves its input unread.
+            with suppress(ImportError):  # The job's own tasks will fail too, and explain it.
+                import_module("spark_bovw.engine.spark.classic")
+                import_module("spark_bovw.engine.warming").warm_up()
+
+    def run() -> None:
+        count = min(context.defaultParallelism, machine.cores())
+        context.setJobDescription("starting workers")
+        with suppress(Py4JError):
+            context.parallelize([*range(count)], count).foreachPartition(load)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+class CachedRows(NamedTuple):
+    frame: DataFrame
+    release: Callable[[], object]
+
+
+def cache_rows(frame: DataFrame) -> CachedRows:
+    """Keep a frame's rows on the executors, behind a plan that is one scan.
+
+    `persist` would have Spark plan the frame's whole history again for each query.
+    `localCheckpoint` cuts the plan, but also has the RDD forget how it was made, so that a lost
+    executor fails the job. Withdrawing that second request leaves a cached RDD with its lineage.
+    """
+    scan = frame.localCheckpoint(eager=False)
+    rdd = scan._jdf.queryExecution().logical().rdd()
+    java: Any = scan.sparkSession._jvm
+    getattr(rdd, "checkpointData_$eq")(java.scala.Option.empty())
+    return CachedRows(scan, partial(rdd.unpersist, False))
 
 
 def expected_cores(stated_property: Callable[[str], str | None], present: int) -> int:

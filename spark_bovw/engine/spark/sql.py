@@ -2,7 +2,7 @@
 
 import json
 import math
-import re
+import uuid
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,21 +12,22 @@ from typing import Any
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark import StorageLevel, TaskContext, cloudpickle
+from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import udf
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from spark_bovw import errors
-from spark_bovw.common.types import Element, Result
+from spark_bovw.common.arrow import Batches, one_row, schema_of
 from spark_bovw.engine import probe as probing
 from spark_bovw.engine import tasks
 from spark_bovw.engine.base import Engine, views_in
 from spark_bovw.engine.probe import Report
+from spark_bovw.engine.spark.failures import explain_failure
+from spark_bovw.engine.spark.worker import Task
 from spark_bovw.engine.table import Table
+from spark_bovw.storage.location import Location
 
-Task = Callable[[Iterator[Element]], Iterable[Result]]
 Sent = Callable[[Iterable[Any]], Iterator[Any]]
 
 BATCH_PROPERTY = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -41,21 +42,17 @@ _PROPERTIES = {
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": "4096",
+    # ICU builds its tables for three seconds at the first `lower`, which we need only for ASCII.
+    "spark.sql.icu.caseMappings.enabled": "false",
     # Queries then share their Python workers with RDDs, rather than starting a second set.
     "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
 }
 _SHORT_ROWS = 20_000  # Up to here, generating code and shuffling take longer than a query does.
 _ROWS_PER_PARTITION = 100_000
+_NAMES = schema_of("name")
 
 # Spark asks for pandas before it passes Arrow batches, but no row of ours goes through it.
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
-
-_CARRIED = errors.DamagedFileError, errors.InputError, errors.SetupError, errors.StartAgainError
-_EXPLAINED = *_CARRIED, errors.StorageError, PermissionError, FileNotFoundError
-_MARK = "spark-bovw failure "
-_FAILURE = re.compile(rf"{_MARK}(\[\d+, \".*\"\])")
-_LOST_CHECKPOINT = re.compile(r"Checkpoint block \S+ not found")
-_BAD_ENVIRONMENT = re.compile(r"(No module named|Python in worker has diff|Cannot run program).*")
 
 
 class SparkSqlEngine(Engine):
@@ -65,17 +62,12 @@ class SparkSqlEngine(Engine):
         super().__init__()
         self._longest_table = 0
         self._is_configured = False
-        self._plan_sizes: dict[str, int] = {}
-        """The `_plan_size` of each view, except the pinned ones, which have no plan."""
+        self._applied: set[str] = set()
+        """The names of the views whose rows come from Python tasks."""
 
     @property
     @abstractmethod
     def session(self) -> SparkSession: ...
-
-    @property
-    @abstractmethod
-    def largest_plan(self) -> float:
-        """The `_plan_size` past which it costs less to pin a table than to cache it."""
 
     @abstractmethod
     def sent(self, function: Task[Any, Any]) -> Sent:
@@ -107,20 +99,15 @@ class SparkSqlEngine(Engine):
         task = self.sent(partial(tasks.on_batches, function, schema))
         columns = from_arrow_schema(schema)
         self._create_view(name, frame.mapInArrow(lambda batches: task(batches), columns))
-        self._plan_sizes[name] = self._plan_size(table)
+        self._applied.add(name)
 
-    def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
-        """Spark plans a cached table's whole history for each query, so a long history is cut."""
-        plan_size = self._plan_size(table)
-        if plan_size > self.largest_plan and not may_be_long:
-            self.create_pinned(name, table)
-            return
-        frame = self.frame(table)
-        if self._is_short and not may_be_long:
-            frame = frame.repartition(1)  # Its later joins, sums and windows then shuffle nothing.
-        self.on_release(frame.unpersist)
-        self._create_view(name, frame.persist(StorageLevel.MEMORY_AND_DISK))
-        self._plan_sizes[name] = plan_size
+    def create_pinned(self, name: str, table: Table) -> None:
+        """Keep the rows in the job's folder, where they outlive any executor.
+
+        A job that has no folder, such as the checks of `publish`, computes them each time.
+        """
+        saved = self._saved(table, self.scratch().folder) if self._folder else table
+        self._create_view(name, self.frame(saved))
 
     def fetch(self, query: str) -> Sequence[Sequence[Any]]:
         return self._sql(query).collect()
@@ -160,10 +147,32 @@ class SparkSqlEngine(Engine):
     def _is_short(self) -> bool:
         return self._longest_table <= _SHORT_ROWS
 
-    def _plan_size(self, table: Table) -> int:
-        """How many SELECTs the table's query has, with those of the views that it reads."""
-        inherited = sum(self._plan_sizes.get(name, 1) for name in views_in(table))
-        return table.query.count("SELECT") + inherited
+    @property
+    def _partitions(self) -> int:
+        """How many partitions a query needs for the longest table."""
+        rows = self._longest_table
+        busy_cores = min(self.cores, math.ceil(rows / _SHORT_ROWS))
+        return max(1 + rows // _ROWS_PER_PARTITION, busy_cores)
+
+    def _frame_to_cache(self, table: Table, *, may_be_long: bool) -> DataFrame:
+        """The table in few partitions, since each later query runs a task for each of them.
+
+        Joins, sums and windows on a single partition also shuffle nothing.
+        """
+        frame = self.frame(table)
+        if may_be_long:
+            return frame
+        if self._applied.intersection(views_in(table)):
+            return frame.repartition(self._partitions)  # The Python tasks stay as many as they are.
+        return frame.coalesce(1) if self._is_short else frame
+
+    def _saved(self, table: Table, folder: Location) -> Table:
+        """Store the table as Parquet files, and return a table that reads them."""
+        fields = to_arrow_schema(self.frame(table).schema)
+        types = {each.name: int if pa.types.is_integer(each.type) else each.type for each in fields}
+        schema = schema_of(**types)
+        names = table.apply(partial(_save, folder, schema), _NAMES).rows()
+        return self.produce(Location.read_batches, [folder / row.name for row in names], schema)
 
     def _create_view(self, name: str, frame: DataFrame) -> None:
         frame.createTempView(name)
@@ -182,48 +191,14 @@ class SparkSqlEngine(Engine):
 
     def _plan(self) -> None:
         """Set how later queries are run, by the length of the longest table."""
-        rows = self._longest_table
         is_long = not self._is_short
-        busy_cores = min(self.cores, math.ceil(rows / _SHORT_ROWS))
-        partitions = max(1 + rows // _ROWS_PER_PARTITION, busy_cores)
-        self._set({"spark.sql.shuffle.partitions": str(partitions)})
+        self._set({"spark.sql.shuffle.partitions": str(self._partitions)})
         self._set({"spark.sql.codegen.wholeStage": str(is_long).lower()})
         self._set({"spark.sql.codegen.factoryMode": "FALLBACK" if is_long else "NO_CODEGEN"})
 
 
-def run_task(function: Task[Element, Result], items: Iterable[Element]) -> Iterator[Result]:
-    """Run a task's function in a Python worker, with its threads limited and failures marked."""
-    task = TaskContext.get()
-    tasks.limit_threads(max(1, int(task.cpus())) if task else 1)
-    with marked_failures():
-        yield from function(iter(items))
-    tasks.freeze_libraries()
-
-
-@contextmanager
-def marked_failures() -> Iterator[None]:
-    """In a task, encode our errors in a message that `explain_failure` decodes on the driver.
-
-    Spark retries a failed task first, and then ends the whole job.
-    """
-    try:
-        yield
-    except _EXPLAINED as error:
-        kind = next(number for number, each in enumerate(_EXPLAINED) if isinstance(error, each))
-        raise RuntimeError(_MARK + json.dumps([kind, str(error)])) from error
-
-
-def explain_failure(error: Exception) -> Exception:
-    """A failed job's cause in one line, where it is one that users can mend."""
-    if failure := _FAILURE.search(str(error)):
-        kind, message = json.loads(failure[1])
-        explained: Exception = _EXPLAINED[kind](message)
-        return explained
-    if _LOST_CHECKPOINT.search(str(error)):
-        return errors.StartAgainError("an executor was lost, with a table that it held")
-    if cause := _BAD_ENVIRONMENT.search(str(error)):
-        return errors.SetupError(
-            f"the executors lack the driver's Python environment ({cause[0]}): ship it with "
-            "--archives, set spark.pyspark.python, and try it with spark-bovw check"
-        )
-    return error
+def _save(folder: Location, schema: pa.Schema, batches: Batches) -> Batches:
+    for rows in filter(len, batches):
+        name = uuid.uuid4().hex
+        (folder / name).write_table(rows.cast(schema))
+        yield one_row(_NAMES, name)
