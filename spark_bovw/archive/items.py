@@ -60,6 +60,12 @@ def items_below(base: Location, rows: pa.Table) -> list[Item]:
     ]
 
 
+def reading_order(items: Sequence[Item]) -> list[int]:
+    """The items' numbers, in an order that reads containers only forward."""
+    places = [(item.entry.file, item.entry.offset) for item in items]
+    return sorted(range(len(items)), key=places.__getitem__)
+
+
 class ItemReader:
     """Reads items, and checks that each still has the content that its key names."""
 
@@ -103,9 +109,8 @@ class ItemReader:
     def in_reading_order(
         self, items: Sequence[Item], work: Callable[[bytes], Result]
     ) -> Iterator[tuple[int, Result | None]]:
-        """Yield each item's number and `result`, in an order that reads containers only forward."""
-        places = [(item.entry.file, item.entry.offset) for item in items]
-        numbers = sorted(range(len(items)), key=places.__getitem__)
+        """Yield each item's number and `result`, in `reading_order`."""
+        numbers = reading_order(items)
         ordered = [items[number] for number in numbers]
         for number, item in zip(numbers, self.ahead(ordered), strict=True):
             yield number, self.result(item, work)

@@ -15,6 +15,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from spark_bovw.cli import cleaning, exploring, labelling, serving, training, viewing
+from spark_bovw.common import process
 from spark_bovw.common.console import log, show_messages
 from spark_bovw.common.interrupts import interruptible
 from spark_bovw.errors import InputError, SetupError, StorageError
@@ -84,6 +85,9 @@ def _version(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Without `arguments`, this is the whole program, and takes its command line."""
+    if arguments is None:
+        process.take_over()
     show_messages()
     atexit.register(gc.freeze)  # Else Python would walk all of numba's objects as it exits.
     try:

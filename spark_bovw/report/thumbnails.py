@@ -3,16 +3,22 @@
 import base64
 import io
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from spark_bovw.archive.items import ItemReader, items_of
+from spark_bovw.archive.items import ItemReader, items_of, reading_order
 from spark_bovw.common.console import log
+from spark_bovw.common.machine import cores
+from spark_bovw.common.types import Integers
 from spark_bovw.config.settings import Settings
 from spark_bovw.vision.prepare import Preparation
 
 SIDE = 200
+_MOST_THREADS = 4  # Each may hold one whole image.
 
 
 def data_uri(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
@@ -31,8 +37,19 @@ def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
 
 def thumbnails(rows: pa.Table, settings: Settings, side: int = SIDE) -> list[str | None]:
     """Return a thumbnail's data URI for each row of `ITEM`, or None if it cannot be read now."""
-    with ItemReader(settings.ingest) as reader:
-        found = reader.results(items_of(rows), thumbnailer(settings, side))
+    thumbnail = thumbnailer(settings, side)
+    items = items_of(rows)
+    order = reading_order(items)
+
+    def of_some(numbers: Integers) -> list[str | None]:
+        with ItemReader(settings.ingest) as reader:
+            return reader.results([items[number] for number in numbers], thumbnail)
+
+    threads = min(cores(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:  # Pillow releases the GIL.
+        parts = pool.map(of_some, np.array_split(order, threads))
+        by_number = dict(zip(order, chain.from_iterable(parts), strict=True))
+    found = [by_number[number] for number in range(len(items))]
     if missing := found.count(None):
         example = rows["location"][found.index(None)]
         log.warning("images that are gone or have changed: %d, such as %s", missing, example)

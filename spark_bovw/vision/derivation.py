@@ -16,7 +16,6 @@ import cv2
 import numpy as np
 from PIL import Image, JpegImagePlugin
 from PIL.ImageFilter import BoxBlur, GaussianBlur
-from scipy.fft import dctn
 
 from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import Decoded, Size, decode, opened, upright_turn
@@ -188,6 +187,8 @@ def _has_what_was_dropped(source: Version, copy: Version) -> bool:
 
     A file that was made from the JPEG one lacks those too.
     """
+    from scipy.fft import dctn  # Many commands import this module, and few come here.
+
     width, height = (min(side, _MIDDLE) // _BLOCK * _BLOCK for side in _stored(copy, copy).size)
     spectra = []
     for each in (_stored(source, copy), _stored(copy, copy)):

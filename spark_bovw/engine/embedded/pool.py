@@ -1,18 +1,15 @@
-"""The embedded engine's workers. Each task reads one Arrow file, and writes one Parquet file."""
+"""Running the embedded engine's tasks. Each reads one Arrow file, and writes one Parquet file."""
 
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, as_completed
 from functools import lru_cache, partial
 from pathlib import Path
 
-import loky
 import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import ThreadpoolController
@@ -20,18 +17,14 @@ from threadpoolctl import ThreadpoolController
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
 from spark_bovw.engine import tasks
+from spark_bovw.engine.embedded.workers import ONE_THREAD, Workers, deaf_to_interrupts
 from spark_bovw.errors import SetupError, StartAgainError, StorageError
 
 _WORKER_MEMORY = 1 << 30
 _ATTEMPTS = 4  # as on Spark
-_IDLE_SECONDS = 300  # Workers outlast a job, so that a program's next one need not start them.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SECONDS_TO_JUDGE = 60  # How long tasks run before the remaining time is estimated.
 # A task in the driver changes the thread limits of the whole process.
 _IN_DRIVER = threading.RLock()
-
-# loky replaces a worker that has grown, as one does when it loads a large model. No task is lost.
-warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while some jobs", UserWarning)
 
 
 class WorkerPool:
@@ -42,6 +35,7 @@ class WorkerPool:
         self.size = max(1, min(cores, machine.memory() // _WORKER_MEMORY - 1))
         self.progress = (0, 0)
         self._on_estimate = on_estimate
+        self._workers = Workers(self.size)
 
     def run(
         self,
@@ -86,25 +80,20 @@ class WorkerPool:
     def _run_in_workers(
         self, function: tasks.Stored, schema: pa.Schema, files: Sequence[str]
     ) -> Generator[str]:
-        workers = loky.get_reusable_executor(
-            self.size, timeout=_IDLE_SECONDS, initializer=_follow_parent, env=_ONE_THREAD
-        )
-        task = partial(_work, function, schema, dict(os.environ) | _ONE_THREAD, sys.path)
+        workers = self._workers.executor()
+        task = partial(_work, function, schema, dict(os.environ) | ONE_THREAD, sys.path)
         futures: dict[Future[None], str] = {}
         try:
-            # Workers inherit this mask, and so leave Ctrl-C to the driver, even as they start.
-            earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            try:
+            with deaf_to_interrupts():
                 futures = {workers.submit(task, file): file for file in files}
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
             for future in as_completed(futures):
                 future.result()
                 yield futures[future]
-        finally:
-            # No worker may write after the job has ended.
-            if not all(future.done() for future in futures):
-                workers.shutdown(kill_workers=True)
+        except BaseException as error:
+            # No worker may write after the job has ended, and a broken pool takes no more tasks.
+            if isinstance(error, BrokenExecutor) or not all(each.done() for each in futures):
+                self._workers.kill()
+            raise
 
 
 def _check_retry(error: Exception, failures: int) -> None:
@@ -162,17 +151,3 @@ def _run_task(function: tasks.OnBatches, schema: pa.Schema, file: str) -> None:
     ):
         for batch in tasks.on_batches(function, schema, pa.ipc.open_stream(source)):
             writer.write_batch(batch)
-
-
-def _follow_parent() -> None:
-    """End this worker when its driver is killed."""
-
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    driver = multiprocessing.parent_process()
-    threading.Thread(
-        target=watch, args=[driver.pid if driver else os.getppid()], daemon=True
-    ).start()

@@ -16,6 +16,7 @@ from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.segments import Sample, Share, VectorSegment, segments_of, shares
 from spark_bovw.learning.encoding import Codebooks
+from spark_bovw.learning.search.centres import distinct_rows
 from spark_bovw.learning.topics.lda import Mixtures
 from spark_bovw.learning.topics.models import (
     Clusters,
@@ -65,7 +66,7 @@ def topic_shares(engine: Engine, index: Snapshot, method: str, count: int, seed:
     documents = Documents.of(index, method)
     chosen = Sample.join(engine.map(Share.read, shares(segments, SAMPLE_IMAGES, seed)))
     sample = np.concatenate(engine.map(documents, list(chosen.by_chunks(_BATCH))))
-    different = len(np.unique(sample, axis=0))
+    different = len(distinct_rows(sample))
     if different < count:
         raise InputError(f"--count is {count}, but there are only {different:,} different images")
     topics = STARTS[method](sample, count, seed)
