@@ -21,7 +21,6 @@ from benchmarks.support.tables import Row, change, publish
 _SIZES = {"shards": (100_000, 1_000_000), "loose": (25_000, 250_000)}
 _TEST_SHARE = 0.1
 _SIDE = 32
-_CROPS = 4
 RECIPE = Path(__file__).with_suffix(".toml")
 _WRITERS = {"shards": write_shards, "loose": write_files}
 
@@ -34,13 +33,16 @@ class Step:
     stored: int
 
 
-def crops(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
-    """A few random parts of each of Scene-15's images. A name after its end makes each distinct."""
+def crops(count: int, seed: int, different: int = 4) -> Iterator[tuple[str, bytes]]:
+    """Random parts of Scene-15's images, of which each gives up to `different` in turn.
+
+    A name after its end makes each file distinct.
+    """
     random = np.random.default_rng(seed)
     sources = SCENES.files
     for source, numbers in zip(sources, np.array_split(range(count), len(sources)), strict=True):
         image = Image.open(source).reduce(4)
-        corners = random.uniform(0, np.subtract(image.size, _SIDE), (_CROPS, 2))
+        corners = random.uniform(0, np.subtract(image.size, _SIDE), (different, 2))
         crops = [as_jpeg(image.resize((_SIDE, _SIDE), box=(*c, *(c + _SIDE)))) for c in corners]
         for number, crop in zip(numbers, cycle(crops)):
             name = f"{source.parent.name}/{seed}-{number}.jpg"

@@ -30,6 +30,7 @@ FEW_SEEKERS = 20_000
 # other's places, and never meet the original.
 _TWINS = 0.85
 _MOST = 16
+_ORDINARY = 8  # The neighbour of this rank shows how similar an unrelated picture can be.
 _HELD = 50_000  # vectors that a task compares with a few seekers at a time
 _SAMPLED = schema_of("hash", vector=bytes)
 _DEALT = schema_of(_SAMPLED, added=int, cell=int, seeks=bool)
@@ -84,7 +85,11 @@ class Space:
         return cls(members, count, of_members, of_seekers, Cells.fit(sample, expected, seed))
 
     def near(self, seekers: Table) -> Table:
-        """Rows of `_NEAR`, each with its `rank` among the seeker's older neighbours or peers."""
+        """Rows of `_NEAR`, for the nearest of a seeker's older neighbours and of its peers.
+
+        `rank` counts within either kind. `is_nearest` is false for those that are here only to
+        measure `lead`: the share of the way from an ordinary neighbour's similarity to 1.
+        """
         count = seekers.count()
         cells = self.cells
         deal = partial(_dealt, cells, self.of_seekers.read, True)
@@ -104,7 +109,13 @@ class Space:
             rank=f"row_number() {in_order}",
             counted=f"{count_of(f'similarity < {_TWINS}e0')} {in_order}",
         )
-        return near.where(f"counted <= {NEAREST} AND rank <= {_MOST}")
+        is_nearest = f"counted <= {NEAREST} AND rank <= {_MOST}"
+        near = near.where(f"({is_nearest}) OR rank <= {_ORDINARY}")
+        of_seeker = "OVER (PARTITION BY `left`, is_peer)"
+        ordinary = f"max(if(rank = {_ORDINARY}, similarity, NULL)) {of_seeker}"
+        near = near.with_columns(is_nearest=is_nearest, ordinary=ordinary)
+        lead = "(similarity - ordinary) / greatest(1 - ordinary, 1e-6)"
+        return near.with_columns(lead=f"coalesce({lead}, 1e0)").drop("ordinary")
 
 
 def _sampled(read: Reading, chunks: Batches) -> Batches:
@@ -136,7 +147,8 @@ def _nearest_in_cells(dealt: Batches) -> Batches:
             itself = pc.index_in(seekers["hash"], members["hash"]).fill_null(-1).to_numpy()
             is_other = (places >= 0) & (places != itself[:, None, None])
             counted = np.cumsum(is_other & (similarities < _TWINS), axis=2)
-            found = np.nonzero(is_other & (counted <= NEAREST))
+            ranks = np.cumsum(is_other, axis=2)
+            found = np.nonzero(is_other & ((counted <= NEAREST) | (ranks <= _ORDINARY)))
             ends = seekers["hash"].take(found[0]), members["hash"].take(places[found])
             yield pa.table([*ends, found[1] == 1, similarities[found]], names=_NEAR.names)
 

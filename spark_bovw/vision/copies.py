@@ -6,10 +6,11 @@ there. Points alone would match a shared logo. Related images can still differ i
 as a crack: `derivation` decides whether one is spare.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
-import faiss
 import numpy as np
 from PIL import Image
 
@@ -43,18 +44,32 @@ class Points(NamedTuple):
     descriptors: Bytes
 
 
-class Sketch(NamedTuple):
-    """What is compared of an image: about 35 KB."""
+@dataclass(frozen=True, kw_only=True)
+class Sketch:
+    """What is compared of an image. Its points take most of the time, so are found on demand."""
 
     size: Size
     """The image's own width and height, upright."""
     thumbnail: bytes
     preview: Bytes
     """Y, Cb and Cr, on a coarse grid."""
-    points: Points
-    mirrored_points: Points
-    """Those of the mirrored image, as mirroring changes what ORB sees."""
+    grey: Bytes
+    """The pixels in which points are found."""
     has_more_frames: bool
+
+    @cached_property
+    def points(self) -> Points:
+        return _points(self.grey)
+
+    @cached_property
+    def mirrored_points(self) -> Points:
+        """Those of the mirrored image, as mirroring changes what ORB sees."""
+        return _points(_turned(self.grey, _MIRRORED))
+
+    def __getstate__(self) -> dict[str, object]:
+        """A sketch is sent to many tasks, so it takes its points in the place of `grey`: 35 KB."""
+        points = {"points": self.points, "mirrored_points": self.mirrored_points}
+        return {**vars(self), **points, "grey": None}
 
     @property
     def has_colour(self) -> bool:
@@ -78,8 +93,7 @@ def sketch(data: bytes, max_pixels: int, levels: Levels) -> Sketch:
         size=found.size,
         thumbnail=thumbnail.tobytes(),
         preview=np.asarray(image.resize(_GRID, Image.Resampling.BILINEAR).convert("YCbCr")),
-        points=_points(grey),
-        mirrored_points=_points(_turned(grey, _MIRRORED)),
+        grey=grey,
         has_more_frames=found.has_more_frames,
     )
 
@@ -186,6 +200,8 @@ def _detail(grey: Bytes) -> Floats:
 
 def _motion(first: Points, second: Points) -> Floats | None:
     """The shift, turn and scale from the first to the second, if enough points agree on one."""
+    import faiss  # Many commands import this module, and few come here.
+
     if min(len(first.places), len(second.places)) < _LEAST_INLIERS:
         return None
     distances, nearest = faiss.knn_hamming(first.descriptors, second.descriptors, 2)

@@ -78,6 +78,12 @@ def stamped(members: Table) -> Table:
     return shared.apply(_stamp, STAMPED).cache()
 
 
+def restamped(files: Table, count: int) -> Table:
+    """Ask the store about `count` cached files again. Returns each `stamp` with its `stamp_now`."""
+    tasks = files.engine.task_count(math.ceil(count / (16 * _TASK_ROWS)))
+    return files.in_groups(tasks, "location").apply(_restamp, schema_of("stamp", "stamp_now"))
+
+
 def present(members: Table, settings: Sequence[Settings]) -> Table:
     """Read each file to check that it is unchanged, and return cached rows of `PRESENT`.
 
@@ -164,6 +170,13 @@ def _stamp(batches: Batches) -> Batches:
                 state = digest(RULES, component.select(_JUDGED_BY).to_pydict(), own_stamps)
                 states += [state] * len(component)
             yield with_columns(rows, state=states)
+
+
+def _restamp(batches: Batches) -> Batches:
+    with ThreadPoolExecutor(THREADS) as pool:
+        for rows in batches:
+            stamps = pool.map(stamp_of, rows["location"].to_pylist())
+            yield with_columns(rows, stamp_now=list(stamps))
 
 
 def _present(settings: Sequence[Settings], batches: Batches) -> Batches:

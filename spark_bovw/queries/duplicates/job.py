@@ -1,11 +1,9 @@
 """The job: find related images within an index, or between two, and say which are spare."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from spark_bovw.archive.presence import stamp_of
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.common.randomness import digest
@@ -23,14 +21,13 @@ from spark_bovw.queries.duplicates.table import (
     DuplicatesSummary,
     DuplicatesTable,
 )
-from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import remove_named
-from spark_bovw.storage.tables import read_batches
 from spark_bovw.tables.runner import Derivation, Findings, derive
 from spark_bovw.train.opening import query_latest
 
 _STANDINGS = schema_of("location", "standing")
+_AS_JUDGED = schema_of(_STANDINGS, "stamp")
 
 
 def find_duplicates(
@@ -75,11 +72,11 @@ class DuplicatesQuery(Derivation[DuplicatesSummary]):
         return digest(states, self.seed, self.table.schema.names, RULES)
 
     def is_current(self, stored: DuplicatesSummary, engine: Engine) -> bool:
-        if stored.unread or not self._are_files_unchanged():
+        if stored.unread:
             return False
         if not stored.images:
             return True
-        check = partial(self._are_standings_unchanged, engine)
+        check = partial(self._are_files_unchanged, engine)
         return engine.run(check, self.table.working_folder)
 
     def compute(self, engine: Engine) -> Findings[DuplicatesSummary]:
@@ -104,18 +101,11 @@ class DuplicatesQuery(Derivation[DuplicatesSummary]):
             self.table.remember_groups(rows, summary.images, groups.JUDGED)
         return Findings(summary, page.duplicates_page(self.sides, self.table, shown, summary))
 
-    def _are_files_unchanged(self) -> bool:
-        """A file that the table marks to keep may have been deleted since."""
-        with ThreadPoolExecutor(THREADS) as pool:
-            for rows in read_batches(self.table.folder, ["location", "stamp"]):
-                stamps = pool.map(stamp_of, rows["location"].to_pylist())
-                if list(stamps) != rows["stamp"].to_pylist():
-                    return False
-        return True
-
-    def _are_standings_unchanged(self, engine: Engine) -> bool:
-        """Whether the table's files have the labels and companions that they were judged with."""
-        then = read_table(engine, self.table.folder, _STANDINGS).cache()
+    def _are_files_unchanged(self, engine: Engine) -> bool:
+        """Whether the table's files are still there, with the same labels and companions."""
+        then = read_table(engine, self.table.folder, _AS_JUDGED).cache()
+        if groups.restamped(then, then.count()).where("stamp IS DISTINCT FROM stamp_now").count():
+            return False
         now = []
         for side in self.sides:
             images = side.images(engine).cache()

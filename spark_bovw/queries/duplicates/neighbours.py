@@ -33,6 +33,9 @@ _BY_SIGNATURE = 4  # neighbours at most
 _ALIKE_SIGNATURES = 0.8  # their least similarity
 _BY_PALETTE = 2
 _ALIKE_PALETTES = 0.96
+# Every picture has nearest neighbours, but a copy is far nearer than the rest, or else very near.
+_VECTOR_STANDS_OUT = "lead >= 0.2e0 OR similarity >= 0.65e0"
+_PALETTE_STANDS_OUT = "lead >= 0.45e0 OR similarity >= 0.998e0"
 _SIGNATURES = schema_of("hash", signature=bytes, palette=bytes)
 
 
@@ -86,21 +89,27 @@ class NeighbourSearch:
         return content_id([self.vectors, self.other.ledger.id if self.other else None], arrays)
 
     def near(self, seekers: Table) -> Table:
-        """Pairs of hashes: a `left` among the cached seekers, and a `right` that it is near."""
-        found = [seekers.select(left="hash", right="hash").where("false")]
+        """Pairs of hashes: a `left` among the cached seekers, and a `right` that it is near.
+
+        Those with `is_candidate` are worth comparing. The others helped to decide that.
+        """
+        found = [seekers.select(left="hash", right="hash", is_candidate="false").where("false")]
         if self.by_vector:
-            found.append(self.by_vector.near(seekers))
+            near = self.by_vector.near(seekers)
+            found.append(near.with_columns(is_candidate=f"is_nearest AND ({_VECTOR_STANDS_OUT})"))
         if self.by_signature:
             near = self.by_signature.near(seekers.where("signature IS NOT NULL"))
-            found.append(_closest(near, _BY_SIGNATURE, _ALIKE_SIGNATURES))
+            near = near.where(_among_closest(_BY_SIGNATURE, _ALIKE_SIGNATURES))
+            found.append(near.with_columns(is_candidate="true"))
         if self.by_palette:
             near = self.by_palette.near(seekers.where("palette IS NOT NULL"))
-            found.append(_closest(near, _BY_PALETTE, _ALIKE_PALETTES))
-        return Table.union(*found).distinct()
+            is_close = _among_closest(_BY_PALETTE, _ALIKE_PALETTES)
+            found.append(near.with_columns(is_candidate=f"{is_close} AND ({_PALETTE_STANDS_OUT})"))
+        return Table.union(*found).group_by("left", "right", is_candidate="max(is_candidate)")
 
 
-def _closest(near: Table, count: int, least_similarity: float) -> Table:
-    return near.where(f"similarity >= {least_similarity}e0 AND rank <= {count}")
+def _among_closest(count: int, least_similarity: float) -> str:
+    return f"is_nearest AND similarity >= {least_similarity}e0 AND rank <= {count}"
 
 
 def signed(pictures: Table, settings: Settings, *, with_palettes: bool) -> Table:

@@ -26,9 +26,10 @@ from spark_bovw.storage.location import Location
 
 _FEW_REFERENCES = 10_000
 _BRIEF = schema_of("image_id", added=int, is_whole=bool, signature=bytes, palette=bytes)
-_LISTS = schema_of("image_id", related=list[str], unrelated=list[str])
+_LISTS = schema_of("image_id", related=list[str], unrelated=list[str], passed_over=list[str])
 REMEMBERED = schema_of(_BRIEF, _LISTS, "hash", "location")
-"""`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared."""
+"""`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared.
+`passed_over` has the neighbours that were not worth comparing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,8 @@ class RelatedPairs:
 @dataclass(frozen=True)
 class _Comparison:
     pairs: Table
-    """Each `seeker` with each picture that it `found`, and whether that `is_related`."""
+    """Each `seeker` with each picture that it `found`, whether that `is_candidate`, and if so
+    whether it `is_related`."""
     compared: int
     unread: int
 
@@ -126,7 +128,8 @@ def _due(
         if first is not None:  # Rows as new as that exist only if the index was restored.
             again.append(known.where(f"added >= {first}"))
         if gone.count():
-            near = _all_pairs(rows_of(pictures.engine, ledger, _LISTS))
+            lists = rows_of(pictures.engine, ledger, _LISTS)
+            near = _compared_pairs(lists).union(_pairs(lists, "passed_over"))
             lost = near.join(gone.select(right="image_id"), "right", how="semi")
             again.append(lost.select(image_id="`left`"))
     outdated = Table.union(*again).cache()
@@ -140,10 +143,10 @@ def _compare(near: Table, earlier: Table | None, sources: Sequence[Source]) -> _
     is_across = len(sources) > 1
     near = near.with_columns(seeker="`left`", found="`right`")
     near = _in_order(near, is_across=is_across).cache()
-    pending = near.select(*PAIRS.names).distinct()
+    pending = near.where("is_candidate").select(*PAIRS.names).distinct()
     reused = []
     if earlier:
-        known = _in_order(_all_pairs(earlier), is_across=is_across)
+        known = _in_order(_compared_pairs(earlier), is_across=is_across)
         known = known.group_by(*PAIRS.names, is_related="max(is_related)").cache()
         reused.append(known)
         pending = pending.join(known, *PAIRS.names, how="anti")
@@ -158,17 +161,24 @@ def _compare(near: Table, earlier: Table | None, sources: Sequence[Source]) -> _
         if not (totals.compared or earlier):
             raise InputError(message)
         log.warning("%s", message)
-    return _Comparison(near.join(new.union(*reused), *PAIRS.names), totals.compared, unread)
+    pairs = near.join(new.union(*reused), *PAIRS.names, how="left")
+    return _Comparison(pairs, totals.compared, unread)
 
 
 def _as_rows(seekers: Table, pairs: Table, *, by_palette: bool) -> Table:
     """Build a row of `REMEMBERED` for each seeker, from its compared pairs."""
     rows = seekers.select("hash", "location", "added", "signature", "palette", image_id="hash")
-    for name, condition in (("related", "is_related"), ("unrelated", "NOT is_related")):
+    conditions = {
+        "related": "is_candidate AND is_related",
+        "unrelated": "is_candidate AND NOT is_related",
+        "passed_over": "NOT is_candidate",
+    }
+    for name, condition in conditions.items():
         lists = pairs.where(condition).group_by("seeker", hashes="sort_array(array_agg(found))")
         lists = lists.select(image_id="seeker", **{name: "hashes"})
         rows = rows.join(lists, "image_id", how="left")
-    unread = pairs.where("is_related IS NULL").select(image_id="seeker", is_whole="false")
+    unread = pairs.where("is_candidate AND is_related IS NULL")
+    unread = unread.select(image_id="seeker", is_whole="false")
     rows = rows.join(unread.distinct(), "image_id", how="left")
     is_whole = "is_whole IS NULL AND signature IS NOT NULL"
     if by_palette:
@@ -177,12 +187,12 @@ def _as_rows(seekers: Table, pairs: Table, *, by_palette: bool) -> Table:
 
 
 def _pairs(rows: Table, column: str) -> Table:
-    """Expand the list column `related` or `unrelated` into pairs, with `is_related`."""
+    """Expand one of the list columns into pairs, with `is_related`."""
     is_related = str(column == "related")
     return rows.select(left="image_id", right=f"explode({column})", is_related=is_related)
 
 
-def _all_pairs(rows: Table) -> Table:
+def _compared_pairs(rows: Table) -> Table:
     return _pairs(rows, "related").union(_pairs(rows, "unrelated"))
 
 
