@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.support.commands import fresh
 from benchmarks.support.data import DataSet
-from spark_bovw.common.options import candidates
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.config.loading import load_settings
 from spark_bovw.config.settings import Settings
@@ -120,7 +119,7 @@ def outcomes(
     settings = settings or job.settings
     labels = job.labels
     found = []
-    (c,) = candidates(settings.classifier.c)
+    (c,) = settings.classifier.choices_of_c()
     for repeat, train in enumerate(training_sets(job.data, per_class)[:splits]):
         started = time.perf_counter()
         triplets = opa.draw_triplets(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import pyarrow as pa
 
 from spark_bovw.common.arrow import Batches, groups, one_row, schema_of, values_of
+from spark_bovw.common.sequences import split_evenly
 from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.tasks import Scratch, Stored
 from spark_bovw.learning.partitions import Sums, add, on_grid
@@ -34,24 +35,25 @@ class Loaded(Generic[Element, Partition]):
     load: Callable[[Element], Partition]
 
     def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
-        task = partial(of_loaded, function, self.load)
-        return results(self.engine, task, self.items, self._tasks)
+        return self.engine.map(partial(of_loaded, function, self.load), self.items)
 
     def total(self, function: Callable[[Partition], Sums]) -> Sums:
         """Tasks add their sums in a tree, so that the driver gets only a few."""
+        task = partial(summed, partial(of_loaded, function, self.load))
+        count = self.engine.task_count(len(self.items), per_core=1)  # Each returns large sums.
+        if count <= FAN_IN:
+            return reduce(add, self.engine.map(task, split_evenly(self.items, count)))
         with self.engine.scope():
-            count = self._tasks
-            task = partial(_sum, partial(of_loaded, function, self.load), self.items)
-            sums = self.engine.numbers(len(self.items), count).apply(task, _PICKLED)
+            numbers = self.engine.numbers(len(self.items), count)
+            sums = numbers.apply(partial(_sum, task, self.items), _PICKLED)
             while count > FAN_IN:
                 count = math.ceil(count / FAN_IN)
                 sums = sums.in_groups(count, "id").apply(_sum_again, _PICKLED, are_wide=True)
             return reduce(add, (pickle.loads(row.value) for row in sums.rows()), {})
 
-    @property
-    def _tasks(self) -> int:
-        # Few tasks, since each returns large sums.
-        return self.engine.task_count(len(self.items), per_core=1)
+
+def summed(function: Callable[[Element], Sums], items: Iterable[Element]) -> Sums:
+    return reduce(add, (on_grid(function(item)) for item in items), {})
 
 
 def of_loaded(
@@ -88,11 +90,10 @@ def _each(
 
 
 def _sum(
-    function: Callable[[Element], Sums], items: Sequence[Element], batches: Batches
+    task: Callable[[Sequence[Element]], Sums], items: Sequence[Element], batches: Batches
 ) -> Batches:
     if numbers := list(values_of(batches, "id")):
-        sums = (on_grid(function(items[number])) for number in numbers)
-        yield _pickled(numbers[0], reduce(add, sums))
+        yield _pickled(numbers[0], task([items[number] for number in numbers]))
 
 
 def _sum_again(batches: Batches) -> Batches:

@@ -1,6 +1,6 @@
 """encode: the encodings and the short vectors that an index lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated
@@ -20,6 +20,7 @@ from spark_bovw.common.arrow import (
 )
 from spark_bovw.common.randomness import content_id
 from spark_bovw.common.records import stored_as
+from spark_bovw.common.sequences import split_evenly
 from spark_bovw.common.types import Array
 from spark_bovw.engine import Table, by_chunk
 from spark_bovw.engine.checkpoints import StageRecord
@@ -96,7 +97,7 @@ def with_pca(rows: Callable[[], Table], count: int, index: Snapshot) -> Snapshot
     chosen = seeded_sample(images, SAMPLE_IMAGES, index.settings.seed).collect(POINTER)
     chunks = list(groups([chosen.sort_by("chunk")], "chunk"))
     tasks = images.engine.task_count(len(chunks), per_core=1)
-    shares = [[chunks[n] for n in run] for run in np.array_split(np.arange(len(chunks)), tasks)]
+    shares = split_evenly(chunks, tasks)
     recipe = index.codebooks.recipe
     signs = draw_signs(recipe)
     parts = images.engine.map(partial(_folded, recipe, signs, index.store), shares)
@@ -124,7 +125,9 @@ def add_vectors(images: Table, chunks: int, index: Snapshot) -> None:
     by_chunk(task, images.select(*POINTER.names), chunks, POINTER).rows()
 
 
-def _folded(recipe: Recipe, signs: Array, store: EncodingStore, chunks: list[pa.Table]) -> Array:
+def _folded(
+    recipe: Recipe, signs: Array, store: EncodingStore, chunks: Sequence[pa.Table]
+) -> Array:
     return np.concatenate(
         [pack(folded(recipe, signs, store.read(c, recipe.channels))) for c in chunks]
     )

@@ -18,9 +18,12 @@ def on_grid(sums: Sums) -> Sums:
     Adding such numbers is exact up to 2^33, so a total does not depend on how the work was
     partitioned or on which task finished first.
     """
-    return {
-        key: np.rint(np.multiply(v, _GRID, dtype=np.float64)) / _GRID for key, v in sums.items()
-    }
+    rounded = {key: np.array(values, np.float64) for key, values in sums.items()}
+    for values in rounded.values():  # In place, since a gradient is many megabytes.
+        values *= _GRID
+        np.rint(values, out=values)
+        values *= 1 / _GRID
+    return rounded
 
 
 def add(left: Sums, right: Sums) -> Sums:

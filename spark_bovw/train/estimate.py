@@ -7,11 +7,13 @@ from spark_bovw.errors import InputError
 from spark_bovw.index.estimate import FLOAT_RATE, Cost, gigabytes
 from spark_bovw.learning.classifiers import exact_svm
 from spark_bovw.learning.classifiers.feature_map import feature_count
+from spark_bovw.learning.classifiers.feature_matrix import LANES
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernels import SAMPLE_IMAGES
 
 _KERNEL_RATE = 3e10  # multiply-adds a second
-_FEATURE_RATE = 5e8  # features expanded a second
+_USUAL_ROUNDS = 50
+_FILLED = 0.5  # about the share of a photo's bins that are not empty
 _LARGEST_MODEL = 2e9  # Every worker holds a copy.
 
 
@@ -36,8 +38,9 @@ def training_cost(settings: Settings, images: Inventory) -> Cost:
         if options.scheme == "one_vs_one":
             log.warning("the scalable solver is one-vs-rest, so classifier.scheme does not apply")
         pairs = min(images_compared**2 / 2, 2 * repeats * settings.weights.needed)
-        per_pass = feature_count(settings) * (1 / _FEATURE_RATE + 2 * classes / FLOAT_RATE)
-        seconds = repeats * (training * options.max_rounds + tests) * per_pass
+        rounds = min(options.max_rounds, _USUAL_ROUNDS)
+        per_pass = feature_count(settings) * _FILLED * 2 * max(classes, LANES) / FLOAT_RATE
+        seconds = repeats * (training * rounds + tests) * per_pass
         model = 4 * classes * feature_count(settings)
     if model > _LARGEST_MODEL:
         raise InputError(

@@ -1,5 +1,6 @@
 """Giving one repeat's training images to the exact solver, or to the scalable one."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -7,6 +8,7 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from threadpoolctl import threadpool_limits
 
 from spark_bovw.archive.entries import CHUNK_IMAGES
 from spark_bovw.common.arrow import mask_of
@@ -15,14 +17,19 @@ from spark_bovw.common.types import Array
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.classifier import Classifier
-from spark_bovw.learning.classifiers.feature_map import feature_count
+from spark_bovw.learning.classifiers.feature_map import FeatureMap, feature_count
+from spark_bovw.learning.classifiers.feature_matrix import feature_matrix
+from spark_bovw.learning.classifiers.hinge import TrainingBatch
 from spark_bovw.learning.classifiers.targets import HeldOut
 from spark_bovw.learning.kernels.base import AdditiveKernel
+from spark_bovw.learning.partitions import Partitions
 from spark_bovw.train.trainer import Training
 
 Weights = Mapping[str, float]
 
 _MOST_FOLDS = 5
+_BATCH_VALUES = 1 << 25
+_MOST_BATCH_IMAGES = 2048
 _LOADED = ("image_id", "hash", "label", "labels", "unit", "chunk")
 
 
@@ -67,19 +74,16 @@ def _scalable(training: Training, repeat: int, weights: Weights) -> Solved:
     settings = training.settings
     sample = training.sample
     channels = [name for name in weights if weights[name]]
-    table = images.rows_in("trains", repeat).select(*_LOADED)
-    tasks = table.engine.task_count(images.ingested.placement.chunks, per_core=1)
-    load = _loader(training, repeat, channels)
     few = sample.thin(sample.rows(repeat), scalable_svm.sample_size(feature_count(settings)))
-    classifier, held_out, convergence = scalable_svm.train(
-        table.engine.read_once(table.in_ranges(tasks, "chunk"), "chunk", load),
-        sample.read(few, channels),
-        images.class_sizes(repeat),
-        cast("dict[str, AdditiveKernel]", settings.kernels_by_channel),
-        weights,
-        settings.classifier,
-        images.training_count(repeat),
-    )
+    kernels = cast("dict[str, AdditiveKernel]", settings.kernels_by_channel)
+    count = images.training_count(repeat)
+    # The driver's products are too short to gain from threads, which would spin as tasks run.
+    with threadpool_limits(1):
+        space = scalable_svm.FeatureSpace.fit(kernels, weights, sample.read(few, channels))
+        batches = _batches(training, repeat, space.maps)
+        classifier, held_out, convergence = scalable_svm.train(
+            batches, space, images.class_sizes(repeat), settings.classifier, count
+        )
     if not convergence.has_converged:
         log.warning(
             "the scalable solver stopped at classifier.max_rounds = %d, when its next step "
@@ -90,26 +94,49 @@ def _scalable(training: Training, repeat: int, weights: Weights) -> Solved:
     return Solved(classifier, held_out, convergence.rounds)
 
 
+def _batches(
+    training: Training, repeat: int, maps: Mapping[str, FeatureMap]
+) -> Partitions[TrainingBatch]:
+    """Load the training images in batches of whole chunks, which do not depend on the engine.
+
+    Each batch gives a whole gradient in each round, so they are as large as memory allows.
+    """
+    length = sum(training.settings.lengths[name] for name in maps)
+    size = min(max(_BATCH_VALUES // length, CHUNK_IMAGES), _MOST_BATCH_IMAGES)
+    rows = training.images.rows_in("trains", repeat).select(*_LOADED)
+    chunks = rows.group_by("chunk", images="count(*)")
+    images_before = "sum(images) OVER (ORDER BY chunk) - images"
+    chunks = chunks.select("chunk", batch=f"CAST(floor(({images_before}) / {size}) AS bigint)")
+    rows = rows.join(chunks, "chunk").cache()
+    count = math.ceil(training.images.training_count(repeat) / size)
+    shared = rows.in_ranges(rows.engine.task_count(count, per_core=1), "batch")
+    return rows.engine.read_once(shared, "batch", _loader(training, repeat, maps, size))
+
+
 @dataclass(frozen=True, kw_only=True)
 class _BatchLoader:
-    """Reads a chunk's training images, in a task."""
+    """Reads a batch of training images, in a task."""
 
     store: EncodingStore
-    channels: Sequence[str]
+    maps: Mapping[str, FeatureMap]
+    most_images: int
     classes: Sequence[str]
     are_tags: bool
     held_out_units: set[str]
     sample_rows: Mapping[str, int]
     """The row in the kernel sample of each held-out image whose margins the driver collects."""
 
-    def __call__(self, chunk: pa.Table) -> Iterator[scalable_svm.TrainingBatch]:
-        chunk = chunk.sort_by([("hash", "ascending"), ("image_id", "ascending")])
-        for start in range(0, len(chunk), CHUNK_IMAGES):  # Copies make a chunk longer.
-            rows = chunk[start : start + CHUNK_IMAGES]
+    def __call__(self, batch: pa.Table) -> Iterator[TrainingBatch]:
+        batch = batch.sort_by([(name, "ascending") for name in ("chunk", "hash", "image_id")])
+        for start in range(0, len(batch), self.most_images):  # Copies can make a chunk any length.
+            rows = batch[start : start + self.most_images]
             units = rows["unit"].to_pylist()
             names = rows["image_id"].to_pylist()
-            yield scalable_svm.TrainingBatch(
-                encodings=self.store.read(rows, self.channels),
+            yield TrainingBatch(
+                features={
+                    name: feature_matrix(each, self.store.read(rows, [name])[name])
+                    for name, each in self.maps.items()
+                },
                 targets=self._targets(rows),
                 held_out=np.array([unit in self.held_out_units for unit in units]),
                 rows=np.array([self.sample_rows.get(name, -1) for name in names]),
@@ -121,7 +148,9 @@ class _BatchLoader:
         return np.array(pc.index_in(rows["label"], pa.array(self.classes)), np.int64)
 
 
-def _loader(training: Training, repeat: int, channels: Sequence[str]) -> _BatchLoader:
+def _loader(
+    training: Training, repeat: int, maps: Mapping[str, FeatureMap], size: int
+) -> _BatchLoader:
     """A fifth of the training images is held out at first, but no more than half the sample."""
     images = training.images
     sample = training.sample
@@ -130,7 +159,8 @@ def _loader(training: Training, repeat: int, channels: Sequence[str]) -> _BatchL
     held_out = rows[sample.folds(repeat, folds) == 0]
     return _BatchLoader(
         store=training.index.store,
-        channels=channels,
+        maps=maps,
+        most_images=size + CHUNK_IMAGES,
         classes=images.classes,
         are_tags=images.has_tags,
         held_out_units=set(sample.column("unit", held_out)),

@@ -8,6 +8,8 @@ from sklearn.svm import SVC, LinearSVC
 from spark_bovw.learning.classifiers import exact_svm, scalable_svm
 from spark_bovw.learning.classifiers.calibration import fit_sharpness, probabilities
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
+from spark_bovw.learning.classifiers.feature_matrix import feature_matrix
+from spark_bovw.learning.classifiers.hinge import TrainingBatch
 from spark_bovw.learning.classifiers.targets import as_mask, class_count
 from spark_bovw.learning.encoding import select
 from spark_bovw.learning.figures import PerClass, class_figures
@@ -55,17 +57,23 @@ def scalable(*arguments, **options):
 
 def scalable_with_progress(encodings, labels, weights=WEIGHTS, **options):
     parts = np.array_split(np.arange(len(labels)), 3)
+    space = scalable_svm.FeatureSpace.fit(KERNELS, weights, select(encodings, slice(200)))
     batches = [
-        scalable_svm.TrainingBatch(
-            select(encodings, rows), labels[rows], rows % 7 == 0, np.where(rows % 7 == 0, rows, -1)
+        TrainingBatch(
+            features={
+                name: feature_matrix(each, encodings[name][rows])
+                for name, each in space.maps.items()
+            },
+            targets=labels[rows],
+            held_out=rows % 7 == 0,
+            rows=np.where(rows % 7 == 0, rows, -1),
         )
         for rows in parts
     ]
-    sample = select(encodings, slice(200))
     sizes = as_mask(labels, class_count(labels)).sum(axis=0)
     options = ClassifierOptions(**options)
     classifier, _, progress = scalable_svm.train(
-        LocalPartitions(batches), sample, sizes, KERNELS, weights, options, len(labels)
+        LocalPartitions(batches), space, sizes, options, len(labels)
     )
     return classifier, progress
 
@@ -104,6 +112,14 @@ def test_the_scalable_solver_matches_the_exact_one_and_keeps_no_images():
     assert scalable_accuracy > exact_accuracy - 0.01
     assert not big.support
     assert [p.shape for p in big.planes.values()] == [p.shape for p in small.planes.values()]
+
+
+def test_the_scalable_solver_lowers_c_for_a_large_set_unless_it_is_stated():
+    labels = np.arange(2000) % 3
+    training, _ = problem(labels)
+    assert scalable(training, labels).c == 5
+    assert scalable(training, labels, c=10).c == 10
+    assert scalable(select(training, slice(300)), labels[:300]).c == 10
 
 
 def test_classes_trained_in_groups_match_those_trained_together(monkeypatch):

@@ -11,23 +11,25 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
+from spark_bovw.common.sequences import split_evenly
 from spark_bovw.common.temporary import private_folder
-from spark_bovw.common.types import Result
+from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.base import Engine
 from spark_bovw.engine.embedded.pool import WorkerPool
 from spark_bovw.engine.embedded.wide import sorted_through_disk
 from spark_bovw.engine.table import Table, quoted
-from spark_bovw.engine.tasks import BATCH_ROWS, WIDE_BATCH_ROWS, OnBatches, Scratch
+from spark_bovw.engine.tasks import BATCH_ROWS, WIDE_BATCH_ROWS, OnBatches, Scratch, on_batches
 from spark_bovw.errors import SetupError
 from spark_bovw.storage.location import Location
 
@@ -102,8 +104,17 @@ class EmbeddedEngine(Engine):
     ) -> None:
         scratch = self.scratch()
         inputs = self._with_enough_memory(partial(self._share_out, table, are_wide, scratch.folder))
-        outputs = self._pool.run(function, schema, inputs, scratch)
+        outputs = self._pool.run(partial(_apply_to_file, function, schema), inputs, scratch)
+        for file in inputs:
+            Path(file).unlink()
         self._database.read_parquet(outputs, hive_partitioning=False).create_view(name)
+
+    def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
+        """The results come straight from the workers, with no table between."""
+        shares = split_evenly(items, self.task_count(len(items)))
+        with self.scope():
+            found = self._pool.run(partial(_apply_to_each, function), shares, self.scratch())
+        return list(chain.from_iterable(found))
 
     def create_cached(self, name: str, table: Table, *, may_be_long: bool) -> None:
         self.create_pinned(name, table)
@@ -210,6 +221,22 @@ class EmbeddedEngine(Engine):
         if are_wide:
             return sorted_through_disk(self._database, query, order, folder.path)
         return query.order(order).to_arrow_reader(batch_rows)
+
+
+def _apply_to_each(function: Callable[[Element], Result], items: Iterable[Element]) -> list[Result]:
+    return [function(item) for item in items]
+
+
+def _apply_to_file(function: OnBatches, schema: pa.Schema, file: str) -> str:
+    """Read an Arrow file, and return the name of a Parquet file that has the function's rows."""
+    output = f"{file}.parquet"
+    with (
+        pa.OSFile(file) as source,
+        pq.ParquetWriter(output, schema, use_dictionary=False, write_statistics=False) as writer,
+    ):
+        for batch in on_batches(function, schema, pa.ipc.open_stream(source)):
+            writer.write_batch(batch)
+    return output
 
 
 class _Piece(NamedTuple):

@@ -1,4 +1,4 @@
-"""Running the embedded engine's tasks. Each reads one Arrow file, and writes one Parquet file."""
+"""Running the embedded engine's tasks, and running them again if a worker dies."""
 
 import multiprocessing
 import os
@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, as_completed
 from functools import lru_cache, partial
-from pathlib import Path
+from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from threadpoolctl import ThreadpoolController
 
 from spark_bovw.common import machine
 from spark_bovw.common.console import log
+from spark_bovw.common.types import Element, Result
 from spark_bovw.engine import tasks
 from spark_bovw.engine.embedded.workers import ONE_THREAD, Workers, deaf_to_interrupts
 from spark_bovw.errors import SetupError, StartAgainError, StorageError
@@ -38,30 +37,25 @@ class WorkerPool:
         self._workers = Workers(self.size)
 
     def run(
-        self,
-        function: tasks.OnBatches,
-        schema: pa.Schema,
-        inputs: Sequence[str],
-        scratch: tasks.Scratch,
-    ) -> list[str]:
-        """Run a task for each input file, and return the files that they wrote."""
-        pending = list(inputs)
+        self, task: Callable[[Element], Result], inputs: Sequence[Element], scratch: tasks.Scratch
+    ) -> list[Result]:
+        """Run the task on each input, and return the results in the same order."""
+        results: dict[int, Result] = {}
         failures = 0
         started = time.monotonic()
-        is_here = len(inputs) == 1 or self.size == 1  # Starting workers would only delay it.
+        is_here = len(inputs) == 1 or self.size == 1  # Workers would only delay it.
         self.progress = 0, len(inputs)
         try:
-            while pending:
+            while pending := {n: each for n, each in enumerate(inputs) if n not in results}:
                 if is_here:
-                    finished = _run_here(function, schema, [*pending])
+                    finished = _run_here(task, pending)
                 else:
-                    finished = self._run_in_workers(scratch.store(function), schema, [*pending])
+                    finished = self._run_in_workers(scratch.store(task), pending)
                 try:
-                    for file in finished:
-                        pending.remove(file)
-                        Path(file).unlink()
+                    for number, result in finished:
+                        results[number] = result
                         failures = 0
-                        self._record_progress(len(inputs) - len(pending), len(inputs), started)
+                        self._record_progress(len(results), len(inputs), started)
                 except (BrokenExecutor, StorageError) as error:
                     failures += 1
                     _check_retry(error, failures)
@@ -69,7 +63,7 @@ class WorkerPool:
                     finished.close()
         finally:
             self.progress = 0, 0
-        return list(map(_output_of, inputs))
+        return [results[number] for number in range(len(inputs))]
 
     def _record_progress(self, done: int, total: int, started: float) -> None:
         self.progress = (done, total)
@@ -78,17 +72,16 @@ class WorkerPool:
             self._on_estimate(self.size * spent * (total - done) / done)
 
     def _run_in_workers(
-        self, function: tasks.Stored, schema: pa.Schema, files: Sequence[str]
-    ) -> Generator[str]:
+        self, task: tasks.Stored, inputs: Mapping[int, object]
+    ) -> Generator[tuple[int, Any]]:
         workers = self._workers.executor()
-        task = partial(_work, function, schema, dict(os.environ) | ONE_THREAD, sys.path)
-        futures: dict[Future[None], str] = {}
+        work = partial(_work, task, dict(os.environ) | ONE_THREAD, sys.path)
+        futures: dict[Future[Any], int] = {}
         try:
             with deaf_to_interrupts():
-                futures = {workers.submit(task, file): file for file in files}
+                futures = {workers.submit(work, each): number for number, each in inputs.items()}
             for future in as_completed(futures):
-                future.result()
-                yield futures[future]
+                yield futures[future], future.result()
         except BaseException as error:
             # No worker may write after the job has ended, and a broken pool takes no more tasks.
             if isinstance(error, BrokenExecutor) or not all(each.done() for each in futures):
@@ -109,16 +102,14 @@ def _check_retry(error: Exception, failures: int) -> None:
     log.warning("trying the unfinished tasks again: %s", "a worker died" if is_dead else error)
 
 
-def _output_of(file: str) -> str:
-    return f"{file}.parquet"
-
-
-def _run_here(function: tasks.OnBatches, schema: pa.Schema, files: Sequence[str]) -> Generator[str]:
-    for file in files:
+def _run_here(
+    task: Callable[[Element], Result], inputs: Mapping[int, Element]
+) -> Generator[tuple[int, Result]]:
+    for number, each in inputs.items():
         # On one thread, sums are added in the same order as in a worker.
         with _IN_DRIVER, _libraries(len(sys.modules)).limit(limits=1):
-            _run_task(function, schema, file)
-        yield file
+            result = task(each)
+        yield number, result
 
 
 @lru_cache(1)
@@ -128,26 +119,12 @@ def _libraries(_module_count: int) -> ThreadpoolController:
 
 
 def _work(
-    function: tasks.Stored,
-    schema: pa.Schema,
-    variables: Mapping[str, str],
-    module_path: Sequence[str],
-    file: str,
-) -> None:
+    task: tasks.Stored, variables: Mapping[str, str], module_path: Sequence[str], given: object
+) -> object:
     """Run a task in a worker, with the driver's current environment variables and `sys.path`."""
     sys.path[:] = module_path
     tasks.set_variables(variables, os.environ.keys() - variables.keys())
     tasks.limit_threads(1)
-    _run_task(tasks.loaded_once(function), schema, file)
+    result = tasks.loaded_once(task)(given)
     tasks.freeze_libraries()
-
-
-def _run_task(function: tasks.OnBatches, schema: pa.Schema, file: str) -> None:
-    with (
-        pa.OSFile(file) as source,
-        pq.ParquetWriter(
-            _output_of(file), schema, use_dictionary=False, write_statistics=False
-        ) as writer,
-    ):
-        for batch in tasks.on_batches(function, schema, pa.ipc.open_stream(source)):
-            writer.write_batch(batch)
+    return result

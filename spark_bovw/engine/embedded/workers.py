@@ -75,7 +75,7 @@ def _fork(count: int) -> ProcessPoolExecutor:
     gc.freeze()  # Else a worker's collector would write to every page, and so copy it.
     workers = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_forked)
     with deaf_to_interrupts(), warnings.catch_warnings():
-        # Python sees the idle threads that OpenBLAS and Arrow start as they load. Both handle forks.
+        # Python sees idle threads that OpenBLAS and Arrow start as they load. Both handle a fork.
         warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
         workers.submit(int)  # The first task forks them all.
     return workers

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.choice import is_submitted
-from spark_bovw.engine.partitions import FAN_IN, of_loaded
+from spark_bovw.engine.partitions import FAN_IN, of_loaded, summed
 from spark_bovw.engine.spark.session import (
     cache_rows,
     expected_cores,
@@ -27,7 +27,7 @@ from spark_bovw.engine.spark.session import (
 from spark_bovw.engine.spark.sql import Sent, SparkSqlEngine
 from spark_bovw.engine.spark.worker import Task, run_task
 from spark_bovw.engine.table import Table
-from spark_bovw.learning.partitions import Partitions, Sums, add, on_grid
+from spark_bovw.learning.partitions import Partitions, Sums, add
 
 Partition = TypeVar("Partition")
 
@@ -158,7 +158,7 @@ def _itself(partition: Partition) -> Partition:
 
 
 def _summed(function: Callable[[Element], Sums], items: Iterator[Element]) -> list[Sums]:
-    return [reduce(add, (on_grid(function(item)) for item in items), {})]
+    return [summed(function, items)]
 
 
 def _loaded(

@@ -12,13 +12,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.options import Candidates, Options
+from spark_bovw.common.options import Candidates, Options, candidates
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.classifiers.feature_map import FeatureMap
 from spark_bovw.learning.kernels.base import Kernel, fuse
 from spark_bovw.learning.packing import Encodings
 
 MAX_CLASSES = 2000
+USUAL_C = 10.0
 _BATCH_VALUES = 1 << 22  # features or duels in memory at a time
 
 
@@ -31,14 +32,20 @@ class ClassifierOptions(Options):
     """The most training images for which `auto` picks `exact`."""
     scheme: Literal["one_vs_rest", "one_vs_one"] = "one_vs_rest"
     """How binary SVMs are combined. The scalable solver is always one-vs-rest."""
-    c: Candidates = 10.0
-    """The SVM's C, the cost of a margin violation; or a list of values to cross-validate."""
+    c: Candidates | Literal["auto"] = "auto"
+    """The SVM's C, the cost of a margin violation; or a list of values to cross-validate.
+
+    `auto` is 10, which the scalable solver [lowers for a large set](method.md#the-svm)."""
     folds: int = Field(3, ge=2, le=20)
     """The number of folds, for cross-validation and for calibrating probabilities."""
     class_weight: Literal["none", "balanced"] = "none"
     """`balanced` [favours small classes](decisions.md#unbalanced-classes) until all count alike."""
-    max_rounds: int = Field(30, ge=4)
+    max_rounds: int = Field(150, ge=4)
     """The scalable solver's limit on passes over the images, for each C and group of classes."""
+
+    def choices_of_c(self, usual: float = USUAL_C) -> tuple[float, ...]:
+        """The values to try, in rising order. `usual` is the solver's own choice."""
+        return candidates(usual if self.c == "auto" else self.c)
 
     def class_weights(self, sizes: Integers) -> Floats:
         if self.class_weight == "none":

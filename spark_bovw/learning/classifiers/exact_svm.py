@@ -8,7 +8,6 @@ from typing import TypeGuard
 import numpy as np
 
 from spark_bovw.common.machine import cores
-from spark_bovw.common.options import candidates
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.classifiers.calibration import Calibration, calibrated
 from spark_bovw.learning.classifiers.classifier import Classifier, ClassifierOptions, Dual
@@ -52,7 +51,7 @@ def solve(
     gram: Floats, targets: Array, folds: Integers, options: ClassifierOptions, *, calibrate: bool
 ) -> Solution:
     """Choose C and calibrate on the folds, then fit on everything. `gram` is float64."""
-    choices = candidates(options.c)
+    choices = options.choices_of_c()
     rows = np.flatnonzero(folds >= 0)
     if len(rows) and (calibrate or len(choices) > 1):
         trials = _cross_validate(gram, targets, folds, options)[:, rows]
@@ -105,7 +104,7 @@ def _cross_validate(
     gram: Floats, targets: Array, folds: Integers, options: ClassifierOptions
 ) -> Floats:
     """(choices of C, images, classes): each image's margins while its fold was held out."""
-    choices = candidates(options.c)
+    choices = options.choices_of_c()
     margins = np.zeros((len(choices), len(targets), class_count(targets)), np.float32)
     for fold in np.unique(folds[folds >= 0]):
         seen = np.flatnonzero(folds != fold)

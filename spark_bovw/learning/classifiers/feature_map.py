@@ -35,7 +35,12 @@ class FeatureMap:
         """(images, length * rank), with each bin's features together."""
         if self.table is None or self.root_scales is None:
             return self.kernel.prepare(encodings)
-        return _look_up(_knots(unpack(encodings), self.root_scales), self.root_scales, self.table)
+        return _look_up(self.knots(encodings), self.root_scales, self.table)
+
+    def knots(self, encodings: Packed) -> np.ndarray:
+        """The row of `table` for each value."""
+        assert self.root_scales is not None
+        return _knots(unpack(encodings), self.root_scales)
 
 
 def feature_count(recipe: Recipe) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spark_bovw.common.types import Floats
 
-_HISTORY = 10
+_HISTORY = 5
 _SUFFICIENT_DECREASE = 1e-4
 TOLERANCE = 1e-3  # Stop when a step's predicted gain is under this share of the objective.
 
@@ -19,7 +19,11 @@ Objective = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def minimise(
-    objective: Objective, start: Floats, precondition: Callable[[Floats], Floats], passes: int
+    objective: Objective,
+    start: Floats,
+    precondition: Callable[[Floats], Floats],
+    passes: int,
+    tolerance: float = TOLERANCE,
 ) -> tuple[Floats, int, float]:
     """Return the best points, the passes used, and the largest relative gain still predicted.
 
@@ -34,11 +38,12 @@ def minimise(
     while True:
         direction = -_inverse_hessian(gradient, history, scale, precondition)
         promised = float(np.max(-_dot(gradient, direction) / np.maximum(value, 1e-30)))
-        if used >= passes or (history and promised <= TOLERANCE):
+        if used >= passes or (history and promised <= tolerance):
             return point, used, promised
         used += 1
         step = length * direction
-        new_value, new_gradient = objective(point + step)
+        new_point = point + step
+        new_value, new_gradient = objective(new_point)
         change = new_gradient - gradient
         slope = _dot(gradient, step)
         # The objective is convex, so even a refused step tells its curvature.
@@ -49,8 +54,11 @@ def minimise(
             usable, curvature / np.maximum(_dot(change, precondition(change)), 1e-30), scale
         )
         better = new_value <= value + _SUFFICIENT_DECREASE * slope
-        point = np.where(better, point + step, point)
-        gradient = np.where(better, new_gradient, gradient)
+        refused = ~better[:, 0]
+        new_point[refused] = point[refused]
+        new_gradient[refused] = gradient[refused]
+        point = new_point
+        gradient = new_gradient
         value = np.where(better, new_value, value)
         length = np.where(better, 1, length / 2)
 
