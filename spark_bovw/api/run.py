@@ -106,7 +106,7 @@ class Run(Saved):
         claim(folder, "demo")
         claim(folder, "run")
         write_digits(folder / "digits")
-        return cls.train(folder / "digits", folder, fresh=True, master=master)
+        return cls.train(folder / "digits", folder, "fast", fresh=True, master=master)
 
     @classmethod
     def open(cls, path: Place) -> "Run":

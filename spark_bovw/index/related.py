@@ -22,7 +22,7 @@ VERDICTS = schema_of(PAIRS, is_related=bool)
 """`is_related` is null if one of the images cannot be read now."""
 
 _SKETCHED = schema_of(PAIRS, "meeting", "hash", sketch=bytes)
-_TASK_ROWS = 1024
+_TASK_ROWS = 32  # the fewest that are worth a task
 
 Source = tuple[Table, Settings]
 """An index's distinct images, and the settings by which they are read."""

@@ -8,8 +8,6 @@ from sklearn.datasets import load_digits
 
 from spark_bovw.storage.location import Location
 
-_SIDE = 64
-
 
 def write_digits(folder: Location) -> None:
     """A folder for each digit. Files that are there stay, so that a second demo skips its work."""
@@ -19,5 +17,5 @@ def write_digits(folder: Location) -> None:
         if not file.stat():
             image = Image.fromarray((255 - pixels * 255 / 16).astype(np.uint8))
             data = io.BytesIO()
-            image.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC).save(data, "PNG")
+            image.save(data, "PNG")
             file.write(data.getvalue())

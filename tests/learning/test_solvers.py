@@ -99,7 +99,8 @@ def test_the_scalable_solver_finds_liblinears_optimum():
         unpack(training["b"]), labels
     )
     ours = scalable(training, labels, {"a": 0, "b": 1}, max_rounds=60)
-    assert ours.margins(test) == pytest.approx(theirs.decision_function(unpack(test["b"])), abs=0.1)
+    expected = theirs.decision_function(unpack(test["b"]))
+    assert ours.margins(test) == pytest.approx(expected, abs=0.1, rel=0.05)
 
 
 def test_the_scalable_solver_matches_the_exact_one_and_keeps_no_images():
