@@ -15,6 +15,7 @@ from benchmarks.support.data import OBJECTS, SCENES, WORK, DataSet
 from benchmarks.support.tables import Row, publish
 from benchmarks.support.timing import duration, interleave, use_one_core, with_range
 from spark_bovw.common.types import Floats, Integers
+from spark_bovw.engine.embedded import EmbeddedEngine
 from spark_bovw.index.segments import Sample, segments_of
 from spark_bovw.index.words import Words
 from spark_bovw.learning.packing import at_unit_length
@@ -99,7 +100,8 @@ def suggestions() -> None:
 
     def by_names(free: Integers, count: int, seed: int) -> tuple[Integers, Integers]:
         images = sample.images.take(free).append_column("place", pa.array(range(len(free))))
-        found = pick_by_names(words.index, Sample(images, sample.vectors[free]), names, count, seed)
+        pool = Sample(images, sample.vectors[free])
+        found = pick_by_names(EmbeddedEngine(), words.index, pool, names, count, seed)
         return found["place"].to_numpy(), np.searchsorted(names, found["suggested"].to_pylist())
 
     rows = list[Row]()

@@ -23,9 +23,10 @@ from spark_bovw.common.types import Element, Result
 from spark_bovw.engine import partitions
 from spark_bovw.engine.checkpoints import with_retries
 from spark_bovw.engine.probe import Report
+from spark_bovw.engine.removal import remove_folder
 from spark_bovw.engine.table import Table
 from spark_bovw.engine.tasks import TEMPORARY, OnBatches, Scratch, Stored
-from spark_bovw.learning.partitions import Partitions
+from spark_bovw.learning.partitions import Divisible, Partitions
 from spark_bovw.storage.location import Location
 
 Producer = Callable[[Element], Iterable[pa.Table]]
@@ -126,10 +127,10 @@ class Engine(ABC):
         try:
             with interruptible(), self.titled("spark-bovw"):
                 result = with_retries(attempt_in_scope, on_damage)
+                if folder:
+                    remove_folder(self, folder / TEMPORARY)  # with what a killed job left
         finally:
             self.restore()
-        if folder:
-            (folder / TEMPORARY).delete()  # This also removes what a killed job left.
         return result
 
     @contextmanager
@@ -178,7 +179,10 @@ class Engine(ABC):
     def task_count(self, items: int, per_core: int = TASKS_PER_CORE) -> int:
         """How many tasks should share some items, each about as much work as a chunk of images."""
         usual = max(per_core * self.cores, items // _MOST_ITEMS_PER_TASK)
-        return max(1, min(items, self.stated_tasks or usual))
+        count = max(1, min(items, self.stated_tasks or usual))
+        if self.stated_tasks or count < self.cores:
+            return count
+        return count - count % self.cores  # A last wave of few tasks would leave most cores idle.
 
     def produce(
         self, function: Producer[Element], items: Sequence[Element], schema: pa.Schema
@@ -196,7 +200,7 @@ class Engine(ABC):
 
     def read_each_round(
         self, items: Sequence[Element], load: Callable[[Element], Result]
-    ) -> Partitions[Result]:
+    ) -> Divisible[Result]:
         """Data for an iterative learner, which tasks load anew in each round."""
         return partitions.Loaded(self, items, load)
 
@@ -214,7 +218,14 @@ class Engine(ABC):
         """A new folder that all tasks can reach, and that lasts until the scope ends."""
         assert self._folder
         folder = self._folder / TEMPORARY / uuid.uuid4().hex
-        self.on_release(folder.delete)
+
+        def remove(failure: type[BaseException] | None, *_: object) -> None:
+            if failure:  # Tasks may no longer run.
+                folder.delete()
+            else:
+                remove_folder(self, folder)
+
+        self._held.push(remove)
         return Scratch(folder, is_private=False)
 
     def null(self, kind: pa.DataType) -> str:

@@ -2,11 +2,11 @@
 
 import math
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import attrgetter
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ from spark_bovw.common.arrow import Batches, groups, one_row, schema_of, values_
 from spark_bovw.common.sequences import split_evenly
 from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.tasks import Scratch, Stored
-from spark_bovw.learning.partitions import Sums, add, on_grid
+from spark_bovw.learning.partitions import Partitions, Pieces, Sums, add, on_grid
 
 if TYPE_CHECKING:
     from spark_bovw.engine.base import Engine
@@ -51,6 +51,15 @@ class Loaded(Generic[Element, Partition]):
                 sums = sums.in_groups(count, "id").apply(_sum_again, _PICKLED, are_wide=True)
             return reduce(add, (pickle.loads(row.value) for row in sums.rows()), {})
 
+    def in_pieces(self, cut: Callable[[Partition], Mapping[Hashable, Result]]) -> Pieces[Result]:
+        files = self.collect(partial(_store_pieces, cut, self.engine.scratch()))
+
+        def with_only(names: Collection[Hashable]) -> Partitions[Mapping[Hashable, Result]]:
+            chosen = [{name: each[name] for name in names} for each in files]
+            return Loaded(self.engine, chosen, _load_pieces)
+
+        return with_only
+
 
 def summed(function: Callable[[Element], Sums], items: Iterable[Element]) -> Sums:
     return reduce(add, (on_grid(function(item)) for item in items), {})
@@ -77,6 +86,16 @@ def stored(
     found = table.apply(partial(_store, key, load, scratch), _PICKLED).rows()
     files_by_key = dict(pickle.loads(row.value) for row in found)
     return [file for value in sorted(files_by_key) for file in files_by_key[value]]
+
+
+def _store_pieces(
+    cut: Callable[[Partition], Mapping[Hashable, object]], scratch: Scratch, partition: Partition
+) -> dict[Hashable, Stored]:
+    return {name: scratch.store(piece) for name, piece in cut(partition).items()}
+
+
+def _load_pieces(files: Mapping[Hashable, Stored]) -> dict[Hashable, Any]:
+    return {name: file.load() for name, file in files.items()}
 
 
 def _pickled(number: int, value: object) -> pa.Table:

@@ -1,10 +1,11 @@
 """extract and dictionaries: store a bounded sample of descriptors, and learn the words from it."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,7 @@ from spark_bovw.storage.location import Location
 from spark_bovw.vision.signature import as_rows, glance, signature
 
 _IMAGES = "images.parquet"
+_LEAST_SHARD_IMAGES = 32  # Fewer would take less time than starting their task.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,20 +81,34 @@ def extract_sample(
     partitions = cut(chosen, settings.extract.partition_starts(len(chosen))) if learners else []
     if settings.finds_flaws:
         partitions = _in_folds(chosen, engine.map(partial(_signatures, describer), partitions))
-    files = [folder / f"sample-{number:04}.parquet" for number in range(len(partitions))]
+    shards = _shards(partitions, math.ceil(engine.cores / max(1, len(partitions))))
     quota = settings.extract.sample_size // len(chosen)
     task = partial(_sample, describer, learners, quota, settings.seed)
     sizes: Counter[str] = Counter()
     if partitions:
-        for counts in engine.map(task, list(zip(files, partitions, strict=True))):
+        for counts in engine.map(task, [(folder / name, rows) for name, rows in shards.items()]):
             sizes.update(counts)
     (folder / _IMAGES).write_table(chosen)
     return Extracted(
         images=len(chosen),
         descriptors=dict(sizes),
-        shards=[file.name for file in files],
+        shards=list(shards),
         channels=list(channels),
     )
+
+
+def _shards(partitions: Sequence[pa.Table], most_each: int) -> dict[str, pa.Table]:
+    """Cut the partitions further, so that each core can have a file of the sample to write."""
+    shards = {}
+    for partition, rows in enumerate(partitions):
+        count = min(most_each, math.ceil(len(rows) / _LEAST_SHARD_IMAGES))
+        for number, some in enumerate(cut(rows, np.arange(count) * len(rows) // count)):
+            shards[f"sample-{partition:04}-{number:04}.parquet"] = some
+    return shards
+
+
+def _partition_of(shard: str) -> str:
+    return shard.removesuffix(".parquet").split("-")[1]
 
 
 def _signatures(describer: Describer, rows: pa.Table) -> list[bytes]:
@@ -164,8 +180,8 @@ def learn(
     """Learn the dictionaries from the stored sample. Returns them and the number of rounds."""
     recipe = settings.only(extracted.channels)
     images = (sample / _IMAGES).read_table()
-    files = [sample / name for name in extracted.shards]
-    partitions = engine.read_each_round(files, _read_partition)
+    shards = [list(names) for _, names in groupby(extracted.shards, _partition_of)]
+    partitions = engine.read_each_round(shards, partial(_read_partition, sample))
     codebooks, rounds = learn_dictionaries(
         recipe, partitions, extracted.descriptors, settings.dictionaries, settings.seed
     )
@@ -176,5 +192,5 @@ def learn(
     return {name: Learned(each, seen) for name, each in codebooks.dictionaries.items()}, rounds
 
 
-def _read_partition(file: Location) -> ImageFeatures:
-    return join(list(read_descriptors(file).values()))
+def _read_partition(sample: Location, shards: Sequence[str]) -> ImageFeatures:
+    return join([image for name in shards for image in read_descriptors(sample / name).values()])

@@ -2,10 +2,11 @@
 
 import math
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from posixpath import basename
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, padded, schema_of, values_of, with_columns
 from spark_bovw.common.randomness import content_hash
 from spark_bovw.engine import Engine, OnBatches, Row, Table, count_of
+from spark_bovw.engine.removal import paths_below, shared_among_cores
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.index.census import IS_ACCEPTED, IS_LIKELY_IMAGE
 from spark_bovw.index.gcs_times import IS_SAME_OBJECT
@@ -23,7 +25,6 @@ from spark_bovw.index.urls import MAY_HAVE_OPTIONS, refuse_secrets
 from spark_bovw.index.verdicts import VERDICT
 from spark_bovw.storage.location import Location
 
-_NAMES = schema_of("name")
 _HASHED = schema_of("image_id", "found_hash")
 # Without a tag from the store, equal size and time show no change only at the same location.
 _IS_SAME_VERSION = (
@@ -135,9 +136,9 @@ def journal_rows(engine: Engine, journal: Location, schema: pa.Schema) -> list[T
     """Return the rows that unfinished jobs saved, as a list of one table or none."""
     if not any(journal.scan()):
         return []
-    names = engine.produce(_names, [journal], _NAMES).pinned()
+    names = paths_below(engine, journal).pinned()
     names.count()  # List them now, before this job adds its own.
-    shared = names.in_groups(engine.task_count(1 << 10, per_core=1), "name")
+    shared = shared_among_cores(names)
     return [shared.apply(partial(_read_journal, journal, schema), schema)]
 
 
@@ -202,20 +203,10 @@ def _journal(folder: Location, schema: pa.Schema, function: OnBatches, work: Bat
         yield rows
 
 
-def _names(folder: Location) -> Batches:
-    yield pa.table([[*_paths(folder, "")]], schema=_NAMES)
-
-
-def _paths(folder: Location, start: str) -> Iterator[str]:
-    for child in folder.scan():
-        if child.is_folder:
-            yield from _paths(folder / child.name, f"{child.name}/")
-        elif child.name.startswith("part-"):
-            yield start + child.name
-
-
 def _read_journal(folder: Location, schema: pa.Schema, names: Batches) -> Batches:
     for name in values_of(names, "name"):
+        if not basename(name).startswith("part-"):
+            continue
         # The images of a lost file are read again.
         with suppress(FileNotFoundError, DamagedFileError):
             yield padded((folder / name).read_table(), schema)

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from spark_bovw.archive.addresses import READING_ORDER
 from spark_bovw.common.console import log
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Table, equals, quoted
+from spark_bovw.engine import Table, equals, quoted, remove_files
 from spark_bovw.index import chunks, dictionaries, encode, estimate, inventory, retention
 from spark_bovw.index.commit import commit
 from spark_bovw.index.describer import TO_DESCRIBE, Describer
@@ -152,8 +152,7 @@ class Indexer:
             raise
         finished = replace(draft, state=described.state_when_described())
         ledger = commit(engine, self.folder, parent, finished)
-        for file in planned_lists:
-            file.delete()
+        remove_files(engine, planned_lists)
         encoded = replace(encoded, encodings=dict(described.encodings), ledger_id=ledger.id)
         return replace(described, ledger=ledger), encoded
 

@@ -100,10 +100,10 @@ def _update(
     index = _learn_dictionaries(indexer, found.images, engine)
     with timed_stage(engine, "encode"):
         index, encoded = indexer.encode(index, found.images, found.update, teacher)
-    index.ledger.remove_journal(archive.only)
     earlier_format.remove_checkpoints(folder.internals)
 
     with engine.stage("tables"):
+        index.ledger.remove_journal(engine, archive.only)
         published = publish(engine, folder, [IMAGES, VECTORS]).ledger
     summary = IndexSummary(
         archive=published.images,

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.common.arrow import Batches, one_row, schema_of, values_of
-from spark_bovw.engine import Engine, Table, by_chunk, read_files
+from spark_bovw.engine import Engine, Table, by_chunk, read_files, remove_files
 from spark_bovw.index.encodings import POINTER, Root, erase, hashes_in
 from spark_bovw.index.folder import IndexFolder
 from spark_bovw.index.verdicts import IS_NOT_DOUBTFULLY_FLAT
@@ -81,8 +81,7 @@ def sweep(engine: Engine, folder: IndexFolder, ledger: Ledger, expired: Sequence
         gone = old.select("hash").join(used, "hash", how="anti").cache()
         remove_descriptors(folder, gone)
         blank_seen_hashes(engine, folder, lambda seen: seen.join(gone, "hash", how="semi"))
-        for file in expired:
-            file.delete()
+        remove_files(engine, expired)
     _merge(current_files(folder))
 
 

@@ -1,6 +1,6 @@
 """Data in partitions, wherever they are, and the sums that learners take from them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -39,3 +39,12 @@ class Partitions(Protocol[Partition]):
 
     def total(self, function: Callable[[Partition], Sums]) -> Sums:
         """The sum of the function's results, whatever the order of the work."""
+
+
+Pieces = Callable[[Collection[Hashable]], Partitions[Mapping[Hashable, Result]]]
+"""Gives the partitions again, each with only its pieces of these names."""
+
+
+class Divisible(Partitions[Partition], Protocol[Partition]):
+    def in_pieces(self, cut: Callable[[Partition], Mapping[Hashable, Result]]) -> Pieces[Result]:
+        """Cut each partition once into named pieces, so that a round reads only what it needs."""

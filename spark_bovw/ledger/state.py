@@ -20,6 +20,7 @@ from typing_extensions import TypeVar
 
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.records import from_json, to_json
+from spark_bovw.engine import Engine, remove_folder
 from spark_bovw.errors import DamagedFileError, OvertakenError, StorageError
 from spark_bovw.formats import ledgers as earlier_format
 from spark_bovw.ledger import snapshots
@@ -97,9 +98,9 @@ class Ledger(Generic[State]):
         whole = self.folder / "_journal"
         return whole / digest(places) if places else whole
 
-    def remove_journal(self, places: Sequence[str] = ()) -> None:
+    def remove_journal(self, engine: Engine, places: Sequence[str] = ()) -> None:
         with suppress(StorageError):  # Another job is adding to it, and will remove it.
-            self.journal(places).delete()
+            remove_folder(engine, self.journal(places))
 
     def is_latest(self) -> bool:
         return snapshots.latest_name(self._snapshots) == self.snapshot

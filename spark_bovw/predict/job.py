@@ -153,7 +153,7 @@ class Prediction(Derivation[PredictionSummary]):
                     self.check(self.table.write_from_ledger(engine))
                     self.table.mark_finished()
                 raise
-            stored.commit(draft.ledger).remove_journal(source.places)
+            stored.commit(draft.ledger).remove_journal(engine, source.places)
             counts = self.table.write_from_ledger(engine)
         summary = PredictionSummary(
             census=counts.census,

@@ -8,7 +8,8 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from spark_bovw.common.types import Array, Json
 from spark_bovw.common.uris import Address
 from spark_bovw.errors import DamagedFileError, InputError, StartAgainError, StorageError
 from spark_bovw.storage import connect
-from spark_bovw.storage.base import Opened, ReplacedError, Stat, Store
+from spark_bovw.storage.base import THREADS, Opened, ReplacedError, Stat, Store
 
 _READ_AHEAD = 1 << 20
 _BATCH_ROWS = 8192
@@ -226,6 +227,17 @@ class Location:
             cause = str(found).replace(self.query[1:], "")  # The message may hold a token.
             kind = type(found) if is_plain else StorageError
             raise kind(f"{self}: {cause}") from None
+
+
+def delete_files(files: Sequence[Location]) -> None:
+    """Delete files, unless they are gone. It takes one request for each, and many go at once."""
+
+    def delete(file: Location) -> None:
+        with suppress(FileNotFoundError), file._access() as store:
+            store.delete(file.path, is_folder=False)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(delete, files))
 
 
 def as_parquet(

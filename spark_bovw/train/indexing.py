@@ -54,8 +54,8 @@ class IndexStages:
             return self.indexer.extract(self.images, sample)
 
         def has_sample(extracted: Extracted) -> bool:
-            sample = self.stages.folder("extract")
-            return all((sample / name).stat() for name in extracted.shards)
+            present = {child.name for child in self.stages.folder("extract").scan()}
+            return present.issuperset(extracted.shards)
 
         self.stages.run("extract", Extracted, depends_on, work, has_sample)
 
@@ -80,7 +80,7 @@ class IndexStages:
         settings = self.indexer.settings
         depends_on = [settings.encoding_settings(name) for name in settings.channels]
         self.stages.run("encode", Encoded, depends_on, self._encode, self._has_encodings)
-        self.index.ledger.remove_journal()
+        self.index.ledger.remove_journal(self.stages.engine)
 
     def _encode(self, _: Location) -> Encoded:
         with self.index.ledger.building():

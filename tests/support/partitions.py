@@ -15,3 +15,7 @@ class LocalPartitions:
 
     def total(self, function):
         return reduce(add, (on_grid(function(each)) for each in self.partitions), {})
+
+    def in_pieces(self, cut):
+        pieces = self.collect(cut)
+        return lambda names: LocalPartitions([{n: each[n] for n in names} for each in pieces])

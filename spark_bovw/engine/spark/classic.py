@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 from spark_bovw.common.types import Element, Result
 from spark_bovw.engine.choice import is_submitted
-from spark_bovw.engine.partitions import FAN_IN, of_loaded, summed
+from spark_bovw.engine.partitions import FAN_IN, summed
 from spark_bovw.engine.spark.session import (
     cache_rows,
     expected_cores,
@@ -97,13 +97,8 @@ class ClassicEngine(SparkSqlEngine):
 
     def map(self, function: Callable[[Element], Result], items: Sequence[Element]) -> list[Result]:
         spread = self.context.parallelize(items, self.task_count(len(items)))
-        return spread.mapPartitions(self.sent(partial(map, function))).collect()
-
-    def read_each_round(
-        self, items: Sequence[Element], load: Callable[[Element], Result]
-    ) -> Partitions[Result]:
-        tasks = self.task_count(len(items), per_core=1)
-        return _OnExecutors(self, self.context.parallelize(items, tasks), load)
+        with self.scope():
+            return spread.mapPartitions(self.sent(partial(map, function))).collect()
 
     def read_once(
         self, table: Table, key: str, load: Callable[[pa.Table], Iterable[Result]]
@@ -111,7 +106,7 @@ class ClassicEngine(SparkSqlEngine):
         """Keep the partitions on the executors' disks, where the OS caches what fits in memory."""
         loaded = self.frame(table).rdd.mapPartitions(self.sent(partial(_loaded, key, load)))
         self.on_release(loaded.unpersist)
-        return _OnExecutors(self, loaded.persist(StorageLevel.DISK_ONLY), _itself)
+        return _OnExecutors(self, loaded.persist(StorageLevel.DISK_ONLY))
 
     def task_progress(self) -> tuple[int, int]:
         tracker = self.context.statusTracker()
@@ -124,19 +119,18 @@ class ClassicEngine(SparkSqlEngine):
 
 
 @dataclass(frozen=True)
-class _OnExecutors(Generic[Element, Partition]):
+class _OnExecutors(Generic[Partition]):
     engine: ClassicEngine
-    items: "RDD[Element]"
-    load: Callable[[Element], Partition]
+    items: "RDD[Partition]"
 
     def collect(self, function: Callable[[Partition], Result]) -> list[Result]:
         with self.engine.scope():
-            task = partial(map, partial(of_loaded, function, self.load))
+            task = partial(map, function)
             return self.items.mapPartitions(self.engine.sent(task)).collect()
 
     def total(self, function: Callable[[Partition], Sums]) -> Sums:
         with self.engine.scope():
-            task = partial(_summed, partial(of_loaded, function, self.load))
+            task = partial(_summed, function)
             depth = max(1, math.ceil(math.log(self.items.getNumPartitions(), FAN_IN)))
             sums: Sums = self.items.mapPartitions(self.engine.sent(task)).treeReduce(add, depth)
             return sums
@@ -151,10 +145,6 @@ def _run_broadcast(
     shared: "Broadcast[Task[Element, Result]]", items: Iterable[Element]
 ) -> Iterator[Result]:
     return run_task(shared.value, items)
-
-
-def _itself(partition: Partition) -> Partition:
-    return partition
 
 
 def _summed(function: Callable[[Element], Sums], items: Iterator[Element]) -> list[Sums]:

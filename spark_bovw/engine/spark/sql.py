@@ -47,7 +47,7 @@ _PROPERTIES = {
     # Queries then share their Python workers with RDDs, rather than starting a second set.
     "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
 }
-_SHORT_ROWS = 20_000  # Up to here, generating code and shuffling take longer than a query does.
+_SHORT_ROWS = 20_000  # Up to here, shuffling takes longer than a query does.
 _ROWS_PER_PARTITION = 100_000
 _NAMES = schema_of("name")
 
@@ -191,10 +191,11 @@ class SparkSqlEngine(Engine):
 
     def _plan(self) -> None:
         """Set how later queries are run, by the length of the longest table."""
-        is_long = not self._is_short
+        # Each task generates its own code, which pays only if it has many rows.
+        compiles = self._longest_table > _SHORT_ROWS * self.cores
         self._set({"spark.sql.shuffle.partitions": str(self._partitions)})
-        self._set({"spark.sql.codegen.wholeStage": str(is_long).lower()})
-        self._set({"spark.sql.codegen.factoryMode": "FALLBACK" if is_long else "NO_CODEGEN"})
+        self._set({"spark.sql.codegen.wholeStage": str(compiles).lower()})
+        self._set({"spark.sql.codegen.factoryMode": "FALLBACK" if compiles else "NO_CODEGEN"})
 
 
 def _save(folder: Location, schema: pa.Schema, batches: Batches) -> Batches:

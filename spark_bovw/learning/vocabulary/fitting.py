@@ -7,7 +7,7 @@ every partition returns statistics of its share of a batch, for all unfinished d
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -20,7 +20,7 @@ from spark_bovw.learning.channel import Channel
 from spark_bovw.learning.encoders.sparse import Sparse
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, join
 from spark_bovw.learning.packing import at_unit_length
-from spark_bovw.learning.partitions import Partitions, Sums
+from spark_bovw.learning.partitions import Divisible, Partitions, Sums
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.examples import joined_examples, varied_examples
@@ -81,6 +81,11 @@ class DictionaryOptions(Options):
     """Stop when a round improves the smoothed distortion by less than this share."""
 
 
+class _Batch(NamedTuple):
+    descriptor: str
+    number: int
+
+
 @dataclass(frozen=True)
 class _Assignment:
     """What a task needs, to compute one dictionary's statistics."""
@@ -88,6 +93,7 @@ class _Assignment:
     channel: Channel
     projection: Floats | None
     state: _State
+    batch: _Batch
 
 
 @dataclass
@@ -123,7 +129,7 @@ class _Fit:
 
 def learn_dictionaries(
     recipe: Recipe,
-    sample: Partitions[ImageFeatures],
+    sample: Divisible[ImageFeatures],
     sizes: Mapping[str, int],
     options: DictionaryOptions,
     seed: int,
@@ -135,23 +141,40 @@ def learn_dictionaries(
         dictionaries = {name: Dictionary(examples=examples) for name, examples in joined.items()}
         return Codebooks(recipe, dictionaries), 1
     fits = _start(recipe, sample, sizes, seed)
-    parts = {name: max(1, round(size / options.batch_size)) for name, size in sizes.items()}
-    rounds = 0
-    while active := {key: fit for key, fit in fits.items() if not fit.is_finished(options)}:
-        work = {
-            key: _Assignment(fit.channel, fit.projection, replace(fit.state, remembered=0.0))
-            for key, fit in active.items()
-        }
-        totals = sample.total(partial(_batch_statistics, work, parts, rounds))
-        for key, fit in active.items():
-            fit.observe(totals[key])
-            fit.step(totals[key])
-        rounds += 1
+    rounds = _refine(fits, sample, sizes, options) if fits else 0
     dictionaries = {}
     for name, channel in recipe.channels.items():
         finished = fits.get(_key(channel))
         dictionaries[name] = finished.result(channel.snapshot) if finished else Dictionary()
     return Codebooks(recipe, dictionaries), rounds
+
+
+def _refine(
+    fits: Mapping[Hashable, _Fit],
+    sample: Divisible[ImageFeatures],
+    sizes: Mapping[str, int],
+    options: DictionaryOptions,
+) -> int:
+    """Step the dictionaries through the sample's batches until all finish. Returns the rounds."""
+    descriptors = {fit.channel.descriptor for fit in fits.values()}
+    counts = {name: max(1, round(sizes[name] / options.batch_size)) for name in descriptors}
+    most_rounds = max(options.max_rounds, *(fit.least_steps for fit in fits.values()))
+    with_batches = sample.in_pieces(partial(_batches, counts, most_rounds))
+    rounds = 0
+    while active := {key: fit for key, fit in fits.items() if not fit.is_finished(options)}:
+        work = {}
+        for key, fit in active.items():
+            descriptor = fit.channel.descriptor
+            batch = _Batch(descriptor, rounds % counts[descriptor])
+            state = replace(fit.state, remembered=0.0)
+            work[key] = _Assignment(fit.channel, fit.projection, state, batch)
+        partitions = with_batches({each.batch for each in work.values()})
+        totals = partitions.total(partial(_batch_statistics, work))
+        for key, fit in active.items():
+            fit.observe(totals[key])
+            fit.step(totals[key])
+        rounds += 1
+    return rounds
 
 
 def _examples(recipe: Recipe, fold: ImageFeatures) -> dict[str, Floats]:
@@ -217,19 +240,25 @@ def _thinned(strides: Mapping[str, int], partition: ImageFeatures) -> ImageFeatu
     }
 
 
+def _batches(
+    counts: Mapping[str, int], most_rounds: int, partition: ImageFeatures
+) -> dict[Hashable, Features]:
+    """Deal each kind of descriptor into its number of batches. Only those in reach are kept."""
+    batches: dict[Hashable, Features] = {}
+    for name, count in counts.items():
+        features = partition[name]
+        for number in range(min(count, most_rounds)):
+            batches[_Batch(name, number)] = features.take(np.arange(number, len(features), count))
+    return batches
+
+
 def _batch_statistics(
-    work: Mapping[Hashable, _Assignment],
-    parts: Mapping[str, int],
-    round_number: int,
-    partition: ImageFeatures,
+    work: Mapping[Hashable, _Assignment], batches: Mapping[Hashable, Features]
 ) -> Sums:
     sums: Sums = {}
     for key, assignment in work.items():
-        channel = assignment.channel
-        features = partition[channel.descriptor]
-        count = parts[channel.descriptor]
-        batch = features.take(np.arange(round_number % count, len(features), count))
-        sums[key] = assignment.state.statistics(channel.points(batch, assignment.projection))
+        points = assignment.channel.points(batches[assignment.batch], assignment.projection)
+        sums[key] = assignment.state.statistics(points)
     return sums
 
 

@@ -118,7 +118,7 @@ class Review:
         else:
             pool = picks.pool_of(index, seed)
         if names:
-            rows = picks.pick_by_names(index, pool, names, self.count, seed)
+            rows = picks.pick_by_names(self.engine, index, pool, names, self.count, seed)
         else:
             runs = [location, run.out] if run else [location]
             rows = picks.pick(index, pool, predictor, runs, self.count, seed)

@@ -113,7 +113,7 @@ def pick(
 
 
 def pick_by_names(
-    index: Snapshot, pool: Sample, classes: Sequence[str], count: int, seed: int
+    engine: Engine, index: Snapshot, pool: Sample, classes: Sequence[str], count: int, seed: int
 ) -> pa.Table:
     """Rows of `ITEM` with a `suggested` class, the surest of each first.
 
@@ -124,7 +124,8 @@ def pick_by_names(
     words = Words.required(index)
     pool = pool.pictures()
     phrases = words.teacher.reader()([as_phrase(name) for name in classes])
-    vectors, _ = words.fitted().vectors(pool)
+    text_vectors = engine.run(lambda: words.fitted(engine.map), None)
+    vectors, _ = text_vectors.vectors(pool)
     cosines = vectors @ phrases.T
     cosines[:, [name == rest for name in classes]] = LEAST_MATCH
     best = cosines.argmax(axis=1)

@@ -71,7 +71,7 @@ class TopicsQuery(IndexQuery[TopicsSummary]):
             found = {row.topic: row.size for row in rows.group_by("topic", size="count(*)").rows()}
             sizes = tuple(found.get(topic, 0) for topic in range(self.count))
             typical = self._most_typical(rows)
-            names = self._names(typical)
+            names = self._names(engine, typical)
             self.table.write_whole(_with_names(rows, names), sum(sizes))
         summary = TopicsSummary(method=self.method, sizes=sizes, names=names)
         page = topics_page(self.index, self.location, self.table.folder, typical, summary)
@@ -83,11 +83,12 @@ class TopicsQuery(IndexQuery[TopicsSummary]):
         few = distinct_images(rows).first_of_each(["topic"], *order, count=each)
         return few.top(self.count * each, "topic", *order).collect(SHARED)
 
-    def _names(self, typical: pa.Table) -> tuple[str | None, ...]:
+    def _names(self, engine: Engine, typical: pa.Table) -> tuple[str | None, ...]:
         if self.text_search is None:
             return ()
         memory = self.table.memory
-        return tuple(topic_names(self.text_search, self.vocabulary, typical, self.count, memory))
+        names = topic_names(engine, self.text_search, self.vocabulary, typical, self.count, memory)
+        return tuple(names)
 
 
 def _with_names(rows: Table, names: Sequence[str | None]) -> Table:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from spark_bovw.archive.label_tables.delimited import text_lines
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.types import Floats
+from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.index.segments import Sample, vectors_at
 from spark_bovw.index.words import Words
@@ -55,12 +56,17 @@ def _require_plain(word: str, file: Location) -> None:
 
 
 def topic_names(
-    words: Words, vocabulary: Sequence[str], typical: pa.Table, count: int, memory: Location
+    engine: Engine,
+    words: Words,
+    vocabulary: Sequence[str],
+    typical: pa.Table,
+    count: int,
+    memory: Location,
 ) -> list[str | None]:
     """Name each `topic` with the words that best match its most typical images."""
     phrases = _phrase_vectors(words, vocabulary, memory / "words.npz")
     sample = Sample(typical, vectors_at(words.index.vector_store, typical))
-    vectors, _ = words.fitted().vectors(sample)
+    vectors, _ = words.fitted(engine.map).vectors(sample)
     topics = typical["topic"].to_numpy()
 
     def name(cosines: Floats) -> str:
