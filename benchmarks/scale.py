@@ -3,10 +3,8 @@
 Run it for shards and loose files, or for the one that is named.
 """
 
-import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
@@ -25,14 +23,6 @@ RECIPE = Path(__file__).with_suffix(".toml")
 _WRITERS = {"shards": write_shards, "loose": write_files}
 
 
-@dataclass(frozen=True)
-class Step:
-    """One command, and the size of its output."""
-
-    usage: Usage
-    stored: int
-
-
 def crops(count: int, seed: int, different: int = 4) -> Iterator[tuple[str, bytes]]:
     """Random parts of Scene-15's images, of which each gives up to `different` in turn.
 
@@ -49,13 +39,13 @@ def crops(count: int, seed: int, different: int = 4) -> Iterator[tuple[str, byte
             yield name, crop + name.encode()
 
 
-def _step(command: str, *settings: str, out: Path, **options: object) -> Step:
-    usage = watch(command_line(command, *settings, out=out, **options))
+def _step(command: str, *settings: str, **options: object) -> Usage:
+    usage = watch(command_line(command, *settings, **options))
     print(command, usage, flush=True)
-    return Step(usage, sum(file.stat().st_size for file in out.rglob("*") if file.is_file()))
+    return usage
 
 
-def _trial(kind: str, count: int) -> dict[str, Step]:
+def _trial(kind: str, count: int) -> dict[str, Usage]:
     folder = fresh("scale")
     steps = {}
     images = folder / "images"
@@ -69,29 +59,11 @@ def _trial(kind: str, count: int) -> dict[str, Step]:
     return steps
 
 
-def _growth(small: dict[str, Step], large: dict[str, Step]) -> Iterator[Row]:
-    for command, step in small.items():
-        before = step.usage
-        after = large[command].usage
+def _growth(small: dict[str, Usage], large: dict[str, Usage]) -> Iterator[Row]:
+    for command, before in small.items():
+        after = large[command]
         peaks = (change(before.peaks[kind] / 1e6, after.peaks[kind] / 1e6) for kind in before.peaks)
         yield f"`{command}`", change(before.seconds, after.seconds), *peaks
-
-
-def _extrapolated(small: dict[str, Step], large: dict[str, Step], count: int) -> Row:
-    least, most = _SIZES["shards"]
-
-    def on_the_line(at_least: float, at_most: float) -> str:
-        slope = max(at_most - at_least, 0) / (most - least)
-        value = at_most + slope * (count - most)
-        to_two_digits = float(f"{value:.2g}")
-        return f"{to_two_digits:,g}"
-
-    def core_hours(step: Step) -> float:
-        return step.usage.seconds * (os.cpu_count() or 1) / 3600
-
-    hours = [on_the_line(core_hours(small[name]), core_hours(large[name])) for name in small]
-    sizes = [on_the_line(small[name].stored / 1e9, large[name].stored / 1e9) for name in small]
-    return f"{count:,}", *hours, *sizes
 
 
 def main() -> None:
@@ -100,10 +72,6 @@ def main() -> None:
         fresh("scale")
         header = ["", "Seconds", "Driver, MB", "Largest worker, MB", "All processes, MB"]
         publish("benchmarks.md", f"scale, {kind}", header, _growth(small, large))
-        if kind == "shards":
-            header = [f"`{command}`, {unit}" for unit in ("core-hours", "GB") for command in small]
-            rows = (_extrapolated(small, large, 10**power) for power in (6, 7, 8, 9))
-            publish("operations.md", "sizing", ["Images", *header], rows)
 
 
 if __name__ == "__main__":

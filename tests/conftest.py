@@ -7,6 +7,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from spark_bovw.engine import choice
+from spark_bovw.engine.spark import sql
 from spark_bovw.engine.spark.session import require_java, start_context
 from spark_bovw.errors import SetupError
 from spark_bovw.sklearn import BovwClassifier
@@ -22,6 +23,9 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=("embedded", "spark", "connect"), default="embedded")
+    parser.addoption(
+        "--long-tables", action="store_true", help="have Spark treat a few rows as a long table"
+    )
     parser.addoption(
         "--require-java", action="store_true", help="fail, and do not skip, without it"
     )
@@ -42,6 +46,8 @@ def engine_name(request, tmp_path_factory):
     """Commands find the session that this starts. By default they overlook a test's own."""
     name = request.config.option.engine
     with ExitStack() as held:
+        if request.config.option.long_tables:
+            held.enter_context(patch.multiple(sql, _SHORT_ROWS=4, _ROWS_PER_PARTITION=200))
         if name == "embedded":
             held.enter_context(patch.object(choice, "_has_spark_context", bool))
         elif name == "spark":

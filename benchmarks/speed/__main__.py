@@ -1,9 +1,9 @@
-"""Run every part, or the named ones: loops, images, run, demo, predict, pool, start."""
+"""Run every part, or the named ones: loops, images, run, small, demo, predict, pool, start."""
 
 import json
 from pathlib import Path
 
-from benchmarks.speed import far_store, images, jobs, loops, start
+from benchmarks.speed import far_store, images, jobs, loops, small_jobs, start
 from benchmarks.speed.cpus import held_to
 from benchmarks.speed.race import HEADER
 from benchmarks.support.commands import run_parts, train
@@ -39,6 +39,10 @@ def time_run() -> None:
     publish("benchmarks.md", "run", HEADER, (race.row for race in jobs.training()))
 
 
+def time_small() -> None:
+    publish("benchmarks.md", "small", HEADER, (r.row for r in small_jobs.against_the_release()))
+
+
 def time_demo() -> None:
     publish("benchmarks.md", "demo", HEADER, (race.row for race in jobs.demos()))
 
@@ -59,4 +63,5 @@ def time_start() -> None:
 
 if __name__ == "__main__":
     use_one_core()
-    run_parts(time_loops, time_images, time_run, time_demo, time_predict, time_pool, time_start)
+    whole_jobs = time_run, time_small, time_demo, time_predict, time_pool, time_start
+    run_parts(time_loops, time_images, *whole_jobs)

@@ -11,9 +11,13 @@ from typing import Any
 from benchmarks.support.data import WORK, DataSet
 
 
+def flags(*settings: str, **options: object) -> list[str]:
+    named = [f"--{name}={value}" for name, value in options.items()]
+    return [*named, *(f"--set={each}" for each in settings)]
+
+
 def command_line(command: str, *settings: str, **options: object) -> list[str]:
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    return [sys.executable, "-m", "spark_bovw", command, *flags, *(f"--set={s}" for s in settings)]
+    return [sys.executable, "-m", "spark_bovw", command, *flags(*settings, **options)]
 
 
 def spark_bovw(command: str, *settings: str, **options: object) -> None:

@@ -21,6 +21,7 @@ from benchmarks.support.commands import quietly
 from benchmarks.support.data import ROOT
 from benchmarks.support.timing import seconds
 
+CORES = 256
 UNTITLED = "(no title)"
 _PROPERTIES = {
     "spark.eventLog.enabled": "true",

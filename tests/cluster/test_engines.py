@@ -60,14 +60,17 @@ def python(*words):
     assert ended.returncode == 0, (ended.stdout + ended.stderr)[-6000:]
 
 
-@pytest.mark.parametrize(
-    ("name", "others"),
-    [("spark", []), ("connect", ["tests/test_ml.py", "tests/workflows/test_forget.py"])],
-)
-def test_the_engines_tests_pass_there(name, others, tmp_path):
-    """`test_versions.py` also runs the workflows' tests on the engine `spark`, with Spark 3.5."""
-    options = "-qm", "every_engine", f"--engine={name}", f"--basetemp={tmp_path}"
-    python("-m", "pytest", *options, "tests/engine", *others)
+def test_the_engines_tests_pass_on_connect(tmp_path):
+    options = "-qm", "every_engine", "--engine=connect", f"--basetemp={tmp_path}"
+    files = "tests/engine", "tests/test_ml.py", "tests/workflows/test_forget.py"
+    python("-m", "pytest", *options, *files)
+
+
+@pytest.mark.timeout(3000)
+def test_the_workflows_run_on_spark_as_if_their_tables_were_long(tmp_path):
+    """`test_versions.py` runs them as short tables, on Spark 3.5."""
+    options = "-qm", "every_engine", "--engine=spark", "--long-tables", f"--basetemp={tmp_path}"
+    python("-m", "pytest", *options)
 
 
 def every_job(images, out, master):

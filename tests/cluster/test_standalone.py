@@ -13,6 +13,7 @@ from tests.support.servers import (
     event_log,
     is_stalled,
     kill,
+    kill_executor,
     properties,
     signal_python,
     submit,
@@ -62,6 +63,9 @@ def disturbed(cluster, unpacked, shard, calm, tmp_path):
             job = pool.submit(submit, "run", BLOCKS, spark=spark, cwd=tmp_path, **options)
             yield lambda condition: wait_until(lambda: condition() or job.done())
         assert job.result().returncode == 0, job.result().stdout[-5000:]
+        assert "starting again" not in job.result().stdout
+        assert " INFO " not in job.result().stdout.partition("engine: spark")[2]
+        assert None not in tasks_by_stage(tmp_path)  # Each has a title.
         name = "test_predictions.parquet"
         assert verdicts(tmp_path / "out" / name) == verdicts(calm / name)
 
@@ -101,3 +105,16 @@ def test_a_lost_worker_changes_no_result(cluster, disturbed, tmp_path):
     assert "ExecutorLostFailure" in [task.ending for stage in tasks.values() for task in stage]
     for stage in ("ingest", "extract", "dictionaries", "encode"):
         assert len({task.executor for task in tasks[stage]}) == 2
+
+
+def test_executors_that_are_killed_again_and_again_change_no_result(cluster, disturbed, tmp_path):
+    """Spark's own limits allow four losses. Finished stages are not run again."""
+    stages = ("ingest", "extract", "dictionaries", "encode", "kernels", "evaluate")
+    with disturbed({}) as wait_for:
+        for number, stage in enumerate(stages):
+            worker = cluster.workers[number % 2]
+            wait_for(lambda name=stage: any(tmp_path.glob(f"out/stages/{name}/*/.started")))
+            wait_for(lambda worker=worker: kill_executor(worker))
+    tasks = [task for stage in tasks_by_stage(tmp_path).values() for task in stage]
+    assert len({task.executor for task in tasks}) > 5
+    assert sum(task.ending != "Success" for task in tasks) < len(tasks) / 5

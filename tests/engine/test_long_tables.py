@@ -1,4 +1,4 @@
-"""Past 20,000 rows, Spark generates code, shuffles into many partitions, and pins few tables.
+"""For long tables, Spark generates code and shuffles into many partitions.
 
 Small limits send a small archive that way, and through every other route for long tables. The
 embedded engine gets the same limits, since they cut the chunks, which decide a score's last digits.

@@ -120,6 +120,17 @@ def kill(parent):
         parent.wait()
 
 
+def kill_executor(worker):
+    """Kill a worker's executor, if it has begun to run our tasks. Returns whether it had."""
+    for executor in worker.children():
+        with suppress(psutil.NoSuchProcess):
+            if processes := executor.children(recursive=True):
+                for process in [executor, *processes]:
+                    process.send_signal(signal.SIGKILL)
+                return True
+    return False
+
+
 def event_log(folder):
     return {
         "spark.eventLog.enabled": "true",
