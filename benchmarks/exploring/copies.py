@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -14,7 +15,7 @@ from benchmarks.support.commands import fresh, quietly, read_json, spark_bovw
 from benchmarks.support.data import OBJECTS, TILES, write_files
 from benchmarks.support.edits import EDITS, REARRANGED, edited
 from benchmarks.support.tables import Row, publish
-from benchmarks.support.timing import timed
+from benchmarks.support.timing import seconds, timed
 
 _PHOTOS = 3000
 _EACH = 100
@@ -82,12 +83,19 @@ def _spares(table: Path) -> dict[str, str]:
     return {row["image_id"]: row["copy_of"] for row in rows if not row["keep"]}
 
 
-def _duplicates_table(images: Path, name: str, preset: str) -> Path:
+@dataclass(frozen=True)
+class _Found:
+    table: Path
+    index_seconds: float
+    seconds: float
+
+
+def _find(images: Path, name: str, preset: str) -> _Found:
     index = fresh(f"copies/{name}-{preset}")
-    indexed(images, index, preset)
     out = fresh(f"copies/in-{name}-{preset}")
-    spark_bovw("duplicates", index=index, out=out)
-    return out / "duplicates"
+    index_seconds = seconds(partial(indexed, images, index, preset))
+    own_seconds = seconds(partial(spark_bovw, "duplicates", index=index, out=out))
+    return _Found(out / "duplicates", index_seconds, own_seconds)
 
 
 def _in_two_updates(images: Path) -> Path:
@@ -106,13 +114,12 @@ def duplicates() -> None:
     copies = hide(images)
     grouped = []
     spare = []
-    # This compiles the loops before anything is timed.
-    _duplicates_table(TILES.folder, "tiles", "default")
     for preset in PRESETS:
-        table, time = timed(partial(_duplicates_table, images, "photos", preset))
-        grouped.append((*_grouped_row(f"`{preset}`", _grouped(table), copies), f"{time:.0f}"))
-        tiles = _duplicates_table(TILES.folder, "tiles", preset)
-        spare.append(_spare_row(preset, table, copies, tiles))
+        tiles = _find(TILES.folder, "tiles", preset)  # This also compiles the loops.
+        found = _find(images, "photos", preset)
+        time = f"{found.index_seconds:.0f} + {found.seconds:.0f}"
+        grouped.append((*_grouped_row(f"`{preset}`", _grouped(found.table), copies), time))
+        spare.append(_spare_row(preset, found.table, copies, tiles.table))
     others: dict[str, Callable[[], Pairs]] = {
         "`default`, in two updates": lambda: _grouped(_in_two_updates(images))
     }

@@ -12,13 +12,14 @@ from unittest.mock import patch
 
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from threadpoolctl import threadpool_info
 
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.temporary import private_folder
 from spark_bovw.engine import embedded
-from spark_bovw.engine.embedded import EmbeddedEngine, pool
+from spark_bovw.engine.embedded import EmbeddedEngine
 from spark_bovw.engine.tasks import Scratch
 from spark_bovw.errors import SetupError
 from spark_bovw.storage.location import Location
@@ -113,11 +114,10 @@ def test_ctrl_c_stops_a_query():
         engine.fetch(endless)
 
 
-def test_a_full_temporary_disk_is_named(monkeypatch):
-    monkeypatch.setattr(pool, "_output_of", lambda _: "/dev/full")
+def test_a_full_temporary_disk_is_named():
     engine = EmbeddedEngine()
     with pytest.raises(SetupError, match="Set TMPDIR"), engine.scope():
-        engine.map(abs, [1])
+        engine.map(partial(pq.write_table, pa.table({"id": [1]})), ["/dev/full"])
 
 
 def test_jobs_in_threads_leave_the_programs_thread_limits():

@@ -36,6 +36,9 @@ _ALIKE_PALETTES = 0.96
 # Every picture has nearest neighbours, but a copy is far nearer than the rest, or else very near.
 _VECTOR_STANDS_OUT = "lead >= 0.2e0 OR similarity >= 0.65e0"
 _PALETTE_STANDS_OUT = "lead >= 0.45e0 OR similarity >= 0.998e0"
+# Whitening makes fewer pictures than this about equally far apart, so that no copy stands out.
+# It is a power of two, since the search starts anew at those.
+_ENOUGH = 2048
 _SIGNATURES = schema_of("hash", signature=bytes, palette=bytes)
 
 
@@ -96,7 +99,8 @@ class NeighbourSearch:
         found = [seekers.select(left="hash", right="hash", is_candidate="false").where("false")]
         if self.by_vector:
             near = self.by_vector.near(seekers)
-            found.append(near.with_columns(is_candidate=f"is_nearest AND ({_VECTOR_STANDS_OUT})"))
+            stands_out = _VECTOR_STANDS_OUT if self.by_vector.count >= _ENOUGH else "true"
+            found.append(near.with_columns(is_candidate=f"is_nearest AND ({stands_out})"))
         if self.by_signature:
             near = self.by_signature.near(seekers.where("signature IS NOT NULL"))
             near = near.where(_among_closest(_BY_SIGNATURE, _ALIKE_SIGNATURES))

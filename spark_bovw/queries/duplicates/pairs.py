@@ -21,15 +21,14 @@ from spark_bovw.index.related import PAIRS, Source, verified
 from spark_bovw.index.sampling import distinct_images
 from spark_bovw.ledger import Ledger, matching, rewritten, rows_of
 from spark_bovw.queries.duplicates.neighbours import NeighbourSearch, signed
-from spark_bovw.queries.duplicates.table import RULES, SearchState
+from spark_bovw.queries.duplicates.table import NEIGHBOUR_LISTS, RULES, SearchState
 from spark_bovw.storage.location import Location
 
 _FEW_REFERENCES = 10_000
 _BRIEF = schema_of("image_id", added=int, is_whole=bool, signature=bytes, palette=bytes)
-_LISTS = schema_of("image_id", related=list[str], unrelated=list[str], passed_over=list[str])
+_LISTS = schema_of("image_id", NEIGHBOUR_LISTS)
 REMEMBERED = schema_of(_BRIEF, _LISTS, "hash", "location")
-"""`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared.
-`passed_over` has the neighbours that were not worth comparing."""
+"""`image_id` is the picture's hash. `is_whole` says that all its pairs could be compared."""
 
 
 @dataclass(frozen=True, kw_only=True)

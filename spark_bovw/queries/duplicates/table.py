@@ -25,6 +25,8 @@ from spark_bovw.tables.table import SUMMARY_FILE, DerivedTable
 
 RULES = 2
 """The version of the rules by which `duplicates` judges. Verdicts by other rules are not reused."""
+NEIGHBOUR_LISTS = schema_of(related=list[str], unrelated=list[str], passed_over=list[str])
+"""The hashes of a picture's neighbours. Those that were passed over were not worth comparing."""
 SPARE_BYTES = "sum(if(keep, 0, bytes))"
 
 _IN_SPREADSHEET = (
@@ -184,7 +186,9 @@ def _cell(value: object) -> str | None:
 def _without_pairs(images: ImageSet, rows: pa.Table) -> pa.Table:
     """Drop the images from the ledger's rows. A row that loses a neighbour is searched again."""
     rows = images.without(rows)
-    for name in ("related", "unrelated"):
+    for name in NEIGHBOUR_LISTS.names:
+        if name not in rows.column_names:  # An earlier release passed over none.
+            continue
         lists = rows[name].to_pylist()
         is_unchanged = [images.hashes.isdisjoint(hashes or ()) for hashes in lists]
         if all(is_unchanged):
