@@ -6,7 +6,7 @@ Run every part, or the named ones: liblinear, mllib.
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -28,8 +28,11 @@ from benchmarks.support.data import SCENES, write_shards
 from benchmarks.support.tables import publish
 from benchmarks.support.timing import timed
 from spark_bovw.common.types import Floats, Integers
+from spark_bovw.config.loading import load_settings
+from spark_bovw.engine.choice import choose_engine
 from spark_bovw.learning.packing import unpack
 from spark_bovw.storage.location import Location
+from spark_bovw.train.job import RunRequest, run_stages
 from spark_bovw.train.opening import open_index
 from spark_bovw.train.runs import INVENTORY
 
@@ -51,16 +54,23 @@ class Trained:
     """A run of the `fast` preset on tiny images."""
 
     folder: Path
+    accuracy: float
+    seconds: float
 
-    def run(self, **options: str) -> None:
-        """Only the stages from `train` on are run again."""
-        shutil.rmtree(self.folder / "run/stages/train", ignore_errors=True)
-        images = self.folder / "images"
-        spark_bovw("run", images=images, out=self.folder / "run", config="fast", **options)
+    @classmethod
+    def read(cls, folder: Path) -> "Trained":
+        seconds = read_json(folder / "run/run.json")["stages"]["train"]["seconds"]
+        return cls(folder, read_json(folder / "run/metrics.json")["accuracy"], seconds)
 
-    @property
-    def seconds(self) -> float:
-        return float(read_json(self.folder / "run/run.json")["stages"]["train"]["seconds"])
+    def on_spark(self) -> "Trained":
+        """Train a copy again, in the running session. `kernels` pays for starting the workers."""
+        out = fresh("solver/on-spark")
+        skipped = shutil.ignore_patterns("kernels", "weights", "train", "evaluate")
+        shutil.copytree(self.folder / "run/stages", out / "stages", ignore=skipped)
+        images = Location.parse(self.folder / "images")
+        request = RunRequest(images, Location.parse(out), load_settings("fast"), last="train")
+        stages = run_stages(request, choose_engine())
+        return replace(self, seconds=stages.manifests["train"].seconds)
 
     def examples(self, split: str) -> Examples:
         """The square roots of the histograms, side by side and at unit length."""
@@ -80,9 +90,8 @@ class Trained:
         tests = self.examples("test")
         margins = tests.features @ planes[:, :-1].T + planes[:, -1]
         theirs = np.mean(margins.argmax(axis=1) == tests.labels)
-        ours = read_json(self.folder / "run/metrics.json")["accuracy"]
         times = np.array([[self.seconds], [seconds]])
-        return Race(measure, against, times, f"{ours:.1%} and {theirs:.1%} right")
+        return Race(measure, against, times, f"{self.accuracy:.1%} and {theirs:.1%} right")
 
 
 @cache
@@ -91,9 +100,8 @@ def _trained(count: int) -> Trained:
     for split, size, seed in (("train", count, 10), ("test", _TEST_IMAGES, 11)):
         members = crops(size, seed, different=size // len(SCENES.files) + 1)
         write_shards(folder / "images", split, ((f"{split}/{n}", data) for n, data in members))
-    trained = Trained(folder)
-    trained.run()
-    return trained
+    spark_bovw("run", images=folder / "images", out=folder / "run", config="fast")
+    return Trained.read(folder)
 
 
 def _by_liblinear(training: Examples) -> Floats:
@@ -123,7 +131,6 @@ def liblinear() -> None:
 
 def mllib() -> None:
     trained = _trained(_FEW)
-    trained.run(master="local[*]")
     training = trained.examples("train")
     width = training.features.shape[1]
     rows = [
@@ -132,6 +139,7 @@ def mllib() -> None:
     ]
     builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", "6g")
     session = builder.config("spark.ui.enabled", "false").getOrCreate()
+    trained = trained.on_spark()
     frame = session.createDataFrame(rows, ["label", "features"]).localCheckpoint().cache()
     frame.count()
     # The penalty equals LIBLINEAR's C of 1.

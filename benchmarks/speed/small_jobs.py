@@ -35,7 +35,11 @@ class Version:
 
     def train(self) -> None:
         labels = WORK / "small/labels.csv"
-        self.run("run", index=self.index, labels=labels, out=fresh("small/out"))
+        out = fresh("small/out")
+        unlabelled = "ingest.label_from=no_folder"
+        self.run(
+            "run", images=SCENES.folder, index=self.index, labels=labels, out=out, set=unlabelled
+        )
 
     def review(self) -> None:
         self.run("review", index=self.index, out=fresh("small/out") / "review.html")
