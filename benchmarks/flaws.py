@@ -91,7 +91,7 @@ def fitted(
         words = [examples.varied_examples(each, channel.words) for each in points]
         dictionaries[name] = Dictionary(examples=examples.joined_examples(words))
     codebooks = Codebooks(settings.recipe, dictionaries)
-    normality = Normality.fit(codebooks.encode(map(described, rows)))
+    normality = Normality.fit(settings, codebooks.encode(map(described, rows)))
     return FlawPredictor.fit(codebooks, "Free", normality, settings.decision)
 
 

@@ -31,9 +31,9 @@ from spark_bovw.engine import Engine
 from spark_bovw.engine.embedded import EmbeddedEngine
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
+from spark_bovw.index.weights import with_stored_weights
 from spark_bovw.learning.encoding import as_vectors, describe, stack
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.networks.preparation import with_weights
 from spark_bovw.train.staging import Staging
 
 __all__ = ["BovwClassifier", "BovwTransformer"]
@@ -51,7 +51,7 @@ class _Configured(BaseEstimator):  # type: ignore[misc]
         self.unreadable = unreadable
 
     def _settings(self) -> Settings:
-        return with_weights(load_settings(os.fspath(self.config), self.overrides))
+        return with_stored_weights(load_settings(os.fspath(self.config), self.overrides))
 
     def _usable(
         self, X: Iterable[ImageSource], recipe: Recipe, limits: IngestOptions

@@ -1,8 +1,9 @@
 """The base of every table of settings."""
 
-from typing import Annotated, Any, get_args
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_serializer, model_validator
 
 Candidates = PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
@@ -37,6 +38,19 @@ class Options(BaseModel):
     def plain(self, *without: str) -> dict[str, Any]:
         """The settings as JSON values, less the named ones."""
         return self.model_dump(mode="json", exclude=set(without))
+
+
+class GrowingOptions(Options):
+    """A table that has gained settings since its values were first hashed into stored names."""
+
+    added: ClassVar[tuple[str, ...]]
+    """These are written out only where they differ from their defaults, so that the names stay."""
+
+    @model_serializer(mode="wrap")
+    def _without_added_defaults(self, dump: Callable[[Any], dict[str, Any]]) -> Any:
+        fields = type(self).model_fields
+        unset = {name for name in self.added if getattr(self, name) == fields[name].default}
+        return {name: value for name, value in dump(self).items() if name not in unset}
 
 
 def candidates(setting: float | tuple[float, ...]) -> tuple[float, ...]:

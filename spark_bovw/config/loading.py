@@ -24,6 +24,8 @@ from spark_bovw.learning.decisions.rule import DecisionOptions
 from spark_bovw.storage.location import Location
 
 PRESETS = (
+    "auto",
+    "auto-network",
     "paper",
     "default",
     "fast",
@@ -67,12 +69,20 @@ def load_settings(
     if inherited:
         table = without_stale_hashes(without_removed(table), start)
     try:
-        return Settings.model_validate(table)
+        return Settings.model_validate(_with_stated_symmetry(table))
     except ValidationError as error:
         message = redacted(explain(error))
         if previous:
             message += "\nOther settings come from the earlier run in --out, unless you add --fresh"
         raise InputError(message) from None  # pydantic's error quotes the input.
+
+
+def _with_stated_symmetry(table: TomlTable) -> TomlTable:
+    """Leave `auto` no other symmetry to try, if the user has stated one."""
+    image = table.get("image")
+    if isinstance(table.get("auto"), dict) and isinstance(image, dict) and "symmetry" in image:
+        return _merge(table, {"auto": {"symmetries": [image["symmetry"]]}})
+    return table
 
 
 def load_scoring_settings(config: str | None, overrides: Mapping[str, Any]) -> Settings:

@@ -7,7 +7,9 @@ from typing import Any, get_args, get_origin
 from pydantic import Field, model_validator
 
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.options import Options
+from spark_bovw.common.options import GrowingOptions, Options
+from spark_bovw.config.auto import AutoOptions
+from spark_bovw.errors import InputError
 from spark_bovw.learning.audit import AuditOptions
 from spark_bovw.learning.classifiers.classifier import ClassifierOptions
 from spark_bovw.learning.decisions.rule import USUAL_NOVELTY, DecisionOptions
@@ -46,11 +48,14 @@ class SparkOptions(Options):
     """The number of tasks in a stage. Unset: a few for each core, and more for a large archive."""
 
 
-class Settings(Recipe):
+class Settings(Recipe, GrowingOptions):
     """The top-level settings."""
+
+    added = ("auto",)
 
     seed: int = Field(0, ge=0)
     """The random seed, from which all randomness derives."""
+    auto: AutoOptions | None = None
     ingest: IngestOptions = IngestOptions.model_construct()
     split: SplitOptions = SplitOptions.model_construct()
     extract: ExtractOptions = ExtractOptions.model_construct()
@@ -85,6 +90,8 @@ class Settings(Recipe):
                 )
         elif rule.is_stated or rule.max_novelty != USUAL_NOVELTY:
             raise ValueError("a flaw model's only rule is decision.false_alarms")
+        elif self.auto:
+            raise ValueError("auto compares classifiers, so a flaw model cannot take it")
         elif self.split.repeats > 1:
             raise ValueError(
                 "a flaw model has one split, so split.repeats must be 1; for another split, "
@@ -93,6 +100,13 @@ class Settings(Recipe):
         elif self.extract.images > MOST_IMAGES:
             raise ValueError(f"a flaw model takes extract.sample_images up to {MOST_IMAGES:,}")
         return self
+
+    def refuse_auto(self, user: str) -> None:
+        if self.auto:
+            raise InputError(
+                f"{user} needs a preset such as {self.auto.start}, since auto chooses a recipe "
+                "from labelled images. The report of a run with auto has the options for its choice"
+            )
 
     def solver_for(self, training_images: int) -> str:
         if self.classifier.solver != "auto":

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import in_reading_order
-from spark_bovw.archive.entries import chunks, cut
+from spark_bovw.archive.entries import cut
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, Table, by_chunk
 from spark_bovw.engine.checkpoints import StageRecord
@@ -20,7 +20,8 @@ from spark_bovw.index.folder import Learned, Snapshot, hashes_array
 from spark_bovw.index.sampling import distinct_images, seeded_sample
 from spark_bovw.learning.encoding import ImageFeatures, join
 from spark_bovw.learning.vocabulary.examples import deal_folds
-from spark_bovw.learning.vocabulary.fitting import learn_dictionaries, sample_image, with_idf
+from spark_bovw.learning.vocabulary.fitting import learn_dictionaries, sample_image
+from spark_bovw.learning.vocabulary.whole_images import with_image_statistics
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.signature import as_rows, glance, signature
 
@@ -185,9 +186,10 @@ def learn(
     codebooks, rounds = learn_dictionaries(
         recipe, partitions, extracted.descriptors, settings.dictionaries, settings.seed
     )
-    if recipe.needs_idf:
-        whole = engine.read_each_round(chunks(images), partial(describer, [*recipe.channels]))
-        codebooks = with_idf(codebooks, whole)
+    if channels := recipe.whole_image_learners:
+        shares = cut(images, np.arange(0, len(images), _LEAST_SHARD_IMAGES))
+        whole = engine.read_each_round(shares, partial(describer, channels))
+        codebooks = with_image_statistics(codebooks, whole)
     seen = hashes_array(images["hash"].to_pylist())
     return {name: Learned(each, seen) for name, each in codebooks.dictionaries.items()}, rounds
 

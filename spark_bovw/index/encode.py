@@ -113,7 +113,7 @@ def _has_good_pca(index: Snapshot, count: int) -> bool:
     if (file := pca_file(index)) is None:
         return False
     stored = file.read_arrays()
-    fewest = min(FEWEST_DIMENSIONS, sum(index.codebooks.recipe.lengths.values()))
+    fewest = min(FEWEST_DIMENSIONS, sum(index.codebooks.recipe.searched.lengths.values()))
     saw_enough = 2 * stored["images"] >= min(count, SAMPLE_IMAGES)
     return bool(saw_enough) and len(stored["directions"]) >= fewest
 

@@ -61,6 +61,7 @@ def build_index(
     `drop_missing` accepts a new path that lacks most of the index's images.
     """
     settings.refuse_flaws("an index")
+    settings.refuse_auto("an index")
     archive = Archive.at(images, out, our_names(out, "index")).restricted(only)
     claim(out, "index", images)
     folder = IndexFolder(out)
@@ -75,6 +76,7 @@ def learn_codebooks(
     images: Location, out: Location, settings: Settings, engine: Engine
 ) -> Codebooks:
     """Learn an archive's dictionaries in a new folder, and describe no image."""
+    settings.refuse_auto("an encoder")
 
     def attempt() -> Codebooks:
         archive = Archive.at(images)

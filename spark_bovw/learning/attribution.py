@@ -3,11 +3,11 @@
 With additive kernels a margin is a bias plus one term for each bin. The terms of a word in a cell
 are shared equally among the cell's patches whose nearest word it is; where it has none, among all
 the cell's patches. A sum of descriptors shares each term in proportion to what the patches added,
-and a maximum gives it to the patch that has it. So the patches' shares and the bias add up to the
-margin.
+a deviation in proportion to their squared distances from the mean, and a maximum gives it to the
+patch that has it. So the patches' shares and the bias add up to the margin.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from spark_bovw.learning.packing import Encodings, Packed, unpack
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import nearest_few
+
+_TINY = 1e-30  # Patches that are all equal share evenly.
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,12 @@ def attribute(predictor: Predictor, described: ImageFeatures, label: int) -> Att
         terms = _terms(classifier, name, encodings[name], coefficients, label)
         pyramid = pyramid_of(channel.pyramid)
         if isinstance(channel.encoder, Direct):
+            if channel.standardise and channel.encoder.pooling == "average":
+                bag = _centred(bag, codebooks.dictionaries[name], pyramid)
             shares.append(_share_directly(terms, bag, pyramid, channel.encoder.pooling))
         else:
             shares.append(_share(terms, bag, codebooks.dictionaries[name], pyramid))
-        frames.append(described[channel.descriptor].frames)
+        frames.append(described[channel.descriptor].places)
     return Attribution(np.vstack(frames), np.concatenate(shares), bias)
 
 
@@ -98,6 +102,18 @@ def _terms(
     return classifier.weights[name] * terms
 
 
+def _centred(bag: Bag, dictionary: Dictionary, pyramid: Pyramid) -> Bag:
+    """Take the usual image from each patch, as standardising does from their sum.
+
+    A term's share is then in proportion to what the patch added beyond the usual.
+    """
+    if len(pyramid.members) > 1 or not len(bag.points):
+        return bag
+    centre, _ = dictionary["standardisation"]
+    usual = centre * np.linalg.norm(bag.points.mean(axis=0))
+    return replace(bag, points=bag.points - usual)
+
+
 def _share_directly(terms: Floats, bag: Bag, pyramid: Pyramid, pooling: str) -> Floats:
     inside = pyramid.members[:, bag.tiles]
     points = bag.points.astype(float)
@@ -107,6 +123,13 @@ def _share_directly(terms: Floats, bag: Bag, pyramid: Pyramid, pooling: str) -> 
             rows = np.flatnonzero(members)
             if len(rows):
                 np.add.at(found, rows[points[rows].argmax(axis=0)], cell)
+        return found
+    if pooling == "deviation":
+        found = np.zeros(len(points))
+        for cell, members in zip(terms.reshape(len(inside), -1), inside, strict=True):
+            if members.any():
+                squares = np.square(points[members] - points[members].mean(axis=0)) + _TINY
+                found[members] += squares @ (cell / squares.sum(axis=0))
         return found
     sums = inside @ points
     rates = np.divide(terms.reshape(sums.shape), sums, out=np.zeros_like(sums), where=sums != 0)

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
-from spark_bovw.common.options import Options
+from spark_bovw.common.options import GrowingOptions
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
 from spark_bovw.learning.encoders import AnyEncoder
@@ -16,13 +16,14 @@ from spark_bovw.learning.kernels import AnyKernel
 from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.kernels.intersection import Intersection
 from spark_bovw.learning.kinds import or_plug_in, with_package
+from spark_bovw.learning.packing import Packed, pack, unpack
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.nearest import MAX_WORDS
 from spark_bovw.learning.vocabulary.projection import project
 from spark_bovw.learning.vocabulary.sparse import MAX_SPARSE_WORDS
 from spark_bovw.vision.features import BYTE_NORM, Descriptor, Features
 
-_Source = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+(\.[a-z_]+)?$")]
+_Source = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+(\.[a-z0-9_]+)?$")]
 Grid = Annotated[str, StringConstraints(pattern=r"^([1-9]|1[0-6])x([1-9]|1[0-6])$")]
 
 
@@ -31,8 +32,10 @@ _Encoder = Annotated[AnyEncoder, _BY_KIND, or_plug_in(Encoder), with_package(Enc
 _Kernel = Annotated[AnyKernel, _BY_KIND, or_plug_in(Kernel), with_package(Kernel)]
 
 
-class Channel(Options):
+class Channel(GrowingOptions):
     """Descriptor, dictionary, encoder, pyramid and kernel."""
+
+    added = ("standardise",)
 
     descriptor: _Source
     """The name of a table under `descriptors`. Channels that share one compute it once."""
@@ -56,6 +59,8 @@ class Channel(Options):
     """Multiply each word by log(images / images that hold it)."""
     sqrt: bool = False
     """Take the square root of the weighted encoding, before normalising it."""
+    standardise: bool = False
+    """Give each value the same mean and deviation over the images that dictionaries learn from."""
     kernel: _Kernel = Intersection.model_construct()
     """A kernel's kind, or a table with `kind` and its options."""
 
@@ -68,6 +73,11 @@ class Channel(Options):
             raise ValueError(f"tf_idf weighs counts of words, which {encoder.kind} does not make")
         if encoder.learns == "sparse" and self.words > MAX_SPARSE_WORDS:
             raise ValueError(f"the sparse encoder takes at most {MAX_SPARSE_WORDS:,} words")
+        if self.standardise and (self.kernel.norm == 1 or self.tf_idf or self.finds_flaws):
+            raise ValueError(
+                'standardise makes negative values, so it needs kernel = "linear" or "rbf". It '
+                "goes with neither tf_idf nor the distances encoder"
+            )
         if self.whiten and not self.pca:
             raise ValueError("whiten needs pca")
         if encoder.learns == "nothing" and (self.pca or self.xy or self.snapshot is not None):
@@ -85,6 +95,17 @@ class Channel(Options):
     @property
     def finds_flaws(self) -> bool:
         return self.encoder.learns == "examples"
+
+    @property
+    def has_layout(self) -> bool:
+        """Whether its pyramid has levels beyond the whole image."""
+        return len(self.pyramid) > 1 and self.pyramid[0] == "1x1"
+
+    def first_cell(self, encodings: Packed) -> Packed:
+        """What the encodings would be if the pyramid had only the whole image."""
+        length = encodings.shape[1] // len(pyramid_of(self.pyramid).levels)
+        values = unpack(encodings[:, :length])
+        return pack(values / _norms(values, self.kernel.norm))
 
     def mismatch(self, descriptor: Descriptor) -> str | None:
         """Why this channel cannot take that descriptor."""
@@ -144,7 +165,12 @@ class Channel(Options):
             weights = np.divide(weights, _norms(cells, 1))
         values: Floats = (cells * weights).reshape(1, -1)
         values = signed_root(values) if self.sqrt else values
-        encoding: Floats = values[0] / _norms(values, self.kernel.norm)[0]
+        values = values / _norms(values, self.kernel.norm)
+        if dictionary.standardisation is not None and values.any():
+            centre, factors = dictionary.standardisation
+            values = (values - centre) * factors
+            values /= _norms(values, 2)
+        encoding: Floats = values[0]
         return encoding
 
     def length(self, descriptor: Descriptor) -> int:

@@ -19,6 +19,7 @@ from spark_bovw.learning.vocabulary.nearest import WordSearch
 from spark_bovw.vision.decode import MAX_PIXELS
 from spark_bovw.vision.features import Features
 from spark_bovw.vision.runtime import Graph
+from spark_bovw.vision.symmetry import describe_forms
 from spark_bovw.vision.tiles import Box, in_image, tile_boxes
 
 ImageFeatures = Mapping[str, Features]  # by the descriptor's name
@@ -54,6 +55,8 @@ def describe_pixels(
             for name, features in described(tile).items()
         }
 
+    if recipe.image.symmetry != "none":
+        return describe_forms(recipe.image, used, pixels)
     if recipe.image.tile:
         return join([*map(of_tile, tile_boxes(pixels.size, recipe.image.tile))])
     return described(pixels)

@@ -45,6 +45,8 @@ class Recipe(Options):
             raise ValueError("either all channels have the distances encoder, or none does")
         if self.image.tile and not self.finds_flaws:
             raise ValueError("image.tile is for flaw models, such as those of --config flaws")
+        if self.image.symmetry != "none" and self.finds_flaws:
+            raise ValueError("image.symmetry is for classifiers, and a flaw model cannot take it")
         if (total := sum(self.lengths.values())) > MAX_ENCODING_LENGTH:
             raise ValueError(
                 f"an image's encodings would hold {total:,} values, and the limit is "
@@ -62,7 +64,8 @@ class Recipe(Options):
     def dictionary_settings(self, name: str) -> list[object]:
         """Return, as JSON values, the settings that affect one channel's dictionary."""
         channel = self.channels[name]
-        early = channel.plain("descriptor", "pyramid", "level_weights", "sqrt", "kernel")
+        late = () if channel.standardise else ("pyramid", "level_weights", "sqrt")
+        early = channel.plain("descriptor", "kernel", *late)
         return [self.image.plain(), self._descriptors_and_parts[channel.descriptor].plain(), early]
 
     def encoding_settings(self, name: str) -> list[object]:
@@ -126,6 +129,14 @@ class Recipe(Options):
     def finds_flaws(self) -> bool:
         return any(channel.finds_flaws for channel in self.channels.values())
 
+    @property
+    def placed_twins(self) -> dict[str, str]:
+        """For each channel with `xy`, a channel that compares the same patches without it."""
+        channels = self.channels.items()
+        unplaced = {each.descriptor: name for name, each in channels if not each.xy}
+        placed = {name: each.descriptor for name, each in channels if each.xy}
+        return {name: unplaced[source] for name, source in placed.items() if source in unplaced}
+
     def refuse_flaws(self, user: str) -> None:
         """Refuse a flaw recipe, whose encodings are mere distances that only `run` can use."""
         if self.finds_flaws:
@@ -135,8 +146,18 @@ class Recipe(Options):
             )
 
     @property
-    def needs_idf(self) -> bool:
-        return any(channel.tf_idf for channel in self.channels.values())
+    def whole_image_learners(self) -> list[str]:
+        """The channels that learn from whole images, and not only from a sample of patches."""
+        return [name for name, each in self.channels.items() if each.tf_idf or each.standardise]
+
+    @property
+    def searched(self) -> "Recipe":
+        """The channels in an image's short vector.
+
+        Standardising magnifies faint differences, which help an SVM and mislead a search.
+        """
+        plain = [name for name, each in self.channels.items() if not each.standardise]
+        return self.only(plain or self.channels)
 
     @property
     def needs_colour(self) -> bool:

@@ -1,4 +1,4 @@
-"""One short vector for each image: all channels joined, reduced by PCA and L2-normalised.
+"""One short vector for each image: its channels joined, reduced by PCA and L2-normalised.
 
 Very long encodings are first *folded* (feature hashing with random signs). That keeps dot products
 but for a little noise, and bounds the PCA's matrix.
@@ -28,12 +28,13 @@ _BATCH_VALUES = 1 << 22
 
 def draw_signs(recipe: Recipe) -> Array:
     """A sign for each value; or none, where the encodings need no folding."""
-    length = sum(recipe.lengths.values())
+    length = sum(recipe.searched.lengths.values())
     count = length if length > _FOLDED else 0
     return generator(0, "signs").choice(np.array([-1, 1], np.int8), count)
 
 
 def folded(recipe: Recipe, signs: Array, encodings: Encodings) -> Floats:
+    recipe = recipe.searched
     if not len(signs):
         return as_vectors(recipe, encodings)
     count = len(next(iter(encodings.values())))

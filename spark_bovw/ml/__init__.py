@@ -33,11 +33,11 @@ from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.loading import load_settings, parse_assignments
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine.spark.frames import engine_of
+from spark_bovw.index.weights import with_stored_weights
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures, as_vectors
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.ml import dataframes
-from spark_bovw.networks.preparation import with_weights
 from spark_bovw.storage.location import Location
 from spark_bovw.train import models
 from spark_bovw.train.staging import Staging
@@ -121,7 +121,9 @@ class _Learner(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
         dataframes.require_column(dataset, self.getInputCol(), binary=True)
         # This applies the session's credentials, which loading the settings may need.
         engine_of(dataset.sparkSession)
-        return with_weights(load_settings(self.getConfig(), parse_assignments(self.getOverrides())))
+        return with_stored_weights(
+            load_settings(self.getConfig(), parse_assignments(self.getOverrides()))
+        )
 
 
 class _Fitted(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):

@@ -1,9 +1,10 @@
 """DINOv2 (Oquab et al.) as an ONNX graph for one image size, from the weights that Meta publishes.
 
-It has two outputs: `vector`, the class token, and `patches`, the grid of the other tokens.
+Its outputs are `vector`, the class token; `patches`, the grid of the other tokens; and all the
+tokens after each layer that is asked for, at zero mean and unit variance.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -12,6 +13,7 @@ from PIL import Image
 
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.networks.graphs import FUSED, GraphWriter
+from spark_bovw.vision.network import layer_output
 
 _BICUBIC = Image.Resampling.BICUBIC
 
@@ -34,14 +36,20 @@ def dinov2_graph(
     *,
     int8: bool,
     antialias: bool,
+    layers: Collection[int] = (),
 ) -> bytes:
     """`size` is the width and height, each a multiple of the patch size."""
     width = config.hidden_size
     columns, rows = (side // config.patch_size for side in size)
     graph = GraphWriter(weights, config.layer_norm_eps, "int8" if int8 else "float32")
     tokens = _embedded(graph, rows, columns, antialias)
+    inner = {}
     for layer in range(config.num_hidden_layers):
         tokens = _block(graph, tokens, f"encoder.layer.{layer}", config.num_attention_heads)
+        if layer + 1 in layers:
+            name = layer_output(layer + 1)
+            graph.add("LayerNormalization", tokens, np.ones(width, np.float32), output=name)
+            inner[name] = (1, 1 + rows * columns, width)
     tokens = graph.normalise(tokens, "layernorm")
     graph.add("Gather", tokens, np.array(0), axis=1, output="vector")
     graph.add("Gather", tokens, 1 + np.arange(rows * columns), axis=1, output="patches")
@@ -50,7 +58,7 @@ def dinov2_graph(
         "vector": (1, width),
         "patches": (1, rows * columns, width),
     }
-    return graph.finish("dinov2", shapes)
+    return graph.finish("dinov2", shapes | inner)
 
 
 def _embedded(graph: GraphWriter, rows: int, columns: int, antialias: bool) -> str:

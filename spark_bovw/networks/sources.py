@@ -141,6 +141,7 @@ def _dinov2(network: Network, settings: Location, weights: Location) -> bytes:
             network.size,
             int8=network.precision == "int8",
             antialias=network.antialias,
+            layers=network.layers,
         )
     except InputError:
         raise

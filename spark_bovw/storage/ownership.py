@@ -111,8 +111,14 @@ def _columns(*names: str) -> Test:
     return _file(lambda file: {*names} <= {*file.read_schema().names})
 
 
-def _opens_with(text: bytes) -> Test:
-    return _file(lambda file: text in file.read(1024))
+def _opens_with(*texts: bytes) -> Test:
+    """The test that one of the texts stands near a file's start."""
+
+    def has_one(file: Location) -> bool:
+        start = file.read(1024)
+        return any(text in start for text in texts)
+
+    return _file(has_one)
 
 
 def page_titled(title: str) -> Test:
@@ -197,7 +203,9 @@ _INTERNALS = folder_with(
 )
 _STAGES = "ingest|extract|dictionaries|encode|kernels|weights|train|evaluate"
 _TEST_PREDICTIONS = _table("image_id", "location", "true_label", "label", "score")
-_REPORT = _opens_with(b"<title>Image classification report</title>")
+_REPORT = _opens_with(
+    b"<title>Image classification report</title>", b"<title>Flaw detection report</title>"
+)
 
 NAMES: dict[Kind, dict[str, Test]] = {
     "run": {

@@ -30,6 +30,8 @@ def settings_for_run(
     lender = open_index(index) if index else None
     inherited = _inherited(previous, lender)
     settings = load_settings(config, overrides, inherited, previous.settings if previous else None)
+    if lender:
+        settings.refuse_auto("a run with --index")
     if not settings.networks:
         return settings
     return with_stored_weights(settings, [lender, IndexFolder(out / IN_RUN).read()])
@@ -38,6 +40,8 @@ def settings_for_run(
 def _inherited(previous: FinishedRun | None, lender: Snapshot | None) -> Settings | None:
     if previous is None:
         return lender.settings if lender else None
+    if previous.asked and lender is None:
+        return previous.asked
     settings = previous.settings
     if lender is None or not trainer_for(settings).borrows_words:
         return settings

@@ -29,7 +29,7 @@ def run(training: Training, folder: Location) -> Evaluated:
 
     figures, near_copies = tally.figures()
     shared = run_metrics(training, earlier, figures, near_copies)
-    metrics = SvmMetrics(**vars(shared), weights=weights, earlier=against)
+    metrics = SvmMetrics(**vars(shared), weights=weights, earlier=against, chosen=training.choice)
     (folder / METRICS).write_json(metrics.to_json())
     assert saved.c
     return Evaluated(comparison=compare_channels(training, weights, saved.c, earlier, folder))

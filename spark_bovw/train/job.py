@@ -19,6 +19,8 @@ from spark_bovw.index.indexer import Indexer
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
 from spark_bovw.train import results, runs
+from spark_bovw.train.auto.choice import Choice
+from spark_bovw.train.auto.step import Choosing
 from spark_bovw.train.borrowing import LenderRows
 from spark_bovw.train.indexing import IndexStages
 from spark_bovw.train.ingest import Ingest
@@ -127,23 +129,32 @@ class _Attempt:
         _check_trainable(inventory, self.settings)
         self._finish_stage("ingest")
 
+        choice = None
+        if self.settings.auto and request.last != "ingest":
+            choosing = Choosing(self.stages, indexer, inventory)
+            choice = choosing.choice()
+            self.settings = choosing.settings_for(choice)
+            self.trainer = trainer_for(self.settings)
+            indexer = replace(indexer, settings=self.settings)
         indexing = IndexStages(
             stages=self.stages, indexer=indexer, archive=self.archive, inventory=inventory
         )
         self.unannounced = indexing
-        for name, run_stage in self._later_stages(indexing).items():
+        for name, run_stage in self._later_stages(indexing, choice).items():
             if STAGES.index(name) <= STAGES.index(request.last):
                 run_stage()
                 self._finish_stage(name)
 
-        if request.last == "ingest":
+        if request.last == "ingest" and not self.settings.auto:
             self._announce("extract")
         if request.last == "evaluate":
             results.finish(self._as_run(), self.stages, self.history)
         return self.stages
 
-    def _later_stages(self, indexing: IndexStages) -> dict[str, Callable[[], None]]:
-        training = Training(indexing, self.out, self.request.earlier)
+    def _later_stages(
+        self, indexing: IndexStages, choice: Choice | None
+    ) -> dict[str, Callable[[], None]]:
+        training = Training(indexing, self.out, self.request.earlier, choice)
         return {
             "extract": indexing.extract,
             "dictionaries": indexing.dictionaries,
@@ -260,6 +271,7 @@ class _Attempt:
             images=str(self.archive.location),
             base=self.archive.base,
             settings=self.settings,
+            asked=self.request.settings if self.request.settings.auto else None,
             stages=RunStages.of(self.stages),
             label_tables=self.history.tables,
             groups=copies[0] if copies else None,

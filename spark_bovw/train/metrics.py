@@ -10,6 +10,7 @@ from spark_bovw.common.types import Json
 from spark_bovw.index.census import Census
 from spark_bovw.learning.figures import Accuracies, Figures, Measure, SummaryRow
 from spark_bovw.storage.location import FORMAT
+from spark_bovw.train.auto.choice import Choice
 from spark_bovw.train.stage_records import ExactCopies
 
 
@@ -157,12 +158,14 @@ class RunMetrics(Metrics):
 class SvmMetrics(RunMetrics):
     weights: Mapping[str, float]
     earlier: AgainstEarlier | None
+    chosen: Choice | None = None
 
     def _facts_to_json(self) -> Json:
         return super()._facts_to_json() | {
             "near_copies": self.near_copies.to_json() if self.near_copies else None,
             "weights": self.weights,
             "earlier": to_json(self.earlier) if self.earlier else None,
+            "chosen": to_json(self.chosen) if self.chosen else None,
         }
 
     def rows(self) -> list[SummaryRow]:
@@ -171,6 +174,7 @@ class SvmMetrics(RunMetrics):
             *super().rows(),
             ("classes", f"{len(self.figures.classes):,}"),
             ("training images", f"{self.n_train:,}"),
+            *([("recipe", self.chosen.summary)] if self.chosen else ()),
             ("weights", weights),
             ("described", f"{self.described:,}"),
             *(self.earlier.rows() if self.earlier else ()),

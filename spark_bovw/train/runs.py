@@ -41,6 +41,8 @@ class FinishedRun:
     base: Location
     """The folder that the inventory's paths are relative to."""
     settings: Settings
+    asked: Settings | None = None
+    """With `auto`: the settings from which `settings` were chosen."""
     stages: RunStages
     label_tables: Sequence[LabelTable] = ()
     groups: Location | None = None
@@ -61,6 +63,7 @@ class FinishedRun:
             images=values["images"],
             base=Location.parse(values["base"]),
             settings=Settings.model_validate(values["settings"]),
+            asked=Settings.model_validate(values["asked"]) if "asked" in values else None,
             stages=RunStages.from_json(values["stages"]),
             label_tables=[
                 LabelTable(place(each["source"]), place(each["copy"])) for each in tables
@@ -81,11 +84,13 @@ class FinishedRun:
             """Relative to the run's folder, so that a whole project can move."""
             return paths_from(self.out)(str(place)) if place else None
 
+        asked = {"asked": self.asked.plain()} if self.asked else {}
         return {
             "format": FORMAT,
             "images": self.images,
             "base": str(self.base),
             "settings": self.settings.plain(),
+            **asked,
             "labels": [{"source": path(t.source), "copy": path(t.copy)} for t in self.label_tables],
             "groups": path(self.groups),
             "stages": self.stages.to_json(),

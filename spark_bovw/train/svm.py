@@ -7,6 +7,7 @@ from typing import ClassVar
 from spark_bovw.archive.inspection import ArchiveSummary
 from spark_bovw.common import alarms
 from spark_bovw.common.console import log
+from spark_bovw.common.records import to_json
 from spark_bovw.engine import Table
 from spark_bovw.errors import InputError
 from spark_bovw.index.estimate import Cost
@@ -55,7 +56,8 @@ class SvmTrainer(Trainer):
         training.stages.run("train", Trained, depends_on, partial(fit.fit_models, training))
 
     def evaluate(self, training: Training) -> None:
-        training.stages.run("evaluate", Evaluated, "near copies", partial(evaluate.run, training))
+        depends_on = to_json(training.choice) if training.choice else "near copies"
+        training.stages.run("evaluate", Evaluated, depends_on, partial(evaluate.run, training))
 
     def review(self, run: FinishedRun) -> None:
         figures = run.metrics.figures

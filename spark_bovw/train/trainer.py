@@ -12,6 +12,7 @@ from spark_bovw.engine import Stages, Table
 from spark_bovw.index.estimate import Cost
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.storage.location import Location
+from spark_bovw.train.auto.choice import Choice
 from spark_bovw.train.indexing import IndexStages
 from spark_bovw.train.inventory import Inventory
 from spark_bovw.train.kernel_sample import KernelSample
@@ -27,6 +28,8 @@ class Training:
     out: Location
     """The run's folder."""
     find_earlier: Callable[[], Earlier | None]
+    choice: Choice | None = None
+    """How `auto` came to the recipe."""
 
     @property
     def stages(self) -> Stages:

@@ -9,6 +9,7 @@ from pydantic import Field
 from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.features import LARGEST_SIDE, Descriptor, Picture, grid_frames
+from spark_bovw.vision.forms import Form
 
 
 class CellDescriptor(Descriptor):
@@ -35,6 +36,14 @@ class CellDescriptor(Descriptor):
     @property
     def dimensions(self) -> int:
         return self.block_cells**2 * self.cell_dimensions
+
+    def cell_order_in(self, form: Form) -> Integers | None:
+        """As `order_in`, for the values of one cell."""
+        return None
+
+    def order_in(self, form: Form) -> Integers | None:
+        in_cell = self.cell_order_in(form)
+        return None if in_cell is None else form.block_order(self.block_cells, in_cell)
 
     def compute(self, picture: Picture) -> tuple[Array, Floats]:
         side = self.block_cells * self.cell_size

@@ -6,21 +6,27 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.types import Bytes, Floats
+from spark_bovw.common.types import Bytes, Floats, Integers
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms, root_bytes
 from spark_bovw.vision.features import BYTE_NORM, Picture
+from spark_bovw.vision.forms import Form
 
 
-class ColourHistogram(CellDescriptor):
+class _Colours(CellDescriptor):
+    @property
+    def needs_colour(self) -> bool:
+        return True
+
+    def cell_order_in(self, form: Form) -> Integers:
+        return np.arange(self.cell_dimensions)
+
+
+class ColourHistogram(_Colours):
     """Joint red, green and blue histograms."""
 
     kind: Literal["colour_histogram"] = "colour_histogram"
     levels: int = Field(4, ge=2, le=6)
     """The number of bins for each of red, green and blue."""
-
-    @property
-    def needs_colour(self) -> bool:
-        return True
 
     @property
     def cell_dimensions(self) -> int:
@@ -37,14 +43,10 @@ class ColourHistogram(CellDescriptor):
         return root_bytes(blocks)
 
 
-class ColourStatistics(CellDescriptor):
+class ColourStatistics(_Colours):
     """The mean and deviation of intensity and of both opponent colours."""
 
     kind: Literal["colour_statistics"] = "colour_statistics"
-
-    @property
-    def needs_colour(self) -> bool:
-        return True
 
     @property
     def cell_dimensions(self) -> int:

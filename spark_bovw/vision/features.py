@@ -11,8 +11,9 @@ import numpy as np
 from pydantic import Field
 
 from spark_bovw.common.options import Options
-from spark_bovw.common.types import Array, Floats
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.errors import InputError
+from spark_bovw.vision.forms import Form
 from spark_bovw.vision.smoothing import blur
 
 # Descriptors of bytes have at most this L2 norm; the nearest-word search relies on it.
@@ -68,6 +69,13 @@ class Features:
 
     values: Array
     frames: Floats
+    origins: Floats | None = None
+    """Under `image.symmetry`, `frames` are in the image's forms, and these in the image itself."""
+
+    @property
+    def places(self) -> Floats:
+        """The frames at which a picture of the image shows the patches."""
+        return self.frames if self.origins is None else self.origins
 
     def __len__(self) -> int:
         return len(self.values)
@@ -104,6 +112,13 @@ class Descriptor(Options):
     @property
     def needs_colour(self) -> bool:
         return False
+
+    def order_in(self, form: Form) -> Integers | None:
+        """Where each value of a patch comes from when the image is mirrored or turned.
+
+        None, if no order of the values gives that form, which is then described from its pixels.
+        """
+        return None
 
     @abstractmethod
     def compute(self, picture: Picture) -> tuple[Array, Floats]:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from pydantic import Field, model_validator
 
-from spark_bovw.common.types import Array, Bytes, Floats
+from spark_bovw.common.types import Array, Bytes, Floats, Integers
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms
 from spark_bovw.vision.features import (
@@ -21,6 +21,7 @@ from spark_bovw.vision.features import (
     grid_count,
     whole_frame,
 )
+from spark_bovw.vision.forms import Form
 from spark_bovw.vision.gradients import eighths
 from spark_bovw.vision.smoothing import blur
 
@@ -67,6 +68,14 @@ class Hog(CellDescriptor):
             for side in self.window or ()
         ]
         return super().dimensions * int(np.prod(blocks))
+
+    def cell_order_in(self, form: Form) -> Integers | None:
+        """A quarter turn moves an odd number of bins by half a bin, which no order can do."""
+        count = self.orientations
+        if self.window or (form.swaps_axes and count % 2):
+            return None
+        centres = (np.arange(count) + 0.5) / count / 2
+        return np.floor(form.inverse.of_angles(centres) * 2 * count).astype(np.int64) % count
 
     def compute(self, picture: Picture) -> tuple[Array, Floats]:
         blocks, frames = super().compute(self.windowed(picture))

@@ -4,15 +4,17 @@ Each pixel is compared with 8 interpolated points on a circle. The 58 patterns w
 changes round the circle have a bin each, and the rest share one.
 """
 
+from functools import cache
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.types import Bytes, Floats
+from spark_bovw.common.types import Bytes, Floats, Integers
 from spark_bovw.native.compiler import compiled
 from spark_bovw.vision.cells import CellDescriptor, cell_histograms, root_bytes
 from spark_bovw.vision.features import Picture
+from spark_bovw.vision.forms import Form
 
 _BINS = 59
 _UNIFORM = np.array(
@@ -33,12 +35,25 @@ class Lbp(CellDescriptor):
     def cell_dimensions(self) -> int:
         return _BINS
 
+    def cell_order_in(self, form: Form) -> Integers:
+        return _bin_order(form)
+
     def measure(self, picture: Picture) -> Floats:
         bins = _BIN_OF_CODE.take(patterns(picture.grey, self.radius))
         return cell_histograms(bins, np.ones_like(picture.grey), _BINS, self.cell_size)
 
     def pack(self, blocks: Floats) -> Bytes:
         return root_bytes(blocks)
+
+
+@cache
+def _bin_order(form: Form) -> Integers:
+    bit_of_direction = -np.arange(8) % 8  # Bits run anticlockwise, and directions clockwise.
+    earlier_bits = bit_of_direction[form.eighths_order()[bit_of_direction]]
+    bits = np.arange(256)[:, None] >> np.arange(8) & 1
+    order = np.empty(_BINS, np.int64)
+    order[_BIN_OF_CODE] = _BIN_OF_CODE[bits @ (1 << earlier_bits)]
+    return order
 
 
 def patterns(plane: Floats, radius: int) -> Bytes:

@@ -9,21 +9,30 @@ from typing import Literal, Self
 
 import cv2
 import numpy as np
-from pydantic import Field, PositiveFloat, PrivateAttr, field_serializer
+from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr, field_serializer
 
+from spark_bovw.common.options import GrowingOptions
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
 from spark_bovw.vision.features import Descriptor, Picture, Side, ValueType, whole_frame
 from spark_bovw.vision.runtime import Graph
 
-WEIGHT_SETTINGS = ("source", "size", "precision", "antialias")  # These decide the prepared weights.
+WEIGHT_SETTINGS = ("source", "size", "precision", "antialias", "layers")
+"""These decide the prepared weights."""
 _LEADING_TOKENS = 8  # at most: the class token, and registers
 _REACH = 3  # A frame's side, in cells of the grid. A token sees well past its own pixels.
 
 
-class Network(Descriptor):
+def layer_output(layer: int) -> str:
+    """The name of the output with a layer's tokens, shaped (1, tokens, length)."""
+    return f"layer{layer}"
+
+
+class Network(Descriptor, GrowingOptions):
     """An ONNX network. A channel takes `NAME` for its vector, or `NAME.patches`."""
+
+    added = ("layers",)
 
     kind: Literal["network"] = "network"
     source: str = Field("facebook/dinov2-small", min_length=1)
@@ -34,6 +43,8 @@ class Network(Descriptor):
     """The precision of DINOv2's matrix products. An `.onnx` file runs as it is."""
     antialias: bool = False
     """Antialias DINOv2's position embeddings as they shrink, unlike the transformers library."""
+    layers: tuple[PositiveInt, ...] = ()
+    """Layers of DINOv2, counted from 1, that channels take as `NAME.token4` or `NAME.patches4`."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """The means that are subtracted from red, green and blue, which run from 0 to 1."""
     deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
@@ -88,21 +99,34 @@ class Network(Descriptor):
 
     @property
     def parts(self) -> Mapping[str, Descriptor]:
-        return {"patches": Patches.model_construct(network=self, drop_below=self.drop_below)}
+        parts: dict[str, Descriptor] = {
+            "patches": Patches.model_construct(network=self, drop_below=self.drop_below)
+        }
+        for layer in self.layers:
+            parts[f"token{layer}"] = InnerToken.model_construct(network=self, layer=layer)
+            parts[f"patches{layer}"] = Patches.model_construct(
+                network=self, drop_below=self.drop_below, layer=layer
+            )
+        return parts
+
+    @property
+    def absent_layers(self) -> list[int]:
+        """Those of `layers` that the prepared network does not give."""
+        outputs = {each.name for each in self.graph.session.get_outputs()}
+        return [layer for layer in self.layers if layer_output(layer) not in outputs]
 
     def compute(self, picture: Picture) -> tuple[Floats, Floats]:
-        values = self.output(picture, "vector")
+        values = self.output(picture, self.vector, "vector")
         if values.shape[:2] != (1, self.length) or values.size != self.length:
-            raise self.misfit("vector", values, f"(1, {self.length}), by the setting length")
+            raise self.misfit(self.vector, values, f"(1, {self.length}), by the setting length")
         return _at_unit_length(values.reshape(1, -1)), whole_frame(picture)
 
-    def output(self, picture: Picture, setting: Literal["vector", "patches"]) -> Floats:
-        """Return the output that this setting names. The network runs only once for a picture."""
+    def output(self, picture: Picture, name: str, setting: str) -> Floats:
+        """Return the output that a setting names. The network runs only once for a picture."""
         key = self.sha256, self.size, self.mean, self.deviation
         if key not in picture.memo:
             picture.memo[key] = self._run(picture)
         outputs = picture.memo[key]
-        name = getattr(self, setting)
         if name not in outputs:
             raise InputError(
                 f"{self.source} has no output {name!r}; set {setting} to one of: "
@@ -110,8 +134,7 @@ class Network(Descriptor):
             )
         return np.asarray(outputs[name], np.float32)
 
-    def misfit(self, setting: str, values: Floats, expected: str) -> InputError:
-        name = getattr(self, setting)
+    def misfit(self, name: str, values: Floats, expected: str) -> InputError:
         return InputError(
             f"the output {name!r} of {self.source} has the shape {values.shape}, not {expected}"
         )
@@ -126,10 +149,45 @@ class Network(Descriptor):
         return {end.name: each for end, each in zip(session.get_outputs(), results, strict=True)}
 
 
-class Patches(Descriptor):
-    """A network's grid, as local descriptors."""
+class InnerToken(Descriptor):
+    """The class token after one of a network's layers."""
 
     network: Network
+    layer: int
+
+    @property
+    def dimensions(self) -> int:
+        return self.network.length
+
+    @property
+    def value_type(self) -> ValueType:
+        return "signed"
+
+    @property
+    def is_local(self) -> bool:
+        return False
+
+    @property
+    def needs_colour(self) -> bool:
+        return True
+
+    def compute(self, picture: Picture) -> tuple[Floats, Floats]:
+        tokens = self.network.output(picture, layer_output(self.layer), "layers")
+        return _at_unit_length(tokens[0, :1]), whole_frame(picture)
+
+
+class Patches(Descriptor, GrowingOptions):
+    """A network's grid, as local descriptors."""
+
+    added = ("layer",)
+
+    network: Network
+    layer: int | None = None
+    """None for the network's own output of patches."""
+
+    @property
+    def _output(self) -> str:
+        return layer_output(self.layer) if self.layer else self.network.patches
 
     @property
     def dimensions(self) -> int:
@@ -144,7 +202,7 @@ class Patches(Descriptor):
         return True
 
     def compute(self, picture: Picture) -> tuple[Floats, Floats]:
-        grid = self._grid(self.network.output(picture, "patches"))
+        grid = self._grid(self.network.output(picture, self._output, "patches"))
         pitch = np.divide(picture.unpadded.shape[:2], grid.shape[:2])
         y, x = (np.indices(grid.shape[:2]).reshape(2, -1) + 0.5) * pitch[:, None] - 0.5
         side = np.full(len(x), _REACH * pitch.prod() ** 0.5)
@@ -165,7 +223,7 @@ class Patches(Descriptor):
                 if tiles_image and 0 <= leading <= _LEADING_TOKENS:
                     return values[0, leading:].reshape(rows, columns, length)
         raise self.network.misfit(
-            "patches",
+            self._output,
             values,
             f"(1, {length}, rows, columns) or (1, tokens, {length}), by the setting patch_length, "
             "with tokens that tile the image",

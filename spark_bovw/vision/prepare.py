@@ -7,18 +7,21 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, PositiveInt, model_validator
 
-from spark_bovw.common.options import Options
+from spark_bovw.common.options import GrowingOptions
 from spark_bovw.common.types import Floats
 from spark_bovw.vision.decode import MAX_PIXELS, Decoded, Size, decode, standard_form
 from spark_bovw.vision.features import LARGEST_SIDE, Picture, Side
+from spark_bovw.vision.forms import Symmetry
 from spark_bovw.vision.levels import Levels
 from spark_bovw.vision.tiles import tile_boxes
 
 _STANDARD_DEVIATION = 0.2  # about that of a photograph, so that contrast floors keep their meaning
 
 
-class Preparation(Options):
+class Preparation(GrowingOptions):
     """What is done to each image before it is described."""
+
+    added = ("symmetry",)
 
     longest_side: int = Field(400, ge=8, le=LARGEST_SIDE)
     """An image whose longest side exceeds this many pixels is reduced to it, keeping its shape."""
@@ -32,6 +35,8 @@ class Preparation(Options):
     """Pixels of mirrored border, so that patches can be centred near the edge."""
     standardise: bool = False
     """Give each image the same mean and standard deviation of brightness."""
+    symmetry: Symmetry = "none"
+    """Which forms of an image count as the same: `mirror` its mirror image, `all` also any turn."""
     bands: tuple[PositiveInt, ...] | None = None
     """The bands to use, counted from 1. Three are read as RGB; any other number is averaged."""
     range: tuple[float, float] | None = None

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from spark_bovw.common.types import Bytes, Floats
+from spark_bovw.common.types import Bytes, Floats, Integers
 from spark_bovw.vision.features import (
     BYTE_NORM,
     LARGEST_SIDE,
@@ -18,6 +18,7 @@ from spark_bovw.vision.features import (
     grid_count,
     grid_frames,
 )
+from spark_bovw.vision.forms import Form
 from spark_bovw.vision.sift_scale import describe_scale
 from spark_bovw.vision.smoothing import blur
 
@@ -48,6 +49,11 @@ class DenseSift(Descriptor):
     @property
     def needs_colour(self) -> bool:
         return self.opponent
+
+    def order_in(self, form: Form) -> Integers:
+        planes = np.arange(0, self.dimensions, 128)[:, None]
+        order: Integers = (planes + form.block_order(4, form.eighths_order())).ravel()
+        return order
 
     def compute(self, picture: Picture) -> tuple[Bytes, Floats]:
         margins = [3 * (max(self.bin_sizes) - size) // 2 for size in self.bin_sizes]

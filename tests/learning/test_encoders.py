@@ -12,7 +12,7 @@ from spark_bovw.learning.encoding import Codebooks
 from spark_bovw.learning.packing import unpack
 from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.vocabulary.dictionary import Dictionary
-from spark_bovw.learning.vocabulary.fitting import with_idf
+from spark_bovw.learning.vocabulary.whole_images import with_image_statistics
 from spark_bovw.vision.features import Features
 from tests.references import learning as literal
 from tests.support.partitions import LocalPartitions
@@ -93,7 +93,7 @@ def test_tf_idf_weighs_words_by_their_rarity():
     words = np.array([[0] * 24, [50] * 24, [100] * 24], np.uint8)
     images = [{"d": Features(words[:n], np.zeros((n, 3), "f"))} for n in (1, 2, 2, 3)]
     plain = codebooks(Dictionary(words.astype("f")), tf_idf=True, pyramid=["1x1"])
-    books = with_idf(plain, LocalPartitions([images[:1], images[1:]]))
+    books = with_image_statistics(plain, LocalPartitions([images[:1], images[1:]]))
     idf = np.log([4 / 4, 4 / 3, 4 / 1])
     assert unpack(books.encode(images)["c"])[3] == pytest.approx(idf / idf.sum(), rel=0.005)
 

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from spark_bovw.config.loading import load_settings
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.learning.encoders.base import Bag
 from spark_bovw.learning.encoders.distances import Distances
@@ -11,6 +14,7 @@ from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.examples import deal_folds, joined_examples
 from spark_bovw.vision.tiles import tile_boxes
 
+PLAIN = load_settings("flaws-plain", {"channels.fine.xy": 1, "channels.coarse.xy": 1})
 seeds = pytest.mark.parametrize("seed", range(3))
 
 
@@ -56,21 +60,21 @@ def test_a_word_that_few_folds_have_is_dropped():
 def test_the_threshold_gives_the_stated_false_alarms_despite_hidden_defects(seed):
     random = np.random.default_rng(seed)
     good, new = random.normal(1, 0.1, (2, 2000))
-    normality = Normality.fit(scores(np.append(good, [3] * 60)))
+    normality = Normality.fit(PLAIN, scores(np.append(good, [3] * 60)))
     flagged = normality.classifier(["only"], 0.95).margins(scores(new)).argmax(axis=1)
     assert 0.03 < flagged.mean() < 0.07
 
 
 def test_a_rare_good_variant_adds_at_most_three_points_of_false_alarms():
     values = np.random.default_rng(0).normal(np.repeat([10, 14], [184, 16]), 0.3)
-    normality = Normality.fit(scores(values))
+    normality = Normality.fit(PLAIN, scores(values))
     assert normality.classifier(["only"], 0.95).margins(scores(values)).argmax(1).mean() <= 0.08
     assert normality.left_out == 0.03
 
 
 @pytest.mark.parametrize("values", [[1.0, 1.0], [0.0, 0.0, 0.0], [1.0, 1.1, 1.1, 1.3]])
 def test_ranks_keep_every_order_and_thresholds_undo_them(values):
-    normality = Normality.fit(scores(values))
+    normality = Normality.fit(PLAIN, scores(values))
     wide = np.linspace(-50, 500, 301)
     ranks = normality.ranked(wide)
     assert ranks[0] > 0
@@ -79,14 +83,29 @@ def test_ranks_keep_every_order_and_thresholds_undo_them(values):
     assert list(map(normality.threshold, ranks)) == pytest.approx(wide)
 
 
+@pytest.mark.parametrize(("farther", "counts"), [(1.05, True), (2, False)])
+def test_place_counts_only_if_good_patches_match_near_their_own(farther, counts):
+    distances = np.random.default_rng(0).normal(1, 0.1, 50)
+    encodings = {
+        "patches": scores(distances)["only"],
+        "placed": scores(farther * distances)["only"],
+    }
+    anywhere, placed = Normality.fit(load_settings("flaws"), encodings).scales
+    assert placed == pytest.approx(anywhere / farther if counts else 0, rel=0.1)
+
+
 def test_figures_from_counts():
     counts = [
-        NoveltyCount("ok", "ok", 1, 3),
-        NoveltyCount("ok", "flawed", 5, 1),
-        NoveltyCount("dent", "ok", 1, 1),
-        NoveltyCount("dent", "flawed", 9, 1),
+        NoveltyCount("ok", "ok", 0.1, 3),
+        NoveltyCount("ok", "flawed", 0.96, 1),
+        NoveltyCount("dent", "ok", 0.1, 1),
+        NoveltyCount("dent", "flawed", 0.985, 1),
     ]
-    assert detection_of(counts, "ok") == Detection(
+    found = detection_of(counts, "ok")
+    assert found.missed == 1
+    points = [(each.stated, each.false_alarms, each.missed) for each in found.operating_points]
+    assert points[:3] == [(0.01, 0, 2), (0.02, 0, 1), (0.05, 0.25, 1)]
+    assert replace(found, operating_points=()) == Detection(
         auroc=(1.5 + 4) / 8, false_alarms=0.25, defects={"dent": Defect(caught=0.5, support=2)}
     )
     assert detection_of(counts[:2], "ok").auroc is None

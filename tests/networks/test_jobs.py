@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
+from benchmarks.support.boards import FAULTS, board
 from spark_bovw import Model
 from spark_bovw.learning.attribution import attribute, heat_map
 from spark_bovw.learning.encoding import describe
 from spark_bovw.ml import BovwEncoder, BovwEncoderModel
 from spark_bovw.sklearn import BovwClassifier
-from tests.support.commands import cli, metrics, rows, summary
+from tests.support.commands import ROOT, cli, metrics, rows, summary
 from tests.support.extensions import TINY_DINOV2, as_dino, convolution, write_convolution
-from tests.support.images import label_of, stripes
+from tests.support.images import encoded, label_of, stripes, write_folder
 
 MORE = {
     "descriptors.sift": {"kind": "sift"},
@@ -90,3 +91,40 @@ def test_patches_explain_a_collage(fitted):
         assert np.argmax(halves) == stronger
         margin = predictor.margins([described])[0, label]
         assert sum(halves) + found.bias == pytest.approx(margin, abs=5e-3)
+
+
+def test_inner_layers_are_channels_that_explain_and_leave_the_vectors_alone(
+    archive, files, tmp_path
+):
+    inner = {"descriptors.dino.layers": [1, 8]}
+    inner |= {f"channels.{name}4.descriptor": "dino.patches1" for name in ("mean", "spread")}
+    inner |= {"channels.token4.descriptor": "dino.token1"}
+    for name, more in (("inner", inner), ("last", {})):
+        settings = assignments(as_dino(**TINY_DINOV2) | more | {"weights.method": "equal"})
+        cli("run", *settings, images=archive, out=tmp_path / name, config="network-fast")
+    assert list(metrics(tmp_path / "last")["weights"]) == ["whole", "patches"]
+    assert list(metrics(tmp_path / "inner")["weights"])[2:] == ["token4", "mean4", "spread4"]
+    vectors = [rows(tmp_path / name / "stages/index/vectors") for name in ("inner", "last")]
+    assert vectors[0] == vectors[1]
+    predictor = Model.load(tmp_path / "inner")._predictor
+    described = describe(predictor.codebooks.recipe, files["down/001.png"])
+    found = attribute(predictor, described, 1)
+    margin = predictor.margins([described])[0, 1]
+    assert found.shares.sum() + found.bias == pytest.approx(margin, abs=5e-3)
+
+
+@pytest.mark.slow
+def test_flaws_catches_a_missing_or_swapped_part(tmp_path):
+    files = {f"train/good/{n}.png": encoded(board(n)) for n in range(30)}
+    for fault in (None, *FAULTS):
+        files |= {
+            f"test/{fault or 'good'}/{n}.png": encoded(board(n, fault)) for n in range(40, 46)
+        }
+    source = f"descriptors.dino.source={ROOT / 'build/dinov2-small'}"
+    images = write_folder(tmp_path / "boards", files)
+    cli("run", source, images=images, out=tmp_path / "run", config="flaws")
+    found = metrics(tmp_path / "run")["flaws"]
+    assert {name: each["caught"] for name, each in found["defects"].items()} == dict.fromkeys(
+        FAULTS, 1
+    )
+    assert found["false_alarms"] <= 1 / 6

@@ -60,6 +60,24 @@ def test_defects_are_measured_and_a_hidden_one_is_suspected(archive, run):
     assert train_flaws(archive, run).ran == []
 
 
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_report_starts_with_the_misses_and_its_maps_can_be_enlarged(run, width):
+    with opened(run / "report.html", width) as page:
+        assert page.title() == "Flaw detection report"
+        assert page.inner_text(".card >> nth=0").split()[:5] == [
+            "Defects",
+            "missed",
+            "1",
+            "of",
+            "7",
+        ]
+        assert page.locator("#operating-points tr").count() == 8
+        picture = page.locator("#misses img")
+        before = picture.bounding_box()["width"]
+        picture.click()
+        assert picture.bounding_box()["width"] >= min(2 * before, width - 60)
+
+
 def test_the_report_shows_misses_with_maps(run):
     for width in (1280, 360):
         with opened(run / "report.html", width) as page:
@@ -141,7 +159,12 @@ def test_a_plain_folder_trains_and_a_removed_suspect_leaves_the_words(archive, t
     train_flaws(good, out, "split.test_fraction=0", index=out)
     train_flaws(good, tmp_path / "fresh", "split.test_fraction=0")
     assert metrics(out)["model_id"] == metrics(tmp_path / "fresh")["model_id"]
-    assert metrics(out)["flaws"] == {"auroc": None, "false_alarms": None, "defects": {}}
+    assert metrics(out)["flaws"] == {
+        "auroc": None,
+        "false_alarms": None,
+        "defects": {},
+        "operating_points": [],
+    }
 
 
 def test_labelled_defects_change_nothing_in_the_model(tmp_path):

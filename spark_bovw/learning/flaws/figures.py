@@ -9,6 +9,8 @@ from spark_bovw.common.console import printable
 from spark_bovw.learning.figures import ClassFigures, SummaryRow
 from spark_bovw.learning.flaws.normality import FLAWED
 
+_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+
 
 class NoveltyCount(NamedTuple):
     """How many test images of one class got one label and novelty."""
@@ -26,11 +28,29 @@ class Defect:
 
 
 @dataclass(frozen=True)
+class OperatingPoint:
+    """What the test images would give under another `decision.false_alarms`."""
+
+    stated: float
+    false_alarms: float | None
+    missed: int
+
+
+@dataclass(frozen=True)
 class Detection:
     auroc: float | None
     """It needs both good images and defects."""
     false_alarms: float | None
     defects: Mapping[str, Defect]
+    operating_points: Sequence[OperatingPoint] = ()
+
+    @property
+    def defect_count(self) -> int:
+        return sum(each.support for each in self.defects.values())
+
+    @property
+    def missed(self) -> int:
+        return sum(round((1 - each.caught) * each.support) for each in self.defects.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +65,8 @@ class FlawFigures(ClassFigures):
 
     def headline_rows(self) -> list[SummaryRow]:
         rows = []
+        if self.flaws.defects:
+            rows.append(("defects missed", f"{self.flaws.missed:,} of {self.flaws.defect_count:,}"))
         if self.flaws.auroc is not None:
             rows.append(("area under ROC curve", f"{self.flaws.auroc:.3f}"))
         if self.flaws.false_alarms is not None:
@@ -69,6 +91,18 @@ def detection_of(counts: Sequence[NoveltyCount], good: str) -> Detection:
         auroc=_area_under_curve(counts, good) if good in sizes and defects else None,
         false_alarms=flagged[good] / sizes[good] if good in sizes else None,
         defects={name: Defect(flagged[name] / sizes[name], sizes[name]) for name in defects},
+        operating_points=[_operating_point(counts, good, share) for share in _SHARES if defects],
+    )
+
+
+def _operating_point(counts: Sequence[NoveltyCount], good: str, stated: float) -> OperatingPoint:
+    good_images = sum(each.images for each in counts if each.true_label == good)
+    passed = [each for each in counts if each.novelty <= 1 - stated]
+    good_passed = sum(each.images for each in passed if each.true_label == good)
+    return OperatingPoint(
+        stated=stated,
+        false_alarms=1 - good_passed / good_images if good_images else None,
+        missed=sum(each.images for each in passed) - good_passed,
     )
 
 

@@ -11,6 +11,7 @@ from spark_bovw.learning.classifiers.feature_map import FeatureMap
 from spark_bovw.learning.encoders.distances import AS_NEW, HELD_OUT
 from spark_bovw.learning.kernels.products import Linear
 from spark_bovw.learning.packing import Encodings, unpack
+from spark_bovw.learning.recipe import Recipe
 
 FLAWED = "flawed"
 GOOD = "good"
@@ -18,6 +19,8 @@ SUSPECT = 3.5  # A good image is seldom so many deviations above the median.
 _SURELY_FLAWED = 6.0  # A training image with a higher score counts as a defect.
 _MOST_FLAWED = 0.03  # the largest share of the training images that may count as defects
 _RANKS = 1000
+_FIXED_CAMERA = 1.2
+_MOVING_CAMERA = 1.4
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,14 @@ class Normality:
     """The share of the training images that were taken for defects, and have no rank."""
 
     @classmethod
-    def fit(cls, encodings: Encodings) -> "Normality":
+    def fit(cls, recipe: Recipe, encodings: Encodings) -> "Normality":
         """Fit to the training images. Clear defects among them do not raise the threshold."""
         distances = _column(encodings, HELD_OUT)
         scales = 1 / _deviation(distances)
+        names = list(encodings)
+        for placed, anywhere in recipe.placed_twins.items():
+            pair = [names.index(placed), names.index(anywhere)]
+            scales[pair[0]] *= _trust_in_place(*distances[:, pair].T)
         scales /= _deviation(distances @ scales)
         shift = -np.median(distances @ scales)
         scores = np.sort(distances @ scales + shift)
@@ -80,6 +87,16 @@ class Normality:
             maps=dict.fromkeys(channels, FeatureMap(linear)),
             planes={n: plane * np.float32(s) for n, s in zip(channels, self.scales, strict=True)},
         )
+
+
+def _trust_in_place(placed: Floats, anywhere: Floats) -> float:
+    """How much a patch's place counts, from 0 to 1, by the held-out good images' distances.
+
+    Under a fixed camera, a good patch has nearly as close a match near its own place as anywhere.
+    Under a moving one it has not, and the distance varies with the camera and not with the part.
+    """
+    ratio = np.median(placed) / max(np.median(anywhere), 1e-6)
+    return float(np.interp(ratio, (_FIXED_CAMERA, _MOVING_CAMERA), (1, 0)))
 
 
 def _column(encodings: Encodings, place: int) -> Floats:

@@ -19,6 +19,8 @@ class Dictionary:
     idf: Floats | None = None
     examples: Floats | None = None
     """(folds, words, dimensions): patches of good images."""
+    standardisation: Floats | None = None
+    """(2, length): what is subtracted from each value of an encoding, and its factor."""
 
     @cached_property
     def gram(self) -> Floats:

@@ -4,7 +4,7 @@ The driver takes a small part of the sample and starts each dictionary on it. Th
 every partition returns statistics of its share of a batch, for all unfinished dictionaries at once.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -260,22 +260,3 @@ def _batch_statistics(
         points = assignment.channel.points(batches[assignment.batch], assignment.projection)
         sums[key] = assignment.state.statistics(points)
     return sums
-
-
-def with_idf(codebooks: Codebooks, images: Partitions[Iterable[ImageFeatures]]) -> Codebooks:
-    """Add inverse document frequencies, counted on whole training images, where they are asked."""
-    dictionaries = dict(codebooks.dictionaries)
-    for name, counts in images.total(partial(_document_counts, codebooks)).items():
-        idf = np.log(counts[-1] / np.maximum(counts[:-1], 1)).astype(np.float32)
-        dictionaries[str(name)] = replace(dictionaries[str(name)], idf=idf)
-    return Codebooks(codebooks.recipe, dictionaries)
-
-
-def _document_counts(codebooks: Codebooks, images: Iterable[ImageFeatures]) -> Sums:
-    """Count the images that hold each word. The last value is the number of images."""
-    counts: Sums = {}
-    for described in images:
-        for name, cells in codebooks.pool(described):
-            if codebooks.recipe.channels[name].tf_idf:
-                counts[name] = counts.get(name, 0) + np.append(cells.any(axis=0), 1)
-    return counts

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import pyarrow.compute as pc
+from PIL import Image
 
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, equals, literal
@@ -13,13 +14,15 @@ from spark_bovw.learning.flaws.figures import FlawFigures, NoveltyCount, detecti
 from spark_bovw.learning.flaws.normality import FLAWED
 from spark_bovw.learning.flaws.predictor import FlawPredictor
 from spark_bovw.report.flaws import flaw_map
-from spark_bovw.report.thumbnails import SIDE, data_uri
+from spark_bovw.report.thumbnails import data_uri
 from spark_bovw.storage.location import Location
 from spark_bovw.train.assessment import Assessment
 from spark_bovw.train.report.mistakes import MistakeKind
 from spark_bovw.train.tallies import ClassTally, Tally
 
 _MAPS = 6  # of the misses, and of the false alarms
+_MAP_SIDE = 560
+_GAP = 8
 _STEPS = 100_000  # Novelty is rounded to so many steps, to bound the rows that the driver collects.
 
 
@@ -32,7 +35,7 @@ class FlawTally:
     def add(self, tested: Table) -> None:
         good_or_flawed = f"if({equals('true_label', self._good)}, true_label, {literal(FLAWED)})"
         self._two_classes.add(tested.with_columns(true_label=good_or_flawed))
-        stepped = tested.with_columns(novelty=f"rint(novelty * {_STEPS})")
+        stepped = tested.with_columns(novelty=f"rint(novelty * {_STEPS}) / {_STEPS}")
         counts = stepped.group_by("true_label", "label", "novelty", images="count(*)")
         self._counts += [NoveltyCount(**row._asdict()) for row in counts.rows()]
 
@@ -68,4 +71,10 @@ class FlawAssessment(Assessment):
 
 
 def _marked(predictor: FlawPredictor, data: bytes) -> str:
-    return data_uri(flaw_map(predictor, data, 2 * SIDE).marked)
+    """The plain image, and its map beside it."""
+    found = flaw_map(predictor, data, _MAP_SIDE)
+    width, height = found.image.size
+    pair = Image.new("RGB", (2 * width + _GAP, height), "white")
+    pair.paste(found.image)
+    pair.paste(found.marked, (width + _GAP, 0))
+    return data_uri(pair)

@@ -28,7 +28,7 @@ def fit_model(training: Training, folder: Location) -> Trained:
     (good,) = images.classes
     rows = images.rows_in("trains").select("image_id", "location", *POINTER.names)
     some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)
-    normality = Normality.fit(index.store.read(some, settings.channels))
+    normality = Normality.fit(settings, index.store.read(some, settings.channels))
     predictor = FlawPredictor.fit(index.codebooks, good, normality, settings.decision)
     predictor = predictor.trained_on(training_set_of(images.table, images.training_count()))
     save_model(predictor, model_folder(folder, 0))

@@ -64,6 +64,8 @@ def inventory_entries(run: FinishedRun, image_ids: Sequence[str]) -> pa.Table:
 def word_patches(run: FinishedRun, codebooks: Codebooks) -> dict[str, str]:
     """Draw a sheet for each channel, in which each column shows the patches nearest to one word."""
     names = [name for name, each in codebooks.dictionaries.items() if each.words is not None]
+    if not names:
+        return {}
     entries = _entries(run, pc.field("split") == "train", _SOURCE_IMAGES)
     found = _read(run.base, run.settings, entries, partial(_source, codebooks))
     sources = [source for _, source in found]
@@ -91,7 +93,9 @@ def _read(
 
 def _source(codebooks: Codebooks, data: bytes) -> _Source:
     recipe = codebooks.recipe
-    sample = sample_image(describe(recipe, data), _PATCHES_PER_IMAGE, 0, str(len(data)))
+    upright = recipe.image.model_copy(update={"symmetry": "none"})  # as the patches are shown
+    described = describe(recipe.model_copy(update={"image": upright}), data)
+    sample = sample_image(described, _PATCHES_PER_IMAGE, 0, str(len(data)))
     shown = recipe.image.shown(data)
     return _Source(shown if recipe.needs_colour else shown.convert("L"), sample)
 

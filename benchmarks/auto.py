@@ -1,0 +1,102 @@
+"""`auto` against the presets that it chooses from, and what `image.symmetry` gives.
+
+Run every part, or the named ones: choices, mirror.
+"""
+
+import io
+import re
+import subprocess
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.support.commands import command_line, fresh, read_json, run_parts, spark_bovw, train
+from benchmarks.support.data import OBJECTS, SCENES, TILES, WORK, write_files
+from benchmarks.support.experiment import SPLITS
+from benchmarks.support.tables import Row, percent, publish
+from benchmarks.support.timing import seconds
+from spark_bovw.vision.forms import FORMS
+
+
+@dataclass(frozen=True)
+class Contest:
+    title: str
+    images: Path
+    train_per_class: int
+    best_preset: str | None
+    """The best one without pretrained weights, by the mean of ten splits."""
+
+    def settings(self) -> list[str]:
+        return [f"split.train_per_class={self.train_per_class}"]
+
+    def accuracy(self, preset: str, out: Path) -> str:
+        spark_bovw("run", *self.settings(), images=self.images, out=out, config=preset)
+        return _accuracy_in(out)
+
+
+def _accuracy_in(out: Path) -> str:
+    return f"{100 * read_json(out / 'metrics.json')['mean_class_accuracy']:.1f}"
+
+
+def _turned_scenes() -> Path:
+    random = np.random.default_rng(0)
+    folder = fresh("auto/turned-images")
+    for file in SCENES.files:
+        form = FORMS["all"][random.integers(8)]
+        data = io.BytesIO()
+        Image.fromarray(form.of_grid(np.asarray(Image.open(file)))).save(data, "JPEG", quality=98)
+        write_files(folder, file.parent.name, [(file.name, data.getvalue())])
+    return folder
+
+
+def _row(contest: Contest) -> Row:
+    """A preset that `auto` has chosen as it is finds its work done, in the same folder."""
+    usual = fresh("auto/default")
+    usual_seconds = seconds(partial(contest.accuracy, "default", usual))
+    out = fresh(f"auto/{contest.images.name}")
+    command = command_line(
+        "run", *contest.settings(), images=contest.images, out=out, config="auto"
+    )
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    print(log, flush=True)
+    (recipe,) = re.findall(r"recipe: (.*), the best", log)
+    (choosing,) = re.findall(r"choose: done in (.*) s", log)
+    chosen = _accuracy_in(out)
+    best = ""
+    if contest.best_preset:
+        best = f"{contest.accuracy(contest.best_preset, out)}, `{contest.best_preset}`"
+    cost = f"{float(choosing) / usual_seconds:.1f}"
+    return contest.title, recipe, chosen, _accuracy_in(usual), best, cost
+
+
+def choices() -> None:
+    contests = [
+        Contest(TILES.title, TILES.folder, TILES.train_per_class, "surfaces"),
+        Contest(SCENES.title, SCENES.folder, SCENES.train_per_class, "accurate"),
+        Contest(OBJECTS.title, OBJECTS.folder, OBJECTS.train_per_class, "accurate"),
+        Contest("Scene-15, turned", _turned_scenes(), SCENES.train_per_class, None),
+    ]
+    header = (
+        "Data",
+        "It chose",
+        "`auto`",
+        "`default`",
+        "The best preset",
+        "Choosing over `default`",
+    )
+    publish("benchmarks.md", "auto", header, [_row(each) for each in contests])
+
+
+def mirror() -> None:
+    out = WORK / "auto" / SCENES.name
+    settings = f"split.repeats={SPLITS}", "image.symmetry=mirror"
+    repeats = train(SCENES, "accurate", out, *settings)["repeats"]
+    row = "`accurate` with `mirror`", percent([each["mean_class_accuracy"] for each in repeats])
+    publish("benchmarks.md", "mirror", ("", SCENES.title), [row], timed=False)
+
+
+if __name__ == "__main__":
+    run_parts(choices, mirror)

@@ -1,0 +1,1 @@
+"""`run --config auto`: choosing a recipe from the training images."""
