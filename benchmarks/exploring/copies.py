@@ -117,8 +117,8 @@ def duplicates() -> None:
     for preset in PRESETS:
         tiles = _find(TILES.folder, "tiles", preset)  # This also compiles the loops.
         found = _find(images, "photos", preset)
-        time = f"{found.index_seconds:.0f} + {found.seconds:.0f}"
-        grouped.append((*_grouped_row(f"`{preset}`", _grouped(found.table), copies), time))
+        both = f"{found.index_seconds:.0f} + {found.seconds:.0f}"
+        grouped.append((*_grouped_row(f"`{preset}`", _grouped(found.table), copies), both))
         spare.append(_spare_row(preset, found.table, copies, tiles.table))
     others: dict[str, Callable[[], Pairs]] = {
         "`default`, in two updates": lambda: _grouped(_in_two_updates(images))

@@ -42,6 +42,8 @@ _PROPERTIES = {
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": "4096",
+    # To place such a union's tasks, Spark walks each cached table's lineage once for each path.
+    "spark.sql.unionOutputPartitioning": "false",
     # ICU builds its tables for three seconds at the first `lower`, which we need only for ASCII.
     "spark.sql.icu.caseMappings.enabled": "false",
     # Queries then share their Python workers with RDDs, rather than starting a second set.

@@ -95,7 +95,7 @@ def _trust_in_place(placed: Floats, anywhere: Floats) -> float:
     Under a fixed camera, a good patch has nearly as close a match near its own place as anywhere.
     Under a moving one it has not, and the distance varies with the camera and not with the part.
     """
-    ratio = np.median(placed) / max(np.median(anywhere), 1e-6)
+    ratio = float(np.median(placed)) / max(float(np.median(anywhere)), 1e-6)
     return float(np.interp(ratio, (_FIXED_CAMERA, _MOVING_CAMERA), (1, 0)))
 
 

@@ -68,7 +68,7 @@ class TrialSample:
         images = images.join(classes, "label", how="semi").with_columns(turn=turn)
         rows = in_reading_order(images.top(count, "turn", shuffled).collect(_SAMPLED))
         labels = np.unique(rows["label"].to_pylist(), return_inverse=True)[1]
-        folds = labels[:0]
+        folds: Integers = np.empty(0, np.int64)
         if len(rows):
             folds = draw_folds(labels, rows["unit"].to_pylist(), FOLDS, seed, 0)
         return cls(engine=training.engine, base=base, rows=rows, labels=labels, folds=folds)
