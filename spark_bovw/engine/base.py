@@ -34,6 +34,7 @@ ViewMaker = Callable[[str, Table], None]
 
 TASKS_PER_CORE = 8  # enough to balance the load, and few enough to add little overhead
 _MOST_ITEMS_PER_TASK = 64
+_FEW_TASKS = 64  # Fewer stay as they are, so that machines of any size cut a small job alike.
 _SQL_TYPES = {
     pa.string(): "string",
     pa.binary(): "binary",
@@ -180,7 +181,7 @@ class Engine(ABC):
         """How many tasks should share some items, each about as much work as a chunk of images."""
         usual = max(per_core * self.cores, items // _MOST_ITEMS_PER_TASK)
         count = max(1, min(items, self.stated_tasks or usual))
-        if self.stated_tasks or count < self.cores:
+        if self.stated_tasks or count < max(self.cores, _FEW_TASKS):
             return count
         return count - count % self.cores  # A last wave of few tasks would leave most cores idle.
 

@@ -1,5 +1,6 @@
 """What only the embedded engine does: workers that die, Ctrl-C, memory, and no Java."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -12,7 +13,6 @@ from unittest.mock import patch
 
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -114,10 +114,14 @@ def test_ctrl_c_stops_a_query():
         engine.fetch(endless)
 
 
+def fill_the_disk(_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 def test_a_full_temporary_disk_is_named():
     engine = EmbeddedEngine()
     with pytest.raises(SetupError, match="Set TMPDIR"), engine.scope():
-        engine.map(partial(pq.write_table, pa.table({"id": [1]})), ["/dev/full"])
+        engine.map(fill_the_disk, [1])
 
 
 def test_jobs_in_threads_leave_the_programs_thread_limits():

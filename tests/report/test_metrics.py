@@ -25,12 +25,14 @@ def test_the_record_keeps_every_stored_value(run):
     stored = json.loads(file.read_text("utf-8"))
     del stored["format"]
     written = as_written_again(file)
+    if "flaws" in stored:
+        stored["flaws"]["operating_points"] = []  # Earlier releases measured none.
     assert {key: written[key] for key in stored} == stored
 
 
 @pytest.mark.parametrize(
     ("run", "added"),
-    [("run", {"near_copies"}), ("tagger", {"near_copies"}), ("flaws", set())],
+    [("run", {"near_copies", "chosen"}), ("tagger", {"near_copies", "chosen"}), ("flaws", set())],
 )
 def test_no_kind_of_model_gains_the_keys_of_another(run, added):
     file = FIXTURES / "format-3/more" / run / "metrics.json"
