@@ -40,6 +40,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 RELEASED = FIXTURES / "format-3/more"
 RUNS = ("run", "borrowing", "tagger", "flaws")
 IMAGES_TIME = 1_700_000_000
+THEN_USUAL = ("classifier.c=10", "classifier.max_rounds=30")  # A stored run keeps these.
 FLAW_SETTINGS = ("image.size=[64, 64]", "channels.fine.words=40", "channels.coarse.words=40")
 
 
@@ -170,7 +171,6 @@ def test_review_replaces_its_files_and_picks_the_images_that_it_did(reindexed):
     ("query", "options", "compared"),
     [
         ("duplicates", {}, ("group", "kind", "keep", "reason")),
-        ("topics", {"count": 3}, ("topic",)),
         ("audit", {}, ("flags",)),
     ],
 )
@@ -178,6 +178,15 @@ def test_a_query_replaces_its_answer_by_the_same(reindexed, query, options, comp
     before = columns(reindexed / "found" / query, *compared)
     cli(query, index=reindexed / "index", out=reindexed / "found", **options)
     assert columns(reindexed / "found" / query, *compared) == before != {}
+
+
+def test_topics_replaces_its_answer_by_the_same_groups(reindexed):
+    """Their numbers may differ, since k-means starts from other centres."""
+    before = columns(reindexed / "found/topics", "topic")
+    cli("topics", index=reindexed / "index", out=reindexed / "found", count=3)
+    after = columns(reindexed / "found/topics", "topic")
+    pairs = {(*before[name], *after[name]) for name in before}
+    assert len(pairs) == len({new for _, new in pairs}) == 3
 
 
 def test_select_replaces_its_manifest_and_data_sets_by_the_same(reindexed):
@@ -361,7 +370,7 @@ def test_the_pinned_inputs_of_the_middle_stages_are_those_of_the_release(name):
 @pytest.mark.parametrize(
     ("name", "folder", "settings", "config"),
     [
-        ("run", "archive", ["split.test_fraction=0.25"], RELEASED / "tiny.toml"),
+        ("run", "archive", ["split.test_fraction=0.25", *THEN_USUAL], RELEASED / "tiny.toml"),
         ("flaws", "parts", FLAW_SETTINGS, "flaws-plain"),
     ],
 )
