@@ -1,7 +1,4 @@
-"""`auto` against the presets that it chooses from, and what `image.symmetry` gives.
-
-Run every part, or the named ones: choices, mirror.
-"""
+"""`auto` against the presets that it chooses from."""
 
 import io
 import re
@@ -13,10 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.support.commands import command_line, fresh, read_json, run_parts, spark_bovw, train
-from benchmarks.support.data import OBJECTS, SCENES, TILES, WORK, write_files
-from benchmarks.support.experiment import SPLITS
-from benchmarks.support.tables import Row, percent, publish
+from benchmarks.support.commands import command_line, fresh, read_json, spark_bovw
+from benchmarks.support.data import OBJECTS, SCENES, TILES, write_files
+from benchmarks.support.tables import Row, publish
 from benchmarks.support.timing import seconds
 from spark_bovw.vision.forms import FORMS
 
@@ -72,7 +68,7 @@ def _row(contest: Contest) -> Row:
     return contest.title, recipe, chosen, _accuracy_in(usual), best, cost
 
 
-def choices() -> None:
+def main() -> None:
     contests = [
         Contest(TILES.title, TILES.folder, TILES.train_per_class, "surfaces"),
         Contest(SCENES.title, SCENES.folder, SCENES.train_per_class, "accurate"),
@@ -90,13 +86,5 @@ def choices() -> None:
     publish("benchmarks.md", "auto", header, [_row(each) for each in contests])
 
 
-def mirror() -> None:
-    out = WORK / "auto" / SCENES.name
-    settings = f"split.repeats={SPLITS}", "image.symmetry=mirror"
-    repeats = train(SCENES, "accurate", out, *settings)["repeats"]
-    row = "`accurate` with `mirror`", percent([each["mean_class_accuracy"] for each in repeats])
-    publish("benchmarks.md", "mirror", ("", SCENES.title), [row], timed=False)
-
-
 if __name__ == "__main__":
-    run_parts(choices, mirror)
+    main()
