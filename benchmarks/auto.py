@@ -1,4 +1,4 @@
-"""`auto` against the presets that it chooses from."""
+"""`auto` against the presets that it chooses from, and what the mirror gains."""
 
 import io
 import re
@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.support.commands import command_line, fresh, read_json, spark_bovw
+from benchmarks.support.commands import command_line, fresh, read_json, run_parts, spark_bovw, train
 from benchmarks.support.data import OBJECTS, SCENES, TILES, write_files
-from benchmarks.support.tables import Row, publish
+from benchmarks.support.experiment import SPLITS
+from benchmarks.support.tables import Row, percent, publish
 from benchmarks.support.timing import seconds
 from spark_bovw.vision.forms import FORMS
 
@@ -68,7 +69,7 @@ def _row(contest: Contest) -> Row:
     return contest.title, recipe, chosen, _accuracy_in(usual), best, cost
 
 
-def main() -> None:
+def choosing() -> None:
     contests = [
         Contest(TILES.title, TILES.folder, TILES.train_per_class, "surfaces"),
         Contest(SCENES.title, SCENES.folder, SCENES.train_per_class, "accurate"),
@@ -86,5 +87,13 @@ def main() -> None:
     publish("benchmarks.md", "auto", header, [_row(each) for each in contests])
 
 
+def mirror() -> None:
+    settings = ("image.symmetry=mirror", f"split.repeats={SPLITS}")
+    metrics = train(SCENES, "accurate", fresh("auto/mirror"), *settings)
+    figure = percent([each["mean_class_accuracy"] for each in metrics["repeats"]])
+    row = ("`accurate`, with `image.symmetry=mirror`", figure)
+    publish("benchmarks.md", "mirror", ("Recipe", SCENES.title), [row], timed=False)
+
+
 if __name__ == "__main__":
-    main()
+    run_parts(choosing, mirror)

@@ -32,7 +32,10 @@ from spark_bovw.train.models import load_model
 from spark_bovw.vision.signature import as_rows, glance, signature
 
 _PAGE = "benchmarks.md"
+_HEADER = ("Model", "Area under the curve", "False alarms", "Defects caught")
 _SEEDS = range(5)
+_PUBLISHED_SPLITS = 2
+_PUBLISHED_SHARE = 0.8
 _EXPOSURES_IN_A_RUN = 25
 _TRAINING = 200
 _TESTS = 150
@@ -162,8 +165,22 @@ def tiles() -> None:
         tested = ([_images()[n] for n in some] for some in (each.good, each.defects))
         areas.append([_area(*(_their_scores(theirs, some) for some in tested))])
     rows.append(_figures("anomalib's PatchCore", areas))
-    header = ["Model", "Area under the curve", "False alarms", "Defects caught"]
-    publish(_PAGE, "flaws", header, rows, timed=False)
+    publish(_PAGE, "flaws", _HEADER, rows, timed=False)
+
+
+def published() -> None:
+    """The protocol of published results: 80% of the good tiles train, drawn one by one."""
+    settings = with_weights(load_settings("flaws"))
+    described = _describer(settings)
+    is_good = np.array([file.parent.name == "Free" for file in TILES.files])
+    defects = np.flatnonzero(~is_good)
+    outcomes = []
+    for seed in range(_PUBLISHED_SPLITS):
+        good = np.random.default_rng(seed).permutation(np.flatnonzero(is_good))
+        training, tested = np.split(good, [round(_PUBLISHED_SHARE * len(good))])
+        rows = Split(training, tested, defects, hidden=defects[:0])
+        outcomes.append(outcome(fitted(settings, described, training), described, rows))
+    publish(_PAGE, "flaws-published", _HEADER, [_figures("`flaws`", outcomes)], timed=False)
 
 
 def speed() -> None:
@@ -246,4 +263,4 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(tiles, speed, large)
+    run_parts(tiles, published, speed, large)
