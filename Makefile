@@ -8,7 +8,7 @@ PYTEST := env -u CI -u BUILD_NUMBER -u PYTHONDONTWRITEBYTECODE \
 	"$(BIN)/python" -m pytest -n 2 --dist loadfile $(PYTEST_OPTIONS)
 UV := "$(BIN)/uv" --quiet
 SOURCE := pyproject.toml $(shell find spark_bovw -type f -not -path '*/__pycache__/*')
-FOR_TESTS := 'psutil>=5.9' 'pytest>=8' 'scikit-image>=0.22' 'odfpy>=1.4' 'xlwt>=1.3'
+FOR_TESTS := 'psutil>=5.9' 'pytest>=8' 'scikit-image>=0.22' 'odfpy>=1.4' 'rasterio>=1.3.10' 'xlwt>=1.3'
 export PATH := $(BIN):$(PATH)
 
 .PHONY: install demo test tools test-cluster lint environment platform-wheel docs benchmark-tools

@@ -27,6 +27,10 @@ class NotAnImageError(UnreadableImageError):
     """The content is not an image. The file is ignored, unless it was expected to be one."""
 
 
+class BlankTileError(UnreadableImageError):
+    """A tile has no data, or shows only bare glass. It is left out, and counted."""
+
+
 class NoSuchColumnError(InputError):
     """A table lacks a column that is needed."""
 

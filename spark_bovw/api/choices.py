@@ -21,6 +21,11 @@ class DataSetForm(StrEnum):
     WEBDATASET = "webdataset"
 
 
+class ExportUnit(StrEnum):
+    IMAGE = "image"
+    SOURCE = "source"
+
+
 class TopicMethod(StrEnum):
     KMEANS = "kmeans"
     NMF = "nmf"

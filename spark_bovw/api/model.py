@@ -1,6 +1,6 @@
 """A trained model. It labels a few images in this process, or an archive on any engine."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +25,7 @@ from spark_bovw.api.overviews import Overview
 from spark_bovw.api.predictions import Evaluation, Predictions
 from spark_bovw.api.starting import start_job
 from spark_bovw.archive.options import USUAL_LIMITS, IngestOptions
+from spark_bovw.archive.parts.refusal import SceneLimit
 from spark_bovw.archive.sources import ImageSource
 from spark_bovw.common.alarms import warn_of_shortfalls
 from spark_bovw.common.types import Floats
@@ -33,6 +34,7 @@ from spark_bovw.config.loading import load_rule
 from spark_bovw.errors import InputError, UnreadableImageError
 from spark_bovw.index.describer import encoded_batches
 from spark_bovw.learning.encoding import as_vectors
+from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location, read_versioned
 from spark_bovw.storage.ownership import claim, write_named
@@ -132,8 +134,13 @@ class Model(Saved):
 
     def margins(self, images: Iterable[ImageSource]) -> Floats:
         """(images, classes): the SVM's margins, in the order of `classes`. Higher is surer."""
-        batches = encoded_batches(self._predictor.codebooks, images, self._limits)
-        return np.vstack([self._predictor.classifier.margins(batch) for batch in batches])
+        return np.vstack(
+            [self._predictor.classifier.margins(each) for each in self._encoded(images)]
+        )
+
+    def _encoded(self, images: Iterable[ImageSource]) -> Iterator[Encodings]:
+        scenes = SceneLimit(self._predictor.usual_side)
+        return encoded_batches(self._predictor.codebooks, images, self._limits, scenes)
 
     def tags(self, images: Iterable[ImageSource]) -> list[list[str]]:
         """Each image's labels, most confident first. A model that is not a tagger gives one."""
@@ -142,7 +149,7 @@ class Model(Saved):
     def decide(self, images: Iterable[ImageSource]) -> list[tuple[str, str | None, float | None]]:
         """Each image's `(label, decision, novelty)`. A model of format 1 gives only the label."""
         found: list[tuple[str, str | None, float | None]] = []
-        for batch in encoded_batches(self._predictor.codebooks, images, self._limits):
+        for batch in self._encoded(images):
             rows = ranking(self._predictor, batch, 1).select(["label", "decision", "novelty"])
             found += zip(*rows.to_pydict().values(), strict=True)
         return found

@@ -34,7 +34,6 @@ from spark_bovw.predict.finding import find_predictions
 from spark_bovw.predict.table import SUMMARY
 from spark_bovw.storage.location import Location, read_versioned
 from spark_bovw.storage.ownership import write_named
-from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.runs import METRICS, REPORT, TEST_PREDICTIONS
 from spark_bovw.vision.prepare import Preparation
 
@@ -81,34 +80,41 @@ class Predictions(Saved, Tabular):
         least_confident: int | None = None,
         below: float | None = None,
         decision: Texts = (),
+        by: str = "image",
+        source: Texts = (),
         overwrite: bool = False,
     ) -> ResultTable:
-        """Write a CSV file, which you can correct and give to `Run.train` as `labels`."""
-        from spark_bovw.predict.export import choose_rows, exported
+        """Write a CSV file to correct and train on, or a .geojson, .tif or .html map of parts."""
+        from spark_bovw.predict.export import ENDINGS, RowFilter, export_images, export_sources
 
         if least_confident is not None:
             least_confident = choices.ANY_COUNT.checked("least_confident", least_confident)
         if below is not None:
             below = choices.checked_share("below", below)
-        decisions = _decisions(decision)
-        table = find_predictions(self.location)
-        file = output_file(out, (".csv",), table)
-        chosen = choose_rows(
-            read_batches(table),
+        wanted = RowFilter(
             labels=texts_of(label),
             least_confident=least_confident,
             below=below,
-            decisions=decisions,
+            decisions=_decisions(decision),
+            sources=texts_of(source),
         )
-        rows = chosen.rows
-        write_named(file, exported(rows, file.parent), overwrite=overwrite)
+        is_by_source = choices.one_of(choices.ExportUnit, "by", by) == choices.ExportUnit.SOURCE
+        table = find_predictions(self.location)
+        file = output_file(out, (".csv",) if is_by_source else ENDINGS, table)
+        if is_by_source:
+            exported = export_sources(table, wanted, file)
+        else:
+            exported = export_images(table, wanted, file, self._image)
+        write_named(file, exported.data, overwrite=overwrite)
+        rows = exported.rows
+        counts = ("rows", f"{len(rows):,} of {exported.total:,}")
         return ResultTable(
             file,
             title="Exported predictions",
-            summary={"rows": len(rows), "total": chosen.total},
-            overview=[("rows", f"{len(rows):,} of {chosen.total:,}"), ("file", str(file))],
+            summary={"rows": len(rows), "total": exported.total},
+            overview=[counts, *exported.legend, ("file", str(file))],
             parts=partial(held_parts, rows),
-            gallery=lambda _: self._gallery(rows),
+            gallery=lambda _: self._gallery(rows[:0] if is_by_source else rows),
         )
 
     def review(

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from spark_bovw.archive import entries
+from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import Entry, SourceFile
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.cutting import may_have_parts
 from spark_bovw.archive.reader import Reader, is_container
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import digest
@@ -17,7 +19,7 @@ from spark_bovw.storage.location import Location
 ADDRESS = schema_of("image_id", "location", "version", "source", "tag", siblings=int)
 """`version` and `source` are as in `Origin`. `siblings` is the number of entries of that source,
 counting this one; or else one of the two marks below, while that number is not known."""
-CONTAINER = 0  # The value of `siblings` that marks a container which is not yet listed.
+CONTAINER = 0  # The value of `siblings` for a file whose members or parts are not yet listed.
 FOLDER = -1  # The same for a folder.
 FOUND = schema_of(entries.SCHEMA, ADDRESS, should_be_image=bool)
 
@@ -46,6 +48,8 @@ class Origin(NamedTuple):
             stamp += f":{options.image_field}"
         if options.name_encoding:  # It changes the members' names, but not their content.
             selection += options.name_encoding
+        if options.cutting and (options.cuts(path) or container_kind(path)):
+            selection += digest(options.cutting, options.max_parts)
         return cls(stamp, digest(location, path, stamp, selection))
 
 
@@ -77,6 +81,7 @@ def listed(
         if is_container(file):
             return [(entry, origin, CONTAINER) for entry in file.wanted or [Entry(file.path)]]
         found = list(reader.entries(file))
-        return [(entry, origin, len(found)) for entry in found]
+        is_source = any(may_have_parts(entry, options) for entry in found)
+        return [(entry, origin, CONTAINER if is_source else len(found)) for entry in found]
 
     return addressed(base, chain.from_iterable(map(rows, files)))

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.names import is_named_like_image
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.randomness import digest
+from spark_bovw.common.arrow import padded
+from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.common.types import Integers, Mask
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.storage.base import Stat
@@ -24,7 +25,8 @@ UNLISTED = "unlisted"  # the reason that marks a container which was only partly
 MASK = "mask"  # the reason for ignoring a segmentation mask
 VIDEO = "video"  # the reason for ignoring a video
 RAW_TWIN = "raw_twin"  # the reason for ignoring a raw file that lies beside its JPEG
-LEFT_OUT = (MASK, VIDEO, RAW_TWIN)  # Pictures are ignored for these reasons, so users are told.
+BLANK = "blank_tile"  # the reason for ignoring a tile that has no data, or only bare glass
+LEFT_OUT = (MASK, VIDEO, RAW_TWIN, BLANK)  # Pictures are ignored for these, so users are told.
 MORE_FRAMES = "more_frames"  # the `detail` of an accepted image with other frames or pages
 FLAT = "flat"  # the `detail` of an accepted image that has a single grey level
 # The `detail` of a table's row whose label is, or may be, a prediction that nobody corrected.
@@ -50,15 +52,26 @@ class Entry(NamedTuple):
     status: str = OK
     reason: str | None = None
     detail: str | None = None
+    part: str | None = None
+    """The name of a tile, frame or page; empty for what cannot be read of their source.
+
+    A loose file's part has its share of the file's `size`, and its place in the order of reading
+    as `offset`."""
 
     @property
     def image_id(self) -> str:
-        return self.file if self.member is None else f"{self.file}!{self.member}"
+        whole = self.file if self.member is None else f"{self.file}!{self.member}"
+        return whole if self.part is None else f"{whole}!{self.part}"
+
+    @property
+    def whole(self) -> "Entry":
+        """The file or member that this is a part of, or else the entry itself."""
+        return self if self.part is None else self._replace(part=None)
 
     @property
     def should_be_image(self) -> bool:
         """Whether content that is not an image makes this entry rejected, rather than ignored."""
-        return self.declared or is_named_like_image(self.image_id)
+        return self.declared or self.part is not None or is_named_like_image(self.image_id)
 
     def location(self, base: Location) -> str:
         return str(base / self.file) + self.image_id.removeprefix(self.file)
@@ -72,6 +85,24 @@ class Entry(NamedTuple):
 
 _NOT_TEXT = {"size": pa.int64(), "offset": pa.int64(), "declared": pa.bool_()}
 SCHEMA = pa.schema((name, _NOT_TEXT.get(name, pa.string())) for name in Entry._fields)
+_PART = pa.schema({"part": pa.string()})  # Tables of format 3 lack it.
+
+
+class KeyedBytes(bytes):
+    """An image whose key is not the hash of these bytes."""
+
+    key: str
+
+    @classmethod
+    def of(cls, data: bytes, key: str) -> "KeyedBytes":
+        keyed = cls(data)
+        keyed.key = key
+        return keyed
+
+
+def key_of(data: bytes) -> str:
+    """The `hash` by which tables know the image that a reader gave."""
+    return data.key if isinstance(data, KeyedBytes) else content_hash(data)
 
 
 class Container(Protocol):
@@ -98,7 +129,7 @@ def to_table(entries: Iterable[Entry]) -> pa.Table:
 
 
 def from_table(table: pa.Table) -> Iterator[Entry]:
-    for batch in table.select(SCHEMA.names).to_batches(8192):
+    for batch in padded(table, _PART).select(SCHEMA.names).to_batches(8192):
         yield from map(Entry, *(column.to_pylist() for column in batch.columns))
 
 
@@ -149,8 +180,9 @@ class SourceFile(NamedTuple):
 
     @property
     def selection(self) -> str:
-        """A digest of the members that a manifest names, or an empty string if it names none."""
-        members = [entry.member for entry in self.wanted or () if entry.member is not None]
+        """A digest of the members and parts that a manifest names; empty if it names none."""
+        inside = [entry.image_id.removeprefix(self.path) for entry in self.wanted or ()]
+        members = [name.removeprefix("!") for name in inside if name]
         return digest(members) if members else ""
 
 

@@ -46,7 +46,7 @@ _LEFT_OUT = {
     "missing": ("missing", "that are named but not there"),
     MASK: ("masks", "are left out; to use them as images, set ingest.masks=keep"),
     RAW_TWIN: ("raw files", "are left out, since each has a JPEG of the same name"),
-    VIDEO: ("videos", "videos are left out; to use them, save frames as images"),
+    VIDEO: ("videos", "videos are left out; to use their frames, set ingest.frame_every=1"),
     "debris": ("debris", "hidden files, thumbnails or files in recycle bins are left out"),
     DAMAGED: ("damaged", "containers are cut short or damaged; what can be read of them is used"),
     _UNNAMED: ("other files", "are not named like images; each is used if its content is one"),

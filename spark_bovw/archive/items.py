@@ -1,21 +1,22 @@
 """An item: one row of a table of images, and the reader that turns it into an image's bytes.
 
-An item is a file, or a member of a container. Code that has a row asks `ItemReader` for its image,
-and passes on the columns of `ITEM` without looking at them. So only this module knows how an image
-is reached, and how its bytes relate to its key.
+An item is a file, a member of a container, or a part of either. Code that has a row asks
+`ItemReader` for its image, and passes on the columns of `ITEM` without looking at them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 import pyarrow as pa
 
-from spark_bovw.archive.entries import Entry, from_table
+from spark_bovw.archive.entries import Entry, from_table, key_of
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.frames import HeldFrames
+from spark_bovw.archive.parts.places import split_part
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.randomness import content_hash
 from spark_bovw.common.types import Result
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.storage.location import Location
@@ -41,8 +42,9 @@ def items_of(rows: pa.Table) -> list[Item]:
     items = []
     for row in rows.select(ITEM.names).to_pylist():
         member = row["member"]
-        file = row["location"] if member is None else row["location"].removesuffix(f"!{member}")
-        entry = Entry(file, member, size=row["size"], offset=row["offset"], declared=True)
+        whole, part = split_part(row["location"])
+        file = whole if member is None else whole.removesuffix(f"!{member}")
+        entry = Entry(file, member, row["size"], row["offset"], declared=True, part=part)
         items.append(
             Item(image_id=row["image_id"], location=row["location"], key=row["hash"], entry=entry)
         )
@@ -69,8 +71,11 @@ def reading_order(items: Sequence[Item]) -> list[int]:
 class ItemReader:
     """Reads items, and checks that each still has the content that its key names."""
 
-    def __init__(self, options: IngestOptions, base: Location = _ROOT) -> None:
+    def __init__(
+        self, options: IngestOptions, base: Location = _ROOT, frames: HeldFrames | None = None
+    ) -> None:
         self.options = options
+        self._frames = frames
         self._files = Reader(base, options)
 
     def __enter__(self) -> Self:
@@ -81,16 +86,22 @@ class ItemReader:
 
     def read(self, item: Item) -> bytes:
         """Return the item's image. Raise `UnreadableImageError` if it is gone or has changed."""
+        if held := self._held_frame(item):
+            with suppress(UnreadableImageError):
+                return self._files.read(held)
         data = self._files.read(item.entry)
-        if item.key is not None and content_hash(data) != item.key:
+        if item.key is not None and key_of(data) != item.key:
             raise UnreadableImageError("changed", "its bytes differ")
         return data
 
     def ahead(self, items: Sequence[Item]) -> Iterator[Item]:
         """Yield the items, to be read in order, while prefetching loose files from a store."""
-        fetched = self._files.ahead(item.entry for item in items)
+        fetched = self._files.ahead(self._held_frame(item) or item.entry for item in items)
         for item, _ in zip(items, fetched, strict=True):
             yield item
+
+    def _held_frame(self, item: Item) -> Entry | None:
+        return self._frames.entry_for(item.entry, item.key) if self._frames else None
 
     def result(self, item: Item, work: Callable[[bytes], Result]) -> Result | None:
         """Apply `work` to the item's image. Return None if it is gone or has changed."""

@@ -11,12 +11,13 @@ from typing import Literal
 from spark_bovw.archive.containers.parquet import image_columns
 from spark_bovw.archive.delta import delta_table
 from spark_bovw.archive.entries import OK, Entry, SourceFile
+from spark_bovw.archive.label_tables.geojson import is_geojson
 from spark_bovw.archive.label_tables.manifest import EXPORTS, SUFFIXES, Manifest, parts_of
 from spark_bovw.archive.label_tables.rows import located, named_files
 from spark_bovw.archive.lakes import refuse_other_tables
 from spark_bovw.archive.layouts.sample_paths import is_likely_image
+from spark_bovw.archive.only import is_below, places_of
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.archive.parts import is_below, places_of
 from spark_bovw.archive.reader import Reader
 from spark_bovw.archive.walk import Walk
 from spark_bovw.errors import DamagedFileError, InputError, NoSuchColumnError
@@ -112,6 +113,8 @@ class Archive:
             rows = (row._replace(detail=None) for row in table.rows(options))
             return located(table, rows, [self.base], partial(self._images, table, options), None)
         starts = [table.file.parent]
+        if self.role == "labels" and is_geojson(table.file):
+            return iter(self._regions(table, options))
         if self.role == "labels":
             options = _for_labels(table, options)
             starts.append(self.base)
@@ -119,6 +122,19 @@ class Archive:
             return self._groups_in(table, options)
         rows = (row for row in table.rows(options) if row.label is not None)
         return located(table, rows, starts, partial(self._images, table, options), self.base)
+
+    def _regions(self, table: Manifest, options: IngestOptions) -> list[Entry]:
+        from spark_bovw.archive.label_tables.regions import RegionTable
+
+        starts = [table.file.parent, self.base]
+        images = partial(self._images, table, options)
+        return RegionTable(
+            file=table.file,
+            base=self.base,
+            options=options,
+            images=images,
+            resolve=partial(located, table, starts=starts, images=images, base=self.base),
+        ).rows()
 
     def _groups_in(self, table: Manifest, options: IngestOptions) -> Iterator[Entry]:
         """Yield the groups that a table with no labels gives. It may describe a larger archive."""
@@ -141,7 +157,8 @@ class Archive:
             for file in (each for each in found if isinstance(each, SourceFile)):
                 if not file.path.lower().endswith(".parquet"):
                     entries = reader.entries(file)
-                    yield from (e for e in entries if e.status == OK and is_likely_image(e))
+                    usable = (entry for entry in entries if entry.status == OK)
+                    yield from (e for e in usable if is_likely_image(e) or options.cuts(e.image_id))
 
 
 def gives_labels(table: Manifest, options: IngestOptions) -> bool:

@@ -1,8 +1,8 @@
 """Finding images of which only the `location` is known, such as those that a user types."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import pyarrow as pa
 
@@ -10,6 +10,8 @@ from spark_bovw.archive.containers import readings_of
 from spark_bovw.archive.entries import OK, Entry, SourceFile
 from spark_bovw.archive.items import ITEM
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.places import split_part
+from spark_bovw.archive.parts.sources import Source
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.uris import WITHHELD, without_secrets
 from spark_bovw.errors import InputError
@@ -17,8 +19,9 @@ from spark_bovw.storage.location import Location
 
 
 def find_image(location: str) -> tuple[Location, str | None]:
-    """Split a location into an existing file and the member in it, if any."""
-    readings = [(Location.parse(path), member) for path, member in readings_of(location)]
+    """Split a location into an existing file and the member in it, if any. A part is left out."""
+    whole, _ = split_part(location)
+    readings = [(Location.parse(path), member) for path, member in readings_of(whole)]
     for file, member in readings:
         if (found := file.stat()) and not found.is_folder:
             return file, member
@@ -30,10 +33,12 @@ def read_image(location: str) -> bytes:
     file, member = find_image(location)
     folder, name = _as_listed(file)
     with Reader(folder, IngestOptions()) as reader:
-        (entry,) = reader.entries(_source(file, [Entry(name, member)]))
+        _, part = split_part(location)
+        (entry,) = reader.entries(_source(file, [Entry(name, member, part=part)]))
         verdict, data = reader.attempt(entry, bytes)
     if verdict.status != OK or data is None:
-        raise InputError(f"{without_secrets(location)}: {verdict.reason}: {verdict.detail}")
+        cause = ": ".join(filter(None, (verdict.reason, verdict.detail)))
+        raise InputError(f"{without_secrets(location)}: {cause}")
     return data
 
 
@@ -44,7 +49,8 @@ def rows_at(locations: Sequence[str], options: IngestOptions) -> pa.Table:
         with suppress(InputError):
             file, member = find_image(location)
             _, name = _as_listed(file)
-            files[file].append(Entry(name, member))
+            _, part = split_part(location)
+            files[file].append(Entry(name, member, part=part))
     found = {location: Entry(location) for location in locations}  # Missing files keep these.
     for file, wanted in files.items():
         folder, _ = _as_listed(file)
@@ -56,6 +62,21 @@ def rows_at(locations: Sequence[str], options: IngestOptions) -> pa.Table:
         for location in locations
     ]
     return pa.Table.from_pylist(rows, ITEM)
+
+
+@contextmanager
+def opened_source(location: str, options: IngestOptions) -> Iterator[Source]:
+    """Open the file or member at a location, to read its parts. Errors name the location."""
+    whole, _ = split_part(location)
+    file, member = find_image(whole)
+    folder, name = _as_listed(file)
+    with Reader(folder, options) as reader:
+        (entry,) = reader.entries(_source(file, [Entry(name, member)]))
+        try:
+            with reader.source(entry) as source:
+                yield source
+        except InputError as error:
+            raise InputError(f"{without_secrets(whole)}: {error}") from error
 
 
 def _as_listed(file: Location) -> tuple[Location, str]:

@@ -60,6 +60,8 @@ def picture(data: bytes, options: IngestOptions) -> Image.Image:
 
 def _is_sparse(png: bytes) -> bool:
     """Whether the PNG takes under a bit a pixel, as masks do. That avoids decoding photos."""
+    if not png.startswith(b"\x89PNG"):  # It is a tile of one.
+        return True
     width = int.from_bytes(png[16:20])
     height = int.from_bytes(png[20:24])
     return 8 * len(png) < width * height

@@ -22,6 +22,8 @@ VIDEO_ENDING = (
     "|h26[45]|hevc|mjpe?g)$"
 )
 _VIDEO = re.compile(VIDEO_ENDING, re.IGNORECASE)
+_WITH_PAGES = re.compile(r"\.(?i:tiff?|btf|tf8|gif|png|apng|webp|avif|hei[cf]|dcm|dicom)$")
+_SCENE = re.compile(r"\.(?i:btf|tf8|gtiff|geotiff|scn|bif|qptiff)$")  # other names for a TIFF
 _SPLITS = dict.fromkeys(("train", "training"), "train")
 _SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test")
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
@@ -56,6 +58,19 @@ def is_named_like_raw(path: str) -> bool:
 
 def is_named_like_video(path: str) -> bool:
     return _VIDEO.search(path) is not None
+
+
+def may_have_pages(path: str) -> bool:
+    return _WITH_PAGES.search(path) is not None
+
+
+def may_be_tiff(path: str) -> bool:
+    return path.lower().endswith((".tif", ".tiff")) or _SCENE.search(path) is not None
+
+
+def may_have_tiles(path: str) -> bool:
+    is_picture = is_named_like_picture(path) and not is_named_like_raw(path)
+    return is_picture or _SCENE.search(path) is not None
 
 
 def split_named(word: str) -> str | None:

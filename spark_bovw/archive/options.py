@@ -1,12 +1,18 @@
 """Settings for reading an archive."""
 
 import codecs
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from spark_bovw.archive.names import check_pattern, is_unlabelled
-from spark_bovw.common.options import Options
+from spark_bovw.archive.names import (
+    check_pattern,
+    is_named_like_video,
+    is_unlabelled,
+    may_have_pages,
+    may_have_tiles,
+)
+from spark_bovw.common.options import GrowingOptions
 from spark_bovw.errors import UnreadableImageError
 from spark_bovw.vision.decode import MAX_PIXELS
 
@@ -25,8 +31,13 @@ def _check_encoding(name: str) -> str:
 Pattern = Annotated[str, AfterValidator(check_pattern)]
 
 
-class IngestOptions(Options):
+_CUTTING = ("tile", "tile_overlap", "tile_downsample", "frame_every", "pages")
+
+
+class IngestOptions(GrowingOptions):
     """How images are found, labelled and checked."""
+
+    added = (*_CUTTING, "max_parts")
 
     label_from: Literal["top_folder", "parent_folder", "no_folder"] = "top_folder"
     """Which folder names an image's class: the top one, the one that holds the image, or none."""
@@ -50,6 +61,18 @@ class IngestOptions(Options):
     """The names of folders of unlabelled images. Unset: the [usual names](inputs.md#layouts)."""
     masks: Literal["auto", "ignore", "keep"] = "auto"
     """Whether to leave out [segmentation masks](inputs.md#masks). `auto` stops to ask if unsure."""
+    tile: int | None = Field(None, ge=8, le=16384)
+    """Cut each larger image into [tiles](scenes.md) of this many pixels a side."""
+    tile_overlap: int = Field(0, ge=0)
+    """How many of those pixels each tile shares with the next."""
+    tile_downsample: int = Field(1, ge=1, le=4096)
+    """Read tiles this many times coarser, so that each covers more of the scene or slide."""
+    frame_every: float | None = Field(None, ge=0.001, le=86400)
+    """Take a [video's frames](videos.md) this many seconds apart. Unset: videos are left out."""
+    pages: Literal["first", "all"] = "first"
+    """Whether each page of a TIFF, and each frame of an animation or a DICOM file, is an image."""
+    max_parts: int = Field(1_000_000, ge=1, le=10_000_000)
+    """A file with more tiles, frames or pages than this is rejected from its header."""
     limit: int | None = Field(None, ge=1)
     """Use a seeded, stratified sample of this many images, for a first try."""
     max_rejected_fraction: float = Field(0.25, ge=0, le=1)
@@ -58,6 +81,29 @@ class IngestOptions(Options):
     """Images with more pixels than this are rejected from their header, before decoding."""
     max_bytes: int = Field(1_000_000_000, ge=1, le=2_000_000_000)
     """Files with more bytes than this are rejected before they are read or decompressed."""
+
+    @model_validator(mode="after")
+    def _tiles_advance(self) -> "IngestOptions":
+        if self.tile and self.tile_overlap >= self.tile:
+            raise ValueError("tile_overlap is in pixels, and must be less than tile")
+        if self.tile is None and (self.tile_overlap or self.tile_downsample > 1):
+            raise ValueError("tile_overlap and tile_downsample need tile")
+        return self
+
+    @property
+    def cutting(self) -> dict[str, Any]:
+        """The settings that cut files into tiles, frames or pages, as far as they are in use."""
+        defaults = IngestOptions.model_fields
+        values = {name: getattr(self, name) for name in _CUTTING}
+        return {name: value for name, value in values.items() if value != defaults[name].default}
+
+    def cuts(self, name: str) -> bool:
+        """Whether a file of this name may be cut into parts."""
+        if self.frame_every and is_named_like_video(name):
+            return True
+        if self.pages == "all" and may_have_pages(name):
+            return True
+        return self.tile is not None and may_have_tiles(name)
 
     def check_bytes(self, size: int) -> None:
         if size > self.max_bytes:

@@ -1,19 +1,24 @@
 """Turning files into entries, and entries into bytes."""
 
+import io
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Generic, NamedTuple, Self
+from typing import BinaryIO, Generic, NamedTuple, Self
 
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import MASK, OK, VIDEO, Container, Entry, SourceFile
 from spark_bovw.archive.masks import is_mask
 from spark_bovw.archive.names import composed, is_named_like_video
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.places import Place
+from spark_bovw.archive.parts.refusal import SceneLimit, kind_of, tiff_kind
+from spark_bovw.archive.parts.sources import Source, damage_explained, open_source
 from spark_bovw.common.types import Result
 from spark_bovw.errors import (
     ArchivedError,
+    BlankTileError,
     InputError,
     NotAnImageError,
     UnreachableError,
@@ -25,6 +30,7 @@ from spark_bovw.storage.ownership import is_debris
 from spark_bovw.vision.formats import SIGNATURE_BYTES, image_format, unknown_content
 
 _READ_BLINDLY = 1 << 24  # A larger file may be a video or a bomb, so its signature is read first.
+_HEADER_BYTES = 1 << 14  # A scene is read with so little buffering, since its windows jump about.
 _AHEAD_FILES = 4 * THREADS
 _AHEAD_BYTES = 1 << 26
 _MISSING = UnreadableImageError(
@@ -48,11 +54,16 @@ def is_container(file: SourceFile) -> bool:
 
 
 class Reader:
-    """Reads an archive, and keeps the last container open for its next entry."""
+    """Reads an archive, and keeps the last container and source open for the next entry."""
 
-    def __init__(self, base: Location, options: IngestOptions) -> None:
+    def __init__(
+        self, base: Location, options: IngestOptions, scenes: SceneLimit | None = None
+    ) -> None:
+        """With `scenes`, a slide or a large scene that is not cut into tiles is rejected."""
         self._base = base
-        self._options = options
+        self.options = options
+        self._scenes = None if options.tile else scenes
+        self._sources: dict[str, Source] = {}  # by its id; there is at most one
         self._opened: dict[str, Container] = {}  # by its file; there is at most one
         self._cleanup = ExitStack()
         self._fetched: dict[Entry, Future[bytes]] = {}
@@ -64,6 +75,7 @@ class Reader:
         self.close()
 
     def close(self) -> None:
+        self._close_source()
         self._opened = {}
         self._cleanup.close()
 
@@ -89,7 +101,7 @@ class Reader:
         size = 0
         with ThreadPoolExecutor(THREADS) as pool:
             for entry in entries:
-                is_loose = entry.status == OK and entry.member is None
+                is_loose = entry.status == OK and entry.member is None and entry.part is None
                 is_slow = is_loose and (self._base / entry.file).scheme
                 waiting.append((entry, pool.submit(self._read, entry) if is_slow else None))
                 size += entry.size
@@ -114,17 +126,56 @@ class Reader:
         return fetched.result() if fetched else self._read(entry)
 
     def _read(self, entry: Entry) -> bytes:
-        limit = self._options.max_bytes
+        if entry.part:
+            with self.source(entry) as source:
+                return source.read(Place.parse(entry.part))
+        limit = self.options.max_bytes
         if entry.size == 0 and entry.member is None:  # A pipe has no size, and would never end.
             raise unknown_content(b"")
         is_large = entry.size > min(limit, _READ_BLINDLY)
         data = self.raw(entry, SIGNATURE_BYTES if is_large else limit + 1)
         is_image = image_format(data) is not None
+        self._refuse_scene(entry, data, is_whole=not is_large)
         if is_image or entry.should_be_image:
-            self._options.check_bytes(max(entry.size, len(data)))
+            self.options.check_bytes(max(entry.size, len(data)))
+        if not is_image and is_named_like_video(entry.image_id):
+            raise NotAnImageError("unsupported", "it is a video; set ingest.frame_every to read it")
         if not is_image:
             raise unknown_content(data)
         return self.raw(entry, limit) if len(data) == SIGNATURE_BYTES < entry.size else data
+
+    def _refuse_scene(self, entry: Entry, data: bytes, *, is_whole: bool) -> None:
+        """`data` is the entry's file, or only its start."""
+        if self._scenes is None or image_format(data) != "TIFF":
+            return
+        if is_whole:
+            self._scenes.check(kind_of(data))
+            return
+        with _access_errors(), self._stream(entry) as stream:
+            self._scenes.check(tiff_kind(stream))
+
+    @contextmanager
+    def source(self, entry: Entry) -> Iterator[Source]:
+        """Open the source of a part. Damage that is met in the block makes the part unreadable."""
+        whole = entry.whole
+        with _access_errors(), damage_explained():
+            if whole.image_id not in self._sources:
+                self._close_source()
+                stream = self._stream(whole)
+                self._sources[whole.image_id] = open_source(whole.image_id, stream, self.options)
+            yield self._sources[whole.image_id]
+
+    def _stream(self, whole: Entry) -> BinaryIO:
+        if whole.member is not None:
+            self.options.check_bytes(whole.size)
+            return io.BytesIO(self.raw(whole, self.options.max_bytes))
+        file = self._base / whole.file
+        return file.open() if is_named_like_video(whole.file) else file.open(_HEADER_BYTES)
+
+    def _close_source(self) -> None:
+        for source in self._sources.values():
+            source.stream.close()
+        self._sources = {}
 
     def attempt(self, entry: Entry, work: Callable[[bytes], Result]) -> Attempt[Result]:
         """Apply `work` to the entry's image, or find out why it has none."""
@@ -132,6 +183,8 @@ class Reader:
             return Attempt(entry, None)
         try:
             return Attempt(entry, work(self.read(entry)))
+        except BlankTileError as error:
+            return Attempt(entry.ignored(error.reason), None)
         except UnreadableImageError as error:
             if isinstance(error, NotAnImageError) and not entry.should_be_image:
                 reason = VIDEO if is_named_like_video(entry.image_id) else "not_an_image"
@@ -142,7 +195,7 @@ class Reader:
         """Like `attempt`, but also ignores masks. Use it for entries not yet checked."""
 
         def unless_mask(data: bytes) -> Result | None:
-            if self._options.masks != "keep" and is_mask(entry, data, self._options, self._read):
+            if self.options.masks != "keep" and is_mask(entry, data, self.options, self._read):
                 return None
             return work(data)
 
@@ -182,7 +235,7 @@ class Reader:
             location = self._base / file
             assert kind is not None
             stream = self._cleanup.enter_context(location.open())
-            self._opened[file] = kind(stream, location, self._options)
+            self._opened[file] = kind(stream, location, self.options)
         return self._opened[file]
 
 
@@ -194,7 +247,7 @@ def _named_by(rows: Sequence[Entry], found: Iterable[Entry]) -> Iterator[Entry]:
         yield from (row.rejected(refusal) for row in rows)
         return
     alike = {_loosely(name): entry for name, entry in members.items() if name}
-    taken: dict[str | None, Entry] = {}
+    taken: dict[str, Entry] = {}
     for row in rows:
         named = members.get(row.member) or alike.get(_loosely(row.member))
         if named is None:
@@ -206,8 +259,9 @@ def _named_by(rows: Sequence[Entry], found: Iterable[Entry]) -> Iterator[Entry]:
             group=row.group,
             declared=True,
             detail=named.detail or row.detail,
+            part=row.part,
         )
-        if taken.setdefault(entry.member, entry) != entry:
+        if taken.setdefault(entry.image_id, entry) != entry:
             raise InputError(f"two rows disagree about {entry.image_id}")
     yield from sorted(taken.values(), key=lambda entry: entry.offset)
 

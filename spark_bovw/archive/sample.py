@@ -1,5 +1,6 @@
 """Listing an archive's entries in one process: all of them, or a sample if it is large."""
 
+from collections import defaultdict
 from itertools import islice
 from posixpath import dirname, join, splitext
 
@@ -9,6 +10,7 @@ from spark_bovw.archive.layouts import sidecars
 from spark_bovw.archive.layouts.sample_paths import TABLE_NAMES
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.cutting import may_have_parts, with_parts
 from spark_bovw.archive.reader import Reader, is_container
 from spark_bovw.common.sequences import evenly
 
@@ -27,20 +29,49 @@ def sample(archive: Archive, options: IngestOptions) -> tuple[list[Entry], bool]
     if files is None:
         files = _some_rows(archive, options) if archive.is_manifest else _some_files(archive)
     with Reader(archive.base, options) as reader:
-        containers = [file for file in files if is_container(file)]
-        loose = [e for file in files if not is_container(file) for e in reader.entries(file)]
-        if archive.is_manifest:
-            return [*loose, *(row for file in containers for row in file.wanted or ())], is_whole
-        entries = sidecars.Sidecars(options.label_field, reader.raw).applied(loose)
-        opened = evenly(containers, _CONTAINERS)
-        total_size = max(1, sum(file.size for file in opened))
-        for file in opened:
-            share = max(1, MEMBERS * file.size // total_size)
-            limit = max(share, MEMBERS // len(opened))
-            members = list(islice(reader.entries(file, limit), limit + 1))
-            if len(members) > limit or members[-1].reason == UNLISTED:
-                is_whole = False
-            entries += members
+        entries, is_listed = _entries_of(reader, files, is_manifest=archive.is_manifest)
+        entries, is_cut = _with_some_parts(reader, entries)
+    return entries, is_whole and is_listed and is_cut
+
+
+def _with_some_parts(reader: Reader, entries: list[Entry]) -> tuple[list[Entry], bool]:
+    """Cut some of the sources into parts, and return whether those are all."""
+    sources: dict[str, list[Entry]] = defaultdict(list)
+    found = []
+    for entry in entries:
+        # A manifest's rows for a container do not say where its members lie.
+        if entry.size and may_have_parts(entry, reader.options):
+            sources[entry.whole.image_id].append(entry)
+        else:
+            found.append(entry)
+    opened = evenly(list(sources.values()), _CONTAINERS)
+    is_whole = len(opened) == len(sources)
+    for rows in opened:
+        parts = list(with_parts(reader, rows))
+        share = MEMBERS // len(opened)
+        is_whole = is_whole and len(parts) <= share
+        found += evenly(parts, share)
+    return found, is_whole
+
+
+def _entries_of(
+    reader: Reader, files: list[SourceFile], *, is_manifest: bool
+) -> tuple[list[Entry], bool]:
+    is_whole = True
+    containers = [file for file in files if is_container(file)]
+    loose = [e for file in files if not is_container(file) for e in reader.entries(file)]
+    if is_manifest:
+        return [*loose, *(row for file in containers for row in file.wanted or ())], is_whole
+    entries = sidecars.Sidecars(reader.options.label_field, reader.raw).applied(loose)
+    opened = evenly(containers, _CONTAINERS)
+    total_size = max(1, sum(file.size for file in opened))
+    for file in opened:
+        share = max(1, MEMBERS * file.size // total_size)
+        limit = max(share, MEMBERS // len(opened))
+        members = list(islice(reader.entries(file, limit), limit + 1))
+        if len(members) > limit or members[-1].reason == UNLISTED:
+            is_whole = False
+        entries += members
     return entries, is_whole and len(opened) == len(containers)
 
 

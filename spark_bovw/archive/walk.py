@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spark_bovw.archive.entries import SourceFile
 from spark_bovw.archive.lakes import current
-from spark_bovw.archive.parts import is_below
+from spark_bovw.archive.only import is_below
 from spark_bovw.storage.base import PARTIAL, THREADS, Stat
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import is_debris

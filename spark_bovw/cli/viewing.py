@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from spark_bovw.api.choices import ANY_COUNT
+from spark_bovw.api.choices import ANY_COUNT, ExportUnit
 from spark_bovw.cli import options
 from spark_bovw.cli.options import count_option, flag, option, settings_of, uri
 from spark_bovw.cli.printing import show
@@ -51,7 +51,13 @@ def explain(
 
 def export(
     predictions: Annotated[str, uri("The --out of predict, run or evaluate.")],
-    out: Annotated[str, option("The CSV file to write.", "FILE")],
+    out: Annotated[
+        str,
+        option(
+            "The .csv file to write; or for tiles and frames, a .geojson, .tif or .html map.",
+            "FILE",
+        ),
+    ],
     label: Annotated[
         list[str] | None, option("Keep only this predicted label; may be repeated.")
     ] = None,
@@ -63,8 +69,14 @@ def export(
     ] = None,
     overwrite: options.Overwrite = False,
     decision: options.Decisions = None,
+    by: Annotated[
+        ExportUnit, option("With source, write one row for each scene or video.")
+    ] = ExportUnit.IMAGE,
+    source: Annotated[
+        list[str] | None, option("Keep only this scene or video; may be repeated.", "FILE")
+    ] = None,
 ) -> None:
-    """Write predictions as a CSV file, which you can correct and give to run --labels."""
+    """Write predictions as a CSV file to correct and give to run --labels, or as a map."""
     from spark_bovw import Predictions
 
     result = Predictions.open(predictions).export(
@@ -73,6 +85,8 @@ def export(
         least_confident=least_confident,
         below=below,
         decision=decision,
+        by=by,
+        source=source,
         overwrite=overwrite,
     )
     show(result.overview)

@@ -215,10 +215,14 @@ class Engine(ABC):
         files = partitions.stored(table, key, load, self.scratch())
         return self.read_each_round(files, Stored.load)
 
+    def temporary(self, name: str) -> Location:
+        """A folder that all tasks can reach, and that lasts until the job has succeeded."""
+        assert self._folder
+        return self._folder / TEMPORARY / name
+
     def scratch(self) -> Scratch:
         """A new folder that all tasks can reach, and that lasts until the scope ends."""
-        assert self._folder
-        folder = self._folder / TEMPORARY / uuid.uuid4().hex
+        folder = self.temporary(uuid.uuid4().hex)
 
         def remove(failure: type[BaseException] | None, *_: object) -> None:
             if failure:  # Tasks may no longer run.

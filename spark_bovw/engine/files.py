@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from spark_bovw.archive.parts.places import with_places
 from spark_bovw.common.arrow import Batches, groups, one_row, padded, schema_of, with_columns
 from spark_bovw.common.randomness import content_hash, digest
 from spark_bovw.engine.base import TASKS_PER_CORE, Engine
@@ -30,15 +31,22 @@ def read_files(engine: Engine, files: Sequence[Location], schema: pa.Schema) -> 
 
 
 def write_table(
-    table: Table, rows: int, target: Location, schema: pa.Schema, *, in_parts: bool = False
+    table: Table,
+    rows: int,
+    target: Location,
+    schema: pa.Schema,
+    *,
+    in_parts: bool = False,
+    is_public: bool = False,
 ) -> str:
     """Write a table sorted by its first column, and return a digest of the files.
 
     The target is one file, or a folder of parts if `in_parts` or past `ONE_FILE_ROWS` rows.
+    A table that `is_public` is one of images for users, and gains the columns of `PLACES`.
     """
     in_parts |= rows > ONE_FILE_ROWS
     make_room(target, for_parts=in_parts)
-    task = partial(_write, target, in_parts)
+    task = partial(_write, target, in_parts, is_public)
     if rows:
         size = PART_ROWS if in_parts else rows
         parts = by_range(task, table, schema, rows, size, _WRITTEN, schema.names[0])
@@ -118,8 +126,12 @@ def _each_range(
         yield from function(rows["range"][0].as_py(), rows.select(columns.names).cast(columns))
 
 
-def _write(table: Location, in_parts: bool, number: int, rows: pa.Table) -> Batches:
+def _write(
+    table: Location, in_parts: bool, is_public: bool, number: int, rows: pa.Table
+) -> Batches:
     file = table / part_name(number) if in_parts else table
+    if is_public:
+        rows = with_places(rows)
     data = as_parquet(rows.combine_chunks())
     file.write(data)
     yield one_row(_WRITTEN, file.name, content_hash(data))

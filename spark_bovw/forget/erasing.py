@@ -66,6 +66,8 @@ def erase_from_loose_files(loose: Sequence[Location], images: Images) -> None:
                 log.warning(
                     "%s names some of the images, but is your own file, and so is left alone", file
                 )
+        elif file.name.lower().endswith(".geojson"):
+            write_named(file, files.geojson_without(images, file))
         elif not file.name.lower().endswith(".html"):
             _erase_from_csv(file, images)
         elif files.mentions(images, file):

@@ -15,6 +15,7 @@ from spark_bovw.archive.options import IngestOptions
 from spark_bovw.errors import DamagedFileError
 from spark_bovw.forget.identity import Images
 from spark_bovw.forget.paths import hashes_at, tails_of
+from spark_bovw.predict.maps.geojson import feature_collection
 from spark_bovw.storage.location import Location
 
 _EXAMPLES = ("rejected_examples", "examples", "missing_example")
@@ -74,6 +75,15 @@ def csv_without(images: Images, file: Location, folder: Location) -> bytes | Non
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows([header, *kept])
     return text.getvalue().encode("utf-8-sig")
+
+
+def geojson_without(images: Images, file: Location) -> bytes:
+    """Return a GeoJSON file that we wrote without the images' tiles."""
+    features = file.read_json()["features"]
+    places = [str(file.parent / feature["properties"]["path"]) for feature in features]
+    gone = images.locations | _moved(images, places)
+    pairs = zip(features, places, strict=True)
+    return feature_collection(feature for feature, place in pairs if place not in gone)
 
 
 def mentions(images: Images, file: Location) -> bool:

@@ -11,6 +11,7 @@ from itertools import islice
 from spark_bovw.archive.label_tables.manifest import Manifest, parts_of
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.places import split_part
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.forget.mentions import Names
@@ -71,7 +72,7 @@ def typed_paths(table: Location, options: IngestOptions) -> list[str]:
     if not (table.stat() and parts_of(table)):
         raise InputError(f"--images {table} is not a table; give a CSV file with the column path")
     rows = islice(Manifest(table).rows(options.without_labels), MOST_PATHS + 1)
-    paths = [row.file for row in rows]
+    paths = [row.image_id for row in rows]
     if len(paths) > MOST_PATHS:
         raise InputError(f"{table} names more than {MOST_PATHS:,} images; split it")
     if not paths:
@@ -103,9 +104,11 @@ def identify(
     known = {row.hash for row in rows}
     unknown = [match for match in matches if not match.rows and known.isdisjoint(match.hashes)]
     ids = {row.image_id for row in rows if row.location in locations}
+    ids |= {split_part(row.image_id)[0] for row in rows if split_part(row.location)[0] in named}
     guessed = {tail for match in unknown for place in match.places for tail in tails_of(place)}
     endings = ids | {spelling for match in unknown for spelling in spellings_of(match.path)}
-    elsewhere = hashes_at(locations - present.keys(), options)
+    wholes = {location for location in locations if split_part(location)[1] is None}
+    elsewhere = hashes_at(wholes - present.keys(), options)
     present |= {location: each for location, each in elsewhere.items() if each in hashes}
     return Identified(
         images=Images(
@@ -132,6 +135,7 @@ def _pictures_at(
     doubtful: set[str] = set()
     for match in matches:
         sure |= match.present
+        sure |= {row.hash for row in match.rows if row.hash and split_part(row.image_id)[1]}
         if len(match.hashes) == 1:
             sure |= match.hashes
         else:

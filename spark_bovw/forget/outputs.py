@@ -16,7 +16,7 @@ from spark_bovw.tables.table import AnyTable, declared_tables
 LEFTOVERS = ("_journal", "_stages", TEMPORARY)
 """The working folders of unfinished jobs, which are safe to delete."""
 
-_READ_BY_PEOPLE = (".csv", ".html")
+_READ_BY_PEOPLE = (".csv", ".html", ".geojson")
 _BY_HASH = ("encodings", "descriptors")
 _OUR_PART = re.compile(r"part-\d{20}\.parquet")
 _NOT_ENTERED = (".git", ".venv", ".snapshot", ".snapshots", ".zfs")

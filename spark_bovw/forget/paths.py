@@ -6,7 +6,7 @@ relative to an archive, and then as a path in an archive that has moved.
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from posixpath import basename
@@ -15,12 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.containers import readings_of
+from spark_bovw.archive.entries import key_of
 from spark_bovw.archive.items import ItemReader, items_of
 from spark_bovw.archive.label_tables.paths import tidy
 from spark_bovw.archive.locating import rows_at
 from spark_bovw.archive.names import composed
 from spark_bovw.archive.options import IngestOptions
-from spark_bovw.common.randomness import content_hash
+from spark_bovw.archive.parts.places import source_of, sources_of
 from spark_bovw.common.types import Mask
 from spark_bovw.errors import InputError
 from spark_bovw.forget.rows import FoundRow, OutputTables
@@ -62,8 +63,10 @@ def match_paths(
     by_place: dict[str, list[FoundRow]] = defaultdict(list)
     by_id: dict[str, list[FoundRow]] = defaultdict(list)
     for row in tables.rows_where(partial(_are_named, set(map(_canonical, all_places)), ids)):
-        by_place[_canonical(row.location)].append(row)
-        by_id[composed(_relative_id(row.image_id, row.location))].append(row)
+        for place in _with_source(_canonical(row.location)):
+            by_place[place].append(row)
+        for image_id in _with_source(composed(_relative_id(row.image_id, row.location))):
+            by_id[image_id].append(row)
     matches = []
     for path, own in places.items():
         match = PathMatch(
@@ -77,6 +80,11 @@ def match_paths(
             _require_one_picture(match)
         matches.append(match)
     return matches, present
+
+
+def _with_source(name: str) -> set[str]:
+    """A path that names a scene or a video stands for all its parts."""
+    return {name, source_of(name)}
 
 
 def spellings_of(path: str) -> set[str]:
@@ -96,7 +104,7 @@ def hashes_at(wanted: Iterable[str], options: IngestOptions) -> dict[str, str]:
     """Hash the file at each of these locations that has one."""
     locations = sorted(wanted)
     with ItemReader(options) as reader:
-        found = reader.results(items_of(rows_at(locations, options)), content_hash)
+        found = reader.results(items_of(rows_at(locations, options)), key_of)
     return {location: each for location, each in zip(locations, found, strict=True) if each}
 
 
@@ -146,7 +154,7 @@ def _require_one_picture(match: PathMatch) -> None:
     """Refuse a path that matches different pictures in two archives. A moved file is allowed."""
     held: dict[str, set[str]] = defaultdict(set)
     for row in match.rows:
-        if row.hash:
+        if row.hash and source_of(row.location) == row.location:
             held[row.location].add(row.hash)
     if len(held) > 1 and not set.intersection(*held.values()):
         raise InputError(f"{match.path} may be {min(held)} or {max(held)}; write its whole path")
@@ -158,15 +166,17 @@ def _canonical(location: str) -> str:
     return composed(str(_resolved(file.parent) / file.name))
 
 
-def _are_named(places: Collection[str], ids: Collection[str], rows: pa.Table) -> Mask:
+def _are_named(places: set[str], ids: set[str], rows: pa.Table) -> Mask:
     """Test the files' names first, since that is quick, and then the few rows that pass."""
     names = {basename(each) for each in (*places, *ids)}
     names |= {unicodedata.normalize("NFD", name) for name in names}
     file_names = pc.replace_substring_regex(rows["location"], "(?s)^.*/", "")
-    mask: Mask = pc.is_in(file_names, pa.array(names, pa.string())).to_numpy().copy()
+    wanted = pa.array(names, pa.string())
+    is_named = pc.or_(pc.is_in(file_names, wanted), pc.is_in(sources_of(file_names), wanted))
+    mask: Mask = is_named.to_numpy().copy()
     mask[mask] = [
-        composed(_relative_id(row["image_id"], row["location"])) in ids
-        or _canonical(row["location"]) in places
+        not _with_source(composed(_relative_id(row["image_id"], row["location"]))).isdisjoint(ids)
+        or not _with_source(_canonical(row["location"])).isdisjoint(places)
         for row in rows.filter(mask).to_pylist()
     ]
     return mask

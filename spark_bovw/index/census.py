@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import (
+    BLANK,
     FLAT,
     IGNORED,
     LEFT_OUT,
@@ -64,6 +65,7 @@ class Census:
     masks: int = 0
     videos: int = 0
     raw_twins: int = 0
+    blank_tiles: int = 0
 
     def require_few_rejections(self, limit: float, listed_in: object = None) -> None:
         """Raise if more than the share `limit` was rejected. `listed_in` is a table with them."""
@@ -95,12 +97,18 @@ class Census:
             )
         if self.videos:
             log.warning(
-                "%s videos are left out; to use them, save frames as images", f"{self.videos:,}"
+                "%s videos are left out; to use their frames, set ingest.frame_every=1",
+                f"{self.videos:,}",
+            )
+        if self.blank_tiles:
+            log.info(
+                "%s tiles are left out: they have no data, or only bare glass",
+                f"{self.blank_tiles:,}",
             )
         if self.more_frames:
             log.warning(
-                "%s files have more frames or pages, which were not looked at; to use those, save "
-                "each as an image",
+                "%s files have more frames or pages, which were not looked at; to use those, set "
+                "ingest.pages=all",
                 f"{self.more_frames:,}",
             )
         warn_of_flat_images(self.flat, self.images.accepted)
@@ -166,4 +174,5 @@ def _census(
         masks=left_out[MASK],
         videos=left_out[VIDEO],
         raw_twins=left_out[RAW_TWIN],
+        blank_tiles=left_out[BLANK],
     )

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import IGNORED
+from spark_bovw.archive.parts.places import PLACES, with_places
 from spark_bovw.common.arrow import as_lists, padded, schema_of
+from spark_bovw.common.randomness import digest
 from spark_bovw.engine import Engine
 from spark_bovw.errors import OvertakenError
 from spark_bovw.formats import indexes as earlier_format
@@ -66,7 +68,9 @@ def _publish(engine: Engine, index: Snapshot, names: Collection[str]) -> None:
     segments = segments_of(index)
     images = zip(index.ledger.segments, index.ledger.files(), strict=True)
     makers = {
-        IMAGES: {each.digest: partial(_images, file) for each, file in images},
+        IMAGES: {
+            digest(each.digest, PLACES.names): partial(_images, file) for each, file in images
+        },
         VECTORS: {each.origin: partial(_vectors, each) for each in segments},
     }
     for name in names:
@@ -104,7 +108,7 @@ def _remove_old_small_chunks(
 
 def _images(segment: Location) -> pa.Table:
     rows = padded(segment.read_table(_IMAGES.names), _IMAGES).select(_IMAGES.names)
-    return rows.filter(pc.field("status") != IGNORED).cast(_IMAGES)
+    return with_places(rows.filter(pc.field("status") != IGNORED).cast(_IMAGES))
 
 
 def _vectors(segment: VectorSegment) -> pa.Table:

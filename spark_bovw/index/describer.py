@@ -16,6 +16,8 @@ import pyarrow as pa
 from spark_bovw.archive.entries import SCHEMA
 from spark_bovw.archive.items import Item, ItemReader, items_below, items_of
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.frames import HeldFrames
+from spark_bovw.archive.parts.refusal import SceneLimit, kind_of
 from spark_bovw.archive.sources import ImageSource, as_list, opened
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.types import Result
@@ -42,12 +44,17 @@ _SCHEMA = schema_of(
 
 
 def encoded_batches(
-    codebooks: Codebooks, images: Iterable[ImageSource], limits: IngestOptions
+    codebooks: Codebooks,
+    images: Iterable[ImageSource],
+    limits: IngestOptions,
+    scenes: SceneLimit | None = None,
 ) -> Iterator[Encodings]:
     """Encode the images in batches. There is always at least one batch, even for no images."""
 
     def described(number: int) -> ImageFeatures:
         with opened(listed[number], number, limits) as image:
+            if scenes and isinstance(image, bytes):
+                scenes.check(kind_of(image))
             return describe(codebooks.recipe, image, limits.max_pixels)
 
     listed = as_list(images)
@@ -75,9 +82,10 @@ class Describer:
     recipe: Recipe
     kept: Location | None = None
     """The folder that stores all descriptors, in a file for each image, if they are kept."""
+    frames: HeldFrames | None = None
 
     def reader(self) -> ItemReader:
-        return ItemReader(self.options, self.base)
+        return ItemReader(self.options, self.base, self.frames)
 
     def __call__(self, channels: Collection[str], rows: pa.Table) -> Iterator[ImageFeatures]:
         with self.reader() as reader:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spark_bovw.archive.addresses import FOUND
 from spark_bovw.archive.containers import readings_of
-from spark_bovw.archive.parts import are_below, is_below
+from spark_bovw.archive.only import are_below, is_below
 from spark_bovw.common.arrow import Batches, schema_of, values_of
 from spark_bovw.common.console import log, printable
 from spark_bovw.common.uris import store_of

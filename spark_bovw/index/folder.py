@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spark_bovw.archive.parts.frames import HeldFrames
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.randomness import digest
 from spark_bovw.common.records import from_json
@@ -42,7 +43,7 @@ VECTORS = "vectors"
 SUMMARY = "summary.json"
 IN_RUN = "stages/index"
 
-_REACHING = schema_of("file", "member", offset=int, declared=bool)
+_REACHING = schema_of("file", "member", "part", offset=int, declared=bool)
 INDEXED = schema_of(BOOKKEEPING, _REACHING, POINTER, NOTED, added=int)
 
 _DICTIONARIES = re.compile(r"dictionaries-[0-9a-f]{16}\.npz")
@@ -95,8 +96,11 @@ class IndexFolder:
         parts = used if any("." in name for name in used) else ()
         return self / "descriptors" / digest(settings.recipe.plain("channels"), *parts)
 
-    def describer(self, base: Location, settings: Settings) -> Describer:
-        return Describer(base, settings.ingest, settings.recipe, self.kept_descriptors(settings))
+    def describer(
+        self, base: Location, settings: Settings, frames: HeldFrames | None = None
+    ) -> Describer:
+        kept = self.kept_descriptors(settings)
+        return Describer(base, settings.ingest, settings.recipe, kept, frames)
 
     def read(self, ledger: Ledger[IndexState] | None = None) -> "Snapshot | None":
         """Open the index at the given ledger's snapshot, or else the latest, if there is one."""

@@ -11,11 +11,18 @@ from posixpath import basename
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import READING_ORDER
-from spark_bovw.archive.entries import CHUNK_IMAGES, IGNORED, SCHEMA, chunks, from_table, work_of
+from spark_bovw.archive.entries import (
+    CHUNK_IMAGES,
+    IGNORED,
+    SCHEMA,
+    chunks,
+    from_table,
+    key_of,
+    work_of,
+)
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, padded, schema_of, values_of, with_columns
-from spark_bovw.common.randomness import content_hash
 from spark_bovw.engine import Engine, OnBatches, Row, Table, count_of
 from spark_bovw.engine.removal import paths_below, shared_among_cores
 from spark_bovw.errors import DamagedFileError
@@ -191,7 +198,7 @@ def _chunked(function: OnBatches, tables: Batches) -> Batches:
 def _hashed(base: Location, options: IngestOptions, work: Batches) -> Batches:
     with Reader(base, options) as reader:
         for chunk in work:
-            hashes = [reader.attempt(e, content_hash)[1] for e in reader.ahead(from_table(chunk))]
+            hashes = [reader.attempt(e, key_of)[1] for e in reader.ahead(from_table(chunk))]
             yield with_columns(chunk, found_hash=hashes)
 
 

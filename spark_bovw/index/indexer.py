@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from spark_bovw.archive.addresses import READING_ORDER
+from spark_bovw.archive.parts.frames import HeldFrames
 from spark_bovw.common.console import log
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Table, equals, quoted, remove_files
@@ -40,6 +41,7 @@ class Indexer:
     settings: Settings
     lender: Snapshot | None = None
     """Another index, whose dictionaries and encodings are used."""
+    frames: HeldFrames | None = None
 
     @cached_property
     def earlier(self) -> Snapshot | None:
@@ -198,7 +200,7 @@ class Indexer:
 
     @property
     def _describer(self) -> Describer:
-        return self.folder.describer(self.base, self.settings)
+        return self.folder.describer(self.base, self.settings, self.frames)
 
 
 def _rebased(draft: Ledger[IndexState], parent: Ledger[IndexState]) -> Ledger[IndexState]:

@@ -1,17 +1,20 @@
 """inventory: check and hash each file that is new or has changed. It sees no label."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pyarrow as pa
 
 from spark_bovw.archive.addresses import FOUND
-from spark_bovw.archive.entries import Entry, from_table
+from spark_bovw.archive.entries import Entry, KeyedBytes, from_table
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.frames import HeldFrames
+from spark_bovw.archive.parts.refusal import SceneLimit
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, schema_of, with_columns
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Table, literal
+from spark_bovw.engine import Engine, Table, literal
 from spark_bovw.index.census import IS_ACCEPTED
 from spark_bovw.index.folder import Snapshot
 from spark_bovw.index.incremental import (
@@ -25,6 +28,7 @@ from spark_bovw.index.incremental import (
 )
 from spark_bovw.index.pictures import NOTED, Examined, examined
 from spark_bovw.index.verdicts import BOOKKEEPING, verdict_stands, with_verdicts
+from spark_bovw.storage.base import THREADS
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.levels import Levels
 
@@ -70,14 +74,25 @@ def check_entries(
     """
     tables = [*known, *journal_rows(entries.engine, journal, _JOURNALLED)]
     results = Known(tables, NOTED.names, condition, hashing(base, settings.ingest))
-    check = partial(_check, base, settings.ingest, settings.image.levels)
+    frames = held_frames(entries.engine)
+    check = partial(_check, base, settings.ingest, settings.image.levels, frames)
     do = partial(in_chunks, journalled(journal, _JOURNALLED, check), schema=_CHECKED)
     return completed(backlog(entries, results, wanted), do, _CHECKED).drop("is_new")
 
 
-def _check(base: Location, options: IngestOptions, levels: Levels, work: Batches) -> Batches:
-    examine = partial(examined, options, levels)
-    with Reader(base, options) as reader:
+def held_frames(engine: Engine) -> HeldFrames:
+    return HeldFrames(engine.temporary("frames"))
+
+
+def _check(
+    base: Location, options: IngestOptions, levels: Levels, frames: HeldFrames, work: Batches
+) -> Batches:
+    def examine(data: bytes) -> Examined:
+        if isinstance(data, KeyedBytes):
+            writers.submit(frames.keep, data)  # If that fails, the frame is decoded again.
+        return examined(options, levels, data)
+
+    with Reader(base, options, SceneLimit()) as reader, ThreadPoolExecutor(THREADS) as writers:
         for chunk in work:
             verdicts: list[Entry] = []
             pictures: list[Examined | None] = []

@@ -17,6 +17,7 @@ from spark_bovw.index.census import Census, census_of
 from spark_bovw.index.commit import publish
 from spark_bovw.index.folder import IMAGES, SUMMARY, VECTORS, IndexFolder, Snapshot
 from spark_bovw.index.indexer import Indexer
+from spark_bovw.index.inventory import held_frames
 from spark_bovw.index.survey import Survey, survey
 from spark_bovw.index.teaching import stored_teacher
 from spark_bovw.index.update import AcceptedImages
@@ -80,7 +81,7 @@ def learn_codebooks(
 
     def attempt() -> Codebooks:
         archive = Archive.at(images)
-        indexer = _indexer(archive, IndexFolder(out), settings)
+        indexer = _indexer(archive, IndexFolder(out), settings, engine)
         found = survey(indexer, archive, engine)
         found.census.require_few_rejections(settings.ingest.max_rejected_fraction)
         return _learn_dictionaries(indexer, found.images, engine).codebooks
@@ -92,7 +93,7 @@ def _update(
     archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine, *, drop_missing: bool
 ) -> IndexSummary:
     """One attempt at an update. If another job commits first, it is made again."""
-    indexer = _indexer(archive, folder, settings)
+    indexer = _indexer(archive, folder, settings, engine)
     found = _survey(indexer, archive, engine, drop_missing=drop_missing)
     teacher = stored_teacher(folder, settings.text.source) if settings.text else None
     cost = indexer.cost(found.images)
@@ -121,8 +122,14 @@ def _update(
     return summary
 
 
-def _indexer(archive: Archive, folder: IndexFolder, settings: Settings) -> Indexer:
-    return Indexer(folder=folder, ledger=folder.ledger(), base=archive.base, settings=settings)
+def _indexer(archive: Archive, folder: IndexFolder, settings: Settings, engine: Engine) -> Indexer:
+    return Indexer(
+        folder=folder,
+        ledger=folder.ledger(),
+        base=archive.base,
+        settings=settings,
+        frames=held_frames(engine),
+    )
 
 
 def _survey(indexer: Indexer, archive: Archive, engine: Engine, *, drop_missing: bool) -> Survey:

@@ -16,12 +16,14 @@ import pyarrow as pa
 from spark_bovw.archive import entries, listing
 from spark_bovw.archive.addresses import CONTAINER, FOLDER, FOUND, Origin, addressed, listed
 from spark_bovw.archive.companions import with_raw_twins_ignored
+from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.entries import CHUNK_IMAGES, SourceFile, from_table, to_table
 from spark_bovw.archive.label_tables.rows import named_files
 from spark_bovw.archive.layouts import sidecars
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.names import is_named_like_raw
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.cutting import with_parts
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, groups, schema_of
 from spark_bovw.common.randomness import chained_hash, digest
@@ -125,7 +127,7 @@ class Listing:
         return self._found.select(image_id=f"if(siblings = {CONTAINER}, file || '!', file)")
 
     def entries(self) -> Table:
-        """All entries, including those inside containers, as rows of `FOUND`."""
+        """All entries, including members of containers and parts of sources, as rows of `FOUND`."""
         return self._entries
 
     def entries_but(self, passed_over: Table, known: Table) -> Table:
@@ -253,8 +255,11 @@ def _members(archive: Archive, options: IngestOptions, tables: Batches) -> Batch
     with Reader(archive.base, options) as reader:
         for rows in groups(tables, "file"):
             first = rows[:1].to_pylist()[0]
-            wanted = tuple(from_table(rows)) if archive.is_manifest else None
-            members = list(reader.entries(SourceFile(first["file"], 0, 0, wanted)))
-            members = with_raw_twins_ignored(members)
+            members = list(from_table(rows))
+            if container_kind(first["file"]):
+                wanted = tuple(members) if archive.is_manifest else None
+                members = list(reader.entries(SourceFile(first["file"], 0, 0, wanted)))
+                members = with_raw_twins_ignored(members)
+            members = list(with_parts(reader, members))
             origin = Origin(first["version"], first["source"], first["tag"])
             yield from addressed(archive.base, ((each, origin, len(members)) for each in members))

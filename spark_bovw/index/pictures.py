@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from spark_bovw.archive.entries import FLAT, MORE_FRAMES
+from spark_bovw.archive.entries import FLAT, MORE_FRAMES, key_of
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.refusal import kind_of
 from spark_bovw.common.arrow import schema_of
-from spark_bovw.common.randomness import content_hash
 from spark_bovw.vision.decode import Decoded, is_flat, time_taken
 from spark_bovw.vision.formats import image_format
 from spark_bovw.vision.levels import Levels
@@ -24,8 +24,9 @@ NOTED = schema_of(
     edge_width=float,
     is_adjusted=bool,
     is_time_from_sidecar=bool,
+    is_map=bool,
 )
-"""`edge_width` and `is_adjusted` are null in rows from before they were noted."""
+"""`edge_width`, `is_adjusted` and `is_map` are null in rows from before they were noted."""
 
 
 class Examined(NamedTuple):
@@ -45,11 +46,12 @@ def examined(options: IngestOptions, levels: Levels, data: bytes) -> Examined:
         "width": width,
         "height": height,
         "is_adjusted": seen.is_adjusted,
+        "is_map": kind_of(data).is_map,
         "signature": signature(seen.image),
         "statistics": statistics(seen.image),
         "edge_width": edge_width(seen.image),
     }
-    return Examined(content_hash(data), detail_of(data, seen, options.max_pixels, levels), noted)
+    return Examined(key_of(data), detail_of(data, seen, options.max_pixels, levels), noted)
 
 
 def detail_of(data: bytes, seen: Decoded, max_pixels: int, levels: Levels) -> str | None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from spark_bovw.archive.containers import readings_of
-from spark_bovw.archive.parts import is_below
+from spark_bovw.archive.only import is_below
+from spark_bovw.archive.parts.places import split_part
 from spark_bovw.archive.reader import ACCESS_FAILURES
 from spark_bovw.common.arrow import Batches, schema_of, values_of
 from spark_bovw.common.console import log, printable
@@ -121,12 +122,14 @@ def unread_among(rows: Table, stale: Table | None, limit: float, images: int) ->
 
 
 def _with_files(batches: Batches) -> Batches:
-    """Pair each image with the ids under which it may fail: its own, and its container's."""
+    """Pair each image with the ids under which it may fail: its source's, or its container's."""
     for rows in batches:
         pairs = [
             {"image_id": image_id, "failed_id": file if member is None else f"{file}!"}
             for image_id in values_of([rows], "image_id")
-            for file, member in readings_of(image_id)
+            for file, member in readings_of(split_part(image_id)[0])
             if member != ""
         ]
+        parts = (each for each in values_of([rows], "image_id") if split_part(each)[1])
+        pairs += [{"image_id": each, "failed_id": each} for each in parts]
         yield pa.Table.from_pylist(pairs, _WITH_FILES)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from spark_bovw.archive.addresses import ADDRESS
 from spark_bovw.archive.entries import FLAT, MASK, Entry
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.refusal import NEEDS_TILES
 from spark_bovw.common.arrow import schema_of, with_columns
 from spark_bovw.common.randomness import digest
 from spark_bovw.engine import equals
@@ -23,7 +24,7 @@ VERDICT = schema_of(
 BOOKKEEPING = schema_of(ADDRESS, VERDICT, "hash", size=int)
 
 # These reasons for rejection can go away while the file stays the same.
-_MAY_PASS = ("missing", "forbidden", "archived", "unreachable", "missing_band")
+_MAY_PASS = ("missing", "forbidden", "archived", "unreachable", "missing_band", NEEDS_TILES)
 _WITH_MASKS = " and masks"
 _DECODERS = 2  # Raise it when files that were rejected or ignored should be tried once more.
 

@@ -20,7 +20,7 @@ from spark_bovw.learning.decisions.bounds import Bound, bounds_of
 from spark_bovw.learning.decisions.rule import OTHER, DecisionOptions, Rule
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.packing import Encodings
-from spark_bovw.learning.training_set import TrainingSet
+from spark_bovw.learning.training_set import TrainingSet, UsualImages
 
 
 class Judgement(NamedTuple):
@@ -43,6 +43,8 @@ class Predictor(ABC):
     """A model of format 1 has none."""
     training_set: TrainingSet | None = None
     """It changes no answer, and so is no part of `model_id`. Earlier releases stored none."""
+    usual_images: UsualImages | None = None
+    """The same holds for this."""
 
     @abstractmethod
     def judge(self, encodings: Encodings) -> Judgement:
@@ -109,8 +111,16 @@ class Predictor(ABC):
     def _support_keys(self) -> set[int]:
         return set(_keys(self.classifier.support))
 
-    def trained_on(self, training_set: TrainingSet) -> Self:
-        return replace(self, training_set=training_set).known_as(self.model_id)
+    def trained_on(self, training_set: TrainingSet, usual: UsualImages | None = None) -> Self:
+        return replace(self, training_set=training_set, usual_images=usual).known_as(self.model_id)
+
+    @property
+    def usual_side(self) -> int | None:
+        """The size of its training images. Without a record, that to which it reduces images."""
+        if self.usual_images:
+            return self.usual_images.side
+        image = self.codebooks.recipe.image
+        return None if image.tile else image.longest_side
 
     @cached_property
     def model_id(self) -> str:

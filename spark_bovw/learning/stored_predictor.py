@@ -18,7 +18,7 @@ from spark_bovw.learning.flaws.predictor import FlawPredictor
 from spark_bovw.learning.kernels.base import AdditiveKernel
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.learning.recipe import Recipe
-from spark_bovw.learning.training_set import TrainingSet
+from spark_bovw.learning.training_set import TrainingSet, UsualImages
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -37,6 +37,7 @@ def stored_predictor(values: Json, arrays: dict[str, Array]) -> Predictor:
         classes=tuple(values["classes"]),
         rule=_rule(values, held_out),
         training_set=_part(TrainingSet, "trainingset", arrays),
+        usual_images=UsualImages(**values["usual_images"]) if "usual_images" in values else None,
     )
     return predictor.known_as(values["model_id"])
 

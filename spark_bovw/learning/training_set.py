@@ -17,6 +17,16 @@ _FEWEST_BITS = 1 << 13
 _MOST_BITS = 1 << 29  # This is 64 MB, and suits 13 million images.
 
 
+@dataclass(frozen=True, kw_only=True)
+class UsualImages:
+    """What a model's training images were like, and so what it can be given."""
+
+    side: int
+    """Nine in ten of them had no side longer than this many pixels."""
+    cutting: dict[str, int | float | str]
+    """The `ingest` settings that cut them from larger files."""
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     bits: Bytes

@@ -7,7 +7,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_bovw.archive.parts import are_below
+from spark_bovw.archive.only import are_below
 from spark_bovw.common.arrow import Batches, padded, schema_of, with_columns
 from spark_bovw.engine import Engine, Table, quoted
 from spark_bovw.ledger.segments import Segment

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.entries import FLAT, LEFT_OUT, MORE_FRAMES, OK, REJECTED
+from spark_bovw.archive.parts.places import PART_PATTERN
 from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.randomness import digest
 
@@ -23,6 +24,7 @@ DESCRIBED = schema_of(
     added=int,
     is_adjusted=bool,
 )
+_PARTS = "parts"
 _COUNTED = {
     "status": pc.scalar(True),
     "reason": (pc.field("status") == REJECTED) | pc.field("reason").isin(LEFT_OUT),
@@ -58,12 +60,19 @@ class Segment(NamedTuple):
             content = digest(content, adjusted)  # Their vectors may replace earlier ones.
         first, last = pc.min_max(rows["location"]).as_py().values()
         counts = {name: _counted(rows.filter(each)[name]) for name, each in _COUNTED.items()}
+        ids = rows["image_id"]
+        if parts := pc.sum(pc.match_substring_regex(ids, PART_PATTERN)).as_py():
+            counts[_PARTS] = {"rows": parts}
         newest = pc.max(rows["added"]).as_py() or 0
         return cls(name, size, len(rows), bytes_digest, content, first, last, newest, counts)
 
     @property
     def accepted(self) -> int:
         return self.counts["status"].get(OK, 0)
+
+    @property
+    def has_parts(self) -> bool:
+        return _PARTS in self.counts
 
     def may_hold(self, starts: Sequence[str]) -> bool:
         """Whether a location in this segment may start with one of these prefixes."""

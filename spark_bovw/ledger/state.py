@@ -26,7 +26,7 @@ from spark_bovw.formats import ledgers as earlier_format
 from spark_bovw.ledger import snapshots
 from spark_bovw.ledger.segments import DESCRIBED, Segment
 from spark_bovw.storage.endings import is_cut
-from spark_bovw.storage.location import FORMAT, Location, as_parquet
+from spark_bovw.storage.location import FORMAT, FORMAT_WITH_PARTS, Location, as_parquet
 
 State = TypeVar("State", default=Any)
 
@@ -193,8 +193,9 @@ class Ledger(Generic[State]):
 
     def _write_snapshot(self, base: str) -> Self:
         facts = {key: value for key, value in to_json(self.state).items() if value is not None}
+        has_parts = any(segment.has_parts for segment in self.segments)
         values = {
-            "format": FORMAT,
+            "format": FORMAT_WITH_PARTS if has_parts else FORMAT,
             "images": self.images,
             "facts": facts,
             "segments": [segment._asdict() for segment in self.segments],

@@ -30,9 +30,10 @@ from spark_bovw.train.report.page import write_page
 from spark_bovw.train.report.pictures import ImageFiles
 from spark_bovw.train.runs import METRICS, TEST_PREDICTIONS
 from spark_bovw.train.score_columns import TESTED
-from spark_bovw.train.scoring import from_images
+from spark_bovw.train.scoring import cut_as_in_training, from_images
 from spark_bovw.train.splits import held_out_split
 from spark_bovw.train.tags import with_tags
+from spark_bovw.train.votes import SourceAccuracy, source_accuracy
 
 _SCORED = schema_of(TESTED, VERDICT, SCHEMA, is_seen=bool)
 
@@ -48,6 +49,8 @@ class ScoredArchive:
     seen: int
     census: Census
     unlabelled: int
+    is_cut: bool
+    """Whether its files were cut into parts."""
 
     def figures(self, rows: Table) -> Figures:
         """The figures for some of the `unseen` rows."""
@@ -56,6 +59,15 @@ class ScoredArchive:
         tally = assessment.tally({row.name: row.size for row in sizes}, self.images)
         tally.add(rows)
         return tally.figures()
+
+    def by_source(self) -> SourceAccuracy | None:
+        if (
+            not self.is_cut
+            or self.predictor.is_tagger
+            or self.predictor.codebooks.recipe.finds_flaws
+        ):
+            return None
+        return source_accuracy(self.unseen)
 
     def entries(self, image_ids: Sequence[str]) -> pa.Table:
         wanted = self.unseen.engine.table(pa.table({"image_id": image_ids}))
@@ -88,9 +100,11 @@ def _attempt(
             census=scored.census,
             unlabelled=scored.unlabelled,
             seen_in_training=scored.seen,
+            by_source=scored.by_source(),
         )
         if out:
-            write_table(scored.unseen, metrics.figures.n_test, out / TEST_PREDICTIONS, TESTED)
+            file = out / TEST_PREDICTIONS
+            write_table(scored.unseen, metrics.figures.n_test, file, TESTED, is_public=True)
             (out / METRICS).write_json(metrics.to_json())
             shown = settings.model_copy(update={"image": predictor.codebooks.recipe.image})
             files = ImageFiles(str(archive.location), archive.base, shown, scored.entries)
@@ -101,7 +115,7 @@ def _attempt(
 def score(
     predictor: Predictor, archive: Archive, settings: Settings, engine: Engine
 ) -> ScoredArchive:
-    options = settings.ingest
+    options = cut_as_in_training(settings.ingest, predictor)
     labels = Labels(engine=engine, archive=archive, options=options)
     entries = labels.of_archive(Listing(engine, archive, options)).entries
     entries = with_tags(entries.cache()).cache()
@@ -134,6 +148,7 @@ def score(
         seen=found.seen,
         census=files,
         unlabelled=unlabelled,
+        is_cut=bool(options.cutting),
     )
 
 

@@ -1,23 +1,40 @@
-"""Predictions as a CSV file for review. With its labels corrected, it is a training manifest."""
+"""export: some predictions as a file. With its labels corrected, a CSV file is a label table."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_bovw.archive.label_tables.columns import EXPORTED, SEPARATOR
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS, as_csv
+from spark_bovw.archive.parts.places import sources_of
 from spark_bovw.common.arrow import first_rows, mask_of, padded, schema_of
+from spark_bovw.common.console import printable
 from spark_bovw.common.types import Mask
 from spark_bovw.config.mistakes import suggestion
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
+from spark_bovw.storage.tables import read_batches
 from spark_bovw.train.score_columns import RANKING
+from spark_bovw.vision.levels import Levels
+from spark_bovw.vision.prepare import Preparation
 
 _BATCH_ROWS = 8192
 _OPTIONAL = schema_of("reason", "true_label", true_labels=list[str])
+ENDINGS = (".csv", ".geojson", ".tif", ".tiff", ".html")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowFilter:
+    labels: Sequence[str] = ()
+    least_confident: int | None = None
+    below: float | None = None
+    decisions: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    """The ids or the locations of some scenes or videos."""
 
 
 @dataclass(frozen=True)
@@ -26,28 +43,93 @@ class ChosenRows:
     matching: int
     """How many rows pass the filters, before `least_confident` takes some of them."""
     total: int
+    classes: Sequence[str]
+    """All labels in the table, so that each has the same number and colour in every map."""
 
 
-def choose_rows(
-    predictions: Iterable[pa.Table],
-    *,
-    labels: Sequence[str] = (),
-    least_confident: int | None = None,
-    below: float | None = None,
-    decisions: Sequence[str] = (),
-) -> ChosenRows:
+@dataclass(frozen=True)
+class Exported:
+    data: bytes
+    rows: pa.Table
+    total: int
+    legend: Sequence[tuple[str, str]] = ()
+    """What each value of a GeoTIFF stands for."""
+
+
+def export_images(
+    table: Location, wanted: RowFilter, file: Location, image: Preparation | None
+) -> Exported:
+    """Format the rows as the file's name asks. `image` is how the model read the pictures."""
+    chosen = choose_rows(read_batches(table), wanted)
+    ending = file.name.lower().rpartition(".")[2]
+    if ending == "csv":
+        return Exported(exported(chosen.rows, file.parent), chosen.rows, chosen.total)
+    from spark_bovw.predict.maps import geojson, geotiff, page, sources
+
+    found = sources.labelled_sources(chosen.rows)
+    legend = []
+    if ending == "html":
+        data = page.as_page(found, chosen.classes, image.levels if image else Levels())
+    elif ending == "geojson":
+        found = sources.scenes_among(found)
+        data = geojson.as_geojson(found, file.parent)
+    else:
+        found = [sources.one_scene(sources.scenes_among(found), "a GeoTIFF holds one")]
+        data = geotiff.as_geotiff(found[0], chosen.classes)
+        legend = [(f"  value {n}", printable(name)) for n, name in enumerate(chosen.classes, 1)]
+    drawn = pa.array([part.image_id for source in found for part in source.parts])
+    rows = chosen.rows.filter(pc.is_in(chosen.rows["image_id"], drawn))
+    return Exported(data, rows, chosen.total, legend)
+
+
+def export_sources(table: Location, wanted: RowFilter, file: Location) -> Exported:
+    from spark_bovw.predict.maps.by_source import source_rows, sources_as_csv
+
+    if wanted.least_confident or wanted.below is not None or wanted.decisions:
+        raise InputError("--by source counts every part, so it takes only --label and --source")
+    rows = source_rows(_of_sources(read_batches(table), wanted.sources))
+    total = len(rows)
+    if wanted.labels:
+        rows = rows.filter(pc.field("label").isin(wanted.labels))
+    return Exported(sources_as_csv(rows, file.parent), rows, total)
+
+
+def _of_sources(predictions: Iterable[pa.Table], names: Sequence[str]) -> Iterator[pa.Table]:
+    """Keep the rows of the named sources, or all rows if none is named."""
+    if not names:
+        yield from predictions
+        return
+    lacking = set(names)
+    for rows in predictions:
+        ids = sources_of(rows["image_id"])
+        locations = sources_of(rows["location"])
+        is_named = np.zeros(len(rows), bool)
+        for name in names:
+            is_it = pc.or_(pc.equal(ids, name), pc.equal(locations, str(Location.parse(name))))
+            is_named |= is_it.to_numpy()
+            if pc.any(is_it).as_py():
+                lacking.discard(name)
+        yield rows.filter(is_named)
+    if lacking:
+        raise InputError(f"no prediction has the source {min(lacking)}; --by source lists them")
+
+
+def choose_rows(predictions: Iterable[pa.Table], wanted: RowFilter) -> ChosenRows:
     """Filter predictions. With no filter, every row stays, including those of rejected images."""
+    labels = wanted.labels
+    least_confident = wanted.least_confident
+    decisions = wanted.decisions
     condition = pc.field("decision").isin(list(decisions)) if decisions else pc.scalar(True)
     order = [("image_id", "ascending")]
-    if below is not None or least_confident is not None:
-        condition &= pc.field("probability") < (math.inf if below is None else below)
+    if wanted.below is not None or least_confident is not None:
+        condition &= pc.field("probability") < (math.inf if wanted.below is None else wanted.below)
         order.insert(0, ("probability", "ascending"))
     known: set[str] = set()
     total = 0
     matching = 0
 
-    def candidates() -> Iterator[pa.Table]:
-        nonlocal total, matching
+    def counted() -> Iterator[pa.Table]:
+        nonlocal total
         for batch in predictions:
             rows = padded(batch, RANKING)
             if decisions:
@@ -55,6 +137,11 @@ def choose_rows(
             known.update(rows["label"].unique().drop_null().to_pylist())
             known.update(pc.list_flatten(rows["labels"]).unique().to_pylist())
             total += len(rows)
+            yield rows
+
+    def candidates() -> Iterator[pa.Table]:
+        nonlocal matching
+        for rows in _of_sources(counted(), wanted.sources):
             if labels:
                 rows = rows.filter(_has_one(rows, labels))
             rows = rows.filter(condition)
@@ -62,7 +149,7 @@ def choose_rows(
             if min(matching, least_confident or matching) > MAX_ROWS:
                 raise InputError(
                     f"that is more than the {MAX_ROWS:,} rows that a spreadsheet holds; "
-                    "narrow it with --label, --below or --least-confident"
+                    "narrow it with --label, --below, --least-confident or --source"
                 )
             yield rows
 
@@ -71,7 +158,7 @@ def choose_rows(
     if unknown:
         hint = suggestion(unknown[0], sorted(known))
         raise InputError(f"no image has the label {unknown[0]!r}{hint}")
-    return ChosenRows(chosen, matching, total)
+    return ChosenRows(chosen, matching, total, sorted(known))
 
 
 def exported(rows: pa.Table, folder: Location) -> bytes:

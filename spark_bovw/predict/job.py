@@ -32,6 +32,7 @@ from spark_bovw.storage.ownership import our_names_beside
 from spark_bovw.tables.runner import Derivation, Findings, derive
 from spark_bovw.train.opening import query_latest
 from spark_bovw.train.score_columns import RANKING
+from spark_bovw.train.scoring import cut_as_in_training
 
 
 def predict_images(
@@ -54,7 +55,9 @@ def predict_images(
         predictor=predictor,
         source=ArchiveSource(Archive.at(images, out, outputs).restricted(only)),
         location=images,
-        settings=settings,
+        settings=settings.model_copy(
+            update={"ingest": cut_as_in_training(settings.ingest, predictor)}
+        ),
         drop_missing=drop_missing,
     )
     return prediction.run(engine)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from spark_bovw.archive.listing import Archive
-from spark_bovw.archive.parts import places_of
+from spark_bovw.archive.only import places_of
 from spark_bovw.common.randomness import digest
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine, OnBatches, Table, by_chunk

@@ -33,6 +33,8 @@ _BATCH_ROWS = 8192
 # Arrow reports these faults of a Parquet file as it does a failing disk.
 _UNDECODED = re.compile(r"deserialize thrift|ZSTD decompression|Corrupt snappy|Unexpected end of")
 FORMAT = 3
+FORMAT_WITH_PARTS = 4
+"""Of an output that has tiles, frames or pages, which a reader of format 3 would misread."""
 SUCCESS = "_SUCCESS"
 
 
@@ -110,10 +112,10 @@ class Location:
         with suppress(FileNotFoundError), self._access() as store:
             yield from store.scan(self.path)
 
-    def open(self) -> BinaryIO:
+    def open(self, ahead: int = _READ_AHEAD) -> BinaryIO:
         """Open one version as a seekable stream. Its failures are `StorageError`, not `OSError`."""
         with self._access() as store:
-            return io.BufferedReader(_Stream(self, store.open(self.path)), _READ_AHEAD)
+            return io.BufferedReader(_Stream(self, store.open(self.path)), ahead)
 
     def read(self, at_most: int | None = None) -> bytes:
         with self._access() as store:
@@ -320,7 +322,7 @@ def read_versioned(file: Location) -> Json:
     """Read one of our JSON files, and refuse a format from a later version."""
     try:
         values = dict(file.read_json())
-        is_newer = values["format"] > FORMAT
+        is_newer = values["format"] > FORMAT_WITH_PARTS
     except DamagedFileError:
         raise
     except (ValueError, KeyError, TypeError) as error:

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import pyarrow as pa
 
 from spark_bovw.archive.label_tables.spreadsheet import MAX_ROWS
+from spark_bovw.archive.parts.places import PLACES, with_places
 from spark_bovw.common.console import log
 from spark_bovw.common.declared import load_declarations
 from spark_bovw.common.randomness import digest
@@ -158,12 +159,16 @@ class DerivedTable(Generic[Summary]):
     def write_parts(self, engine: Engine, makers: Mapping[str, Maker]) -> None:
         """Like `write_by_segment`, given a digest of all that decides each part."""
         self.begin()
-        PublicTable(self.folder).update(engine, makers)
+        placed = {
+            digest(origin, PLACES.names): partial(_with_places, make)
+            for origin, make in makers.items()
+        }
+        PublicTable(self.folder).update(engine, placed)
 
     def write_whole(self, rows: Table, count: int) -> None:
         """Replace all rows, in a table where each depends on the whole index."""
         self.begin()
-        write_table(rows, count, self.folder, self.schema, in_parts=True)
+        write_table(rows, count, self.folder, self.schema, in_parts=True, is_public=True)
 
     def write_spreadsheet(self, rows: int) -> None:
         if rows <= MAX_ROWS:
@@ -222,6 +227,10 @@ class DerivedTable(Generic[Summary]):
     def other_versions(self, images: ImageSet) -> set[str]:
         """The locations of other files that the table knows to show the same pictures."""
         return set()
+
+
+def _with_places(make: Maker) -> pa.Table:
+    return with_places(make())
 
 
 AnyTable = DerivedTable[Any]

@@ -1,5 +1,7 @@
 """evaluate, for an SVM: score each repeat's test images, and compare with the earlier model."""
 
+from dataclasses import replace
+
 from spark_bovw.storage.location import Location
 from spark_bovw.train.compare import compare_channels
 from spark_bovw.train.earlier_model import against_earlier
@@ -10,6 +12,7 @@ from spark_bovw.train.stage_records import Evaluated, Trained, Weighed
 from spark_bovw.train.tallies import ClassTally, SplitTally, TagTally, Tally
 from spark_bovw.train.testing import run_metrics, tested_repeats
 from spark_bovw.train.trainer import Training
+from spark_bovw.train.votes import source_accuracy
 
 
 def run(training: Training, folder: Location) -> Evaluated:
@@ -22,13 +25,16 @@ def run(training: Training, folder: Location) -> Evaluated:
     copies = find_near_copies(images, training.index) if images.test_count() else None
     tally = _tally(training)
     against = None
+    by_source = None
     for repeat, tested in enumerate(tested_repeats(training, folder, copies)):
         tally.add(tested)
+        if repeat == 0 and training.settings.ingest.cutting and not images.has_tags:
+            by_source = source_accuracy(tested)
         if repeat == 0 and earlier and not images.has_tags:
             against = against_earlier(tally.counted(tested), training, earlier, saved.model_id)
 
     figures, near_copies = tally.figures()
-    shared = run_metrics(training, earlier, figures, near_copies)
+    shared = replace(run_metrics(training, earlier, figures, near_copies), by_source=by_source)
     metrics = SvmMetrics(**vars(shared), weights=weights, earlier=against, chosen=training.choice)
     (folder / METRICS).write_json(metrics.to_json())
     assert saved.c

@@ -16,7 +16,7 @@ from spark_bovw.train.stage_records import RepeatModel, RepeatWeights, Trained, 
 from spark_bovw.train.strangers import with_strangers
 from spark_bovw.train.suspects import find_suspects, write_suspects
 from spark_bovw.train.trainer import Training
-from spark_bovw.train.training_set import training_set_of
+from spark_bovw.train.training_set import with_training_images
 
 
 def learn_weights(training: Training) -> Weighed:
@@ -41,7 +41,7 @@ def fit_models(training: Training, folder: Location) -> Trained:
     """Fit and save each repeat's model. The first is the run's own, and the others only test."""
     images = training.images
     predictor, solved = _fit(training, 0)
-    predictor = predictor.trained_on(training_set_of(images.table, images.training_count()))
+    predictor = with_training_images(predictor, training)
     save_model(predictor, model_folder(folder, 0))
     repeats = [RepeatModel(predictor.model_id, predictor.classifier.c, solved.rounds)]
     suspects = None

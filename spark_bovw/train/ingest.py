@@ -25,6 +25,7 @@ from spark_bovw.train import groups, splits
 from spark_bovw.train.inputs import ListedInputs, announce
 from spark_bovw.train.inventory import FOR_THE_INDEX, SCHEMA
 from spark_bovw.train.kinds import trainer_for
+from spark_bovw.train.part_splits import with_source_files
 from spark_bovw.train.runs import INVENTORY, Earlier
 from spark_bovw.train.stage_records import CopySets, ExactCopies, Ingested
 
@@ -67,7 +68,7 @@ class Ingest:
 
         rows = for_inventory(split.rows, entries).select(*SCHEMA.names).cache()
         digests = [
-            write_table(rows, listed, folder / INVENTORY, SCHEMA),
+            write_table(rows, listed, folder / INVENTORY, SCHEMA, is_public=True),
             write_table(placed.rows, listed, folder / FOR_THE_INDEX, INDEXED),
         ]
         return Ingested(
@@ -107,6 +108,7 @@ class Ingest:
         history = self._history(overlaid)
         grouped = groups.with_roboflow_groups(rows, settings.ingest)
         grouped = groups.with_usual_groups(grouped, settings.split)
+        grouped = with_source_files(grouped, settings.ingest)
         return trainer_for(settings).with_splits(grouped, history)
 
     def _history(self, overlaid: Table | None) -> splits.History:

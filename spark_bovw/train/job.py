@@ -16,6 +16,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.index import estimate
 from spark_bovw.index.folder import IN_RUN, IndexFolder, Snapshot
 from spark_bovw.index.indexer import Indexer
+from spark_bovw.index.inventory import held_frames
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim, our_names
 from spark_bovw.train import results, runs
@@ -121,6 +122,7 @@ class _Attempt:
             base=self.archive.base,
             settings=self.settings,
             lender=self._lender(),
+            frames=held_frames(self.engine),
         )
         with self.engine.scope():
             ingested = self._ingest(indexer)

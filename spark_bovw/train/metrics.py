@@ -12,6 +12,7 @@ from spark_bovw.learning.figures import Accuracies, Figures, Measure, SummaryRow
 from spark_bovw.storage.location import FORMAT
 from spark_bovw.train.auto.choice import Choice
 from spark_bovw.train.stage_records import ExactCopies
+from spark_bovw.train.votes import SourceAccuracy
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,13 @@ class Metrics:
     census: Census = field(metadata=INLINE)
     unlabelled: int
     near_copies: NearCopies | None = None
+    by_source: SourceAccuracy | None = None
 
     def to_json(self) -> Json:
         """The values of `metrics.json`."""
         header = {"format": FORMAT, "engine": self.engine, "model_id": self.model_id}
-        return header | self._facts_to_json() | to_json(self.figures)
+        by_source = {"by_source": to_json(self.by_source)} if self.by_source else {}
+        return header | by_source | self._facts_to_json() | to_json(self.figures)
 
     def _facts_to_json(self) -> Json:
         return to_json(self.census) | {"unlabelled": self.unlabelled}
@@ -98,7 +101,10 @@ class Metrics:
         """The table that the command ends with."""
         figures = self.figures
         tested = ("test images", f"{figures.n_test:,}")
-        return [*figures.headline_rows(), tested, *self._test_set_rows(), *figures.decision_rows()]
+        headline = figures.headline_rows()
+        if self.by_source:
+            headline = [*headline, self.by_source.row()]
+        return [*headline, tested, *self._test_set_rows(), *figures.decision_rows()]
 
     def _test_set_rows(self) -> list[SummaryRow]:
         return [self.near_copies.row(self.figures.measures)] if self.near_copies else []

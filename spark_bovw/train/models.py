@@ -31,7 +31,9 @@ def save_model(predictor: Predictor, folder: Location) -> None:
     claim(folder, "model")
     name = f"arrays-{predictor.model_id}.npz"
     (folder / name).write_arrays(predictor.arrays())
-    header = {"format": FORMAT, "model_id": predictor.model_id, "arrays": name}
+    header: Json = {"format": FORMAT, "model_id": predictor.model_id, "arrays": name}
+    if predictor.usual_images:
+        header["usual_images"] = to_json(predictor.usual_images)
     _commit(folder, header | predictor.to_json())
 
 

@@ -16,7 +16,7 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Checkpoint
 from spark_bovw.errors import InputError
 from spark_bovw.formats.runs import upgraded_run
-from spark_bovw.storage.location import FORMAT, Location, read_versioned
+from spark_bovw.storage.location import FORMAT, FORMAT_WITH_PARTS, Location, read_versioned
 from spark_bovw.train.label_history import LabelTable
 from spark_bovw.train.metrics import RunMetrics
 from spark_bovw.train.stage_records import RunStages
@@ -86,7 +86,7 @@ class FinishedRun:
 
         asked = {"asked": self.asked.plain()} if self.asked else {}
         return {
-            "format": FORMAT,
+            "format": FORMAT_WITH_PARTS if self.settings.ingest.cutting else FORMAT,
             "images": self.images,
             "base": str(self.base),
             "settings": self.settings.plain(),

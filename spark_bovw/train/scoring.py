@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from spark_bovw.archive.entries import OK, Entry, from_table, has_status
+from spark_bovw.archive.entries import OK, REJECTED, Entry, from_table, has_status, key_of
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.refusal import SceneLimit, TiffKind
 from spark_bovw.archive.reader import Reader
 from spark_bovw.common.arrow import Batches, as_lists, distinct, schema_of, with_columns
-from spark_bovw.common.randomness import content_hash
 from spark_bovw.index.encodings import EncodingStore
 from spark_bovw.index.pictures import detail_of
 from spark_bovw.index.verdicts import with_verdicts
@@ -61,7 +61,7 @@ def from_images(
 
     def decoded(data: bytes) -> _Decoded:
         seen = recipe.image.decoded(data, colour=recipe.needs_colour, max_pixels=limit)
-        return _Decoded(seen.image, detail_of(data, seen, limit, levels), content_hash(data))
+        return _Decoded(seen.image, detail_of(data, seen, limit, levels), key_of(data))
 
     def described(
         chunk: pa.Table, verdicts: list[Entry], hashes: list[str | None]
@@ -76,7 +76,7 @@ def from_images(
             if found:
                 yield describe_pixels(recipe, found.pixels)
 
-    with Reader(base, options) as reader:
+    with Reader(base, options, SceneLimit(predictor.usual_side)) as reader:
         for chunk in chunks:
             verdicts: list[Entry] = []
             hashes: list[str | None] = []
@@ -93,13 +93,45 @@ def from_encodings(
     predictor: Predictor, top_k: int, store: EncodingStore, chunks: Batches
 ) -> Batches:
     """Each row gains its ranking, which is null where it has no hash."""
-    for chunk in chunks:
+    for rows in chunks:
+        chunk = _without_large_scenes(rows, SceneLimit(predictor.usual_side))
         images = distinct(chunk.filter(chunk["hash"].is_valid()).sort_by("hash"), "hash")
         longest = max(predictor.codebooks.recipe.lengths.values())
         batches = store.batches(images, predictor.channels, longest)
         parts = batches if len(images) else [predictor.codebooks.encode([])]
         ranked = pa.concat_tables(ranking(predictor, each, top_k) for each in parts)
         yield _beside(chunk, ranked, pc.index_in(chunk["hash"], images["hash"]), predictor)
+
+
+def _without_large_scenes(rows: pa.Table, limit: SceneLimit) -> pa.Table:
+    """Reject an index's scenes that would be rejected if they were read from their files."""
+    if "is_map" not in rows.column_names or not pc.any(rows["is_map"]).as_py():
+        return rows
+    verdicts = rows.select(["status", "reason", "detail", "hash"]).to_pydict()
+    for number, row in enumerate(rows.select(["is_map", "width", "height"]).to_pylist()):
+        kind = (
+            TiffKind(is_map=True, side=max(row["width"], row["height"])) if row["is_map"] else None
+        )
+        if error := kind and limit.refusal(kind):
+            for name, value in zip(
+                verdicts, (REJECTED, error.reason, error.detail, None), strict=True
+            ):
+                verdicts[name][number] = value
+    return with_columns(
+        rows, **{name: pa.array(each, pa.string()) for name, each in verdicts.items()}
+    )
+
+
+def cut_as_in_training(options: IngestOptions, predictor: Predictor) -> IngestOptions:
+    """A model that trained on tiles, frames or pages is given the same, unless the user says."""
+    cutting = predictor.usual_images.cutting if predictor.usual_images else {}
+    stated = options.model_fields_set
+    inherited = {
+        name: value
+        for name, value in cutting.items()
+        if name not in stated and not (name.startswith("tile") and "tile" in stated)
+    }
+    return options.model_copy(update=inherited)
 
 
 def _beside(rows: pa.Table, ranked: pa.Table, places: pa.Array, predictor: Predictor) -> pa.Table:

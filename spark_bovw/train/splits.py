@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from spark_bovw.archive.entries import MARK, is_tagged
+from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.engine import Row, Table, count_of, equals, literal
 from spark_bovw.errors import InputError
@@ -13,10 +14,15 @@ from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 from spark_bovw.learning.splitting import SplitOptions
 from spark_bovw.train.drawing import draw_splits, with_units
 from spark_bovw.train.inventory import SCHEMA, in_repeat
+from spark_bovw.train.part_splits import draw_with_parts, with_bands_for_folds, with_files_as_groups
 from spark_bovw.train.stage_records import SplitCounts
 from spark_bovw.train.tags import with_strata
 
 _SPLITS = ("train", "test", "validation")
+_USABLE = schema_of(
+    *("image_id", "location", "hash", "label", "split", "group", "part", "detail", "source_file"),
+    offset=int,
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ def with_splits(
 ) -> SplitRows:
     """Split the labelled images among the cached rows."""
     usable = rows.where(f"{IS_ACCEPTED} AND label IS NOT NULL")
-    usable = usable.select("image_id", "location", "hash", "label", "split", "group")
+    usable = usable.conform(_USABLE)
     images = _with_history(usable, history, options).cache()
     classes = _counted(images)
     has_tags = bool(classes) and is_tagged(classes[0].label)
@@ -56,12 +62,17 @@ def with_splits(
     _check_count(images, classes, fewest_classes)
     labelled = sum(each.size for each in classes)
     has_groups = any(each.grouped for each in classes)
-    images = with_units(images, labelled, history.copies, linked=has_groups)
+    has_parts = any(each.parts for each in classes)
+    if has_parts:
+        images = with_files_as_groups(images)
+    images = with_units(images, labelled, history.copies, linked=has_groups or has_parts)
 
     is_drawn = not (options.trains_on_everything or _is_given(classes))
-    if is_drawn:
-        if not has_tags:
-            _check_sizes(classes, options)
+    if is_drawn and not has_tags:
+        _check_sizes(classes, options)
+    if is_drawn and has_parts:
+        splits = draw_with_parts(images, options, seed, has_tags=has_tags)
+    elif is_drawn:
         splits = draw_splits(images, options, seed)
     elif options.trains_on_everything:
         splits = images.with_columns(trains="1", tests="0")
@@ -69,6 +80,8 @@ def with_splits(
         splits = _given(images, classes, options)
         if history.copies is not None:
             _warn_of_straddling(splits)
+    if has_parts:
+        splits = with_bands_for_folds(splits)
     splits = splits.select(
         *("image_id", "label", "labels", "unit", "pinned"),
         trains="CAST(trains AS bigint)",
@@ -137,6 +150,7 @@ def _counted(images: Table) -> list[Row]:
         size="count(*)",
         example="min(image_id)",
         grouped="count(`group`)",
+        parts="count(source_file)",
         new=count_of("pinned = 'new'"),
         stray=f"min(if({is_stray}, image_id, NULL))",
         stray_split=f"min(if({is_stray}, split, NULL))",

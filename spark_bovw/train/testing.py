@@ -41,7 +41,9 @@ def tested_repeats(
                 tested = with_near_copy_marks(tested, near_copies, repeat).cache()
             if repeat == 0:
                 file = folder / TEST_PREDICTIONS
-                write_table(tested.conform(_WRITTEN), images.test_count(), file, _WRITTEN)
+                write_table(
+                    tested.conform(_WRITTEN), images.test_count(), file, _WRITTEN, is_public=True
+                )
             yield tested
 
 

@@ -136,7 +136,7 @@ def _by_pillow(
         image = opened(kind, data)
         if number:
             image.seek(number)
-        _check_size(*image.size, max_pixels)
+        check_size(*image.size, max_pixels)
         sizes.append(image.size)
         image.draft(draft_mode, needed(image.size))
         image.load()
@@ -266,7 +266,7 @@ def opened(kind: str, data: bytes) -> Image.Image:
     return open_file(io.BytesIO(data), "")
 
 
-def _check_size(width: int, height: int, limit: int, bands: int = 1) -> None:
+def check_size(width: int, height: int, limit: int, bands: int = 1) -> None:
     if width * height * max(1, bands / 4) > limit:
         size = f"{width} x {height} pixels"
         if bands > 4:
@@ -283,7 +283,7 @@ def _tiff(data: bytes, max_pixels: int, levels: Levels, number: int) -> _Frame:
         pages = tiff.first_pages(file)
         page = pages[number]
         bands = page.samplesperpixel * page.imagedepth
-        _check_size(page.imagewidth, page.imagelength, max_pixels, bands)
+        check_size(page.imagewidth, page.imagelength, max_pixels, bands)
         if tiff.is_scientific(page, levels):
             if max(np.add(page.dataoffsets, page.databytecounts)) > len(data):
                 raise UnreadableImageError("truncated", "the TIFF data ends early")
@@ -291,7 +291,7 @@ def _tiff(data: bytes, max_pixels: int, levels: Levels, number: int) -> _Frame:
             return _Frame(image, image, _AS_STORED, len(pages))
     image = opened("TIFF", data)
     image.seek(page.index)
-    _check_size(*image.size, max_pixels)
+    check_size(*image.size, max_pixels)
     with _room_for(image.width * image.height):
         image.load()
     return _Frame(image, image, levels, len(pages))
@@ -300,14 +300,14 @@ def _tiff(data: bytes, max_pixels: int, levels: Levels, number: int) -> _Frame:
 def _dicom(data: bytes, max_pixels: int, levels: Levels, number: int) -> _Frame:
     from spark_bovw.vision import dicom
 
-    image, count = dicom.picture(data, levels, partial(_check_size, limit=max_pixels), number)
+    image, count = dicom.picture(data, levels, partial(check_size, limit=max_pixels), number)
     return _Frame(image, image, _AS_STORED, count)
 
 
 def _jpeg_xl(data: bytes, max_pixels: int, levels: Levels, _number: int) -> _Frame:
     from spark_bovw.vision import jpeg_xl
 
-    _check_size(*jpeg_xl.stated_size(data), max_pixels)
+    check_size(*jpeg_xl.stated_size(data), max_pixels)
     image = jpeg_xl.picture(data, levels)
     return _Frame(image, image, _AS_STORED)
 

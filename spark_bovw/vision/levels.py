@@ -15,6 +15,9 @@ ADJUSTED = "is_adjusted"
 It then has its own range of values, or is a later frame. See `index.chunks` for why that matters.
 """
 
+EXTREMES = "scene_extremes"
+"""The key under which a tile's file has the result of `band_extremes` for its scene."""
+
 _DEPTHS = [2.0**bits - 1 for bits in range(8, 17, 2)]
 _NO_DATA = (-9999, -32768, -32767, -99999)  # as maps mark it, also without saying so
 _HUGE = 1e30  # Such values mark no data, unless more than `_MOST_MARKS` different ones occur.
@@ -46,11 +49,17 @@ class Levels(NamedTuple):
         return values[:, :, np.subtract(self.bands, 1)]
 
     def picture(
-        self, values: Array, no_data: float | None = None, *, is_measured: bool = False
+        self,
+        values: Array,
+        no_data: float | None = None,
+        *,
+        is_measured: bool = False,
+        extremes: Array | None = None,
     ) -> Image.Image:
         """Convert to 8 bits. Three bands give colour, and others are averaged. No data is black.
 
         `is_measured` says that integers are quantities, as floats are, and not a camera's levels.
+        The `extremes` of a larger scene choose the range in the place of these values.
         """
         values = self.chosen(values)
         is_known = _is_known(values, no_data)
@@ -58,6 +67,10 @@ class Levels(NamedTuple):
             scale = _Scale(0, 255)
         elif self.range:
             scale = _Scale(*self.range)
+        elif extremes is not None:
+            ends = self.chosen(extremes[None])[:, :, : values.shape[2]]
+            is_float = values.dtype.kind == "f"
+            scale = _scale_of_extremes(ends, float(ends.min()), float(ends.max()), is_float)
         else:
             scale = _scale_of(values[is_known], is_measured or values.dtype.kind == "f")
         if not _fits_float32(scale):
@@ -67,6 +80,16 @@ class Levels(NamedTuple):
         image = _scaled(values, is_known, scale.black, scale.white)
         image.info[ADJUSTED] = scale.is_adjusted
         return image
+
+
+def band_extremes(pixels: Array, no_data: float | None) -> Array:
+    """(2, bands): the lowest and highest of (pixels, bands) values, without padding or outliers."""
+    extremes = np.zeros((2, pixels.shape[1]), pixels.dtype)
+    for band, values in enumerate(pixels.T):
+        known = values[_is_known(values, no_data)]
+        if known.size:
+            extremes[:, band] = _extremes(_without_padding(known, *_extremes(known)))
+    return extremes
 
 
 class _Scale(NamedTuple):

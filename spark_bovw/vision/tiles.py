@@ -1,4 +1,4 @@
-"""Overlapping squares of a large image, each of which is described as an image of its own."""
+"""The squares into which a large image is cut, each of which is described on its own."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ TOO_MANY = "too_many_tiles"
 _OVERLAP = 1 / 8  # of the side, at least
 
 Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels."""
 
 
 def tile_boxes(size: Size, side: int) -> list[Box]:
@@ -27,6 +28,12 @@ def tile_boxes(size: Size, side: int) -> list[Box]:
     lefts = np.linspace(0, image_width - width, across).round().astype(int).tolist()
     tops = np.linspace(0, image_height - height, down).round().astype(int).tolist()
     return [(x, y, x + width, y + height) for y in tops for x in lefts]
+
+
+def grid_starts(length: int, side: int, step: int) -> list[int]:
+    """Where tiles start along one axis, `step` apart. The last is moved back to end at the edge."""
+    last = max(0, length - side)
+    return [*range(0, last, step), last]
 
 
 def _tile_count(length: int, side: int) -> int:

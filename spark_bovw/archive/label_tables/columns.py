@@ -40,7 +40,7 @@ _PATHS = (
     *("fname", "image", "imagename", "imagefile", "img", "imageid", "imgid", "id", "idcode"),
     *("url", "imageurl", "imgurl", "uri", "link"),
 )
-_LABELS = ("labels", "class", "classname", "category", "target")
+USUAL_LABELS = ("labels", "class", "classname", "category", "target")
 _RARER_LABELS = ("choice", "choices", "tag", "tags")
 _SPLITS = ("set", "subset", "dataset", "partition", "phase", "side")
 _MARKS = dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "x", "yes"), True)
@@ -54,7 +54,9 @@ def plain_name(header: str) -> str:
 def known_columns(header: Cells, options: IngestOptions) -> int:
     """How many of these cells are names that we look for."""
     stated = (plain_name(each) for each in (options.path_field, options.label_field) if each)
-    return len({*map(plain_name, header)} & {*_PATHS, *_LABELS, *stated, "label", "split", "group"})
+    return len(
+        {*map(plain_name, header)} & {*_PATHS, *USUAL_LABELS, *stated, "label", "split", "group"}
+    )
 
 
 def may_give_labels(header: Cells, values: Sequence[Cells]) -> bool:
@@ -254,7 +256,7 @@ def _holds_several(cell: str) -> bool:
 
 def _label_names(header: Cells) -> list[str]:
     """List the likely label columns, for a table that has none named `label`."""
-    usual = [name for name in header if plain_name(name) in _LABELS]
+    usual = [name for name in header if plain_name(name) in USUAL_LABELS]
     return usual or [name for name in header if plain_name(name) in _RARER_LABELS]
 
 

@@ -8,7 +8,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.base import Stat
 from spark_bovw.storage.location import Location
 
-_ENDINGS = (*SUFFIXES, ".parquet")
+_ENDINGS = (*SUFFIXES, ".parquet", ".geojson")
 _NOT_TABLES = (".", "~$")  # hidden files, and the lock that Excel puts beside an open workbook
 
 

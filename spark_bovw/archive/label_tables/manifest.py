@@ -20,9 +20,11 @@ from spark_bovw.archive.label_tables.records import (
     stored_rows,
 )
 from spark_bovw.archive.label_tables.spreadsheet import from_cell, is_wrapped
+from spark_bovw.archive.label_tables.time_ranges import TimeColumns
 from spark_bovw.archive.label_tables.workbooks import workbook_rows
-from spark_bovw.archive.names import split_named
+from spark_bovw.archive.names import is_named_like_video, split_named
 from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.parts.places import split_part
 from spark_bovw.archive.reader import Reader
 from spark_bovw.errors import InputError, NoSuchColumnError
 from spark_bovw.storage.location import Location
@@ -56,9 +58,10 @@ class Manifest:
         Its `detail` says whether its label is a prediction.
         """
         with self._opened(options) as (columns, rows):
+            times = TimeColumns.of(columns.header)
             for line, cells in rows:
                 try:
-                    yield _entry(columns, cells, line)
+                    yield _entry(columns, times, cells, line)
                 except InputError as error:
                     raise InputError(f"line {line}: {error}") from error
 
@@ -120,7 +123,7 @@ def parts_of(table: Location) -> list[Location]:
     return [table / n for n in names if n.endswith(".parquet") and not n.startswith((".", "_"))]
 
 
-def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
+def _entry(columns: Columns, times: TimeColumns, cells: Cells, line: int) -> Entry:
     label = columns.label_of(cells)
     _check_cells(columns, cells)
     split = text_at(cells, columns.split)
@@ -128,8 +131,13 @@ def _entry(columns: Columns, cells: Cells, line: int) -> Entry:
         raise InputError(f"the split is {split!r}; it must be train, test or validation")
     typed = cells[columns.path]
     unescaped = from_cell(typed)
+    path = typed if unescaped == typed.strip() else unescaped  # A name may really end in a space.
+    source, part = split_part(path.strip())
+    if part is None and is_named_like_video(source) and (span := times.range_of(cells)):
+        part = str(span)
     return Entry(
-        typed if unescaped == typed.strip() else unescaped,  # A name may really end in a space.
+        source if part else path,
+        part=part,
         offset=line,
         label=label,
         split=split_named(split) if split else None,

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from spark_bovw.storage.location import Location
 
 MAX_ROWS = 1_048_575  # A spreadsheet shows no more under a header, and drops the rest on saving.
+SHARE = "share_"
+"""The start of the name of a column that has the share of one class."""
 _NUMBERS = (
     "probability",
     "novelty",
@@ -29,7 +31,7 @@ def as_csv(
 
     Cells are escaped, so that no spreadsheet runs or rewrites them.
     """
-    numbers = (name for name in header if name in _NUMBERS or name.endswith("_score"))
+    numbers = filter(_holds_numbers, header)
     forms: dict[str, Callable[[str], str]] = dict.fromkeys(numbers, str)
     forms["path"] = paths_from(folder)
     text = io.StringIO()
@@ -42,6 +44,10 @@ def as_csv(
             for guard, cell in zip(guards, row, strict=True)
         )
     return text.getvalue().encode("utf-8-sig")  # Excel needs the byte order mark to read UTF-8.
+
+
+def _holds_numbers(column: str) -> bool:
+    return column in _NUMBERS or column.endswith("_score") or column.startswith(SHARE)
 
 
 def paths_from(folder: Location) -> Callable[[str], str]:

@@ -23,7 +23,7 @@ TABLE_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.c
 _MOST_TABLES = 10_000
 _OTHER_TABLES = 5
 _MAY_BE_TABLE = re.compile(
-    r"(?i)(?<!readme)(?<!licen[sc]e)\.(csv|tsv|txt|jsonl|xlsx|ods)$|(annotations|\.coco|export|labels)\.(json|xml)$"
+    r"(?i)(?<!readme)(?<!licen[sc]e)\.(csv|tsv|txt|jsonl|xlsx|ods|geojson)$|(annotations|\.coco|export|labels)\.(json|xml)$"
 )
 
 

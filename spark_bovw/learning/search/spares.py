@@ -49,6 +49,8 @@ class File(NamedTuple):
     inode: str | None
     is_reference: bool
     """It is in the index that the others are checked against."""
+    is_part: bool = False
+    """It is a tile, a frame or a page, which cannot be deleted alone, and replaces no file."""
     labels: frozenset[str] = frozenset()
     """Its class, or its tags."""
     is_stated: bool = False
@@ -171,6 +173,7 @@ def _picture(twins: list[File], sketch_of: Callable[[File], Sketch | None]) -> _
         """Files that are kept anyway come first, then the oldest; `a.jpg` before `a (1).jpg`."""
         return (
             file.is_link,
+            file.is_part,
             not file.is_reference,
             file.is_in_trash,
             file not in shared,
@@ -260,7 +263,7 @@ def _verdicts(group: list[_Picture]) -> Iterator[Verdict]:
             )
             # Of many files that stand for the same, the first is enough to compare others with.
             standing = file.labels, file.has_companion, file in picture.shared
-            if verdict.keep and not file.is_link and standing not in seen:
+            if verdict.keep and not (file.is_link or file.is_part) and standing not in seen:
                 seen.add(standing)
                 own.append(_Keeper(file, picture))
             yield verdict
@@ -272,6 +275,8 @@ def _finding(file: File, picture: _Picture, original: _Picture, keepers: list[_K
         return _Finding(ORIGINAL, "stands for its group")
     if file.is_link:
         return _Finding(VARIANT, "a link")
+    if file.is_part:
+        return _Finding(VARIANT, "a part of a larger file")
     if file in picture.shared:
         return _Finding(VARIANT, "another path leads to this same file")
     loss = None

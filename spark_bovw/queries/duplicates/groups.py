@@ -227,6 +227,7 @@ def _members_of(rows: pa.Table) -> list[_GroupMember]:
             size=row["size"],
             modified=row["modified"] or 0,
             in_container=row["member"] is not None,
+            is_part=item.entry.part is not None,
             is_link=row["is_link"],
             real_path=row["real_path"],
             inode=row["inode"],

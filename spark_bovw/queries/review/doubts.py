@@ -20,7 +20,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.labels.known import Answered
 from spark_bovw.learning.decisions.rule import UNKNOWN
 from spark_bovw.learning.flaws.normality import FLAWED
-from spark_bovw.predict.export import choose_rows
+from spark_bovw.predict.export import RowFilter, choose_rows
 from spark_bovw.queries.review.picks import ALL_LABELLED, ONE_LABEL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
@@ -108,7 +108,7 @@ def undecided(
             classes.update(batch["label"].unique().drop_null().to_pylist())
             yield _worst_flaws_first(padded(answered.others(batch), RANKING))
 
-    chosen = choose_rows(unanswered(), least_confident=count, decisions=decisions)
+    chosen = choose_rows(unanswered(), RowFilter(least_confident=count, decisions=decisions))
     rows = chosen.rows
     if not len(rows):
         others = ", other than those in --labels" if len(answered.locations) else ""

@@ -11,12 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from spark_bovw.archive.parts.places import IS_PART_SQL
 from spark_bovw.queries.select.names import ending_of
 from spark_bovw.vision.decode import decode, opened
-from spark_bovw.vision.formats import image_format
 from spark_bovw.vision.levels import Levels
 
-FOREIGN = ("HEIC", "AVIF", "JXL", "DICOM")
+TILE = "TILE"
+FRAME = "FRAME"
+FORMAT_SQL = (
+    f"CASE WHEN NOT {IS_PART_SQL} THEN format WHEN format = 'PPM' THEN '{TILE}' "
+    f"WHEN format = 'JPEG' THEN '{FRAME}' ELSE format END"
+)
+"""A part has no file of its own to copy. A tile is written as PNG, and a frame as JPEG."""
+
+FOREIGN = ("HEIC", "AVIF", "JXL", "DICOM", TILE)
 IS_FOREIGN = f"format IN {FOREIGN}"
 
 _SAVED = {
@@ -36,17 +44,18 @@ class Conversion:
     levels: Levels
 
     def may_convert(self, kind: str) -> bool:
-        return not self.originals and kind in (*FOREIGN, "TIFF")
+        return kind in (TILE, FRAME) or (not self.originals and kind in (*FOREIGN, "TIFF"))
 
     def ending_for(self, kind: str) -> str:
         if self.ending:
             return self.ending
-        return "png" if kind in FOREIGN and not self.originals else ending_of(kind)
+        if kind == FRAME:
+            return "jpg"
+        return "png" if kind in FOREIGN and self.may_convert(kind) else ending_of(kind)
 
-    def content(self, data: bytes) -> bytes:
+    def content(self, kind: str, data: bytes) -> bytes:
         """The file's own bytes, or its picture as the index saw it, with no metadata."""
-        kind = image_format(data) or ""
-        if not self.may_convert(kind) or (kind == "TIFF" and _is_plain_tiff(data)):
+        if kind == FRAME or not self.may_convert(kind) or (kind == "TIFF" and _is_plain_tiff(data)):
             return data
         decoded = decode(
             data,
@@ -57,7 +66,7 @@ class Conversion:
         )
         pixels = Image.fromarray(np.asarray(decoded.image))
         file = io.BytesIO()
-        pixels.save(file, **_SAVED[self.ending_for(kind)])  # type: ignore[arg-type]
+        pixels.save(file, **_SAVED.get(self.ending_for(kind), _SAVED["png"]))  # type: ignore[arg-type]
         return file.getvalue()
 
 

@@ -14,7 +14,7 @@ from spark_bovw.labels.known import Labels
 from spark_bovw.labels.sources import PREDICTED
 from spark_bovw.queries.index_labels import labels_of_index
 from spark_bovw.queries.select import labelled
-from spark_bovw.queries.select.conversion import Conversion
+from spark_bovw.queries.select.conversion import FORMAT_SQL, Conversion
 from spark_bovw.queries.select.data_set import claim_data_set, write_data_set
 from spark_bovw.queries.select.parts import stated
 from spark_bovw.queries.select.rows import ImageFilter
@@ -108,6 +108,7 @@ def _write(
         levels=settings.image.levels,
     )
     as_shards = selection.form == "webdataset"
+    rows = rows.with_columns(format=FORMAT_SQL)
     return write_data_set(rows, out, settings.ingest, conversion, summary, as_shards=as_shards)
 
 

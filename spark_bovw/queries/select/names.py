@@ -6,6 +6,7 @@ from collections.abc import Collection
 from posixpath import basename, splitext
 
 from spark_bovw.archive.names import composed, is_filler, is_unlabelled
+from spark_bovw.archive.parts.places import split_part
 from spark_bovw.common.randomness import digest
 from spark_bovw.storage.ownership import is_debris
 
@@ -35,9 +36,10 @@ def class_folders(labels: Collection[str]) -> dict[str, str]:
 
 def file_stem(image_id: str) -> str:
     """Return a unique file name with no dot in it, since a dot would end a WebDataset key."""
-    _, _, inner_path = image_id.rpartition("!")
+    source, part = split_part(image_id)
+    _, _, inner_path = source.rpartition("!")
     stem, _ = splitext(basename(inner_path))
-    return _unique(stem, image_id)
+    return _unique(f"{stem[:16]} {part}" if part else stem, image_id)
 
 
 def ending_of(image_format: str) -> str:

@@ -85,7 +85,7 @@ class PartWriter:
         with self.marker.writing(receipt, vouched):
             for image, data in chain(held, self._read(reader, to_copy)):
                 receipts.write_new(self.marker.out / image.path, data)
-        return sum(hashes[image.path] != image.item.key for image in to_convert)
+        return sum(_is_converted(image, data) for image, data in held)
 
     def _write_shard(
         self, reader: ItemReader, rows: pa.Table, receipt: Location, due: set[str]
@@ -99,7 +99,7 @@ class PartWriter:
         with tarfile.open(fileobj=buffer, mode="w") as shard:
             for image, data in chain(self._read(reader, first), self._read(reader, others)):
                 self._add_sample(shard, image, data)
-                if content_hash(data) != image.item.key:
+                if _is_converted(image, data):
                     converted += 1
 
         (path,) = due
@@ -128,13 +128,17 @@ class PartWriter:
         self, reader: ItemReader, images: Sequence[PlannedImage]
     ) -> Iterator[tuple[PlannedImage, bytes]]:
         items = [image.item for image in images]
-        for number, data in reader.in_reading_order(items, self.conversion.content):
+        for number, data in reader.in_reading_order(items, bytes):
             if data is None:
                 raise InputError(
                     f"{items[number].location} is gone or has changed; run spark-bovw index, and "
                     "then this command again. What is written is kept"
                 )
-            yield images[number], data
+            yield images[number], self.conversion.content(images[number].format, data)
+
+
+def _is_converted(image: PlannedImage, data: bytes) -> bool:
+    return image.item.entry.part is None and content_hash(data) != image.item.key
 
 
 def _planned_images(rows: pa.Table) -> list[PlannedImage]:

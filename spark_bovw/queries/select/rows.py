@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
 from spark_bovw.archive.items import ITEM
-from spark_bovw.common.arrow import schema_of
+from spark_bovw.archive.parts.places import PLACES, with_places
+from spark_bovw.common.arrow import Batches, schema_of
 from spark_bovw.common.console import log
 from spark_bovw.engine import Engine, Table, count_of, quoted, read_table
 from spark_bovw.engine.condition import Condition
@@ -23,7 +25,7 @@ from spark_bovw.tables.table import AnyTable, declared_tables
 
 ROWS = schema_of(ITEM, "chunk", FACTS)
 
-_OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS)
+_OWN = schema_of("image_id", "location", "hash", PUBLIC_FACTS, PLACES)
 _SPARENESS = DuplicatesTable.joined
 
 
@@ -89,8 +91,8 @@ class ImageFilter:
                 f"{index.folder.root} lacks its images' sizes and times; run spark-bovw index on "
                 "it once, without --only"
             )
-        judged = rows.select(*self.condition.schema.names)
-        found = judged.apply(self.condition, schema_of("image_id")).cache()
+        judged = rows.select(*(n for n in self.condition.schema.names if n not in PLACES.names))
+        found = judged.apply(partial(meeting, self.condition), schema_of("image_id")).cache()
         _warn_of_nulls(rows.join(found, "image_id", how="anti"), self.condition)
         chosen = rows.join(found, "image_id", how="semi").cache()
         if self.duplicates and self.uses(_SPARENESS):
@@ -98,10 +100,15 @@ class ImageFilter:
         return chosen
 
 
+def meeting(condition: Condition, batches: Batches) -> Batches:
+    """The rows that meet the condition. The columns of `PLACES` are made from their ids."""
+    return condition(map(with_places, batches))
+
+
 def _warn_of_nulls(left_out: Table, condition: Condition) -> None:
     """Say how many images may have failed the condition only for lack of a value."""
-    # A null in `copy_of` is an answer: the file is no copy.
-    names = sorted(condition.columns - {"copy_of"})
+    # A null in `copy_of` is an answer: the file is no copy. So is one in `seconds`.
+    names = sorted(condition.columns - {"copy_of", *PLACES.names})
     if not names:
         return
     counts = left_out.totals(**{f"no_{n}": count_of(f"{quoted(n)} IS NULL") for n in names})

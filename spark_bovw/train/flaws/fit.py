@@ -16,7 +16,7 @@ from spark_bovw.train.runs import model_folder
 from spark_bovw.train.stage_records import RepeatModel, Trained
 from spark_bovw.train.suspects import MOST_SUSPECTS, Suspect, write_suspects
 from spark_bovw.train.trainer import Training
-from spark_bovw.train.training_set import training_set_of
+from spark_bovw.train.training_set import with_training_images
 
 _SCORED = schema_of("location", score=float)
 
@@ -30,7 +30,7 @@ def fit_model(training: Training, folder: Location) -> Trained:
     some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)
     normality = Normality.fit(settings, index.store.read(some, settings.channels))
     predictor = FlawPredictor.fit(index.codebooks, good, normality, settings.decision)
-    predictor = predictor.trained_on(training_set_of(images.table, images.training_count()))
+    predictor = with_training_images(predictor, training)
     save_model(predictor, model_folder(folder, 0))
     return Trained(
         solver=None,

@@ -1,4 +1,4 @@
-"""The parts of an archive that `--only` names: folders or files, by their locations."""
+"""The folders or files of an archive that `--only` names, by their locations."""
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from spark_bovw.archive.containers import container_kind
 from spark_bovw.archive.label_tables.paths import Folder, tidy
+from spark_bovw.archive.names import is_named_like_video, may_have_tiles
 from spark_bovw.errors import InputError
 from spark_bovw.storage.location import Location
 
@@ -40,7 +41,11 @@ def are_below(locations: pa.ChunkedArray, places: Sequence[str]) -> pa.ChunkedAr
     return reduce(pc.or_, below, pc.is_in(locations, pa.array(places, pa.string())))
 
 
+def _may_hold_images(place: str) -> bool:
+    return bool(container_kind(place) or may_have_tiles(place) or is_named_like_video(place))
+
+
 def _starts(places: Sequence[str]) -> tuple[str, ...]:
     folders = [f"{place}/" for place in places]
-    containers = [f"{place}!" for place in places if container_kind(place)]
+    containers = [f"{place}!" for place in places if _may_hold_images(place)]
     return (*folders, *containers)
