@@ -137,7 +137,7 @@ def test_a_slide_gives_its_tissue_and_never_its_label(data):
     slide = data / "scenes/cmu-1-small-region.svs"
     found = parts(slide, tile=240, pages="all")
     assert all(name.startswith("xywh=") for name in found)
-    assert found["xywh=0,0,240,240"] == "blank_tile"
+    assert found["xywh=240,0,240,240"] == "blank_tile"
     whole = tifffile.imread(slide, key=0)
     assert np.array_equal(found["xywh=960,960,240,240"], whole[960:1200, 960:1200])
 

@@ -19,6 +19,7 @@ from tests.support.commands import ROOT, TINY, cli, metrics, rows
 from tests.support.images import collection, encoded, label_of, stripes, write_folder
 from tests.support.pages import PAGES, blocks, commands, executed
 from tests.support.pictures import image_of, jpeg, photos
+from tests.support.scenes import bands_of, in_bands, mosaic, write_geojson, write_scene, write_video
 
 GUIDE = ROOT / "docs/labelling.md"
 
@@ -36,6 +37,11 @@ def workplace(files, tmp_path_factory):
     write_folder(
         folder / "incoming", {f"00{n}.jpg": encoded(stripes(n, n), "JPEG") for n in (1, 2)}
     )
+    scene = write_scene(folder / "scenes/a.tif", mosaic(in_bands()))
+    write_geojson(folder / "drawn.geojson", bands_of(scene))
+    write_video(folder / "videos/gate.mp4", ["down"] * 10 + ["slant"] * 10)
+    stripes(0, 0).save(folder / "example.png")
+    (folder / "times.csv").write_text(blocks(ROOT / "docs/videos.md", "csv")[0])
     cli("run", images=folder / "photos", out=folder / "run")
     cli("index", images=folder / "photos", out=folder / "index", config=TINY)
     return folder

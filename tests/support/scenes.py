@@ -75,6 +75,15 @@ def polygon(ring, **properties):
     return {"type": "Feature", "properties": properties, "geometry": geometry}
 
 
+def bands_of(scene, height=6):
+    """A polygon over each class of `in_bands`."""
+    rings = (box(3 * SIDE * n, 0, 3 * SIDE * (n + 1), height * SIDE) for n in range(3))
+    return [
+        polygon(degrees_of(scene, ring), label=name)
+        for name, ring in zip(CLASSES, rings, strict=True)
+    ]
+
+
 def write_geojson(file, features, **members):
     file.write_text(json.dumps({"type": "FeatureCollection", "features": features, **members}))
     return file

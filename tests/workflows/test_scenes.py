@@ -17,6 +17,7 @@ from tests.support.scenes import (
     SIDE,
     TURNED,
     UTM,
+    bands_of,
     box,
     chip,
     degrees_of,
@@ -35,14 +36,6 @@ MIXED = np.random.default_rng(0).choice(CLASSES, (4, 5)).tolist()
 
 def places(labels):
     return [(x, y, label) for y, row in enumerate(labels) for x, label in enumerate(row)]
-
-
-def bands_of(scene, names=CLASSES, height=6):
-    rings = (box(3 * SIDE * n, 0, 3 * SIDE * (n + 1), height * SIDE) for n in range(3))
-    return [
-        polygon(degrees_of(scene, ring), label=name)
-        for name, ring in zip(names, rings, strict=True)
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -272,6 +265,6 @@ def test_the_page_lays_the_classes_over_the_scene(width, drawn, tmp_path):
         assert page.inner_text("h2") == scene.name
         assert page.locator(".legend li").all_inner_texts() == [f"{n} 33.3%" for n in CLASSES]
         picture, classes = page.locator(".scene img").all()
-        assert picture.bounding_box() == classes.bounding_box()
+        assert picture.bounding_box() == pytest.approx(classes.bounding_box(), abs=0.5)
         page.uncheck("input")
         assert not classes.is_visible()

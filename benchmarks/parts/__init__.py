@@ -1,0 +1,1 @@
+"""Scenes and videos: tiles against loose chips and a network, and frames against their parts."""
