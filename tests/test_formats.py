@@ -2,7 +2,7 @@
 
 In each fixture, `run` has every kind of channel and the exact solver, `published` has the scalable
 one, and `scored` holds the latter's predictions. Later ones add the `index` that it was trained on.
-`more` has the other kinds of output.
+`more` has the other kinds of output. Format 4 has only what holds tiles and frames.
 """
 
 import json
@@ -342,3 +342,17 @@ def test_a_format_2_rule_that_had_too_few_examples_is_kept_by_reviewing(later):
     assert "accept" not in {decision for _, decision, _ in found}
     cli("publish", rollback=True, to=later / "history")
     assert "accept" in {decision for _, decision, _ in Model.load(later / "history").decide(files)}
+
+
+@pytest.mark.parametrize("stored", [4], indirect=True)
+def test_format_4_keeps_its_tiles_and_frames(stored):
+    then = rows(stored / "scored/predictions")
+    assert {row["source"] for row in then.values()} == {"a.tif", "clip.mp4"}
+    cli("export", predictions=stored / "scored", out=stored / "shares.csv", by="source")
+    assert len((stored / "shares.csv").read_text("utf-8").splitlines()) == 1 + 2
+    cli("index", images=stored / "images", out=stored / "index")
+    assert rows(stored / "index/images").keys() == then.keys()
+    for number, archive in enumerate(({"images": stored / "images"}, {"index": stored / "index"})):
+        cli("predict", model=stored / "run", out=stored / f"again-{number}", **archive)
+        now = rows(stored / f"again-{number}/predictions")
+        assert {n: row["label"] for n, row in now.items()} == {n: then[n]["label"] for n in then}
