@@ -51,7 +51,7 @@ benchmark-tools: .venv/.benchmarks build/servers/.installed
 	touch $@
 
 .venv/.dev: .venv/.product
-	$(PIP) --editable '.[connect,delta,dev,dicom,hdfs,heic,network]'
+	$(PIP) --editable '.[connect,delta,dev,dicom,hdfs,heic,network,serve]'
 	touch $@
 
 .venv/.cluster .venv/.benchmarks: .venv/.%: .venv/.dev
@@ -89,14 +89,14 @@ build/hadoop/.installed: tests/cluster/hadoop/pom.xml
 
 build/lowest/.installed: pyproject.toml | .venv/.cluster
 	$(UV) venv --clear --python "$(BIN)/python" $(@D)
-	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[delta,dicom,hdfs,heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) --resolution lowest-direct --editable '.[delta,dicom,hdfs,heic,network,serve]' $(FOR_TESTS)
 	$(UV) pip install --python $(@D) azure-storage-blob flask flask-cors 'moto[s3]' playwright \
 		boto3==1.34.63 botocore==1.34.63  # moto would bring later ones.
 	touch $@
 
 build/newest/.installed: $(SOURCE) | .venv/.cluster build/servers/.installed
 	$(UV) venv --clear --python build/servers/bin/python $(@D)
-	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[delta,dicom,hdfs,heic,network]' $(FOR_TESTS)
+	$(UV) pip install --python $(@D) --reinstall-package spark-bovw '.[delta,dicom,hdfs,heic,network,serve]' $(FOR_TESTS)
 	touch $@
 
 # Airflow's Spark provider brings pyspark-client, which would overwrite pyspark.

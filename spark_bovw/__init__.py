@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from spark_bovw.errors import (
     ArchivedError,
+    BlankTileError,
     CheckFailedError,
     DamagedFileError,
     InputError,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArchivedError",
+    "BlankTileError",
     "CheckFailedError",
     "DamagedFileError",
     "Evaluation",

@@ -19,7 +19,7 @@ from spark_bovw.learning.search import centres
 
 STEPS = (45, 90, 150, 300, 600)
 _SEEDS = range(5)
-_TEST_IMAGES = 1500
+TEST_IMAGES = 1500
 _WRONG = 0.1
 
 First = Callable[[Integers, int, int], tuple[Integers, Integers]]
@@ -38,7 +38,7 @@ def curve(
     hashes = np.array(images["hash"].to_pylist())
     work = 0
     encodings = index.store.read(images, index.settings.channels)
-    tests, free = np.split(np.random.default_rng(seed).permutation(len(labels)), [_TEST_IMAGES])
+    tests, free = np.split(np.random.default_rng(seed).permutation(len(labels)), [TEST_IMAGES])
     known = free[:0]
     margins = None
     guesses = np.full(len(labels), -1)

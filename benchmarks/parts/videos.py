@@ -35,7 +35,7 @@ def _write_copies(folder: Path, numbers: range) -> list[Path]:
 def _decode_and_describe(codebooks: Codebooks, file: Path) -> None:
     use_one_core()
     capture = cv2.VideoCapture(str(file), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    frames = []
+    frames: list[Image.Image] = []
     while capture.grab():
         if capture.get(cv2.CAP_PROP_POS_MSEC) >= 1000 * len(frames):
             _, pixels = capture.retrieve()

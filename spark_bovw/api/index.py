@@ -37,6 +37,7 @@ from spark_bovw.index.weights import with_stored_weights
 from spark_bovw.storage.location import SUCCESS, Location, read_versioned
 
 if TYPE_CHECKING:
+    from spark_bovw.api.labelling.session import Session
     from spark_bovw.api.matches import Matches
     from spark_bovw.api.previews import Gallery
     from spark_bovw.api.search import SearchableIndex
@@ -264,16 +265,29 @@ class Index(Saved, Tabular):
     ) -> ResultTable:
         """Pick the images most worth labelling, as a .html page to label on or a .csv table."""
         from spark_bovw.api.reviews import class_names, start_review, write_review
-        from spark_bovw.queries.select.rows import ImageFilter
+        from spark_bovw.queries.select.rows import ImageFilter, is_list
 
         joined = locations_of(with_)
-        if joined and not where:
+        if not (where or all(map(is_list, joined))):
             raise InputError("--with needs --where, a condition on the columns that it adds")
         names = [] if classes is None else class_names(classes, has_model=model is not None)
         review = start_review(out, count, labels, settings)
-        image_filter = ImageFilter.of(joined, where) if where else None
+        image_filter = ImageFilter.of(joined, where) if where or joined else None
         picks = review.of_index(self.location, optional_location(model), names, image_filter)
         return write_review(review, picks, overwrite=overwrite)
+
+    def labelling(
+        self,
+        labels: Place,
+        *,
+        out: Place | None = None,
+        with_: Places = (),
+        model: Place | None = None,
+    ) -> "Session":
+        """All that the page of `spark-bovw serve` does, as calls. Use it in a `with` block."""
+        from spark_bovw.api.labelling.session import Session
+
+        return Session(self, labels, out=out, with_=with_, model=model)
 
     def _in_memory(self) -> "SearchableIndex":
         from spark_bovw.api.search import SearchableIndex

@@ -68,7 +68,7 @@ def find_matches(
         rows = padded(found, _COLUMNS).select(_COLUMNS.names)
         if file:
             if file.name.lower().endswith(".html"):
-                data = similar_page(snapshot, examples, phrases, found)
+                data = similar_page(index, snapshot, examples, phrases, found)
             else:
                 data = _as_csv(rows, file.parent, len(images), len(phrases))
             write_named(file, data, overwrite=overwrite)

@@ -27,6 +27,8 @@ _SCENE = re.compile(r"\.(?i:btf|tf8|gtiff|geotiff|scn|bif|qptiff)$")  # other na
 _SPLITS = dict.fromkeys(("train", "training"), "train")
 _SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test")
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
+SAMPLE = "sample"
+"""The split of a label table's random sample, which measures a model and never trains it."""
 _FILLERS = ("images", "image", "imgs", "img", "data", "dataset", "set", "sets", "split", "files")
 _UNKNOWN = ("unknown", "unlabeled", "unlabelled")
 _UNLABELLED = re.compile(

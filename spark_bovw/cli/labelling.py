@@ -1,13 +1,40 @@
-"""The command that puts images before a person: review."""
+"""The commands that put images before a person: serve and review."""
 
 from functools import partial
 from typing import Annotated
+
+import typer
 
 from spark_bovw.api.choices import TO_REVIEW
 from spark_bovw.cli import options
 from spark_bovw.cli.options import INDEX, count_option, flag, option, settings_of, uri
 from spark_bovw.cli.printing import show
-from spark_bovw.errors import InputError
+from spark_bovw.errors import InputError, needing
+
+
+def serve(
+    index: Annotated[str, INDEX],
+    labels: Annotated[str, uri("The folder in which your labels are saved. It may be new.")],
+    port: Annotated[
+        int | None, option("The port. Without it, 8765 or any free one.", "N", min=0, max=65535)
+    ] = None,
+    out: Annotated[
+        str | None, uri("The folder for what the page computes. Without it, LABELS-results.")
+    ] = None,
+    with_: Annotated[
+        list[str] | None,
+        option("The --out of predict, duplicates, topics or audit, to browse.", "URI", "--with"),
+    ] = None,
+    model: Annotated[str | None, uri("A model for heat maps, until you train one.")] = None,
+) -> None:
+    """Search, label and train in one page, in your browser."""
+    from spark_bovw import Index
+
+    with needing("serve"):
+        from spark_bovw.server.running import serve_page
+
+    opened = partial(Index.open(index).labelling, labels, out=out, with_=with_, model=model)
+    serve_page(opened, port, typer.echo)
 
 
 def review(

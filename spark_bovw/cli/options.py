@@ -80,7 +80,7 @@ Joined = Annotated[
     list[str] | None,
     option(
         "The --out of predict, duplicates, topics or audit, whose columns --where may then use; "
-        "may be repeated.",
+        "or a CSV file that lists the images to keep. It may be repeated.",
         "URI",
         "--with",
     ),

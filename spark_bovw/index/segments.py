@@ -81,6 +81,10 @@ class VectorSegment:
             return values.reshape(len(column), -1)
         return vectors_at(self.store, self.images(POINTER.names))
 
+    def width(self) -> int:
+        """How many values a vector has."""
+        return int(vectors_at(self.store, self.images(POINTER.names)[:1]).shape[1])
+
     def whole(self) -> Sample:
         return Sample(self.images(), self.vectors())
 

@@ -25,7 +25,7 @@ def time_steps(seconds: Floats) -> Floats:
     times = np.unique(seconds)
     if len(times) < 2:
         return np.zeros(len(seconds))
-    step = min(_LONGEST_STEP, np.ptp(times) / _STEPS_IN_A_VIDEO)
+    step = min(_LONGEST_STEP, float(np.ptp(times)) / _STEPS_IN_A_VIDEO)
     steps: Floats = seconds / max(step, float(np.median(np.diff(times))))
     return steps
 

@@ -9,8 +9,9 @@ from spark_bovw.index.folder import Snapshot
 from spark_bovw.learning.phrases import Phrase
 from spark_bovw.learning.words import LEAST_MATCH
 from spark_bovw.report import render
-from spark_bovw.report.steps import Step
+from spark_bovw.report.steps import Step, command
 from spark_bovw.report.thumbnails import thumbnailer, thumbnails
+from spark_bovw.storage.location import Location
 
 SOURCES = {True: "seen", False: "guess", None: ""}
 """The caption of a text search's result, by whether the teacher network saw the image."""
@@ -42,20 +43,24 @@ class Group(NamedTuple):
 
 
 def similar_page(
-    index: Snapshot, examples: Mapping[str, bytes], phrases: Sequence[str], found: pa.Table
+    location: Location,
+    index: Snapshot,
+    examples: Mapping[str, bytes],
+    phrases: Sequence[str],
+    found: pa.Table,
 ) -> bytes:
     """Render the page of `similar`. `examples` maps each query image's name to its bytes."""
     small = thumbnailer(index.settings)
     of_examples = [
         Figure(small(data), name, "an example", "marked") for name, data in examples.items()
     ]
-    lead = "The most similar first."
+    lead = "The most similar images come first."
     if examples:
         lead += " To an example, 1 is the same picture, and 0 is unrelated."
     if phrases:
         lead += (
-            f" To a phrase, about 0.1 is a match, and under {LEAST_MATCH} is none. The teacher has "
-            "looked at the images marked seen. The others are guessed from their look-alikes."
+            f" To a phrase, about 0.1 is a match, and under {LEAST_MATCH} is none. The network has "
+            "looked at the images marked seen. The others are guessed from images like them."
         )
     of_phrase: dict[str, list[Figure]] = {phrase: [] for phrase in phrases}
     for uri, row in zip(thumbnails(found, index.settings), found.to_pylist(), strict=True):
@@ -67,14 +72,21 @@ def similar_page(
             of_phrase[row["example"]].append(figure)
     groups = [Group(_heading(phrase), [Part(own)]) for phrase, own in of_phrase.items()]
     if examples:
-        groups.append(Group("", [Part(of_examples)]))
-    return gallery_page("Similar images", index, lead, groups)
+        groups.append(Group("Images like your examples", [Part(of_examples)]))
+    go_on = Step(
+        "To search further, and to label or save what you find, open the index in your browser.",
+        command("serve", index=location, labels="labels"),
+    )
+    return gallery_page("Similar images", index, lead, groups, [go_on])
 
 
 def _heading(text: str) -> str:
     """Show how a negation was understood."""
     wanted, unwanted = Phrase.parse(text)
-    return f"{text} · like {wanted}, and unlike {' or '.join(unwanted)}" if unwanted else text
+    heading = f"Images for “{text}”"
+    if unwanted:
+        heading += f" · like {wanted}, and unlike {' or '.join(unwanted)}"
+    return heading
 
 
 def gallery_page(

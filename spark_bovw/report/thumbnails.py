@@ -21,18 +21,28 @@ SIDE = 200
 _MOST_THREADS = 4  # Each may hold one whole image.
 
 
-def data_uri(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
+def as_file(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> bytes:
     file = io.BytesIO()
     image.save(file, kind, quality=quality)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return file.getvalue()
 
 
-def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
+def data_uri(image: Image.Image, kind: str = "JPEG", quality: int = 85) -> str:
+    encoded = base64.b64encode(as_file(image, kind, quality)).decode()
+    return f"data:image/{kind.lower()};base64,{encoded}"
+
+
+def shrinker(settings: Settings, side: int) -> Callable[[bytes], Image.Image]:
     small = Preparation(
         longest_side=side, enlarge_to=min(side, SIDE), **settings.image.levels._asdict()
     )
     limit = settings.ingest.max_pixels
-    return lambda data: data_uri(small.shown(data, limit), quality=75)
+    return lambda data: small.shown(data, limit)
+
+
+def thumbnailer(settings: Settings, side: int = SIDE) -> Callable[[bytes], str]:
+    shrink = shrinker(settings, side)
+    return lambda data: data_uri(shrink(data), quality=75)
 
 
 def thumbnails(rows: pa.Table, settings: Settings, side: int = SIDE) -> list[str | None]:

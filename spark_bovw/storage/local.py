@@ -20,7 +20,7 @@ from spark_bovw.errors import InputError
 from spark_bovw.storage.arrow import ArrowStore
 from spark_bovw.storage.base import Stat, Store, partial_beside
 
-_STORED = (".json", ".npz", ".parquet", ".faiss", ".onnx", ".model")
+_STORED = (".json", ".npz", ".parquet", ".faiss", ".onnx", ".model", ".csv")
 _MADE_AGAIN = re.compile(r"/(_bovw_temporary|_journal|_index/descriptors)/")
 
 

@@ -41,8 +41,7 @@ def fit_models(training: Training, folder: Location) -> Trained:
     """Fit and save each repeat's model. The first is the run's own, and the others only test."""
     images = training.images
     predictor, solved = _fit(training, 0)
-    predictor = with_training_images(predictor, training)
-    save_model(predictor, model_folder(folder, 0))
+    save_model(with_training_images(predictor, training), model_folder(folder, 0))
     repeats = [RepeatModel(predictor.model_id, predictor.classifier.c, solved.rounds)]
     suspects = None
     if not images.has_tags:

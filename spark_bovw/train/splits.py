@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from spark_bovw.archive.entries import MARK, is_tagged
+from spark_bovw.archive.names import SAMPLE
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
 from spark_bovw.engine import Row, Table, count_of, equals, literal
@@ -67,7 +68,7 @@ def with_splits(
         images = with_files_as_groups(images)
     images = with_units(images, labelled, history.copies, linked=has_groups or has_parts)
 
-    is_drawn = not (options.trains_on_everything or _is_given(classes))
+    is_drawn = not (options.trains_on_everything or _is_given(classes) or _has_sample(classes))
     if is_drawn and not has_tags:
         _check_sizes(classes, options)
     if is_drawn and has_parts:
@@ -75,7 +76,7 @@ def with_splits(
     elif is_drawn:
         splits = draw_splits(images, options, seed)
     elif options.trains_on_everything:
-        splits = images.with_columns(trains="1", tests="0")
+        splits = _around_sample(images)
     else:
         splits = _given(images, classes, options)
         if history.copies is not None:
@@ -136,10 +137,18 @@ def _with_history(images: Table, history: History, options: SplitOptions) -> Tab
             )
         was = "coalesce(by_hash, by_location)"
         is_new = f"{was} IS NULL"
-    pinned = f"CASE WHEN {is_new} AND {options.train_on_new} THEN 'new' "
+    is_sample = f"coalesce({equals('split', SAMPLE)}, false)"
+    pinned = f"CASE WHEN {is_sample} THEN 'test' "
+    pinned += f"WHEN {is_new} AND {options.train_on_new} THEN 'new' "
     pinned += f"WHEN {is_guess} AND NOT {equals(was, 'test')} THEN 'new' "
     pinned += f"WHEN {history.keeps_splits} THEN {was} END"
-    return images.with_columns(pinned=pinned, is_overlaid=is_overlaid, is_guess=is_guess)
+    return images.with_columns(
+        pinned=pinned,
+        is_overlaid=f"{is_overlaid} OR {is_sample}",
+        is_guess=is_guess,
+        is_sample=is_sample,
+        split=f"nullif(split, '{SAMPLE}')",
+    )
 
 
 def _counted(images: Table) -> list[Row]:
@@ -152,6 +161,7 @@ def _counted(images: Table) -> list[Row]:
         grouped="count(`group`)",
         parts="count(source_file)",
         new=count_of("pinned = 'new'"),
+        sample=count_of("is_sample"),
         stray=f"min(if({is_stray}, image_id, NULL))",
         stray_split=f"min(if({is_stray}, split, NULL))",
         **{split: count_of(f"split = '{split}'") for split in _SPLITS},
@@ -185,6 +195,11 @@ def _is_given(classes: list[Row]) -> bool:
     return named | strays not in (set(), {None}, {"train"})
 
 
+def _has_sample(classes: list[Row]) -> bool:
+    """Whether `serve`'s random sample is the test set. The archive must have given no label."""
+    return any(each.sample for each in classes) and not any(each.stray for each in classes)
+
+
 def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
     if stray := min((each.stray for each in classes if each.stray), default=None):
         named = images.where(equals("image_id", stray)).totals(split="min(split)").split
@@ -195,8 +210,11 @@ def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
         )
     totals = {split: sum(getattr(each, split) for each in classes) for split in _SPLITS}
     split = held_out_split({name for name, count in totals.items() if count})
-    trains = "coalesce(split, 'train') = 'train'"
-    tests = equals("split", split) + " AND NOT is_guess"
+    if not totals[split]:
+        log.info("ingest: testing on the random sample, and training on all other labels")
+        return _around_sample(images)
+    trains = "coalesce(split, 'train') = 'train' AND NOT is_sample"
+    tests = f"({equals('split', split)} AND NOT is_guess OR is_sample)"
     if any(each.grouped for each in classes):
         grouped = images.where("`group` IS NOT NULL").group_by(
             "group", in_both=f"max({trains}) AND max({tests})"
@@ -210,6 +228,12 @@ def _given(images: Table, classes: list[Row], options: SplitOptions) -> Table:
     if split == "test" and unused:
         log.warning("%s validation images are not used, as there is a test split", f"{unused:,}")
     return images.with_columns(trains=trains, tests=tests)
+
+
+def _around_sample(images: Table) -> Table:
+    """All else trains. A sampled image is unused if its copy or group trains, as it flatters."""
+    is_apart = "min(is_sample) OVER (PARTITION BY unit)"
+    return images.with_columns(trains="NOT is_sample", tests=f"is_sample AND {is_apart}")
 
 
 def _warn_of_straddling(splits: Table) -> None:

@@ -14,7 +14,7 @@ from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.examples import deal_folds, joined_examples
 from spark_bovw.vision.tiles import tile_boxes
 
-PLAIN = load_settings("flaws-plain", {"channels.fine.xy": 1, "channels.coarse.xy": 1})
+PLAIN = load_settings("flaws-plain", {"channels.fine.xy": 1})
 seeds = pytest.mark.parametrize("seed", range(3))
 
 

@@ -37,7 +37,7 @@ def test_the_record_keeps_every_stored_value(run):
 def test_no_kind_of_model_gains_the_keys_of_another(run, added):
     file = FIXTURES / "format-3/more" / run / "metrics.json"
     gained = as_written_again(file).keys() - json.loads(file.read_text("utf-8")).keys()
-    assert gained == added | {"masks", "videos", "raw_twins", "more_frames"}
+    assert gained == added | {"masks", "videos", "raw_twins", "more_frames", "blank_tiles"}
 
 
 def test_format_1_gains_the_intervals_that_format_2_gave_the_same_outcomes():

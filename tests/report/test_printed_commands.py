@@ -4,6 +4,7 @@ import html
 import re
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from PIL import Image
@@ -18,7 +19,7 @@ PAGES = {
     "run/report.html": {"evaluate", "review", "predict"},
     "tested/report.html": {"review", "predict"},
     "evaluation/report.html": set(),
-    "similar.html": set(),
+    "similar.html": {"serve"},
     "found/topics.html": {"review", "select"},
     "found/duplicates.html": {"select"},
     "found/audit.html": {"audit", "select"},
@@ -103,7 +104,13 @@ def check_evaluate(options, stdout, project):
     assert "accuracy" in stdout
 
 
+def check_serve(options, stdout, project):
+    assert options["index"] == [str(project / "index")]
+    assert stdout.startswith("http://127.0.0.1:")
+
+
 CHECKS = {
+    "serve": check_serve,
     "select": check_select,
     "review": check_review,
     "audit": check_audit,
@@ -116,7 +123,7 @@ CHECKS = {
 def test_each_command_does_what_its_page_says(project, page, tmp_path):
     commands = commands_in(project / page)
     assert {command.split()[1] for command in commands} == PAGES[page]
-    with chdir(tmp_path):
+    with chdir(tmp_path), patch("uvicorn.Server.run"):
         for command in commands:
             pasted = paste(command, NEW_IMAGES=project / "new", LABELLED_SAMPLE=project / "new")
             CHECKS[command.split()[1]](*pasted, project)

@@ -1,4 +1,4 @@
-"""Chromium and Firefox, which reach no host."""
+"""Chromium and Firefox, which reach no host but loopback."""
 
 import shutil
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 HOSTILE = ("<img src=x onerror=alert(1)>", '"><script>document.write(6*7)<', "猫 $x$ {{7}} [b]")
 BROWSERS = ["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
 
+_ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 _CLOSED_PROXY = {"type": 1, "failover_direct": False, "http_port": 9, "ssl_port": 9}
 _CLOSED_PROXY |= {"http": "127.0.0.1", "ssl": "127.0.0.1"}
 # Playwright is not told of Firefox's downloads, so the page keeps the file instead.
@@ -28,14 +29,17 @@ def launched(name):
             options = {"firefox_user_prefs": prefs | {"network.dns.disabled": True}}
             options["channel"] = "moz-firefox"
         else:
-            options = {"args": ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]}
+            options = {"args": [_ONLY_LOOPBACK, "--disable-quic"]}
         with getattr(driver, name).launch(executable_path=program, **options) as browser:
             yield browser
 
 
 @contextmanager
-def shown(browser, file, width=1280, height=720):
-    """The page, which may raise no error, open no dialog and fetch nothing."""
+def shown(browser, file, width=1280, height=720, *, may_fail=False):
+    """The page in a file or at an address. It may raise no error and open no dialog.
+
+    No request may fail, unless `may_fail` is set.
+    """
     faults = []
 
     def on_dialog(dialog):
@@ -43,7 +47,7 @@ def shown(browser, file, width=1280, height=720):
         faults.append(dialog.message)
 
     def on_console(line):
-        if line.type == "error":
+        if line.type == "error" and not may_fail:
             faults.append(line.text)
 
     with browser.new_context(viewport={"width": width, "height": height}) as context:
@@ -51,7 +55,7 @@ def shown(browser, file, width=1280, height=720):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", on_dialog)
         page.on("console", on_console)
-        page.goto(file.as_uri())
+        page.goto(file if isinstance(file, str) else file.as_uri())
         yield page
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert faults == []

@@ -46,6 +46,7 @@ def test_the_summary_counts_the_images(shared):
 def test_the_table_of_images_has_a_row_for_a_rejected_one(shared):
     images = rows(shared.index / "images")
     columns = "image_id location hash status reason detail width height bytes taken"
+    columns += " source x y seconds page"
     assert list(images["bad.jpg"]) == columns.split()
     assert images["bad.jpg"]["reason"] == "empty"
     assert len(images) == 32

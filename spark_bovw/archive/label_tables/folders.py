@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from spark_bovw.archive.label_tables.answers import holds_answers, standing_answers
 from spark_bovw.archive.label_tables.manifest import SUFFIXES
 from spark_bovw.archive.lakes import refuse_other_tables
 from spark_bovw.errors import InputError
@@ -22,14 +23,23 @@ def _tables_at(location: Location) -> list[Location]:
     if found is None or not found.is_folder or _is_one_table(location):
         return [location]
     refuse_other_tables(location)
-    tables = [child for child in location.children() if _is_table(child)]
+    tables = tables_in(location)
     if not tables:
         raise InputError(
             f"--labels {location} is a folder with no label table in it; "
             "save one there, such as a CSV file with the columns path and label"
         )
-    tables.sort(key=lambda table: table.modified or 0)
-    return [location / table.name for table in tables]
+    return tables
+
+
+def tables_in(folder: Location) -> list[Location]:
+    """The oldest first. The files of `serve` are one table, for which their newest stands."""
+    files = sorted(filter(_is_table, folder.children()), key=lambda file: file.modified or 0)
+    names = [file.name for file in files]
+    left_out = [name for name in names if holds_answers(name)]
+    if left_out and standing_answers(folder):
+        left_out.pop()
+    return [folder / name for name in names if name not in left_out]
 
 
 def _is_one_table(folder: Location) -> bool:

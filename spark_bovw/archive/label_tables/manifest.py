@@ -10,6 +10,7 @@ from typing import BinaryIO
 from spark_bovw.archive.containers.parquet import delta_rows, parquet_rows
 from spark_bovw.archive.delta import DeltaTable, delta_table
 from spark_bovw.archive.entries import Entry
+from spark_bovw.archive.label_tables.answers import answer_rows, holds_answers
 from spark_bovw.archive.label_tables.columns import NOT_TEXT, Cells, Columns, text_at
 from spark_bovw.archive.label_tables.delimited import Rows, delimited_rows
 from spark_bovw.archive.label_tables.lists import is_written_list
@@ -22,7 +23,7 @@ from spark_bovw.archive.label_tables.records import (
 from spark_bovw.archive.label_tables.spreadsheet import from_cell, is_wrapped
 from spark_bovw.archive.label_tables.time_ranges import TimeColumns
 from spark_bovw.archive.label_tables.workbooks import workbook_rows
-from spark_bovw.archive.names import is_named_like_video, split_named
+from spark_bovw.archive.names import SAMPLE, is_named_like_video, split_named
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.parts.places import split_part
 from spark_bovw.archive.reader import Reader
@@ -81,6 +82,8 @@ class Manifest:
         name = str(self).lower()
         if delta := self._as_delta_table():
             yield from stored_rows(delta_rows(delta))
+        elif self.member is None and holds_answers(self.file.name):
+            yield from answer_rows(self.file.parent)
         elif name.endswith(".parquet"):
             yield from stored_rows(parquet_rows(self._streams(options)))
         elif name.endswith((".jsonl", ".ndjson")):
@@ -127,7 +130,7 @@ def _entry(columns: Columns, times: TimeColumns, cells: Cells, line: int) -> Ent
     label = columns.label_of(cells)
     _check_cells(columns, cells)
     split = text_at(cells, columns.split)
-    if split and not split_named(split):
+    if split and split != SAMPLE and not split_named(split):
         raise InputError(f"the split is {split!r}; it must be train, test or validation")
     typed = cells[columns.path]
     unescaped = from_cell(typed)
@@ -140,7 +143,7 @@ def _entry(columns: Columns, times: TimeColumns, cells: Cells, line: int) -> Ent
         part=part,
         offset=line,
         label=label,
-        split=split_named(split) if split else None,
+        split=(split_named(split) or SAMPLE) if split else None,
         group=columns.group_of(cells),
         declared=True,
         detail=columns.origin_of(cells),

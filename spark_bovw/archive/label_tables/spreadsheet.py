@@ -75,6 +75,23 @@ def paths_from(folder: Location) -> Callable[[str], str]:
     return path
 
 
+def locations_from(folder: Location) -> Callable[[str], str]:
+    """Return the function that undoes `paths_from`."""
+    start = str(folder).rstrip("/")
+
+    def location(path: str) -> str:
+        if path.startswith("/") or ":" in path.partition("/")[0]:
+            return path
+        above = start
+        path = path.removeprefix("./")
+        while path.startswith("../"):
+            above = above.rpartition("/")[0]
+            path = path.removeprefix("../")
+        return f"{above}/{path}"
+
+    return location
+
+
 # What a spreadsheet would run, or rewrite as a number, a date or a truth value: =A1, 007, 1-2.
 # It also matches text that we would read back as a list.
 # The review page runs this pattern too, in JavaScript.

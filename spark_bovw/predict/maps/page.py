@@ -129,7 +129,8 @@ class _Painter:
         return replace(panel, stretches=stretches, stills=stills, ends=ends)
 
     def _colour(self, label: str) -> str:
-        return "#" + class_colours(len(self.classes))[self.classes.index(label)].tobytes().hex()
+        colour = class_colours(len(self.classes))[self.classes.index(label)]
+        return f"#{colour.tobytes().hex()}"
 
 
 Moment = tuple[Place, str]

@@ -44,7 +44,7 @@ def chosen_rows(
     ).cache()
     if image_filter.has_predictions:
         _warn_of_foreign_labels(rows)
-    if image_filter.condition:
+    if image_filter.condition or image_filter.lists:
         every = rows
         rows = image_filter.matching(_for_condition(every, image_filter), index)
         if image_filter.uses({"disputed"}):

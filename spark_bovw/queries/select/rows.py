@@ -7,6 +7,8 @@ from functools import partial
 import pyarrow as pa
 
 from spark_bovw.archive.items import ITEM
+from spark_bovw.archive.label_tables.manifest import Manifest
+from spark_bovw.archive.label_tables.spreadsheet import locations_from
 from spark_bovw.archive.parts.places import PLACES, with_places
 from spark_bovw.common.arrow import Batches, schema_of
 from spark_bovw.common.console import log
@@ -35,6 +37,8 @@ class ImageFilter:
 
     tables: Mapping[str, AnyTable]
     condition: Condition | None
+    lists: Sequence[Location] = ()
+    """CSV files with a column of paths. An image must be in each."""
 
     @classmethod
     def of(
@@ -42,7 +46,8 @@ class ImageFilter:
     ) -> "ImageFilter":
         """`more` has the columns that the caller adds between `joined` and `matching`."""
         tables: dict[str, AnyTable] = {}
-        for folder in folders:
+        lists = [each for each in folders if is_list(each)]
+        for folder in (each for each in folders if not is_list(each)):
             for table in _tables_in(folder):
                 if tables.setdefault(table.name, table) != table:
                     raise InputError(f"--with names two tables of {table.name}; give only one")
@@ -51,7 +56,7 @@ class ImageFilter:
         columns = schema_of(_OWN, *(table.joined_schema() for table in tables.values()))
         if more is not None:
             columns = schema_of(columns, more)
-        return cls(tables, None if where is None else Condition.of(where, columns, hint))
+        return cls(tables, None if where is None else Condition.of(where, columns, hint), lists)
 
     @property
     def has_predictions(self) -> bool:
@@ -59,7 +64,7 @@ class ImageFilter:
 
     @property
     def folders(self) -> list[Location]:
-        return [table.folder for table in self.tables.values()]
+        return [*(table.folder for table in self.tables.values()), *self.lists]
 
     @property
     def duplicates(self) -> DuplicatesTable | None:
@@ -84,6 +89,8 @@ class ImageFilter:
         return self.condition is not None and not self.condition.columns.isdisjoint(columns)
 
     def matching(self, rows: Table, index: Snapshot) -> Table:
+        for file in self.lists:
+            rows = _listed_in(rows, file, index)
         if self.condition is None:
             return rows
         if self.uses(FACTS.names) and rows.where("width IS NULL").count():
@@ -103,6 +110,23 @@ class ImageFilter:
 def meeting(condition: Condition, batches: Batches) -> Batches:
     """The rows that meet the condition. The columns of `PLACES` are made from their ids."""
     return condition(map(with_places, batches))
+
+
+def is_list(location: Location) -> bool:
+    return location.name.lower().endswith(".csv")
+
+
+def _listed_in(rows: Table, file: Location, index: Snapshot) -> Table:
+    if not file.stat():
+        raise InputError(f"--with {file} does not exist")
+    entries = Manifest(file).rows(index.settings.ingest.for_tables)
+    paths = (entry.image_id for entry in entries)
+    locations = pa.array(map(locations_from(file.parent), paths), pa.string())
+    listed = rows.engine.table(pa.table({"location": locations}))
+    lacking = listed.join(rows, "location", how="anti").totals(n="count(*)", one="min(location)")
+    if lacking.n:
+        log.warning("images in %s that the index lacks: %d, such as %s", file, *lacking)
+    return rows.join(listed, "location", how="semi").cache()
 
 
 def _warn_of_nulls(left_out: Table, condition: Condition) -> None:

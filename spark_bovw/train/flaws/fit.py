@@ -30,8 +30,7 @@ def fit_model(training: Training, folder: Location) -> Trained:
     some = seeded_sample(rows, EVIDENCE_IMAGES, settings.seed).collect(POINTER)
     normality = Normality.fit(settings, index.store.read(some, settings.channels))
     predictor = FlawPredictor.fit(index.codebooks, good, normality, settings.decision)
-    predictor = with_training_images(predictor, training)
-    save_model(predictor, model_folder(folder, 0))
+    save_model(with_training_images(predictor, training), model_folder(folder, 0))
     return Trained(
         solver=None,
         repeats=[RepeatModel(predictor.model_id, c=None)],

@@ -74,7 +74,7 @@ class Segments:
         if is_next:
             width = self.column_width(right - left)
             right = max(right, (left // width + 1) * width)
-        return min((right - 1) // self.width, self.across - 1)
+        return int(min((right - 1) // self.width, self.across - 1))
 
     def _segment(self, number: int, last_ahead: int) -> Array | None:
         if number in self._decoded:

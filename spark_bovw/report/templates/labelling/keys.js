@@ -22,8 +22,9 @@ function selectOpen(from) {
 
 // A suggestion never replaces a person's answer.
 function accept(numbers = [...selected]) {
-  const unanswered = numbers.filter((n) => !labelOf(n));
-  if (unanswered.length < numbers.length) say("Your own answers stay. To change one, give it a class.");
+  const unanswered = numbers.filter((n) => !labelOf(n) && suggestion(n) !== null);
+  if (numbers.some(labelOf)) say("Your own answers stay. To change one, give it a class.");
+  else if (unanswered.length < numbers.length) say("An image with no suggestion needs a class from you.");
   if (unanswered.length || !numbers.length) answer(suggestion, openOrAll(unanswered));
 }
 
@@ -33,33 +34,10 @@ function retrace(from, to) {
   if (changed.length) select(changed);
 }
 
-let savedAnswers = JSON.stringify(work.answers);
-
-function save() {
-  // The time and the page's id give each file a name of its own, so that none replaces another round's.
-  const page = decodeURIComponent(location.pathname.split("/").pop()).replace(/\.html$/i, "").replace(/[^\p{L}\p{N}]+/gu, "_");
-  const now = new Date(), local = new Date(now - 60000 * now.getTimezoneOffset());
-  const time = local.toISOString().slice(0, 19).replace("T", "-").replaceAll(":", "");
-  const download = `${page}-${time}-${id.slice(0, 4)}.csv`;
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(asCsv()), download }).click();
-  const count = labelled().length;
-  byId("file").textContent = `Saved ${count} ${count === 1 ? "label" : "labels"} as ${download}.`;
-  for (const name of document.querySelectorAll("#saved code span")) name.textContent = download;
-  savedAnswers = JSON.stringify(work.answers);
-  showDialog("saved");
-}
-
 // A dialog gives the focus back when it closes. On a button, Enter would then press that again.
 function showDialog(name) {
   document.activeElement.blur();
   byId(name).showModal();
-}
-
-function askForNewName() {
-  const given = [...new Set([work.answers[cursor], suggestion(cursor), ...classes(), ...work.answers, ...ownClasses.map(nameNow)].filter(Boolean))];
-  byId("before").replaceChildren(...given.map((name) => new Option(name, name)));
-  byId("after").value = "";
-  showDialog("renaming");
 }
 
 const BUTTONS = {
@@ -69,8 +47,6 @@ const BUTTONS = {
   enlarge: () => enlarge(),
   undo: () => retrace("past", "future"),
   redo: () => retrace("future", "past"),
-  rename: askForNewName,
-  save,
 };
 const MOVES = {
   arrowleft: () => Math.max(cursor - 1, 0),
@@ -89,13 +65,14 @@ const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock"];
 const CONTROL_KEYS = {
   z: (event) => (event.shiftKey ? BUTTONS.redo() : BUTTONS.undo()),
   y: BUTTONS.redo,
-  a: () => select(openOrAll(groups.find((group) => group.includes(cursor))), cursor),
+  a: () => select(openOrAll(groups.find((group) => group.includes(cursor)) ?? []), cursor),
 };
 
 function onKey(event) {
   if (document.querySelector("dialog[open]") || MODIFIERS.includes(event.key)) return;
   if (event.target === byId("name")) return event.key === "Escape" && !event.isComposing && leaveName();
-  if (event.target.matches("button:not(dialog *)") && (event.key === "Enter" || event.key === " ")) return;
+  if (event.target.matches("input, select")) return event.key === "Escape" && event.target.blur();
+  if (event.target.matches("a, summary, button:not(dialog *)") && (event.key === "Enter" || event.key === " ")) return;
   say("");
   const isControl = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
   const name = isControl || event.altKey ? undefined : classOfKey(event.key);
@@ -122,6 +99,7 @@ function onShortcut(event, isControl) {
   const key = event.key.toLowerCase();
   if (!(isControl ? CONTROL_KEYS[key] : MOVES[key] ?? PLAIN_KEYS[key])) return;
   event.preventDefault();
+  if (!figures.length && !isControl) return;
   document.activeElement.blur(); // Enter now belongs to the images, and not to a button.
   if (isControl) CONTROL_KEYS[key](event);
   else if (MOVES[key]) event.shiftKey ? selectUpTo(MOVES[key]()) : select([MOVES[key]()]);
@@ -156,39 +134,13 @@ function onButton(event) {
   document.activeElement.blur();
 }
 
-images.forEach((image, n) => {
-  if (!n || image.suggested !== images[n - 1].suggested || image.cluster !== images[n - 1].cluster) groups.push([]);
-  groups.at(-1).push(n);
-});
-groups.forEach(addGroup);
 for (const [name, action] of Object.entries(BUTTONS)) byId(name).onclick = action;
-byId("accept").hidden = !hasSuggestions;
 byId("name").onblur = onNameLeft;
-byId("large").onclick = PLAIN_KEYS.escape;
 byId("typed").onsubmit = (event) => {
   event.preventDefault();
   const typed = plain(byId("name").value);
   if (typed) answer(() => asKnown(typed));
   leaveName();
 };
-byId("renaming").onsubmit = () => {
-  const typed = plain(byId("after").value);
-  if (typed && asKnown(typed) !== byId("before").value) rename(byId("before").value, asKnown(typed));
-  drawAll();
-};
-byId("cancel").onclick = () => byId("renaming").close();
 for (const type of ["mousedown", "click"]) addEventListener(type, onButton, true);
 addEventListener("keydown", onKey);
-addEventListener("storage", ({ key }) => { // The same page in another tab.
-  if (key !== STORE) return;
-  pressed = [];
-  restore();
-  drawAll();
-});
-addEventListener("beforeunload", (event) => {
-  if (!byId("warning").hidden && JSON.stringify(work.answers) !== savedAnswers) event.preventDefault();
-});
-restore();
-drawAll();
-selectOpen(0);
-byId("groups").scrollTop = cursor ? byId("groups").scrollTop : 0;

@@ -1,5 +1,7 @@
-// What the page shows. Users' text reaches it only through textContent, value and title.
-const figures = [], groups = [], headings = [];
+// The grid of images that `review` and `serve` share. Each page gives its `images`, `work`,
+// `drawFigure` and `drawFrame`. Users' text reaches it only through textContent, value and title.
+const figures = [], groups = [];
+const UNREADABLE = "The image cannot be read now.";
 let selected = new Set(), cursor = 0, anchor = 0;
 
 const isEnlarged = () => !byId("large").hidden;
@@ -9,38 +11,16 @@ function element(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-function caption(n) {
-  const given = work.answers[n], { label } = images[n], suggested = suggestion(n);
-  if (given !== null) return given === SKIPPED ? (label === null ? "skipped" : `stays ${label}`) : given;
-  if (suggested === null) return "no label";
-  return label === null ? `${suggested}?` : `${label} → ${suggested}?`;
-}
-
 function draw(numbers) {
   for (const n of numbers) {
     figures[n].classList.toggle("selected", selected.has(n));
-    figures[n].classList.toggle("labelled", Boolean(work.answers[n]));
     figures[n].classList.toggle("skipped", work.answers[n] === SKIPPED);
-    figures[n].querySelector("figcaption").textContent = caption(n);
+    drawFigure(n);
   }
-  const given = work.answers.filter(Boolean).length, open = images.filter((_, n) => isOpen(n)).length;
-  byId("progress").textContent = `${given} labelled, ${images.length - given - open} ${areDisputed ? "kept" : "skipped"}, ${open} to go`;
   byId("chosen").textContent = selected.size > 1 ? `${selected.size} selected` : "";
   byId("undo").disabled = !work.past.length;
   byId("redo").disabled = !work.future.length;
-  byId("save").disabled = !labelled().length;
-  byId("rename").disabled = !given && !classes().length && !hasSuggestions;
-  groups.forEach(drawHeading);
-  if (isEnlarged()) {
-    byId("large").firstChild.src = pictures[cursor] ?? "data:,";
-    byId("large").lastChild.textContent = `${images[cursor].name} · ${caption(cursor)}`;
-  }
-}
-
-function drawHeading(members, number) {
-  const [title, ...buttons] = headings[number].children;
-  title.textContent = `${suggestion(members[0]) ?? `Group ${number + 1}`} (${members.length})`;
-  for (const button of buttons) button.disabled = !members.some(isOpen);
+  drawFrame();
 }
 
 // Tells the person what an action did that they may not expect. The next action clears it.
@@ -61,6 +41,13 @@ function drawClasses() {
   });
 }
 
+function addFigure(n, grid, picture) {
+  figures[n] = element(grid, "figure", { title: images[n].name, onclick: (event) => onClick(event, n), ondblclick: () => enlarge(true) });
+  element(figures[n], "img", { loading: "lazy", decoding: "async", draggable: false, src: picture ?? "data:,", alt: picture ? "" : UNREADABLE });
+  element(figures[n], "figcaption");
+  element(figures[n], "small", { textContent: images[n].name });
+}
+
 function drawAll() {
   drawClasses();
   draw(images.keys());
@@ -71,7 +58,7 @@ function select(numbers, at = numbers[0], keepsAnchor = false) {
   const before = selected;
   [selected, cursor, anchor] = [new Set(isEnlarged() ? [at] : numbers), at, keepsAnchor ? anchor : at];
   draw([...before, ...selected]);
-  figures[cursor].scrollIntoView({ block: "nearest" });
+  figures[cursor]?.scrollIntoView({ block: "nearest" });
 }
 
 function selectUpTo(n) {
@@ -80,6 +67,7 @@ function selectUpTo(n) {
 }
 
 function enlarge(isWanted = !isEnlarged()) {
+  if (!figures.length) return;
   byId("large").hidden = !isWanted;
   select([...selected], cursor);
 }
@@ -96,19 +84,4 @@ function vertical(direction) {
     if ((box.left - here.left) * direction >= 0) break;
   }
   return found;
-}
-
-function addGroup(members) {
-  const section = element(byId("groups"), "section");
-  const row = element(section, "div", { className: "row" }), grid = element(section, "div", { className: "thumbnails" });
-  headings.push(row);
-  element(row, "h2");
-  if (!areDisputed) element(row, "button", { textContent: "Select the rest", onclick: () => select(members.filter(isOpen)) });
-  if (!areDisputed && hasSuggestions) element(row, "button", { textContent: "Accept the rest", onclick: () => accept(members.filter(isOpen)) });
-  for (const n of members) {
-    figures[n] = element(grid, "figure", { title: images[n].name, onclick: (event) => onClick(event, n), ondblclick: () => enlarge(true) });
-    element(figures[n], "img", { loading: "lazy", decoding: "async", draggable: false, src: pictures[n] ?? "data:,", alt: pictures[n] ? "" : "The image cannot be read now." });
-    element(figures[n], "figcaption");
-    element(figures[n], "small", { textContent: images[n].name });
-  }
 }

@@ -1,0 +1,1 @@
+"""Searching and labelling with an index in memory. The page of `serve` calls this."""

@@ -1,0 +1,1 @@
+"""The web server of `serve`: a thin caller of a labelling session."""
