@@ -22,7 +22,7 @@ test: .venv/.dev
 	$(PYTEST)
 
 tools: .venv/.dev .venv/.cluster build/dinov2-small/.fetched build/siglip/.fetched build/environment.tar.gz \
-	$(patsubst %,build/%/.installed,gcs servers azurite hadoop lowest newest airflow airflow-oldest)
+	$(patsubst %,build/%/.installed,gcs servers azurite hadoop delta lowest newest airflow airflow-oldest)
 
 test-cluster: tools
 	$(PYTEST) -m slow -o norecursedirs=fixtures --timeout 900
@@ -85,6 +85,13 @@ build/azurite/.installed:
 
 build/hadoop/.installed: tests/cluster/hadoop/pom.xml
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)"
+	touch $@
+
+# This Delta Lake suits the Spark of build/lowest.
+build/delta/.installed: | build/hadoop/.installed
+	for name in delta-spark_2.12 delta-storage; do \
+		mvn --quiet --batch-mode dependency:copy -Dartifact=io.delta:$$name:3.2.0 -DoutputDirectory="$(CURDIR)/$(@D)" || exit; \
+	done
 	touch $@
 
 build/lowest/.installed: pyproject.toml | .venv/.cluster

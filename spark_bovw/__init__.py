@@ -1,7 +1,7 @@
 """Bag-of-visual-words image classification on one machine or on Apache Spark.
 
 The public surface is what this module exports, `spark_bovw.sklearn`, `spark_bovw.ml`,
-`spark_bovw.plugins` and the command line. Everything else may change.
+`spark_bovw.mlflow`, `spark_bovw.plugins` and the command line. Everything else may change.
 """
 
 import os
@@ -13,6 +13,7 @@ from spark_bovw.errors import (
     BlankTileError,
     CheckFailedError,
     DamagedFileError,
+    DriftError,
     InputError,
     NoSuchColumnError,
     NotAnImageError,
@@ -41,6 +42,7 @@ __all__ = [
     "BlankTileError",
     "CheckFailedError",
     "DamagedFileError",
+    "DriftError",
     "Evaluation",
     "Index",
     "InputError",

@@ -51,6 +51,10 @@ class UnreachableError(PermissionError):
     """A URL's host fails or misbehaves. Only that file is rejected, and the job goes on."""
 
 
+class DriftError(RuntimeError):
+    """A batch raised the drift alarm under `predict.fail_on_drift`. Its predictions are written."""
+
+
 class SetupError(RuntimeError):
     """The machine or the cluster lacks something. The message gives the remedy."""
 

@@ -29,7 +29,7 @@ def watch(command: list[str]) -> Usage:
                 peaks["all"] = max(peaks["all"], sum(each.memory_info().rss for each in processes))
                 for process in processes:
                     kind = "driver" if process is driver else "worker"
-                    peaks[kind] = max(peaks[kind], _high_water_mark(process.pid))
+                    peaks[kind] = max(peaks[kind], high_water_mark(process.pid))
             time.sleep(0.2)
         if driver.returncode:
             log.seek(0)
@@ -37,6 +37,6 @@ def watch(command: list[str]) -> Usage:
     return Usage(time.perf_counter() - started, peaks)
 
 
-def _high_water_mark(pid: int) -> int:
+def high_water_mark(pid: int) -> int:
     found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return 1024 * int(found[1]) if found else 0

@@ -1,4 +1,4 @@
-"""Label what is new in an archive, with the published model."""
+"""Label what is new in an archive, with the published model. A drift alarm fails the task."""
 
 import bovw_site as site
 from airflow.sdk import DAG, Context, Param
@@ -21,8 +21,8 @@ with DAG(
         "images": Param(site.NEW_IMAGES, type="string"),
         "only": only_param(),
         "out": Param(site.PREDICTIONS, type="string"),
-        # Without this, a newly published model would label the whole archive again.
-        "settings": settings_param("predict.keep_earlier=true"),
+        # Without the first, a newly published model would label the whole archive again.
+        "settings": settings_param("predict.keep_earlier=true", "predict.fail_on_drift=true"),
     },
 ) as dag:
     submit("predict", options)

@@ -1,9 +1,11 @@
 """A trained model. It labels a few images in this process, or an archive on any engine."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from spark_bovw.api import overviews
 from spark_bovw.api.arguments import (
@@ -26,8 +28,9 @@ from spark_bovw.api.predictions import Evaluation, Predictions
 from spark_bovw.api.starting import start_job
 from spark_bovw.archive.options import USUAL_LIMITS, IngestOptions
 from spark_bovw.archive.parts.refusal import SceneLimit
-from spark_bovw.archive.sources import ImageSource
+from spark_bovw.archive.sources import ImageSource, checked_bytes
 from spark_bovw.common.alarms import warn_of_shortfalls
+from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.types import Floats
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.config.loading import load_rule
@@ -39,6 +42,7 @@ from spark_bovw.learning.predictor import Predictor
 from spark_bovw.storage.location import Location, read_versioned
 from spark_bovw.storage.ownership import claim, write_named
 from spark_bovw.train import models
+from spark_bovw.train.lineage import Lineage, published_history
 from spark_bovw.train.scoring import ranking
 from spark_bovw.train.training_set import load_to_test
 
@@ -46,6 +50,9 @@ if TYPE_CHECKING:
     from spark_bovw.report.panels import Explanation
 
 
+ROW = schema_of(
+    schema_of("label", probability=float, decision=str, novelty=float, labels=list[str]), "reason"
+)
 NEEDS_HOLDOUT = "checking a model before it is published needs both --holdout and --model"
 
 
@@ -124,6 +131,17 @@ class Model(Saved):
         return list(self._predictor.classes)
 
     @property
+    def is_tagger(self) -> bool:
+        """Whether it gives an image any number of labels."""
+        return self._predictor.is_tagger
+
+    @property
+    def needs_network(self) -> bool:
+        """Whether it describes images with a pretrained network."""
+        descriptors = self._predictor.codebooks.recipe.descriptors.values()
+        return any(each.kind == "network" for each in descriptors)
+
+    @property
     def weights(self) -> dict[str, float]:
         """Each channel's learned weight."""
         return dict(self._predictor.classifier.weights)
@@ -164,6 +182,24 @@ class Model(Saved):
     def probabilities(self, images: Iterable[ImageSource]) -> Floats:
         """(images, classes): calibrated probabilities, in the order of `classes`."""
         return self._predictor.probabilities(self.margins(images))
+
+    def rows(self, images: Iterable[bytes | None]) -> pa.Table:
+        """A row for each file's bytes. An image that cannot be read has only a `reason`."""
+        return pa.concat_tables([ROW.empty_table(), *map(self._row, images)])
+
+    def _row(self, image: bytes | None) -> pa.Table:
+        try:
+            (encodings,) = self._encoded([checked_bytes(image)])
+        except UnreadableImageError as error:
+            return padded(pa.table({"reason": [error.reason]}), ROW).select(ROW.names)
+        return padded(ranking(self._predictor, encodings, 1), ROW).select(ROW.names)
+
+    def register(self, spark: Any, name: str) -> None:
+        """Give a Spark session a SQL function from an image's bytes to a struct of its `rows`."""
+        from spark_bovw.engine.spark.frames import register_function
+
+        portable = Model(None, replace(self._predictor, training_set=None), self._limits)
+        register_function(spark, name, portable._row, ROW)
 
     def score(
         self,
@@ -311,13 +347,21 @@ class Model(Saved):
         claim(target, "published", images)
         candidate = self._to_test()
         current = None
-        if (images or not weaker_rule) and models.published_history(target):
+        if (images or not weaker_rule) and published_history(target):
             current = models.load_model(target)
         if current and not weaker_rule:
             require_rule_kept(candidate, current)
+        passed = None
         if images:
-            require_good_enough(candidate, current, images, gate, checked, engine)
-        return models.publish(folder, target)
+            passed = require_good_enough(candidate, current, images, gate, checked, engine)
+        return models.publish(folder, target, self.lineage, passed)
+
+    @property
+    def lineage(self) -> Lineage:
+        """The run that trained it, with that run's settings and figures, as far as is known."""
+        from spark_bovw.api.lineage import lineage_of
+
+        return lineage_of(self._folder, self.model_id) if self._folder else Lineage()
 
     @staticmethod
     def rollback(

@@ -36,6 +36,9 @@ def of_predictions(summary: "PredictionSummary", table: "PredictionTable") -> Ov
     ]
     if summary.decisions:
         lines.append(("decisions", counted(summary.decisions)))
+    if summary.batch and summary.batch.is_judged:
+        lines.append(("drift", f"{summary.batch.verdict}; see {table.page}"))
+        lines += [("", finding) for finding in summary.batch.drift.findings]
     return [*lines, ("predictions", str(table.folder)), ("counts", str(table.summary_file))]
 
 

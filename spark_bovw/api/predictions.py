@@ -1,6 +1,7 @@
 """A model's predictions for an archive, or for test images."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from spark_bovw.api.arguments import (
     Saved,
     Texts,
     location_of,
+    locations_of,
     optional_location,
     output_file,
     texts_of,
@@ -28,6 +30,7 @@ from spark_bovw.api.results import (
     held_parts,
     stored_parts,
 )
+from spark_bovw.api.starting import start_job
 from spark_bovw.config.loading import load_settings
 from spark_bovw.errors import InputError
 from spark_bovw.predict.finding import find_predictions
@@ -39,6 +42,7 @@ from spark_bovw.vision.prepare import Preparation
 
 if TYPE_CHECKING:
     from spark_bovw.api.previews import Gallery
+    from spark_bovw.predict.sample import SampleMetrics
     from spark_bovw.train.metrics import EvaluationMetrics
 
 
@@ -125,17 +129,39 @@ class Predictions(Saved, Tabular):
         count: int = 100,
         labels: Places = (),
         decision: Texts = (),
+        sample: bool = False,
+        since: datetime | str | None = None,
         overwrite: bool = False,
         settings: Overrides = None,
     ) -> ResultTable:
-        """Put the images that were not accepted on a .html page to label on, or in a .csv table."""
-        from spark_bovw.api.reviews import start_review, write_review
+        """Put the images that were not accepted on a .html page to label on, or in a .csv table.
 
+        `sample` takes a random sample instead: of the latest batch, or of all `since` a time.
+        """
+        from spark_bovw.api.reviews import start_review, write_review
+        from spark_bovw.queries.review.job import RandomSample
+
+        if sample and decision:
+            raise InputError("--sample draws from all decisions, so leave out --decision")
+        if since and not sample:
+            raise InputError("--since says which predictions --sample draws from, so give that too")
         decisions = _decisions(decision) or ["review", "unknown"]
+        wanted = RandomSample(_time_of(since) if since else None) if sample else decisions
         review = start_review(out, count, labels, settings)
         table = find_predictions(self.location)
-        picks = review.of_predictions(table, decisions, optional_location(model))
+        picks = review.of_predictions(table, wanted, optional_location(model))
         return write_review(review, picks, overwrite=overwrite)
+
+    def evaluate(self, labels: Places, *, settings: Overrides = None) -> "SampleMetrics":
+        """Compare these predictions with people's answers about a random sample of them."""
+        from spark_bovw.predict.sample import sample_metrics
+        from spark_bovw.queries.review.job import answered_in, archive_of_predictions
+
+        checked, engine = start_job(settings, None)
+        table = find_predictions(self.location)
+        archive = archive_of_predictions(table) or table.parent
+        answered = answered_in(locations_of(labels), archive, checked.ingest, engine)
+        return sample_metrics(table, answered.sample)
 
     def _parts(self) -> Sequence[PartReader]:
         return stored_parts(find_predictions(self.location))
@@ -187,6 +213,15 @@ class Evaluation:
         if self._out is None:
             return preview_html("Evaluation", self.overview)
         return self.predictions.html("Evaluation")
+
+
+def _time_of(given: datetime | str) -> datetime:
+    """A time with no zone is in UTC, as the pages show times."""
+    try:
+        time = datetime.fromisoformat(str(given))
+    except ValueError as error:
+        raise InputError(f"--since takes a time such as 2025-03-09, not {given!r}") from error
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _decisions(given: Texts) -> list[str]:

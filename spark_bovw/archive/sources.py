@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
-from spark_bovw.archive.options import IngestOptions
+from spark_bovw.archive.options import USUAL_LIMITS, IngestOptions
 from spark_bovw.common.types import Array
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError, UnreadableImageError
@@ -100,3 +100,13 @@ def _from_array(pixels: Array) -> Image.Image:
         raise UnreadableImageError("unsupported", "colour values must lie within 0..1 or 0..255")
     scale = 255 if pixels.dtype.kind in "bf" and pixels.max() <= 1 else 1
     return Image.fromarray(np.rint(pixels * scale).astype(np.uint8))
+
+
+def checked_bytes(cell: bytes | None) -> bytes:
+    """The image in a table's cell, which may be null. Text is never taken for a path."""
+    if cell is None:
+        raise UnreadableImageError("missing", "the row's image is null")
+    if not isinstance(cell, bytes | bytearray):
+        raise InputError(f"expected the bytes of an image file, not {type(cell).__name__}")
+    USUAL_LIMITS.check_bytes(len(cell))
+    return bytes(cell)

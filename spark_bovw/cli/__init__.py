@@ -18,7 +18,7 @@ from spark_bovw.cli import cleaning, exploring, labelling, serving, training, vi
 from spark_bovw.common import process
 from spark_bovw.common.console import log, show_messages
 from spark_bovw.common.interrupts import interruptible
-from spark_bovw.errors import InputError, SetupError, StorageError
+from spark_bovw.errors import DriftError, InputError, SetupError, StorageError
 
 
 class _Command(TyperCommand):
@@ -104,6 +104,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (SetupError, StorageError) as error:
         log.error("%s", error)
         raise SystemExit(1) from None
+    except DriftError as error:
+        log.error("%s", error)
+        raise SystemExit(3) from None
     except SystemExit as exit_:
         if exit_.code:  # Some hosts of a Spark job take any SystemExit for a failure.
             raise

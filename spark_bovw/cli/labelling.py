@@ -60,6 +60,12 @@ def review(
         str | None, uri("The --out of predict. Show the images that it did not accept.")
     ] = None,
     decision: options.Decisions = None,
+    sample: Annotated[
+        bool, flag("--sample", "Show a random sample of the latest batch of --predictions.")
+    ] = False,
+    since: Annotated[
+        str | None, option("Draw the sample from all that was scored since this time.", "DATE")
+    ] = None,
     overwrite: options.Overwrite = False,
     set_: options.Assignments = None,
 ) -> None:
@@ -71,6 +77,8 @@ def review(
         raise InputError("review takes one of --index, --predictions, or --suspects with --model")
     if decision and predictions is None:
         raise InputError("--decision filters the rows of --predictions, so give that too")
+    if (sample or since) and predictions is None:
+        raise InputError("--sample draws from the rows of --predictions, so give that too")
     if index is None and (with_ or where):
         raise InputError("--where needs --index, whose images it filters, and --with needs --where")
     if index is None and classes is not None:
@@ -80,7 +88,13 @@ def review(
             Index.open(index).review, model=model, classes=classes, with_=with_, where=where
         )
     elif predictions is not None:
-        pick = partial(Predictions.open(predictions).review, model=model, decision=decision)
+        pick = partial(
+            Predictions.open(predictions).review,
+            model=model,
+            decision=decision,
+            sample=sample,
+            since=since,
+        )
     else:
         assert model is not None
         pick = partial(Run.open(model).review)

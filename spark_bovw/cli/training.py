@@ -38,7 +38,7 @@ def index(
 
 
 def evaluate(
-    images: options.Images,
+    images: Annotated[str | None, options.IMAGES] = None,
     out: Annotated[str | None, options.OUT] = None,
     model: Annotated[str | None, options.MODEL] = None,
     labels: options.Labels = None,
@@ -48,8 +48,20 @@ def evaluate(
     master: options.Master = None,
     groups: options.Groups = None,
     fresh: options.Fresh = False,
+    predictions: Annotated[
+        str | None, options.uri("The --out of predict, to compare with --labels of a sample of it.")
+    ] = None,
 ) -> None:
-    """Measure accuracy on a run's test images or, with --model, on any labelled images."""
+    """Measure the accuracy of a run, of a saved model, or of predictions in service."""
+    if predictions is not None:
+        if not labels or any((images, out, model, index, config, master, groups, fresh)):
+            raise InputError("evaluate --predictions needs --labels, and takes no other input")
+        from spark_bovw import Predictions
+
+        show(Predictions.open(predictions).evaluate(labels, settings=settings_of(set_)).rows())
+        return
+    if images is None:
+        raise InputError("evaluate needs labelled images as --images, or else --predictions")
     if model is None:
         if out is None:
             raise InputError(

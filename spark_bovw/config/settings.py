@@ -39,6 +39,8 @@ class PredictOptions(Options):
     """How many of the likeliest labels are listed for each image."""
     keep_earlier: bool = False
     """Keep an earlier model's rows for unchanged files, rather than scoring everything again."""
+    fail_on_drift: bool = False
+    """Fail the job, once its predictions are written, on a [drift alarm](production.md#drift)."""
 
 
 class SparkOptions(Options):

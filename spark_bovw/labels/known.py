@@ -1,7 +1,7 @@
 """`Labels`: all that is known of the labels of an archive's images."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from spark_bovw.archive.addresses import FOUND
 from spark_bovw.archive.layouts.layout import Layout
 from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.names import SAMPLE
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import schema_of
 from spark_bovw.common.console import log
@@ -36,6 +37,8 @@ from spark_bovw.labels.recorded import (
 from spark_bovw.labels.sources import PREDICTED
 from spark_bovw.learning.classifiers.classifier import MAX_CLASSES
 
+_ANSWER = schema_of("location", "label")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledEntries:
@@ -55,6 +58,8 @@ class Answered:
 
     locations: pa.Array
     classes: Sequence[str]
+    sample: pa.Table = field(default_factory=_ANSWER.empty_table)
+    """The `location` and `label` of those that were drawn at random."""
 
     def others(self, rows: pa.Table) -> pa.Table:
         """Return the rows whose `location` no person has labelled."""
@@ -128,7 +133,8 @@ class Labels:
         answers = stated.where("label IS NOT NULL AND NOT coalesce(is_guess, false)")
         classes = answers.select("label").distinct().top(MAX_CLASSES, "label").rows()
         locations = answers.select("location").collect(schema_of("location"))["location"]
-        return Answered(locations.combine_chunks(), [row.label for row in classes])
+        sample = answers.where(equals("split", SAMPLE)).select(*_ANSWER.names).collect(_ANSWER)
+        return Answered(locations.combine_chunks(), [row.label for row in classes], sample)
 
     def layout_shown_by(self, examples: Table) -> Layout:
         """Detect the layout from some entries of each folder, with no listing of the archive."""

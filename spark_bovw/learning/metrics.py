@@ -39,6 +39,25 @@ def interval_of(right: Array, sizes: Array) -> tuple[float, float]:
     return max(float(shares.mean() - reach), 0.0), min(float(shares.mean() + reach), 1.0)
 
 
+@dataclass(frozen=True)
+class Accuracy:
+    """The share of a random sample that was right. `low` and `high` bound its 95% interval."""
+
+    images: int
+    share: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, is_right: Mask) -> "Accuracy":
+        low, high = interval_of(np.array([is_right.sum()]), np.array([len(is_right)]))
+        return cls(len(is_right), float(is_right.mean()), low, high)
+
+    def __str__(self) -> str:
+        interval = f"95% interval {100 * self.low:.1f} to {100 * self.high:.1f}"
+        return f"{self.share:.2%} ({interval}), on {self.images:,} images"
+
+
 def leads(margins: Floats, labels: Integers) -> tuple[Floats, Integers]:
     """How far each image's own class is ahead of its best rival, and that rival."""
     rows = np.arange(len(labels))

@@ -17,6 +17,7 @@ from spark_bovw.common.types import Array, Floats, Json, Mask
 from spark_bovw.learning.classifiers.calibration import probabilities
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.decisions.bounds import Bound, bounds_of
+from spark_bovw.learning.decisions.drift import Baseline
 from spark_bovw.learning.decisions.rule import OTHER, DecisionOptions, Rule
 from spark_bovw.learning.encoding import Codebooks, ImageFeatures
 from spark_bovw.learning.packing import Encodings
@@ -67,6 +68,11 @@ class Predictor(ABC):
     def stranger_share(self) -> float | None:
         """The share of its archive that fits no class, if that was found to be large."""
         return None
+
+    @property
+    @abstractmethod
+    def baseline(self) -> Baseline | None:
+        """What a batch is compared with. It needs held-out images, which format 1 did not keep."""
 
     @property
     def shortfalls(self) -> list[str]:
@@ -160,7 +166,8 @@ def named_arrays(prefix: str, part: object | None) -> dict[str, Array]:
     """Give the stored name to each field of a dataclass of arrays."""
     if part is None:
         return {}
-    return {f"{prefix}_{name}": array for name, array in vars(part).items()}
+    arrays = vars(part).items()
+    return {f"{prefix}_{name}": array for name, array in arrays if array is not None}
 
 
 def _keys(encodings: Encodings) -> list[int]:

@@ -92,7 +92,7 @@ def _rule(values: Json, held_out: HeldOutResults | None) -> Rule | None:
 
 def _part(kind: type[_Part], prefix: str, arrays: Mapping[str, Array]) -> _Part | None:
     """Undo `named_arrays`."""
-    names = [f"{prefix}_{field.name}" for field in fields(kind)]
-    if names[0] not in arrays:
+    may_lack = {f"{prefix}_{field.name}": field.default is None for field in fields(kind)}
+    if next(iter(may_lack)) not in arrays:
         return None
-    return kind(*(arrays[name] for name in names))
+    return kind(*(arrays.get(name) if may else arrays[name] for name, may in may_lack.items()))

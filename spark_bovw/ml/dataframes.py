@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
@@ -16,13 +15,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
-from spark_bovw.archive.options import USUAL_LIMITS
+from spark_bovw.archive.sources import checked_bytes
 from spark_bovw.common.types import Result
 from spark_bovw.common.uris import in_full, is_uri, mounted
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.engine.spark.classic import ClassicEngine
-from spark_bovw.engine.spark.frames import engine_of
+from spark_bovw.engine.spark.frames import engine_of, shared_with_tasks
 from spark_bovw.engine.spark.session import on_default_file_system
 from spark_bovw.engine.spark.sql import BATCH_PROPERTY
 from spark_bovw.errors import InputError, UnreadableImageError
@@ -106,10 +105,7 @@ class Results:
         repeated = [name for name, count in counts.items() if count > 1]
         if repeated:
             raise InputError(f"the column {repeated[0]!r} exists already")
-        engine = engine_of(frame.sparkSession)
-        shared: Any = SimpleNamespace(value=self)  # On Spark Connect it travels in the query.
-        if isinstance(engine, ClassicEngine):
-            shared = engine.context.broadcast(self)
+        shared = shared_with_tasks(frame.sparkSession, self)
         kind = StructType(
             [StructField(f"_{number}", field.dataType) for number, field in enumerate(added)]
         )
@@ -142,10 +138,7 @@ def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.R
 def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
     """Return one image's result values, followed by why it was unreadable, or None."""
     try:
-        if data is None:
-            raise UnreadableImageError("missing", "the row's image is null")
-        USUAL_LIMITS.check_bytes(len(data))
-        return *results.columns(describe(results.recipe, bytes(data))), None
+        return *results.columns(describe(results.recipe, checked_bytes(data))), None
     except UnreadableImageError as error:
         if results.if_unreadable == "error":
             raise

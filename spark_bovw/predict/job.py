@@ -1,14 +1,19 @@
 """predict: label an archive or an index with a saved model, scoring only what is new or changed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
+
+import pyarrow as pa
 
 from spark_bovw.archive.listing import Archive
 from spark_bovw.common.alarms import warn_of_one_class
+from spark_bovw.common.arrow import Batches, with_columns
+from spark_bovw.common.console import log
 from spark_bovw.config.settings import Settings
-from spark_bovw.engine import Engine, Table, equals
-from spark_bovw.errors import DamagedFileError, InputError, NothingThereError
+from spark_bovw.engine import Engine, OnBatches, Table, equals, literal
+from spark_bovw.errors import DamagedFileError, DriftError, InputError, NothingThereError
 from spark_bovw.index.census import IS_ACCEPTED, IS_NOT_IGNORED, census_of
 from spark_bovw.index.difference import ready_for_update, warn_of_losses
 from spark_bovw.index.folder import Snapshot
@@ -25,6 +30,8 @@ from spark_bovw.index.sampling import within_limit
 from spark_bovw.index.verdicts import verdict_stands
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.ledger import Ledger, mirrored, rewritten
+from spark_bovw.predict.batches import Batch, History
+from spark_bovw.predict.drift_page import drift_page, most_changed
 from spark_bovw.predict.sources import ArchiveSource, Changes, IndexSource
 from spark_bovw.predict.table import SCORED, PredictionCounts, PredictionSummary, PredictionTable
 from spark_bovw.storage.location import Location
@@ -116,6 +123,9 @@ class _Draft:
     scored: int
     dropped: int
     unread: int
+    batch: Batch
+    changed: pa.Table | None
+    """The batch's most changed images, if it raised the alarm."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,13 +137,29 @@ class Prediction(Derivation[PredictionSummary]):
     """The user's `--images` or `--index`."""
     settings: Settings
     drop_missing: bool
+    scored_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
     def run(self, engine: Engine) -> PredictionSummary:
         summary = derive(self, engine)
         summary.census.review()
         usual = self.predictor.usual_label
         warn_of_one_class(summary.labels, "predictions", usual)
+        assert summary.batch
+        self._sound_alarm(summary.batch)
         return summary
+
+    def _sound_alarm(self, batch: Batch) -> None:
+        """An alarm fails each job until a batch passes, so that a retry cannot hide it."""
+        if batch.drift.alarm:
+            log.warning("drift alarm: %s See %s", " ".join(batch.drift.findings), self.table.page)
+        if not self.settings.predict.fail_on_drift:
+            return
+        if alarming := History.read(self.table.history_file).standing_alarm(batch.model_id):
+            raise DriftError(
+                f"the batch of {alarming.scored_at[:16]} UTC raised the drift alarm, and "
+                "predict.fail_on_drift is set. The predictions are written. The job will pass "
+                f"again with a new model, or a batch that raises no alarm. See {self.table.page}"
+            )
 
     def inputs(self) -> list[Location]:
         """The predictions may lie in the folder of the run that they come from."""
@@ -156,6 +182,7 @@ class Prediction(Derivation[PredictionSummary]):
                     self.check(self.table.write_from_ledger(engine))
                     self.table.mark_finished()
                 raise
+            page = self._recorded(draft)  # First, so that a job that is killed loses no alarm.
             stored.commit(draft.ledger).remove_journal(engine, source.places)
             counts = self.table.write_from_ledger(engine)
         summary = PredictionSummary(
@@ -166,8 +193,18 @@ class Prediction(Derivation[PredictionSummary]):
             dropped=draft.dropped,
             unread=draft.unread,
             model_id=self.predictor.model_id,
+            batch=draft.batch,
         )
-        return Findings(summary)
+        return Findings(summary, page)
+
+    def _recorded(self, draft: _Draft) -> bytes | None:
+        """Add a batch to the history, and draw its page. One too small to judge has neither."""
+        if not draft.batch.is_judged:
+            return None
+        history = History.read(self.table.history_file).with_batch(draft.batch)
+        history.write(self.table.history_file)
+        shown = self.settings.model_copy(update={"image": self.predictor.codebooks.recipe.image})
+        return drift_page(history, draft.changed, shown, self.source.images, self.table.out)
 
     def check(self, summary: PredictionCounts) -> None:
         limit = self.settings.ingest.max_rejected_fraction
@@ -187,7 +224,8 @@ class Prediction(Derivation[PredictionSummary]):
         was_finished = self.table.is_finished()
         if work.has_images:
             self.table.mark_unfinished()
-        task = journalled(journal, SCORED, source.scorer(self.predictor, self.settings))
+        scorer = source.scorer(self.predictor, self.settings)
+        task = journalled(journal, SCORED, partial(_stamped, self.scored_at, scorer))
         rows = completed(work, partial(source.share_out, task, schema=SCORED), SCORED)
         try:
             rows, unread = self._with_unread_kept(rows, changes, ledger)
@@ -199,11 +237,15 @@ class Prediction(Derivation[PredictionSummary]):
             if was_finished:
                 self.table.mark_finished()
             raise
+        in_batch = rows.where(equals("scored_at", self.scored_at)).where(self._is_by_this_model)
+        batch = Batch.of(in_batch, self.scored_at, self.predictor)
         return _Draft(
             ledger=replace(draft, images=source.images),
             scored=rows.where(f"is_new AND {IS_NOT_IGNORED}").count(),
             dropped=self._count_dropped(rows, changes, ledger),
             unread=unread,
+            batch=batch,
+            changed=most_changed(in_batch, changes.entries) if batch.drift.alarm else None,
         )
 
     @property
@@ -222,8 +264,9 @@ class Prediction(Derivation[PredictionSummary]):
 
     def _backlog(self, engine: Engine, changes: Changes, journal: Location) -> Backlog:
         tables = [] if changes.stale is None else [changes.stale]
-        tables += journal_rows(engine, journal, SCORED)
-        results = [*RANKING.names, "model_id"]
+        for unfinished in journal_rows(engine, journal, SCORED):  # These join this call's batch.
+            tables.append(unfinished.with_columns(scored_at=literal(self.scored_at)))
+        results = [*RANKING.names, "model_id", "scored_at"]
         known = Known(tables, results, self._is_current, changes.hasher, self._is_by_this_model)
         wanted = within_limit(changes.entries, self.settings.ingest.limit, self.settings.seed)
         return backlog(changes.entries, known, wanted)
@@ -261,6 +304,10 @@ class Prediction(Derivation[PredictionSummary]):
         if dropped:
             warn_of_losses(lost, changes.listing, ledger, self.source.images)
         return dropped
+
+
+def _stamped(scored_at: str, scorer: OnBatches, chunks: Batches) -> Batches:
+    return (with_columns(rows, scored_at=scored_at) for rows in scorer(chunks))
 
 
 def _with_rows(ledger: Ledger, changes: Changes, rows: Table) -> Ledger:

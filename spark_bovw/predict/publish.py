@@ -12,10 +12,11 @@ from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
 from spark_bovw.learning.decisions.bounds import lost_bounds
-from spark_bovw.learning.figures import PerClass
+from spark_bovw.learning.figures import Figures, PerClass
 from spark_bovw.learning.predictor import Predictor
 from spark_bovw.predict.evaluate import ScoredArchive, require_unseen, score
 from spark_bovw.storage.location import Location
+from spark_bovw.train.lineage import PassedGate
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def require_good_enough(
     gate: Gate,
     settings: Settings,
     engine: Engine,
-) -> None:
+) -> PassedGate:
     """Score the candidate and the published model on the holdout, and raise if the gate fails."""
     unknown = sorted(gate.class_floors.keys() - {None, *candidate.classes}, key=str)
     if unknown:
@@ -80,18 +81,27 @@ def require_good_enough(
         raise InputError(f"the candidate has no class {unknown[0]!r}{hint}")
     scoring = partial(score, archive=Archive.at(holdout), settings=settings, engine=engine)
 
-    def check() -> None:
+    def check() -> PassedGate:
         with engine.stage("evaluate"):
             scored = scoring(candidate)
             require_unseen(scored)
-            _require_floors(scored, gate)
-            if current:
-                _require_no_drop(scored, scoring(current), gate)
+            figures = _require_floors(scored, gate)
+            earlier = _require_no_drop(scored, scoring(current), gate) if current else None
+        return PassedGate(
+            holdout=str(holdout),
+            floor=gate.floor,
+            max_drop=gate.max_drop,
+            class_floor=gate.class_floors.get(None),
+            class_floors={name: each for name, each in gate.class_floors.items() if name},
+            images=figures.n_test,
+            candidate=figures.merit,
+            current=earlier,
+        )
 
-    engine.run(check, None)
+    return engine.run(check, None)
 
 
-def _require_floors(candidate: ScoredArchive, gate: Gate) -> None:
+def _require_floors(candidate: ScoredArchive, gate: Gate) -> Figures:
     figures = candidate.figures(candidate.unseen)
     merit = figures.merit
     log.info("candidate: %.4f on %d images", merit, figures.n_test)
@@ -101,10 +111,11 @@ def _require_floors(candidate: ScoredArchive, gate: Gate) -> None:
         )
     if faults := list(_under_floors(figures.per_class, gate.class_floors)):
         raise InputError(f"not published: {'; '.join(faults[:10])}")
+    return figures
 
 
-def _require_no_drop(candidate: ScoredArchive, current: ScoredArchive, gate: Gate) -> None:
-    """Compare the two on the images that neither trained on."""
+def _require_no_drop(candidate: ScoredArchive, current: ScoredArchive, gate: Gate) -> float | None:
+    """Compare the two on the images that neither trained on, and return the current's figure."""
     for_candidate = candidate.unseen.join(current.unseen, "image_id", how="semi").cache()
     for_current = current.unseen.join(candidate.unseen, "image_id", how="semi").cache()
     count = for_current.count()
@@ -116,7 +127,7 @@ def _require_no_drop(candidate: ScoredArchive, current: ScoredArchive, gate: Gat
         if not gate.floor:
             raise InputError(f"not published: {cause}. Give other images, or a --floor to meet")
         log.warning("%s, and only the floors were checked", cause)
-        return
+        return None
     new = candidate.figures(for_candidate).merit
     old = current.figures(for_current).merit
     log.info("current: %.4f on %d images, on which the candidate has %.4f", old, count, new)
@@ -125,6 +136,7 @@ def _require_no_drop(candidate: ScoredArchive, current: ScoredArchive, gate: Gat
             f"not published: the candidate's {new:.4f} is more than {gate.max_drop} under the "
             f"current model's {old:.4f}"
         )
+    return old
 
 
 def _under_floors(

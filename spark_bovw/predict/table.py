@@ -3,6 +3,8 @@
 ledger/          each file's verdict and prediction
 predictions/     the users' table, with a part for each of the ledger's segments
 summary.json
+batches.json     what each call scored, for the trend
+drift.html
 """
 
 from collections.abc import Mapping
@@ -24,6 +26,7 @@ from spark_bovw.index.census import Census, census_of, commonest_first
 from spark_bovw.index.verdicts import BOOKKEEPING
 from spark_bovw.ledger import Ledger, NoState, edited, rewritten
 from spark_bovw.ledger.segments import total
+from spark_bovw.predict.batches import Batch
 from spark_bovw.storage import ownership
 from spark_bovw.storage.location import FORMAT, Location
 from spark_bovw.tables.erasure import Erasure
@@ -31,15 +34,18 @@ from spark_bovw.tables.table import DerivedTable
 from spark_bovw.train.score_columns import RANKING
 
 LEDGER = "ledger"
-SCORED = schema_of(BOOKKEEPING, RANKING, "model_id")
+SCORED = schema_of(BOOKKEEPING, RANKING, "model_id", "scored_at")
 """The ledger's rows."""
 
 SUMMARY = "summary.json"
+_BATCHES = "batches.json"
+_PAGE = "drift.html"
 _COLUMNS = [
     *("image_id", "location", "status", "reason", "label", "score", "model_id"),
     *("detail", "probability", "top_labels", "top_probabilities", "novelty", "decision", "labels"),
-    "hash",
+    *("hash", "scored_at"),
 ]
+_SCORED_AT = pa.field("scored_at", pa.timestamp("us", "UTC"))  # The ledger has it as text.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,12 +73,14 @@ class PredictionSummary(PredictionCounts):
     dropped: int
     unread: int
     model_id: str
+    batch: Batch | None = None
+    """Format 3 lacks it."""
 
 
 class PredictionTable(DerivedTable[PredictionSummary]):
     name = "predictions"
     command = "predict"
-    schema = pa.schema(SCORED.field(column) for column in _COLUMNS)
+    schema = pa.schema([*map(SCORED.field, _COLUMNS[:-1]), _SCORED_AT])
     joined = tuple(RANKING.names)
     summary_type = PredictionSummary
 
@@ -82,11 +90,21 @@ class PredictionTable(DerivedTable[PredictionSummary]):
             LEDGER: ownership.ledger_with("image_id", "source"),
             cls.name: ownership.parts_with("image_id", "location", "model_id", "top_labels"),
             SUMMARY: ownership.json_with("model_id", "scored"),
+            _BATCHES: ownership.json_with("format", "batches"),
+            _PAGE: ownership.page_titled("Drift"),
         }
 
     @property
     def summary_file(self) -> Location:
         return self.out / SUMMARY
+
+    @property
+    def history_file(self) -> Location:
+        return self.out / _BATCHES
+
+    @property
+    def page(self) -> Location:
+        return self.out / _PAGE
 
     @property
     def memory(self) -> Location:
@@ -141,4 +159,4 @@ class PredictionTable(DerivedTable[PredictionSummary]):
 
 def _public_rows(segment: Location) -> pa.Table:
     rows = padded(segment.read_table(_COLUMNS), SCORED)
-    return rows.filter(pc.field("status") != IGNORED).select(_COLUMNS)
+    return rows.filter(pc.field("status") != IGNORED).select(_COLUMNS).cast(PredictionTable.schema)

@@ -5,10 +5,8 @@ location holds `models/ID/` for each model, and `published.json`, which names th
 """
 
 import zipfile
-from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from spark_bovw.common.records import from_json, to_json
+from spark_bovw.common.records import to_json
 from spark_bovw.common.types import Json
 from spark_bovw.common.uris import without_secrets
 from spark_bovw.errors import InputError
@@ -18,13 +16,14 @@ from spark_bovw.learning.recipe import Recipe
 from spark_bovw.learning.stored_predictor import stored_predictor
 from spark_bovw.storage.location import FORMAT, Location, read_versioned
 from spark_bovw.storage.ownership import claim
-
-
-@dataclass(frozen=True)
-class Publication:
-    model_id: str
-    published: str
-    """The time, in ISO 8601."""
+from spark_bovw.train.lineage import (
+    Lineage,
+    PassedGate,
+    Publication,
+    not_rolled_back,
+    published_history,
+    write_history,
+)
 
 
 def save_model(predictor: Predictor, folder: Location) -> None:
@@ -95,38 +94,34 @@ def find_model(location: Location) -> Location:
     raise InputError(f"{location} holds no model: expected model.json, model/ or published.json")
 
 
-def publish(model: Location, target: Location) -> str:
+def publish(model: Location, target: Location, lineage: Lineage, gate: PassedGate | None) -> str:
     """Copy a model to a published location, and then make it the current one in one write."""
     claim(target, "published")
     source = find_model(model)
     model_id = copy_model(source, target / "models" / load_model(source).model_id)
     history = published_history(target)
-    if not history or history[-1].model_id != model_id:
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        _write_history(target, [*history, Publication(model_id, now)])
+    current = history[-1].model_id if history else None
+    if current != model_id:
+        entry = Publication(model_id=model_id, replaced=current, lineage=lineage, gate=gate)
+        write_history(target, [*history, entry])
     return model_id
 
 
 def roll_back(target: Location) -> str:
     """Make the model before the current one current again. No model is deleted."""
-    history = published_history(target)[:-1]
-    if not history:
+    history = published_history(target)
+    standing = not_rolled_back(history)
+    if len(standing) < 2:
         raise InputError(f"{target} has no earlier model to roll back to")
-    _write_history(target, history)
-    return history[-1].model_id
-
-
-def published_history(location: Location) -> list[Publication]:
-    """The models that were published and not rolled back, the current one last."""
-    file = location / "published.json"
-    if not file.stat():
-        return []
-    return [from_json(Publication, each) for each in read_versioned(file)["history"]]
-
-
-def _write_history(target: Location, history: list[Publication]) -> None:
-    entries = [to_json(each) for each in history]
-    (target / "published.json").write_json({"format": FORMAT, "history": entries})
+    earlier, current = standing[-2:]
+    entry = Publication(
+        model_id=earlier.model_id,
+        action="rollback",
+        replaced=current.model_id,
+        lineage=earlier.lineage,
+    )
+    write_history(target, [*history, entry])
+    return earlier.model_id
 
 
 def _commit(folder: Location, values: Json) -> None:

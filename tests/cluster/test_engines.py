@@ -62,7 +62,12 @@ def python(*words):
 
 def test_the_engines_tests_pass_on_connect(tmp_path):
     options = "-qm", "every_engine", "--engine=connect", f"--basetemp={tmp_path}"
-    files = "tests/engine", "tests/test_ml.py", "tests/workflows/test_forget.py"
+    files = (
+        "tests/engine",
+        "tests/test_ml.py",
+        "tests/test_sql.py",
+        "tests/workflows/test_forget.py",
+    )
     python("-m", "pytest", *options, *files)
 
 

@@ -102,13 +102,13 @@ def manifest(out, stage):
     return json.loads(file.read_text("utf-8"))
 
 
-def rows(file):
-    """A table's rows by image id, each of which must occur once."""
+def rows(file, without="scored_at"):
+    """A table's rows by image id, each of which must occur once. Times differ between jobs."""
     if isinstance(file, Location):
         listed = [row for batch in read_batches(file) for row in batch.to_pylist()]
     else:
         listed = pq.read_table(file).to_pylist()
-    by_id = {row["image_id"]: row for row in listed}
+    by_id = {row["image_id"]: {k: v for k, v in row.items() if k != without} for row in listed}
     assert len(by_id) == len(listed)
     return by_id
 

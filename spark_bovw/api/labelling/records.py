@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from spark_bovw.learning.metrics import Accuracy
 from spark_bovw.queries.labelling.background import JobState
-from spark_bovw.queries.labelling.suggestions import Accuracy
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,13 @@
-"""Our tables as DataFrames of the user's own session."""
+"""Our tables and functions in the user's own session."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import udf
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_bovw.common.arrow import Batches, padded, values_of
@@ -45,6 +48,28 @@ def data_frame(session: SparkSession, parts: Parts) -> DataFrame:
 
     columns = from_arrow_schema(schema, prefer_timestamp_ntz=True)
     return session.range(len(parts), numPartitions=len(parts)).mapInArrow(read, columns)
+
+
+def shared_with_tasks(session: SparkSession, value: object) -> Any:
+    """An object whose `value` tasks can read. On Spark Connect it travels in the query."""
+    engine = engine_of(session)
+    if isinstance(engine, ClassicEngine):
+        return engine.context.broadcast(value)
+    return SimpleNamespace(value=value)
+
+
+def register_function(
+    session: SparkSession, name: str, row_of: Callable[[Any], pa.Table], schema: pa.Schema
+) -> None:
+    """Register a SQL function from one value to a struct.
+
+    It takes a row at a time, since an Arrow batch has 10,000 rows of any size.
+    """
+    shared = shared_with_tasks(session, row_of)
+    function = udf(
+        lambda value: shared.value(value).to_pylist()[0], from_arrow_schema(schema), useArrow=False
+    )
+    session.udf.register(name, function)
 
 
 def _read(parts: Parts, schema: pa.Schema, numbers: Batches) -> Batches:

@@ -6,9 +6,10 @@ from typing import ClassVar, Self
 
 from spark_bovw.common.types import Array, Floats
 from spark_bovw.errors import InputError
-from spark_bovw.learning.classifiers.calibration import tag_probabilities
+from spark_bovw.learning.classifiers.calibration import probabilities, tag_probabilities
 from spark_bovw.learning.classifiers.classifier import Classifier
 from spark_bovw.learning.classifiers.targets import HeldOut
+from spark_bovw.learning.decisions.drift import Baseline
 from spark_bovw.learning.decisions.novelty import Novelty, summaries
 from spark_bovw.learning.decisions.rule import USUAL_NOVELTY, DecisionOptions, HeldOutResults, Rule
 from spark_bovw.learning.decisions.strangers import Strangers
@@ -38,12 +39,13 @@ class SvmPredictor(Predictor):
         novelty: Novelty | None,
     ) -> Self:
         """Put a model together, with no rule yet. `targets` are those of all training images."""
+        shares = probabilities(held_out.margins, classifier.sharpness)
         return cls(
             codebooks=codebooks,
             classifier=classifier,
             classes=tuple(classes),
             novelty=novelty,
-            held_out=HeldOutResults.of(held_out.margins, targets[held_out.rows]),
+            held_out=HeldOutResults.of(held_out.margins, targets[held_out.rows], shares),
         )
 
     def judge(self, encodings: Encodings) -> Judgement:
@@ -65,6 +67,12 @@ class SvmPredictor(Predictor):
         if self.strangers and options.max_novelty == USUAL_NOVELTY:
             rule = replace(rule, max_novelty=min(float(self.strangers.limit), USUAL_NOVELTY))
         return replace(self, rule=rule)
+
+    @property
+    def baseline(self) -> Baseline | None:
+        if self.held_out is None or self.novelty is None:
+            return None
+        return Baseline.of(self.held_out, self.novelty.held_out)
 
     @property
     def stranger_share(self) -> float | None:
@@ -97,12 +105,13 @@ class TagPredictor(SvmPredictor):
         novelty: Novelty | None,
     ) -> Self:
         truth = targets[held_out.rows]
+        shares = tag_probabilities(held_out.margins, classifier.sharpness)
         return cls(
             codebooks=codebooks,
             classifier=classifier,
             classes=tuple(classes),
             novelty=novelty,
-            held_out=HeldOutResults.of(held_out.margins, truth.argmax(axis=1)),
+            held_out=HeldOutResults.of(held_out.margins, truth.argmax(axis=1), shares),
             thresholds=best_thresholds(held_out.margins, truth),
         )
 

@@ -63,6 +63,8 @@ class Novelty:
     """Two scores, as weights of the top margin, the log distance and 1. The larger counts."""
     scores: Floats
     ranks: Floats
+    held_out: Floats | None = None
+    """Each held-out image's novelty; NaN if it is not in the evidence. Format 3 lacks it."""
 
     @classmethod
     def fit(cls, evidence: Evidence, held_out: HeldOut) -> "Novelty":
@@ -87,13 +89,16 @@ class Novelty:
         forms = np.array(
             [_standardised(weight * distance - top, parts), 2 * (distance - (0, 0, _FAR))]
         )
-        scores = np.sort((parts @ forms.T).max(axis=1))
+        own_scores = (parts @ forms.T).max(axis=1)
+        scores = np.sort(own_scores)
         kept = np.unique(np.linspace(0, len(scores) - 1, _RANKS).round().astype(int))
         # Past the strangest, the rank goes on to 1, so that few images can still show a stranger.
         ends = np.concatenate([[scores[0] - 1], scores[kept], [scores[-1] + 1]])
         ranks = np.concatenate([[0], (kept + 1) / (len(scores) + 1), [1]])
         whitening, means = _shape(evidence, folds >= 0)
-        return cls(whitening, means, forms, ends, ranks)
+        own_ranks = np.full(len(known), np.nan, np.float32)
+        own_ranks[known] = np.interp(own_scores, ends, ranks)
+        return cls(whitening, means, forms, ends, ranks, own_ranks)
 
     def __call__(self, summaries: Floats, margins: Floats) -> Floats:
         return self.ranked(self.scored(summaries, margins))

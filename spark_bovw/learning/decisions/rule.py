@@ -109,11 +109,17 @@ class HeldOutResults:
     """How far the top class's margin is ahead of the second's."""
     lag: Floats
     """How far the true class's margin is behind the top one's."""
+    probability: Floats | None = None
+    """Of the top class. Format 3 lacks it."""
 
     @classmethod
-    def of(cls, margins: Floats, labels: Integers) -> "HeldOutResults":
+    def of(
+        cls, margins: Floats, labels: Integers, shares: Floats | None = None
+    ) -> "HeldOutResults":
+        """`shares` are the probabilities that the margins give."""
         lag = margins.max(axis=1) - margins[np.arange(len(labels)), labels]
-        return cls(labels, margins.argmax(axis=1), lead_of(margins), lag)
+        probability = None if shares is None else shares.max(axis=1).astype(np.float32)
+        return cls(labels, margins.argmax(axis=1), lead_of(margins), lag, probability)
 
     def counts(self, classes: int) -> Integers:
         return np.bincount(self.truth, minlength=classes)

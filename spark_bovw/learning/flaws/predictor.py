@@ -10,6 +10,7 @@ import numpy as np
 
 from spark_bovw.common.types import Array
 from spark_bovw.learning.decisions.bounds import Bound
+from spark_bovw.learning.decisions.drift import Baseline
 from spark_bovw.learning.decisions.rule import (
     ACCEPT,
     NEVER,
@@ -65,6 +66,10 @@ class FlawPredictor(Predictor):
         scores = self.normality.scored({name: encodings[name] for name in self.channels})
         decisions = np.where(margins.argmax(axis=1), UNKNOWN, ACCEPT)
         return Judgement(margins, self.normality.ranked(scores), decisions)
+
+    @property
+    def baseline(self) -> Baseline:
+        return Baseline.of_one_class(self.normality.ranks)
 
     def under(self, options: DecisionOptions) -> Self:
         refitted = self.fit(self.codebooks, self.usual_label, self.normality, options)

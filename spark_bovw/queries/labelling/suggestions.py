@@ -10,23 +10,13 @@ import pyarrow as pa
 from spark_bovw.common.randomness import generator
 from spark_bovw.common.types import Floats, Integers
 from spark_bovw.learning.light_model import LightModel
-from spark_bovw.learning.metrics import interval_of
+from spark_bovw.learning.metrics import Accuracy
 from spark_bovw.learning.search.byte_vectors import ByteVectors
 from spark_bovw.queries.labelling.label_set import LabelSet
 
 _MOST_FITTED = 4000  # labels, so that a fit takes milliseconds
 _BLOCK = 8192  # vectors that are turned into floats at a time
 _STILL_FRESH = 0.8  # A trained model suggests while it has seen this share of the labels.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accuracy:
-    """Of the suggestions, on the random sample. `low` and `high` bound its 95% interval."""
-
-    images: int
-    share: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -74,9 +64,7 @@ class Suggester:
         if self.source is None or not len(sample):
             return None
         pairs = zip(sample, self.suggested(sample).to_pylist(), strict=True)
-        right = sum(self.labels.label(row) == suggested for row, suggested in pairs)
-        low, high = interval_of(np.array([right]), np.array([len(sample)]))
-        return Accuracy(images=len(sample), share=right / len(sample), low=low, high=high)
+        return Accuracy.of(np.array([self.labels.label(row) == guess for row, guess in pairs]))
 
     @cached_property
     def fitted_rows(self) -> Integers:

@@ -1,8 +1,9 @@
-"""Images whose labels are in doubt: a run's suspects, and predictions that were not accepted."""
+"""Images whose labels want checking: a run's suspects, and doubtful or sampled predictions."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from datetime import datetime
 from itertools import islice
 from posixpath import basename
 
@@ -16,11 +17,13 @@ from spark_bovw.archive.locating import rows_at
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.common.arrow import padded, schema_of, with_columns
 from spark_bovw.common.console import log
+from spark_bovw.config.settings import Settings
 from spark_bovw.errors import InputError
 from spark_bovw.labels.known import Answered
 from spark_bovw.learning.decisions.rule import UNKNOWN
 from spark_bovw.learning.flaws.normality import FLAWED
 from spark_bovw.predict.export import RowFilter, choose_rows
+from spark_bovw.predict.sample import drawn_sample
 from spark_bovw.queries.review.picks import ALL_LABELLED, ONE_LABEL
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.tables import read_batches
@@ -120,6 +123,17 @@ def undecided(
     found = rows_at(rows["location"].to_pylist(), options)
     found = with_columns(found, image_id=rows["image_id"], suggested=rows["label"])
     return found.sort_by("suggested"), sorted(classes)
+
+
+def sampled(
+    table: Location, since: datetime | None, count: int, settings: Settings
+) -> tuple[pa.Table, list[str]]:
+    """Like `undecided`, for a random sample. It has no suggestions, which would sway a person."""
+    rows = drawn_sample(table, since, count, settings.seed)
+    found = rows_at(rows["location"].to_pylist(), settings.ingest)
+    labels = (batch["label"].unique().drop_null() for batch in read_batches(table, ["label"]))
+    classes = {label for some in labels for label in some.to_pylist()}
+    return with_columns(found, image_id=rows["image_id"]), sorted(classes)
 
 
 def _worst_flaws_first(rows: pa.Table) -> pa.Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pyarrow as pa
 from spark_bovw.archive.entries import is_tagged
 from spark_bovw.archive.label_tables.folders import tables_at
 from spark_bovw.archive.listing import Archive
+from spark_bovw.archive.names import SAMPLE
+from spark_bovw.archive.options import IngestOptions
 from spark_bovw.config.settings import Settings
 from spark_bovw.engine import Engine
 from spark_bovw.errors import InputError
@@ -19,7 +22,7 @@ from spark_bovw.ledger import Ledger, NoState
 from spark_bovw.predict.table import LEDGER
 from spark_bovw.queries.index_labels import with_given
 from spark_bovw.queries.review import doubts, picks
-from spark_bovw.queries.review.page import review_csv, review_page
+from spark_bovw.queries.review.page import review_csv, review_page, sample_csv
 from spark_bovw.queries.review.training import (
     run_in,
     run_of_model,
@@ -27,6 +30,7 @@ from spark_bovw.queries.review.training import (
     training_steps,
 )
 from spark_bovw.queries.select.rows import ImageFilter
+from spark_bovw.report.steps import Step, command
 from spark_bovw.storage.location import Location
 from spark_bovw.storage.ownership import claim_file
 from spark_bovw.train.models import load_model
@@ -46,6 +50,14 @@ class Picks:
     has_model: bool = True
     are_guesses: bool = False
     """Whether the suggestions come from the classes' names alone."""
+    sampled: Location | None = None
+    """The predictions of which the rows are a random sample, if they are one."""
+
+
+@dataclass(frozen=True)
+class RandomSample:
+    since: datetime | None
+    """None stands for the latest batch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +79,9 @@ class Review:
         )
 
     def of_predictions(
-        self, table: Location, decisions: Sequence[str], model: Location | None
+        self, table: Location, wanted: Sequence[str] | RandomSample, model: Location | None
     ) -> Picks:
+        """`wanted` names the decisions whose images are shown, or asks for a random sample."""
         claim_file(self.file, table)
         settings = self.settings
         classes = None
@@ -80,12 +93,16 @@ class Review:
             run = run_of_model(model, predictor.model_id, near)
         else:
             run = run_in(table.parent) or run_that_trained(doubts.model_id_in(table), near)
-        images = Ledger.open(table.parent / LEDGER, NoState).images or (run and run.images)
-        archive = Location.parse(images) if images else self.file.parent
-        answered = self._answered(archive, settings)
-        rows, predicted = doubts.undecided(table, decisions, self.count, settings.ingest, answered)
+        nearby = Location.parse(run.images) if run else self.file.parent
+        answered = self._answered(archive_of_predictions(table) or nearby, settings)
+        sampled = None
+        if isinstance(wanted, RandomSample):
+            sampled = table.parent
+            rows, predicted = doubts.sampled(table, wanted.since, self.count, settings)
+        else:
+            rows, predicted = doubts.undecided(table, wanted, self.count, settings.ingest, answered)
         offered = [*(classes or predicted), *answered.classes]
-        return Picks(rows=rows, classes=offered, settings=settings, run=run)
+        return Picks(rows=rows, classes=offered, settings=settings, run=run, sampled=sampled)
 
     def of_index(
         self,
@@ -136,26 +153,43 @@ class Review:
     def formatted(self, picked: Picks) -> bytes:
         """Return the CSV file or the page, whichever the file's name asks for."""
         folder = self.file.parent
-        if self.file.name.lower().endswith(".csv"):
+        is_table = self.file.name.lower().endswith(".csv")
+        if is_table and picked.sampled:
+            return sample_csv(picked.rows, folder)
+        if is_table:
             return review_csv(picked.rows, folder, are_guesses=picked.are_guesses)
+        if picked.sampled:
+            measure = command("evaluate", predictions=picked.sampled)
+            steps = [Step("Then measure the model with it.", measure)]
+            return review_page(picked.rows, picked.classes, picked.settings, folder, steps, SAMPLE)
         steps = training_steps(
             picked.run, picked.index, self.labels, folder, has_model=picked.has_model
         )
         return review_page(picked.rows, picked.classes, picked.settings, folder, steps)
 
     def _answered(self, images: Location, stored: Settings) -> Answered:
-        """Read `--labels` with the stored settings, under any that were given with `--set`."""
-        if not self.labels:
-            return Answered(pa.array([], pa.string()), [])
-        archive = Archive.at(images)
-        tables = [archive.label_table(table) for table in tables_at(self.labels)]
         options = with_given(stored.ingest, self.settings.ingest)
+        return answered_in(self.labels, images, options, self.engine)
 
-        def attempt() -> Answered:
-            labels = Labels(engine=self.engine, archive=archive, options=options, tables=tables)
-            return labels.answered()
 
-        answered = self.engine.run(attempt, None)
-        if any(map(is_tagged, answered.classes)):
-            raise InputError(f"--labels gives images several tags. {picks.ONE_LABEL}")
-        return answered
+def answered_in(
+    labels: Sequence[Location], images: Location, options: IngestOptions, engine: Engine
+) -> Answered:
+    """Read the tables of `--labels`, which are about the archive `images`."""
+    if not labels:
+        return Answered(pa.array([], pa.string()), [])
+    archive = Archive.at(images)
+    tables = [archive.label_table(table) for table in tables_at(labels)]
+
+    def attempt() -> Answered:
+        return Labels(engine=engine, archive=archive, options=options, tables=tables).answered()
+
+    answered = engine.run(attempt, None)
+    if any(map(is_tagged, answered.classes)):
+        raise InputError(f"--labels gives images several tags. {picks.ONE_LABEL}")
+    return answered
+
+
+def archive_of_predictions(table: Location) -> Location | None:
+    images = Ledger.open(table.parent / LEDGER, NoState).images
+    return Location.parse(images) if images else None

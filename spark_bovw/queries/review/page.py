@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from spark_bovw.archive.label_tables.columns import EXPORTED
 from spark_bovw.archive.label_tables.spreadsheet import NOT_SAFE, as_cell, as_csv, paths_from
+from spark_bovw.archive.names import SAMPLE
 from spark_bovw.common.arrow import padded, schema_of
 from spark_bovw.common.randomness import digest
 from spark_bovw.config.settings import Settings
@@ -28,11 +29,12 @@ def review_page(
     settings: Settings,
     folder: Location,
     steps: Sequence[Step],
+    split: str | None = None,
 ) -> bytes:
     """Render the page for rows of `ITEM` that have a `suggested` label or a `cluster`.
 
     If the rows also have a `label`, it is shown as disputed. The page ends each step's command
-    with the saved file as `--labels`.
+    with the saved file as `--labels`. That file gives each row the `split`, if there is one.
     """
     path_of = paths_from(folder)
     images = [
@@ -48,12 +50,18 @@ def review_page(
         "cells": [(name, as_cell(name)) for name in dict.fromkeys(classes)],
         "notSafe": NOT_SAFE.pattern,
         "other": OTHER,
+        "split": split,
         "areDisputed": "label" in rows.column_names,
     }
     in_folder = shlex.quote(f"{folder}/")
     return render(
         "review/page.html", data=data, folder=str(folder), steps=steps, in_folder=in_folder
     )
+
+
+def sample_csv(rows: pa.Table, folder: Location) -> bytes:
+    lines = ((location, None, SAMPLE) for location in rows["location"].to_pylist())
+    return as_csv(["path", "label", "split"], lines, folder)
 
 
 def review_csv(rows: pa.Table, folder: Location, *, are_guesses: bool) -> bytes:

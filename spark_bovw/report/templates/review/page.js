@@ -27,7 +27,7 @@ function drawFrame() {
 
 function drawHeading(members, number) {
   const [title, ...buttons] = headings[number].children;
-  title.textContent = `${suggestion(members[0]) ?? `Group ${number + 1}`} (${members.length})`;
+  title.textContent = `${suggestion(members[0]) ?? (split ? "Random sample" : `Group ${number + 1}`)} (${members.length})`;
   for (const button of buttons) button.disabled = !members.some(isOpen);
 }
 

@@ -68,7 +68,7 @@ function rename(before, after) {
 
 function asCsv() {
   const guarded = (name) => cellOf.get(name) ?? (new RegExp(`^(?:${notSafe})`, "i").test(name) ? `'${name}` : name);
-  const rows = labelled().map((n) => [images[n].path, guarded(labelOf(n))]);
-  const lines = [["path", "label"], ...rows].map((row) => row.map((cell) => `"${cell.replaceAll('"', '""')}"`) + "\r\n");
+  const rows = labelled().map((n) => [images[n].path, guarded(labelOf(n)), ...(split ? [split] : [])]);
+  const lines = [["path", "label", ...(split ? ["split"] : [])], ...rows].map((row) => row.map((cell) => `"${cell.replaceAll('"', '""')}"`) + "\r\n");
   return new Blob(["\ufeff", ...lines], { type: "text/csv" });
 }

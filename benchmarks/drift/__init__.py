@@ -1,0 +1,1 @@
+"""The drift alarm: how often it sounds, and what it costs."""

@@ -1,0 +1,1 @@
+"""`serve`: its speed on a million images, and what its offers teach."""
