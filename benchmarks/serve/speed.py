@@ -1,6 +1,7 @@
 """`serve` on a million tiny images, in Chromium, against the commands that it replaces."""
 
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -79,12 +80,10 @@ def _first_screen(page: Page, labels: Path) -> Iterator[tuple[Any, float]]:
         try:
             page.goto(server.stdout.readline().strip())
             page.wait_for_function(_IS_DRAWN)
-            elapsed = time.perf_counter() - started
-            page.wait_for_function("() => progress.revision", timeout=0)
-            yield server, elapsed
+            yield server, time.perf_counter() - started
         finally:
             page.goto("about:blank")
-            server.terminate()
+            server.send_signal(signal.SIGINT)
 
 
 def _scroll(page: Page, screens: int) -> int:
@@ -96,6 +95,7 @@ def _scroll(page: Page, screens: int) -> int:
 
 
 def _use(page: Page, server: Any) -> InUse:
+    page.wait_for_function("() => progress.revision", timeout=0)  # The archive's labels are read.
     answers = np.array([page.evaluate(_ANSWER) for _ in range(_ANSWERS)])
     searches = np.array([page.evaluate(_SEARCH, number) for number in range(_SEARCHES)])
     page.click("#views a:has-text('All')")

@@ -76,10 +76,18 @@ class VectorSegment:
 
     def vectors(self) -> Floats:
         with suppress(FileNotFoundError, DamagedFileError):
-            column = self.public.read_table(["vector"])["vector"].combine_chunks()
-            values: Floats = column.flatten().to_numpy()
-            return values.reshape(len(column), -1)
+            return _as_matrix(self.public.read_table(["vector"]))
         return vectors_at(self.store, self.images(POINTER.names))
+
+    def vector_batches(self) -> Iterator[Floats]:
+        """The same, with less memory."""
+        done = 0
+        with suppress(FileNotFoundError, DamagedFileError):
+            for rows in self.public.read_batches(["vector"]):
+                yield _as_matrix(rows)
+                done += len(rows)
+        if done < self.rows:
+            yield vectors_at(self.store, self.images(POINTER.names)[done:])
 
     def width(self) -> int:
         """How many values a vector has."""
@@ -165,6 +173,11 @@ def shares(segments: Sequence[VectorSegment], count: int, seed: int) -> list[Sha
 def vectors_at(store: EncodingStore, rows: pa.Table) -> Floats:
     """Read the unit-length vectors of one or more rows of `POINTER`."""
     return at_unit_length(unpack(store.read(rows, [VECTORS])[VECTORS]))
+
+
+def _as_matrix(rows: pa.Table) -> Floats:
+    values: Floats = rows["vector"].combine_chunks().flatten().to_numpy()
+    return values.reshape(len(rows), -1)
 
 
 def pca_file(index: Snapshot) -> Location | None:

@@ -206,6 +206,12 @@ def test_a_run_is_served_with_its_own_labels_and_model(finished, labels):
     assert progress.has_model
 
 
+def test_an_index_without_its_table_of_vectors_is_searched_alike(session, index, tmp_path):
+    bare = shutil.copytree(index, tmp_path / "bare", ignore=shutil.ignore_patterns("vectors"))
+    with Index.open(bare).labelling(tmp_path / "other") as second:
+        assert ids_in(second, like="down-001.png") == ids_in(session, like="down-001.png")
+
+
 def test_answers_move_with_the_project(unsorted, tmp_path):
     shutil.copytree(unsorted, tmp_path / "a/photos")
     cli("index", images=tmp_path / "a/photos", out=tmp_path / "a/index", config=TINY)

@@ -205,6 +205,7 @@ class Session:
 
     def _read_facts(self) -> None:
         self._take(self._background.apart(self._workspace.facts))
+        pa.default_memory_pool().release_unused()
 
     def _take(self, unordered: pa.Table) -> None:
         facts = aligned(unordered, self._catalogue)

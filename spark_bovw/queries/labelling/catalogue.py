@@ -23,7 +23,7 @@ from spark_bovw.networks.towers import PhraseReader
 from spark_bovw.queries.similar import LoadedSegment, most_similar
 
 MOST_IMAGES = 10_000_000
-_READING_THREADS = 2  # Each holds a segment's vectors as floats.
+_READING_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Catalogue:
         vectors = ByteVectors.empty(starts[-1], segments[0].width())
 
         def read(segment: VectorSegment, start: int) -> pa.Table:
-            vectors.put(start, segment.vectors())
+            for batch in segment.vector_batches():
+                vectors.put(start, batch)
+                start += len(batch)
             return segment.images(ITEM.names)
 
         with ThreadPoolExecutor(_READING_THREADS) as pool:
