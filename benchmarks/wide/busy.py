@@ -99,5 +99,5 @@ def busy() -> None:
     publish("benchmarks.md", "busy", header, (_busy_row(*each) for each in estimates.items()))
     header = ["", "Photos", "Core-hours", f"Minutes on {CORES} cores", "Dollars", "GB stored"]
     rows = (_sizing_row(*each, count) for each in estimates.items() for count in _COUNTS)
-    publish("operations.md", "sizing", header, rows)
+    publish("clusters.md", "sizing", header, rows)
     fresh("wide")

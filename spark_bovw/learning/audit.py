@@ -38,7 +38,7 @@ _WIDE = 1.3  # Nearly all have a smaller one than this.
 
 
 class AuditOptions(Options):
-    """The scores at which [`audit`](cleaning.md#the-flags) starts to give each flag."""
+    """The scores at which [`audit`](selecting.md#the-flags) starts to give each flag."""
 
     blurry: float = Field(2.1, gt=0)
     """Flag an image whose edges are this many times softer than usual."""

@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 
 from spark_bovw import InputError, Model
-from tests.support.commands import metrics
-from tests.support.images import collection
+from tests.support.commands import ROOT, metrics
+from tests.support.images import collection, write_folder
+from tests.support.pages import executed
 from tests.support.servers import driver_environment, free_port, serving
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow reads it when it is imported.
@@ -101,3 +102,12 @@ def test_a_saved_model_pins_its_libraries_and_carries_our_code(model, tmp_path):
     assert used.startswith(str(tmp_path / "saved/code"))
     with pytest.raises(InputError, match="is not empty"):
         flavour.save_model(loaded, tmp_path / "saved")
+
+
+def test_the_guides_programs_run(finished, spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "run").symlink_to(finished)
+    write_folder(tmp_path / "incoming", {"001.jpg": IMAGES[0]})
+    names = executed(ROOT / "docs/production.md")
+    assert list(names["answers"]["label"]) == ["across"]
+    assert dict(names["counts"].collect()) == {"across": 1}

@@ -21,7 +21,7 @@ from tests.support.pages import PAGES, blocks, commands, executed
 from tests.support.pictures import image_of, jpeg, photos
 from tests.support.scenes import bands_of, in_bands, mosaic, write_geojson, write_scene, write_video
 
-GUIDE = ROOT / "docs/labelling.md"
+GUIDE = ROOT / "docs/review.md"
 
 
 def pages_with(language):
