@@ -161,4 +161,6 @@ def test_a_table_becomes_a_data_frame_of_the_users_session(spark, request, name)
     frame = result.to_spark()
     assert frame.sparkSession is spark
     found = [row.asDict() for row in frame.sort("image_id").collect()]
+    if name == "predictions":  # Spark gives a time in the local zone, and does not name that.
+        found = [row | {"scored_at": row["scored_at"].astimezone()} for row in found]
     assert found == result.to_arrow().sort_by("image_id").to_pylist()

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from deltalake import DeltaTable
 
 from tests.support.archives import counts
 from tests.support.commands import TINY, cli, rows
@@ -68,10 +69,9 @@ def test_a_table_as_labels(tmp_path, name):
 
 
 def test_a_table_whose_early_log_is_gone(tmp_path):
-    table = changed(tmp_path)
-    table.create_checkpoint()
+    changed(tmp_path).create_checkpoint()
     (tmp_path / f"_delta_log/{0:020}.json").unlink()
-    table.delete("n = 1")
+    DeltaTable(tmp_path).delete("n = 1")
     assert counts(tmp_path) == {"/ash": 1, "/red oak": 3}
 
 

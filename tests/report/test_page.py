@@ -9,6 +9,7 @@ from tests.support.commands import cli, train
 from tests.support.images import collection, write_folder
 
 SECTIONS = (
+    "next",
     "confusion",
     "classes",
     "mistakes",
@@ -20,7 +21,6 @@ SECTIONS = (
     "archive",
     "stages",
     "settings",
-    "next",
 )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spark_bovw.common.types import Floats, Integers
+from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.decisions.rule import HeldOutResults
 
 POWER = 3
@@ -31,10 +31,10 @@ _DIGITS = 4  # Further ones depend on the order in which an engine adds.
 class BatchTotals:
     """Sums over the images that got each label, in the order of the model's classes."""
 
-    images: Floats
-    novelty: Floats
-    strangeness: Floats
-    probability: Floats
+    images: Array
+    novelty: Array
+    strangeness: Array
+    probability: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class Baseline:
         shares = batch.images / count
         weights = self._weights(shares)
 
-        def by_label(values: Floats) -> Floats:
+        def by_label(values: Floats) -> Array:
             return np.bincount(self.first, values, len(classes))
 
         # A label that no held-out image got is expected to be as strange as the usual image.
@@ -110,8 +110,9 @@ class Baseline:
         def shift(totals: Floats, held_out: Floats | None) -> Shift | None:
             if held_out is None:
                 return None
-            usual = np.average(held_out, weights=weights if weights.any() else None)
-            return Shift(batch=round(totals.sum() / count, _DIGITS), held_out=round(usual, _DIGITS))
+            mean = float(totals.sum() / count)
+            usual = float(np.average(held_out, weights=weights if weights.any() else None))
+            return Shift(batch=round(mean, _DIGITS), held_out=round(usual, _DIGITS))
 
         return Drift(
             alarm=bool(is_judged and (has_risen or is_novel.any())),
