@@ -307,6 +307,8 @@ class Model(Saved):
         """Its `decision` settings, its id and its folder."""
         rule = self._predictor.rule
         stated = rule.options.plain() if rule else {}
+        if self._predictor.codebooks.recipe.finds_flaws:
+            del stated["max_novelty"]  # It does not apply.
         lines = [(name, str(value)) for name, value in stated.items() if value is not None]
         lines.append(("model", self.model_id))
         if self._folder:

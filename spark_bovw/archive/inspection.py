@@ -192,10 +192,7 @@ class ArchiveSummary:
             verb = "has" if len(empty) == 1 else "have"
             yield "only videos", f"{names} {verb} no images, and cannot be learned"
         if self.has_labels and not any(map(self._classes, _ORDER[1:])):
-            yield (
-                "split",
-                "no test or validation image has a label, so any test images are drawn at random",
-            )
+            yield "split", "the archive has no labelled test set of its own, so run sets one aside"
 
     def check(self) -> None:
         """Raise or warn if the labels would give a wrong model. A sample is not checked."""

@@ -28,7 +28,7 @@ def index(
     set_: options.Assignments = None,
     master: options.Master = None,
 ) -> None:
-    """Describe an archive once, with no labels. Run it again to add what is new."""
+    """Compute each image's features once, with no labels. Run it again to add what is new."""
     from spark_bovw import Index
 
     built = Index.build(

@@ -49,6 +49,9 @@ class Condition:
     columns: frozenset[str]
     """The columns that the condition refers to."""
 
+    def asks_if_null(self, column: str) -> bool:
+        return re.search(rf'(?i)\b{column}"?\s+IS\s+(NOT\s+)?NULL', self.query) is not None
+
     @classmethod
     def of(cls, text: str, schema: pa.Schema, hint: str = "") -> "Condition":
         """Parse and check a condition. `hint` is appended to the error for an unknown column."""

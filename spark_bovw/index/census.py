@@ -43,7 +43,8 @@ class FileCounts:
     ignored: int
 
     def __str__(self) -> str:
-        return ", ".join(f"{count:,} {name}" for name, count in vars(self).items())
+        unused = f"{self.rejected:,} rejected, {self.ignored:,} ignored"
+        return f"{self.listed:,} listed, {self.accepted:,} readable, {unused}"
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Census:
             )
         if self.blank_tiles:
             log.info(
-                "%s tiles are left out: they have no data, or only bare glass",
+                "%s tiles are left out: they have no data, or show an empty part of a slide",
                 f"{self.blank_tiles:,}",
             )
         if self.more_frames:

@@ -108,25 +108,29 @@ def _drift(sums: Sequence[Row], predictor: Predictor) -> Drift:
     found = baseline.compared(BatchTotals(**totals), classes)
     if totals["images"].sum() < FEWEST_IMAGES:
         return replace(found, findings=[f"Under {FEWEST_IMAGES} images are too few to judge."])
-    return replace(found, findings=list(_findings(found)) or ["Nothing has moved."])
+    return replace(
+        found, findings=list(_findings(found, predictor)) or ["No large change was found."]
+    )
 
 
-def _findings(found: Drift) -> Iterator[str]:
+def _findings(found: Drift, predictor: Predictor) -> Iterator[str]:
     novelty = found.novelty
     confidence = found.confidence
-    if found.alarm:
+    if found.alarm and predictor.codebooks.recipe.finds_flaws:
+        yield "Many of these images are odd: there are more defects, or the pictures have changed."
+    elif found.alarm:
         yield "These images are unlike those that the model learned from, so expect more mistakes."
     if novelty and novelty.rise > _NOVELTY_MOVED:
         yield f"Mean novelty rose from {novelty.held_out:.2f} to {novelty.batch:.2f}."
     if confidence and -confidence.rise > _CONFIDENCE_MOVED:
         yield f"Mean confidence fell from {confidence.held_out:.0%} to {confidence.batch:.0%}."
-    if found.novel_labels:
+    if 0 < len(found.novel_labels) < len(predictor.classes):
         yield f"The change is greatest among those labelled {_listed(found.novel_labels)}."
     if found.mix:
         changes = [
             f"{name} from {s.held_out:.0%} to {s.batch:.0%}" for name, s in found.mix.items()
         ]
-        yield f"The mix of labels moved, which alone raises no alarm: {_listed(changes)}."
+        yield f"Some labels' shares moved, which is no cause for alarm: {_listed(changes)}."
 
 
 def _listed(texts: Sequence[str]) -> str:

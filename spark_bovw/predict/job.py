@@ -151,7 +151,7 @@ class Prediction(Derivation[PredictionSummary]):
     def _sound_alarm(self, batch: Batch) -> None:
         """An alarm fails each job until a batch passes, so that a retry cannot hide it."""
         if batch.drift.alarm:
-            log.warning("drift alarm: %s See %s", " ".join(batch.drift.findings), self.table.page)
+            log.warning("drift alarm: these images are unusual; see %s", self.table.page)
         if not self.settings.predict.fail_on_drift:
             return
         if alarming := History.read(self.table.history_file).standing_alarm(batch.model_id):

@@ -140,7 +140,9 @@ def review(ingested: Ingested, table: Location) -> None:
         log.warning("rejected: %s; %s lists them", counted(reasons), table)
     ingested.census.review()
     if ingested.unlabelled:
-        log.warning("unlabelled images, left out of training: %s", f"{ingested.unlabelled:,}")
+        log.info(
+            "images with no label, which are left out of training: %s", f"{ingested.unlabelled:,}"
+        )
     _warn_of_copies(ingested.duplicates.two_labels, "under two labels")
     _warn_of_copies(ingested.duplicates.across_split, "in train and test")
     for alike in _look_alikes(ingested.split.classes)[:5]:

@@ -69,7 +69,7 @@ class AgainstEarlier:
             return Measure("accuracy", "accuracy", of.accuracy, interval=of.accuracy_interval)
 
         basis = f"{self.model_id}, on {self.n_test:,} test images that neither trained on"
-        changes = f"{self.mended:,} mended, {self.broken:,} broken"
+        changes = f"{self.mended:,} mistakes corrected, {self.broken:,} new ones"
         return [
             ("earlier model", basis),
             ("  its accuracy", str(accuracy(self.before))),

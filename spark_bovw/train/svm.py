@@ -1,5 +1,6 @@
 """Training a model that gives classes or tags: an SVM on the channels' fused kernel."""
 
+import logging
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -79,7 +80,8 @@ def _warn_of_near_copies(metrics: Metrics) -> None:
         fate = "and are not counted"
     else:
         fate = "and flatter the figures"
-    log.warning(
+    log.log(
+        logging.INFO if found.are_left_out else logging.WARNING,
         "%s of %s test images have a near copy in training, %s. To keep near copies on one "
         "side of the split, give the output of spark-bovw duplicates as --groups",
         f"{found.count:,}",

@@ -43,7 +43,7 @@ def score(finished, tmp_path):
 def test_a_batch_is_this_calls_images_alone(score, tmp_path):
     out = tmp_path / "out"
     started = datetime.now(UTC)
-    assert "Nothing has moved" in score("1", usual(1, 100)).stdout
+    assert "No large change" in score("1", usual(1, 100)).stdout
     assert summary(out)["batch"]["drift"]["alarm"] is False
     before = rows(out / "predictions", without=None)
 

@@ -106,4 +106,5 @@ def test_images_that_have_no_time_are_counted(tmp_path):
     found, said = select(tmp_path, "taken >= '2023-01-01'")
     assert list(found) == ["down/dated.jpg"]
     assert "6 images have no time" in said
+    assert "have no" not in select(tmp_path, "taken IS NOT NULL").said
     assert "no time" not in select(tmp_path, "taken >= '2023-01-01' OR taken IS NULL").said

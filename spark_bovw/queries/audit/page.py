@@ -96,6 +96,7 @@ class AuditPage:
         settings = [f"audit.{name}={value}" for name, value in changed.items()]
         again = command("audit", index=self.location, out=self.out, set=settings)
         text = f"To flag fewer, audit again with a higher threshold, such as {raised:g}."
+        text += " A lower one flags more."
         return Step(text, again)
 
 

@@ -83,7 +83,8 @@ def duplicates_page(
         f"Groups: {summary.groups:,}. Spare files: {summary.spare:,}. Deleting those would "
         f"free {in_bytes(summary.spare_bytes)}. Nothing has been deleted.",
         "A file is spare only if a kept file has the same picture, perhaps larger, and also its "
-        "metadata and its label. A variant is related, and is kept.",
+        "metadata and any label from a table. A folder's name is not compared, so check the copies "
+        "that lie in different class folders. A variant is related, and is kept.",
     ]
     lead += [
         f"The originals are those of {side.index.ledger.images}."

@@ -1,5 +1,7 @@
 """The images that meet a condition, each with the best label that is known."""
 
+from logging import INFO, WARNING
+
 import pyarrow as pa
 
 from spark_bovw.archive.entries import MARK, tags_of
@@ -48,7 +50,7 @@ def chosen_rows(
         every = rows
         rows = image_filter.matching(_for_condition(every, image_filter), index)
         if image_filter.uses({"disputed"}):
-            _warn_of_disputes(every.join(rows, "image_id", how="anti"), "They are left out")
+            _tell_of_disputes(every.join(rows, "image_id", how="anti"), "They are left out", INFO)
     return rows.select(
         *ROWS.names,
         "label_source",
@@ -75,7 +77,7 @@ def in_one_form(rows: Table) -> Table:
 
 
 def warn_of_copies_labels(rows: Table) -> None:
-    _warn_of_disputes(rows, "To leave them out, add AND NOT disputed to --where")
+    _tell_of_disputes(rows, "To leave them out, add AND NOT disputed to --where", WARNING)
     count, example = rows.where("is_inherited").totals(count="count(*)", example="min(location)")
     if count:
         log.warning(
@@ -86,14 +88,14 @@ def warn_of_copies_labels(rows: Table) -> None:
         )
 
 
-def _warn_of_disputes(rows: Table, outcome: str) -> None:
+def _tell_of_disputes(rows: Table, outcome: str, level: int) -> None:
     disputed = rows.where(_IS_DISPUTED)
     if count := disputed.count():
         worst = disputed.select("location", "rival_labels").top(1, "rival_labels DESC", "location")
         (example,) = worst.rows()
-        log.warning(
-            "images whose copies have different labels: %s, such as %s, with %d labels. Such a "
-            "picture is filed wrongly, or is a notice that stands for a dead link. %s",
+        log.log(
+            level,
+            "images whose copies have different labels: %s, such as %s, with %d labels. %s",
             f"{count:,}",
             example.location,
             example.rival_labels,

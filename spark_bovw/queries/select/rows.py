@@ -133,6 +133,7 @@ def _warn_of_nulls(left_out: Table, condition: Condition) -> None:
     """Say how many images may have failed the condition only for lack of a value."""
     # A null in `copy_of` is an answer: the file is no copy. So is one in `seconds`.
     names = sorted(condition.columns - {"copy_of", *PLACES.names})
+    names = [name for name in names if not condition.asks_if_null(name)]
     if not names:
         return
     counts = left_out.totals(**{f"no_{n}": count_of(f"{quoted(n)} IS NULL") for n in names})

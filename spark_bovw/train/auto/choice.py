@@ -19,7 +19,7 @@ class Candidate:
         if self.symmetry != "none":
             parts.append(f"symmetry {self.symmetry}")
         if not self.has_layout:
-            parts.append("no layout")
+            parts.append("ignoring position")
         return ", ".join(parts)
 
 
