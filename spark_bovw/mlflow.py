@@ -19,6 +19,7 @@ import pandas as pd
 
 from spark_bovw.api.arguments import Place
 from spark_bovw.api.model import ROW, Model
+from spark_bovw.engine.choice import is_in_spark_task
 from spark_bovw.errors import InputError, needing
 
 with needing("mlflow"):
@@ -140,7 +141,10 @@ class _Pyfunc:
         cells = (None if pd.isna(cell) else cell for cell in images[_IMAGE])
         rows = self._model.rows(cells).select(_columns(self._model))
         # JSON has no NaN, so a missing number must be None.
-        return pd.DataFrame(rows.to_pydict(), index=images.index, dtype=object)
+        found = pd.DataFrame(rows.to_pydict(), index=images.index, dtype=object)
+        if is_in_spark_task():  # spark_udf would turn a missing text into the word "None".
+            return found.fillna(dict.fromkeys(("label", "decision", "reason"), ""))
+        return found
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:

@@ -41,6 +41,7 @@ RELEASED = FIXTURES / "format-3/more"
 RUNS = ("run", "borrowing", "tagger", "flaws")
 IMAGES_TIME = 1_700_000_000
 THEN_USUAL = ("classifier.c=10", "classifier.max_rounds=30")  # A stored run keeps these.
+FLAWS_THEN = Path(__file__).with_name("support") / "flaws-0.2.toml"
 FLAW_SETTINGS = ("image.size=[64, 64]", "channels.fine.words=40", "channels.coarse.words=40")
 
 
@@ -71,7 +72,7 @@ def run_again(project, name):
             *FLAW_SETTINGS,
             images=project / "parts",
             out=project / name,
-            config="flaws-plain",
+            config=FLAWS_THEN,
         )
     settings = ["split.test_fraction=0.25"]
     options = {"images": project / "archive", "out": project / name}
@@ -371,7 +372,7 @@ def test_the_pinned_inputs_of_the_middle_stages_are_those_of_the_release(name):
     ("name", "folder", "settings", "config"),
     [
         ("run", "archive", ["split.test_fraction=0.25", *THEN_USUAL], RELEASED / "tiny.toml"),
-        ("flaws", "parts", FLAW_SETTINGS, "flaws-plain"),
+        ("flaws", "parts", FLAW_SETTINGS, FLAWS_THEN),
     ],
 )
 def test_a_new_run_has_the_pinned_fingerprints(project, name, folder, settings, config):

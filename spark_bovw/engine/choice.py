@@ -39,6 +39,11 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
+def is_in_spark_task() -> bool:
+    module = sys.modules.get("pyspark.taskcontext")
+    return module is not None and module.TaskContext.get() is not None
+
+
 def _has_connect_session() -> bool:
     if module := sys.modules.get("pyspark.sql.connect.session"):
         with suppress(RuntimeError, sys.modules["pyspark.errors"].PySparkException):

@@ -32,8 +32,7 @@ URI = "models:/stripes@champion"
 def logged(finished, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
     mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
-    mlflow.set_experiment(experiment_id=mlflow.create_experiment("test", folder.as_uri()))
-    with mlflow.start_run():
+    with mlflow.start_run(experiment_id=mlflow.create_experiment("test", folder.as_uri())):
         info = flavour.log_model(
             Model.load(finished), name="model", registered_model_name="stripes"
         )
@@ -42,9 +41,9 @@ def logged(finished, tmp_path_factory):
     mlflow.set_tracking_uri(None)
 
 
-def check(rows, finished):
-    assert [row["label"] for row in rows] == [*Model.load(finished).predict(IMAGES), None]
-    assert [row["reason"] for row in rows] == [None] * len(IMAGES) + ["unsupported"]
+def check(rows, finished, nothing=None):
+    assert [row["label"] for row in rows] == [*Model.load(finished).predict(IMAGES), nothing]
+    assert [row["reason"] for row in rows] == [nothing] * len(IMAGES) + ["unsupported"]
     assert all(0 < row["probability"] <= 1 for row in rows[:-1])
 
 
@@ -68,7 +67,7 @@ def test_pyfunc(logged, finished):
 def test_spark_udf(logged, finished, spark):
     frame = spark.createDataFrame([(cell,) for cell in CELLS], "content binary").coalesce(1)
     function = mlflow.pyfunc.spark_udf(spark, URI)
-    check([row[0].asDict() for row in frame.select(function("content")).collect()], finished)
+    check([row[0].asDict() for row in frame.select(function("content")).collect()], finished, "")
 
 
 def test_an_http_endpoint(logged, finished, tmp_path):

@@ -114,4 +114,7 @@ def test_tables_equal_those_of_the_embedded_engine(compared, table):
 def test_figures_equal_those_of_the_embedded_engine(compared, read, out):
     figures = read(compared.embedded / out)
     assert figures["engine"] == "embedded"
-    assert read(compared.spark / out) == figures | {"engine": "spark"}
+    found = read(compared.spark / out)
+    if "batch" in found:
+        found["batch"]["scored_at"] = figures["batch"]["scored_at"]
+    assert found == figures | {"engine": "spark"}

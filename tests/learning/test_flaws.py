@@ -14,7 +14,7 @@ from spark_bovw.learning.vocabulary.dictionary import Dictionary
 from spark_bovw.learning.vocabulary.examples import deal_folds, joined_examples
 from spark_bovw.vision.tiles import tile_boxes
 
-PLAIN = load_settings("flaws-plain", {"channels.fine.xy": 1})
+PLAIN = load_settings("flaws-plain", {"channels.coarse.xy": 1})
 seeds = pytest.mark.parametrize("seed", range(3))
 
 
@@ -91,7 +91,7 @@ def test_place_counts_only_if_good_patches_match_near_their_own(farther, counts)
         "placed": scores(farther * distances)["only"],
     }
     anywhere, placed = Normality.fit(load_settings("flaws"), encodings).scales
-    assert placed == pytest.approx(anywhere / farther if counts else 0, rel=0.1)
+    assert placed == pytest.approx(9 * anywhere / farther if counts else 0, rel=0.1)
 
 
 def test_figures_from_counts():

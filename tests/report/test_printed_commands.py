@@ -138,6 +138,7 @@ def test_no_page_names_an_option_outside_a_whole_command(project):
 def test_no_template_hides_a_command_in_a_part_that_these_pages_lack():
     templates = (ROOT / "spark_bovw/report/templates").rglob("*.html")
     found = {(file.name, each) for file in templates for each in hints_in(file) + commands_in(file)}
+    found.discard(("classes.html", "--panel"))  # It is a colour of the style sheet.
     assert found == {("report.html", "--config"), ("page.html", "--labels")}
 
 

@@ -12,7 +12,7 @@ from tests.support.browser import opened
 from tests.support.commands import cli, located, metrics, read_csv, rows, train
 from tests.support.images import encoded, stripes, write_folder
 
-SMALL = "image.size=[64, 64]", "channels.fine.words=400", "channels.placed.words=400"
+SMALL = "image.size=[64, 64]", "channels.fine.words=400", "channels.coarse.words=400"
 
 
 def part(seed, blot=0, size=(64, 64), at=(44, 20)):

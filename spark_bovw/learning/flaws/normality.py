@@ -19,8 +19,9 @@ SUSPECT = 3.5  # A good image is seldom so many deviations above the median.
 _SURELY_FLAWED = 6.0  # A training image with a higher score counts as a defect.
 _MOST_FLAWED = 0.03  # the largest share of the training images that may count as defects
 _RANKS = 1000
-_FIXED_CAMERA = 1.2
-_MOVING_CAMERA = 1.4
+_FIXED_CAMERA = 1.3
+_MOVING_CAMERA = 1.6
+_MOST_FOR_PLACE = 0.9  # A sound part in the wrong place shows in no other channel.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Normality:
         names = list(encodings)
         for placed, anywhere in recipe.placed_twins.items():
             pair = [names.index(placed), names.index(anywhere)]
-            scales[pair[0]] *= _trust_in_place(*distances[:, pair].T)
+            share = _share_of_place(*distances[:, pair].T)
+            scales[pair] *= share, 1 - share
         scales /= _deviation(distances @ scales)
         shift = -np.median(distances @ scales)
         scores = np.sort(distances @ scales + shift)
@@ -89,14 +91,14 @@ class Normality:
         )
 
 
-def _trust_in_place(placed: Floats, anywhere: Floats) -> float:
-    """How much a patch's place counts, from 0 to 1, by the held-out good images' distances.
+def _share_of_place(placed: Floats, anywhere: Floats) -> float:
+    """How much of the score the channel with places gets, by the held-out good images' distances.
 
     Under a fixed camera, a good patch has nearly as close a match near its own place as anywhere.
     Under a moving one it has not, and the distance varies with the camera and not with the part.
     """
     ratio = float(np.median(placed)) / max(float(np.median(anywhere)), 1e-6)
-    return float(np.interp(ratio, (_FIXED_CAMERA, _MOVING_CAMERA), (1, 0)))
+    return float(np.interp(ratio, (_FIXED_CAMERA, _MOVING_CAMERA), (_MOST_FOR_PLACE, 0)))
 
 
 def _column(encodings: Encodings, place: int) -> Floats:
