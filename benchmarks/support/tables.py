@@ -1,4 +1,4 @@
-"""Results as Markdown tables, which replace the docs' own between two markers."""
+"""Results as Markdown tables, which replace the docs' own between two markers, if it has those."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,8 @@ def publish(page: str, name: str, header: Row, rows: Iterable[Row], *, timed: bo
     print(f"\n{table}", flush=True)
     file = ROOT / "docs" / page
     before, marker, rest = file.read_text("utf-8").partition(f"<!-- {name} -->\n")
-    file.write_text(before + marker + table + rest[rest.index("<!-- end -->") :], "utf-8")
+    if marker:
+        file.write_text(before + marker + table + rest[rest.index("<!-- end -->") :], "utf-8")
 
 
 def percent(shares: Sequence[float]) -> str:

@@ -14,6 +14,8 @@ from spark_bovw.storage.location import Location
 from tests.support.browser import BROWSERS, HOSTILE, launched, saved, shown
 from tests.support.images import encoded, stripes
 
+pytestmark = pytest.mark.slow
+
 CLASSES = (*HOSTILE, "</script>", " 007")
 ROOMS = ("Kitchen", "Store")
 MANY = tuple("abcdefghi")  # Every digit is the key of a class.
@@ -306,7 +308,6 @@ def test_odd_names_are_read_back_as_they_were_typed(browser, tmp_path):
         assert labels(page, tmp_path) == dict(zip(paths, names, strict=True))
 
 
-@pytest.mark.slow
 def test_a_thousand_images_with_no_model_are_labelled_by_group(browser, tmp_path):
     file, paths = write_page(tmp_path, 1000, ())
     with shown(browser, file) as page:

@@ -9,6 +9,8 @@ import pytest
 from tests.support.commands import TINY, cli, metrics, rows, snapshot, train
 from tests.support.images import write_folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def photos(archive, tmp_path):

@@ -30,6 +30,8 @@ from tests.support.faults import Killed, failing_after, in_one_process
 from tests.support.images import collection, label_of, write_folder, write_tar
 from tests.support.watching import opened_in
 
+pytestmark = pytest.mark.slow
+
 NEW = collection(1, seed=1)
 
 
@@ -257,7 +259,6 @@ def test_a_question_outlasts_updates_that_remove_its_snapshot(indexed, tmp_path)
     assert len(read_csv(tmp_path / "a.csv")) == 36
 
 
-@pytest.mark.slow
 def test_many_small_updates_leave_few_files_and_borrowers_whole(indexed, tmp_path):
     archive, out = indexed
     counts = []

@@ -10,6 +10,8 @@ from tests.support.commands import TINY, cli, located, metrics, rows, train
 from tests.support.images import CLASSES, collection, label_of, write_folder
 from tests.support.printed import paste, save_beside
 
+pytestmark = pytest.mark.slow
+
 FILES = {name.replace("/", "_"): data for name, data in collection(8).items()}
 FIRST = {f"{label}_{n:03}.png": label for label in CLASSES for n in range(4)}
 RULE = "decision.max_novelty=0.9"

@@ -24,6 +24,8 @@ from tests.support.images import CLASSES, collection, encoded, stripes, write_fo
 from tests.support.traces import files_with
 from tests.support.watching import opened_in
 
+pytestmark = pytest.mark.slow
+
 ODD_LABELS = ("../../up", "train", "Cat", "cat", "no_label", "=1+1", "x" * 300, ".hidden")
 
 
@@ -281,7 +283,6 @@ def test_its_script_hides_no_standard_module_from_the_other_jobs():
         assert f"spark-bovw {job}".encode() in ended.stdout
 
 
-@pytest.mark.slow
 def test_hugging_face_reads_each_form(place, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     from datasets import load_dataset

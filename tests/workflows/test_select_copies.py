@@ -9,6 +9,8 @@ from PIL import Image
 from tests.support.commands import TINY, cli, located
 from tests.support.images import CLASSES, collection, encoded, stripes, write_folder
 
+pytestmark = pytest.mark.slow
+
 FILES = collection(2)
 NOTICE = encoded(stripes(0.4, 99))
 

@@ -71,7 +71,7 @@ const CONTROL_KEYS = {
 function onKey(event) {
   if (document.querySelector("dialog[open]") || MODIFIERS.includes(event.key)) return;
   if (event.target === byId("name")) return event.key === "Escape" && !event.isComposing && leaveName();
-  if (event.target.matches("input, select")) return event.key === "Escape" && event.target.blur();
+  if (event.target.matches(":is(input, select):not(dialog *)")) return event.key === "Escape" && event.target.blur();
   if (event.target.matches("a, summary, button:not(dialog *)") && (event.key === "Enter" || event.key === " ")) return;
   say("");
   const isControl = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
