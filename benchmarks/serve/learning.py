@@ -40,7 +40,8 @@ def _labelled(vectors: Floats, truth: Integers, seed: int) -> Suggester:
     names = [str(number) for number in range(truth.max() + 1)]
     labels = replace(LabelSet.empty(len(truth)), names=names)
     while left := _ANSWERS - len(labels.labelled):
-        rows = offers.next(Suggester(stored, labels, None), [], None, min(_SHOWN_AT_ONCE, left))
+        count = min(_SHOWN_AT_ONCE, left)
+        rows = offers.next(Suggester(stored, labels, None), np.empty(0, np.int64), None, count)
         labels = replace(labels)  # A copy counts its labels afresh.
         labels.numbers[rows] = truth[rows]
         labels.is_sample[list(offers.sample)] = True

@@ -138,8 +138,7 @@ class Model(Saved):
     @property
     def needs_network(self) -> bool:
         """Whether it describes images with a pretrained network."""
-        descriptors = self._predictor.codebooks.recipe.descriptors.values()
-        return any(each.kind == "network" for each in descriptors)
+        return bool(self._predictor.codebooks.recipe.networks)
 
     @property
     def weights(self) -> dict[str, float]:

@@ -57,8 +57,6 @@ class Batch:
 
     @property
     def verdict(self) -> str:
-        if not self.is_judged:
-            return "not judged"
         return "alarm" if self.drift.alarm else "no alarm"
 
 
@@ -128,7 +126,8 @@ def _findings(found: Drift, predictor: Predictor) -> Iterator[str]:
         yield f"The change is greatest among those labelled {_listed(found.novel_labels)}."
     if found.mix:
         changes = [
-            f"{name} from {s.held_out:.0%} to {s.batch:.0%}" for name, s in found.mix.items()
+            f"{name} from {share.held_out:.0%} to {share.batch:.0%}"
+            for name, share in found.mix.items()
         ]
         yield f"Some labels' shares moved, which is no cause for alarm: {_listed(changes)}."
 

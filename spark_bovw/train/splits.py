@@ -137,7 +137,7 @@ def _with_history(images: Table, history: History, options: SplitOptions) -> Tab
             )
         was = "coalesce(by_hash, by_location)"
         is_new = f"{was} IS NULL"
-    is_sample = f"coalesce({equals('split', SAMPLE)}, false)"
+    is_sample = equals("split", SAMPLE)
     pinned = f"CASE WHEN {is_sample} THEN 'test' "
     pinned += f"WHEN {is_new} AND {options.train_on_new} THEN 'new' "
     pinned += f"WHEN {is_guess} AND NOT {equals(was, 'test')} THEN 'new' "

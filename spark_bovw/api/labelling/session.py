@@ -121,7 +121,7 @@ class Session:
         with self._lock:
             self._refresh()
             if view.show == "next" and not view.is_ranked:
-                rows = self._catalogue.rows_of(shown).tolist()
+                rows = self._catalogue.rows_of(shown)
                 among = self._columns.matching(view)
                 offered = self._offers.next(self._suggester, rows, among, count)
                 return Cards(cards=self._cards(np.array(offered, np.int64)), total=None)

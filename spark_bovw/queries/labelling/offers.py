@@ -1,7 +1,5 @@
 """The images to label next: those that would teach the model most, and a random sample."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from spark_bovw.common.randomness import generator
@@ -29,11 +27,11 @@ class Offers:
         self._offered_at_renewal = 0
 
     def next(
-        self, suggester: Suggester, shown: Sequence[int], among: Mask | None, count: int
+        self, suggester: Suggester, shown: Integers, among: Mask | None, count: int
     ) -> list[int]:
         """Only images `among` those of a filter are offered, and they are no random sample."""
         is_free = suggester.labels.numbers == NO_LABEL
-        waiting = np.array([row for row in shown if is_free[row]], np.int64)
+        waiting = shown[is_free[shown]]
         is_free[waiting] = False
         sample = [] if among is not None else self._sampled(suggester, waiting, is_free, count)
         is_free[list(self.sample)] = False
