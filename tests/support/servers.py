@@ -73,14 +73,19 @@ def bare_environment():
     return {"PATH": path, "HOME": "/dev/null"} | java
 
 
+def logged_so_far(log):
+    """The text of a log that is still being written, and so may end in half a character."""
+    return log.read_text("utf-8", errors="replace")
+
+
 @contextmanager
 def serving(command, log, ready, environment=None):
     """A server, once its log shows the text `ready`."""
     with log.open("w") as file:
         process = psutil.Popen(command, env=environment, cwd=log.parent, stdout=file, stderr=file)
     try:
-        wait_until(lambda: ready in log.read_text() or process.poll() is not None, 120)
-        assert process.poll() is None, log.read_text()[-5000:]
+        wait_until(lambda: ready in logged_so_far(log) or process.poll() is not None, 120)
+        assert process.poll() is None, logged_so_far(log)[-5000:]
         yield process
     finally:
         kill(process)
@@ -165,6 +170,6 @@ def tasks_by_stage(folder):
 
 def is_stalled(log):
     """Whether an executor has a task, and has been silent for a while."""
-    text = log.read_text()
+    text = logged_so_far(log)
     silence = time.time() - log.stat().st_mtime
     return silence > 3 and text.rfind("Running task") > text.rfind("Finished task")
