@@ -5,17 +5,21 @@ import re
 import subprocess
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from benchmarks.support.commands import command_line, fresh, read_json, run_parts, spark_bovw, train
-from benchmarks.support.data import OBJECTS, SCENES, TILES, write_files
+from benchmarks.support.data import OBJECTS, SCENES, TILES, write_files, write_shards
 from benchmarks.support.experiment import SPLITS
 from benchmarks.support.tables import Row, percent, publish
 from benchmarks.support.timing import seconds
 from spark_bovw.vision.forms import FORMS
+
+_MANY = 150_000
 
 
 @dataclass(frozen=True)
@@ -49,24 +53,36 @@ def _turned_scenes() -> Path:
     return folder
 
 
+class Choice(NamedTuple):
+    recipe: str
+    seconds: float
+
+
+def _choose(command: str, *settings: str, images: Path, out: Path) -> Choice:
+    """Give a command with `--config auto`, and read what its log says of the choice.
+
+    The command may stop afterwards, if the disk has no room for the chosen recipe's encodings.
+    """
+    words = command_line(command, *settings, images=images, out=out, config="auto")
+    log = subprocess.run(words, capture_output=True, text=True, check=False).stderr
+    print(log, flush=True)
+    (recipe,) = re.findall(r"recipe: (.*), the best", log)
+    (took,) = re.findall(r"choose: done in (.*) s", log)
+    return Choice(recipe, float(took))
+
+
 def _row(contest: Contest) -> Row:
     """A preset that `auto` has chosen as it is finds its work done, in the same folder."""
     usual = fresh("auto/default")
     usual_seconds = seconds(partial(contest.accuracy, "default", usual))
-    out = fresh(f"auto/{contest.images.name}")
-    command = command_line(
-        "run", *contest.settings(), images=contest.images, out=out, config="auto"
-    )
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    print(log, flush=True)
-    (recipe,) = re.findall(r"recipe: (.*), the best", log)
-    (choosing,) = re.findall(r"choose: done in (.*) s", log)
+    out = fresh("auto/chosen")
+    choice = _choose("run", *contest.settings(), images=contest.images, out=out)
     chosen = _accuracy_in(out)
     best = ""
     if contest.best_preset:
         best = f"{contest.accuracy(contest.best_preset, out)}, `{contest.best_preset}`"
-    cost = f"{float(choosing) / usual_seconds:.1f}"
-    return contest.title, recipe, chosen, _accuracy_in(usual), best, cost
+    cost = f"{choice.seconds / usual_seconds:.1f}"
+    return contest.title, choice.recipe, chosen, _accuracy_in(usual), best, cost
 
 
 def choosing() -> None:
@@ -87,6 +103,22 @@ def choosing() -> None:
     publish("benchmarks.md", "auto", header, [_row(each) for each in contests])
 
 
+def large() -> None:
+    """Scene-15's files are repeated, each with its number at the end, so that all are distinct."""
+    images = fresh("auto/many")
+    files = enumerate(islice(cycle(SCENES.files), _MANY))
+    named = ((f"{f.parent.name}/{n}.jpg", f.read_bytes() + b"%d" % n) for n, f in files)
+    write_shards(images, "all", named)
+    usual_seconds = seconds(partial(train, SCENES, "default", fresh("auto/default")))
+    out = fresh("auto/chosen")
+    spark_bovw("ingest", "split.test_fraction=0", images=images, out=out, config="auto")
+    choice = _choose("extract", "split.test_fraction=0", images=images, out=out)
+    fresh("auto")
+    header = ("Training images", "Choosing over a `default` run on Scene-15's 1,500")
+    row = (f"{_MANY:,}", f"{choice.seconds / usual_seconds:.1f}")
+    publish("benchmarks.md", "auto large", header, [row])
+
+
 def mirror() -> None:
     settings = ("image.symmetry=mirror", f"split.repeats={SPLITS}")
     metrics = train(SCENES, "accurate", fresh("auto/mirror"), *settings)
@@ -96,4 +128,4 @@ def mirror() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(choosing, mirror)
+    run_parts(choosing, large, mirror)

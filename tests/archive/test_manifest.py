@@ -1,5 +1,6 @@
 import pytest
 
+from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.label_tables.spreadsheet import as_cell
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
@@ -80,6 +81,13 @@ def test_an_ambiguous_file_gets_its_cause(tmp_path, text, cause):
 def test_another_encoding_is_named(tmp_path, encoding):
     with pytest.raises(InputError, match="not UTF-8"):
         read(tmp_path, CLEAN, encoding)
+
+
+@pytest.mark.parametrize("name", ["cat.JPG", "walk.mp4"])
+def test_an_image_in_the_place_of_a_table_is_no_matter_of_encoding(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\xff\xd8\xff\0")
+    with pytest.raises(InputError, match=f"{name}: it is not a table; give a CSV file"):
+        Manifest(Location.parse(tmp_path / name)).columns(IngestOptions())
 
 
 @pytest.mark.parametrize("label", ["=1+1", "+x", "-x", "@x", "'=x", "007", "1e5", "1-2", "TRUE"])

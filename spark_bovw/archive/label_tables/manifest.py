@@ -23,7 +23,7 @@ from spark_bovw.archive.label_tables.records import (
 from spark_bovw.archive.label_tables.spreadsheet import from_cell, is_wrapped
 from spark_bovw.archive.label_tables.time_ranges import TimeColumns
 from spark_bovw.archive.label_tables.workbooks import workbook_rows
-from spark_bovw.archive.names import SAMPLE, is_named_like_video, split_named
+from spark_bovw.archive.names import SAMPLE, is_named_like_picture, is_named_like_video, split_named
 from spark_bovw.archive.options import IngestOptions
 from spark_bovw.archive.parts.places import split_part
 from spark_bovw.archive.reader import Reader
@@ -94,6 +94,8 @@ class Manifest:
             yield from cvat_rows(self._whole(_LARGEST_DOCUMENT))
         elif name.endswith(_WORKBOOKS):
             yield from workbook_rows(self._whole(_LARGEST_WORKBOOK), options)
+        elif is_named_like_picture(name) or is_named_like_video(name):
+            raise InputError("it is not a table; give a CSV file that names it in a column path")
         else:
             yield from delimited_rows(next(self._streams(options)), options)
 
