@@ -16,6 +16,7 @@ from spark_bovw.ml import BovwClassifier, BovwEncoder, BovwModel
 from spark_bovw.ml.dataframes import fitted
 from tests.support.commands import TINY
 from tests.support.images import collection, label_of
+from tests.support.scenes import mosaic, write_scene
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -64,6 +65,7 @@ def test_every_row_of_a_local_table_is_fitted_on(tmp_path):
 @pytest.mark.every_engine
 def test_text_labels_unreadable_rows_and_the_saved_model(tmp_path):
     mixed = frame(0, [(b"junk", "down"), (None, "down")])
+    scene = write_scene(tmp_path / "scene.tif", mosaic([["down"] * 5] * 5))
     estimator = BovwClassifier(config=str(TINY), labelCol="name", workDir=f"{tmp_path}/work")
     estimator.fit(mixed).save(f"{tmp_path}/model")
     assert not list((tmp_path / "work").iterdir())
@@ -75,6 +77,8 @@ def test_text_labels_unreadable_rows_and_the_saved_model(tmp_path):
     ]
     assert [row.prediction for row in good] == [row.name for row in good]
     assert [model.classes[row.probability.argmax()] for row in good] == [row.name for row in good]
+    (refused,) = model.transform(frame(0, [(scene.read_bytes(), "scene")])).tail(1)
+    assert (refused.prediction, refused.reason) == (None, "needs_tiles")
     assert Model.load(tmp_path / "model").predict([good[0].content]) == [good[0].name]
     with pytest.raises(InputError, match="holds string, not images' bytes"):
         model.transform(mixed, {model.inputCol: "name"})

@@ -28,6 +28,7 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, DoubleType, FloatType, NumericType, StringType, StructField
 
+from spark_bovw.archive.parts.refusal import SceneLimit
 from spark_bovw.common.types import Floats
 from spark_bovw.common.uris import redacted, without_secrets
 from spark_bovw.config.loading import load_settings, parse_assignments
@@ -134,9 +135,14 @@ class _Fitted(_Images, DefaultParamsReadable[Any], DefaultParamsWritable):
         raise NotImplementedError
 
     def _with_columns(
-        self, dataset: DataFrame, recipe: Recipe, columns: dataframes.Columns, *fields: StructField
+        self,
+        dataset: DataFrame,
+        recipe: Recipe,
+        scenes: SceneLimit,
+        columns: dataframes.Columns,
+        *fields: StructField,
     ) -> DataFrame:
-        results = dataframes.Results(recipe, columns, fields, self.getHandleInvalid())
+        results = dataframes.Results(recipe, scenes, columns, fields, self.getHandleInvalid())
         return results.beside(dataset, self.getInputCol(), self.getReasonCol())
 
     def write(self) -> "_Writer":
@@ -205,7 +211,9 @@ class BovwModel(_Fitted, _Classifying, Model):
             StructField(self.getPredictionCol(), kind),
         ]
         columns = partial(_predictions, self._predictor, self._labels())
-        return self._with_columns(dataset, self._predictor.codebooks.recipe, columns, *fields)
+        recipe = self._predictor.codebooks.recipe
+        scenes = SceneLimit(self._predictor.usual_side)
+        return self._with_columns(dataset, recipe, scenes, columns, *fields)
 
     def _save(self, folder: Location) -> None:
         models.save_model(self._predictor, folder)
@@ -242,7 +250,7 @@ class BovwEncoderModel(_Fitted, _Encoding, Model):
         kind = ArrayType(FloatType(), containsNull=False) if is_array else VectorUDT()
         columns = partial(_vectors, self._codebooks, np.ndarray.tolist if is_array else DenseVector)
         field = StructField(self.getOutputCol(), kind, metadata=size)
-        return self._with_columns(dataset, recipe, columns, field)
+        return self._with_columns(dataset, recipe, SceneLimit(), columns, field)
 
     def _save(self, folder: Location) -> None:
         models.save_codebooks(self._codebooks, folder)

@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
+from spark_bovw.archive.parts.refusal import SceneLimit, kind_of
 from spark_bovw.archive.sources import checked_bytes
 from spark_bovw.common.types import Result
 from spark_bovw.common.uris import in_full, is_uri, mounted
@@ -86,6 +87,7 @@ def _short_batches(session: SparkSession) -> Iterator[None]:
 @dataclass(frozen=True)
 class Results:
     recipe: Recipe
+    scenes: SceneLimit
     columns: Columns
     fields: Sequence[StructField]
     """The name and type of each value that `columns` returns."""
@@ -138,7 +140,9 @@ def _stage(staging: Staging, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.R
 def _row(results: Results, data: bytes | None) -> tuple[Any, ...]:
     """Return one image's result values, followed by why it was unreadable, or None."""
     try:
-        return *results.columns(describe(results.recipe, checked_bytes(data))), None
+        image = checked_bytes(data)
+        results.scenes.check(kind_of(image))
+        return *results.columns(describe(results.recipe, image)), None
     except UnreadableImageError as error:
         if results.if_unreadable == "error":
             raise

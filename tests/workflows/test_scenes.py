@@ -1,6 +1,9 @@
 """From scenes and slides to maps."""
 
+import base64
+import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -268,3 +271,16 @@ def test_the_page_lays_the_classes_over_the_scene(width, drawn, tmp_path):
         assert picture.bounding_box() == pytest.approx(classes.bounding_box(), abs=0.5)
         page.uncheck("input")
         assert not classes.is_visible()
+
+
+def test_the_page_shows_no_class_where_a_tile_is_like_none(drawn, tmp_path):
+    pixels = mosaic(in_bands(rows=1), 1)
+    pixels[:, :SIDE] = np.random.default_rng(0).integers(256, size=(SIDE, SIDE, 3))
+    scene = write_scene(tmp_path / "new/a.tif", pixels)
+    cli("decide", "decision.max_novelty=0.95", model=drawn / "run", out=tmp_path / "strict")
+    cli("predict", model=tmp_path / "strict", images=scene.parent, out=tmp_path / "scored")
+    cli("export", predictions=tmp_path / "scored", out=tmp_path / "map.html")
+    page = (tmp_path / "map.html").read_text("utf-8")
+    assert "(like none of the classes) 11.1%" in page
+    (overlay,) = re.findall('src="data:image/png;base64,([^"]+)" alt="Its classes"', page)
+    assert Image.open(io.BytesIO(base64.b64decode(overlay))).getpixel((0, 0)) == (128,) * 3 + (255,)

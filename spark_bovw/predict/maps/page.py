@@ -16,7 +16,9 @@ from spark_bovw.archive.parts.places import Place
 from spark_bovw.archive.parts.sources import Source
 from spark_bovw.common.console import log
 from spark_bovw.common.sequences import evenly
+from spark_bovw.common.types import Array
 from spark_bovw.errors import InputError
+from spark_bovw.learning.decisions.rule import UNKNOWN
 from spark_bovw.predict.maps.cells import Cells
 from spark_bovw.predict.maps.sources import LabelledPart, LabelledSource
 from spark_bovw.report import render
@@ -29,6 +31,8 @@ TITLE = "Classes by place and time"
 _MOST_SOURCES = 40
 _SCENE_SIDE = 1400
 _STILLS = 6
+_NO_CLASS = "(like none of the classes)"
+_GREY = (128, 128, 128)
 
 
 class Share(NamedTuple):
@@ -67,14 +71,25 @@ class Panel:
 
 
 def as_page(sources: Sequence[LabelledSource], classes: Sequence[str], levels: Levels) -> bytes:
-    painter = _Painter(classes, levels)
-    panels = [painter.panel(source) for source in sources[:_MOST_SOURCES]]
+    colours = np.vstack([class_colours(len(classes)), _GREY]).astype(np.uint8)
+    painter = _Painter([*classes, _NO_CLASS], colours, levels)
+    panels = [painter.panel(_without_guesses(source)) for source in sources[:_MOST_SOURCES]]
     return render("maps.html", title=TITLE, panels=panels, others=len(sources) - len(panels))
+
+
+def _without_guesses(source: LabelledSource) -> LabelledSource:
+    """The label of an `unknown` part is only the nearest class, and so is not shown."""
+    parts = [
+        part._replace(label=_NO_CLASS) if part.decision == UNKNOWN else part
+        for part in source.parts
+    ]
+    return replace(source, parts=parts)
 
 
 @dataclass(frozen=True)
 class _Painter:
     classes: Sequence[str]
+    colours: Array
     levels: Levels
 
     def panel(self, labelled: LabelledSource) -> Panel:
@@ -99,7 +114,7 @@ class _Painter:
         ys = (np.arange(picture.height) + 0.5) * height / picture.height
         numbers = Cells.of(scene, (width, height), self.classes).at(xs, ys)
         palette = np.zeros((1 + len(self.classes), 4), np.uint8)
-        palette[1:, :3] = class_colours(len(self.classes))
+        palette[1:, :3] = self.colours
         palette[1:, 3] = 255
         classes = data_uri(Image.fromarray(palette[numbers]), "PNG")
         return replace(panel, picture=data_uri(picture), classes=classes)
@@ -129,7 +144,7 @@ class _Painter:
         return replace(panel, stretches=stretches, stills=stills, ends=ends)
 
     def _colour(self, label: str) -> str:
-        colour = class_colours(len(self.classes))[self.classes.index(label)]
+        colour = self.colours[self.classes.index(label)]
         return f"#{colour.tobytes().hex()}"
 
 
