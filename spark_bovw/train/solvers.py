@@ -66,7 +66,7 @@ def _exact(training: Training, targets: Array, repeat: int, weights: Weights) ->
     )
     batches = sample.batches(rows, [name for name in weights if weights[name]])
     classifier = exact_svm.assemble(solution, settings.kernels_by_channel, weights, batches)
-    return Solved(classifier, HeldOut(rows[solution.held_out.rows], solution.held_out.margins))
+    return Solved(classifier, solution.held_out._replace(rows=rows[solution.held_out.rows]))
 
 
 def _scalable(training: Training, repeat: int, weights: Weights) -> Solved:

@@ -113,6 +113,17 @@ def test_novelty_is_uniform_on_ordinary_images_and_high_on_each_kind_of_stranger
     assert novelty(5 * summaries, margins + 4).min() > 0.99
 
 
+def test_gains_lower_the_baseline_of_drift_and_change_no_new_images_novelty():
+    margins, labels = outcomes(0, 500)
+    summaries = np.random.default_rng(0).normal(size=(500, 30)).astype("f")
+    rows = np.arange(500)
+    evidence = Evidence(rows, summaries, labels, list(map(str, rows)))
+    plain = Novelty.fit(evidence, HeldOut(rows, margins))
+    corrected = Novelty.fit(evidence, HeldOut(rows, margins, np.full(500, 0.5)))
+    assert corrected.held_out.mean() < plain.held_out.mean() - 0.05
+    assert np.array_equal(corrected(summaries, margins), plain(summaries, margins))
+
+
 def test_the_trade_equals_thresholding_by_hand():
     random = np.random.default_rng(0)
     trade = Trade.of(3)

@@ -234,3 +234,16 @@ def test_tags_are_learned_also_beside_one_that_no_image_has(solver):
     tags = np.random.default_rng(0).random((400, 4)) < [0.5, 0.3, 0.2, 0]
     training, test = problem(tags @ [1, 2, 4, 0], noise=1)
     assert np.mean((solver(training, tags).margins(test) > 0) == tags) > 0.97
+
+
+@pytest.mark.parametrize("scheme", ["one_vs_rest", "one_vs_one"])
+def test_held_out_margins_with_their_gains_foresee_those_of_new_images(scheme):
+    labels = np.repeat(np.arange(20), 30)
+    training, new = problem(labels, noise=3.0, length=100)
+    folds = np.arange(len(labels)) % 3
+    options = ClassifierOptions(scheme=scheme, c=100)
+    solution = exact_svm.solve(fused(training, training), labels, folds, options, calibrate=True)
+    wanted = solution.dual.margins(fused(new, training)).max(axis=1).mean()
+    shortfall = wanted - solution.held_out.margins.max(axis=1).mean()
+    assert shortfall > 0.02
+    assert solution.held_out.gains.mean() == pytest.approx(shortfall, rel=0.4)

@@ -35,8 +35,8 @@ def calibrated(
     held_out: HeldOut, targets: Array, options: ClassifierOptions
 ) -> tuple[Calibration, HeldOut]:
     """Fit to the held-out images' `targets`. Also return their margins with the offsets added."""
-    rows, margins = held_out
-    if not len(rows):
+    margins = held_out.margins
+    if not len(margins):
         found = Calibration(_UNFITTED)
     elif targets.ndim == 2:
         found = _for_tags(margins, targets)
@@ -44,7 +44,9 @@ def calibrated(
         found = _balanced(margins, targets)
     else:
         found = Calibration(fit_sharpness(margins, targets))
-    return found, held_out if found.offsets is None else HeldOut(rows, margins + found.offsets)
+    if found.offsets is None:
+        return found, held_out
+    return found, held_out._replace(margins=margins + found.offsets)
 
 
 def fit_sharpness(margins: Floats, labels: Integers, weights: Floats | float = 1.0) -> float:

@@ -1,5 +1,6 @@
 """The exact solver: scikit-learn's SVM on the whole fused kernel matrix."""
 
+import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from spark_bovw.learning.kernels.base import Kernel
 from spark_bovw.learning.kernels.products import DotKernel
 from spark_bovw.learning.packing import Encodings
 from spark_bovw.learning.recipe import Recipe
+from spark_bovw.learning.splitting import ranks_in_class
 
 _CACHE_MB = 64  # LIBSVM's own copy of kernel rows, for each machine being fitted
 
@@ -54,10 +56,12 @@ def solve(
     choices = options.choices_of_c()
     rows = np.flatnonzero(folds >= 0)
     if len(rows) and (calibrate or len(choices) > 1):
-        trials = _cross_validate(gram, targets, folds, options)[:, rows]
-        best = np.argmax([merit(targets[rows], each) for each in trials])
+        trials = _cross_validate(gram, targets, folds, options)
+        best = np.argmax([merit(targets[rows], each[rows]) for each in trials])
         c = choices[best]
-        held_out = HeldOut(rows, trials[best])
+        margins = trials[best]
+        gains = _gains(gram, targets, folds, margins, c, options)[rows] if calibrate else None
+        held_out = HeldOut(rows, margins[rows], gains)
     else:
         c = choices[0]
         held_out = HeldOut(rows[:0], np.empty((0, class_count(targets)), "f"))
@@ -72,7 +76,7 @@ def fit(gram: Floats, targets: Array, c: float, options: ClassifierOptions) -> D
 
     classes = class_count(targets)
     are_tags = targets.ndim == 2
-    labels = np.zeros(len(targets), int) if are_tags else targets
+    labels = _labels(targets)
     image_weights = options.class_weights(np.bincount(labels))[labels]
 
     def machine(wanted: Array) -> SVC:
@@ -114,6 +118,38 @@ def _cross_validate(
         part = gram[np.ix_(unseen, seen)]
         margins[:, unseen] = [dual.margins(part) for dual in duals]
     return margins
+
+
+def _gains(
+    gram: Floats,
+    targets: Array,
+    folds: Integers,
+    margins: Floats,
+    c: float,
+    options: ClassifierOptions,
+) -> Floats:
+    """What each held-out top margin would gain, had its model seen as many images as the final one.
+
+    A margin grows about as the logarithm of the number of training images. So a model on half of a
+    fold's images gives the slope, which is followed for one more such step at most.
+    """
+    gains = np.zeros(len(targets), np.float32)
+    for fold in np.unique(folds[folds >= 0]):
+        seen = np.flatnonzero(folds != fold)
+        unseen = np.flatnonzero(folds == fold)
+        half = seen[ranks_in_class(_labels(targets)[seen], seen) % 2 == 0]
+        if len(half) == len(seen):
+            continue
+        dual = fit(gram[np.ix_(half, half)], targets[half], c, options)
+        weaker = dual.margins(gram[np.ix_(unseen, half)])
+        steps = math.log(len(targets) / len(seen)) / math.log(len(seen) / len(half))
+        gains[unseen] = min(steps, 1) * (margins[unseen].max(axis=1) - weaker.max(axis=1))
+    return gains
+
+
+def _labels(targets: Array) -> Integers:
+    """Each image's class. With tags, all images count as one class."""
+    return np.zeros(len(targets), int) if targets.ndim == 2 else targets
 
 
 def assemble(

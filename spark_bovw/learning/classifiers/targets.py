@@ -14,6 +14,8 @@ class HeldOut(NamedTuple):
     """The row numbers of the training images that were held out."""
     margins: Floats
     """Those images' margins, from a model that was trained without them."""
+    gains: Floats | None = None
+    """How much higher each top margin is expected to be under the model of all the images."""
 
 
 def as_mask(targets: Array, classes: int) -> Mask:

@@ -1,7 +1,7 @@
 """Whether a batch of images differs from those that a model held out, in a way that matters.
 
 Some classes are harder than others. So the held-out images are first weighted to the batch's mix
-of classes, and another mix alone raises no alarm. The test is on *strangeness*, the cube of
+of classes, and another mix alone raises no alarm. The test is on *strangeness*, the square of
 novelty, in which a few very novel images count for more than many slightly novel ones.
 """
 
@@ -13,13 +13,13 @@ import numpy as np
 from spark_bovw.common.types import Array, Floats, Integers
 from spark_bovw.learning.decisions.rule import HeldOutResults
 
-POWER = 3
+POWER = 2
 FEWEST_IMAGES = 20
 
 _DEVIATION = (1 / (2 * POWER + 1) - 1 / (POWER + 1) ** 2) ** 0.5  # of a uniform rank's strangeness
-_MATTERS = 0.03  # the least rise of the batch's mean strangeness that raises the alarm
+_MATTERS = 0.04  # the least rise of the batch's mean strangeness that raises the alarm
 _MATTERS_IN_A_LABEL = 0.02  # the same, where the images of one label cause it all
-_SURE = 1.7  # standard errors; few, as held-out images are judged by weaker models
+_SURE = 2.0  # standard errors
 _SURE_IN_A_LABEL = 3.0
 _FEWEST_IN_A_LABEL = 10
 _MIX_MOVED = 0.05  # the least change of a label's share that is reported

@@ -64,7 +64,10 @@ class Novelty:
     scores: Floats
     ranks: Floats
     held_out: Floats | None = None
-    """Each held-out image's novelty; NaN if it is not in the evidence. Format 3 lacks it."""
+    """The novelty that the final model would be expected to give each held-out image, were it new.
+
+    It is NaN for an image that is not in the evidence. Format 3 lacks it.
+    """
 
     @classmethod
     def fit(cls, evidence: Evidence, held_out: HeldOut) -> "Novelty":
@@ -89,15 +92,16 @@ class Novelty:
         forms = np.array(
             [_standardised(weight * distance - top, parts), 2 * (distance - (0, 0, _FAR))]
         )
-        own_scores = (parts @ forms.T).max(axis=1)
-        scores = np.sort(own_scores)
+        scores = np.sort(_scores(parts, forms))
         kept = np.unique(np.linspace(0, len(scores) - 1, _RANKS).round().astype(int))
         # Past the strangest, the rank goes on to 1, so that few images can still show a stranger.
         ends = np.concatenate([[scores[0] - 1], scores[kept], [scores[-1] + 1]])
         ranks = np.concatenate([[0], (kept + 1) / (len(scores) + 1), [1]])
         whitening, means = _shape(evidence, folds >= 0)
+        if held_out.gains is not None:
+            parts = _parts(margins + held_out.gains[known, None], distances)
         own_ranks = np.full(len(known), np.nan, np.float32)
-        own_ranks[known] = np.interp(own_scores, ends, ranks)
+        own_ranks[known] = np.interp(_scores(parts, forms), ends, ranks)
         return cls(whitening, means, forms, ends, ranks, own_ranks)
 
     def __call__(self, summaries: Floats, margins: Floats) -> Floats:
@@ -105,8 +109,7 @@ class Novelty:
 
     def scored(self, summaries: Floats, margins: Floats) -> Floats:
         parts = _parts(margins, _distances(self.whitening, self.means, summaries))
-        scores: Floats = (parts @ self.forms.T).max(axis=1)
-        return scores
+        return _scores(parts, self.forms)
 
     def ranked(self, scores: Floats | float) -> Floats:
         return np.asarray(np.interp(scores, self.scores, self.ranks))
@@ -148,6 +151,11 @@ def _parts(margins: Floats, distances: Floats) -> Floats:
     first = np.minimum(margins.argmax(axis=1), distances.shape[1] - 1)
     own = distances[np.arange(len(first)), first]
     return np.column_stack([margins.max(axis=1), np.log(own) / 2, np.ones(len(first))])
+
+
+def _scores(parts: Floats, forms: Floats) -> Floats:
+    scores: Floats = (parts @ forms.T).max(axis=1)
+    return scores
 
 
 def _standardised(form: Floats, parts: Floats) -> Floats:
