@@ -51,6 +51,8 @@ JAVA_OPTIONS = (
     f"-Dlog4j2.configurationFile={(_HERE / 'log4j2.properties').as_uri()}",
     # The JVM only schedules and relays, so its optimising compiler would never repay its CPU time.
     "-XX:TieredStopAtLevel=1",
+    # That also shrinks the room for compiled code to 48 MB, which Spark fills within minutes.
+    "-XX:ReservedCodeCacheSize=256m",
     "-XX:+UseSerialGC -Xmn256m",
     # The JVM loads only Spark's own classes, and verifying them would add two seconds to its start.
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions",
