@@ -15,8 +15,9 @@ from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
+from PIL import Image
 
-from spark_bovw import InputError
+from spark_bovw import Index, InputError
 from spark_bovw.archive.label_tables.manifest import Manifest
 from spark_bovw.archive.listing import Archive
 from spark_bovw.archive.options import IngestOptions
@@ -29,7 +30,7 @@ from spark_bovw.storage.hdfs import Hdfs
 from spark_bovw.storage.location import Location
 from spark_bovw.vision.network import Network
 from tests.support import stores
-from tests.support.commands import TINY, cli, metrics, rows, train
+from tests.support.commands import TINY, cli, metrics, read_csv, rows, train
 from tests.support.credentials import environment
 from tests.support.extensions import convolution, write_convolution
 from tests.support.images import collection
@@ -290,6 +291,21 @@ def test_a_table_of_labels_is_never_half_of_each_version(folder, name):
     with suppress(StartAgainError):
         labels = {entry.label for entry in entries}
     assert labels == {"a"}
+
+
+def test_two_labelling_sessions_share_a_folder_and_lose_nothing(folder, files, tmp_path):
+    folder.put({f"images/{path.replace('/', '-')}": data for path, data in files.items()})
+    images, index, labels = (folder.location / name for name in ("images", "index", "labels"))
+    cli("index", images=images, out=index, config=TINY)
+    opened = Index.open(str(index))
+    with opened.labelling(str(labels)) as one, opened.labelling(str(labels)) as other:
+        one.answer({"down-000.png": "down"})
+        other.answer({"slant-000.png": "slant"})
+        one.answer({"down-001.png": "down"})
+        assert one.cards(["slant-005.png"])[0].suggested == "slant"
+        assert Image.open(io.BytesIO(one.picture("slant-005.png", "small"))).width > 0
+    cli("select", index=index, labels=labels, where="label IS NOT NULL", out=tmp_path / "a.csv")
+    assert sorted(row["label"] for row in read_csv(tmp_path / "a.csv")) == ["down", "down", "slant"]
 
 
 def test_a_whole_run_and_an_incremental_predict(store, folder, files, finished):
