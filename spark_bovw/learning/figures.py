@@ -15,7 +15,7 @@ import numpy as np
 from spark_bovw.common.console import counted
 from spark_bovw.common.types import Integers
 from spark_bovw.learning.decisions.rule import ACCEPT, REVIEW, UNKNOWN
-from spark_bovw.learning.metrics import confusion_of, interval_of, mean_share
+from spark_bovw.learning.metrics import confusion_of, interval_of, interval_text, mean_share
 
 Interval = tuple[float, float]
 SummaryRow = tuple[str, str]
@@ -48,8 +48,7 @@ class Measure:
         if self.std is not None:
             text += f" +- {100 * self.std:.2f} over {self.repeats} splits"
         if self.interval:
-            low, high = self.interval
-            text += f" (95% interval {100 * low:.1f} to {100 * high:.1f})"
+            text += f" ({interval_text(*self.interval)})"
         return text
 
 

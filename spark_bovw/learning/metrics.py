@@ -39,6 +39,10 @@ def interval_of(right: Array, sizes: Array) -> tuple[float, float]:
     return max(float(shares.mean() - reach), 0.0), min(float(shares.mean() + reach), 1.0)
 
 
+def interval_text(low: float, high: float) -> str:
+    return f"95% interval {100 * low:.1f} to {100 * high:.1f}"
+
+
 @dataclass(frozen=True)
 class Accuracy:
     """The share of a random sample that was right. `low` and `high` bound its 95% interval."""
@@ -54,8 +58,7 @@ class Accuracy:
         return cls(len(is_right), float(is_right.mean()), low, high)
 
     def __str__(self) -> str:
-        interval = f"95% interval {100 * self.low:.1f} to {100 * self.high:.1f}"
-        return f"{self.share:.2%} ({interval}), on {self.images:,} images"
+        return f"{self.share:.2%} ({interval_text(self.low, self.high)}), on {self.images:,} images"
 
 
 def leads(margins: Floats, labels: Integers) -> tuple[Floats, Integers]:

@@ -59,7 +59,8 @@ def read_graph(network: Network) -> Graph:
         weights = place
         graph = Graph.of(_users_graph(place))
     else:
-        config, weights = published_files(network.source, _FILES, "the descriptor's source")
+        setting = "the descriptor's source, which in the presets is descriptors.dino.source"
+        config, weights = published_files(network.source, _FILES, setting)
         graph = Graph.of(_dinov2(network, config, weights))
     wanted = (network.sha256 or graph.sha256).lower()
     if wanted == graph.sha256:

@@ -41,7 +41,9 @@ _PROPERTIES = {
     # On long chains of joins and windows, these take longer than small queries do.
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
-    "spark.sql.maxPlanStringLength": "4096",
+    # Spark warns whenever it shortens the text of a plan, so these are past what our plans need.
+    "spark.sql.debug.maxToStringFields": "1000",
+    "spark.sql.maxPlanStringLength": "1000000",
     # To place such a union's tasks, Spark walks each cached table's lineage once for each path.
     "spark.sql.unionOutputPartitioning": "false",
     # ICU builds its tables for three seconds at the first `lower`, which we need only for ASCII.
