@@ -94,7 +94,8 @@ class Trade:
         wrong = accepted[..., 0]
         counts = accepted.sum(axis=(0, 2))
         sizes = np.maximum(accepted[:, :1].sum(axis=2), 1)
-        return 1 - counts / counts[0], wrong.sum(axis=0) / np.maximum(counts, 1), wrong / sizes
+        reviewed = 1 - counts / max(counts[0], 1)  # `forget` can leave a run with no test images.
+        return reviewed, wrong.sum(axis=0) / np.maximum(counts, 1), wrong / sizes
 
     def reliability(self) -> list[tuple[float, float, int]]:
         """For each band that has images: their mean probability, the share right, their number."""

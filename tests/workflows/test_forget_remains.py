@@ -193,6 +193,7 @@ def test_a_runs_copies_of_its_label_tables_are_erased(files, tmp_path):
     assert [len(read_csv(copy)) for copy in run.glob("kept_labels/*.csv")] == [1]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_run_can_lose_all_its_images(archive, files, finished, tmp_path):
     run = shutil.copytree(finished, tmp_path / "run")
     forget(tmp_path, *(archive / name for name in files), folder=run)
