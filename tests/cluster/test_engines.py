@@ -62,12 +62,10 @@ def python(*words):
 
 def test_the_engines_tests_pass_on_connect(tmp_path):
     options = "-qm", "every_engine", "--engine=connect", f"--basetemp={tmp_path}"
-    files = (
-        "tests/engine",
-        "tests/test_ml.py",
-        "tests/test_sql.py",
-        "tests/workflows/test_forget.py",
-    )
+    # The server copies a session's uploads for each table that is cached later, so this comes last.
+    uploading = ROOT / "tests/engine/test_large_functions.py"
+    files = [file for file in sorted(uploading.parent.glob("test_*.py")) if file != uploading]
+    files += ["tests/test_ml.py", "tests/test_sql.py", "tests/workflows/test_forget.py", uploading]
     python("-m", "pytest", *options, *files)
 
 
