@@ -5,7 +5,6 @@ import re
 import subprocess
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,13 +57,10 @@ class Choice(NamedTuple):
     seconds: float
 
 
-def _choose(command: str, *settings: str, images: Path, out: Path) -> Choice:
-    """Give a command with `--config auto`, and read what its log says of the choice.
-
-    The command may stop afterwards, if the disk has no room for the chosen recipe's encodings.
-    """
+def _choose(command: str, *settings: str, images: Path, out: Path, check: bool = True) -> Choice:
+    """Give a command with `--config auto`, and read what its log says of the choice."""
     words = command_line(command, *settings, images=images, out=out, config="auto")
-    log = subprocess.run(words, capture_output=True, text=True, check=False).stderr
+    log = subprocess.run(words, capture_output=True, text=True, check=check).stderr
     print(log, flush=True)
     (recipe,) = re.findall(r"recipe: (.*), the best", log)
     (took,) = re.findall(r"choose: done in (.*) s", log)
@@ -104,15 +100,14 @@ def choosing() -> None:
 
 
 def large() -> None:
-    """Scene-15's files are repeated, each with its number at the end, so that all are distinct."""
     images = fresh("auto/many")
-    files = enumerate(islice(cycle(SCENES.files), _MANY))
-    named = ((f"{f.parent.name}/{n}.jpg", f.read_bytes() + b"%d" % n) for n, f in files)
+    named = ((f"{file.parent.name}/{n}.jpg", data) for file, n, data in SCENES.repeated(_MANY))
     write_shards(images, "all", named)
     usual_seconds = seconds(partial(train, SCENES, "default", fresh("auto/default")))
     out = fresh("auto/chosen")
     spark_bovw("ingest", "split.test_fraction=0", images=images, out=out, config="auto")
-    choice = _choose("extract", "split.test_fraction=0", images=images, out=out)
+    # It stops after the choice if the disk has no room for the chosen recipe's encodings.
+    choice = _choose("extract", "split.test_fraction=0", images=images, out=out, check=False)
     fresh("auto")
     header = ("Training images", "Choosing over a `default` run on Scene-15's 1,500")
     row = (f"{_MANY:,}", f"{choice.seconds / usual_seconds:.1f}")

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -42,11 +41,9 @@ def training() -> Iterator[Race]:
 
 
 def against_a_pool(model: Path) -> Iterator[Race]:
-    """Each file ends in its number, so that an index describes them all."""
     shards = fresh("shards")
     found = {}
-    files = enumerate(islice(cycle(SCENES.files), _MANY))
-    write_shards(shards, "all", ((f"{n}.jpg", file.read_bytes() + b"%d" % n) for n, file in files))
+    write_shards(shards, "all", ((f"{n}.jpg", data) for _, n, data in SCENES.repeated(_MANY)))
 
     def ours(command: str, **options: object) -> None:
         out = fresh("many")

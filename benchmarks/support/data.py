@@ -4,9 +4,9 @@ import io
 import os
 import sys
 import tarfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +38,11 @@ class DataSet:
         """Images spread evenly over the classes."""
         files = self.files
         return [files[len(files) * number // count].read_bytes() for number in range(count)]
+
+    def repeated(self, count: int) -> Iterator[tuple[Path, int, bytes]]:
+        """The files in turn, each with a number. Its bytes end in that, so no two are the same."""
+        for number, file in enumerate(islice(cycle(self.files), count)):
+            yield file, number, file.read_bytes() + b"%d" % number
 
 
 SCENES = DataSet("scene15", "Scene-15", 100)
